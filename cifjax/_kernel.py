@@ -1,0 +1,66 @@
+"""The rules that every kernel follows: which dtype, which precision, and how it fails."""
+
+import functools
+import numbers
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import jax
+import jax.core
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array
+
+AnyArray: TypeAlias = Array | np.ndarray
+
+# Recent GPUs round float32 products to 10 bits unless told not to.
+matmul = functools.partial(jnp.matmul, precision="highest")
+
+
+def namespace(*values: Any) -> Any:
+    """Return `jax.numpy` if any value is JAX's, else `numpy`, which keeps float64 in any mode."""
+    return jnp if any(isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(values)) else np
+
+
+def as_floats(values: Any) -> AnyArray:
+    """Return a float32 or float64 array. NumPy input stays NumPy."""
+    array = namespace(values).asarray(values)
+    if array.dtype in (np.float32, np.float64):
+        return array
+    if jnp.issubdtype(array.dtype, jnp.floating):
+        return array.astype(np.float32)
+    if array.dtype == bool or jnp.issubdtype(array.dtype, jnp.integer):
+        return array.astype(float)
+    raise ValueError(f"expected real numbers, but got an array of {array.dtype}.")
+
+
+def require(ok: Any, values: AnyArray, message: str | Callable[[], str]) -> AnyArray:
+    """Return `values` if all of `ok` holds; else raise, or under tracing return NaN.
+
+    The NaN is a factor, so that it reaches derivatives too.
+    """
+    if isinstance(ok, jax.core.Tracer):
+        return values * jnp.where(jnp.all(ok), 1, jnp.nan).astype(values.dtype)
+    if not np.all(np.asarray(ok)):
+        raise ValueError(message if isinstance(message, str) else message())
+    return values
+
+
+def finite(name: str, values: Any) -> AnyArray:
+    """Return `values` as floats, requiring that none is NaN or infinite."""
+    array = as_floats(values)
+    return require(abs(array) < np.inf, array, f"{name} must be finite, but holds NaN or infinity.")
+
+
+def whole_number(name: str, value: Any, *, least: int) -> int:
+    """Return an option that fixes a shape or a loop, as an `int`."""
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < least:
+        raise ValueError(f"{name} must be a whole number of at least {least}, but is {value!r}.")
+    return int(value)
+
+
+def seed_key(seed: int) -> Array:
+    """Return the key of a user's seed."""
+    if whole_number("seed", seed, least=0) >= 2**32:
+        raise ValueError(f"seed must be below 2^32, but is {seed}.")
+    return jax.random.key(np.uint32(seed))

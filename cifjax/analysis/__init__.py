@@ -1,0 +1,6 @@
+"""What a user calls on data, and the results. Host code: it validates, raises and reports."""
+
+from cifjax.analysis.fitting import METHODS, fit
+from cifjax.analysis.result import Fit
+
+__all__ = ["METHODS", "Fit", "fit"]

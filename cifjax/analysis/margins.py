@@ -1,0 +1,66 @@
+"""Empty cells in a model's margins: the usual reason, though not the only one, for no estimate."""
+
+import itertools
+from typing import NamedTuple
+
+import numpy as np
+
+from cifjax.data import Dataset
+from cifjax.data.text import listed, quoted
+from cifjax.lattice import Terms
+
+
+class EmptyCell(NamedTuple):
+    """Values of some variables that no observation has."""
+
+    variables: tuple[int, ...]
+    values: tuple[int, ...]
+
+    def terms(self) -> list[tuple[int, ...]]:
+        """Return the terms in the expansion of the cell's indicator, which can all run off."""
+        choices = [[(i,)] if on else [(), (i,)] for i, on in zip(*self, strict=True)]
+        return [term for parts in itertools.product(*choices) if (term := sum(parts, ()))]
+
+
+def empty_cells(data: Dataset, terms: Terms) -> list[EmptyCell]:
+    """Return the empty cells in the margins of `terms`, which must hold their own subsets."""
+    count = dict(zip(terms, data.term_counts(terms), strict=True)) | {(): data.size}
+    cells = []
+    for size in range(1, terms.order + 1):
+        margins = [term for term in terms if len(term) == size]
+        patterns = list(itertools.product((0, 1), repeat=size))
+        table = np.array(
+            [[count[tuple(itertools.compress(term, on))] for on in patterns] for term in margins]
+        ).reshape(-1, *(2,) * size)
+        for axis in range(1, size + 1):
+            # From "any value" and "on" to "off" and "on".
+            view = np.moveaxis(table, axis, 0)
+            view[0] -= view[1]
+        cells += [EmptyCell(margins[i], tuple(on)) for i, *on in np.argwhere(table == 0).tolist()]
+    return cells
+
+
+def boundary_note(data: Dataset, terms: Terms, undetermined: np.ndarray) -> str:
+    """Return what has no estimate, and the smallest empty cells behind that."""
+    lost = [term for term, gone in zip(terms, undetermined, strict=True) if gone]
+    names = listed(
+        (quoted(data.variables[i]) for i in sorted({i for term in lost for i in term})), 12
+    )
+    note = (
+        f"The data lie on the model's boundary: no finite estimate exists for {len(lost):,} of "
+        f"{len(terms):,} terms, which involve {names}."
+    )
+    causes: dict[frozenset[tuple[int, int]], str] = {}
+    for cell in empty_cells(data, terms):
+        settings = frozenset(zip(*cell, strict=True))
+        if len(causes) < 6 and cell.variables in lost and not any(c <= settings for c in causes):
+            causes[settings] = " and ".join(_setting(data, *item) for item in sorted(settings))
+    if not causes:
+        return note + " No margin has an empty cell, but some patterns are absent together."
+    return note + f" For example, no row has {'; or '.join(causes.values())}."
+
+
+def _setting(data: Dataset, variable: int, value: int) -> str:
+    levels, name = data.levels[variable], quoted(data.variables[variable])
+    level = levels[value]
+    return f"{name} ≠ {quoted(levels[1 - value])}" if level is None else f"{name} = {quoted(level)}"

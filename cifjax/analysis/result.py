@@ -1,0 +1,149 @@
+"""The result of `fit`, as numbers, a table and text."""
+
+import dataclasses
+import math
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from cifjax.data.dataset import Levels
+from cifjax.data.text import printable
+from cifjax.models import LogLinear
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class Fit:
+    """A fitted model, and what is known about it. Arrays are NumPy float64, in term order.
+
+    `status` is "converged", "boundary" or "not-converged". On the boundary some terms have no
+    finite estimate: `estimate` and `stderr` are NaN for those, while `model.theta` holds large
+    finite values that stand in for the limit. Log-likelihoods are in nats a row. `deviance` is G²
+    against the saturated model, on `df` degrees of freedom.
+    """
+
+    model: LogLinear
+    variables: tuple[str, ...]
+    levels: dict[str, Levels]
+    rows: int
+    method: str
+    status: str
+    estimate: np.ndarray
+    stderr: np.ndarray
+    mean_log_likelihood: float
+    test_mean_log_likelihood: float | None
+    deviance: float
+    df: int
+    notes: tuple[str, ...]
+
+    @property
+    def term_names(self) -> list[tuple[str, ...]]:
+        """Each term, as the names of its variables."""
+        return [tuple(self.variables[i] for i in term) for term in self.model.terms]
+
+    def to_frame(self) -> "pd.DataFrame":
+        """Return a row for each term: its variables, order, estimate and standard error."""
+        import pandas as pd
+
+        names = self.term_names
+        return pd.DataFrame(
+            {
+                "variables": names,
+                "order": self.model.terms.sizes,
+                "estimate": self.estimate,
+                "stderr": self.stderr,
+            },
+            pd.Index([":".join(term) for term in names], name="term"),
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return plain data for strict JSON, with `None` wherever there is no finite number."""
+        terms = zip(self.term_names, self.estimate, self.stderr, strict=True)
+        return {
+            "variables": list(self.variables),
+            "levels": {name: list(pair) for name, pair in self.levels.items()},
+            "rows": self.rows,
+            "method": self.method,
+            "order": self.model.terms.order,
+            "status": self.status,
+            "mean_log_likelihood": _number(self.mean_log_likelihood),
+            "test_mean_log_likelihood": _number(self.test_mean_log_likelihood),
+            "deviance": _number(self.deviance),
+            "df": self.df,
+            "terms": [
+                {
+                    "variables": list(names),
+                    "estimate": _number(estimate),
+                    "stderr": _number(stderr),
+                    "confidence": None,
+                }
+                for names, estimate, stderr in terms
+            ],
+            "notes": list(self.notes),
+        }
+
+    def summary(self, *, notes: bool = True) -> str:
+        """Return the result as text for a terminal."""
+        from tabulate import tabulate
+
+        facts = [
+            ("method", f"{self.method}, order {self.model.terms.order}"),
+            ("status", self.status),
+            ("data", f"{self.rows:,} rows of {len(self.variables)} variables"),
+        ]
+        scores = {"": self.mean_log_likelihood, "test ": self.test_mean_log_likelihood}
+        facts += [
+            (f"{kind}log-likelihood", f"{score:.6f} nats a row")
+            for kind, score in scores.items()
+            if score is not None and not math.isnan(score)
+        ]
+        if not math.isnan(self.deviance):
+            facts.append(("deviance", f"{self.deviance:.4f} on {self.df:,} df"))
+        facts += [("coding", line) for line in self._coding()]
+
+        columns = {
+            "term": [printable(":".join(term)) for term in self.term_names],
+            "estimate": [_cell(value, ".4f") or "none" for value in self.estimate],
+        }
+        if np.isfinite(self.stderr).any():
+            columns["stderr"] = [_cell(value, ".4f") for value in self.stderr]
+            columns["z"] = [_cell(value, ".2f") for value in self.estimate / self.stderr]
+        alignment = ["left"] + ["right"] * (len(columns) - 1)
+        parts = [
+            tabulate(facts, tablefmt="plain", disable_numparse=True),
+            tabulate(columns, "keys", colalign=alignment, disable_numparse=True),
+        ]
+        if notes and self.notes:
+            parts.append("\n".join(f"note: {note}" for note in self.notes))
+        return "\n\n".join(parts)
+
+    def __repr__(self) -> str:
+        return (
+            f"Fit(method={self.method!r}, status={self.status!r}, rows={self.rows}, "
+            f"terms={self.model.terms!r})"
+        )
+
+    def _coding(self) -> list[str]:
+        """Return a line for each distinct coding, naming its variables if there are several."""
+        groups: dict[Levels, list[str]] = {}
+        for name, pair in self.levels.items():
+            groups.setdefault(pair, []).append(name)
+        usual = max(groups, key=lambda pair: len(groups[pair]))
+        lines = []
+        for pair in sorted(groups, key=lambda pair: pair == usual):
+            line = ", ".join(f"{bit} = {level or '(not seen)'}" for bit, level in enumerate(pair))
+            if len(groups) > 1:
+                rest = pair == usual and len(groups[pair]) > 3
+                line += f" for {'the other variables' if rest else ', '.join(groups[pair])}"
+            lines.append(printable(line))
+        return lines
+
+
+def _number(value: float | None) -> float | None:
+    return float(value) if value is not None and math.isfinite(value) else None
+
+
+def _cell(value: float, spec: str) -> str:
+    return "" if math.isnan(value) else format(value, "z" + spec)

@@ -1,0 +1,76 @@
+"""What a cell's text means: a number, a label or nothing; and which label is coded 1."""
+
+import math
+import re
+import unicodedata
+from collections.abc import Iterable
+from typing import TypeAlias
+
+import numpy as np
+
+# Spellings of one value share a key: "1.0" and "1,0" are 1, and " Yes" is "yes".
+Key: TypeAlias = float | str
+
+_MISSING = {"", "na", "nan", "n/a", "#n/a", "<na>", "?", ".", "null"}
+_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?")
+# 1,000 and 1.000 are one or a thousand, by country. They are read as one, but never as a count.
+_GROUPED = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
+# Pairs whose affirmative is known, as (0, 1). They also supply a constant column's other level.
+_PAIRS: tuple[tuple[Key, Key], ...] = (
+    (0.0, 1.0),
+    (-1.0, 1.0),
+    ("no", "yes"),
+    ("n", "y"),
+    ("false", "true"),
+    ("f", "t"),
+    ("off", "on"),
+    ("absent", "present"),
+    ("nein", "ja"),
+)
+_AFFIRMATIVE = {on for _, on in _PAIRS if isinstance(on, str)}
+
+
+def clean(cell: object) -> str:
+    """Return a cell or a name as text, without stray spaces."""
+    return unicodedata.normalize("NFC", " ".join(str(cell).split()))
+
+
+def key(cell: object) -> Key | None:
+    """Return the value that a cell stands for, or `None` if it is missing."""
+    text = clean(cell).casefold().replace("−", "-")
+    if text in _MISSING:
+        return None
+    if _NUMBER.fullmatch(text) or text.lstrip("+-") == "inf":
+        return float(text.replace(",", "."))
+    return text
+
+
+def label(cell: object) -> str:
+    """Return how a cell's value is shown."""
+    value = key(cell)
+    if isinstance(value, float) and math.isfinite(value):
+        return np.format_float_positional(value + 0.0, trim="-")
+    return clean(cell)
+
+
+def is_ambiguous(cell: object) -> bool:
+    """Return whether a cell's point or comma could be a decimal mark or a thousands separator."""
+    return isinstance(cell, str) and _GROUPED.fullmatch(cell.strip()) is not None
+
+
+def is_usual(value: Key | None) -> bool:
+    """Return whether a value is more likely data than a column's name."""
+    return not isinstance(value, str) or any(value in pair for pair in _PAIRS)
+
+
+def order_levels(values: Iterable[Key]) -> list[Key]:
+    """Return values with the one coded 1 last: an affirmative, else the later in sort order."""
+    return sorted(values, key=lambda value: (value in _AFFIRMATIVE, isinstance(value, str), value))
+
+
+def complete_levels(value: Key, others: list[list[Key]]) -> list[Key | None]:
+    """Return both levels of a constant column, from the other columns' or a usual pair."""
+    for pair in [*others, *_PAIRS]:
+        if value in pair:
+            return list(pair)
+    return [value, None]

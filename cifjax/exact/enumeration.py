@@ -1,0 +1,71 @@
+"""The two routes that hold a probability for every state: dense, and by transform."""
+
+import abc
+
+import jax.numpy as jnp
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from cifjax._kernel import matmul
+from cifjax.exact.route import Route
+from cifjax.exact.tables import draw_indices, normalize
+from cifjax.lattice import feature_matrix, states_from_indices, subset_sums, superset_sums
+
+
+class _Enumeration(Route):
+    @abc.abstractmethod
+    def energies(self, theta: Float[Array, " d"]) -> Float[Array, " states"]:
+        """Return Fθ, for the state-feature matrix F."""
+
+    def psi(self, theta: Array) -> Array:
+        return normalize(self.energies(theta))[0]
+
+    def sample(self, key: PRNGKeyArray, theta: Array, count: int) -> Array:
+        _, probs = normalize(self.energies(theta))
+        return states_from_indices(draw_indices(key, probs, count), self.terms.n)
+
+
+class Dense(_Enumeration):
+    """The definition: products with the precomputed state-feature matrix, O(2^n·d) each."""
+
+    def numbers_held(self) -> int:
+        return 3 * len(self.terms) << self.terms.n
+
+    def energies(self, theta: Array) -> Array:
+        return matmul(self._matrix(theta), theta)
+
+    def psi_eta(self, theta: Array) -> tuple[Array, Array]:
+        psi, probs = normalize(self.energies(theta))
+        return psi, matmul(probs, self._matrix(theta))
+
+    def psi_eta_fisher(self, theta: Array) -> tuple[Array, Array, Array]:
+        psi, probs = normalize(self.energies(theta))
+        matrix = self._matrix(theta)
+        eta = matmul(probs, matrix)
+        centred = matrix - eta[None, :]
+        return psi, eta, matmul(centred.T * probs[None, :], centred)
+
+    def _matrix(self, theta: Array) -> Array:
+        return jnp.asarray(feature_matrix(self.terms), theta.dtype)
+
+
+class Transform(_Enumeration):
+    """Subset sums for the energies and superset sums for all moments: O(n·2^n), any terms."""
+
+    def numbers_held(self) -> int:
+        return 4 << self.terms.n
+
+    def energies(self, theta: Array) -> Array:
+        slots = jnp.zeros(2**self.terms.n, theta.dtype)
+        return subset_sums(slots.at[self.terms.bitmasks].set(theta, unique_indices=True))
+
+    def psi_eta(self, theta: Array) -> tuple[Array, Array]:
+        psi, probs = normalize(self.energies(theta))
+        return psi, superset_sums(probs)[self.terms.bitmasks]
+
+    def psi_eta_fisher(self, theta: Array) -> tuple[Array, Array, Array]:
+        psi, probs = normalize(self.energies(theta))
+        every_eta = superset_sums(probs)
+        subsets = jnp.asarray(self.terms.bitmasks)
+        eta = every_eta[subsets]
+        # Zhao et al. 2014, Proposition 1.
+        return psi, eta, every_eta[subsets[:, None] | subsets[None, :]] - jnp.outer(eta, eta)

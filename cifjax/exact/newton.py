@@ -1,0 +1,176 @@
+"""The one Newton solver. In θ, for an exponential family, its step is the natural gradient."""
+
+import enum
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeAlias
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.scipy.linalg import cho_solve, solve_triangular
+from jaxtyping import Array, Float, Int
+
+from cifjax._kernel import matmul
+
+Objective: TypeAlias = Callable[[Array], Array]
+
+_RUNNING = -1
+_SUFFICIENT_DECREASE = 1e-4
+_HALVINGS = 40
+# Far from the minimum the Hessian can be nearly singular, and the step absurd. The line search
+# starts no further out than this in any coordinate.
+_LONGEST_TRIAL = 8.0
+# Steps in a row that gain nothing before the solver stops waiting for them to shrink.
+_PATIENCE = 3
+
+
+class Status(enum.IntEnum):
+    """How a computation ended. Kernels return it as an integer array, lane by lane."""
+
+    CONVERGED = 0
+    BOUNDARY = 1  # the infimum is approached as θ goes to infinity, to within rounding
+    NOT_CONVERGED = 2
+    INFEASIBLE = 3  # the problem has no solution, even in the limit
+
+    @property
+    def label(self) -> str:
+        """The status as the command line writes it."""
+        return self.name.lower().replace("_", "-")
+
+
+class Solution(eqx.Module):
+    """The last iterate, its `Status`, and the number of Newton steps taken."""
+
+    theta: Float[Array, " d"]
+    status: Int[Array, ""]
+    steps: Int[Array, ""]
+
+
+class _State(NamedTuple):
+    theta: Array
+    status: Array
+    steps: Array
+    flat_steps: Array
+    factor: Array
+
+
+def minimize(
+    objective: Objective, start: Float[Array, " d"], *, floor: float = -np.inf, max_steps: int = 200
+) -> Solution:
+    """Return the minimiser of a smooth convex `objective`, by Newton steps with a line search.
+
+    The objective should be a mean over observations, in nats, since tolerances follow from the
+    dtype alone. A value below `floor` ends the search as `INFEASIBLE`. The solution is
+    differentiated implicitly, to any order, in whatever the objective closes over; its
+    derivatives are NaN unless the status is `CONVERGED`.
+    """
+
+    def solve(_: Objective, start: Array) -> tuple[Array, Array]:
+        state = _iterate(objective, start, floor, max_steps)
+        # custom_root cannot carry integers through differentiation.
+        return state.theta, jnp.stack([state.status, state.steps]).astype(start.dtype)
+
+    def solve_linear(linear: Objective, vector: Array) -> Array:
+        return jnp.linalg.solve(jax.jacfwd(linear)(jnp.zeros(start.shape, start.dtype)), vector)
+
+    start = jax.lax.stop_gradient(start)
+    theta, counts = jax.lax.custom_root(
+        jax.grad(objective), start, solve, solve_linear, has_aux=True
+    )
+    status, steps = counts.astype(jnp.int32)
+    return Solution(_differentiable_if(status == Status.CONVERGED, theta), status, steps)
+
+
+def _iterate(objective: Objective, start: Array, floor: float, max_steps: int) -> _State:
+    eps = float(np.finfo(start.dtype).eps)
+    # The size of the rounding error in a Hessian's eigenvalues. Adding it keeps a singular
+    # Hessian factorable; it slows steps along flat directions, and moves no solution.
+    rounding = eps * len(start) ** 0.5
+
+    def gradient(theta: Array) -> tuple[Array, tuple[Array, Array]]:
+        value, slope = jax.value_and_grad(objective)(theta)
+        return slope, (value, slope)
+
+    def step(state: _State) -> _State:
+        hessian, (value, slope) = jax.jacfwd(gradient, has_aux=True)(state.theta)
+        factor = _cholesky(hessian, rounding)
+        direction = -cho_solve((factor, True), slope)
+        decrement = -matmul(slope, direction)
+        noise = 8 * eps * (1 + jnp.abs(value) + jnp.abs(state.theta).sum())
+        length = _line_search(objective, state.theta, direction, value + noise, decrement)
+
+        flat_steps = jnp.where(decrement <= eps**0.75, state.flat_steps + 1, 0)
+        settled = (flat_steps > 0) & (jnp.abs(direction).max() <= eps ** (1 / 3))
+        # With 0/1 features, p(x)·(1 + step·(X(x) − η)) has exactly the target moments, and is
+        # positive if ‖step‖₁ < 1. So on the boundary the step stays that long, for no gain.
+        drifting = jnp.abs(direction).sum() >= 0.5
+        outcomes = [
+            (value < floor - noise, Status.INFEASIBLE),
+            (settled | ((flat_steps >= _PATIENCE) & ~drifting), Status.CONVERGED),
+            (flat_steps >= _PATIENCE, Status.BOUNDARY),
+            ((length == 0) | (state.steps + 1 >= max_steps), Status.NOT_CONVERGED),
+        ]
+        status = jnp.select(
+            [holds for holds, _ in outcomes], [jnp.int32(code) for _, code in outcomes], _RUNNING
+        )
+        theta = jnp.where(length > 0, state.theta + length * direction, state.theta)
+        return _State(theta, status, state.steps + 1, flat_steps, factor)
+
+    identity = jnp.eye(len(start), dtype=start.dtype)
+    first = _State(start, jnp.int32(_RUNNING), jnp.int32(0), jnp.int32(0), identity)
+    last = jax.lax.while_loop(lambda state: state.status == _RUNNING, step, first)
+    # A direction whose curvature has sunk into the rounding no longer shows in the step.
+    inverse = solve_triangular(last.factor, identity, lower=True)
+    singular = rounding * jnp.square(inverse).sum(axis=1).max() >= 0.1
+    hidden = (last.status == Status.CONVERGED) & singular
+    return last._replace(status=jnp.where(hidden, jnp.int32(Status.BOUNDARY), last.status))
+
+
+def _cholesky(hessian: Array, rounding: float) -> Array:
+    """Return the factor of `hessian + shift·I`, with the least shift, from `rounding`, that has one."""
+    identity = jnp.eye(len(hessian), dtype=hessian.dtype)
+
+    def failed(carry: tuple[Array, Array]) -> Array:
+        factor, shift = carry
+        return jnp.isnan(factor[-1, -1]) & (shift <= 1e4 * rounding)
+
+    def attempt(carry: tuple[Array, Array]) -> tuple[Array, Array]:
+        _, shift = carry
+        return jnp.linalg.cholesky(hessian + shift * identity), 3 * shift
+
+    first = (jnp.full_like(hessian, jnp.nan), jnp.asarray(rounding, hessian.dtype))
+    return jax.lax.while_loop(failed, attempt, first)[0]
+
+
+def _line_search(
+    objective: Objective, theta: Array, direction: Array, ceiling: Array, decrement: Array
+) -> Array:
+    """Return a step length that meets Armijo's condition, or 0. A NaN trial counts as too far."""
+
+    def trial(carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        length, _, tries = carry
+        length = length / 2
+        value = objective(theta + length * direction)
+        return length, value <= ceiling - _SUFFICIENT_DECREASE * length * decrement, tries + 1
+
+    longest = jnp.minimum(1, _LONGEST_TRIAL / jnp.abs(direction).max())
+    length, accepted, _ = jax.lax.while_loop(
+        lambda carry: ~carry[1] & (carry[2] < _HALVINGS) & jnp.isfinite(decrement),
+        trial,
+        (2 * longest, jnp.bool_(False), jnp.int32(0)),
+    )
+    return jnp.where(accepted, length, 0)
+
+
+@jax.custom_jvp
+def _differentiable_if(ok: Array, theta: Array) -> Array:
+    return theta
+
+
+@_differentiable_if.defjvp
+def _differentiable_if_jvp(primals: tuple[Array, Array], tangents: Any) -> tuple[Array, Array]:
+    ok, theta = primals
+    return _differentiable_if(ok, theta), tangents[1] * jnp.where(ok, 1, jnp.nan).astype(
+        theta.dtype
+    )

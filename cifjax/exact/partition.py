@@ -1,0 +1,152 @@
+"""ψ and its derivatives: the choice of route, and the rules that make `jax.hessian` one pass."""
+
+import functools
+from typing import Any, Literal, TypeAlias
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from cifjax._kernel import AnyArray, finite, matmul, whole_number
+from cifjax.exact.blocks import Blocks
+from cifjax.exact.enumeration import Dense, Transform
+from cifjax.exact.memory import TooLargeError, require_memory
+from cifjax.exact.route import Route
+from cifjax.lattice import Terms
+
+RouteName: TypeAlias = Literal["auto", "dense", "transform", "blocks"]
+
+_ROUTES = {"dense": Dense, "transform": Transform, "blocks": Blocks}
+_DENSE_ENTRIES = 2**16
+_BLOCKS_FROM = 14
+# A table's entries are numbered in 32 bits.
+_MOST_VARIABLES = {"dense": 30, "transform": 30, "blocks": 45}
+# With more terms than this, η is differentiated without forming the Fisher matrix.
+_MATRIX_TERMS = 2048
+
+
+def log_partition(terms: Terms, theta: Any, *, route: RouteName = "auto") -> Float[Array, ""]:
+    """Return ψ(θ) = log Σ_x exp(Σ_I θ_I X_I(x)) (Zhao et al. 2014, Equation 2).
+
+    `jax.grad` gives η and `jax.hessian` the Fisher matrix, each in one pass over the states.
+    `route` is chosen from the shapes: "dense" for few states, "blocks" for pairwise terms
+    (2^n multiply-adds, memory 2^(2n/3)), and otherwise "transform" (time n·2^n, memory 2^n).
+    "blocks" gives NaN where couplings conflict by some 650 nats (55 in float32).
+
+    >>> terms = Terms.up_to(2, order=2)
+    >>> jax.grad(lambda theta: log_partition(terms, theta))(jnp.zeros(3)).tolist()
+    [0.5, 0.5, 0.25]
+    """
+    return _psi(*_prepare(terms, theta, route))
+
+
+def moments(terms: Terms, theta: Any, *, route: RouteName = "auto") -> Float[Array, " d"]:
+    """Return η = ∇ψ, the expectation of each term's feature (Equations 1 and 3)."""
+    return _psi_eta(*_prepare(terms, theta, route))[1]
+
+
+def fisher_matrix(terms: Terms, theta: Any, *, route: RouteName = "auto") -> Float[Array, "d d"]:
+    """Return ∇²ψ, the Fisher matrix in θ. It is `jax.hessian` of ψ, less a product with I."""
+    chosen, theta = _prepare(terms, theta, route)
+    require_matrix_memory(terms, theta.dtype.itemsize)
+    return _psi_eta_fisher(chosen, theta)[2]
+
+
+def sample(
+    key: PRNGKeyArray, terms: Terms, theta: Any, count: int, *, route: RouteName = "auto"
+) -> Float[Array, "count n"]:
+    """Return `count` exact, independent draws, in θ's dtype; NaN wherever ψ is."""
+    chosen, theta = _prepare(terms, theta, route)
+    count = whole_number("count", count, least=0)
+    require_memory(
+        3 * count * terms.n * theta.dtype.itemsize, f"drawing {count:,} states", "Draw fewer."
+    )
+    return _sample(key, chosen, theta, count)
+
+
+def choose_route(terms: Terms, itemsize: int, name: RouteName = "auto") -> Route:
+    """Return the route for these terms, or raise `TooLargeError` if it cannot fit."""
+    pairwise = terms.order <= 2
+    if name == "auto":
+        if len(terms) << terms.n <= _DENSE_ENTRIES:
+            name = "dense"
+        else:
+            name = "blocks" if pairwise and terms.n >= _BLOCKS_FROM else "transform"
+    if name not in _ROUTES:
+        raise ValueError(f"route must be auto, dense, transform or blocks, but is {name!r}.")
+    if name == "blocks" and not (pairwise and terms.n >= 3):
+        raise ValueError("the blocks route needs pairwise terms on 3 or more variables.")
+    route = _ROUTES[name](terms)
+    work = f"the exact sum over {terms.n} variables at order {terms.order}"
+    advice = "Use fewer variables" + ("." if pairwise else ", or order 2.")
+    require_memory(route.numbers_held() * itemsize, work, advice)
+    if terms.n > _MOST_VARIABLES[name]:
+        raise TooLargeError(f"{work} is past the limit of {_MOST_VARIABLES[name]}. {advice}")
+    return route
+
+
+def require_matrix_memory(terms: Terms, itemsize: int) -> None:
+    """Raise `TooLargeError` unless a Fisher matrix and its working copies fit."""
+    require_memory(
+        5 * len(terms) ** 2 * itemsize,
+        f"the Fisher matrix of {len(terms):,} terms",
+        "Use a lower order or fewer variables.",
+    )
+
+
+def as_term_vector(name: str, terms: Terms, values: Any) -> AnyArray:
+    """Return `values` as floats, requiring one finite entry a term."""
+    if not isinstance(terms, Terms):
+        raise ValueError(f"expected a Terms, such as Terms.up_to(n), but got {type(terms)}.")
+    values = finite(name, values)
+    if values.shape != (len(terms),):
+        raise ValueError(
+            f"{name} needs one entry for each of the {len(terms)} terms, but has shape "
+            f"{values.shape}. For a batch, use jax.vmap."
+        )
+    return values
+
+
+def _prepare(terms: Terms, theta: Any, name: RouteName) -> tuple[Route, Array]:
+    array = jnp.asarray(as_term_vector("theta", terms, theta))
+    return choose_route(terms, array.dtype.itemsize, name), array
+
+
+@functools.partial(jax.jit, static_argnums=(1, 3))
+def _sample(key: PRNGKeyArray, route: Route, theta: Array, count: int) -> Array:
+    theta = jax.lax.stop_gradient(theta)
+    states = route.sample(key, theta, count).astype(theta.dtype)
+    return jnp.where(jnp.isfinite(route.psi(theta)), states, jnp.nan)
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _psi_eta_fisher(route: Route, theta: Array) -> tuple[Array, Array, Array]:
+    return route.psi_eta_fisher(theta)
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
+def _psi_eta_rule(route: Route, theta: Array) -> tuple[Array, Array]:
+    return route.psi_eta(theta)
+
+
+@_psi_eta_rule.defjvp
+def _psi_eta_jvp(route: Route, primals: tuple[Array], tangents: tuple[Array]) -> tuple[Any, Any]:
+    if len(route.terms) > _MATRIX_TERMS:
+        return jax.jvp(route.psi_eta, primals, tangents)
+    psi, eta, fisher = _psi_eta_fisher(route, *primals)
+    return (psi, eta), (matmul(eta, *tangents), matmul(fisher, *tangents))
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
+def _psi_rule(route: Route, theta: Array) -> Array:
+    return route.psi(theta)
+
+
+@_psi_rule.defjvp
+def _psi_jvp(route: Route, primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+    psi, eta = _psi_eta(route, *primals)
+    return psi, matmul(eta, *tangents)
+
+
+_psi = jax.jit(_psi_rule, static_argnums=0)
+_psi_eta = jax.jit(_psi_eta_rule, static_argnums=0)

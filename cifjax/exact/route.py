@@ -1,0 +1,38 @@
+"""What every exact route provides."""
+
+import abc
+import dataclasses
+
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from cifjax.lattice import Terms
+
+
+@dataclasses.dataclass(frozen=True)
+class Route(abc.ABC):
+    """One way to sum over all states. Methods are plain JAX, with no custom derivative.
+
+    Each returns all the lower derivatives too, because they come from the same pass.
+    """
+
+    terms: Terms
+
+    @abc.abstractmethod
+    def numbers_held(self) -> int:
+        """Return about how many floats are alive at once, the Fisher matrix aside."""
+
+    @abc.abstractmethod
+    def psi(self, theta: Float[Array, " d"]) -> Array:
+        """Return ψ."""
+
+    @abc.abstractmethod
+    def psi_eta(self, theta: Float[Array, " d"]) -> tuple[Array, Array]:
+        """Return ψ and η."""
+
+    @abc.abstractmethod
+    def psi_eta_fisher(self, theta: Float[Array, " d"]) -> tuple[Array, Array, Array]:
+        """Return ψ, η and the Fisher matrix."""
+
+    @abc.abstractmethod
+    def sample(self, key: PRNGKeyArray, theta: Float[Array, " d"], count: int) -> Array:
+        """Return `count` independent states, as integers."""

@@ -1,0 +1,40 @@
+"""From η back to θ: the exact maximum-likelihood fit."""
+
+import functools
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array
+
+from cifjax._kernel import matmul, whole_number
+from cifjax.exact.newton import Solution, minimize
+from cifjax.exact.partition import RouteName, as_term_vector, log_partition, require_matrix_memory
+from cifjax.lattice import Terms
+
+
+def match_moments(
+    terms: Terms, eta: Any, *, route: RouteName = "auto", max_steps: int = 200
+) -> Solution:
+    """Return the θ whose moments are `eta`, with a status.
+
+    It minimises the cross-entropy ψ(θ) − θ·η, so for a sample's moments it is the
+    maximum-likelihood estimate. The status is `BOUNDARY` where only a limit of models has these
+    moments, and `INFEASIBLE` where no distribution has them. Each step costs one Fisher matrix.
+    """
+    eta = jnp.asarray(as_term_vector("eta", terms, eta))
+    require_matrix_memory(terms, eta.dtype.itemsize)
+    return _match_moments(terms, eta, route, whole_number("max_steps", max_steps, least=1))
+
+
+def independent_theta(terms: Terms, eta: Array) -> Array:
+    """Return a starting point: no interactions, and the means of `eta` kept within (0.001, 0.999)."""
+    return jnp.where(terms.sizes == 1, jax.scipy.special.logit(jnp.clip(eta, 1e-3, 1 - 1e-3)), 0)
+
+
+@functools.partial(jax.jit, static_argnums=(0, 2, 3))
+def _match_moments(terms: Terms, eta: Array, route: RouteName, max_steps: int) -> Solution:
+    def cross_entropy(theta: Array) -> Array:
+        return log_partition(terms, theta, route=route) - matmul(theta, eta)
+
+    return minimize(cross_entropy, independent_theta(terms, eta), floor=0, max_steps=max_steps)

@@ -1,0 +1,82 @@
+"""States of {0,1}^n, and the features X_I(x) = Π_{i in I} x_i that terms give them."""
+
+import functools
+import operator
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int
+
+from cifjax._kernel import AnyArray, as_floats, matmul, namespace, require
+from cifjax.lattice.terms import Terms
+
+
+def all_states(n: int) -> Int[np.ndarray, "states n"]:
+    """Return the 2^n states in order: row `s` is `s` in binary, most significant bit first."""
+    return np.indices((2,) * n, dtype=np.int8).reshape(n, -1).T
+
+
+def states_from_indices(indices: Int[Array, " *batch"], n: int) -> Int[Array, "*batch n"]:
+    """Return the rows of `all_states(n)` at `indices`, without building it."""
+    return jnp.stack([(indices >> shift) & 1 for shift in reversed(range(n))], axis=-1)
+
+
+def as_states(x: Any, n: int) -> Float[AnyArray, "*batch n"]:
+    """Return `x` as floats, requiring `n` columns of zeros and ones."""
+    x = as_floats(x)
+    if x.ndim == 0 or x.shape[-1] != n:
+        raise ValueError(f"expected states with {n} columns, but got an array of shape {x.shape}.")
+    return require(
+        (x == 0) | (x == 1), x, "states must hold only 0 and 1. For ±1 spins, pass (s + 1) / 2."
+    )
+
+
+def feature_matrix(terms: Terms) -> np.ndarray:
+    """Return the Boolean state-feature matrix F[s, I] = X_I(s), of 2^n rows."""
+    return (np.arange(2**terms.n)[:, None] & terms.bitmasks) == terms.bitmasks
+
+
+def features(terms: Terms, x: Float[Array, "*batch n"]) -> Float[Array, "*batch d"]:
+    """Return X_I(x) for every term I."""
+    return functools.reduce(operator.mul, (x[..., column] for column in terms.columns.T))
+
+
+def feature_sums(
+    terms: Terms, x: Float[Array, "rows n"], weights: Float[Array, " rows"] | None = None
+) -> Float[Array, " d"]:
+    """Return Σ_r weights[r] X_I(x[r]). Pairwise terms take one product and no features."""
+    if terms.order <= 2:
+        weighted = x.T if weights is None else x.T * weights[None, :]
+        return matmul(weighted, x)[terms.columns[:, 0], terms.columns[:, -1]]
+    return matmul(jnp.ones(len(x), x.dtype) if weights is None else weights, features(terms, x))
+
+
+def pair_matrix(terms: Terms, theta: AnyArray) -> tuple[AnyArray, AnyArray]:
+    """Return the symmetric weights and the biases of pairwise terms, 0 where a term is absent."""
+    positions = np.full((terms.n, terms.n), len(terms), np.int32)
+    first, second = terms.columns[:, 0], terms.columns[:, -1]
+    positions[first, second] = positions[second, first] = np.arange(len(terms))
+    own = positions.diagonal().copy()
+    np.fill_diagonal(positions, len(terms))
+    library = namespace(theta)
+    padded = library.concatenate([theta, library.zeros_like(theta[..., :1])], axis=-1)
+    return padded[..., positions], padded[..., own]
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def energies(
+    terms: Terms, theta: Float[Array, " d"], x: Float[Array, "*batch n"]
+) -> Float[Array, "*batch"]:
+    """Return Σ_I θ_I X_I(x), the log-probability before normalising."""
+    if terms.order <= 2:
+        weights, biases = pair_matrix(terms, theta)
+        return (matmul(x, weights) * x).sum(axis=-1) / 2 + matmul(x, biases)
+    # In batches, so that the features of all rows are never held at once.
+    rows = jax.lax.map(
+        lambda row: matmul(features(terms, row), theta),
+        x.reshape(-1, terms.n),
+        batch_size=max(1, 2**22 // len(terms)),
+    )
+    return rows.reshape(x.shape[:-1])

@@ -1,0 +1,133 @@
+"""The set of interactions that a model has."""
+
+import functools
+import itertools
+import math
+import operator
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from cifjax._kernel import whole_number
+
+MAX_TERMS = 2**22
+
+
+class Terms:
+    """A set of non-empty subsets of `n` variables; hashable, so static under `jit`.
+
+    Whatever order they are given in, terms are held by size and then lexicographically, and
+    every vector over them (θ, η) follows that order. `terms.index((0, 1))` gives a position.
+
+    >>> list(Terms(3, [(1, 0), (2,), (0,)]))
+    [(0,), (2,), (0, 1)]
+    """
+
+    def __init__(self, n: int, subsets: Iterable[Iterable[int]]) -> None:
+        self._n = whole_number("n", n, least=1)
+        terms = sorted((_term(self._n, subset) for subset in subsets), key=lambda t: (len(t), t))
+        if not terms:
+            raise ValueError("a model needs at least one term, such as (0,).")
+        for term, following in itertools.pairwise(terms):
+            if term == following:
+                raise ValueError(f"the term {term} is given twice; give each term once.")
+        self._terms = tuple(terms)
+        self._hash = hash((self._n, self._terms))
+
+    @staticmethod
+    def up_to(n: int, order: int = 2) -> "Terms":
+        """Return every term of at most `order` variables: 2 gives a Boltzmann machine's."""
+        n = whole_number("n", n, least=1)
+        return _up_to(n, min(n, whole_number("order", order, least=1)))
+
+    @property
+    def n(self) -> int:
+        """The number of variables."""
+        return self._n
+
+    @property
+    def order(self) -> int:
+        """The size of the largest term."""
+        return len(self._terms[-1])
+
+    @functools.cached_property
+    def sizes(self) -> np.ndarray:
+        """The size of each term."""
+        return _frozen(np.array([len(term) for term in self], np.int32))
+
+    @functools.cached_property
+    def columns(self) -> np.ndarray:
+        """A `[terms, order]` array of variables; a short term repeats its last, as x·x = x."""
+        order = self.order
+        return _frozen(np.array([t + t[-1:] * (order - len(t)) for t in self], np.int32))
+
+    @functools.cached_property
+    def bitmasks(self) -> np.ndarray:
+        """The index of the state in which exactly each term's variables are 1."""
+        if self.n > 63:
+            raise ValueError(f"states are numbered for at most 63 variables, not {self.n}.")
+        bits = np.int64(1) << (self.n - 1 - self.columns.astype(np.int64))
+        return _frozen(np.bitwise_or.reduce(bits, axis=1))
+
+    def index(self, term: Iterable[int]) -> int:
+        """Return the position of `term` in θ and η."""
+        key = _term(self.n, term)
+        if key not in self._positions:
+            raise ValueError(f"{key} is not one of these terms.")
+        return self._positions[key]
+
+    @functools.cached_property
+    def _positions(self) -> dict[tuple[int, ...], int]:
+        return {term: position for position, term in enumerate(self)}
+
+    def __len__(self) -> int:
+        return len(self._terms)
+
+    def __iter__(self) -> Iterator[tuple[int, ...]]:
+        return iter(self._terms)
+
+    def __getitem__(self, position: int) -> tuple[int, ...]:
+        return self._terms[position]
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __eq__(self, other: object) -> bool:
+        return self is other or (
+            isinstance(other, Terms) and (self.n, self._terms) == (other.n, other._terms)
+        )
+
+    def __repr__(self) -> str:
+        if len(self) == sum(math.comb(self.n, size) for size in range(1, self.order + 1)):
+            return f"Terms.up_to({self.n}, order={self.order})"
+        return f"Terms({self.n}, {list(self)})"
+
+
+def _term(n: int, subset: Iterable[int]) -> tuple[int, ...]:
+    try:
+        term = tuple(sorted(map(operator.index, subset)))
+    except TypeError:
+        raise ValueError(
+            f"a term is a tuple of column numbers, such as (0,) or (0, 1), but got {subset!r}."
+        ) from None
+    if not term or term[0] < 0 or term[-1] >= n or len(set(term)) < len(term):
+        raise ValueError(
+            f"a term holds one or more different columns from 0 to {n - 1}, but got {term}."
+        )
+    return term
+
+
+@functools.lru_cache(maxsize=64)
+def _up_to(n: int, order: int) -> Terms:
+    sizes = range(1, order + 1)
+    if any(total > MAX_TERMS for total in itertools.accumulate(math.comb(n, k) for k in sizes)):
+        raise ValueError(
+            f"order {order} on {n} variables is past the limit of {MAX_TERMS:,} terms. "
+            "Use a lower order or fewer variables."
+        )
+    return Terms(n, (term for size in sizes for term in itertools.combinations(range(n), size)))
+
+
+def _frozen(array: np.ndarray) -> np.ndarray:
+    array.setflags(write=False)
+    return array

@@ -1,0 +1,24 @@
+"""The training loop and its rules."""
+
+from cifjax.learning.loop import Training, train
+from cifjax.learning.masks import cif_mask
+from cifjax.learning.rules import (
+    CDCIF,
+    Batch,
+    ContrastiveDivergence,
+    MaximumLikelihood,
+    PersistentContrastiveDivergence,
+    Rule,
+)
+
+__all__ = [
+    "CDCIF",
+    "Batch",
+    "ContrastiveDivergence",
+    "MaximumLikelihood",
+    "PersistentContrastiveDivergence",
+    "Rule",
+    "Training",
+    "cif_mask",
+    "train",
+]

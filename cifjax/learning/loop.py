@@ -1,0 +1,134 @@
+"""The one training loop."""
+
+from typing import Any, Generic, TypeVar
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import optax
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+
+from cifjax._kernel import finite, require, whole_number
+from cifjax.lattice import as_states
+from cifjax.learning.rules import Batch, Rule
+from cifjax.models import LogLinear
+from cifjax.sampling import fast_key
+
+Model = TypeVar("Model", bound=LogLinear)
+
+_DEFAULT_OPTIMIZER = optax.sgd(0.3)
+
+
+class Training(eqx.Module, Generic[Model]):
+    """What `train` returns.
+
+    `mask` says which terms were learned. `residual` is the rule's model moments minus the data's,
+    averaged over the last tenth of the steps: near zero once training has settled. `trajectory`
+    holds θ after each step, if it was recorded.
+    """
+
+    model: Model
+    mask: Bool[Array, " d"]
+    residual: Float[Array, " d"]
+    trajectory: Float[Array, "steps d"] | None
+
+    @property
+    def diverged(self) -> Bool[Array, ""]:
+        """Whether θ ended as NaN or infinite, lane by lane."""
+        return ~jnp.isfinite(self.model.theta).all(axis=-1)
+
+
+def train(
+    key: PRNGKeyArray,
+    model: Model,
+    data: Any,
+    rule: Rule,
+    steps: int = 1000,
+    optimizer: optax.GradientTransformation = _DEFAULT_OPTIMIZER,
+    *,
+    batch_size: int | None = None,
+    counts: Any = None,
+    mask: Any = None,
+    record: bool = False,
+) -> Training[Model]:
+    """Return `model` after `steps` updates by `rule` on `data[rows, n]`, as one compiled loop.
+
+    Each step uses all rows, or `batch_size` observations drawn with replacement. `counts` says how
+    often each row occurred. Terms that are false in the Boolean array `mask`, or in the rule's own,
+    are zero throughout. Optimisers that need the loss itself, such as `optax.lbfgs`, work with
+    exact maximum likelihood, the one rule that has a loss.
+    """
+    if not isinstance(rule, Rule):
+        raise ValueError(f"rule must be a Rule, such as MaximumLikelihood(), but is {rule!r}.")
+    steps = whole_number("steps", steps, least=0)
+    if batch_size is not None:
+        batch_size = whole_number("batch_size", batch_size, least=1)
+    mask = jnp.ones(len(model.terms), bool) if mask is None else jnp.asarray(mask)
+    if mask.shape != (len(model.terms),) or mask.dtype != bool:
+        raise ValueError(
+            f"mask needs a Boolean for each of the {len(model.terms)} terms, but has shape "
+            f"{mask.shape} and dtype {mask.dtype}."
+        )
+    batch = _as_batch(data, counts, model.n)
+    return _train(key, model, batch, rule, mask, optimizer, steps, batch_size, record)
+
+
+def _as_batch(data: Any, counts: Any, n: int) -> Batch:
+    rows = as_states(data, n)
+    if rows.ndim != 2 or not len(rows):
+        raise ValueError(f"data must have shape (rows, {n}) and a row, but has {rows.shape}.")
+    if counts is not None:
+        counts = finite("counts", counts)
+        if counts.shape != (len(rows),):
+            raise ValueError(f"counts must have shape ({len(rows)},), but has {counts.shape}.")
+        usable = (counts >= 0) & (counts.sum() > 0)
+        counts = jnp.asarray(require(usable, counts, "counts must be ≥ 0, and not all zero."))
+    return Batch(jnp.asarray(rows, jnp.float32), counts)
+
+
+@eqx.filter_jit
+def _train(
+    key: PRNGKeyArray,
+    model: Model,
+    data: Batch,
+    rule: Rule,
+    mask: Array,
+    optimizer: optax.GradientTransformation,
+    steps: int,
+    batch_size: int | None,
+    record: bool,
+) -> Training[Model]:
+    terms, start = model.terms, jnp.asarray(model.theta)
+    optimizer = optax.with_extra_args_support(optimizer)
+    key_init, key_steps = jax.random.split(fast_key(key))
+    mask = mask & rule.mask(terms, data)
+    # Rows are float32 for the sampler, but their moments are wanted in θ's precision.
+    all_moments = Batch(data.rows.astype(start.dtype), data.counts).moments(terms)
+    # Bad traced input arrives as NaN, which a mask or a sampler's comparison would swallow.
+    usable = jnp.stack([~jnp.isnan(leaf).any() for leaf in _floats((data, rule, start))]).all()
+    start = jnp.where(usable, jnp.where(mask, start, 0), jnp.nan)
+    tail = max(1, steps // 10)
+
+    def step(carry: tuple[Array, Any, Any, Array], index: Int[Array, ""]) -> tuple[Any, Any]:
+        theta, optimizer_state, rule_state, residual = carry
+        key_batch, key_rule = jax.random.split(jax.random.fold_in(key_steps, index))
+        batch = data if batch_size is None else data.resample(key_batch, batch_size)
+        target = (all_moments if batch_size is None else batch.moments(terms)).astype(theta.dtype)
+        moments, rule_state = rule.model_moments(key_rule, terms, theta, batch, rule_state)
+        gradient = jnp.where(mask, moments.astype(theta.dtype) - target, 0)
+        loss = rule.objective(terms, target)
+        extras = {} if loss is None else {"value": loss(theta), "grad": gradient}
+        if loss is not None:
+            extras["value_fn"] = lambda theta: loss(jnp.where(mask, theta, 0))
+        update, optimizer_state = optimizer.update(gradient, optimizer_state, theta, **extras)
+        theta = theta + jnp.where(mask, jnp.asarray(update, theta.dtype), 0)
+        residual = residual + jnp.where(index >= steps - tail, gradient / tail, 0)
+        return (theta, optimizer_state, rule_state, residual), theta if record else None
+
+    first = (start, optimizer.init(start), rule.init(key_init, terms, data), jnp.zeros_like(start))
+    (theta, _, _, residual), trajectory = jax.lax.scan(step, first, jnp.arange(steps))
+    return Training(model.with_theta(theta), mask, residual, trajectory)
+
+
+def _floats(tree: Any) -> list[Array]:
+    return [leaf for leaf in jax.tree.leaves(tree) if eqx.is_inexact_array(leaf)]

@@ -1,0 +1,161 @@
+"""Learning rules. Each follows data moments minus model moments, and estimates the latter its way."""
+
+import abc
+from collections.abc import Callable
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, PRNGKeyArray
+
+from cifjax import exact
+from cifjax._kernel import AnyArray, finite, matmul, require, whole_number
+from cifjax.lattice import Terms, feature_sums
+from cifjax.learning.masks import cif_mask
+from cifjax.sampling import run_chains
+
+
+class Batch(eqx.Module):
+    """Rows of data, and how many observations each stands for (`None`: one each)."""
+
+    rows: Float[Array, "rows n"]
+    counts: Float[Array, " rows"] | None = None
+
+    @property
+    def size(self) -> Array | int:
+        """The number of observations."""
+        return len(self.rows) if self.counts is None else self.counts.sum()
+
+    def moments(self, terms: Terms) -> Float[Array, " d"]:
+        """Return the mean of each term's feature."""
+        return feature_sums(terms, self.rows, self.counts) / self.size
+
+    def resample(self, key: PRNGKeyArray, size: int) -> "Batch":
+        """Return `size` observations drawn with replacement."""
+        return Batch(self.rows[jax.random.choice(key, len(self.rows), (size,), p=self.counts)])
+
+
+class Rule(eqx.Module):
+    """A way to estimate the model's moments. To add one, subclass and define `model_moments`."""
+
+    def init(self, key: PRNGKeyArray, terms: Terms, data: Batch) -> Any:
+        """Return the state that the rule carries from step to step."""
+        return None
+
+    def mask(self, terms: Terms, data: Batch) -> Bool[Array, " d"]:
+        """Return which terms are learned. The others are zero throughout."""
+        return jnp.ones(len(terms), bool)
+
+    def objective(self, terms: Terms, eta: Array) -> Callable[[Array], Array] | None:
+        """Return the function of θ that the rule descends, if it has one."""
+        return None
+
+    @abc.abstractmethod
+    def model_moments(
+        self, key: PRNGKeyArray, terms: Terms, theta: Array, batch: Batch, state: Any
+    ) -> tuple[Float[Array, " d"], Any]:
+        """Return the estimate at `theta`, and the next state."""
+
+
+class MaximumLikelihood(Rule):
+    """The likelihood's gradient (Zhao et al. 2014, Equation 10).
+
+    Expectations are exact, unless `chains` is given: then every step starts that many chains
+    afresh from fair coins, and averages them after `sweeps` sweeps.
+    """
+
+    chains: int | None = eqx.field(static=True)
+    sweeps: int = eqx.field(static=True)
+
+    def __init__(self, *, chains: int | None = None, sweeps: int = 20) -> None:
+        self.chains = None if chains is None else whole_number("chains", chains, least=1)
+        self.sweeps = whole_number("sweeps", sweeps, least=1)
+
+    def objective(self, terms: Terms, eta: Array) -> Callable[[Array], Array] | None:
+        if self.chains is not None:
+            return None
+        return lambda theta: exact.log_partition(terms, theta) - matmul(theta, eta)
+
+    def model_moments(
+        self, key: PRNGKeyArray, terms: Terms, theta: Array, batch: Batch, state: None
+    ) -> tuple[Array, None]:
+        if self.chains is None:
+            return exact.moments(terms, theta), None
+        key_start, key_run = jax.random.split(key)
+        start = jax.random.bernoulli(key_start, shape=(self.chains, terms.n))
+        return Batch(run_chains(key_run, terms, theta, start, self.sweeps)).moments(terms), None
+
+
+class ContrastiveDivergence(Rule):
+    """CD-m: chains start at the data and run `sweeps` sequential sweeps (Equations 11 and 12)."""
+
+    sweeps: int = eqx.field(static=True)
+
+    def __init__(self, sweeps: int = 1) -> None:
+        self.sweeps = whole_number("sweeps", sweeps, least=1)
+
+    def model_moments(
+        self, key: PRNGKeyArray, terms: Terms, theta: Array, batch: Batch, state: None
+    ) -> tuple[Array, None]:
+        moved = run_chains(key, terms, theta, batch.rows, self.sweeps)
+        return Batch(moved, batch.counts).moments(terms), None
+
+
+class PersistentContrastiveDivergence(Rule):
+    """Chains that start at rows of the data once, and then run on through training."""
+
+    sweeps: int = eqx.field(static=True)
+    chains: int = eqx.field(static=True)
+
+    def __init__(self, sweeps: int = 1, *, chains: int = 1024) -> None:
+        self.sweeps = whole_number("sweeps", sweeps, least=1)
+        self.chains = whole_number("chains", chains, least=1)
+
+    def init(self, key: PRNGKeyArray, terms: Terms, data: Batch) -> Array:
+        return data.resample(key, self.chains).rows
+
+    def model_moments(
+        self, key: PRNGKeyArray, terms: Terms, theta: Array, batch: Batch, state: Array
+    ) -> tuple[Array, Array]:
+        chains = run_chains(key, terms, theta, state, self.sweeps)
+        return Batch(chains).moments(terms), chains
+
+
+class CDCIF(ContrastiveDivergence):
+    """Contrastive divergence on the interactions that `cif_mask` keeps (Equation 13).
+
+    Give one of `threshold` (τ), `ratio` (r) and `alpha`, which sets r = 1 − α/N within [0, 1].
+    It is an array leaf, so it can be a `vmap` axis, and a new value compiles nothing.
+    """
+
+    threshold: AnyArray | None
+    ratio: AnyArray | None
+    alpha: AnyArray | None
+
+    def __init__(
+        self, *, threshold: Any = None, ratio: Any = None, alpha: Any = None, sweeps: int = 1
+    ) -> None:
+        if sum(value is not None for value in (threshold, ratio, alpha)) != 1:
+            raise ValueError("CD-CIF takes exactly one of threshold, ratio and alpha.")
+        super().__init__(sweeps)
+        self.threshold = _setting("threshold", threshold, float("inf"))
+        self.ratio = _setting("ratio", ratio, 1)
+        self.alpha = _setting("alpha", alpha, float("inf"))
+
+    def mask(self, terms: Terms, data: Batch) -> Bool[Array, " d"]:
+        ratio = self.ratio if self.alpha is None else jnp.clip(1 - self.alpha / data.size, 0, 1)
+        return cif_mask(terms, data.moments(terms), ratio=ratio, threshold=self.threshold)
+
+
+def _setting(name: str, value: Any, most: float) -> AnyArray | None:
+    if value is None:
+        return None
+    value = finite(name, value)
+    if value.ndim:
+        raise ValueError(f"{name} must be one number. For several, use jax.vmap.")
+    return require(
+        (value >= 0) & (value <= most),
+        value,
+        lambda: f"{name} must be between 0 and {most}, but is {value}.",
+    )

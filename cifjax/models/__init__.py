@@ -1,0 +1,6 @@
+"""Distributions, as Equinox modules."""
+
+from cifjax.models.boltzmann import BoltzmannMachine
+from cifjax.models.loglinear import LogLinear
+
+__all__ = ["BoltzmannMachine", "LogLinear"]

@@ -1,0 +1,75 @@
+"""The Boltzmann machine without hidden units, which is also the Ising model."""
+
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float
+
+from cifjax._kernel import AnyArray, finite, namespace, require
+from cifjax.lattice import Terms, pair_matrix
+from cifjax.models.loglinear import LogLinear
+
+
+class BoltzmannMachine(LogLinear):
+    """The pairwise model p(x) ∝ exp(½ xᵀWx + bᵀx) (Zhao et al. 2014, Equation 9).
+
+    `weights` is symmetric with a zero diagonal. θ holds the biases, then each pair's weight.
+
+    >>> BoltzmannMachine.from_spins([[0, 0.5], [0.5, 0]], [0, 0]).theta.tolist()
+    [-1.0, -1.0, 2.0]
+    """
+
+    def __init__(self, weights: Any, biases: Any) -> None:
+        weights, biases = _checked("weights", weights, "biases", biases)
+        rows, columns = np.triu_indices(len(biases), 1)
+        pairs = weights[rows, columns] / 2 + weights[columns, rows] / 2
+        theta = namespace(weights, biases).concatenate([biases, pairs])
+        super().__init__(Terms.up_to(len(biases), order=2), theta)
+
+    @classmethod
+    def zeros(cls, n: int) -> "BoltzmannMachine":
+        """Return the uniform distribution on `n` variables."""
+        n = Terms.up_to(n, order=2).n
+        return cls(np.zeros((n, n)), np.zeros(n))
+
+    @classmethod
+    def from_spins(cls, J: Any, h: Any) -> "BoltzmannMachine":
+        """Return the model p(s) ∝ exp(Σ_{i<j} J_ij s_i s_j + h·s), where s = 2x − 1."""
+        J, h = _checked("J", J, "h", h)
+        return cls(4 * J, 2 * h - 2 * J.sum(axis=1))
+
+    def to_spins(self) -> tuple[Float[AnyArray, "n n"], Float[AnyArray, " n"]]:
+        """Return `(J, h)`, as `from_spins` takes them."""
+        weights = self.weights
+        return weights / 4, self.biases / 2 + weights.sum(axis=-1) / 4
+
+    @property
+    def weights(self) -> Float[AnyArray, "n n"]:
+        """The symmetric matrix W."""
+        return pair_matrix(self.terms, self.theta)[0]
+
+    @property
+    def biases(self) -> Float[AnyArray, " n"]:
+        """The vector b."""
+        return self.theta[..., : self.n]
+
+
+def _checked(name: str, matrix: Any, vector_name: str, vector: Any) -> tuple[AnyArray, AnyArray]:
+    matrix, vector = finite(name, matrix), finite(vector_name, vector)
+    if vector.ndim != 1 or not vector.size or matrix.shape != 2 * vector.shape:
+        raise ValueError(
+            f"{name} must have shape (n, n) and {vector_name} shape (n,), but they have "
+            f"{matrix.shape} and {vector.shape}."
+        )
+    rounding = 16 * np.finfo(matrix.dtype).eps * abs(matrix).max()
+    matrix = require(
+        abs(matrix - matrix.T) <= rounding,
+        matrix,
+        f"{name} must be symmetric. For one triangle U, pass U + U.T.",
+    )
+    matrix = require(
+        matrix.diagonal() == 0,
+        matrix,
+        f"{name} must have a zero diagonal. A variable's own effect belongs in {vector_name}.",
+    )
+    return matrix, vector

@@ -1,0 +1,69 @@
+"""The exponential family of a set of terms."""
+
+from typing import Any, Self
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from cifjax import exact
+from cifjax._kernel import AnyArray, matmul
+from cifjax.exact.partition import as_term_vector
+from cifjax.lattice import Terms, as_states, energies
+
+
+class LogLinear(eqx.Module):
+    """The distribution log p(x) = Σ_I θ_I X_I(x) − ψ(θ), for I in `terms`.
+
+    `theta` is the only leaf. All methods are exact, and so bounded by `log_partition`'s limits.
+
+    >>> model = LogLinear(Terms(2, [(0,), (0, 1)]), [0.0, 0.0])
+    >>> model.eta().tolist()
+    [0.5, 0.25]
+    """
+
+    terms: Terms = eqx.field(static=True)
+    theta: Float[AnyArray, " d"]
+
+    def __init__(self, terms: Terms, theta: Any) -> None:
+        self.theta = as_term_vector("theta", terms, theta)
+        self.terms = terms
+
+    @property
+    def n(self) -> int:
+        """The number of variables."""
+        return self.terms.n
+
+    def with_theta(self, theta: Any) -> Self:
+        """Return a model of the same class and terms, at another θ."""
+        theta = as_term_vector("theta", self.terms, theta)
+        return eqx.tree_at(lambda model: model.theta, self, theta)
+
+    def psi(self) -> Float[Array, ""]:
+        """Return the log-partition function ψ."""
+        return exact.log_partition(self.terms, self.theta)
+
+    def eta(self) -> Float[Array, " d"]:
+        """Return η = ∇ψ: for each term, the probability that all its variables are 1."""
+        return exact.moments(self.terms, self.theta)
+
+    def fisher(self) -> Float[Array, "d d"]:
+        """Return ∇²ψ, the Fisher information of one observation about θ."""
+        return exact.fisher_matrix(self.terms, self.theta)
+
+    def entropy(self) -> Float[Array, ""]:
+        """Return the entropy ψ − θ·η, in nats (Zhao et al. 2014, Equation 4)."""
+        theta = jnp.asarray(self.theta)
+        psi, eta = jax.value_and_grad(exact.log_partition, argnums=1)(self.terms, theta)
+        return psi - matmul(theta, eta)
+
+    def log_prob(self, x: Any) -> Float[Array, "*batch"]:
+        """Return log p(x) for states `x[..., n]`."""
+        theta = jnp.asarray(self.theta)
+        states = jnp.asarray(as_states(x, self.n), theta.dtype)
+        return energies(self.terms, theta, states) - self.psi()
+
+    def sample(self, key: PRNGKeyArray, count: int) -> Float[Array, "count n"]:
+        """Return `count` exact, independent draws."""
+        return exact.sample(key, self.terms, self.theta, count)

@@ -1,0 +1,84 @@
+"""The one Gibbs sweep."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, PRNGKeyArray, Shaped
+
+from cifjax._kernel import matmul, whole_number
+from cifjax.lattice import Terms, as_states, pair_matrix
+from cifjax.models import LogLinear
+
+
+def gibbs(
+    key: PRNGKeyArray, model: LogLinear, x: Any, sweeps: int = 1
+) -> Shaped[Array, "chains n"]:
+    """Return the chains `x[chains, n]` after sequential Gibbs sweeps, in the dtype of `x`.
+
+    A sweep redraws x_0, x_1, … in turn, each given the newest values of the others, and so
+    leaves the model invariant; updating all at once would not. It costs n² a chain for pairwise
+    terms, in float32. Under tracing, bad input gives NaN, or for integers the dtype's maximum.
+    """
+    sweeps = whole_number("sweeps", sweeps, least=0)
+    states = as_states(x, model.n)
+    if states.ndim != 2:
+        raise ValueError(f"x must have shape (chains, {model.n}), but has {states.shape}.")
+    dtype = jax.dtypes.canonicalize_dtype(x.dtype) if hasattr(x, "dtype") else np.float32
+    return _gibbs(key, model, states, sweeps, dtype)
+
+
+def fast_key(key: PRNGKeyArray) -> PRNGKeyArray:
+    """Return a Philox key derived from any key. Random bits are what limits a sweep's speed."""
+    return jax.random.wrap_key_data(jax.random.bits(key, (2,), jnp.uint32), impl="philox4x32")
+
+
+def run_chains(
+    key: PRNGKeyArray, terms: Terms, theta: Array, x: Float[Array, "chains n"], sweeps: int
+) -> Float[Array, "chains n"]:
+    """Return `x` after `sweeps` sweeps, in float32: `gibbs` without its checks, for inner loops."""
+    log_odds = _log_odds(terms, jax.lax.stop_gradient(theta).astype(jnp.float32))
+
+    # Chains lie on the last axis, so that each site's update is contiguous.
+    def sweep(chains: Array, key: PRNGKeyArray) -> tuple[Array, None]:
+        noise = jax.random.uniform(key, chains.shape, jnp.float32)
+
+        def update(site: Array, chains: Array) -> Array:
+            on = noise[site] * (1 + jnp.exp(-log_odds(site, chains))) < 1
+            return jax.lax.dynamic_update_index_in_dim(chains, on.astype(jnp.float32), site, 0)
+
+        return jax.lax.fori_loop(0, terms.n, update, chains), None
+
+    return jax.lax.scan(sweep, x.T.astype(jnp.float32), jax.random.split(key, sweeps))[0].T
+
+
+@functools.partial(jax.jit, static_argnums=(3, 4))
+def _gibbs(key: PRNGKeyArray, model: LogLinear, x: Array, sweeps: int, dtype: Any) -> Array:
+    theta = jnp.asarray(model.theta)
+    moved = run_chains(fast_key(key), model.terms, theta, x, sweeps).astype(dtype)
+    valid = jnp.isfinite(theta).all() & jnp.isfinite(x).all()
+    marker = np.iinfo(dtype).max if jnp.issubdtype(dtype, jnp.integer) else np.nan
+    return jnp.where(valid, moved, np.array(marker, dtype))
+
+
+def _log_odds(terms: Terms, theta: Array) -> Callable[[Array, Array], Array]:
+    """Return the function from a site and chains `[n, chains]` to that site's log-odds."""
+    if terms.order <= 2:
+        weights, biases = pair_matrix(terms, theta)
+        return lambda site, chains: matmul(weights[site], chains) + biases[site]
+
+    # Row i lists the terms that hold variable i, padded with an extra term whose θ is 0.
+    members = [np.flatnonzero((terms.columns == site).any(axis=1)) for site in range(terms.n)]
+    table = np.full((terms.n, max(map(len, members))), len(terms))
+    for row, positions in zip(table, members, strict=True):
+        row[: len(positions)] = positions
+    coefficients = jnp.pad(theta, (0, 1))[table]
+    columns = jnp.asarray(np.pad(terms.columns, ((0, 1), (0, 0)))[table])
+
+    def log_odds(site: Array, chains: Array) -> Array:
+        return matmul(coefficients[site], chains.at[site].set(1)[columns[site]].prod(axis=1))
+
+    return log_odds

@@ -22,9 +22,20 @@ def namespace(*values: Any) -> Any:
     return jnp if any(isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(values)) else np
 
 
+def _unshared(array: Any) -> Any:
+    # JAX 0.10 remembers its conversion of a NumPy object even when the 64-bit mode changes, and
+    # would give the host a user's float32 copy. A view is a new object.
+    return array.view() if isinstance(array, np.ndarray) else array
+
+
+def to_jax(values: Any) -> Array:
+    """Return `values` as a JAX array, in the current precision."""
+    return jnp.asarray(_unshared(values))
+
+
 def as_floats(values: Any) -> AnyArray:
     """Return a float32 or float64 array. NumPy input stays NumPy."""
-    array = namespace(values).asarray(values)
+    array = _unshared(namespace(values).asarray(values))
     if array.dtype in (np.float32, np.float64):
         return array
     if jnp.issubdtype(array.dtype, jnp.floating):

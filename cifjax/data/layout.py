@@ -40,8 +40,9 @@ def read_cells(path: str | os.PathLike[str]) -> tuple["pd.DataFrame", list[str]]
         records = _records(lines, separator, numbers[0])
     except csv.Error as error:
         raise ValueError(f"{quoted(Path(path).name)} is not a readable table: {error}.") from None
-    cells = pd.DataFrame(list(records.values()), index=pd.Index(records, name="line"), dtype=object)
-    cells = cells.fillna("")
+    width = max(map(len, records.values()), default=0)
+    rows = [row + [""] * (width - len(row)) for row in records.values()]
+    cells = pd.DataFrame(rows, index=pd.Index(records, name="line"), dtype=object)
     cells = cells.loc[:, (cells != "").any()]
     if _has_header(cells):
         names = list(cells.iloc[0])
@@ -74,7 +75,8 @@ def _records(lines: list[str], separator: str, first: int = 1) -> dict[int, list
         lines = [line.replace("\t", " ").strip() for line in lines]
     text = io.StringIO("\n".join(lines))
     reader = csv.reader(text, delimiter=separator, skipinitialspace=True)
-    return {first - 1 + reader.line_num: row for row in reader if "".join(row).strip()}
+    numbered = ((first - 1 + reader.line_num, row) for row in reader)
+    return {number: row for number, row in numbered if "".join(row).strip()}
 
 
 def _layout(sample: list[str]) -> tuple[str | None, int]:

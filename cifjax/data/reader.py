@@ -33,7 +33,7 @@ class _Column(NamedTuple):
 
     def place(self, value: int) -> str:
         """Return where the value at that position first occurs."""
-        where = self.places[np.argmax(self.codes == value)]
+        where = self.places[int(np.argmax(self.codes == value))]
         return f"line {where}" if self.places.name == "line" else f"row {quoted(where)[1:-1]}"
 
 
@@ -172,7 +172,9 @@ def _columns(table: "pd.DataFrame", names: list[str]) -> list[_Column]:
     for name in names:
         codes, cells = pd.factorize(table[name], use_na_sentinel=False)
         keys = [None if pd.isna(cell) else labels.key(cell) for cell in cells]
-        first = {value: cell for value, cell in reversed(list(zip(keys, cells, strict=True)))}
+        first: dict[Key | None, object] = {}
+        for value, cell in zip(keys, cells, strict=True):
+            first.setdefault(value, cell)
         positions = {value: position for position, value in enumerate(first)}
         merged = np.array([positions[value] for value in keys])[codes]
         shown = [labels.label(cell) for cell in first.values()]

@@ -8,6 +8,7 @@ That is 2^n multiply-adds, but memory and exponentials only of order 2^(2n/3).
 """
 
 import functools
+import itertools
 from typing import NamedTuple
 
 import jax
@@ -78,7 +79,7 @@ class Blocks(Route):
         n, columns = self.terms.n, self.terms.columns
         upper = jnp.zeros((n, n), theta.dtype).at[columns[:, 0], columns[:, -1]].set(theta)
         edges = np.cumsum([0, *block_layout.block_sizes(n)])
-        spans = [slice(start, stop) for start, stop in zip(edges[:-1], edges[1:], strict=True)]
+        spans = [slice(start, stop) for start, stop in itertools.pairwise(edges)]
         x = [jnp.asarray(all_states(span.stop - span.start), theta.dtype) for span in spans]
 
         def field(i: int, j: int) -> Array:

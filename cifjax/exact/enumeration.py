@@ -5,7 +5,7 @@ import abc
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from cifjax._kernel import matmul
+from cifjax._kernel import matmul, to_jax
 from cifjax.exact.route import Route
 from cifjax.exact.tables import draw_indices, normalize
 from cifjax.lattice import feature_matrix, states_from_indices, subset_sums, superset_sums
@@ -56,16 +56,16 @@ class Transform(_Enumeration):
 
     def energies(self, theta: Array) -> Array:
         slots = jnp.zeros(2**self.terms.n, theta.dtype)
-        return subset_sums(slots.at[self.terms.bitmasks].set(theta, unique_indices=True))
+        return subset_sums(slots.at[to_jax(self.terms.bitmasks)].set(theta, unique_indices=True))
 
     def psi_eta(self, theta: Array) -> tuple[Array, Array]:
         psi, probs = normalize(self.energies(theta))
-        return psi, superset_sums(probs)[self.terms.bitmasks]
+        return psi, superset_sums(probs)[to_jax(self.terms.bitmasks)]
 
     def psi_eta_fisher(self, theta: Array) -> tuple[Array, Array, Array]:
         psi, probs = normalize(self.energies(theta))
         every_eta = superset_sums(probs)
-        subsets = jnp.asarray(self.terms.bitmasks)
+        subsets = to_jax(self.terms.bitmasks)
         eta = every_eta[subsets]
         # Zhao et al. 2014, Proposition 1.
         return psi, eta, every_eta[subsets[:, None] | subsets[None, :]] - jnp.outer(eta, eta)

@@ -128,7 +128,7 @@ def _iterate(objective: Objective, start: Array, floor: float, max_steps: int) -
 
 
 def _cholesky(hessian: Array, rounding: float) -> Array:
-    """Return the factor of `hessian + shift·I`, with the least shift, from `rounding`, that has one."""
+    """Return the factor of `hessian + shift·I`, for the least shift from `rounding` that works."""
     identity = jnp.eye(len(hessian), dtype=hessian.dtype)
 
     def failed(carry: tuple[Array, Array]) -> Array:

@@ -28,7 +28,7 @@ def match_moments(
 
 
 def independent_theta(terms: Terms, eta: Array) -> Array:
-    """Return a starting point: no interactions, and the means of `eta` kept within (0.001, 0.999)."""
+    """Return a starting point: no interactions, and the means of `eta`, within (0.001, 0.999)."""
     return jnp.where(terms.sizes == 1, jax.scipy.special.logit(jnp.clip(eta, 1e-3, 1 - 1e-3)), 0)
 
 

@@ -71,4 +71,5 @@ def run_all(
     setting: Setting,
 ) -> Outcome:
     """Return the outcomes of many runs, as one `jit(vmap(run))`."""
-    return jax.vmap(lambda *place: run(key, *place, rule, setting))(distributions, repeats)
+    one_run = functools.partial(run, key, rule=rule, setting=setting)
+    return jax.vmap(one_run)(distributions, repeats)

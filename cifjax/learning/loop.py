@@ -117,8 +117,9 @@ def _train(
         moments, rule_state = rule.model_moments(key_rule, terms, theta, batch, rule_state)
         gradient = jnp.where(mask, moments.astype(theta.dtype) - target, 0)
         loss = rule.objective(terms, target)
-        extras = {} if loss is None else {"value": loss(theta), "grad": gradient}
+        extras: dict[str, Any] = {}
         if loss is not None:
+            extras = {"value": loss(theta), "grad": gradient}
             extras["value_fn"] = lambda theta: loss(jnp.where(mask, theta, 0))
         update, optimizer_state = optimizer.update(gradient, optimizer_state, theta, **extras)
         theta = theta + jnp.where(mask, jnp.asarray(update, theta.dtype), 0)

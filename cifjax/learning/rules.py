@@ -1,4 +1,4 @@
-"""Learning rules. Each follows data moments minus model moments, and estimates the latter its way."""
+"""Learning rules. All follow data moments minus model moments, and differ in the latter."""
 
 import abc
 from collections.abc import Callable

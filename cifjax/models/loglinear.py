@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from cifjax import exact
-from cifjax._kernel import AnyArray, matmul
+from cifjax._kernel import AnyArray, matmul, to_jax
 from cifjax.exact.partition import as_term_vector
 from cifjax.lattice import Terms, as_states, energies
 
@@ -54,13 +54,13 @@ class LogLinear(eqx.Module):
 
     def entropy(self) -> Float[Array, ""]:
         """Return the entropy ψ − θ·η, in nats (Zhao et al. 2014, Equation 4)."""
-        theta = jnp.asarray(self.theta)
+        theta = to_jax(self.theta)
         psi, eta = jax.value_and_grad(exact.log_partition, argnums=1)(self.terms, theta)
         return psi - matmul(theta, eta)
 
     def log_prob(self, x: Any) -> Float[Array, "*batch"]:
         """Return log p(x) for states `x[..., n]`."""
-        theta = jnp.asarray(self.theta)
+        theta = to_jax(self.theta)
         states = jnp.asarray(as_states(x, self.n), theta.dtype)
         return energies(self.terms, theta, states) - self.psi()
 

@@ -1,0 +1,59 @@
+"""Timing, peak memory, and a row of the table."""
+
+import math
+import multiprocessing
+import resource
+import sys
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from typing import Any, NamedTuple
+
+import jax
+
+
+class Row(NamedTuple):
+    work: str
+    measured: str
+    target: str
+    met: bool
+
+
+def best_seconds(*calls: Callable[[], Any], rounds: int = 5) -> list[float]:
+    """Return each call's best time after a first, compiling one. The calls take turns."""
+    for call in calls:
+        jax.block_until_ready(call())
+    best = [math.inf] * len(calls)
+    for _ in range(rounds):
+        for i, call in enumerate(calls):
+            deadline = time.perf_counter() + 0.05
+            while (start := time.perf_counter()) < deadline:
+                jax.block_until_ready(call())
+                best[i] = min(best[i], time.perf_counter() - start)
+    return best
+
+
+def duration(seconds: float) -> str:
+    return f"{seconds:.3g} s" if seconds >= 0.9995 else f"{seconds * 1e3:.3g} ms"
+
+
+def speedup(work: str, ours: float, theirs: float, least: float) -> Row:
+    measured = f"{theirs / ours:.1f}× ({duration(ours)} against {duration(theirs)})"
+    return Row(work, measured, f"≥ {least:g}×", theirs / ours >= least)
+
+
+def peak_memory(work: str, function: Callable[[], Any], most_gb: float) -> Row:
+    """Return the peak resident memory of a fresh process that calls `function`."""
+    # A child of this process would inherit its peak; a fork server's child does not.
+    with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver")) as pool:
+        gigabytes, seconds = pool.submit(_peak, function).result()
+    measured = f"{gigabytes:.2f} GB ({duration(seconds)} with compilation)"
+    return Row(work, measured, f"< {most_gb:g} GB", gigabytes < most_gb)
+
+
+def _peak(function: Callable[[], Any]) -> tuple[float, float]:
+    start = time.perf_counter()
+    jax.block_until_ready(function())
+    unit = 1 if sys.platform == "darwin" else 1024
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
+    return peak / 1e9, time.perf_counter() - start

@@ -1,0 +1,57 @@
+import os
+from pathlib import Path
+
+import jax
+import pytest
+
+from cifjax.cli.main import main
+
+jax.config.update("jax_numpy_rank_promotion", "raise")
+
+
+@pytest.fixture(autouse=True)
+def float64():
+    """Tests run in 64-bit mode, unless they ask for `float32` too."""
+    with jax.enable_x64(True):
+        yield
+
+
+@pytest.fixture
+def float32(float64):
+    """JAX's default mode."""
+    with jax.enable_x64(False):
+        yield
+
+
+@pytest.fixture
+def published():
+    """The folder of published data sets, which are not part of this repository."""
+    default = Path(__file__).parents[2] / "shared" / "data"
+    folder = Path(os.environ.get("CIFJAX_DATA", default))
+    if not folder.is_dir():
+        pytest.skip("needs the published data sets: set CIFJAX_DATA to their folder")
+    return folder
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write(text, name="table.csv"):
+        path = tmp_path / name
+        path.write_bytes(text if isinstance(text, bytes) else text.encode())
+        return path
+
+    return write
+
+
+@pytest.fixture
+def command(capsys, float32):
+    """Run the command line, and return its exit status, standard output and standard error."""
+
+    def command(*arguments):
+        try:
+            status = main([str(argument) for argument in arguments])
+        except SystemExit as stop:
+            status = stop.code
+        return status, *capsys.readouterr()
+
+    return command

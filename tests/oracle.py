@@ -1,0 +1,79 @@
+"""Definitions by enumeration, in NumPy and SciPy. Nothing here imports cifjax."""
+
+import itertools
+
+import numpy as np
+from scipy import optimize, special, stats
+
+
+def states(n):
+    return np.array(list(itertools.product((0.0, 1.0), repeat=n)))
+
+
+def subsets(n, order=None):
+    sizes = range(1, (order or n) + 1)
+    return [term for size in sizes for term in itertools.combinations(range(n), size)]
+
+
+def features(x, terms):
+    return np.stack([np.asarray(x)[:, list(term)].prod(axis=1) for term in terms], axis=1)
+
+
+def bits(text):
+    """Return rows written as bit strings."""
+    return np.array([[int(bit) for bit in row] for row in text.split()])
+
+
+class Enumerated:
+    """A log-linear model, state by state."""
+
+    def __init__(self, n, terms, theta):
+        self.features = features(states(n), terms)
+        energies = self.features @ np.asarray(theta, float)
+        self.psi = special.logsumexp(energies)
+        self.log_probs = energies - self.psi
+        self.probs = special.softmax(energies)
+        self.eta = self.probs @ self.features
+        self.centred = self.features - self.eta
+        self.fisher = (self.centred.T * self.probs) @ self.centred
+
+    def third_derivative(self, u, v):
+        return (self.probs * (self.centred @ u) * (self.centred @ v)) @ self.centred
+
+
+def match_moments(n, terms, eta):
+    def gap(theta):
+        model = Enumerated(n, terms, theta)
+        return model.eta - eta, model.fisher
+
+    solution = optimize.root(gap, np.zeros(len(terms)), jac=True, method="lm", tol=1e-14)
+    assert np.abs(solution.fun).max() < 1e-11
+    return solution.x
+
+
+def state_counts(x):
+    x = np.asarray(x).astype(int)
+    return np.bincount(x @ 2 ** np.arange(x.shape[1])[::-1], minlength=2 ** x.shape[1])
+
+
+def fit_p_value(x, probs):
+    """Return the p-value of Pearson's test that rows come from `probs`, rare states pooled."""
+    observed, expected = state_counts(x), len(x) * np.asarray(probs)
+    common = expected >= 5
+    if not common.all():
+        observed = np.append(observed[common], observed[~common].sum())
+        expected = np.append(expected[common], expected[~common].sum())
+    return stats.chisquare(observed, expected).pvalue
+
+
+def sweep_matrix(probs):
+    """Return the transition matrix of one sequential Gibbs sweep."""
+    n = len(probs).bit_length() - 1
+    sweep = np.eye(2**n)
+    for site in range(n):
+        step = np.zeros_like(sweep)
+        for state in range(2**n):
+            pair = [state, state ^ (1 << (n - 1 - site))]
+            step[state, pair] = probs[pair] / probs[pair].sum()
+        sweep = sweep @ step
+    return sweep

@@ -19,12 +19,12 @@ from cifjax.lattice import Terms
 from cifjax.learning.masks import PAPER_ALPHA
 from cifjax.models import BoltzmannMachine, LogLinear
 
-_TRAINING = {"steps": 3000, "learning_rate": 0.1, "sweeps": 1}
+_TRAINING = {"steps": 3000, "learning_rate": None, "sweeps": 1}
 # Each method's options, with their defaults.
 METHODS: dict[str, dict[str, Any]] = {
     "ml": {},
     "cd": _TRAINING,
-    "pcd": _TRAINING | {"learning_rate": 0.03},
+    "pcd": _TRAINING,
     "cd-cif": _TRAINING | {"alpha": None, "ratio": None, "threshold": None},
 }
 
@@ -84,12 +84,12 @@ def _train(
     seed: int,
     *,
     steps: int,
-    learning_rate: float,
+    learning_rate: float | None,
     sweeps: int,
     **cif: float | None,
 ) -> Estimate:
     steps = whole_number("steps", steps, least=1)
-    if not 0 < learning_rate < math.inf:
+    if learning_rate is not None and not 0 < learning_rate < math.inf:
         raise ValueError(f"learning_rate must be positive, but is {learning_rate}.")
     if method == "cd":
         rule = learning.ContrastiveDivergence(sweeps)

@@ -15,7 +15,7 @@ from cifjax.data import Dataset
 from cifjax.exact.memory import require_memory
 from cifjax.exact.solve import independent_theta
 from cifjax.lattice import Terms
-from cifjax.learning import Rule, train
+from cifjax.learning import PersistentContrastiveDivergence, Rule, train
 from cifjax.models import LogLinear
 
 BATCH = 4096
@@ -24,7 +24,7 @@ _EXACT_CHECK_TERMS = 1500
 
 
 def by_training(
-    data: Dataset, terms: Terms, rule: Rule, *, seed: int, steps: int, learning_rate: float
+    data: Dataset, terms: Terms, rule: Rule, *, seed: int, steps: int, learning_rate: float | None
 ) -> Estimate:
     """Return the estimate after Adam steps from the independent model.
 
@@ -39,7 +39,10 @@ def by_training(
     eta = data.moments(terms)
     start = LogLinear(terms, independent_theta(terms, jnp.asarray(eta)))
     run = functools.partial(train, seed_key(seed), start)
-    optimizer = optax.adam(optax.cosine_decay_schedule(learning_rate, steps))
+    # Persistent chains lag behind θ, and with momentum or long steps the two swing for ever.
+    persistent = isinstance(rule, PersistentContrastiveDivergence)
+    rate, momentum = (0.5 / max(terms.n, 16), 0.0) if persistent else (0.1, 0.9)
+    optimizer = optax.adam(optax.cosine_decay_schedule(learning_rate or rate, steps), momentum)
     if data.size <= BATCH:
         training = run(data.rows(), rule, steps, optimizer)
     else:

@@ -8,7 +8,7 @@ from cifjax.cli.output import note, print_json
 
 _OPTIONS = {
     "steps": (int, "training steps (default 3000)"),
-    "learning_rate": (float, "Adam's first step size (default 0.1; pcd 0.03)"),
+    "learning_rate": (float, "Adam's first step size (default 0.1; smaller for pcd)"),
     "sweeps": (int, "Gibbs sweeps a step (default 1)"),
     "alpha": (float, "cd-cif: keep a share 1 - ALPHA/N of the Fisher information (default 35)"),
     "ratio": (float, "cd-cif: keep this share of the Fisher information"),

@@ -8,9 +8,9 @@ import jax
 from tabulate import tabulate
 from tqdm import tqdm
 
-from benchmarks import engine, sampling
+from benchmarks import coordinates, engine, sampling
 
-GROUPS = {"engine": engine, "sampling": sampling}
+GROUPS = {"engine": engine, "sampling": sampling, "coordinates": coordinates}
 
 
 def main() -> None:

@@ -3,7 +3,7 @@
 import functools
 import numbers
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar, cast
 
 import jax
 import jax.core
@@ -12,6 +12,7 @@ import numpy as np
 from jaxtyping import Array
 
 AnyArray: TypeAlias = Array | np.ndarray
+_Values = TypeVar("_Values", bound=AnyArray)
 
 # Recent GPUs round float32 products to 10 bits unless told not to.
 matmul = functools.partial(jnp.matmul, precision="highest")
@@ -45,13 +46,18 @@ def as_floats(values: Any) -> AnyArray:
     raise ValueError(f"expected real numbers, but got an array of {array.dtype}.")
 
 
-def require(ok: Any, values: AnyArray, message: str | Callable[[], str]) -> AnyArray:
+def is_concrete(value: Any) -> bool:
+    """Return whether a value can be looked at now, not being traced."""
+    return not isinstance(value, jax.core.Tracer)
+
+
+def require(ok: Any, values: _Values, message: str | Callable[[], str]) -> _Values:
     """Return `values` if all of `ok` holds; else raise, or under tracing return NaN.
 
     The NaN is a factor, so that it reaches derivatives too.
     """
-    if isinstance(ok, jax.core.Tracer):
-        return values * jnp.where(jnp.all(ok), 1, jnp.nan).astype(values.dtype)
+    if not is_concrete(ok):
+        return cast(_Values, values * jnp.where(jnp.all(ok), 1, jnp.nan).astype(values.dtype))
     if not np.all(np.asarray(ok)):
         raise ValueError(message if isinstance(message, str) else message())
     return values

@@ -130,7 +130,10 @@ def _matrix(source: Any) -> np.ndarray:
             f"but this has shape {array.shape}."
         )
     if array.dtype.kind == "f" and ((array > 0) & (array < 1)).any() and np.isclose(array.sum(), 1):
-        raise ValueError("this array holds probabilities, but rows of binary data are needed.")
+        raise ValueError(
+            "this array holds probabilities, but rows of binary data are needed. "
+            "For a distribution, use Distribution.from_probs."
+        )
     return array
 
 

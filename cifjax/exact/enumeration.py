@@ -8,7 +8,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from cifjax._kernel import matmul, to_jax
 from cifjax.exact.route import Route
 from cifjax.exact.tables import draw_indices, normalize
-from cifjax.lattice import feature_matrix, states_from_indices, subset_sums, superset_sums
+from cifjax.lattice import feature_matrix, state_energies, states_from_indices, superset_sums
 
 
 class _Enumeration(Route):
@@ -55,8 +55,7 @@ class Transform(_Enumeration):
         return 4 << self.terms.n
 
     def energies(self, theta: Array) -> Array:
-        slots = jnp.zeros(2**self.terms.n, theta.dtype)
-        return subset_sums(slots.at[to_jax(self.terms.bitmasks)].set(theta, unique_indices=True))
+        return state_energies(self.terms, theta)
 
     def psi_eta(self, theta: Array) -> tuple[Array, Array]:
         psi, probs = normalize(self.energies(theta))

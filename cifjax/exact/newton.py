@@ -56,18 +56,24 @@ class _State(NamedTuple):
 
 
 def minimize(
-    objective: Objective, start: Float[Array, " d"], *, floor: float = -np.inf, max_steps: int = 200
+    objective: Objective,
+    start: Float[Array, " d"],
+    *,
+    hessian: Objective | None = None,
+    floor: Array | float = -np.inf,
+    max_steps: int = 200,
 ) -> Solution:
     """Return the minimiser of a smooth convex `objective`, by Newton steps with a line search.
 
     The objective should be a mean over observations, in nats, since tolerances follow from the
     dtype alone. A value below `floor` ends the search as `INFEASIBLE`. The solution is
     differentiated implicitly, to any order, in whatever the objective closes over; its
-    derivatives are NaN unless the status is `CONVERGED`.
+    derivatives are NaN unless the status is `CONVERGED`. Give `hessian` if there is a quicker way
+    to it than autodiff.
     """
 
     def solve(_: Objective, start: Array) -> tuple[Array, Array]:
-        state = _iterate(objective, start, floor, max_steps)
+        state = _iterate(objective, hessian, start, floor, max_steps)
         # custom_root cannot carry integers through differentiation.
         return state.theta, jnp.stack([state.status, state.steps]).astype(start.dtype)
 
@@ -82,7 +88,13 @@ def minimize(
     return Solution(_differentiable_if(status == Status.CONVERGED, theta), status, steps)
 
 
-def _iterate(objective: Objective, start: Array, floor: float, max_steps: int) -> _State:
+def _iterate(
+    objective: Objective,
+    hessian: Objective | None,
+    start: Array,
+    floor: Array | float,
+    max_steps: int,
+) -> _State:
     eps = float(np.finfo(start.dtype).eps)
     # The size of the rounding error in a Hessian's eigenvalues. Adding it keeps a singular
     # Hessian factorable; it slows steps along flat directions, and moves no solution.
@@ -93,8 +105,11 @@ def _iterate(objective: Objective, start: Array, floor: float, max_steps: int) -
         return slope, (value, slope)
 
     def step(state: _State) -> _State:
-        hessian, (value, slope) = jax.jacfwd(gradient, has_aux=True)(state.theta)
-        factor = _cholesky(hessian, rounding)
+        if hessian is None:
+            curvature, (value, slope) = jax.jacfwd(gradient, has_aux=True)(state.theta)
+        else:
+            curvature, (value, slope) = hessian(state.theta), gradient(state.theta)[1]
+        factor = _cholesky(curvature, rounding)
         direction = -cho_solve((factor, True), slope)
         decrement = -matmul(slope, direction)
         noise = 8 * eps * (1 + jnp.abs(value) + jnp.abs(state.theta).sum())
@@ -102,8 +117,8 @@ def _iterate(objective: Objective, start: Array, floor: float, max_steps: int) -
 
         flat_steps = jnp.where(decrement <= eps**0.75, state.flat_steps + 1, 0)
         settled = (flat_steps > 0) & (jnp.abs(direction).max() <= eps ** (1 / 3))
-        # With 0/1 features, p(x)·(1 + step·(X(x) − η)) has exactly the target moments, and is
-        # positive if ‖step‖₁ < 1. So on the boundary the step stays that long, for no gain.
+        # With features of range 1, p(x)·(1 + step·(X(x) − η)) has exactly the target moments,
+        # and is positive if ‖step‖₁ < 1. So on the boundary the step stays that long, for no gain.
         drifting = jnp.abs(direction).sum() >= 0.5
         outcomes = [
             (value < floor - noise, Status.INFEASIBLE),

@@ -9,8 +9,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from cifjax._kernel import AnyArray, as_floats, matmul, namespace, require
+from cifjax._kernel import AnyArray, as_floats, matmul, namespace, require, to_jax
 from cifjax.lattice.terms import Terms
+from cifjax.lattice.transforms import subset_sums
 
 
 def all_states(n: int) -> Int[np.ndarray, "states n"]:
@@ -63,6 +64,12 @@ def pair_matrix(terms: Terms, theta: AnyArray) -> tuple[AnyArray, AnyArray]:
     library = namespace(theta)
     padded = library.concatenate([theta, library.zeros_like(theta[..., :1])], axis=-1)
     return padded[..., positions], padded[..., own]
+
+
+def state_energies(terms: Terms, theta: Float[Array, " d"]) -> Float[Array, " states"]:
+    """Return the `energies` of all states, in O(n·2^n) time."""
+    slots = jnp.zeros(2**terms.n, theta.dtype)
+    return subset_sums(slots.at[to_jax(terms.bitmasks)].set(theta, unique_indices=True))
 
 
 @functools.partial(jax.jit, static_argnums=0)

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from cifjax._kernel import whole_number
+from cifjax.lattice.ordering import term_count
 
 MAX_TERMS = 2**22
 
@@ -98,7 +99,7 @@ class Terms:
         )
 
     def __repr__(self) -> str:
-        if len(self) == sum(math.comb(self.n, size) for size in range(1, self.order + 1)):
+        if len(self) == term_count(self.n, self.order):
             return f"Terms.up_to({self.n}, order={self.order})"
         return f"Terms({self.n}, {list(self)})"
 

@@ -40,7 +40,7 @@ def run_chains(
     key: PRNGKeyArray, terms: Terms, theta: Array, x: Float[Array, "chains n"], sweeps: int
 ) -> Float[Array, "chains n"]:
     """Return `x` after `sweeps` sweeps, in float32: `gibbs` without its checks, for inner loops."""
-    log_odds = _log_odds(terms, jax.lax.stop_gradient(theta).astype(jnp.float32))
+    log_odds = site_log_odds(terms, jax.lax.stop_gradient(theta).astype(jnp.float32))
 
     # Chains lie on the last axis, so that each site's update is contiguous.
     def sweep(chains: Array, key: PRNGKeyArray) -> tuple[Array, None]:
@@ -64,7 +64,7 @@ def _gibbs(key: PRNGKeyArray, model: LogLinear, x: Array, sweeps: int, dtype: An
     return jnp.where(valid, moved, np.array(marker, dtype))
 
 
-def _log_odds(terms: Terms, theta: Array) -> Callable[[Array, Array], Array]:
+def site_log_odds(terms: Terms, theta: Array) -> Callable[[Array, Array], Array]:
     """Return the function from a site and chains `[n, chains]` to that site's log-odds."""
     if terms.order <= 2:
         weights, biases = pair_matrix(terms, theta)

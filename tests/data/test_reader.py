@@ -102,5 +102,5 @@ def test_bad_tables_get_their_cause(text, options, message, write):
 
 
 def test_probabilities_are_not_data():
-    with pytest.raises(ValueError, match="probabilities"):
+    with pytest.raises(ValueError, match=r"Distribution\.from_probs"):
         read(np.array([[0.1, 0.2], [0.3, 0.4]]))

@@ -1,0 +1,89 @@
+"""How far apart two distributions are."""
+
+import functools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from cifjax import exact
+from cifjax._kernel import matmul, to_jax
+from cifjax.geometry import charts
+from cifjax.geometry.charts import Point, System
+from cifjax.lattice import Terms
+from cifjax.models import Distribution, LogLinear
+
+
+def kl(p: Point, q: Point) -> Float[Array, ""]:
+    """Return KL(p ‖ q) = Σ p log(p / q), in nats; infinite if only q has some zero.
+
+    Two log-linear models need no table: it is ψ_q − ψ_p + (θ_p − θ_q)·η_p.
+
+    >>> certain, fair = Distribution.from_probs([1, 0]), Distribution.from_probs([0.5, 0.5])
+    >>> round(float(kl(certain, fair)), 4), float(kl(fair, certain))
+    (0.6931, inf)
+    """
+    if isinstance(p, LogLinear) and isinstance(q, LogLinear):
+        return _between_models(p, q)
+    return _between_tables(*charts.same_variables(p, q))
+
+
+def fisher_rao_distance(p: Point, q: Point) -> Float[Array, ""]:
+    """Return the length of the shortest path in the Fisher metric, 2 arccos Σ √(p q)."""
+    p, q = charts.same_variables(p, q)
+    # The chord keeps its precision for close points, where the cosine is 1 to rounding.
+    return 4 * jnp.arcsin(norm(amplitudes(p) - amplitudes(q)) / 2)
+
+
+def local_distance(
+    p: Point, q: Point, system: System = "mixed", *, order: int = 2
+) -> Float[Array, ""]:
+    """Return √(Δᵀ G Δ), for the step Δ from p to q and G at p (Zhao et al. 2014, §3.2).
+
+    For close points it is √(2 KL) in every system. The matrix is never formed.
+    """
+    p, q = charts.same_variables(p, q)
+    start, end = (charts.coordinates(point, system, order=order) for point in (p, q))
+
+    def log_probs(values: Array) -> Array:
+        return charts.from_coordinates(values, system, order=order).log_probs()
+
+    score = jax.jvp(log_probs, (start,), ((end - start).astype(start.dtype),))[1]
+    return p.require_positive("the local distance", norm(amplitudes(p) * score))
+
+
+def amplitudes(p: Distribution) -> Float[Array, " states"]:
+    """Return √p, a point of the unit sphere, on which the Fisher metric is 4 times the usual."""
+    return jnp.exp(p.log_probs() / 2)
+
+
+def norm(vector: Array) -> Float[Array, ""]:
+    """Return the Euclidean length, with derivative 0 at the origin."""
+    square = jnp.square(vector).sum()
+    return jnp.where(square == 0, 0, jnp.sqrt(jnp.where(square == 0, 1, square)))
+
+
+@jax.jit
+def _between_tables(p: Distribution, q: Distribution) -> Array:
+    log_p, log_q = p.log_probs(), q.log_probs()
+    zero_p, zero_q = log_p == -np.inf, log_q == -np.inf
+    total = (p.probs() * (jnp.where(zero_p, 0, log_p) - jnp.where(zero_q, 0, log_q))).sum()
+    return total + jnp.where((zero_q & ~zero_p).any(), np.inf, 0)
+
+
+def _between_models(p: LogLinear, q: LogLinear) -> Array:
+    charts.require_same_size(p.n, q.n)
+    terms, *places = _union(p.terms, q.terms)
+    theta_p, theta_q = (
+        jnp.zeros(len(terms), theta.dtype).at[place].set(theta)
+        for place, theta in zip(places, map(to_jax, (p.theta, q.theta)), strict=True)
+    )
+    psi, eta = jax.value_and_grad(exact.log_partition, argnums=1)(terms, theta_p)
+    return q.psi() - psi + matmul(theta_p - theta_q, eta)
+
+
+@functools.lru_cache(maxsize=64)
+def _union(first: Terms, second: Terms) -> tuple[Terms, np.ndarray, np.ndarray]:
+    terms = Terms(first.n, {*first, *second})
+    return terms, np.int32([*map(terms.index, first)]), np.int32([*map(terms.index, second)])

@@ -1,0 +1,45 @@
+"""The three straight lines between two distributions."""
+
+from typing import Any, Literal
+
+import jax.numpy as jnp
+import numpy as np
+
+from cifjax._kernel import finite, require
+from cifjax.geometry.charts import Point, same_variables
+from cifjax.geometry.divergences import amplitudes, norm
+from cifjax.models import Distribution
+
+
+def geodesic(p: Point, q: Point, t: Any, kind: Literal["e", "m", "fisher-rao"]) -> Distribution:
+    """Return the point at time `t` on the way from `p` (0) to `q` (1).
+
+    "e" is straight in θ, "m" is straight in η, and "fisher-rao" is shortest, at constant speed.
+    Other times extrapolate, for as long as the line stays in the simplex.
+    """
+    p, q = same_variables(p, q)
+    t = jnp.asarray(finite("t", t), jnp.result_type(p.table, q.table))
+    if t.ndim:
+        raise ValueError("t must be one number. For several, use jax.vmap.")
+    outside = "at this t the geodesic is not in the simplex."
+    if kind == "m":
+        probs = (1 - t) * p.probs() + t * q.probs()
+        return Distribution.from_probs(require(probs >= 0, probs, outside))
+    if kind == "e":
+        logits = _times(1 - t, p.log_probs()) + _times(t, q.log_probs())
+        return Distribution.from_logits(require(jnp.isfinite(logits.max()), logits, outside))
+    if kind != "fisher-rao":
+        raise ValueError(f"kind must be e, m or fisher-rao, but is {kind!r}.")
+    start, end = amplitudes(p), amplitudes(q)
+    # sinc gives sin(t·angle) / angle, which stays smooth when the two points meet.
+    turn = 2 * jnp.arcsin(norm(start - end) / 2) / np.pi
+    root = (1 - t) * jnp.sinc((1 - t) * turn) * start + t * jnp.sinc(t * turn) * end
+    probs = root**2 / jnp.square(root).sum()
+    return Distribution.from_probs(require(root >= 0, probs, outside))
+
+
+def _times(weight: Any, log_probs: Any) -> Any:
+    """Return `weight * log_probs`, where 0 · −∞ is 0."""
+    zero = log_probs == -np.inf
+    limit = jnp.where(weight == 0, 0, jnp.where(weight > 0, -np.inf, np.inf))
+    return jnp.where(zero, limit, weight * jnp.where(zero, 0, log_probs))

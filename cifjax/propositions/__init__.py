@@ -1,0 +1,26 @@
+"""Closed forms, set against plain automatic differentiation of their definitions."""
+
+from cifjax.propositions import definitions
+from cifjax.propositions.check import (
+    Check,
+    Outcome,
+    against,
+    difference,
+    excess,
+    matrix_difference,
+    simplex,
+)
+from cifjax.propositions.suite import CHECKS, verify
+
+__all__ = [
+    "CHECKS",
+    "Check",
+    "Outcome",
+    "against",
+    "definitions",
+    "difference",
+    "excess",
+    "matrix_difference",
+    "simplex",
+    "verify",
+]

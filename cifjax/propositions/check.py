@@ -1,0 +1,129 @@
+"""A claim as something that can fail, and the runner that tries it at many points."""
+
+import dataclasses
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+import jax
+import numpy as np
+
+from cifjax._kernel import whole_number
+
+Points: TypeAlias = Callable[[np.random.Generator, int], tuple[Any, ...]]
+
+POINTS = 32
+# Each program runs once, on tiny arrays, so nearly all of the time is compilation.
+_QUICK = {"xla_backend_optimization_level": 0, "xla_cpu_use_fusion_emitters": False}
+
+
+def simplex(rng: np.random.Generator, n: int) -> tuple[np.ndarray]:
+    """Return tables uniform on the simplex. In a quarter, some states are 10^5 times rarer."""
+    weights = rng.exponential(size=(POINTS, 2**n))
+    for row in weights[: POINTS // 4]:
+        row[rng.choice(2**n, 2**n // 3, replace=False)] = 1e-5 * rng.uniform(0.5, 1.5, 2**n // 3)
+    return (weights / weights.sum(axis=1, keepdims=True),)
+
+
+def difference(left: Any, right: Any) -> float:
+    """Return the largest difference: absolute, or relative where `right` exceeds 1."""
+    return _worst(lambda a, b: np.abs(a - b) / np.maximum(1, np.abs(b)), left, right)
+
+
+def matrix_difference(left: Any, right: Any) -> float:
+    """Return the largest difference of two metrics, scaled so that `right` has a unit diagonal."""
+
+    def scaled(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        root = np.sqrt(np.abs(np.diagonal(b, axis1=-2, axis2=-1)))
+        return np.abs(a - b) / (root[..., :, None] * root[..., None, :])
+
+    return _worst(scaled, left, right)
+
+
+def excess(left: Any, right: Any) -> float:
+    """Return by how much `left ≤ right` fails, on the scale of `difference`."""
+    return _worst(lambda a, b: np.maximum(a - b, 0) / np.maximum(1, np.abs(b)), left, right)
+
+
+def against(definition: Callable[..., Any]) -> Callable[..., tuple[Any, Any]]:
+    """Return the `sides` of a check that sets its formula against `definition(*point)`."""
+    return lambda claimed, *point: (claimed, definition(*point))
+
+
+@dataclasses.dataclass(frozen=True)
+class Outcome:
+    """A check's worst error over all points, and the figures that it reports."""
+
+    name: str
+    statement: str
+    error: float
+    tolerance: float
+    note: str = ""
+    details: tuple[str, ...] = ()
+
+    @property
+    def passed(self) -> bool:
+        """Whether the error is within the tolerance. NaN is not."""
+        return self.error <= self.tolerance
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return plain data for strict JSON."""
+        error = self.error if math.isfinite(self.error) else None
+        return dataclasses.asdict(self) | {"error": error, "passed": self.passed}
+
+
+@dataclasses.dataclass(frozen=True)
+class Check:
+    """A claim about every point that `points(rng, n)` gives, for each n in `sizes`.
+
+    `formula(*point)` is the closed form, and `sides(claimed, *point)` turns its value into the
+    two things to compare. Both are written for one point, and run under `jit` and `vmap`.
+    `error` and `describe` then get both sides for all points, in NumPy.
+
+    >>> total = Check("total", "Σ p = 1", lambda probs: 1.0, against(jax.numpy.sum))
+    >>> total.run().passed
+    True
+    """
+
+    name: str
+    statement: str
+    formula: Callable[..., Any]
+    sides: Callable[..., tuple[Any, Any]]
+    _: dataclasses.KW_ONLY
+    error: Callable[[Any, Any], float] = difference
+    tolerance: float = 1e-9
+    points: Points = simplex
+    sizes: Sequence[int] = (2, 3, 4, 5, 6)
+    note: str = ""
+    describe: Callable[[Any, Any], Sequence[str]] | None = None  # at the last size
+
+    def run(self, seed: int = 0) -> Outcome:
+        """Return the outcome, in float64 whatever JAX's setting is."""
+        seed = whole_number("seed", seed, least=0)
+        if not self.sizes:
+            raise ValueError("a check needs at least one size.")
+        with jax.enable_x64(True):
+            pairs = [self._sides(np.random.default_rng([seed, n]), n) for n in self.sizes]
+        error = float(np.max([self.error(*pair) for pair in pairs]))
+        details = tuple(self.describe(*pairs[-1])) if self.describe else ()
+        return Outcome(self.name, self.statement, error, self.tolerance, self.note, details)
+
+    def _sides(self, rng: np.random.Generator, n: int) -> tuple[Any, Any]:
+        point = self.points(rng, n)
+        return jax.device_get(_batched(self.sides)(_batched(self.formula)(*point), *point))
+
+
+@functools.lru_cache(maxsize=128)
+def _batched(function: Callable[..., Any]) -> Callable[..., Any]:
+    return jax.jit(jax.vmap(function), compiler_options=_QUICK)
+
+
+def _worst(gap: Callable[[np.ndarray, np.ndarray], np.ndarray], left: Any, right: Any) -> float:
+    def largest(a: np.ndarray, b: np.ndarray) -> float:
+        if a.shape != b.shape:
+            raise ValueError(f"the two sides have shapes {a.shape[1:]} and {b.shape[1:]}.")
+        with np.errstate(all="ignore"):
+            return np.max(gap(a, b))
+
+    return float(np.max(jax.tree.leaves(jax.tree.map(largest, left, right))))

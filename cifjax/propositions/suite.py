@@ -1,0 +1,37 @@
+"""All the checks, and running them."""
+
+import os
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+
+from cifjax.propositions import boltzmann, coordinates, reduction
+from cifjax.propositions.check import Check, Outcome
+
+CHECKS = {
+    check.name: check for module in (coordinates, reduction, boltzmann) for check in module.CHECKS
+}
+
+
+def verify(*checks: str | Check, seed: int = 0) -> list[Outcome]:
+    """Return the outcomes of these checks, by name or your own; by default, of all `CHECKS`.
+
+    >>> [outcome.passed for outcome in verify("proposition-1")]
+    [True]
+    """
+    return list(outcomes(checks, seed))
+
+
+def outcomes(checks: Iterable[str | Check], seed: int) -> Iterator[Outcome]:
+    """Yield `verify`'s outcomes in order, each as soon as it is known."""
+    chosen = [_named(check) for check in checks] or CHECKS.values()
+    # XLA compiles without the interpreter's lock.
+    with ThreadPoolExecutor(min(4, os.cpu_count() or 1)) as pool:
+        yield from pool.map(lambda check: check.run(seed), chosen)
+
+
+def _named(check: str | Check) -> Check:
+    if isinstance(check, Check):
+        return check
+    if not isinstance(check, str) or check not in CHECKS:
+        raise ValueError(f"there is no check {check!r}. The checks are {', '.join(CHECKS)}.")
+    return CHECKS[check]

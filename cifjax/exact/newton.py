@@ -8,10 +8,11 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.scipy.linalg import cho_solve, solve_triangular
+from jax.scipy.linalg import cho_solve
 from jaxtyping import Array, Float, Int
 
 from cifjax._kernel import matmul
+from cifjax._linalg import inverse, lane_by_lane, triangular_inverse
 
 Objective: TypeAlias = Callable[[Array], Array]
 
@@ -78,7 +79,7 @@ def minimize(
         return state.theta, jnp.stack([state.status, state.steps]).astype(start.dtype)
 
     def solve_linear(linear: Objective, vector: Array) -> Array:
-        return jnp.linalg.solve(jax.jacfwd(linear)(jnp.zeros(start.shape, start.dtype)), vector)
+        return matmul(inverse(jax.jacfwd(linear)(jnp.zeros(start.shape, start.dtype))), vector)
 
     start = jax.lax.stop_gradient(start)
     theta, counts = jax.lax.custom_root(
@@ -110,7 +111,7 @@ def _iterate(
         else:
             curvature, (value, slope) = hessian(state.theta), gradient(state.theta)[1]
         factor = _cholesky(curvature, rounding)
-        direction = -cho_solve((factor, True), slope)
+        direction = -lane_by_lane(lambda a, b: cho_solve((a, True), b), factor, slope)
         decrement = -matmul(slope, direction)
         noise = 8 * eps * (1 + jnp.abs(value) + jnp.abs(state.theta).sum())
         length = _line_search(objective, state.theta, direction, value + noise, decrement)
@@ -136,8 +137,8 @@ def _iterate(
     first = _State(start, jnp.int32(_RUNNING), jnp.int32(0), jnp.int32(0), identity)
     last = jax.lax.while_loop(lambda state: state.status == _RUNNING, step, first)
     # A direction whose curvature has sunk into the rounding no longer shows in the step.
-    inverse = solve_triangular(last.factor, identity, lower=True)
-    singular = rounding * jnp.square(inverse).sum(axis=1).max() >= 0.1
+    whitener = lane_by_lane(lambda a: triangular_inverse(a, lower=True), last.factor)
+    singular = rounding * jnp.square(whitener).sum(axis=1).max() >= 0.1
     hidden = (last.status == Status.CONVERGED) & singular
     return last._replace(status=jnp.where(hidden, jnp.int32(Status.BOUNDARY), last.status))
 
@@ -152,7 +153,7 @@ def _cholesky(hessian: Array, rounding: float) -> Array:
 
     def attempt(carry: tuple[Array, Array]) -> tuple[Array, Array]:
         _, shift = carry
-        return jnp.linalg.cholesky(hessian + shift * identity), 3 * shift
+        return lane_by_lane(jnp.linalg.cholesky, hessian + shift * identity), 3 * shift
 
     first = (jnp.full_like(hessian, jnp.nan), jnp.asarray(rounding, hessian.dtype))
     return jax.lax.while_loop(failed, attempt, first)[0]

@@ -7,11 +7,12 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.scipy.linalg import block_diag, solve_triangular
+from jax.scipy.linalg import block_diag
 from jaxtyping import Array, Float
 
 from cifjax import lattice
 from cifjax._kernel import finite, matmul, to_jax
+from cifjax._linalg import qr, whitener
 from cifjax.exact.memory import require_memory
 from cifjax.geometry.charts import Point, System, known, low_count
 from cifjax.models import Distribution, LogLinear
@@ -83,9 +84,9 @@ def mixed_scores(probs: Array, low: int) -> tuple[Array, Array]:
     """
     subsets = np.append(0, lattice.all_subsets(probs.size.bit_length() - 1)).astype(np.int32)
     features = (jnp.arange(probs.size)[:, None] & subsets[None, :]) == subsets[None, :]
-    q, r = jnp.linalg.qr(jnp.sqrt(probs)[:, None] * features)
+    q, r, back = qr(jnp.sqrt(probs)[:, None] * features)
     eta, theta = slice(1, low + 1), slice(low + 1, None)
-    return solve_triangular(r[eta, eta], q[:, eta].T).T, matmul(q[:, theta], r[theta, theta])
+    return matmul(q[:, eta], back[eta, eta].T), matmul(q[:, theta], r[theta, theta])
 
 
 def require_matrix_fits(p: Distribution) -> None:
@@ -140,8 +141,7 @@ def _diagonal(probs: Array, system: System, low: int) -> Array:
     # B is a Schur complement: each variance, less what an orthonormal basis of low orders explains.
     subsets = jnp.asarray(lattice.all_subsets(probs.size.bit_length() - 1)[:low])
     covariance = eta[subsets[:, None] | subsets[None, :]] - jnp.outer(eta[subsets], eta[subsets])
-    identity = jnp.eye(low, dtype=probs.dtype)
-    basis = solve_triangular(jnp.linalg.cholesky(covariance), identity, lower=True)
+    basis = whitener(covariance)
 
     @jax.checkpoint
     def explain(variances: Array, weights: Array) -> tuple[Array, None]:

@@ -5,10 +5,10 @@ from typing import Any, Literal, TypeAlias, get_args
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jax.scipy.linalg import solve_triangular
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from cifjax._kernel import finite, matmul, require, to_jax, whole_number
+from cifjax._linalg import whitener
 from cifjax.exact.memory import require_memory
 from cifjax.geometry.charts import Point, System
 from cifjax.geometry.divergences import amplitudes
@@ -50,7 +50,7 @@ def kept_share(
     lowered = matmul(steps, metric)
     block = jnp.where(jnp.outer(keep, keep), metric, jnp.eye(len(keep), dtype=metric.dtype))
     kept = jnp.where(keep[:, None], lowered.T, 0)
-    left = solve_triangular(jnp.linalg.cholesky(block), kept, lower=True)
+    left = matmul(whitener(block), kept)
     return jnp.sqrt(jnp.square(left).sum(axis=0) / (lowered * steps).sum(axis=1))
 
 
@@ -91,7 +91,7 @@ def kept_distance_in(
     steps = steps / jnp.linalg.norm(steps, axis=1, keepdims=True)
     weights = jnp.ones(draws, metric.dtype)
     if measure != "direction":
-        steps = solve_triangular(jnp.linalg.cholesky(metric).T, steps.T).T
+        steps = matmul(steps, whitener(metric))
     if measure == "surface":
         # Mapping the sphere to the ellipsoid stretches area by the length of the normal, GΔ.
         weights = jnp.linalg.norm(matmul(steps, metric), axis=1)

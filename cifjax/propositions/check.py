@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import math
+import threading
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
@@ -16,6 +17,8 @@ Points: TypeAlias = Callable[[np.random.Generator, int], tuple[Any, ...]]
 POINTS = 32
 # Each program runs once, on tiny arrays, so nearly all of the time is compilation.
 _QUICK = {"xla_backend_optimization_level": 0, "xla_cpu_use_fusion_emitters": False}
+# Checks compile side by side but run in turn, or their factorisations could block each other.
+_RUNNING = threading.Lock()
 
 
 def simplex(rng: np.random.Generator, n: int) -> tuple[np.ndarray]:
@@ -111,11 +114,17 @@ class Check:
 
     def _sides(self, rng: np.random.Generator, n: int) -> tuple[Any, Any]:
         point = self.points(rng, n)
-        return jax.device_get(_batched(self.sides)(_batched(self.formula)(*point), *point))
+        return _at_all_points(self.sides, _at_all_points(self.formula, *point), *point)
+
+
+def _at_all_points(function: Callable[..., Any], *arguments: Any) -> Any:
+    program = _batched(function).lower(*arguments).compile()
+    with _RUNNING:
+        return jax.device_get(program(*arguments))
 
 
 @functools.lru_cache(maxsize=128)
-def _batched(function: Callable[..., Any]) -> Callable[..., Any]:
+def _batched(function: Callable[..., Any]) -> Any:
     return jax.jit(jax.vmap(function), compiler_options=_QUICK)
 
 

@@ -5,6 +5,7 @@ import jax.numpy as jnp
 from jaxtyping import Array
 
 from cifjax._kernel import matmul
+from cifjax._linalg import inverse
 from cifjax.geometry import fisher, fisher_diagonal
 from cifjax.lattice import term_count
 from cifjax.models import Distribution
@@ -63,7 +64,7 @@ def _bounded_diagonals(bounds: tuple[Array, Array], probs: Array) -> tuple[Array
 
 
 def _inverse_diagonal(bound: Array, probs: Array) -> tuple[Array, Array]:
-    diagonal = jnp.linalg.inv(define.fisher_theta(probs)).diagonal()
+    diagonal = inverse(define.fisher_theta(probs)).diagonal()
     return jnp.stack([jnp.ones_like(bound), bound]), jnp.stack([bound, diagonal])
 
 

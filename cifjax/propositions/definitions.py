@@ -12,6 +12,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from cifjax._kernel import matmul
+from cifjax._linalg import inverse
 from cifjax.lattice import Terms, feature_matrix, term_count
 
 
@@ -83,7 +84,7 @@ def scores(probs: Array, order: int) -> Float[Array, "states d"]:
 
     jacobian = jax.jacfwd(chart)(2 * jnp.sqrt(probs))
     lengths = jnp.linalg.norm(jacobian, axis=1)
-    return (jnp.linalg.inv(jacobian / lengths[:, None]) / lengths[None, :])[:, 1:]
+    return (inverse(jacobian / lengths[:, None]) / lengths[None, :])[:, 1:]
 
 
 def fisher_mixed(probs: Array, order: int) -> Array:

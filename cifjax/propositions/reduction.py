@@ -11,6 +11,7 @@ from jaxtyping import Array
 
 from cifjax import geometry
 from cifjax._kernel import matmul
+from cifjax._linalg import qr
 from cifjax.geometry.charts import System
 from cifjax.geometry.metrics import mixed_scores
 from cifjax.geometry.neighbours import KeptDistance, Measure, kept_distance_in
@@ -69,7 +70,7 @@ def _kept(probs: Array, steps: Array) -> Array:
 
 def _kept_by_projection(probs: Array, steps: Array) -> Array:
     scores = define.scores(probs, define.variables(probs) // 2)
-    moves, basis = matmul(scores, steps.T), jnp.linalg.qr(scores[:, _every_other(steps)])[0]
+    moves, basis = matmul(scores, steps.T), qr(scores[:, _every_other(steps)])[0]
     return jnp.linalg.norm(matmul(basis.T, moves), axis=0) / jnp.linalg.norm(moves, axis=0)
 
 

@@ -77,3 +77,41 @@ def sweep_matrix(probs):
             step[state, pair] = probs[pair] / probs[pair].sum()
         sweep = sweep @ step
     return sweep
+
+
+EXAMPLE = np.array([0.05, 0.15, 0.10, 0.05, 0.20, 0.10, 0.05, 0.30])
+
+
+def random_probs(n, seed=0):
+    return np.random.default_rng(seed).dirichlet(np.full(2**n, 2.0))
+
+
+def all_features(probs):
+    n = len(probs).bit_length() - 1
+    return features(states(n), subsets(n))
+
+
+def eta(probs):
+    return probs @ all_features(probs)
+
+
+def theta(probs):
+    return np.linalg.solve(all_features(probs)[1:], np.log(probs[1:] / probs[0]))
+
+
+def fisher(probs, system, order=2):
+    """Return the metric in a chart, from the covariance of the features and the Jacobian."""
+    n, matrix = len(probs).bit_length() - 1, all_features(probs)
+    covariance = np.cov(matrix.T, aweights=probs, ddof=0)
+    low = {"theta": 0, "mixed": len(subsets(n, order))}.get(system, 2**n - 1)
+    jacobian = np.vstack([covariance[:low], np.eye(2**n - 1)[low:]])
+    if system == "p":
+        jacobian = (probs[:, None] * (matrix - probs @ matrix))[1:]
+    back = np.linalg.inv(jacobian)
+    return back.T @ covariance @ back
+
+
+def slope(function, point, direction, step=1e-5):
+    """Return a central difference."""
+    ahead, behind = (np.asarray(function(point + sign * step * direction)) for sign in (1, -1))
+    return (ahead - behind) / (2 * step)

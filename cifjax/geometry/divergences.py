@@ -86,4 +86,5 @@ def _between_models(p: LogLinear, q: LogLinear) -> Array:
 @functools.lru_cache(maxsize=64)
 def _union(first: Terms, second: Terms) -> tuple[Terms, np.ndarray, np.ndarray]:
     terms = Terms(first.n, {*first, *second})
-    return terms, np.int32([*map(terms.index, first)]), np.int32([*map(terms.index, second)])
+    here, there = (np.fromiter(map(terms.index, part), np.int32) for part in (first, second))
+    return terms, here, there

@@ -117,7 +117,7 @@ class Distribution(eqx.Module):
 
     @classmethod
     def _of_probs(cls, probs: AnyArray) -> "Distribution":
-        return cls(probs, logarithmic=False)
+        return cls(to_jax(probs), logarithmic=False)
 
     @property
     def n(self) -> int:

@@ -118,7 +118,7 @@ CHECKS = (
         "redrawing all variables at once does not",
         after_parallel_update,
         _AGAINST_THE_MODEL,
-        error=lambda after, before: 1 - np.mean(_moved(after, before) > 1e-12),
+        error=lambda after, before: 1 - float(np.mean(_moved(after, before) > 1e-12)),
         tolerance=0,
         points=_machines,
         note="Equations 12 and 13 read like this. The error is the share of models left unmoved.",

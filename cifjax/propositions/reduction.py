@@ -89,7 +89,7 @@ def _most_confident(probs: Array, seed: Array) -> Array:
 
 def _beaten_by(keep: np.ndarray, kept: KeptDistance) -> float:
     """Return by how many standard errors any other choice keeps more than `keep` does."""
-    chosen = np.take_along_axis(kept.shares, keep.argmin(axis=1)[:, None, None], axis=1)
+    chosen = kept.shares[np.arange(len(keep)), keep.argmin(axis=1), None]
     gap = KeptDistance(kept.shares - chosen, kept.weights)
     return float(np.max(gap.mean[keep] / gap.stderr[keep], initial=0))
 

@@ -8,9 +8,15 @@ import jax
 from tabulate import tabulate
 from tqdm import tqdm
 
-from benchmarks import coordinates, engine, sampling
+from benchmarks import coding, coordinates, engine, natural, sampling
 
-GROUPS = {"engine": engine, "sampling": sampling, "coordinates": coordinates}
+GROUPS = {
+    "engine": engine,
+    "sampling": sampling,
+    "coordinates": coordinates,
+    "natural": natural,
+    "coding": coding,
+}
 
 
 def main() -> None:

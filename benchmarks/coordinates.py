@@ -27,6 +27,7 @@ def run() -> Iterator[Row]:
     eta = _butterfly(p.copy(), np.add, into=0)[subsets]
     theta = _butterfly(np.log(p), np.subtract, into=1)[subsets]
     conversions = {
+        "the transform alone": (p, lattice.superset_sums, lambda: _butterfly(p.copy(), np.add, 0)),
         "p → η": (
             p,
             lambda p: Distribution.from_probs(p).eta(),

@@ -2,11 +2,13 @@
 
 import math
 import multiprocessing
+import os
 import resource
 import sys
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
@@ -17,6 +19,14 @@ class Row(NamedTuple):
     measured: str
     target: str
     met: bool
+
+
+def published(name: str) -> Path:
+    """Return a published data file, from the folder that `CIFJAX_DATA` names."""
+    folder = os.environ.get("CIFJAX_DATA", Path(__file__).parents[2] / "shared" / "data")
+    if not (path := Path(folder, name)).is_file():
+        raise SystemExit(f"This benchmark needs {name}: set CIFJAX_DATA to the data's folder.")
+    return path
 
 
 def best_seconds(*calls: Callable[[], Any], rounds: int = 5) -> list[float]:

@@ -1,7 +1,7 @@
 """Differentiable information geometry for distributions over {0,1}^n."""
 
-from cifjax import datasets, geometry, propositions
-from cifjax.analysis import Fit, fit
+from cifjax import coding, datasets, geometry, propositions
+from cifjax.analysis import Fit, codelength, fit
 from cifjax.exact import Status, log_partition, match_moments
 from cifjax.geometry import fisher, kl, tailor
 from cifjax.lattice import Terms
@@ -10,9 +10,10 @@ from cifjax.learning import (
     ContrastiveDivergence,
     MaximumLikelihood,
     PersistentContrastiveDivergence,
+    natural_gradient,
     train,
 )
-from cifjax.models import BoltzmannMachine, Distribution, LogLinear
+from cifjax.models import Bernoulli, BoltzmannMachine, Distribution, Gaussian, LogLinear
 from cifjax.propositions import verify
 from cifjax.sampling import gibbs
 
@@ -20,15 +21,19 @@ __version__ = "0.1.0"
 
 __all__ = [
     "CDCIF",
+    "Bernoulli",
     "BoltzmannMachine",
     "ContrastiveDivergence",
     "Distribution",
     "Fit",
+    "Gaussian",
     "LogLinear",
     "MaximumLikelihood",
     "PersistentContrastiveDivergence",
     "Status",
     "Terms",
+    "codelength",
+    "coding",
     "datasets",
     "fisher",
     "fit",
@@ -37,6 +42,7 @@ __all__ = [
     "kl",
     "log_partition",
     "match_moments",
+    "natural_gradient",
     "propositions",
     "tailor",
     "train",

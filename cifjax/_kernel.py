@@ -69,6 +69,14 @@ def finite(name: str, values: Any) -> AnyArray:
     return require(abs(array) < np.inf, array, f"{name} must be finite, but holds NaN or infinity.")
 
 
+def number(name: str, value: Any) -> AnyArray:
+    """Return one finite number, which may be traced."""
+    value = finite(name, value)
+    if value.ndim:
+        raise ValueError(f"{name} must be one number. For several, use jax.vmap.")
+    return value
+
+
 def whole_number(name: str, value: Any, *, least: int) -> int:
     """Return an option that fixes a shape or a loop, as an `int`."""
     if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < least:

@@ -72,3 +72,16 @@ def _qr_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Any, Any]:
     inside = matmul(q.T, moved)
     stretch = jnp.triu(inside) + jnp.tril(inside, -1).T
     return (q, r, back), (moved - matmul(q, stretch), matmul(stretch, r), -matmul(back, stretch))
+
+
+@jax.custom_jvp
+def log_determinant(matrix: Float[Array, "d d"]) -> Float[Array, ""]:
+    """Return log det of a positive semi-definite matrix: −∞ where Cholesky's method fails."""
+    value = 2 * jnp.log(lane_by_lane(jnp.linalg.cholesky, matrix).diagonal()).sum()
+    return jnp.where(jnp.isnan(value) & jnp.isfinite(matrix).all(), -jnp.inf, value)
+
+
+@log_determinant.defjvp
+def _log_determinant_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+    root = whitener(*primals)
+    return log_determinant(*primals), (matmul(root, *tangents) * root).sum()

@@ -2,5 +2,6 @@
 
 from cifjax.analysis.fitting import METHODS, fit
 from cifjax.analysis.result import Fit
+from cifjax.analysis.selection import CodeLengths, codelength
 
-__all__ = ["METHODS", "Fit", "fit"]
+__all__ = ["METHODS", "CodeLengths", "Fit", "codelength", "fit"]

@@ -19,10 +19,11 @@ from cifjax.lattice import Terms
 from cifjax.learning.masks import PAPER_ALPHA
 from cifjax.models import BoltzmannMachine, LogLinear
 
-_TRAINING = {"steps": 3000, "learning_rate": None, "sweeps": 1}
+_DESCENT = {"optimizer": "adam", "steps": 3000, "learning_rate": None}
+_TRAINING = _DESCENT | {"sweeps": 1}
 # Each method's options, with their defaults.
 METHODS: dict[str, dict[str, Any]] = {
-    "ml": {},
+    "ml": _DESCENT | {"optimizer": "natural"},
     "cd": _TRAINING,
     "pcd": _TRAINING,
     "cd-cif": _TRAINING | {"alpha": None, "ratio": None, "threshold": None},
@@ -47,8 +48,10 @@ def fit(
     `cifjax.data.read`. `test` is more data, matched by name, to score the model on.
 
     The method "ml" is exact maximum likelihood. "cd", "pcd" and "cd-cif" are stochastic, and take
-    the options `steps`, `learning_rate` and `sweeps`; "cd-cif" also takes one of `alpha` (35 by
-    default), `ratio` and `threshold`. All compute in float64, whatever JAX's setting is.
+    the options `optimizer` ("sgd", "adam" or "natural"), `steps`, `learning_rate` and `sweeps`;
+    "cd-cif" also takes one of `alpha` (35 by default), `ratio` and `threshold`. For "ml" the
+    optimizer is "natural", which is Newton's method, unless you name another.
+    All compute in float64, whatever JAX's setting is.
 
     >>> result = fit([[0, 0], [0, 1], [1, 0], [1, 1]], counts=[3, 1, 1, 2])
     >>> result.status, np.exp(result.estimate[-1]).round(6).item()
@@ -62,7 +65,11 @@ def fit(
     held_out = None if test is None else _read_test(test, dataset, counts)
     terms = Terms.up_to(dataset.n, order)
     with jax.enable_x64(True):
-        if method == "ml":
+        if method == "ml" and options.get("optimizer", "natural") == "natural":
+            if options.keys() - {"optimizer"}:
+                raise ValueError(
+                    "ml takes steps and learning_rate only with optimizer sgd or adam."
+                )
             estimate = likelihood.maximum_likelihood(dataset, terms)
         else:
             estimate = _train(dataset, terms, method, seed, **METHODS[method] | options)
@@ -83,15 +90,19 @@ def _train(
     method: str,
     seed: int,
     *,
+    optimizer: str,
     steps: int,
     learning_rate: float | None,
-    sweeps: int,
+    sweeps: int = 1,
     **cif: float | None,
 ) -> Estimate:
     steps = whole_number("steps", steps, least=1)
     if learning_rate is not None and not 0 < learning_rate < math.inf:
         raise ValueError(f"learning_rate must be positive, but is {learning_rate}.")
-    if method == "cd":
+    if method == "ml":
+        likelihood.check_size(terms)
+        rule = learning.MaximumLikelihood()
+    elif method == "cd":
         rule = learning.ContrastiveDivergence(sweeps)
     elif method == "pcd":
         rule = learning.PersistentContrastiveDivergence(sweeps, chains=stochastic.BATCH)
@@ -99,7 +110,7 @@ def _train(
         given = {name: value for name, value in cif.items() if value is not None}
         rule = learning.CDCIF(sweeps=sweeps, **(given or {"alpha": PAPER_ALPHA}))
     return stochastic.by_training(
-        data, terms, rule, seed=seed, steps=steps, learning_rate=learning_rate
+        data, terms, rule, seed=seed, optimizer=optimizer, steps=steps, learning_rate=learning_rate
     )
 
 

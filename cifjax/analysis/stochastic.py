@@ -15,7 +15,8 @@ from cifjax.data import Dataset
 from cifjax.exact.memory import require_memory
 from cifjax.exact.solve import independent_theta
 from cifjax.lattice import Terms
-from cifjax.learning import PersistentContrastiveDivergence, Rule, train
+from cifjax.learning import MaximumLikelihood, PersistentContrastiveDivergence, Rule, train
+from cifjax.learning.optimizers import named_optimizer
 from cifjax.models import LogLinear
 
 BATCH = 4096
@@ -24,11 +25,19 @@ _EXACT_CHECK_TERMS = 1500
 
 
 def by_training(
-    data: Dataset, terms: Terms, rule: Rule, *, seed: int, steps: int, learning_rate: float | None
+    data: Dataset,
+    terms: Terms,
+    rule: Rule,
+    *,
+    seed: int,
+    optimizer: str,
+    steps: int,
+    learning_rate: float | None,
 ) -> Estimate:
-    """Return the estimate after Adam steps from the independent model.
+    """Return the estimate after steps of a named optimiser from the independent model.
 
-    Its status is "converged" if the rule then matches each moment to within one standard error.
+    Its status is "converged" if the rule then matches each moment to within one standard error,
+    or a hundredth of one if it is exact.
     """
     features = len(terms) * (terms.order if terms.order > 2 else 0)
     require_memory(
@@ -39,35 +48,50 @@ def by_training(
     eta = data.moments(terms)
     start = LogLinear(terms, independent_theta(terms, jnp.asarray(eta)))
     run = functools.partial(train, seed_key(seed), start)
-    # Persistent chains lag behind θ, and with momentum or long steps the two swing for ever.
-    persistent = isinstance(rule, PersistentContrastiveDivergence)
-    rate, momentum = (0.5 / max(terms.n, 16), 0.0) if persistent else (0.1, 0.9)
-    optimizer = optax.adam(optax.cosine_decay_schedule(learning_rate or rate, steps), momentum)
-    if data.size <= BATCH:
-        training = run(data.rows(), rule, steps, optimizer)
+    descent = _optimizer(optimizer, terms, rule, steps, learning_rate)
+    exact = isinstance(rule, MaximumLikelihood)
+    if exact:
+        training = run(data.patterns, rule, steps, descent, counts=data.counts)
+    elif data.size <= BATCH:
+        training = run(data.rows(), rule, steps, descent)
     else:
-        training = run(data.patterns, rule, steps, optimizer, batch_size=BATCH, counts=data.counts)
+        training = run(data.patterns, rule, steps, descent, batch_size=BATCH, counts=data.counts)
     theta, free, residual = jax.device_get((training.model.theta, training.mask, training.residual))
     if training.diverged:
         raise FloatingPointError("training diverged. Try a smaller --learning-rate.")
 
     undetermined = _undetermined(data, terms, free)
-    rows = min(data.size, BATCH)
+    rows = data.size if exact else min(data.size, BATCH)
     gap = np.max(np.abs(residual) / np.sqrt(np.maximum(eta * (1 - eta), 1 / rows) / rows))
-    notes = ['This method gives no standard errors; the method "ml" does.']
+    notes = [
+        'This fit has no standard errors; the method "ml", with its own optimizer, gives them.'
+    ]
     if not free.all():
         interactions = terms.sizes > 1
         kept = f"{free[interactions].sum():,} of {interactions.sum():,}"
         notes.append(f"CIF kept {kept} interactions, and holds the others at zero.")
     status = "boundary" if undetermined.any() else "converged"
-    if gap > 1:
+    if gap > (0.01 if exact else 1):
         status = "not-converged"
         notes.append(
-            f"After {steps:,} steps a moment is still {gap:.1f} standard errors from the data's. "
+            f"After {steps:,} steps a moment is still {gap:.2g} standard errors from the data's. "
             "Try more --steps, or another --learning-rate."
         )
     stderr = np.full(len(terms), np.nan)
     return Estimate(theta, stderr, status, free, undetermined, None, tuple(notes))
+
+
+def _optimizer(
+    name: str, terms: Terms, rule: Rule, steps: int, learning_rate: float | None
+) -> optax.GradientTransformation:
+    # SGD is stable below 2 over the Fisher matrix's largest eigenvalue, which is at most d / 4.
+    rate, momentum = {"sgd": min(1, 8 / len(terms)), "natural": 0.3}.get(name, 0.1), 0.9
+    if isinstance(rule, PersistentContrastiveDivergence):
+        # Persistent chains lag behind θ, and with momentum or long steps the two swing for ever.
+        rate, momentum = rate * 5 / max(terms.n, 16), 0.0
+    schedule = optax.cosine_decay_schedule(learning_rate or rate, steps)
+    metric = "exact" if terms.n <= _EXACT_CHECK_VARIABLES else "sampled"
+    return named_optimizer(name, schedule, momentum=momentum, metric=metric)
 
 
 def _undetermined(data: Dataset, terms: Terms, free: np.ndarray) -> np.ndarray:

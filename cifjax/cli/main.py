@@ -9,9 +9,9 @@ from collections.abc import Sequence
 import jax
 
 from cifjax import __version__
-from cifjax.cli import fit, reproduce, verify
+from cifjax.cli import codelength, fit, reproduce, verify
 
-_COMMANDS = {"fit": fit, "verify": verify, "reproduce": reproduce}
+_COMMANDS = {"fit": fit, "codelength": codelength, "verify": verify, "reproduce": reproduce}
 
 
 def build_parser() -> argparse.ArgumentParser:

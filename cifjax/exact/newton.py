@@ -33,6 +33,7 @@ class Status(enum.IntEnum):
     BOUNDARY = 1  # the infimum is approached as θ goes to infinity, to within rounding
     NOT_CONVERGED = 2
     INFEASIBLE = 3  # the problem has no solution, even in the limit
+    SINGULAR = 4  # a metric has directions of length zero
 
     @property
     def label(self) -> str:

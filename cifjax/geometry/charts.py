@@ -7,10 +7,10 @@ from jaxtyping import Array, Float
 
 from cifjax._kernel import as_floats, to_jax, whole_number
 from cifjax.lattice import term_count
-from cifjax.models import Distribution, LogLinear
+from cifjax.models import Bernoulli, Distribution, LogLinear
 
 System: TypeAlias = Literal["p", "eta", "theta", "mixed"]
-Point: TypeAlias = Distribution | LogLinear
+Point: TypeAlias = Distribution | LogLinear | Bernoulli
 
 
 def coordinates(p: Point, system: System, *, order: int = 2) -> Float[Array, " d"]:

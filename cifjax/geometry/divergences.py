@@ -12,10 +12,10 @@ from cifjax._kernel import matmul, to_jax
 from cifjax.geometry import charts
 from cifjax.geometry.charts import Point, System
 from cifjax.lattice import Terms
-from cifjax.models import Distribution, LogLinear
+from cifjax.models import Distribution, Gaussian, LogLinear
 
 
-def kl(p: Point, q: Point) -> Float[Array, ""]:
+def kl(p: Point | Gaussian, q: Point | Gaussian) -> Float[Array, ""]:
     """Return KL(p ‖ q) = Σ p log(p / q), in nats; infinite if only q has some zero.
 
     Two log-linear models need no table: it is ψ_q − ψ_p + (θ_p − θ_q)·η_p.
@@ -26,6 +26,11 @@ def kl(p: Point, q: Point) -> Float[Array, ""]:
     """
     if isinstance(p, LogLinear) and isinstance(q, LogLinear):
         return _between_models(p, q)
+    if isinstance(p, Gaussian) and isinstance(q, Gaussian):
+        ratio = p.variance / q.variance
+        return (ratio - 1 - jnp.log(ratio) + (p.mean - q.mean) ** 2 / q.variance) / 2
+    if isinstance(p, Gaussian) or isinstance(q, Gaussian):
+        raise ValueError("a Gaussian can be compared only with another.")
     return _between_tables(*charts.same_variables(p, q))
 
 

@@ -5,7 +5,7 @@ from typing import Any, Literal
 import jax.numpy as jnp
 import numpy as np
 
-from cifjax._kernel import finite, require
+from cifjax._kernel import number, require
 from cifjax.geometry.charts import Point, same_variables
 from cifjax.geometry.divergences import amplitudes, norm
 from cifjax.models import Distribution
@@ -18,9 +18,7 @@ def geodesic(p: Point, q: Point, t: Any, kind: Literal["e", "m", "fisher-rao"]) 
     Other times extrapolate, for as long as the line stays in the simplex.
     """
     p, q = same_variables(p, q)
-    t = jnp.asarray(finite("t", t), jnp.result_type(p.table, q.table))
-    if t.ndim:
-        raise ValueError("t must be one number. For several, use jax.vmap.")
+    t = jnp.asarray(number("t", t), jnp.result_type(p.table, q.table))
     outside = "at this t the geodesic is not in the simplex."
     if kind == "m":
         probs = (1 - t) * p.probs() + t * q.probs()

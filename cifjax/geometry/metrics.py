@@ -15,7 +15,7 @@ from cifjax._kernel import finite, matmul, to_jax
 from cifjax._linalg import qr, whitener
 from cifjax.exact.memory import require_memory
 from cifjax.geometry.charts import Point, System, known, low_count
-from cifjax.models import Distribution, LogLinear
+from cifjax.models import Distribution
 
 # Up to here the scores of all states are small enough to hold, even for a diagonal.
 _SCORES_UP_TO = 7
@@ -68,7 +68,7 @@ def fisher_in_chart(chart: Callable[[Array], Any], point: Any) -> Float[Array, "
 
     def log_probs(point: Array) -> tuple[Array, Array]:
         p = chart(point)
-        is_point = isinstance(p, Distribution | LogLinear)
+        is_point = isinstance(p, Point)
         p = Distribution.from_model(p) if is_point else Distribution.from_probs(p)
         return p.log_probs(), p.probs()
 

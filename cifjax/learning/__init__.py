@@ -2,6 +2,7 @@
 
 from cifjax.learning.loop import Training, train
 from cifjax.learning.masks import cif_mask
+from cifjax.learning.natural import natural_gradient, scale_by_inverse_metric
 from cifjax.learning.rules import (
     CDCIF,
     Batch,
@@ -20,5 +21,7 @@ __all__ = [
     "Rule",
     "Training",
     "cif_mask",
+    "natural_gradient",
+    "scale_by_inverse_metric",
     "train",
 ]

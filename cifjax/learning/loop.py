@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
+from cifjax import exact
 from cifjax._kernel import finite, require, whole_number
 from cifjax.lattice import as_states
 from cifjax.learning.rules import Batch, Rule
@@ -56,7 +57,7 @@ def train(
     Each step uses all rows, or `batch_size` observations drawn with replacement. `counts` says how
     often each row occurred. Terms that are false in the Boolean array `mask`, or in the rule's own,
     are zero throughout. Optimisers that need the loss itself, such as `optax.lbfgs`, work with
-    exact maximum likelihood, the one rule that has a loss.
+    exact maximum likelihood, the one rule that has a loss. `natural_gradient` works with any rule.
     """
     if not isinstance(rule, Rule):
         raise ValueError(f"rule must be a Rule, such as MaximumLikelihood(), but is {rule!r}.")
@@ -103,7 +104,7 @@ def _train(
     key_init, key_steps = jax.random.split(fast_key(key))
     mask = mask & rule.mask(terms, data)
     # Rows are float32 for the sampler, but their moments are wanted in θ's precision.
-    all_moments = Batch(data.rows.astype(start.dtype), data.counts).moments(terms)
+    all_moments = data.astype(start.dtype).moments(terms)
     # Bad traced input arrives as NaN, which a mask or a sampler's comparison would swallow.
     usable = jnp.stack([~jnp.isnan(leaf).any() for leaf in _floats((data, rule, start))]).all()
     start = jnp.where(usable, jnp.where(mask, start, 0), jnp.nan)
@@ -114,17 +115,24 @@ def _train(
         key_batch, key_rule = jax.random.split(jax.random.fold_in(key_steps, index))
         batch = data if batch_size is None else data.resample(key_batch, batch_size)
         target = (all_moments if batch_size is None else batch.moments(terms)).astype(theta.dtype)
-        moments, rule_state = rule.model_moments(key_rule, terms, theta, batch, rule_state)
+        moments, next_state = rule.model_moments(key_rule, terms, theta, batch, rule_state)
         gradient = jnp.where(mask, moments.astype(theta.dtype) - target, 0)
         loss = rule.objective(terms, target)
-        extras: dict[str, Any] = {}
+
+        def sampled() -> Any:
+            # Fresh draws: the gradient's own would bias the step.
+            draws = rule.draw(jax.random.fold_in(key_rule, 2), terms, theta, batch, rule_state)[0]
+            return draws.astype(theta.dtype).covariance(terms)
+
+        fishers = {"exact": lambda: exact.fisher_matrix(terms, theta), "sampled": sampled}
+        extras: dict[str, Any] = {"fishers": fishers, "learned": mask}
         if loss is not None:
-            extras = {"value": loss(theta), "grad": gradient}
+            extras |= {"value": loss(theta), "grad": gradient}
             extras["value_fn"] = lambda theta: loss(jnp.where(mask, theta, 0))
         update, optimizer_state = optimizer.update(gradient, optimizer_state, theta, **extras)
         theta = theta + jnp.where(mask, jnp.asarray(update, theta.dtype), 0)
         residual = residual + jnp.where(index >= steps - tail, gradient / tail, 0)
-        return (theta, optimizer_state, rule_state, residual), theta if record else None
+        return (theta, optimizer_state, next_state, residual), theta if record else None
 
     first = (start, optimizer.init(start), rule.init(key_init, terms, data), jnp.zeros_like(start))
     (theta, _, _, residual), trajectory = jax.lax.scan(step, first, jnp.arange(steps))

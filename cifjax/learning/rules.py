@@ -1,6 +1,5 @@
 """Learning rules. All follow data moments minus model moments, and differ in the latter."""
 
-import abc
 from collections.abc import Callable
 from typing import Any
 
@@ -10,10 +9,13 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from cifjax import exact
-from cifjax._kernel import AnyArray, finite, matmul, require, whole_number
-from cifjax.lattice import Terms, feature_sums
+from cifjax._kernel import AnyArray, matmul, number, require, whole_number
+from cifjax.lattice import Terms, energies, feature_sums, features
 from cifjax.learning.masks import cif_mask
 from cifjax.sampling import run_chains
+
+_MATRIX_TERMS = 256
+_EXACT_DRAWS = 1024
 
 
 class Batch(eqx.Module):
@@ -31,13 +33,32 @@ class Batch(eqx.Module):
         """Return the mean of each term's feature."""
         return feature_sums(terms, self.rows, self.counts) / self.size
 
+    def covariance(self, terms: Terms) -> Float[Array, "d d"] | Callable[[Array], Array]:
+        """Return the covariance of the features: a matrix, or for many terms its product."""
+        weights = (
+            jnp.ones_like(self.rows[:, 0]) if self.counts is None else self.counts
+        ) / self.size
+        if len(terms) <= _MATRIX_TERMS:
+            centred = features(terms, self.rows) - self.moments(terms)[None, :]
+            return matmul(centred.T * weights[None, :], centred)
+
+        def product(vector: Array) -> Array:
+            scores = energies(terms, vector, self.rows)
+            return feature_sums(terms, self.rows, weights * (scores - matmul(weights, scores)))
+
+        return product
+
+    def astype(self, dtype: Any) -> "Batch":
+        """Return the same rows and counts in another precision."""
+        return jax.tree.map(lambda leaf: leaf.astype(dtype), self)
+
     def resample(self, key: PRNGKeyArray, size: int) -> "Batch":
         """Return `size` observations drawn with replacement."""
         return Batch(self.rows[jax.random.choice(key, len(self.rows), (size,), p=self.counts)])
 
 
 class Rule(eqx.Module):
-    """A way to estimate the model's moments. To add one, subclass and define `model_moments`."""
+    """A way to estimate the model's moments. To add one, define `draw` or `model_moments`."""
 
     def init(self, key: PRNGKeyArray, terms: Terms, data: Batch) -> Any:
         """Return the state that the rule carries from step to step."""
@@ -51,11 +72,18 @@ class Rule(eqx.Module):
         """Return the function of θ that the rule descends, if it has one."""
         return None
 
-    @abc.abstractmethod
+    def draw(
+        self, key: PRNGKeyArray, terms: Terms, theta: Array, batch: Batch, state: Any
+    ) -> tuple[Batch, Any]:
+        """Return states that stand in for the model at `theta`, and the next state."""
+        raise ValueError(f"{type(self).__name__} draws no states: it needs a `draw` method.")
+
     def model_moments(
         self, key: PRNGKeyArray, terms: Terms, theta: Array, batch: Batch, state: Any
     ) -> tuple[Float[Array, " d"], Any]:
         """Return the estimate at `theta`, and the next state."""
+        draws, state = self.draw(key, terms, theta, batch, state)
+        return draws.moments(terms), state
 
 
 class MaximumLikelihood(Rule):
@@ -82,9 +110,16 @@ class MaximumLikelihood(Rule):
     ) -> tuple[Array, None]:
         if self.chains is None:
             return exact.moments(terms, theta), None
+        return super().model_moments(key, terms, theta, batch, state)
+
+    def draw(
+        self, key: PRNGKeyArray, terms: Terms, theta: Array, batch: Batch, state: None
+    ) -> tuple[Batch, None]:
+        if self.chains is None:
+            return Batch(exact.sample(key, terms, theta, _EXACT_DRAWS)), None
         key_start, key_run = jax.random.split(key)
         start = jax.random.bernoulli(key_start, shape=(self.chains, terms.n))
-        return Batch(run_chains(key_run, terms, theta, start, self.sweeps)).moments(terms), None
+        return Batch(run_chains(key_run, terms, theta, start, self.sweeps)), None
 
 
 class ContrastiveDivergence(Rule):
@@ -95,11 +130,11 @@ class ContrastiveDivergence(Rule):
     def __init__(self, sweeps: int = 1) -> None:
         self.sweeps = whole_number("sweeps", sweeps, least=1)
 
-    def model_moments(
+    def draw(
         self, key: PRNGKeyArray, terms: Terms, theta: Array, batch: Batch, state: None
-    ) -> tuple[Array, None]:
+    ) -> tuple[Batch, None]:
         moved = run_chains(key, terms, theta, batch.rows, self.sweeps)
-        return Batch(moved, batch.counts).moments(terms), None
+        return Batch(moved, batch.counts), None
 
 
 class PersistentContrastiveDivergence(Rule):
@@ -115,11 +150,11 @@ class PersistentContrastiveDivergence(Rule):
     def init(self, key: PRNGKeyArray, terms: Terms, data: Batch) -> Array:
         return data.resample(key, self.chains).rows
 
-    def model_moments(
+    def draw(
         self, key: PRNGKeyArray, terms: Terms, theta: Array, batch: Batch, state: Array
-    ) -> tuple[Array, Array]:
+    ) -> tuple[Batch, Array]:
         chains = run_chains(key, terms, theta, state, self.sweeps)
-        return Batch(chains).moments(terms), chains
+        return Batch(chains), chains
 
 
 class CDCIF(ContrastiveDivergence):
@@ -151,9 +186,7 @@ class CDCIF(ContrastiveDivergence):
 def _setting(name: str, value: Any, most: float) -> AnyArray | None:
     if value is None:
         return None
-    value = finite(name, value)
-    if value.ndim:
-        raise ValueError(f"{name} must be one number. For several, use jax.vmap.")
+    value = number(name, value)
     return require(
         (value >= 0) & (value <= most),
         value,

@@ -2,6 +2,15 @@
 
 from cifjax.models.boltzmann import BoltzmannMachine
 from cifjax.models.distribution import Distribution
+from cifjax.models.family import ExponentialFamily
 from cifjax.models.loglinear import LogLinear
+from cifjax.models.scalar import Bernoulli, Gaussian
 
-__all__ = ["BoltzmannMachine", "Distribution", "LogLinear"]
+__all__ = [
+    "Bernoulli",
+    "BoltzmannMachine",
+    "Distribution",
+    "ExponentialFamily",
+    "Gaussian",
+    "LogLinear",
+]

@@ -16,6 +16,7 @@ from cifjax.exact.memory import require_memory
 from cifjax.exact.partition import choose_route
 from cifjax.exact.tilting import mixed_logits
 from cifjax.models.loglinear import LogLinear
+from cifjax.models.scalar import Bernoulli
 
 _SUM_TOLERANCE = {4: 1e-4, 8: 1e-6}
 
@@ -102,13 +103,15 @@ class Distribution(eqx.Module):
         return cls(require(solved, logits, message), logarithmic=True)
 
     @classmethod
-    def from_model(cls, model: "LogLinear | Distribution") -> "Distribution":
+    def from_model(cls, model: "LogLinear | Bernoulli | Distribution") -> "Distribution":
         """Return a model's table. A `Distribution` is returned as it is."""
         if isinstance(model, Distribution):
             return model
+        if isinstance(model, Bernoulli):
+            return cls.from_theta(model.theta)
         if not isinstance(model, LogLinear):
             raise ValueError(
-                f"expected a Distribution or a model, but got {type(model).__name__}. "
+                f"expected a Distribution or a model of bits, but got {type(model).__name__}. "
                 "For probabilities, use Distribution.from_probs."
             )
         theta = to_jax(model.theta)

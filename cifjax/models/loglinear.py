@@ -1,19 +1,19 @@
 """The exponential family of a set of terms."""
 
-from typing import Any, Self
+from typing import Any
 
 import equinox as eqx
-import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from cifjax import exact
-from cifjax._kernel import AnyArray, matmul, to_jax
+from cifjax._kernel import AnyArray, to_jax
 from cifjax.exact.partition import as_term_vector
-from cifjax.lattice import Terms, as_states, energies
+from cifjax.lattice import Terms, as_states, energies, features
+from cifjax.models.family import ExponentialFamily
 
 
-class LogLinear(eqx.Module):
+class LogLinear(ExponentialFamily):
     """The distribution log p(x) = Σ_I θ_I X_I(x) − ψ(θ), for I in `terms`.
 
     `theta` is the only leaf. All methods are exact, and so bounded by `log_partition`'s limits.
@@ -35,14 +35,11 @@ class LogLinear(eqx.Module):
         """The number of variables."""
         return self.terms.n
 
-    def with_theta(self, theta: Any) -> Self:
-        """Return a model of the same class and terms, at another θ."""
-        theta = as_term_vector("theta", self.terms, theta)
-        return eqx.tree_at(lambda model: model.theta, self, theta)
+    def log_partition(self, theta: Array) -> Float[Array, ""]:
+        return exact.log_partition(self.terms, theta)
 
-    def psi(self) -> Float[Array, ""]:
-        """Return the log-partition function ψ."""
-        return exact.log_partition(self.terms, self.theta)
+    def statistics(self, x: Any) -> Float[Array, "*batch d"]:
+        return features(self.terms, jnp.asarray(as_states(x, self.n), to_jax(self.theta).dtype))
 
     def eta(self) -> Float[Array, " d"]:
         """Return η = ∇ψ: for each term, the probability that all its variables are 1."""
@@ -51,12 +48,6 @@ class LogLinear(eqx.Module):
     def fisher(self) -> Float[Array, "d d"]:
         """Return ∇²ψ, the Fisher information of one observation about θ."""
         return exact.fisher_matrix(self.terms, self.theta)
-
-    def entropy(self) -> Float[Array, ""]:
-        """Return the entropy ψ − θ·η, in nats (Zhao et al. 2014, Equation 4)."""
-        theta = to_jax(self.theta)
-        psi, eta = jax.value_and_grad(exact.log_partition, argnums=1)(self.terms, theta)
-        return psi - matmul(theta, eta)
 
     def log_prob(self, x: Any) -> Float[Array, "*batch"]:
         """Return log p(x) for states `x[..., n]`."""
@@ -67,3 +58,6 @@ class LogLinear(eqx.Module):
     def sample(self, key: PRNGKeyArray, count: int) -> Float[Array, "count n"]:
         """Return `count` exact, independent draws."""
         return exact.sample(key, self.terms, self.theta, count)
+
+    def _checked(self, theta: Any) -> AnyArray:
+        return as_term_vector("theta", self.terms, theta)

@@ -4,11 +4,13 @@ import os
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 
-from cifjax.propositions import boltzmann, coordinates, reduction
+from cifjax.propositions import boltzmann, codes, coordinates, natural, reduction
 from cifjax.propositions.check import Check, Outcome
 
 CHECKS = {
-    check.name: check for module in (coordinates, reduction, boltzmann) for check in module.CHECKS
+    check.name: check
+    for module in (coordinates, reduction, boltzmann, natural, codes)
+    for check in module.CHECKS
 }
 
 

@@ -1,0 +1,62 @@
+"""Compare models of a table by code length, or weigh a file's contexts."""
+
+import argparse
+import math
+from pathlib import Path
+
+import jax
+
+from cifjax import analysis, coding
+from cifjax.cli.output import note, print_json
+from cifjax.cli.tables import add_table_arguments, table_options, table_source
+from cifjax.data.text import printable
+
+_MOST_BYTES = 50_000_000
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_table_arguments(parser)
+    parser.add_argument("--seed", type=int, default=0, help="default 0")
+    parser.add_argument("--text", action="store_true", help="code any file by context trees")
+    parser.add_argument("--depth", type=int, help="--text: bytes of context (default 8)")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    if arguments.text:
+        return _text(arguments)
+    if arguments.depth is not None:
+        raise ValueError("--depth needs --text.")
+    options = table_options(arguments)
+    result = analysis.codelength(table_source(arguments), seed=arguments.seed, **options)
+    if arguments.json:
+        print_json(result.to_dict())
+    else:
+        print(result.summary())
+    for text in result.notes:
+        note(text)
+    return 0
+
+
+def _text(arguments: argparse.Namespace) -> int:
+    if arguments.example or any(table_options(arguments).values()):
+        raise ValueError("--text takes a FILE as bytes, and none of a table's flags.")
+    name, depth = printable(arguments.file), 8 if arguments.depth is None else arguments.depth
+    try:
+        with Path(arguments.file).open("rb") as file:
+            data = file.read(_MOST_BYTES + 1)
+    except OSError as error:
+        raise ValueError(f"cannot read {name}: {error.strerror}.") from None
+    if not 0 < len(data) <= _MOST_BYTES:
+        problem = f"past the limit of {_MOST_BYTES:,} bytes" if data else "empty"
+        raise ValueError(f"{name} is {problem}.")
+    with jax.enable_x64(True):
+        nats, markov = float(coding.ctw(data, depth)), float(coding.markov_mixture(data, depth))
+    rate, markov_rate = (value / math.log(2) / len(data) for value in (nats, markov))
+    if arguments.json:
+        rates = {"bits_per_byte": rate, "markov_bits_per_byte": markov_rate}
+        print_json({"bytes": len(data), "depth": depth, "nats": nats} | rates)
+    else:
+        print(f"{len(data):,} bytes, with up to {depth} bytes of context")
+        print(f"context tree weighting    {rate:.4f} bits a byte")
+        print(f"mixture of Markov orders  {markov_rate:.4f} bits a byte")
+    return 0

@@ -1,0 +1,162 @@
+"""The gradient in any metric (course notes, Equation 10), as an optax transformation."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jax.flatten_util import ravel_pytree
+from jax.scipy.linalg import cho_solve
+from jaxtyping import Array, Int
+
+from cifjax._kernel import as_floats, matmul, number, require, to_jax, whole_number
+from cifjax._linalg import lane_by_lane
+from cifjax.exact import Status
+
+
+class NaturalState(NamedTuple):
+    """The `Status` of the last step: `CONVERGED`, `SINGULAR` or `NOT_CONVERGED`."""
+
+    status: Int[Array, ""]
+
+
+def natural_gradient(
+    learning_rate: optax.ScalarOrSchedule,
+    metric: Any = "exact",
+    *,
+    damping: Any = 0.0,
+    max_length: Any = None,
+) -> optax.GradientTransformationExtraArgs:
+    """Return descent along `scale_by_inverse_metric`'s direction.
+
+    In an exponential family's θ, with the Fisher metric and a rate of 1, it is Newton's method.
+
+    >>> optimizer, start = natural_gradient(1.0, metric=[2.0, 4.0]), jnp.zeros(2)
+    >>> optimizer.update(jnp.ones(2), optimizer.init(start), start)[0].tolist()
+    [-0.5, -0.25]
+    """
+    return optax.chain(
+        scale_by_inverse_metric(metric, damping=damping, max_length=max_length),
+        optax.scale_by_learning_rate(learning_rate),
+    )
+
+
+def scale_by_inverse_metric(
+    metric: Any = "exact", *, damping: Any = 0.0, max_length: Any = None, iterations: int = 100
+) -> optax.GradientTransformationExtraArgs:
+    """Replace a gradient g by (M + damping·I)⁻¹ g, keeping its sign.
+
+    `metric` is a matrix or a diagonal, in `ravel_pytree`'s order. Or it is a function of the
+    parameters that returns one of those, or returns the product v ↦ Mv on gradients, which takes
+    at most `iterations` of conjugate gradients. Within `train`, "exact" and "sampled" name the
+    model's Fisher matrix. `max_length` shortens the result to that length in the metric, which
+    moves a model by a KL of about half its square.
+
+    A singular matrix or diagonal gives the least-norm step, and the status `SINGULAR`. A singular
+    product gives the least-norm step if M⁻¹g exists, and otherwise no step and `SINGULAR`.
+    """
+    iterations = whole_number("iterations", iterations, least=1)
+    damping = number("damping", damping)
+    damping = require(damping >= 0, damping, "damping must not be negative.")
+    if max_length is not None:
+        max_length = number("max_length", max_length)
+        max_length = require(max_length > 0, max_length, "max_length must be positive.")
+
+    def update(
+        updates: Any,
+        state: Any,
+        params: Any = None,
+        *,
+        fishers: Mapping[str, Callable[[], Any]] | None = None,
+        learned: Array | None = None,
+        **_: Any,
+    ) -> tuple[Any, NaturalState]:
+        gradient, restore = ravel_pytree(updates)
+        shift = jnp.asarray(damping, gradient.dtype)
+        # Parameters that are held fixed leave the metric too, or the step would count on them.
+        free = jnp.ones_like(gradient) if learned is None else learned.astype(gradient.dtype)
+        value = _evaluate(metric, params, fishers)
+        if callable(value):
+
+            def product(vector: Array) -> Array:
+                return free * ravel_pytree(value(restore(free * vector)))[0] + shift * vector
+
+            step, status = _by_conjugate_gradients(product, free * gradient, iterations)
+        else:
+            step, status = _directly(to_jax(as_floats(value)), free * gradient, shift, free)
+        if max_length is not None:
+            limit = jnp.asarray(max_length, step.dtype)
+            step = step * limit * jax.lax.rsqrt(jnp.maximum(matmul(step, gradient), limit**2))
+        status = jnp.where(jnp.isnan(step).any(), Status.NOT_CONVERGED, status)
+        return restore(step), NaturalState(status.astype(jnp.int32))
+
+    return optax.GradientTransformationExtraArgs(lambda params: NaturalState(jnp.int32(0)), update)
+
+
+def _evaluate(metric: Any, params: Any, fishers: Mapping[str, Callable[[], Any]] | None) -> Any:
+    if isinstance(metric, str):
+        if fishers is None:
+            raise ValueError("outside train, pass metric: an array, or a function of the params.")
+        if metric not in fishers:
+            raise ValueError(f"metric must be {' or '.join(fishers)}, but is {metric!r}.")
+        return fishers[metric]()
+    if callable(metric) and params is None:
+        raise ValueError("this metric depends on the parameters, so pass them to update.")
+    return metric(params) if callable(metric) else metric
+
+
+def _directly(metric: Array, gradient: Array, shift: Array, free: Array) -> tuple[Array, Array]:
+    metric = metric.astype(gradient.dtype)
+    if metric.shape == gradient.shape:
+        diagonal = metric + shift
+        flat = diagonal <= 0
+        step = jnp.where(flat, 0, gradient / jnp.where(flat, 1, diagonal))
+        return step, jnp.where(flat.any(), Status.SINGULAR, Status.CONVERGED)
+    if metric.shape != 2 * gradient.shape:
+        raise ValueError(
+            f"the metric of {gradient.size} parameters must have shape {gradient.shape} or "
+            f"{2 * gradient.shape}, but has {metric.shape}."
+        )
+    filler = jax.lax.stop_gradient((free * metric.diagonal()).max())
+    matrix = jnp.outer(free, free) * metric + jnp.diag(shift + (1 - free) * filler)
+    step, singular = jax.lax.custom_linear_solve(
+        lambda vector: matmul(matrix, vector),
+        gradient,
+        lambda _, vector: lane_by_lane(_least_norm, matrix, vector),
+        symmetric=True,
+        has_aux=True,
+    )
+    return step, jnp.where(singular > 0, Status.SINGULAR, Status.CONVERGED)
+
+
+def _least_norm(matrix: Array, vector: Array) -> tuple[Array, Array]:
+    """Return the solution, and how many directions were left out of it."""
+    eps = np.finfo(matrix.dtype).eps
+
+    def by_eigenvalues() -> tuple[Array, Array]:
+        values, basis = jnp.linalg.eigh(matrix)
+        null = values <= len(matrix) * eps * values[-1]
+        parts = jnp.where(null, 0, matmul(vector, basis) / values)
+        return matmul(basis, parts), null.sum().astype(vector.dtype)
+
+    factor = jnp.linalg.cholesky(matrix)
+    regular = (factor.diagonal() ** 2 > eps**0.5 * matrix.diagonal()).all()
+    none = jnp.zeros((), vector.dtype)
+    return jax.lax.cond(regular, lambda: (cho_solve((factor, True), vector), none), by_eigenvalues)
+
+
+def _by_conjugate_gradients(
+    product: Callable[[Array], Array], gradient: Array, iterations: int
+) -> tuple[Array, Array]:
+    eps = float(np.finfo(gradient.dtype).eps)
+    step = jax.scipy.sparse.linalg.cg(product, gradient, tol=eps**0.6, maxiter=iterations)[0]
+    reached, size = product(step), matmul(gradient, gradient)
+    typical = matmul(gradient, product(gradient))
+    # With no solution the iterates run off along a flat direction, or divide by zero.
+    curved = matmul(step, reached) * size >= 16 * eps * typical * matmul(step, step)
+    lost = ~(curved & jnp.isfinite(step).all()) & ~jnp.isnan(typical)
+    solved = jnp.square(reached - gradient).sum() <= eps**0.8 * size
+    status = jnp.select([lost, solved], [Status.SINGULAR, Status.CONVERGED], Status.NOT_CONVERGED)
+    return jnp.where(lost, 0, jnp.where(jnp.isnan(typical), jnp.nan, step)), status

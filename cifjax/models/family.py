@@ -1,0 +1,58 @@
+"""What every exponential family derives from its ψ."""
+
+import abc
+from typing import Any, Self
+
+import equinox as eqx
+import jax
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from cifjax._kernel import AnyArray, matmul, to_jax
+
+
+class ExponentialFamily(eqx.Module):
+    """The density log p(x) = θ·X(x) − ψ(θ) (course notes, Equation 12). `theta` is its one leaf."""
+
+    theta: eqx.AbstractVar[Float[AnyArray, " d"]]
+
+    @abc.abstractmethod
+    def log_partition(self, theta: Array) -> Float[Array, ""]:
+        """Return ψ at any θ of this family."""
+
+    @abc.abstractmethod
+    def statistics(self, x: Any) -> Float[Array, "*batch d"]:
+        """Return the sufficient statistics X(x)."""
+
+    @abc.abstractmethod
+    def sample(self, key: PRNGKeyArray, count: int) -> Array:
+        """Return `count` exact, independent draws."""
+
+    @abc.abstractmethod
+    def _checked(self, theta: Any) -> AnyArray:
+        """Return `theta` as floats, requiring that it is a point of the family."""
+
+    def with_theta(self, theta: Any) -> Self:
+        """Return the member of the same family at another θ."""
+        return eqx.tree_at(lambda model: model.theta, self, self._checked(theta))
+
+    def psi(self) -> Float[Array, ""]:
+        """Return the log-partition function ψ."""
+        return self.log_partition(to_jax(self.theta))
+
+    def eta(self) -> Float[Array, " d"]:
+        """Return η = ∇ψ, the mean of the statistics."""
+        return jax.grad(self.log_partition)(to_jax(self.theta))
+
+    def fisher(self) -> Float[Array, "d d"]:
+        """Return ∇²ψ, the Fisher information of one observation about θ."""
+        return jax.hessian(self.log_partition)(to_jax(self.theta))
+
+    def entropy(self) -> Float[Array, ""]:
+        """Return the entropy ψ − θ·η, in nats (Zhao et al. 2014, Equation 4)."""
+        theta = to_jax(self.theta)
+        psi, eta = jax.value_and_grad(self.log_partition)(theta)
+        return psi - matmul(theta, eta)
+
+    def log_prob(self, x: Any) -> Float[Array, "*batch"]:
+        """Return log p(x)."""
+        return matmul(self.statistics(x), to_jax(self.theta)) - self.psi()

@@ -3,6 +3,7 @@
 import argparse
 import os
 import platform
+import sys
 
 import jax
 from tabulate import tabulate
@@ -26,7 +27,12 @@ def main() -> None:
     if unknown := set(names) - set(GROUPS):
         parser.error(f"there is no group {', '.join(sorted(unknown))}")
     jax.config.update("jax_enable_x64", True)
-    rows = [row for name in tqdm(names, unit="group") for row in GROUPS[name].run()]
+    rows = []
+    for name in tqdm(names, unit="group"):
+        try:
+            rows += GROUPS[name].run()
+        except FileNotFoundError as error:
+            tqdm.write(f"Skipping {name}: {error}", file=sys.stderr)
     print(
         f"{jax.devices()[0].device_kind}, {platform.machine()}, {os.cpu_count()} cores; "
         f"Python {platform.python_version()}, jax {jax.__version__}\n"

@@ -25,7 +25,7 @@ def published(name: str) -> Path:
     """Return a published data file, from the folder that `CIFJAX_DATA` names."""
     folder = os.environ.get("CIFJAX_DATA", Path(__file__).parents[2] / "shared" / "data")
     if not (path := Path(folder, name)).is_file():
-        raise SystemExit(f"This benchmark needs {name}: set CIFJAX_DATA to the data's folder.")
+        raise FileNotFoundError(f"it needs {name}: set CIFJAX_DATA to the data's folder.")
     return path
 
 

@@ -1,12 +1,10 @@
 """Steps and time to a moment error of 1e-6 on NLTCS, with each optimiser's best step size."""
 
 import functools
-import math
 from collections.abc import Iterator
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 import optax
 
 import cifjax as cj
@@ -27,13 +25,18 @@ def run() -> Iterator[Row]:
     best = {}
     for name, rates in _GRID.items():
         descend = functools.partial(_descend, name, terms, eta)
-        steps, rate = _MOST_STEPS, math.nan
+        steps, rate = _MOST_STEPS, rates[0]
         for trial in reversed(rates):
             if (taken := int(descend(trial, steps))) < steps:
                 steps, rate = taken, trial
-        best[name] = steps, rate, functools.partial(descend, np.nan_to_num(rate, nan=0.25), steps)
+        best[name] = steps, rate, functools.partial(descend, rate, steps)
     ours, *others = best_seconds(*(call for *_, call in best.values()), rounds=2)
-    own, *rest = (f"{steps:,} steps of {rate:g}" for steps, rate, _ in best.values())
+    own, *rest = (
+        f"{steps:,} steps of {rate:g}"
+        if steps < _MOST_STEPS
+        else f"unfinished after {steps:,} steps"
+        for steps, rate, _ in best.values()
+    )
     for name, steps, seconds in zip(list(best)[1:], rest, others, strict=True):
         figures = (
             f"{seconds / ours:.0f}× ({own} in {duration(ours)}; {steps} in {duration(seconds)})"

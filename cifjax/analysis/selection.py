@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from cifjax import coding
-from cifjax._kernel import seed_key
+from cifjax._kernel import seed_key, to_jax
 from cifjax.coding.lengths import Code, Family
 from cifjax.data import Dataset, read
 from cifjax.data.reader import Names
@@ -49,7 +49,7 @@ class CodeLengths:
     @property
     def shortest(self) -> dict[str, str]:
         """The best model under each code; of equals, the one with fewest parameters."""
-        ranked = sorted(self.entries, key=lambda e: (e.nats, e.parameters), reverse=True)
+        ranked = sorted(self.entries, key=lambda e: (round(e.nats, 6), e.parameters))[::-1]
         best = {entry.code: entry.model for entry in ranked}
         return {code: best[code] for code in coding.CODES}
 
@@ -120,7 +120,9 @@ def _candidates(
 ) -> dict[str, tuple[Terms | coding.Multinomial, float]]:
     """Return each model, with the nats that it takes to say which terms it has."""
     n, pairwise = data.n, Terms.up_to(data.n, 2)
-    mask = CDCIF(alpha=PAPER_ALPHA).mask(pairwise, Batch(data.patterns * 1.0, data.counts * 1.0))
+    mask = CDCIF(alpha=PAPER_ALPHA).mask(
+        pairwise, Batch(to_jax(data.patterns * 1.0), to_jax(data.counts))
+    )
     kept = Terms(n, (term for term, keep in zip(pairwise, mask.tolist(), strict=True) if keep))
     pairs = len(pairwise) - n
     models: dict[str, tuple[Terms | coding.Multinomial, float]] = {

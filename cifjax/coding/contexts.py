@@ -17,11 +17,11 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.scipy.special import gammaln
 from jaxtyping import Array, Float
 
 from cifjax._kernel import number, require, to_jax, whole_number
 from cifjax.coding.lengths import as_symbols
-from cifjax.coding.multinomial import mixture
 from cifjax.exact.memory import require_memory
 
 MOST_DEPTH = 256
@@ -106,6 +106,9 @@ def sweep(
     depth, width, prior = sequence.depth, sequence.width, sequence.pseudo_count
     words, size = _contexts(sequence), len(sequence.symbols) - depth
     *_, order = jax.lax.sort([*words[:, :-1], jnp.arange(size)], num_keys=len(words))
+    # Log rising factorials, which give a node's estimate from its counts.
+    every = jnp.arange(size + 1, dtype=prior.dtype)
+    each, both = (gammaln(every + start) - gammaln(start) for start in (prior, 2 * prior))
     combine = jnp.maximum if maximize else jnp.logaddexp
 
     def one_bit(order: Array, place: Array) -> tuple[Array, Any]:
@@ -125,7 +128,7 @@ def sweep(
                 return jax.ops.segment_sum(values, node, size, indices_are_sorted=True)[node]
 
             counts, inner = total(outcomes), level < depth
-            stop = -mixture(counts.astype(prior.dtype), prior) - _LOG_2 * inner
+            stop = each[counts].sum(axis=1) - both[counts.sum(axis=1)] - _LOG_2 * inner
             split = jnp.where(inner, total(below) - _LOG_2, -jnp.inf)
             if maximize and width == 1:
                 # A child that never occurs is best made a leaf, and that choice has a price too.

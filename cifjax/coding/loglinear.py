@@ -40,7 +40,7 @@ def plug_in(terms: Terms, rows: Float[Array, "rows n"], pseudo_rows: Array) -> F
     def add(sums: Array, item: tuple[Array, Array]) -> tuple[Array, None]:
         return sums.at[item[0]].add(features(terms, item[1])), None
 
-    blocks = np.repeat(np.arange(len(sizes), dtype=np.int32), sizes)
+    blocks = to_jax(np.repeat(np.arange(len(sizes)), sizes))
     sums = jax.lax.scan(add, jnp.zeros((len(sizes), len(terms)), rows.dtype), (blocks, rows))[0]
 
     def predict(carry: tuple[Array, ...], block: tuple[Array, Array]) -> tuple[tuple, Array]:
@@ -55,7 +55,7 @@ def plug_in(terms: Terms, rows: Float[Array, "rows n"], pseudo_rows: Array) -> F
 
     uniform = jnp.asarray(0.5**terms.sizes, rows.dtype)
     first = (jnp.zeros_like(uniform), pseudo_rows * uniform, pseudo_rows)
-    return jax.lax.scan(predict, first, (sums, sizes.astype(rows.dtype)))[1].sum()
+    return jax.lax.scan(predict, first, (sums, jnp.asarray(sizes, rows.dtype)))[1].sum()
 
 
 def enumerable(terms: Terms, size: int) -> bool:

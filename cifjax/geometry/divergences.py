@@ -27,7 +27,7 @@ def kl(p: Point | Gaussian, q: Point | Gaussian) -> Float[Array, ""]:
     if isinstance(p, LogLinear) and isinstance(q, LogLinear):
         return _between_models(p, q)
     if isinstance(p, Gaussian) and isinstance(q, Gaussian):
-        ratio = p.variance / q.variance
+        ratio = to_jax(p.variance / q.variance)
         return (ratio - 1 - jnp.log(ratio) + (p.mean - q.mean) ** 2 / q.variance) / 2
     if isinstance(p, Gaussian) or isinstance(q, Gaussian):
         raise ValueError("a Gaussian can be compared only with another.")

@@ -124,7 +124,7 @@ def cramer_rao_bound(
 
 def flatten(params: PyTree) -> tuple[Float[Array, " k"], Callable[[Array], PyTree]]:
     """Return the floating-point leaves as one vector, and the function that puts them back."""
-    free, fixed = eqx.partition(params, eqx.is_inexact_array_like)
+    free, fixed = eqx.partition(params, lambda x: eqx.is_inexact_array(x) or isinstance(x, float))
     point, restore = ravel_pytree(jax.tree.map(to_jax, free))
     if not point.size:
         raise ValueError("params holds no floating-point number. Write 1.0 rather than 1.")

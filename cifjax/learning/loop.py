@@ -128,7 +128,10 @@ def _train(
         extras: dict[str, Any] = {"fishers": fishers, "learned": mask}
         if loss is not None:
             extras |= {"value": loss(theta), "grad": gradient}
-            extras["value_fn"] = lambda theta: loss(jnp.where(mask, theta, 0))
+            # optax's line searches refuse any extra that this function does not name.
+            extras["value_fn"] = lambda theta, fishers=None, learned=None: loss(
+                jnp.where(mask, theta, 0)
+            )
         update, optimizer_state = optimizer.update(gradient, optimizer_state, theta, **extras)
         theta = theta + jnp.where(mask, jnp.asarray(update, theta.dtype), 0)
         residual = residual + jnp.where(index >= steps - tail, gradient / tail, 0)

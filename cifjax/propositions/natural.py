@@ -10,7 +10,7 @@ from jaxtyping import Array
 
 from cifjax import coding, geometry
 from cifjax._kernel import matmul
-from cifjax._linalg import inverse, log_determinant
+from cifjax._linalg import inverse, log_determinant, qr
 from cifjax.learning import natural_gradient
 from cifjax.propositions import definitions as define
 from cifjax.propositions.check import Check, against, matrix_difference, simplex
@@ -74,7 +74,7 @@ def _online_covariance(probs: Array) -> Array:
 def _prior_from_p(probs: Array) -> Array:
     jacobian = jax.jacfwd(lambda theta: jnp.exp(define.log_probs(theta))[1:])(define.theta(probs))
     prior = coding.log_jeffreys(_in_p, probs[1:], support=jnp.arange(len(probs)))
-    return prior - jnp.log(jnp.linalg.det(inverse(jacobian)) ** 2) / 2
+    return prior + jnp.log(jnp.abs(qr(jacobian)[1].diagonal())).sum()
 
 
 def _coin_prior(probs: Array) -> Array:

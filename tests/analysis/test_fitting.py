@@ -99,3 +99,12 @@ def test_wide_data_is_refused_by_ml_and_trained_without_enumeration():
     result = cj.fit(data, "cd", steps=200)
     assert np.isfinite(result.estimate).all()
     assert result.to_dict()["mean_log_likelihood"] is None
+
+
+@pytest.mark.parametrize(
+    ("method", "optimizer"), [("ml", "sgd"), ("ml", "adam"), ("cd", "natural")]
+)
+def test_named_optimizers(method, optimizer):
+    result = cj.fit(oracle.states(2), method, counts=[300, 100, 100, 200], optimizer=optimizer)
+    assert result.status == "converged"
+    assert_allclose(result.estimate, np.log([1 / 3, 1 / 3, 6]), atol=0.02)

@@ -43,6 +43,10 @@ WRONG = {
     "tailored-projection": independent,
     "tailored-likelihood": lambda probs, theta: probs,
     "pythagoras": independent,
+    "natural-newton": lambda probs, data: definitions.eta(data) - definitions.eta(probs),
+    "natural-invariance": lambda probs, data: (data - probs)[1:],
+    "jeffreys-bernoulli": lambda probs: jnp.log(8 / np.pi * jnp.sqrt(probs.prod())),
+    "best-precision": lambda p, size: jnp.sqrt(12 * p * (1 - p) / size),
     "gibbs-sweep": boltzmann.after_parallel_update,
     "parallel-update": boltzmann.after_sweep,
 }

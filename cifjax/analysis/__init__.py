@@ -1,6 +1,7 @@
 """What a user calls on data, and the results. Host code: it validates, raises and reports."""
 
-from cifjax.analysis.fitting import METHODS, fit
+from cifjax.analysis.fitting import fit
+from cifjax.analysis.methods import METHODS
 from cifjax.analysis.result import Fit
 from cifjax.analysis.selection import CodeLengths, codelength
 

@@ -17,3 +17,11 @@ class Estimate:
     # Orthonormal columns, along which θ stands in for a limit at infinity.
     limit_directions: np.ndarray | None = None
     notes: tuple[str, ...] = ()
+    confidence: np.ndarray | None = None
+
+    @classmethod
+    def failed(cls, theta: np.ndarray) -> "Estimate":
+        """Return the outcome of a solver that stopped at `theta` without converging."""
+        free, none = np.ones(len(theta), bool), np.full(len(theta), np.nan)
+        note = "Newton's method did not converge. Try fewer variables or a lower order."
+        return cls(np.nan_to_num(theta), none, "not-converged", free, ~free, None, (note,))

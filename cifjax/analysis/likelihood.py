@@ -46,10 +46,7 @@ def maximum_likelihood(data: Dataset, terms: Terms) -> Estimate:
         theta, status, fisher = _solve(terms, eta, "transform")
     free = np.ones(len(terms), bool)
     if status not in (Status.CONVERGED, Status.BOUNDARY):
-        note = "Newton's method did not converge. Try fewer variables or a lower order."
-        return Estimate(
-            theta, np.full(len(terms), np.nan), "not-converged", free, ~free, None, (note,)
-        )
+        return Estimate.failed(theta)
 
     values, vectors = np.linalg.eigh(fisher)
     null = (values < _NULL_EIGENVALUE) & (status == Status.BOUNDARY)

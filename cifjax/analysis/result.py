@@ -21,7 +21,9 @@ class Fit:
     `status` is "converged", "boundary" or "not-converged". On the boundary some terms have no
     finite estimate: `estimate` and `stderr` are NaN for those, while `model.theta` holds large
     finite values that stand in for the limit. Log-likelihoods are in nats a row. `deviance` is G²
-    against the saturated model, on `df` degrees of freedom.
+    against the saturated model, on `df` degrees of freedom. For "auto" and "ridge", `stderr` is a
+    posterior standard deviation, and the deviance is no test statistic. `confidence`, which only
+    "auto" gives, is the posterior probability that a term is not zero.
     """
 
     model: LogLinear
@@ -32,6 +34,7 @@ class Fit:
     status: str
     estimate: np.ndarray
     stderr: np.ndarray
+    confidence: np.ndarray
     mean_log_likelihood: float
     test_mean_log_likelihood: float | None
     deviance: float
@@ -44,7 +47,7 @@ class Fit:
         return [tuple(self.variables[i] for i in term) for term in self.model.terms]
 
     def to_frame(self) -> "pd.DataFrame":
-        """Return a row for each term: its variables, order, estimate and standard error."""
+        """Return a row for each term: its variables, order, estimate, error and confidence."""
         import pandas as pd
 
         names = self.term_names
@@ -54,13 +57,14 @@ class Fit:
                 "order": self.model.terms.sizes,
                 "estimate": self.estimate,
                 "stderr": self.stderr,
+                "confidence": self.confidence,
             },
             pd.Index([":".join(term) for term in names], name="term"),
         )
 
     def to_dict(self) -> dict[str, Any]:
         """Return plain data for strict JSON, with `None` wherever there is no finite number."""
-        terms = zip(self.term_names, self.estimate, self.stderr, strict=True)
+        terms = zip(self.term_names, self.estimate, self.stderr, self.confidence, strict=True)
         return {
             "variables": list(self.variables),
             "levels": {name: list(pair) for name, pair in self.levels.items()},
@@ -77,9 +81,9 @@ class Fit:
                     "variables": list(names),
                     "estimate": _number(estimate),
                     "stderr": _number(stderr),
-                    "confidence": None,
+                    "confidence": _number(confidence),
                 }
-                for names, estimate, stderr in terms
+                for names, estimate, stderr, confidence in terms
             ],
             "notes": list(self.notes),
         }
@@ -109,6 +113,14 @@ class Fit:
         }
         if np.isfinite(self.stderr).any():
             columns["stderr"] = [_cell(value, ".4f") for value in self.stderr]
+        if np.isfinite(self.confidence).any():
+            columns["confidence"] = [_cell(value, ".3f") for value in self.confidence]
+            # Interactions lead, the most confident first, and of the certain ones the largest.
+            keys = -abs(self.estimate), -self.confidence.round(3), self.model.terms.sizes == 1
+            columns = {
+                name: [cells[i] for i in np.lexsort(keys)] for name, cells in columns.items()
+            }
+        elif "stderr" in columns:
             columns["z"] = [_cell(value, ".2f") for value in self.estimate / self.stderr]
         alignment = ["left"] + ["right"] * (len(columns) - 1)
         parts = [

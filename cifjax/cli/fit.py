@@ -11,18 +11,22 @@ _OPTIONS = {
     "steps": (int, "training steps (default 3000)"),
     "learning_rate": (float, "the first step size (default 0.1 for adam; smaller for pcd)"),
     "sweeps": (int, "Gibbs sweeps a step (default 1)"),
-    "alpha": (float, "cd-cif: keep a share 1 - ALPHA/N of the Fisher information (default 35)"),
-    "ratio": (float, "cd-cif: keep this share of the Fisher information"),
-    "threshold": (float, "cd-cif: keep interactions with more Fisher information than this"),
+    "alpha": (
+        float,
+        "cif, cd-cif: keep a share 1 - ALPHA/N of the Fisher information (default 35)",
+    ),
+    "ratio": (float, "cif, cd-cif: keep this share of the Fisher information"),
+    "threshold": (float, "cif, cd-cif: the least Fisher information; wald: the least |z| (1.96)"),
+    "penalty": (float, "ridge: the prior precision of an interaction (default 1)"),
 }
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_table_arguments(parser)
-    parser.add_argument("--method", choices=analysis.METHODS, default="ml", help="default ml")
+    parser.add_argument("--method", choices=analysis.METHODS, default="auto", help="default auto")
     parser.add_argument("--order", type=int, default=2, help="largest interaction (default 2)")
     parser.add_argument("--test", metavar="FILE", help="also score the model on this table")
-    training = parser.add_argument_group("training")
+    training = parser.add_argument_group("options of some methods")
     training.add_argument("--seed", type=int, default=0, help="default 0")
     for name, (kind, text) in _OPTIONS.items():
         training.add_argument(f"--{name.replace('_', '-')}", type=kind, help=text)

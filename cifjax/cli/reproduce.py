@@ -1,75 +1,70 @@
-"""Run the paper's experiment: ML, CD-1 and CD-CIF on random distributions."""
+"""Run the paper's experiment, with controls, and judge each of its claims."""
 
 import argparse
+import io
+import json
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from cifjax import experiments
+from cifjax import experiments, plot
 from cifjax.cli.output import note, print_json
 from cifjax.data.files import require_writable, write_atomically
 from cifjax.data.text import printable
-from cifjax.experiments.paper import SAMPLE_SIZES
+from cifjax.experiments.paper import STUDIES
+from cifjax.experiments.report import comparison, report
+from cifjax.learning.optimizers import OPTIMIZERS
 
-if TYPE_CHECKING:
-    import pandas as pd
-
-_LABELS = {"ml": "ML", "cd": "CD-1", "cd-cif": "CD-CIF"}
+_PICTURE = "figure-3.png"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--out",
-        metavar="DIR",
-        type=Path,
-        default=Path("reproduction"),
-        help="the folder for results.csv (default reproduction)",
-    )
-    parser.add_argument(
-        "--sample-sizes", metavar="N,N", type=_sizes, help="default 100 to 1200, by 100"
-    )
-    parser.add_argument("--quick", action="store_true", help="5 × 2 runs, at three sample sizes")
-    parser.add_argument("--seed", type=int, default=0, help="default 0")
+    add = parser.add_argument
+    add("--out", metavar="DIR", type=Path, default="reproduction", help="default reproduction")
+    add("--sample-sizes", metavar="N,N", type=_sizes, help="Figure 3a alone, at these sizes")
+    add("--studies", metavar="A,B", help=f"all, or some of {', '.join(STUDIES)}")
+    add("--quick", action="store_true", help="5 × 2 runs, at N = 100 and 1200")
+    add("--optimizer", choices=OPTIMIZERS, default="sgd", help="default sgd")
+    add("--seed", type=int, default=0, help="default 0")
 
 
 def run(arguments: argparse.Namespace) -> int:
-    path = arguments.out / "results.csv"
-    require_writable(path)
+    folder, full = arguments.out, experiments.Design()
+    require_writable(folder / "results.csv")
     sizes, distributions, repeats = (
-        ((100, 300, 1200), 5, 2) if arguments.quick else (SAMPLE_SIZES, 20, 5)
+        ((100, 1200), 5, 2) if arguments.quick else (full.sample_sizes, 20, 5)
     )
-    results = experiments.reproduce(
+    design = experiments.Design(
         arguments.sample_sizes or sizes,
-        distributions=distributions,
-        repeats=repeats,
-        seed=arguments.seed,
+        distributions,
+        repeats,
+        arguments.optimizer,
+        arguments.seed,
+        quick=arguments.quick,
         progress=True,
     )
-    summary = experiments.summarize(results)
+    chosen = arguments.studies or ("comparison" if arguments.sample_sizes else "all")
+    studies = list(STUDIES) if chosen == "all" else chosen.replace(",", " ").split()
+    tables = {}
+    for name, table in experiments.reproduce(design, studies):
+        tables[name] = table
+        write_atomically(folder / f"{name}.csv", table.to_csv(index=False))
+    picture = io.BytesIO()
+    plot.figure_3(tables).savefig(picture, format="png", dpi=120)
+    write_atomically(folder / _PICTURE, picture.getvalue())
+    write_atomically(folder / "report.md", report(design, tables, _PICTURE))
+
+    claims = experiments.claims(tables)
     if arguments.json:
-        print_json({"results": str(path), "summary": summary.to_dict("records")})
+        summary = json.loads(experiments.summarize(tables["results"]).to_json(orient="records"))
+        verdicts = [claim._asdict() for claim in claims]
+        print_json({"results": str(folder / "results.csv"), "summary": summary, "claims": verdicts})
     else:
         print(
             f"KL(true ‖ model) in nats: mean ± standard error of {distributions} × {repeats} runs"
         )
-        print(f"\n{_table(summary)}\n")
-        uniform = summary["uniform_kl"].mean()
-        print(f"The uniform distribution, which learns nothing, scores {uniform:.3f}.")
-    write_atomically(path, results.to_csv(index=False))
-    note(f"Every run is in {printable(str(path))}.")
+        print(f"\n{comparison(tables['results'])}\n")
+        print(f"{sum(claim.held for claim in claims)} of the {len(claims)} claims tested held.")
+    note(f"The report, the figure and every run are in {printable(str(folder))}.")
     return 0
-
-
-def _table(summary: "pd.DataFrame") -> str:
-    from tabulate import tabulate
-
-    rows = []
-    for size, group in summary.groupby("sample_size"):
-        cells = group.set_index("method").to_dict("index")
-        scores = [f"{cells[m]['kl']:.3f} ± {cells[m]['stderr']:.3f}" for m in _LABELS]
-        gain = 1 - cells["cd-cif"]["kl"] / cells["ml"]["kl"]
-        rows.append([size, *scores, f"{cells['cd-cif']['pairs_kept']:.1f}", f"{gain:z.1%}"])
-    headers = ["N", *_LABELS.values(), "pairs kept", "CD-CIF's gain on ML"]
-    return tabulate(rows, headers, stralign="right", disable_numparse=True)
 
 
 def _sizes(text: str) -> list[int]:

@@ -18,12 +18,12 @@ def require_writable(path: Path) -> None:
         raise ValueError(f"cannot write {quoted(path)}: it is a folder.")
 
 
-def write_atomically(path: Path, text: str) -> None:
-    """Replace `path` by `text`, wholly or not at all."""
+def write_atomically(path: Path, content: str | bytes) -> None:
+    """Replace `path` by `content`, wholly or not at all."""
     with tempfile.TemporaryDirectory(dir=path.parent, prefix=".cifjax-") as folder:
         draft = Path(folder, path.name)
-        with draft.open("w", encoding="utf-8", newline="") as file:
-            file.write(text)
+        with draft.open("wb") as file:
+            file.write(content.encode() if isinstance(content, str) else content)
             file.flush()
             os.fsync(file.fileno())
         draft.replace(path)

@@ -1,5 +1,16 @@
-"""Batches of training runs, and the paper's study, as tables."""
+"""Batches of training runs, and the paper's studies, as tables."""
 
-from cifjax.experiments.paper import reproduce, summarize
+from cifjax.experiments.calibration import Calibration, calibrate_alpha
+from cifjax.experiments.claims import claims
+from cifjax.experiments.paper import Design, reproduce
+from cifjax.experiments.runs import run_grid, summarize
 
-__all__ = ["reproduce", "summarize"]
+__all__ = [
+    "Calibration",
+    "Design",
+    "calibrate_alpha",
+    "claims",
+    "reproduce",
+    "run_grid",
+    "summarize",
+]

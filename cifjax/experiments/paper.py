@@ -1,86 +1,138 @@
-"""The density-estimation experiment of Zhao et al. 2014, §5.2."""
+"""The studies of Zhao et al. 2014, §5.2, and the controls that it lacks."""
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+import dataclasses
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias
 
-import jax
-import numpy as np
-
-from cifjax._kernel import seed_key, whole_number
-from cifjax.exact.memory import require_memory
-from cifjax.experiments.runs import Setting, run_all
-from cifjax.learning import CDCIF, ContrastiveDivergence, MaximumLikelihood
-from cifjax.learning.masks import PAPER_ALPHA
+from cifjax.experiments.calibration import RATIOS, calibrate_alpha
+from cifjax.experiments.runs import SCHEDULES, run_grid
+from cifjax.experiments.trajectories import trajectories
 
 if TYPE_CHECKING:
     import pandas as pd
 
-VARIABLES = 10
-SAMPLE_SIZES = tuple(range(100, 1201, 100))
-# The paper gives no step size or length.
-LEARNING_RATE = 0.3
-STEPS = 1000
+Tables: TypeAlias = dict[str, "pd.DataFrame"]
+
+PAPER_METHODS = ("ml", "cd", "cd-cif")
+_CONTROLS = (
+    "cd-random",
+    "early-stopping",
+    "cif",
+    "wald",
+    "ridge",
+    "independent",
+    "uniform",
+    "floor",
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class Design:
+    """How much to run. Studies other than Figure 3a use those of their own sizes that are here."""
+
+    sample_sizes: Sequence[int] = tuple(range(100, 1201, 100))
+    distributions: int = 20
+    repeats: int = 5
+    optimizer: str = "sgd"
+    seed: int = 0
+    quick: bool = False  # fewer values of r, and the readings and other n at one sample size
+    progress: bool = False
+
+    def among(self, *sizes: int) -> list[int]:
+        """Return those of `sizes` that the design has, or else its smallest."""
+        return [size for size in sizes if size in self.sample_sizes] or [min(self.sample_sizes)]
+
+    def options(self, title: str) -> dict[str, Any]:
+        """Return the keywords of `run_grid`."""
+        names = ("distributions", "repeats", "optimizer", "seed")
+        options = {name: getattr(self, name) for name in names}
+        return options | {"progress": title if self.progress else None}
+
+    @property
+    def ratios(self) -> Sequence[float]:
+        """The values of r to try."""
+        return (0.0, 0.3, 0.65, 0.97, 1.0) if self.quick else RATIOS
+
+
+def _comparison(design: Design) -> Tables:
+    methods = [*PAPER_METHODS, "auto"]
+    return {"results": run_grid(methods, design.sample_sizes, **design.options("Figure 3a"))}
+
+
+def _controls(design: Design) -> Tables:
+    sizes = design.among(100, 200, 300, 500, 1200)
+    return {"controls": run_grid(_CONTROLS, sizes, **design.options("controls"))}
+
+
+def _ratios(design: Design) -> Tables:
+    sizes, options = design.among(100, 1200), design.options("Figures 3b and 3c")
+    return {"ratios": run_grid(["cd-cif"], sizes, ratios=design.ratios, **options)}
+
+
+def _trajectories(design: Design) -> Tables:
+    points, runs = trajectories(design.distributions, design.repeats, design.optimizer, design.seed)
+    return {"trajectories": points, "trajectory-runs": runs}
+
+
+def _calibration(design: Design) -> Tables:
+    options = design.options("calibration") | {"ratios": design.ratios}
+    runs = [calibrate_alpha(size, **options).runs for size in design.among(100, 300)]
+    return {"calibration": _joined(runs)}
+
+
+def _variables(design: Design) -> Tables:
+    sizes = design.among(100) if design.quick else design.among(100, 500)
+    methods = [*PAPER_METHODS, *([] if design.quick else ["auto", "cd-random", "uniform", "floor"])]
+    runs = [
+        run_grid(methods, sizes, variables=n, **design.options(f"n = {n}")).assign(variables=n)
+        for n in (8, 12)
+    ]
+    return {"variables": _joined(runs)}
+
+
+def _readings(design: Design) -> Tables:
+    rate, steps = SCHEDULES[design.optimizer]
+    readings: dict[str, dict[str, Any]] = {
+        f"step size {rate / 10:g}": {"learning_rate": rate / 10},
+        f"step size {rate * 3:g}": {"learning_rate": rate * 3},
+        "normalised uniform numbers": {"family": "uniform-numbers"},
+    }
+    if not design.quick:
+        readings |= {f"{length} steps": {"steps": length} for length in (steps // 10, steps * 3)}
+    sizes, runs = design.among(100) if design.quick else design.among(100, 500), []
+    for name, change in readings.items():
+        runs.append(
+            run_grid(PAPER_METHODS, sizes, **change, **design.options(name)).assign(reading=name)
+        )
+    name = "ML by MCMC"
+    sampled = run_grid(["ml-mcmc", "cd", "cd-cif"], sizes, **design.options(name))
+    runs.append(sampled.replace({"method": {"ml-mcmc": "ml"}}).assign(reading=name))
+    return {"readings": _joined(runs)}
+
+
+STUDIES: dict[str, Callable[[Design], Tables]] = {
+    "comparison": _comparison,
+    "controls": _controls,
+    "ratios": _ratios,
+    "trajectories": _trajectories,
+    "calibration": _calibration,
+    "variables": _variables,
+    "readings": _readings,
+}
 
 
 def reproduce(
-    sample_sizes: Sequence[int] = SAMPLE_SIZES,
-    *,
-    distributions: int = 20,
-    repeats: int = 5,
-    steps: int = STEPS,
-    seed: int = 0,
-    progress: bool = False,
-) -> "pd.DataFrame":
-    """Return a row for each run of ML, CD-1 and CD-CIF on truths uniform on the simplex.
+    design: Design | None = None, studies: Sequence[str] = tuple(STUDIES)
+) -> Iterator[tuple[str, "pd.DataFrame"]]:
+    """Yield each table with its name, as soon as it is done. The "comparison" is always first."""
+    if unknown := [name for name in studies if name not in STUDIES]:
+        raise ValueError(f"a study is one of {', '.join(STUDIES)}, but got {unknown[0]!r}.")
+    for name, study in STUDIES.items():
+        if name == "comparison" or name in studies:
+            yield from study(design or Design()).items()
 
-    Each of `distributions` truths gives `repeats` samples of each size, and all methods train on
-    the same samples, with full batches. `kl` is KL(truth ‖ model), in nats.
-    """
+
+def _joined(tables: Sequence["pd.DataFrame"]) -> "pd.DataFrame":
     import pandas as pd
-    from tqdm import tqdm
 
-    sizes = sorted({whole_number("a sample size", size, least=1) for size in sample_sizes})
-    if not sizes:
-        raise ValueError("give at least one sample size.")
-    repeats = whole_number("repeats", repeats, least=1)
-    runs = whole_number("distributions", distributions, least=1) * repeats
-    require_memory(
-        40 * runs * sizes[-1] * VARIABLES,
-        f"training on {runs:,} samples of {sizes[-1]:,} rows",
-        "Use smaller samples.",
-    )
-    run = np.arange(runs)
-    distribution, repeat = np.divmod(run, repeats)
-    rules = {
-        "ml": MaximumLikelihood(),
-        "cd": ContrastiveDivergence(sweeps=1),
-        "cd-cif": CDCIF(alpha=PAPER_ALPHA),
-    }
-    cells = [(size, method) for size in sizes for method in rules]
-    frames = []
-    with jax.enable_x64(True):
-        key = seed_key(seed)
-        for size, method in tqdm(cells, f"{runs} runs a batch", unit="batch", disable=not progress):
-            setting = Setting(VARIABLES, size, steps, LEARNING_RATE)
-            outcome = jax.device_get(run_all(key, distribution, repeat, rules[method], setting))
-            place = {"run": run, "distribution": distribution, "repeat": repeat}
-            frames.append(
-                pd.DataFrame({"method": method, "sample_size": size} | place | outcome._asdict())
-            )
-    return pd.concat(frames, ignore_index=True)
-
-
-def summarize(results: "pd.DataFrame") -> "pd.DataFrame":
-    """Return each method's mean KL at each sample size, with its standard error.
-
-    Samples from one truth are not independent, so the error comes from the truths' means.
-    """
-    cell = ["sample_size", "method"]
-    truths = results.groupby([*cell, "distribution"], sort=False).mean()
-    summary = truths.groupby(cell, sort=False).agg(
-        kl=("kl", "mean"),
-        stderr=("kl", "sem"),
-        uniform_kl=("uniform_kl", "mean"),
-        pairs_kept=("pairs_kept", "mean"),
-    )
-    return summary.reset_index()
+    return pd.concat(tables, ignore_index=True)

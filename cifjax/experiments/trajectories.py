@@ -1,0 +1,71 @@
+"""The ends of the three learning trajectories (Figure 3d)."""
+
+from typing import TYPE_CHECKING
+
+import jax
+import numpy as np
+from jaxtyping import Array
+
+from cifjax import learning
+from cifjax._kernel import seed_key, to_jax
+from cifjax.experiments.families import draw_samples
+from cifjax.experiments.methods import METHODS, Plan, Task, train
+from cifjax.experiments.runs import SCHEDULES, estimate_all, make_tasks
+from cifjax.lattice import Terms
+from cifjax.learning.masks import PAPER_ALPHA
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+SAMPLE_SIZE = 100
+LAST_STEPS = 100
+
+
+def trajectories(
+    distributions: int, repeats: int, optimizer: str, seed: int
+) -> tuple["pd.DataFrame", "pd.DataFrame"]:
+    """Return the first run's last steps in two embeddings, and every run's geometry.
+
+    The method "floor" is the truth's projection. `spread` is the root mean square distance of the
+    last steps from their mean, and `distance` is from that mean to the projection, both in θ.
+    """
+    import pandas as pd
+    from sklearn.decomposition import PCA
+    from sklearn.manifold import TSNE
+
+    rate, steps = SCHEDULES[optimizer]
+    plan, paths = Plan(Terms.up_to(10), optimizer, steps), {}
+    truth, repeat = np.divmod(np.arange(distributions * repeats), repeats)
+    ratios = np.full(len(truth), 1 - PAPER_ALPHA / SAMPLE_SIZE)
+    with jax.enable_x64(True):
+        sample, rows = draw_samples(seed_key(seed), "simplex", 10, SAMPLE_SIZE, truth, repeat)
+        for name in ("floor", "ml", "cd", "cd-cif"):
+            estimate = METHODS[name].estimate if name == "floor" else _last_steps
+            theta = estimate_all(estimate, plan, make_tasks(name, plan, sample, rows, ratios, rate))
+            paths[name] = np.asarray(theta).reshape(len(truth), -1, len(plan.terms))
+
+    first = np.concatenate([path[0] for path in paths.values()])
+    points = pd.DataFrame(
+        [
+            (name, step)
+            for name, path in paths.items()
+            for step in range(steps - path.shape[1], steps)
+        ],
+        columns=["method", "step"],
+    )
+    points[["sne_1", "sne_2"]] = TSNE(random_state=seed, method="exact").fit_transform(first)
+    points[["pca_1", "pca_2"]] = PCA(2, svd_solver="full").fit_transform(first)
+    projection = paths.pop("floor")[:, 0]
+    runs = [
+        pd.DataFrame({"method": name, "distribution": truth, "repeat": repeat}).assign(
+            spread=np.sqrt(path.var(axis=1).sum(axis=1)),
+            distance=np.linalg.norm(path.mean(axis=1) - projection, axis=1),
+        )
+        for name, path in paths.items()
+    ]
+    return points, pd.concat(runs, ignore_index=True)
+
+
+def _last_steps(plan: Plan, task: Task) -> Array:
+    rule = learning.MaximumLikelihood() if task.rows is None else learning.ContrastiveDivergence()
+    return to_jax(train(plan, task, rule, record=True).trajectory)[-LAST_STEPS:]

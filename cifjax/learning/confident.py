@@ -1,0 +1,162 @@
+"""The `auto` estimator: confidence as the posterior probability that an interaction is not zero.
+
+Interactions are written in centred features Π(x_i − μ_i), so that shrinking one leaves the margins
+nearly alone, and swapping a column's labels only changes signs. Each is zero with probability
+1 − π, and otherwise Gaussian with variance v. Expectation propagation approximates each such prior
+by a Gaussian site, against the likelihood's quadratic form, while EM learns π and v for each order.
+Newton's method then moves the quadratic form to the mode under those sites, for a few rounds.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from cifjax import exact
+from cifjax._kernel import matmul
+from cifjax._linalg import whitener
+from cifjax.lattice import Terms
+from cifjax.learning.penalized import Posterior, as_sample, cross_entropy
+
+# The share of each site's update that is taken, round by round. It falls so that the sites settle.
+_DAMPING = (0.5, 0.5, 0.5, 0.3, 0.15)
+_SWEEPS = 20
+
+
+class _Sites(NamedTuple):
+    """Each term's Gaussian stand-in for its prior, the prior itself, and what they imply."""
+
+    precision: Array
+    shift: Array
+    share: Array  # π
+    slab: Array  # v
+    confidence: Array
+    stderr: Array
+
+
+def auto(terms: Terms, eta: Any, sample_size: Any) -> Posterior:
+    """Return the estimate from a sample's moments `eta` that keeps what the sample can determine.
+
+    It has nothing to tune, is always finite, and tends to maximum likelihood. `terms` must hold
+    their own subsets. Main effects are always kept, with confidence 1. The cost is some 25 Fisher
+    matrices and 100 inversions of that size.
+    """
+    smaller = {term[:i] + term[i + 1 :] for term in terms for i in range(len(term))} - {()}
+    eta, size = as_sample(terms, eta, sample_size)
+    if missing := smaller - set(terms):
+        raise ValueError(f"auto needs every subset of each term, but {min(missing)} is absent.")
+    return _auto(terms, eta, size)
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _auto(terms: Terms, eta: Array, size: Array) -> Posterior:
+    return posterior(terms, cross_entropy(terms, eta), eta[terms.sizes == 1], size)
+
+
+def posterior(terms: Terms, loss: Callable[[Array], Array], means: Array, size: Array) -> Posterior:
+    """Return `auto`'s estimate for any mean `loss` of θ, given the means of the main effects."""
+    main = terms.sizes == 1
+    means = (size * means + 0.5) / (size + 1)
+    to_theta = _centring(terms, means)
+    # Terms of one order share a prior.
+    orders = jnp.asarray(np.unique(terms.sizes)[:, None] == terms.sizes, means.dtype)
+
+    def centred_loss(phi: Array) -> Array:
+        return loss(matmul(to_theta, phi))
+
+    def refit(phi: Array, sites: _Sites) -> exact.Solution:
+        def objective(phi: Array) -> Array:
+            return centred_loss(phi) + matmul(sites.precision * phi / 2 - sites.shift, phi) / size
+
+        return exact.minimize(objective, phi)
+
+    def propagate(phi: Array, sites: _Sites, damping: Array) -> _Sites:
+        curvature = size * jax.hessian(centred_loss)(phi)
+        # At the mode, the likelihood's slope balances that of the sites.
+        pull = matmul(curvature, phi) + sites.precision * phi - sites.shift
+
+        def sweep(carry: tuple[_Sites, Any], _: None) -> tuple[tuple[_Sites, Any], None]:
+            return _sweep(curvature, pull, carry[0], main, orders, size, damping), None
+
+        sites, root = jax.lax.scan(sweep, (sites, jnp.zeros_like(curvature)), length=_SWEEPS)[0]
+        # A Gaussian cannot be wider than its cavity, so each term's own variance is put back.
+        root = root * (sites.stderr / jnp.linalg.norm(root, axis=0))[None, :]
+        return sites._replace(stderr=jnp.linalg.norm(matmul(root, to_theta.T), axis=0))
+
+    def one_round(carry: tuple[Array, _Sites], damping: Array) -> tuple[Any, Array]:
+        solution = refit(*carry)
+        phi, sites = solution.theta, carry[1]
+        sites = jax.lax.cond(damping > 0, propagate, lambda *_: sites, phi, sites, damping)
+        return (phi, sites), solution.status
+
+    one = jnp.ones(len(terms), means.dtype)
+    start = (0 * one).at[: len(means)].set(jax.scipy.special.logit(means))
+    first = _Sites(jnp.where(main, 0.1, one), 0 * one, one / 2, jnp.where(main, 10, one), one, one)
+    (phi, sites), statuses = jax.lax.scan(
+        one_round, (start, first), jnp.array([*_DAMPING, 0], means.dtype)
+    )
+    theta = matmul(to_theta, phi)
+    # The priors leave no boundary: the solver says so only of a curvature lost in rounding.
+    solved = (statuses[-1] <= exact.Status.BOUNDARY) & jnp.isfinite(sites.stderr).all()
+    status = jnp.where(solved, exact.Status.CONVERGED, exact.Status.NOT_CONVERGED)
+    return Posterior(theta, sites.stderr, sites.confidence, status)
+
+
+def _sweep(
+    curvature: Array,
+    pull: Array,
+    sites: _Sites,
+    main: np.ndarray,
+    orders: Array,
+    size: Array,
+    damping: Array,
+) -> tuple[_Sites, Array]:
+    """Return all sites updated at once, and the whitener of the Gaussian that they replace."""
+    root = whitener(curvature + jnp.diag(sites.precision))
+    covariance = matmul(root.T, root)
+    marginal = covariance.diagonal()
+    # The cavity: what the data and the other terms' priors say about each term.
+    precision = jnp.maximum((covariance * curvature).sum(axis=1) / marginal, 0)
+    shift = matmul(covariance, pull + sites.shift) / marginal - sites.shift
+
+    spread = 1 / (precision + 1 / sites.slab)
+    evidence = (shift**2 * spread - jnp.log1p(precision * sites.slab)) / 2
+    confidence = jax.nn.sigmoid(jax.scipy.special.logit(sites.share) + evidence)
+    confidence = jnp.where(main, 1, confidence)
+    centre = shift * spread
+    mean, variance = confidence * centre, confidence * (spread + (1 - confidence) * centre**2)
+    # A site must stay proper. Where matching the variance would not, it matches the mean alone.
+    site = jnp.maximum(1 / variance - precision, 0.1 / sites.slab)
+    site_shift = mean * (precision + site) - shift
+
+    def by_order(values: Array) -> Array:
+        return matmul(matmul(orders, values), orders)
+
+    # One imagined term keeps π and v off their limits. For interactions it has size 1, or a slab
+    # as narrow as the spike would leave π, and so every confidence, arbitrary.
+    # For main effects it has the size of a fair coin's standard error.
+    imagined = jnp.where(main, 4 / size, 1)
+    real = by_order(confidence)
+    updated = _Sites(
+        sites.precision + damping * (site - sites.precision),
+        sites.shift + damping * (site_shift - sites.shift),
+        (real + 0.5) / (by_order(jnp.ones_like(real)) + 1),
+        (by_order(confidence * (spread + centre**2)) + imagined) / (real + 1),
+        confidence,
+        jnp.sqrt(variance),
+    )
+    return updated, root
+
+
+def _centring(terms: Terms, means: Array) -> Float[Array, "d d"]:
+    """Return the matrix from centred coefficients to θ: Π(−μ_i) over what a superset adds."""
+    masks = terms.bitmasks
+    rows, columns = np.nonzero((masks[:, None] & masks) == masks[:, None])
+    variables = masks[terms.sizes == 1]
+    added = ((masks[rows] ^ masks[columns])[:, None] & variables) > 0
+    factors = jnp.where(added, -means[None, :], 1).prod(axis=1)
+    return jnp.zeros((len(terms),) * 2, means.dtype).at[rows, columns].set(factors)

@@ -1,0 +1,75 @@
+"""Figure 3 of Zhao et al. 2014, from the reproduction's tables."""
+
+from typing import TYPE_CHECKING
+
+from cifjax.experiments import summarize
+from cifjax.experiments.methods import METHODS
+from cifjax.experiments.paper import Tables
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+# Okabe and Ito's colours, with the paper's markers.
+_STYLES = {
+    "ml": ("#0072B2", "s"),
+    "cd": ("#E69F00", "^"),
+    "cd-cif": ("#D55E00", "o"),
+    "auto": ("#009E73", "D"),
+    "cd-random": ("#CC79A7", "x"),
+    "uniform": ("#888888", "."),
+    "floor": ("#000000", "*"),
+}
+_KL = "KL(true ‖ model), nats"
+
+
+def figure_3(tables: Tables) -> "Figure":
+    """Return the panels that these tables allow. Bars are one standard error, over truths."""
+    from matplotlib.figure import Figure
+
+    sizes = sorted(set(tables["ratios"]["sample_size"])) if "ratios" in tables else []
+    panels = 1 + len(sizes) + 2 * ("trajectories" in tables)
+    columns, rows = min(3, panels), 1 + (panels > 3)
+    figure = Figure((4.6 * columns, 3.8 * rows), layout="constrained")
+    axes = (figure.add_subplot(rows, columns, place + 1) for place in range(panels))
+
+    ax = next(axes)
+    for name in ("results", "controls"):
+        if name in tables:
+            _curves(ax, tables[name], "sample_size")
+    ax.set(title="(a) by sample size", xlabel="N", ylabel=_KL)
+    ax.legend()
+    for letter, size in zip("bc", sizes, strict=False):
+        ax, runs, results = next(axes), tables["ratios"], summarize(tables["results"])
+        _curves(ax, runs[runs["sample_size"] == size], "ratio")
+        means = results[results["sample_size"] == size].set_index("method")["kl"]
+        for name, line in [("ml", "--"), ("cd", ":"), ("auto", "-.")]:
+            ax.axhline(means[name], color=_STYLES[name][0], ls=line, label=METHODS[name].label)
+        ax.set(title=f"({letter}) by r, at N = {size}", xlabel="r", ylabel=_KL)
+        ax.legend()
+    if "trajectories" in tables:
+        for kind, title in [("sne", "t-SNE"), ("pca", "PCA, in units of θ")]:
+            _embedding(next(axes), tables["trajectories"], kind, f"(d) the last 100 steps: {title}")
+    return figure
+
+
+def _curves(ax: "Axes", runs: "pd.DataFrame", along: str) -> None:
+    for name, own in summarize(runs, [along]).groupby("method", sort=False):
+        if name in _STYLES:
+            (color, marker), label = _STYLES[str(name)], METHODS[str(name)].label
+            ax.errorbar(
+                own[along], own["kl"], own["stderr"], c=color, marker=marker, ms=4, label=label
+            )
+
+
+def _embedding(ax: "Axes", points: "pd.DataFrame", kind: str, title: str) -> None:
+    for name, own in points.groupby("method"):
+        color, marker = _STYLES[str(name)]
+        label, size = (
+            ("the truth's projection", 120) if name == "floor" else (METHODS[str(name)].label, 12)
+        )
+        ax.scatter(own[f"{kind}_1"], own[f"{kind}_2"], size, color, marker=marker, label=label)
+    ax.set_title(title)
+    ax.set_aspect("equal", "datalim")
+    ax.legend()

@@ -130,9 +130,8 @@ def _regions(runs: "pd.DataFrame", _: "pd.DataFrame") -> Iterator[Claim]:
             # ML's spread can be zero, so the share is taken of CD-CIF's.
             found = gain(runs, "cd-cif", over, column)
             measured = f"{means['cd-cif']:.3g} against {means[over]:.3g} in θ"
-            measured += (
-                f"; ratio {1 - found.value:.2f} ({1 - found.high:.2f} to {1 - found.low:.2f})"
-            )
+            ratio, most, least = (f"{1 - share:.2f}" for share in found)
+            measured += f"; theirs over CD-CIF's is {ratio} ({least} to {most})"
             claim = f"CD-CIF's last steps {wording} than {METHODS[over].label}'s"
             yield Claim(claim, measured, found.high < 0)
 

@@ -35,7 +35,7 @@ class Design:
     repeats: int = 5
     optimizer: str = "sgd"
     seed: int = 0
-    quick: bool = False  # fewer values of r, and the readings and other n at one sample size
+    quick: bool = False  # fewer values of r, fewer readings, and one other n
     progress: bool = False
 
     def among(self, *sizes: int) -> list[int]:
@@ -85,7 +85,7 @@ def _variables(design: Design) -> Tables:
     methods = [*PAPER_METHODS, *([] if design.quick else ["auto", "cd-random", "uniform", "floor"])]
     runs = [
         run_grid(methods, sizes, variables=n, **design.options(f"n = {n}")).assign(variables=n)
-        for n in (8, 12)
+        for n in ((8,) if design.quick else (8, 12))
     ]
     return {"variables": _joined(runs)}
 

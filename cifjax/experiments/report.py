@@ -22,6 +22,10 @@ def report(design: Design, tables: Tables, picture: str) -> str:
         f"samples, at seed {design.seed}. Training takes {steps} full-batch steps of {rate} by "
         f"{design.optimizer}. Standard errors (±) and 95% intervals are over the distributions.",
         f"![Figure 3]({picture})",
+        *(
+            ["Panel (d) uses scikit-learn's t-SNE, whose distances mean nothing."]
+            * ("trajectories" in tables)
+        ),
         "## The paper's claims",
         _markdown(verdicts, ["claim", "measured", "held"]),
         "## Figure 3a",

@@ -93,7 +93,9 @@ def run_grid(
     cells = list(itertools.product(dict.fromkeys(methods), sizes))
     # One cell compiles while another runs.
     with ThreadPoolExecutor(2) as pool:
-        done = tqdm(pool.map(run_cell, cells), progress, len(cells), disable=progress is None)
+        done = tqdm(
+            pool.map(run_cell, cells), progress, len(cells), leave=False, disable=progress is None
+        )
         return pd.concat(done, ignore_index=True)
 
 

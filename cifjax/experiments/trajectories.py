@@ -53,7 +53,7 @@ def trajectories(
         ],
         columns=["method", "step"],
     )
-    points[["sne_1", "sne_2"]] = TSNE(random_state=seed, method="exact").fit_transform(first)
+    points[["sne_1", "sne_2"]] = TSNE(random_state=seed, max_iter=500).fit_transform(first)
     points[["pca_1", "pca_2"]] = PCA(2, svd_solver="full").fit_transform(first)
     projection = paths.pop("floor")[:, 0]
     runs = [

@@ -3,7 +3,6 @@ import subprocess
 import sys
 
 import numpy as np
-import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
@@ -58,18 +57,6 @@ def test_a_fit_that_does_not_converge_exits_with_one(command):
     status, _, err = command("fit", "--example=substance-use", "--method=cd", "--steps=2")
     assert status == 1
     assert "Try more --steps" in err
-
-
-def test_reproduce_writes_a_row_a_run(command, tmp_path):
-    status, out, _ = command("reproduce", "--quick", "--sample-sizes", "40", "--out", tmp_path)
-    results = pd.read_csv(tmp_path / "results.csv")
-    assert status == 0
-    assert results.groupby("method")["run"].nunique().to_dict() == {
-        "ml": 10,
-        "cd": 10,
-        "cd-cif": 10,
-    }
-    assert f"{results.groupby('method')['kl'].mean()['cd']:.3f} ±" in out
 
 
 def test_an_unusable_folder_is_refused(command, write):

@@ -1,7 +1,7 @@
 """Differentiable information geometry for distributions over {0,1}^n."""
 
-from cifjax import coding, datasets, geometry, propositions
-from cifjax.analysis import Fit, codelength, fit
+from cifjax import coding, data, datasets, geometry, propositions
+from cifjax.analysis import Fit, codelength, fit, load
 from cifjax.exact import Status, log_partition, match_moments
 from cifjax.geometry import fisher, kl, tailor
 from cifjax.lattice import Terms
@@ -34,12 +34,14 @@ __all__ = [
     "Terms",
     "codelength",
     "coding",
+    "data",
     "datasets",
     "fisher",
     "fit",
     "geometry",
     "gibbs",
     "kl",
+    "load",
     "log_partition",
     "match_moments",
     "natural_gradient",

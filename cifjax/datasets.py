@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from cifjax.data.dataset import Dataset, Levels
+from cifjax.data.dataset import Coding, Dataset, Levels
 from cifjax.lattice import all_states
 
 # In state order: a line for each pattern of the first four variables.
@@ -54,4 +54,5 @@ EXAMPLES: dict[str, Callable[[], Dataset]] = {"rochdale": rochdale, "substance-u
 
 def _table(levels: dict[str, Levels], counts: list[int], source: str) -> Dataset:
     states, notes = all_states(len(levels)), (f"The data are from {source}.",)
-    return Dataset.from_rows(tuple(levels), tuple(levels.values()), states, np.array(counts), notes)
+    coding = Coding(tuple(levels), tuple(levels.values()), (None,) * len(levels))
+    return Dataset.from_rows(coding, states, np.array(counts), notes)

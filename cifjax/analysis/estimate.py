@@ -20,8 +20,8 @@ class Estimate:
     confidence: np.ndarray | None = None
 
     @classmethod
-    def failed(cls, theta: np.ndarray) -> "Estimate":
+    def failed(cls, theta: np.ndarray, note: str = "") -> "Estimate":
         """Return the outcome of a solver that stopped at `theta` without converging."""
         free, none = np.ones(len(theta), bool), np.full(len(theta), np.nan)
-        note = "Newton's method did not converge. Try fewer variables or a lower order."
+        note = note or "Newton's method did not converge. Try fewer variables or a lower order."
         return cls(np.nan_to_num(theta), none, "not-converged", free, ~free, None, (note,))

@@ -1,20 +1,30 @@
 """`fit`: from data to a model, by any method."""
 
+import dataclasses
+import inspect
 import math
 from typing import Any
 
 import jax
 import numpy as np
 
+from cifjax._kernel import whole_number
 from cifjax.analysis import likelihood, methods
 from cifjax.analysis.estimate import Estimate
 from cifjax.analysis.margins import boundary_note
-from cifjax.analysis.result import Fit
-from cifjax.data import Dataset, read, read_like
-from cifjax.data.reader import Names
+from cifjax.analysis.observed import likelihood_of
+from cifjax.analysis.result import Fit, model_of
+from cifjax.data import Dataset, read
+from cifjax.data.binary import TRANSPOSE_HINT
 from cifjax.exact import TooLargeError
+from cifjax.exact.likelihood import Likelihood
 from cifjax.lattice import Terms
-from cifjax.models import BoltzmannMachine, LogLinear
+
+MOST_VARIABLES = 2000
+_READING = inspect.signature(read).parameters.keys() - {"source"}
+
+_loss = jax.jit(Likelihood.__call__)
+_slope = jax.jit(jax.grad(Likelihood.__call__, argnums=1))
 
 
 def fit(
@@ -23,24 +33,24 @@ def fit(
     order: int = 2,
     *,
     counts: Any = None,
-    columns: Names = None,
-    drop: Names = None,
+    weights: Any = None,
     test: Any = None,
     seed: int = 0,
     **options: Any,
 ) -> Fit:
     """Return the log-linear model with all interactions up to `order`, fitted to binary data.
 
-    `data` is a path, an array or a DataFrame, and `counts`, `columns` and `drop` are as for
-    `cifjax.data.read`. `test` is more data, matched by name, to score the model on.
+    `data` is a path, an array or a DataFrame. `counts`, `weights` and options such as `columns`,
+    `drop` and `missing` are those of `cifjax.data.read`. `test` is more data, matched by name, to
+    score the model on. The other options are the method's:
 
     | method | estimate | options |
     |---|---|---|
     | "auto" | what the data can determine, with a confidence for each term | |
     | "ml" | exact maximum likelihood | `optimizer` |
     | "ridge" | the same, with interactions shrunk | `penalty` |
-    | "wald" | the same, of the interactions whose z is large | `threshold` |
-    | "cif" | the same, of those that CIF keeps | one of `alpha`, `ratio`, `threshold` |
+    | "wald" | the same, of the interactions whose z is large | `cutoff` |
+    | "cif" | the same, of those that CIF keeps | one of `alpha`, `ratio`, `cutoff` |
     | "cd", "pcd" | contrastive divergence | `optimizer`, `steps`, `learning_rate`, `sweeps` |
     | "cd-cif" | the same, of those that CIF keeps | those of "cd" and of "cif" |
 
@@ -50,19 +60,37 @@ def fit(
     >>> result.status, np.exp(result.estimate[-1]).round(6).item()
     ('converged', 6.0)
     """
-    estimator = methods.estimate(method, options)
-    dataset = read(data, counts=counts, columns=columns, drop=drop)
-    held_out = None if test is None else _read_test(test, dataset, counts)
+    reading = {name: options.pop(name) for name in _READING & options.keys()}
+    reading |= {"counts": counts, "weights": weights}
+    estimator, order = methods.estimate(method, options), whole_number("order", order, least=1)
+    dataset = read(data, **reading)
+    _check_size(dataset, method, order)
+    held_out = None if test is None else _read_test(test, dataset, reading)
     terms = Terms.up_to(dataset.n, order)
     with jax.enable_x64(True):
-        estimate = estimator(dataset, terms, seed)
-        return _report(dataset, held_out, terms, method, estimate)
+        return _report(dataset, held_out, terms, method, estimator(dataset, terms, seed))
 
 
-def _read_test(test: Any, data: Dataset, counts: Any) -> Dataset:
-    name = counts if isinstance(counts, str) and not isinstance(test, Dataset) else None
+def _check_size(data: Dataset, method: str, order: int) -> None:
     try:
-        return read_like(test, data.variables, data.levels, counts=name)
+        if method not in methods.BY_SAMPLING:
+            likelihood.check_size(data.n, order)
+        if data.n > MOST_VARIABLES:
+            raise TooLargeError(f"{data.n:,} variables are past the limit of {MOST_VARIABLES:,}.")
+    except TooLargeError as error:
+        hint = f"\n{TRANSPOSE_HINT}" * (TRANSPOSE_HINT in data.notes)
+        raise TooLargeError(f"{error}{hint}") from None
+
+
+def _read_test(test: Any, data: Dataset, reading: dict[str, Any]) -> Dataset:
+    shared = ["missing", "most_missing"]
+    if not isinstance(test, Dataset):
+        shared += ["transpose", "names", "encoding"]
+        shared += [role for role in ("counts", "weights") if isinstance(reading[role], str)]
+    try:
+        return read(
+            test, like=data.coding, **{key: reading[key] for key in shared if key in reading}
+        )
     except ValueError as error:
         raise ValueError(f"in the test data, {error}") from None
 
@@ -71,55 +99,72 @@ def _report(
     data: Dataset, test: Dataset | None, terms: Terms, method: str, estimate: Estimate
 ) -> Fit:
     theta, notes = estimate.theta, [*data.notes, *estimate.notes]
-    if terms == Terms.up_to(terms.n, order=2):
-        model = BoltzmannMachine.zeros(terms.n).with_theta(theta)
-    else:
-        model = LogLinear(terms, theta)
-    psi = _psi(model)
-    if math.isnan(psi):
+    log_likelihood = _log_likelihood(data, terms, theta)
+    if math.isnan(log_likelihood):
         notes.append("The likelihood is not given: the exact sum over all states is out of reach.")
     if estimate.undetermined.any():
         notes.append(boundary_note(data, terms, estimate.undetermined))
-        notes.append("The degrees of freedom are nominal, and overstated on the boundary.")
         notes.append('The method "auto" gives every term a finite estimate.')
+    if data.sampling is not None:
+        notes.append(
+            f"With these weights, the rows are worth {data.effective_size:,.1f} equal ones."
+        )
 
-    eta = data.moments(terms)
-    log_likelihood = float(theta @ eta - psi)
+    deviance = math.nan
+    if data.sampling is None and not data.incomplete.any():
+        # The divergence from the data cannot be negative, except by rounding.
+        deviance = float(np.maximum(0, -2 * data.size * (log_likelihood + data.entropy())))
+        if estimate.undetermined.any():
+            notes.append("The degrees of freedom are nominal, and overstated on the boundary.")
+
     test_log_likelihood = None
     if test is not None:
-        test_eta = test.moments(terms)
-        test_log_likelihood = float(theta @ test_eta - psi)
-        limits = estimate.limit_directions
-        # One impossible row moves the sums by a whole number along some direction of the limit.
-        if limits is not None and test.size * np.linalg.norm((test_eta - eta) @ limits) > 1e-2:
-            test_log_likelihood = -math.inf
-            notes.append("Some test rows are impossible under this fit, so their likelihood is 0.")
-    # The divergence from the data cannot be negative, except by rounding.
-    deviance = np.maximum(0, -2 * data.size * (log_likelihood + data.entropy()))
+        notes += [f"Test data: {note}" for note in test.notes]
+        test_log_likelihood = _log_likelihood(test, terms, theta)
+        if _leaves_the_limit(test, terms, estimate):
+            unknown = data.incomplete.any()
+            test_log_likelihood = math.nan if unknown else -math.inf
+            notes.append(
+                "The test likelihood depends on terms that have no estimate."
+                if unknown
+                else "Some test rows are impossible under this fit, so their likelihood is 0."
+            )
+    no_confidence = np.full(len(terms), np.nan)
     return Fit(
-        model=model,
-        variables=data.variables,
-        levels=dict(zip(data.variables, data.levels, strict=True)),
+        model=model_of(terms, theta),
+        coding=data.coding,
         rows=data.size,
         method=method,
         status=estimate.status,
         estimate=np.where(estimate.undetermined, np.nan, theta),
         stderr=estimate.stderr,
-        confidence=np.full(len(terms), np.nan)
-        if estimate.confidence is None
-        else estimate.confidence,
+        confidence=no_confidence if estimate.confidence is None else estimate.confidence,
         mean_log_likelihood=log_likelihood,
         test_mean_log_likelihood=test_log_likelihood,
-        deviance=float(deviance),
+        deviance=deviance,
         df=2**terms.n - 1 - int(estimate.free.sum()),
         notes=tuple(notes),
     )
 
 
-def _psi(model: LogLinear) -> float:
-    if model.n > likelihood.MOST_VARIABLES:
+def _log_likelihood(data: Dataset, terms: Terms, theta: np.ndarray) -> float:
+    if terms.n > likelihood.MOST_VARIABLES:
         return math.nan
+    loss = likelihood_of(data, terms)
     try:
-        return float(model.psi())
+        value = float(_loss(loss, theta))
+        if math.isnan(value):
+            value = float(_loss(dataclasses.replace(loss, route="transform"), theta))
     except TooLargeError:
         return math.nan
+    return -value
+
+
+def _leaves_the_limit(test: Dataset, terms: Terms, estimate: Estimate) -> bool:
+    """Return whether the test likelihood changes along a direction in which θ has no estimate."""
+    limits = estimate.limit_directions
+    if limits is None or not limits.size:
+        return False
+    slope = np.asarray(_slope(likelihood_of(test, terms), estimate.theta))
+    # One impossible row moves the slope by its whole share.
+    return not np.linalg.norm(slope @ limits) <= 1e-2 * test.shares.min()

@@ -5,9 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cifjax.data import Dataset
+from cifjax.data import MISSING, Dataset
 from cifjax.data.text import listed, quoted
 from cifjax.lattice import Terms
+
+_SEARCHED = 2000
 
 
 class EmptyCell(NamedTuple):
@@ -24,7 +26,7 @@ class EmptyCell(NamedTuple):
 
 def empty_cells(data: Dataset, terms: Terms) -> list[EmptyCell]:
     """Return the empty cells in the margins of `terms`, which must hold their own subsets."""
-    count = dict(zip(terms, data.term_counts(terms), strict=True)) | {(): data.size}
+    count = dict(zip(terms, data.term_sums(terms, data.counts), strict=True)) | {(): data.size}
     cells = []
     for size in range(1, terms.order + 1):
         margins = [term for term in terms if len(term) == size]
@@ -50,17 +52,25 @@ def boundary_note(data: Dataset, terms: Terms, undetermined: np.ndarray) -> str:
         f"The data lie on the model's boundary: no finite estimate exists for {len(lost):,} of "
         f"{len(terms):,} terms, which involve {names}."
     )
-    causes: dict[frozenset[tuple[int, int]], str] = {}
-    for cell in empty_cells(data, terms):
-        settings = frozenset(zip(*cell, strict=True))
-        if len(causes) < 6 and cell.variables in lost and not any(c <= settings for c in causes):
-            causes[settings] = " and ".join(_setting(data, *item) for item in sorted(settings))
+    causes: dict[frozenset[tuple[int, int | None]], str] = {}
+    for term in lost[:_SEARCHED]:
+        cells = data.patterns[:, term]
+        cells = cells[(cells != MISSING).all(axis=1)]
+        seen = np.bincount(cells @ 2 ** np.arange(len(term))[::-1], minlength=2 ** len(term))
+        absent = np.argwhere(seen.reshape((2,) * len(term)) == 0).tolist()
+        for values in absent if len(cells) else [[None] * len(term)]:
+            settings = frozenset(zip(term, values, strict=True))
+            if len(causes) < 6 and not any(cause <= settings for cause in causes):
+                causes[settings] = " and ".join(_setting(data, *item) for item in sorted(settings))
     if not causes:
-        return note + " No margin has an empty cell, but some patterns are absent together."
+        certain = "No margin has an empty cell, but s" if len(lost) <= _SEARCHED else "S"
+        return f"{note} {certain}ome patterns are absent together."
     return note + f" For example, no row has {'; or '.join(causes.values())}."
 
 
-def _setting(data: Dataset, variable: int, value: int) -> str:
+def _setting(data: Dataset, variable: int, value: int | None) -> str:
     levels, name = data.levels[variable], quoted(data.variables[variable])
+    if value is None:
+        return f"a value for {name}"
     level = levels[value]
     return f"{name} ≠ {quoted(levels[1 - value])}" if level is None else f"{name} = {quoted(level)}"

@@ -14,11 +14,13 @@ from cifjax import learning
 from cifjax._kernel import to_jax, whole_number
 from cifjax.analysis import likelihood, stochastic
 from cifjax.analysis.estimate import Estimate
+from cifjax.analysis.observed import likelihood_of
 from cifjax.data import Dataset
 from cifjax.exact import Status
 from cifjax.lattice import Terms
+from cifjax.learning.confident import posterior
 from cifjax.learning.masks import PAPER_ALPHA
-from cifjax.learning.penalized import WALD_THRESHOLD
+from cifjax.learning.penalized import WALD_THRESHOLD, penalized
 
 
 def estimate(method: str, options: dict[str, Any]) -> Callable[[Dataset, Terms, int], Estimate]:
@@ -38,18 +40,19 @@ def estimate(method: str, options: dict[str, Any]) -> Callable[[Dataset, Terms, 
 
 
 def _auto(data: Dataset, terms: Terms, seed: int) -> Estimate:
-    likelihood.check_size(terms)
-    return _from_posterior(learning.auto(terms, data.moments(terms), data.size))
+    return _from_posterior(posterior(likelihood_of(data, terms), data.means(), data.effective_size))
 
 
 def _ridge(data: Dataset, terms: Terms, seed: int, *, penalty: float = 1.0) -> Estimate:
-    likelihood.check_size(terms)
-    return _from_posterior(learning.ridge(terms, data.moments(terms), data.size, penalty))
+    if not 0 < penalty < math.inf:
+        raise ValueError(f"penalty must be positive, but is {penalty}.")
+    loss, means = likelihood_of(data, terms), data.means()[terms.columns[:, 0]]
+    every = np.ones(len(terms), bool)
+    return _from_posterior(penalized(loss, means, data.effective_size, float(penalty), every))
 
 
 def _ml(data: Dataset, terms: Terms, seed: int, **training: Any) -> Estimate:
     if training.get("optimizer", "natural") != "natural":
-        likelihood.check_size(terms)
         return _trained(data, terms, seed, learning.MaximumLikelihood(), **training)
     if extra := sorted(training.keys() - {"optimizer"}):
         raise ValueError(f"ml takes no option {extra[0]}, unless the optimizer is sgd or adam.")
@@ -57,18 +60,19 @@ def _ml(data: Dataset, terms: Terms, seed: int, **training: Any) -> Estimate:
 
 
 def _cif(data: Dataset, terms: Terms, seed: int, **setting: float) -> Estimate:
-    batch = learning.Batch(to_jax(data.patterns * 1.0), to_jax(data.counts))
+    data.require_complete("CIF")
+    batch = learning.Batch(to_jax(data.patterns * 1.0), to_jax(stochastic.frequencies(data)))
     return _refitted(data, terms, np.asarray(_cif_rule(**setting).mask(terms, batch)), "CIF")
 
 
-def _wald(data: Dataset, terms: Terms, seed: int, *, threshold: float = WALD_THRESHOLD) -> Estimate:
-    if not 0 <= threshold < math.inf:
-        raise ValueError(f"threshold must be a number of standard errors, but is {threshold}.")
+def _wald(data: Dataset, terms: Terms, seed: int, *, cutoff: float = WALD_THRESHOLD) -> Estimate:
+    if not 0 <= cutoff < math.inf:
+        raise ValueError(f"cutoff must be a number of standard errors, but is {cutoff}.")
     full = likelihood.maximum_likelihood(data, terms)
     if full.status == "not-converged":
         return full
     # A term with no finite estimate has no z, and is not one that the data call zero.
-    kept = np.asarray(learning.wald_mask(terms, full.theta, full.stderr, threshold))
+    kept = np.asarray(learning.wald_mask(terms, full.theta, full.stderr, cutoff))
     return _refitted(data, terms, kept | full.undetermined, "The Wald test")
 
 
@@ -82,16 +86,18 @@ def _pcd(data: Dataset, terms: Terms, seed: int, *, sweeps: int = 1, **training:
 
 
 def _cd_cif(data: Dataset, terms: Terms, seed: int, *, sweeps: int = 1, **rest: Any) -> Estimate:
-    setting = {name: rest.pop(name) for name in ("alpha", "ratio", "threshold") if name in rest}
+    setting = {name: rest.pop(name) for name in ("alpha", "ratio", "cutoff") if name in rest}
     return _trained(data, terms, seed, _cif_rule(sweeps, **setting), **rest)
 
 
 def _cif_rule(
-    sweeps: int = 1, *, alpha: Any = None, ratio: Any = None, threshold: Any = None
+    sweeps: int = 1, *, alpha: Any = None, ratio: Any = None, cutoff: Any = None
 ) -> learning.CDCIF:
-    if alpha is None and ratio is None and threshold is None:
+    if alpha is None and ratio is None and cutoff is None:
         alpha = PAPER_ALPHA
-    return learning.CDCIF(alpha=alpha, ratio=ratio, threshold=threshold, sweeps=sweeps)
+    if sum(value is not None for value in (alpha, ratio, cutoff)) > 1:
+        raise ValueError("CIF takes only one of alpha, ratio and cutoff.")
+    return learning.CDCIF(alpha=alpha, ratio=ratio, threshold=cutoff, sweeps=sweeps)
 
 
 def _trained(
@@ -104,6 +110,7 @@ def _trained(
     steps: int = 3000,
     learning_rate: float | None = None,
 ) -> Estimate:
+    data.require_complete("training by steps")
     steps = whole_number("steps", steps, least=1)
     if learning_rate is not None and not 0 < learning_rate < math.inf:
         raise ValueError(f"learning_rate must be positive, but is {learning_rate}.")
@@ -112,8 +119,8 @@ def _trained(
     )
 
 
-def _from_posterior(posterior: learning.Posterior) -> Estimate:
-    theta, stderr, confidence, status = map(np.asarray, jax.tree.leaves(posterior))
+def _from_posterior(result: learning.Posterior) -> Estimate:
+    theta, stderr, confidence, status = map(np.asarray, jax.tree.leaves(result))
     free = np.ones(len(theta), bool)
     if status > Status.BOUNDARY:
         return Estimate.failed(theta)
@@ -156,3 +163,4 @@ METHODS: dict[str, tuple[Callable[..., Any], ...]] = {
     "pcd": (_pcd, _trained),
     "cd-cif": (_cd_cif, _cif_rule, _trained),
 }
+BY_SAMPLING = ("cd", "pcd", "cd-cif")

@@ -2,13 +2,17 @@
 
 import dataclasses
 import math
+import os
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cifjax.data.dataset import Levels
-from cifjax.data.text import printable
-from cifjax.models import LogLinear
+from cifjax.data.dataset import Coding, Levels
+from cifjax.data.files import require_writable, write_atomically
+from cifjax.data.text import inert, printable, shortened
+from cifjax.lattice import Terms
+from cifjax.models import BoltzmannMachine, LogLinear
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -21,14 +25,14 @@ class Fit:
     `status` is "converged", "boundary" or "not-converged". On the boundary some terms have no
     finite estimate: `estimate` and `stderr` are NaN for those, while `model.theta` holds large
     finite values that stand in for the limit. Log-likelihoods are in nats a row. `deviance` is G²
-    against the saturated model, on `df` degrees of freedom. For "auto" and "ridge", `stderr` is a
+    against the saturated model, on `df` degrees of freedom; it is NaN with missing cells or
+    weights. For "auto" and "ridge", `stderr` is a
     posterior standard deviation, and the deviance is no test statistic. `confidence`, which only
     "auto" gives, is the posterior probability that a term is not zero.
     """
 
     model: LogLinear
-    variables: tuple[str, ...]
-    levels: dict[str, Levels]
+    coding: Coding
     rows: int
     method: str
     status: str
@@ -40,6 +44,28 @@ class Fit:
     deviance: float
     df: int
     notes: tuple[str, ...]
+
+    @property
+    def variables(self) -> tuple[str, ...]:
+        """The names of the variables."""
+        return self.coding.variables
+
+    @property
+    def levels(self) -> dict[str, Levels]:
+        """Each variable's labels for 0 and 1."""
+        return dict(zip(self.variables, self.coding.levels, strict=True))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a model file, which `cifjax.load` reads."""
+        from cifjax.analysis.storage import save
+
+        save(self, path)
+
+    def to_csv(self, path: str | os.PathLike[str]) -> None:
+        """Write the terms for a spreadsheet. A name that could start a formula gets a leading '."""
+        table = self.to_frame().drop(columns="variables").rename(index=inert)
+        require_writable(Path(path))
+        write_atomically(Path(path), table.to_csv().encode("utf-8-sig"))
 
     @property
     def term_names(self) -> list[tuple[str, ...]]:
@@ -93,7 +119,7 @@ class Fit:
         from tabulate import tabulate
 
         facts = [
-            ("method", f"{self.method}, order {self.model.terms.order}"),
+            ("method", f"{printable(self.method)}, order {self.model.terms.order}"),
             ("status", self.status),
             ("data", f"{self.rows:,} rows of {len(self.variables)} variables"),
         ]
@@ -107,8 +133,9 @@ class Fit:
             facts.append(("deviance", f"{self.deviance:.4f} on {self.df:,} df"))
         facts += [("coding", line) for line in self._coding()]
 
+        short = shortened(self.variables)
         columns = {
-            "term": [printable(":".join(term)) for term in self.term_names],
+            "term": [":".join(short[name] for name in term) for term in self.term_names],
             "estimate": [_cell(value, ".4f") or "none" for value in self.estimate],
         }
         if np.isfinite(self.stderr).any():
@@ -128,7 +155,7 @@ class Fit:
             tabulate(columns, "keys", colalign=alignment, disable_numparse=True),
         ]
         if notes and self.notes:
-            parts.append("\n".join(f"note: {note}" for note in self.notes))
+            parts.append("\n".join(f"note: {printable(note)}" for note in self.notes))
         return "\n\n".join(parts)
 
     def __repr__(self) -> str:
@@ -140,7 +167,7 @@ class Fit:
     def _coding(self) -> list[str]:
         """Return a line for each distinct coding, naming its variables if there are several."""
         groups: dict[Levels, list[str]] = {}
-        for name, pair in self.levels.items():
+        for name, pair in zip(shortened(self.variables).values(), self.coding.levels, strict=True):
             groups.setdefault(pair, []).append(name)
         usual = max(groups, key=lambda pair: len(groups[pair]))
         lines = []
@@ -151,6 +178,13 @@ class Fit:
                 line += f" for {'the other variables' if rest else ', '.join(groups[pair])}"
             lines.append(printable(line))
         return lines
+
+
+def model_of(terms: Terms, theta: np.ndarray) -> LogLinear:
+    """Return the model, as a `BoltzmannMachine` if it is one."""
+    if terms.order <= 2 and len(terms) == terms.n * (terms.n + 1) // 2:
+        return BoltzmannMachine.zeros(terms.n).with_theta(theta)
+    return LogLinear(terms, theta)
 
 
 def _number(value: float | None) -> float | None:

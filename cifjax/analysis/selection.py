@@ -11,7 +11,6 @@ from cifjax import coding
 from cifjax._kernel import seed_key, to_jax
 from cifjax.coding.lengths import Code, Family
 from cifjax.data import Dataset, read
-from cifjax.data.reader import Names
 from cifjax.exact import TooLargeError
 from cifjax.lattice import Terms
 from cifjax.learning import CDCIF, Batch
@@ -85,15 +84,16 @@ class CodeLengths:
         return f"CodeLengths(rows={self.rows}, shortest={self.shortest})"
 
 
-def codelength(
-    data: Any, *, counts: Any = None, columns: Names = None, drop: Names = None, seed: int = 0
-) -> CodeLengths:
+def codelength(data: Any, *, seed: int = 0, **reading: Any) -> CodeLengths:
     """Return the independent, CIF-reduced, pairwise, third-order and saturated models' lengths.
 
-    The data are as for `fit`. CIF chooses its pairs from the data, so its lengths include naming
+    Options are the reader's. CIF chooses its pairs from the data, so its lengths include naming
     them. `seed` fixes the sampling of ∫√det J, and the order in which the plug-in code meets rows.
     """
-    dataset = read(data, counts=counts, columns=columns, drop=drop)
+    dataset = read(data, **reading)
+    dataset.require_complete("a code")
+    if dataset.sampling is not None:
+        raise ValueError("a code takes counts, but no sampling weights.")
     if dataset.n > MOST_VARIABLES:
         raise TooLargeError(
             f"code lengths take at most {MOST_VARIABLES} variables, but there are {dataset.n}. "

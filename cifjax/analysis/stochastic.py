@@ -51,17 +51,19 @@ def by_training(
     descent = _optimizer(optimizer, terms, rule, steps, learning_rate)
     exact = isinstance(rule, MaximumLikelihood)
     if exact:
-        training = run(data.patterns, rule, steps, descent, counts=data.counts)
-    elif data.size <= BATCH:
+        training = run(data.patterns, rule, steps, descent, counts=frequencies(data))
+    elif data.size <= BATCH and data.sampling is None:
         training = run(data.rows(), rule, steps, descent)
     else:
-        training = run(data.patterns, rule, steps, descent, batch_size=BATCH, counts=data.counts)
+        training = run(
+            data.patterns, rule, steps, descent, batch_size=BATCH, counts=frequencies(data)
+        )
     theta, free, residual = jax.device_get((training.model.theta, training.mask, training.residual))
     if training.diverged:
         raise FloatingPointError("training diverged. Try a smaller --learning-rate.")
 
     undetermined = _undetermined(data, terms, free)
-    rows = data.size if exact else min(data.size, BATCH)
+    rows = data.effective_size if exact else min(data.effective_size, BATCH)
     gap = np.max(np.abs(residual) / np.sqrt(np.maximum(eta * (1 - eta), 1 / rows) / rows))
     notes = [
         'This fit has no standard errors; the method "ml", with its own optimizer, gives them.'
@@ -79,6 +81,11 @@ def by_training(
         )
     stderr = np.full(len(terms), np.nan)
     return Estimate(theta, stderr, status, free, undetermined, None, tuple(notes))
+
+
+def frequencies(data: Dataset) -> np.ndarray:
+    """Return how many equal observations each pattern is worth."""
+    return data.counts if data.sampling is None else data.shares * data.effective_size
 
 
 def _optimizer(

@@ -38,7 +38,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _text(arguments: argparse.Namespace) -> int:
-    if arguments.example or any(table_options(arguments).values()):
+    if arguments.example or table_options(arguments):
         raise ValueError("--text takes a FILE as bytes, and none of a table's flags.")
     name, depth = printable(arguments.file), 8 if arguments.depth is None else arguments.depth
     try:

@@ -1,10 +1,13 @@
 """Fit a log-linear model to a table of binary data."""
 
 import argparse
+from pathlib import Path
 
 from cifjax import analysis
 from cifjax.cli.output import note, print_json
 from cifjax.cli.tables import add_table_arguments, table_options, table_source
+from cifjax.data.files import require_writable
+from cifjax.data.text import quoted
 
 _OPTIONS = {
     "optimizer": (str, "sgd, adam or natural (default adam; for ml natural, as Newton's method)"),
@@ -16,7 +19,7 @@ _OPTIONS = {
         "cif, cd-cif: keep a share 1 - ALPHA/N of the Fisher information (default 35)",
     ),
     "ratio": (float, "cif, cd-cif: keep this share of the Fisher information"),
-    "threshold": (float, "cif, cd-cif: the least Fisher information; wald: the least |z| (1.96)"),
+    "cutoff": (float, "cif, cd-cif: the least Fisher information; wald: the least |z| (1.96)"),
     "penalty": (float, "ridge: the prior precision of an interaction (default 1)"),
 }
 
@@ -26,6 +29,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--method", choices=analysis.METHODS, default="auto", help="default auto")
     parser.add_argument("--order", type=int, default=2, help="largest interaction (default 2)")
     parser.add_argument("--test", metavar="FILE", help="also score the model on this table")
+    parser.add_argument("--out", metavar="MODEL", type=Path, help="save the model, as JSON")
+    parser.add_argument("--csv", metavar="FILE", type=Path, help="save the table of terms")
     training = parser.add_argument_group("options of some methods")
     training.add_argument("--seed", type=int, default=0, help="default 0")
     for name, (kind, text) in _OPTIONS.items():
@@ -33,6 +38,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    outputs = [path for path in (arguments.out, arguments.csv) if path]
+    inputs = [Path(name) for name in (arguments.file, arguments.test, arguments.names) if name]
+    for i, path in enumerate(outputs):
+        if any(path.resolve() == other.resolve() for other in inputs + outputs[:i]):
+            raise ValueError(f"{quoted(path)} is given twice, and would be overwritten.")
+        require_writable(path)
     options = {name: getattr(arguments, name) for name in _OPTIONS}
     result = analysis.fit(
         table_source(arguments),
@@ -43,6 +54,10 @@ def run(arguments: argparse.Namespace) -> int:
         **table_options(arguments),
         **{name: value for name, value in options.items() if value is not None},
     )
+    if arguments.out:
+        result.save(arguments.out)
+    if arguments.csv:
+        result.to_csv(arguments.csv)
     if arguments.json:
         print_json(result.to_dict())
     else:

@@ -7,14 +7,37 @@ from typing import Any
 from cifjax import datasets
 
 
+def _names(text: str) -> list[str]:
+    """Return comma-separated names; one that holds a comma goes in double quotes."""
+    return [name for row in csv.reader(text.splitlines(), skipinitialspace=True) for name in row]
+
+
+_SWITCH = {"action": "store_const", "const": True}
+_FLAGS: dict[str, tuple[str, dict[str, Any]]] = {
+    "counts": ("the column of frequencies", {"metavar": "COL"}),
+    "weights": ("the column of sampling weights", {"metavar": "COL"}),
+    "columns": ("use only these columns", {"metavar": "A,B", "type": _names}),
+    "drop": ("leave these columns out", {"metavar": "A,B", "type": _names}),
+    "binary_only": ("leave out the columns that are not binary", _SWITCH),
+    "threshold": ("code numbers above T as 1; or median, or mean", {"metavar": "T"}),
+    "positive": ("labels to code 1, each LABEL or COL=LABEL", {"metavar": "A,B", "type": _names}),
+    "missing": ("what to do with incomplete rows (default use)", {"choices": ["use", "drop"]}),
+    "most_missing": ("leave out rows with more missing cells", {"metavar": "K", "type": int}),
+    "transpose": ("the rows are the variables", _SWITCH),
+    "names": ("a file of the columns' names, one on each line", {"metavar": "FILE"}),
+    "sheet": ("which table of a workbook or MATLAB file", {"metavar": "NAME"}),
+    "encoding": ("of a text (default UTF-8)", {"metavar": "NAME"}),
+}
+
+
 def add_table_arguments(parser: argparse.ArgumentParser) -> None:
     """Add FILE and the reader's flags."""
     source = parser.add_mutually_exclusive_group(required=True)
-    source.add_argument("file", nargs="?", metavar="FILE", help="a table, a row an observation")
+    source.add_argument("file", nargs="?", metavar="FILE", help="a table, or - for standard input")
     source.add_argument("--example", choices=datasets.EXAMPLES, help="use a bundled table")
-    parser.add_argument("--counts", metavar="COL", help="the column of frequencies")
-    parser.add_argument("--columns", metavar="A,B", type=_names, help="use only these columns")
-    parser.add_argument("--drop", metavar="A,B", type=_names, help="leave these columns out")
+    reading = parser.add_argument_group("reading the table")
+    for name, (text, options) in _FLAGS.items():
+        reading.add_argument(f"--{name.replace('_', '-')}", help=text, **options)
 
 
 def table_source(arguments: argparse.Namespace) -> Any:
@@ -23,10 +46,5 @@ def table_source(arguments: argparse.Namespace) -> Any:
 
 
 def table_options(arguments: argparse.Namespace) -> dict[str, Any]:
-    """Return the reader's flags as keywords."""
-    return {name: getattr(arguments, name) for name in ("counts", "columns", "drop")}
-
-
-def _names(text: str) -> list[str]:
-    """Return comma-separated names; one that holds a comma goes in double quotes."""
-    return [name for row in csv.reader(text.splitlines(), skipinitialspace=True) for name in row]
+    """Return the reader's flags that were given, as keywords."""
+    return {name: value for name in _FLAGS if (value := getattr(arguments, name)) is not None}

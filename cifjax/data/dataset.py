@@ -1,7 +1,9 @@
 """The data set type."""
 
 import dataclasses
-from typing import TypeAlias
+import functools
+from collections.abc import Iterator
+from typing import NamedTuple, TypeAlias
 
 import jax
 import numpy as np
@@ -11,38 +13,70 @@ from cifjax.lattice import Terms, feature_sums
 # The labels coded 0 and 1. A constant column may leave one of them unknown.
 Levels: TypeAlias = tuple[str | None, str | None]
 
+MISSING = 2
+
 _feature_sums = jax.jit(feature_sums, static_argnums=0)
+
+
+class Coding(NamedTuple):
+    """Each variable's name, its levels, and the number above which it is 1, if it was cut."""
+
+    variables: tuple[str, ...]
+    levels: tuple[Levels, ...]
+    thresholds: tuple[float | None, ...]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Dataset:
     """Named binary variables, as the distinct patterns observed and a count for each.
 
-    Patterns are in state order, so a table of counts and its rows give the same data set.
+    A pattern holds 0, 1 and `MISSING`. Patterns are sorted, so a table of counts and its rows give
+    the same data set. `sampling` holds each pattern's sum of sampling weights and of their squares,
+    if there are any.
     """
 
-    variables: tuple[str, ...]
-    levels: tuple[Levels, ...]
+    coding: Coding
     patterns: np.ndarray
     counts: np.ndarray
     notes: tuple[str, ...] = ()
+    sampling: np.ndarray | None = None
 
     @classmethod
     def from_rows(
         cls,
-        variables: tuple[str, ...],
-        levels: tuple[Levels, ...],
+        coding: Coding,
         rows: np.ndarray,
         counts: np.ndarray,
         notes: tuple[str, ...] = (),
+        sampling: np.ndarray | None = None,
     ) -> "Dataset":
-        """Return the data set of 0/1 `rows`, merging equal ones and dropping those never seen."""
-        rows, counts = rows[counts > 0], counts[counts > 0]
-        packed = np.ascontiguousarray(np.packbits(rows, axis=1))
-        keys = packed.view(f"S{packed.shape[1]}").ravel()
-        _, first, pattern = np.unique(keys, return_index=True, return_inverse=True)
-        totals = np.bincount(pattern, weights=counts).astype(np.int64)
-        return cls(variables, levels, rows[first].astype(np.uint8), totals, notes)
+        """Return the data set of `rows`, merging equal ones and dropping those never seen."""
+        import pandas as pd
+
+        # Patterns are numbered by hashing, 16 columns at a time, which takes linear time.
+        pattern = np.zeros(len(rows), np.int64)
+        for start in range(0, rows.shape[1], 16):
+            for column in rows.T[start : start + 16]:
+                pattern *= 3
+                pattern += column.astype(np.uint8, copy=False)
+            pattern = pd.factorize(pattern, sort=True)[0]
+        totals = np.bincount(pattern, counts).astype(np.int64)
+        example = np.empty(len(totals), np.int64)
+        example[pattern] = np.arange(len(rows))
+        seen = totals > 0
+        if sampling is not None:
+            sampling = np.stack([np.bincount(pattern, sums)[seen] for sums in sampling])
+        return cls(coding, rows[example[seen]].astype(np.uint8), totals[seen], notes, sampling)
+
+    @property
+    def variables(self) -> tuple[str, ...]:
+        """The names of the variables."""
+        return self.coding.variables
+
+    @property
+    def levels(self) -> tuple[Levels, ...]:
+        """Each variable's labels for 0 and 1."""
+        return self.coding.levels
 
     @property
     def n(self) -> int:
@@ -54,28 +88,71 @@ class Dataset:
         """The number of observations."""
         return int(self.counts.sum())
 
-    def rows(self) -> np.ndarray:
-        """Return one 0/1 row for each observation."""
-        return np.repeat(self.patterns, self.counts, axis=0)
+    @property
+    def effective_size(self) -> float:
+        """The number of observations, or with weights Kish's (Σw)² / Σw²."""
+        if self.sampling is None:
+            return float(self.size)
+        return float(self.sampling[0].sum() ** 2 / self.sampling[1].sum())
 
-    def term_counts(self, terms: Terms) -> np.ndarray:
-        """Return, for each term, the number of observations in which all its variables are 1."""
-        # Chunks of one size bound the memory, and share one compiled program.
-        chunk = int(np.clip(2**22 // len(terms), 256, 4096))
-        padding = -len(self.counts) % chunk
-        patterns = np.pad(self.patterns, ((0, padding), (0, 0))).reshape(-1, chunk, self.n)
-        counts = np.pad(self.counts, (0, padding)).reshape(-1, chunk)
-        total = np.zeros(len(terms))
+    @functools.cached_property
+    def shares(self) -> np.ndarray:
+        """Each pattern's share of the total weight."""
+        weights = self.counts if self.sampling is None else self.sampling[0]
+        return weights / weights.sum()
+
+    @functools.cached_property
+    def incomplete(self) -> np.ndarray:
+        """Whether each pattern has a missing cell."""
+        return self.patterns.max(axis=1) == MISSING
+
+    def require_complete(self, user: str) -> None:
+        """Raise `ValueError` if a row has a missing cell, which `user` cannot use."""
+        if rows := int(self.counts[self.incomplete].sum()):
+            raise ValueError(
+                f"{user} cannot use incomplete rows, and there are {rows:,}. Pass --missing drop "
+                "to leave them out. The methods auto, ml, ridge and wald do use them."
+            )
+
+    def rows(self) -> np.ndarray:
+        """Return one row for each observation: of integers, or with NaN for missing cells."""
+        missing = self.patterns == MISSING
+        patterns = np.where(missing, np.nan, self.patterns) if missing.any() else self.patterns
+        return np.repeat(patterns, self.counts, axis=0)
+
+    def means(self) -> np.ndarray:
+        """Return each variable's mean over its observed cells; ½ if it has none."""
+        sums = [np.bincount(column, self.shares, 2)[:2] for column in self.patterns.T]
+        return np.array([on / (off + on) if off + on else 0.5 for off, on in sums])
+
+    def chunks(self, terms: Terms, weights: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Yield the patterns and a weight for each as floats, with weight 0 if incomplete.
+
+        Chunks of one size bound the memory, and share one compiled program.
+        """
+        size = int(np.clip(2**22 // len(terms), 256, 4096))
+        weights = np.where(self.incomplete, 0.0, weights)
+        for start in range(0, len(weights), size):
+            rows, own = self.patterns[start : start + size], weights[start : start + size]
+            padding = (0, size - len(own))
+            yield np.pad(rows, (padding, (0, 0))).astype(float), np.pad(own, padding)
+
+    def term_sums(self, terms: Terms, weights: np.ndarray) -> np.ndarray:
+        """Return, for each term, the weight of the complete patterns that have all of it on."""
         with jax.enable_x64(True):
-            for rows, weights in zip(patterns, counts, strict=True):
-                total += np.asarray(_feature_sums(terms, rows.astype(float), weights.astype(float)))
-        return total
+            sums = (np.asarray(_feature_sums(terms, *part)) for part in self.chunks(terms, weights))
+            return functools.reduce(np.add, sums)
+
+    def complete_moments(self, terms: Terms) -> np.ndarray:
+        """Return the complete rows' part of the sample's η."""
+        weights = self.counts if self.sampling is None else self.sampling[0]
+        return np.minimum(self.term_sums(terms, weights) / weights.sum(), 1)
 
     def moments(self, terms: Terms) -> np.ndarray:
         """Return the sample's η."""
-        return self.term_counts(terms) / self.size
+        self.require_complete("a sample's moments")
+        return self.complete_moments(terms)
 
     def entropy(self) -> float:
-        """Return the entropy of the observed frequencies, in nats."""
-        shares = self.counts / self.size
-        return float(-shares @ np.log(shares))
+        """Return the entropy of the observed patterns, in nats."""
+        return float(-self.shares @ np.log(self.shares))

@@ -37,6 +37,8 @@ def clean(cell: object) -> str:
 
 def key(cell: object) -> Key | None:
     """Return the value that a cell stands for, or `None` if it is missing."""
+    if isinstance(cell, float):
+        return None if math.isnan(cell) else float(cell)
     text = clean(cell).casefold().replace("−", "-")
     if text in _MISSING:
         return None

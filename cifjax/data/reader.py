@@ -1,16 +1,19 @@
-"""The one reader: from a path, an array or a DataFrame to a `Dataset`."""
+"""The one reader: from a path, standard input, an array or a DataFrame to a `Dataset`."""
 
 import collections
 import os
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
 
+from cifjax._kernel import whole_number
 from cifjax.data import labels
-from cifjax.data.dataset import Dataset, Levels
-from cifjax.data.labels import Key
-from cifjax.data.layout import read_cells
+from cifjax.data.binary import TRANSPOSE_HINT, choose_coding
+from cifjax.data.columns import Column, find, matches
+from cifjax.data.dataset import MISSING, Coding, Dataset
+from cifjax.data.sources import open_table
 from cifjax.data.text import listed, quoted
 
 if TYPE_CHECKING:
@@ -20,237 +23,213 @@ Names: TypeAlias = str | Sequence[str] | None
 
 # Sums of counts are exact in float64 up to here.
 _MOST_OBSERVATIONS = 2**53
+_ROLES = {"counts": "whole numbers from 0", "weights": "numbers from 0"}
 
 
-class _Column(NamedTuple):
-    """A column as its distinct values, and each row's position among them."""
-
-    name: str
-    values: list[Key | None]
-    shown: list[str]
-    codes: np.ndarray
-    places: "pd.Index"
-
-    def place(self, value: int) -> str:
-        """Return where the value at that position first occurs."""
-        where = self.places[int(np.argmax(self.codes == value))]
-        return f"line {where}" if self.places.name == "line" else f"row {quoted(where)[1:-1]}"
-
-
-def read(source: Any, *, counts: Any = None, columns: Names = None, drop: Names = None) -> Dataset:
-    """Return the binary data in a text file, a 2-D array or a DataFrame.
-
-    `counts` is the name of a column of frequencies, or an array of them. `columns` picks variables
-    and their order, and `drop` leaves some out. Any two labels make a variable: an affirmative
-    such as "yes" is coded 1, and otherwise the later in sort order.
-    """
-    if isinstance(source, Dataset) and counts is columns is drop is None:
-        return source
-    table, frequencies, notes = _table(source, counts)
-    names = list(table.columns) if columns is None else _find(table, columns)
-    dropped = [] if drop is None else _find(table, drop)
-    found = _columns(table, [name for name in names if name not in dropped])
-    if problems := [_not_binary(column) for column in found if len(column.values) > 2]:
-        raise ValueError(listed(problems, 12, "\n") + "\n" + _advice(found, counts is None))
-    pairs = [labels.order_levels(v for v in column.values if v is not None) for column in found]
-    full = [pair for pair in pairs if len(pair) == 2]
-    levels = tuple(
-        _levels(column, pair if len(pair) == 2 else labels.complete_levels(pair[0], full))
-        for column, pair in zip(found, pairs, strict=True)
-    )
-    return _encode(found, levels, frequencies, notes)
-
-
-def read_like(
-    source: Any, variables: Sequence[str], levels: Sequence[Levels], *, counts: Any = None
+def read(
+    source: Any,
+    *,
+    counts: Any = None,
+    weights: Any = None,
+    columns: Names = None,
+    drop: Names = None,
+    binary_only: bool = False,
+    threshold: float | str | None = None,
+    positive: Any = None,
+    missing: Literal["use", "drop"] = "use",
+    most_missing: int | None = None,
+    transpose: bool = False,
+    names: Any = None,
+    sheet: str | None = None,
+    encoding: str = "utf-8-sig",
+    like: Coding | None = None,
 ) -> Dataset:
-    """Return more data on known variables: matched by name, and coded by the given levels.
+    """Return the binary data in a file, standard input ("-"), a 2-D array or a DataFrame.
 
-    A column of counts is optional here, so that rows can be scored against a table's model.
+    | option | meaning |
+    |---|---|
+    | `counts`, `weights` | frequencies, and sampling weights: a column's name, or an array |
+    | `columns`, `drop` | the variables in order, and columns to leave out |
+    | `binary_only` | leave out every column that is not binary |
+    | `threshold` | code numbers above this as 1; or "median" or "mean", of each column |
+    | `positive` | the labels to code 1: one, several, or `{column: label}` |
+    | `missing`, `most_missing` | "drop" incomplete rows, or those with more missing cells than so |
+    | `transpose` | the rows are the variables |
+    | `names` | the columns' names: a list, or a file with one on each line |
+    | `sheet`, `encoding` | which table of a workbook or MATLAB file; how a text is encoded |
+    | `like` | other data's `coding`, to match by name and code alike. Named counts are optional |
+
+    Any two labels make a variable: an affirmative such as "yes" is coded 1, and otherwise the later
+    in sort order.
     """
-    table, frequencies, notes = _table(source, counts, counts_optional=True)
-    return _encode(_columns(table, _find(table, variables)), tuple(levels), frequencies, notes)
-
-
-def _table(
-    source: Any, counts: Any, *, counts_optional: bool = False
-) -> tuple["pd.DataFrame", np.ndarray, list[str]]:
-    """Return the cells of the candidate variables, a count for each row, and notes."""
-    import pandas as pd
+    if missing not in ("use", "drop"):
+        raise ValueError(f"missing must be use or drop, but is {missing!r}.")
+    most = np.inf if most_missing is None else whole_number("most_missing", most_missing, least=0)
+    most = 0 if missing == "drop" else most
+    if isinstance(source, Dataset):
+        if any(v is not None for v in (counts, weights, threshold, positive, names)) or transpose:
+            raise ValueError("a Dataset is already read: it takes only columns, drop and missing.")
+        return _reread(source, columns, drop, like, most)
 
     notes: list[str] = []
-    if isinstance(source, Dataset):
-        if counts is not None:
-            raise ValueError("this data set has its own counts, so pass none.")
-        cells = [
-            np.array(pair, object)[x]
-            for pair, x in zip(source.levels, source.patterns.T, strict=True)
-        ]
-        return pd.DataFrame(dict(zip(source.variables, cells, strict=True))), source.counts, notes
-    if isinstance(source, str | os.PathLike):
-        table, notes = read_cells(source)
-    elif isinstance(source, pd.DataFrame):
-        table = source.set_axis(list(map(str, source.columns)), axis="columns")
-    else:
-        table = pd.DataFrame(_matrix(source)).add_prefix("x")
+    table = open_table(source, notes, transpose=transpose, sheet=sheet, encoding=encoding)
+    table = _named(table, names, encoding, notes)
+    numbers = {}
+    for role, given in {"counts": counts, "weights": weights}.items():
+        if isinstance(given, str) and (like is None or matches(table, given)):
+            (name,) = find(table, given)
+            numbers[role], table = Column.of(name, table[name]), table.drop(columns=name)
+        elif isinstance(given, str):
+            notes.append(f"There is no column {quoted(given)}, so the rows have no {role}.")
+        elif given is not None:
+            numbers[role] = _from_array(role, given, table.index)
+
+    found = _columns(table, _chosen(table, columns, drop, like))
+    coding = like or choose_coding(
+        found, notes, positive=positive, threshold=threshold, binary_only=binary_only
+    )
+    by_name = dict(zip(like.variables, found, strict=True)) if like else {c.name: c for c in found}
+    rows = np.empty((len(table), len(coding.variables)), np.uint8, order="F")
+    del table, found
+    for i, (name, *code) in enumerate(zip(*coding, strict=True)):
+        rows[:, i] = by_name.pop(name).bits(*code)
+    if rows.shape[1] > len(rows) and not (transpose or like):
+        notes.append(TRANSPOSE_HINT)
+    gaps = _gaps(rows)
+    frequencies, shares = (
+        _amounts(role, numbers.get(role), gaps < rows.shape[1]) for role in _ROLES
+    )
+    frequencies = np.ones(len(rows)) if frequencies is None else frequencies
+    frequencies = _used(frequencies, shares, gaps, rows.shape[1], most, notes)
+    if shares is not None:
+        shares = np.stack([frequencies * (shares / shares.max()) ** power for power in (1, 2)])
+    return Dataset.from_rows(coding, rows, frequencies, tuple(notes), shares)
+
+
+def _named(table: "pd.DataFrame", names: Any, encoding: str, notes: list[str]) -> "pd.DataFrame":
     table = table.set_axis([labels.clean(name) for name in table.columns], axis="columns")
     if not table.size:
         raise ValueError("the table has no rows of data.")
-    if table.columns[0] == "" and table.iloc[:, 0].is_unique:
-        table = table.iloc[:, 1:]
-        notes.append("The unnamed first column holds row names, and was set aside.")
-
-    frequencies = np.ones(len(table))
-    if isinstance(counts, str):
-        if not counts_optional or _matches(table, counts):
-            (name,) = _find(table, counts)
-            if unclear := list(filter(labels.is_ambiguous, table[name].unique())):
-                raise ValueError(
-                    f"the count {quoted(unclear[0])} in column {quoted(name)} may have a decimal "
-                    "mark or a thousands separator. Write counts as plain whole numbers."
-                )
-            frequencies = _frequencies(_columns(table, [name])[0])
-            table = table.drop(columns=name)
-    elif counts is not None:
-        if np.shape(counts) != (len(table),):
-            raise ValueError(
-                f"counts needs one entry for each of the {len(table)} rows, but has shape "
-                f"{np.shape(counts)}."
-            )
-        column = pd.DataFrame({"counts": np.asarray(counts)}, table.index)
-        frequencies = _frequencies(_columns(column, ["counts"])[0])
-    return table, frequencies, notes
+    if table.columns[0] == "":
+        first = Column.of("", table.iloc[:, 0])
+        if len(first.values) > 2 or len(first.values) == len(table):
+            table = table.iloc[:, 1:]
+            notes.append("The unnamed first column holds row names, and was set aside.")
+    if names is None:
+        return table
+    if isinstance(names, str | os.PathLike):
+        try:
+            names = list(filter(str.strip, Path(names).read_text(encoding).splitlines()))
+        except (OSError, UnicodeError) as error:
+            reason = getattr(error, "strerror", None) or "it is not text in this encoding"
+            raise ValueError(f"cannot read {quoted(names)}: {reason}.") from None
+    if len(names) != table.shape[1]:
+        hint = " Perhaps you need --transpose." * (len(names) == len(table))
+        raise ValueError(f"there are {len(names)} names for {table.shape[1]:,} columns.{hint}")
+    notes[:] = [note for note in notes if not note.startswith("No header")]
+    return table.set_axis([labels.clean(name) for name in names], axis="columns")
 
 
-def _matrix(source: Any) -> np.ndarray:
-    array = np.asarray(source)
-    if array.ndim != 2:
-        raise ValueError(
-            "data must be a path, a DataFrame, or an array with a row for each observation, "
-            f"but this has shape {array.shape}."
-        )
-    if array.dtype.kind == "f" and ((array > 0) & (array < 1)).any() and np.isclose(array.sum(), 1):
-        raise ValueError(
-            "this array holds probabilities, but rows of binary data are needed. "
-            "For a distribution, use Distribution.from_probs."
-        )
-    return array
+def _chosen(table: "pd.DataFrame", columns: Names, drop: Names, like: Coding | None) -> list[str]:
+    if like is not None:
+        return find(table, like.variables)
+    dropped = set() if drop is None else set(find(table, drop))
+    names = table.columns if columns is None else find(table, columns)
+    return [name for name in names if name not in dropped]
 
 
-def _matches(table: "pd.DataFrame", name: str) -> list[str]:
-    """Return the columns of that name, or failing any, those that differ only in letter case."""
-    name = labels.clean(name)
-    exact = [column for column in table.columns if column == name]
-    return exact or [column for column in table.columns if column.casefold() == name.casefold()]
-
-
-def _find(table: "pd.DataFrame", names: str | Sequence[str]) -> list[str]:
-    names = [names] if isinstance(names, str) else list(names)
-    found = [_matches(table, name) for name in names]
-    if absent := [name for name, match in zip(names, found, strict=True) if not match]:
-        raise ValueError(
-            f"there is no column {listed(map(quoted, absent))}. "
-            f"The columns are {listed(map(quoted, table.columns), 20)}."
-        )
-    for name, match in zip(names, found, strict=True):
-        if len(match) > 1:
-            raise ValueError(f"{len(match)} columns are named {quoted(name)}. Rename them.")
-    return [match[0] for match in found]
-
-
-def _columns(table: "pd.DataFrame", names: list[str]) -> list[_Column]:
-    import pandas as pd
-
-    if not names:
-        raise ValueError("no column is left to use as a variable.")
+def _columns(table: "pd.DataFrame", names: list[str]) -> list[Column]:
     if "" in names:
-        stray = next(iter(table.loc[:, [""]].replace("", None).dropna(how="all").index), None)
-        raise ValueError(
-            "a column has no name"
-            + ("." if stray is None else f", or {table.index.name or 'row'} {stray} is too long.")
-        )
+        stray = Column.of("", table.loc[:, [""]].iloc[:, -1])
+        where = f", or a line is too long: see {stray.found(0)}" if stray.values else ""
+        raise ValueError(f"a column has no name{where}.")
     if twice := [name for name, times in collections.Counter(names).items() if times > 1]:
         raise ValueError(f"the column {listed(map(quoted, twice))} is given more than once.")
-    columns = []
-    for name in names:
-        codes, cells = pd.factorize(table[name], use_na_sentinel=False)
-        keys = [None if pd.isna(cell) else labels.key(cell) for cell in cells]
-        first: dict[Key | None, object] = {}
-        for value, cell in zip(keys, cells, strict=True):
-            first.setdefault(value, cell)
-        positions = {value: position for position, value in enumerate(first)}
-        merged = np.array([positions[value] for value in keys])[codes]
-        shown = [labels.label(cell) for cell in first.values()]
-        columns.append(_Column(name, list(first), shown, merged, table.index))
-    if gaps := [_missing(column) for column in columns if None in column.values]:
+    return [Column.of(name, table[name]) for name in names]
+
+
+def _from_array(role: str, given: Any, index: "pd.Index") -> Column:
+    import pandas as pd
+
+    if np.shape(given) != (len(index),):
         raise ValueError(
-            f"every cell is needed, but some are missing: {listed(gaps)}.\n"
-            "Remove those rows, or leave those columns out with --drop."
+            f"{role} needs one entry for each of the {len(index)} rows, but has shape "
+            f"{np.shape(given)}."
         )
-    return columns
+    if (
+        isinstance(given, pd.Series)
+        and not given.index.equals(index)
+        and given.index.isin(index).all()
+    ):
+        given = given.reindex(index)
+    return Column.of(role, pd.Series(np.asarray(given), index))
 
 
-def _missing(column: _Column) -> str:
-    gap = column.values.index(None)
-    cells = (column.codes == gap).sum()
-    return f"{cells:,} in column {quoted(column.name)} (first on {column.place(gap)})"
+def _amounts(role: str, column: Column | None, needed: np.ndarray) -> np.ndarray | None:
+    """Return a column of counts or weights. A row with no data needs none."""
+    if column is None:
+        return None
+    if role == "counts":
+        column.require_plain(".,")
+    amounts = column.measurements()
+    valid = (amounts >= 0) & (role == "weights" or amounts % 1 == 0)
+    if (bad := needed & ~valid).any():
+        found = column.found(int(column.codes[bad.argmax()]), bad)
+        raise ValueError(f"{role} are {_ROLES[role]}, but {quoted(column.name)} has {found}.")
+    return np.where(valid, amounts, 0)
 
 
-def _not_binary(column: _Column) -> str:
-    by_frequency = np.argsort(-np.bincount(column.codes), kind="stable")
-    values = listed((quoted(column.shown[i]) for i in by_frequency), 5)
-    odd = by_frequency[2]
-    return (
-        f"column {quoted(column.name)} has {len(column.values):,} different values ({values}), "
-        f"so it is not binary: see {quoted(column.shown[odd])} on {column.place(odd)}."
-    )
+def _gaps(rows: np.ndarray) -> np.ndarray:
+    gaps = np.zeros(len(rows), np.int32)
+    for column in rows.T:
+        gaps += column == MISSING
+    return gaps
 
 
-def _advice(columns: list[_Column], may_be_counts: bool) -> str:
-    wrong = [column for column in columns if len(column.values) > 2]
-    names = ",".join(column.name for column in wrong)
-    drop = f"To leave {'it' if len(wrong) == 1 else 'them'} out, pass --drop {quoted(names)}."
-    if may_be_counts and len(wrong) == 1 and all(map(_is_count, wrong[0].values)):
-        return f"If it counts how often each row occurred, pass --counts {quoted(names)}. {drop}"
-    return drop if len(names) <= 60 else "Choose the variables with --columns or --drop."
+def _used(
+    counts: np.ndarray, weights: Any, gaps: np.ndarray, n: int, most: float, notes: list[str]
+) -> np.ndarray:
+    """Return the counts with 0 for each row that is left out, and say in `notes` which are."""
+    limit = "missing cells" if most == 0 else f"more than {most} missing cells"
+    for out, reason in [
+        (gaps == n, "no value"),
+        (np.zeros(len(gaps), bool) if weights is None else weights == 0, "weight 0"),
+        (gaps > most, limit),
+    ]:
+        if total := int(counts[out].sum()):
+            notes.append(f"Left out {total:,} row{'s' * (total > 1)} with {reason}.")
+            counts = np.where(out, 0, counts)
+    if not counts.any():
+        raise ValueError(" ".join(["no row of data is left.", *notes[-1:]]))
+    if counts.sum() > _MOST_OBSERVATIONS:
+        raise ValueError(f"the counts must sum to at most 2^53, not {counts.sum():g}.")
+    if total := int(counts[gaps > 0].sum()):
+        notes.append(
+            f"Used {total:,} incomplete row{'s' * (total > 1)}, lacking {int(counts @ gaps):,} "
+            "cells in all, which are taken to be missing at random."
+        )
+    return counts
 
 
-def _is_count(value: Key | None) -> bool:
-    return isinstance(value, float) and value >= 0 and value.is_integer()
-
-
-def _frequencies(column: _Column) -> np.ndarray:
-    for position, value in enumerate(column.values):
-        if not _is_count(value):
-            raise ValueError(
-                f"counts are whole numbers from 0, without separators, but {quoted(column.name)} "
-                f"has {quoted(column.shown[position])} on {column.place(position)}."
-            )
-    frequencies = np.array(column.values)[column.codes]
-    if not 0 < frequencies.sum() <= _MOST_OBSERVATIONS:
-        raise ValueError(f"the counts must sum to between 1 and 2^53, not {frequencies.sum():g}.")
-    return frequencies
-
-
-def _levels(column: _Column, pair: Sequence[Key | None]) -> Levels:
-    shown = dict(zip(column.values, column.shown, strict=True))
-    off, on = (None if value is None else shown.get(value, labels.label(value)) for value in pair)
-    return off, on
-
-
-def _encode(
-    columns: list[_Column], levels: tuple[Levels, ...], frequencies: np.ndarray, notes: list[str]
+def _reread(
+    data: Dataset, columns: Names, drop: Names, like: Coding | None, most: float
 ) -> Dataset:
-    bits = []
-    for column, pair in zip(columns, levels, strict=True):
-        known = [None if level is None else labels.key(level) for level in pair]
-        for position, value in enumerate(column.values):
-            if value not in known:
-                raise ValueError(
-                    f"column {quoted(column.name)} has {quoted(column.shown[position])} on "
-                    f"{column.place(position)}, but its levels are "
-                    f"{' and '.join(quoted(level) for level in pair if level is not None)}."
-                )
-        bits.append(np.array([value == known[1] for value in column.values])[column.codes])
-    names = tuple(column.name for column in columns)
-    return Dataset.from_rows(names, levels, np.stack(bits, axis=1), frequencies, tuple(notes))
+    """Return some of a data set's variables or rows."""
+    import pandas as pd
+
+    if columns is drop is like is None and most == np.inf:
+        return data
+    header = pd.DataFrame(columns=list(data.variables))
+    places = [data.variables.index(name) for name in _chosen(header, columns, drop, like)]
+    if not places or len(set(places)) < len(places):
+        raise ValueError("give at least one variable, and each only once.")
+    coding = Coding(*(tuple(part[i] for i in places) for part in data.coding))  # pyright: ignore
+    rows, notes = data.patterns[:, places], list(data.notes)
+    if like is not None:
+        for i, (own, *code) in enumerate(zip(coding.levels, *like[1:], strict=True)):
+            cells = pd.Series(np.array([*own, None], object)[rows[:, i]])
+            rows[:, i] = Column.of(coding.variables[i], cells).bits(*code)
+    counts = _used(data.counts, None, _gaps(rows), len(places), most, notes)
+    used = counts > 0
+    sampling = None if data.sampling is None else data.sampling[:, used]
+    return Dataset.from_rows(like or coding, rows[used], counts[used], tuple(notes), sampling)

@@ -14,10 +14,11 @@ from jaxtyping import Array
 
 from cifjax import exact, learning
 from cifjax._kernel import to_jax
+from cifjax.exact.likelihood import Likelihood
 from cifjax.experiments.families import Sample
 from cifjax.lattice import Terms, all_states, superset_sums
 from cifjax.learning.optimizers import named_optimizer
-from cifjax.learning.penalized import WALD_THRESHOLD, WEAK_PENALTY, cross_entropy
+from cifjax.learning.penalized import WALD_THRESHOLD, WEAK_PENALTY
 from cifjax.models import BoltzmannMachine
 
 
@@ -98,7 +99,7 @@ def _stopped_early(plan: Plan, task: Task) -> Array:
         return to_jax(training.trajectory)[steps]
 
     rehearsal, final = jax.lax.map(path, jnp.stack([counts - held, counts]))
-    return final[jax.vmap(cross_entropy(plan.terms, moments(plan.terms, held)))(rehearsal).argmin()]
+    return final[jax.vmap(Likelihood(plan.terms, moments(plan.terms, held)))(rehearsal).argmin()]
 
 
 def _ridge(penalty: float) -> Callable[[Plan, Task], Array]:

@@ -7,8 +7,6 @@ by a Gaussian site, against the likelihood's quadratic form, while EM learns π 
 Newton's method then moves the quadratic form to the mode under those sites, for a few rounds.
 """
 
-import functools
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -19,8 +17,9 @@ from jaxtyping import Array, Float
 from cifjax import exact
 from cifjax._kernel import matmul
 from cifjax._linalg import whitener
+from cifjax.exact.likelihood import Likelihood
 from cifjax.lattice import Terms
-from cifjax.learning.penalized import Posterior, as_sample, cross_entropy
+from cifjax.learning.penalized import Posterior, as_sample
 
 # The share of each site's update that is taken, round by round. It falls so that the sites settle.
 _DAMPING = (0.5, 0.5, 0.5, 0.3, 0.15)
@@ -49,33 +48,32 @@ def auto(terms: Terms, eta: Any, sample_size: Any) -> Posterior:
     eta, size = as_sample(terms, eta, sample_size)
     if missing := smaller - set(terms):
         raise ValueError(f"auto needs every subset of each term, but {min(missing)} is absent.")
-    return _auto(terms, eta, size)
+    return posterior(Likelihood(terms, eta), eta[terms.sizes == 1], size)
 
 
-@functools.partial(jax.jit, static_argnums=0)
-def _auto(terms: Terms, eta: Array, size: Array) -> Posterior:
-    return posterior(terms, cross_entropy(terms, eta), eta[terms.sizes == 1], size)
-
-
-def posterior(terms: Terms, loss: Callable[[Array], Array], means: Array, size: Array) -> Posterior:
-    """Return `auto`'s estimate for any mean `loss` of θ, given the means of the main effects."""
+@jax.jit
+def posterior(loss: Likelihood, means: Array, size: Any) -> Posterior:
+    """Return `auto`'s estimate from any likelihood, given the means of the main effects."""
+    terms = loss.terms
     main = terms.sizes == 1
     means = (size * means + 0.5) / (size + 1)
     to_theta = _centring(terms, means)
     # Terms of one order share a prior.
     orders = jnp.asarray(np.unique(terms.sizes)[:, None] == terms.sizes, means.dtype)
 
-    def centred_loss(phi: Array) -> Array:
-        return loss(matmul(to_theta, phi))
+    def information(phi: Array) -> Array:
+        return matmul(matmul(to_theta.T, loss.curvature(matmul(to_theta, phi))), to_theta)
 
     def refit(phi: Array, sites: _Sites) -> exact.Solution:
         def objective(phi: Array) -> Array:
-            return centred_loss(phi) + matmul(sites.precision * phi / 2 - sites.shift, phi) / size
+            penalty = matmul(sites.precision * phi / 2 - sites.shift, phi)
+            return loss(matmul(to_theta, phi)) + penalty / size
 
-        return exact.minimize(objective, phi)
+        stiffness = jnp.diag(sites.precision / size)
+        return exact.minimize(objective, phi, hessian=lambda phi: information(phi) + stiffness)
 
     def propagate(phi: Array, sites: _Sites, damping: Array) -> _Sites:
-        curvature = size * jax.hessian(centred_loss)(phi)
+        curvature = size * information(phi)
         # At the mode, the likelihood's slope balances that of the sites.
         pull = matmul(curvature, phi) + sites.precision * phi - sites.shift
 

@@ -1,7 +1,5 @@
 """Exact fits under a Gaussian penalty, and the classical ways to select terms."""
 
-import functools
-from collections.abc import Callable
 from typing import Any
 
 import equinox as eqx
@@ -12,6 +10,7 @@ from jaxtyping import Array, Bool, Float, Int
 from cifjax import exact
 from cifjax._kernel import matmul, number, require, to_jax
 from cifjax._linalg import whitener
+from cifjax.exact.likelihood import Likelihood
 from cifjax.exact.partition import as_term_vector, require_matrix_memory
 from cifjax.exact.solve import independent_theta
 from cifjax.lattice import Terms
@@ -47,7 +46,7 @@ def ridge(
     mask = jnp.ones(len(terms), bool) if mask is None else to_jax(mask)
     if mask.shape != eta.shape or mask.dtype != bool:
         raise ValueError(f"mask needs a Boolean for each of the {len(terms)} terms.")
-    return _ridge(terms, eta, size, penalty.astype(eta.dtype), mask)
+    return penalized(Likelihood(terms, eta), eta, size, penalty.astype(eta.dtype), mask)
 
 
 def wald_mask(terms: Terms, theta: Any, stderr: Any, threshold: Any) -> Bool[Array, " d"]:
@@ -63,19 +62,19 @@ def as_sample(terms: Terms, eta: Any, sample_size: Any) -> tuple[Array, Array]:
     return eta, jnp.asarray(require(size > 0, size, "sample_size must be positive."), eta.dtype)
 
 
-def cross_entropy(terms: Terms, eta: Array) -> Callable[[Array], Array]:
-    """Return the function from θ to the mean −log p of a sample with these moments."""
-    return lambda theta: exact.log_partition(terms, theta) - matmul(theta, eta)
-
-
-@functools.partial(jax.jit, static_argnums=0)
-def _ridge(terms: Terms, eta: Array, size: Array, penalty: Array, mask: Array) -> Posterior:
+@jax.jit
+def penalized(loss: Likelihood, means: Array, size: Any, penalty: Any, mask: Any) -> Posterior:
+    """Return `ridge`'s estimate from any likelihood, starting at the main effects' `means`."""
+    terms = loss.terms
     weights = jnp.where(mask, jnp.where(terms.sizes == 1, WEAK_PENALTY, penalty) / size, 1)
 
     def objective(theta: Array) -> Array:
-        return cross_entropy(terms, eta)(mask * theta) + matmul(weights, theta**2) / 2
+        return loss(mask * theta) + matmul(weights, theta**2) / 2
 
-    solution = exact.minimize(objective, mask * independent_theta(terms, eta))
-    variances = jnp.square(whitener(jax.hessian(objective)(solution.theta))).sum(axis=0) / size
-    stderr, none = jnp.where(mask, jnp.sqrt(variances), jnp.nan), jnp.full_like(eta, jnp.nan)
+    def curvature(theta: Array) -> Array:
+        return jnp.outer(mask, mask) * loss.curvature(mask * theta) + jnp.diag(weights)
+
+    solution = exact.minimize(objective, mask * independent_theta(terms, means), hessian=curvature)
+    variances = jnp.square(whitener(curvature(solution.theta))).sum(axis=0) / size
+    stderr, none = jnp.where(mask, jnp.sqrt(variances), jnp.nan), jnp.full_like(means, jnp.nan)
     return Posterior(mask * solution.theta, stderr, none, solution.status)

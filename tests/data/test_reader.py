@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
-from cifjax.data import read, read_like
+from cifjax.data import Coding, read
 from tests import oracle
 
 ROWS = oracle.bits("001 001 010 100 110 111")
@@ -19,6 +19,7 @@ def table(separator=",", labels=("0", "1"), header="abc", end="\n"):
 SPELLINGS = {
     "tabs": table("\t"),
     "semicolons and decimal commas": table(";", ("0,0", "1,0")),
+    "spaces and decimal commas": table(" ", ("0,0", "1,0")),
     "runs of spaces": table("   "),
     "stray spaces": table(" , "),
     "a mark and CRLF": "\ufeff" + table(end="\r\n"),
@@ -74,19 +75,37 @@ def test_columns_are_chosen_by_name(write):
 
 
 def test_more_data_is_matched_by_name_and_coded_alike(write):
-    variables, levels = ("a", "b"), (("no", "yes"), ("1", "2"))
-    assert read_like(write("b,a\n1,yes\n"), variables, levels).rows().tolist() == [[1, 0]]
+    coding = Coding(("a", "b"), (("no", "yes"), ("1", "2")), (None, None))
+    assert read(write("b,a\n1,yes\n"), like=coding).rows().tolist() == [[1, 0]]
     with pytest.raises(ValueError, match='"b" has "0" on line 2'):
-        read_like(write("b,a\n0,yes\n"), variables, levels)
+        read(write("b,a\n0,yes\n"), like=coding)
 
 
 @pytest.mark.parametrize(
     ("text", "options", "message"),
     [
         ("a,b\n0,1\n1,0\n1,1\n0,7\n", {}, r'column "b" has 3 different values.*"7"'),
-        ("a,n\n0,4\n1,5\n1,6\n", {}, '--counts "n"'),
-        ("a,b\n0,1\n1,\n1,0\n", {}, r'missing: 1 in column "b" \(first on line 3\)'),
-        ("a,b\n0,1\n1,0,1\n1,1\n0,0\n", {}, "line 3 is too long"),
+        ("a,n\n0,4\n1,5\n1,6\n", {}, "--counts n"),
+        ("a b\n0 1\n1\n1 0\n0 0\n", {}, "line 3 has 1 cells"),
+        ("011\n01\n110\n", {}, "line 2 has not 3 digits"),
+        ("a,b\n" + "0,1\n" * 300 + "1,0,1\n", {}, "line 302 is too long"),
+        ("Title\na,b\n" + "0,1\n" * 300 + "1,0,1,1\n", {}, "line 303 is too long"),
+        ('a,b\n0,1\n"1,0\n1,1\n0,0\n', {}, "quote is never closed"),
+        ("a\n-1\n0\n1\n", {}, r'column "a" has 3 different values \("-1", "0", "1"\)'),
+        ("a,b\n0,x\n1,y\n2,z\n", {}, r'(?s)column "a".*column "b".*--drop a,b or --binary-only'),
+        ("a,0,1,1,0\nb,1,0,0,0\nc,1,1,0,1\n", {}, "--transpose"),
+        ("a,n\n0,2\n1,\n", {"counts": "n"}, "no value on line 3"),
+        ("a,w\n0,2\n1,-0.5\n", {"weights": "w"}, '"-0.5" on line 3'),
+        ("a,w\n0,2\n1,NA\n", {"weights": "w"}, "no value on line 3"),
+        ("a;w\n0;2\n1;1,200\n", {"weights": "w"}, "thousands separator"),
+        ("a,b\n0,?\n?,1\n", {"missing": "drop"}, "no row of data is left"),
+        ("a,b\n0,1\n1,0\n", {"positive": "yes"}, "no column's label"),
+        ("a,b\n0,1\n1,0\n", {"threshold": "high"}, "median or mean"),
+        ("a,b\n0,1\n1,0\n", {"names": ["c"]}, "1 names for 2 columns"),
+        ("a,b\n0,1\n1,0\n", {"encoding": "klingon"}, "unknown encoding"),
+        ("0," * 20_000 + "1\n", {}, "past the limit of 10,000"),
+        ("a,b\n0,1\n".encode("utf-16-le"), {}, "not UTF-8"),
+        ("a,b\n0,1\n1,0,1\n1,1\n0,0\n", {}, 'too long: see "1" on line 3'),
         ("a,a\n0,1\n1,0\n", {}, '"a" is given more than once'),
         ("a,b\n0,1\n", {"columns": ["c"]}, 'no column "c"'),
         ("a,n\n0,-1\n1,2\n", {"counts": "n"}, '"-1" on line 2'),
@@ -95,6 +114,7 @@ def test_more_data_is_matched_by_name_and_coded_alike(write):
         ("\n\n", {}, "empty"),
         ("é,b\n0,1\n".encode("latin-1"), {}, "not UTF-8"),
     ],
+    ids=lambda value: str(value)[:20],
 )
 def test_bad_tables_get_their_cause(text, options, message, write):
     with pytest.raises(ValueError, match=message):
@@ -104,3 +124,76 @@ def test_bad_tables_get_their_cause(text, options, message, write):
 def test_probabilities_are_not_data():
     with pytest.raises(ValueError, match=r"Distribution\.from_probs"):
         read(np.array([[0.1, 0.2], [0.3, 0.4]]))
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_one_table_in_many_spellings(seed, write):
+    rng = np.random.default_rng(seed)
+
+    def pick(*options):
+        return options[rng.integers(len(options))]
+
+    bits = np.vstack([rng.choice([0, 1, np.nan], (12, 4), p=[0.45, 0.45, 0.1]), np.eye(4)])
+    separator, names = pick(",", ";", "\t", "|", " "), ["âge", "B", "c-3", "δ"]
+    pairs = [("0", "1"), ("-1", "1"), ("1", "2"), ("no", "Yes"), ("N", "y"), ("FALSE", "true")]
+    pairs = [pick(*pairs, ("0.0", "1.0" if separator == "," else "1,0"), ("é", "ü")) for _ in names]
+    gap = pick("NA", "NaN", "?", "na" if separator == " " else "")
+    rows = [
+        [
+            gap if np.isnan(bit) else pick(str, str.upper)(pair[int(bit)])
+            for bit, pair in zip(row, pairs, strict=True)
+        ]
+        for row in bits
+    ]
+    table, transpose = [names, *rows], pick(False, False, True)
+    table = zip(*table, strict=True) if transpose else table
+    mark = pick("{}", " {} ", '"{}"')
+    lines = [separator.join(map(mark.format, row)) for row in table]
+    lines.insert(rng.integers(len(lines)), pick("", separator * 3))
+    text = pick("", "\ufeff") + pick("\n", "\r\n", "\r").join([*pick([], ["Survey", ""]), *lines])
+    path = pick(write(text), write(gzip.compress(text.encode()), "table.gz"))
+    data = read(path, transpose=transpose)
+    assert data.variables == tuple(names)
+    kept = bits[~np.isnan(bits).all(axis=1)]
+    assert_array_equal(data.rows(), kept[np.lexsort(kept.T[::-1])])
+
+
+def test_incomplete_and_empty_rows_are_counted(write):
+    path = write("a,b,c,n\n1,?,0,2\n,,,\nNA,,,5\n0,1,1,1\n?,?,1,4\n,,,\n")
+    used, fewer, dropped = (
+        read(path, counts="n", **options)
+        for options in [{}, {"most_missing": 1}, {"missing": "drop"}]
+    )
+    assert (used.size, fewer.size, dropped.size) == (7, 3, 1)
+    assert used.notes[0] == "Left out 5 rows with no value."
+    assert used.notes[1].startswith("Used 6 incomplete rows, lacking 10 cells")
+    assert dropped.notes[1] == "Left out 6 rows with missing cells."
+
+
+def test_positive_labels():
+    frame = pd.DataFrame({"a": ["no", "yes"], "b": ["no", "yes"], "sex": ["f", "m"]})
+    assert read(frame, positive="F").levels[2] == ("m", "f")
+    assert read(frame, positive=["b=yes", "no"]).levels[:2] == (("yes", "no"), ("no", "yes"))
+    assert read(frame, positive={"a": "no"}).patterns.tolist() == [[0, 1, 1], [1, 0, 0]]
+
+
+def test_thresholds_carry_over_to_test_data():
+    frame = pd.DataFrame({"score": [1, 2, 9, None], "high": [4, 5, 5, 4], "bit": [0, 1, 0, 1]})
+    data = read(frame, threshold=3)
+    assert data.patterns.tolist() == [[0, 1, 0], [0, 1, 1], [1, 1, 0], [2, 1, 1]]
+    assert data.levels[0] == ("≤ 3", "> 3")
+    coding = read(frame, threshold="median").coding
+    assert read(frame[:3] + np.array([1, 0, 0]), like=coding).means()[0] == pytest.approx(2 / 3)
+
+
+def test_a_second_header_and_columns_that_are_not_binary(write):
+    data = read(
+        write("id,a,b,c\n,Reply,Reply,\n1,no,no,\n2,yes,no,\n3,no,yes,\n"), binary_only=True
+    )
+    assert (data.variables, data.size, len(data.notes)) == (("a", "b"), 3, 3)
+
+
+def test_a_data_set_can_be_narrowed_and_recoded():
+    data = read(ROWS, weights=[1, 1, 2, 2, 1, 1], positive="x0=0")
+    assert read(data, columns="x1").shares.tolist() == [0.5, 0.5]
+    assert_array_equal(read(data, like=read(ROWS).coding).rows(), ROWS)

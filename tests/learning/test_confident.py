@@ -99,7 +99,7 @@ def test_selections_are_refitted_exactly(method):
     rows = draw(2000)
     eta = oracle.features(rows, TERMS).mean(axis=0)
     kept = (THETA != 0) if method == "wald" else (eta * (1 - eta) > 0.18) | (np.arange(15) < 5)
-    result = cj.fit(rows, method, threshold=3 if method == "wald" else 0.18)
+    result = cj.fit(rows, method, cutoff=3 if method == "wald" else 0.18)
     chosen = [term for term, keep in zip(TERMS, kept, strict=True) if keep]
     assert 5 < kept.sum() < 15
     assert_allclose(result.estimate[kept], oracle.match_moments(5, chosen, eta[kept]))

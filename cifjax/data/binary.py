@@ -1,0 +1,117 @@
+"""Deciding which columns are variables, and which of their values is 1. Nothing is guessed."""
+
+import csv
+import io
+import math
+import shlex
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from cifjax.data import labels
+from cifjax.data.columns import Column
+from cifjax.data.dataset import Coding, Levels
+from cifjax.data.text import listed, printable, quoted
+
+TRANSPOSE_HINT = (
+    "There are more columns than rows. If the rows are the variables, pass --transpose."
+)
+_STATISTICS = {"median": np.nanmedian, "mean": np.nanmean}
+
+
+def choose_coding(
+    columns: list[Column], notes: list[str], *, positive: Any, threshold: Any, binary_only: bool
+) -> Coding:
+    """Return the variables among `columns`, coded, and add what was left out to `notes`."""
+    if empty := [column.name for column in columns if not column.values]:
+        notes.append(f"These columns are empty, and were left out: {listed(map(quoted, empty))}.")
+    cuts = {column: _cut(column, threshold) for column in columns if column.values}
+    wrong = [column for column, cut in cuts.items() if cut is None and len(column.values) > 2]
+    if wrong and not binary_only:
+        reasons = listed((column.why_not_binary() for column in wrong), 50, "\n")
+        raise ValueError(f"{reasons}\n{_advice(wrong, len(columns))}")
+    if wrong:
+        names = listed((quoted(column.name) for column in wrong), 50)
+        notes.append(f"These columns are not binary, and were left out: {names}.")
+    cuts = {column: cut for column, cut in cuts.items() if column not in wrong}
+    if not cuts:
+        raise ValueError("no column is left to use as a variable.")
+
+    pairs = {c: labels.order_levels(c.values) for c, cut in cuts.items() if cut is None}
+    full = [list(pair) for pair in dict.fromkeys(tuple(p) for p in pairs.values() if len(p) == 2)]
+    levels = {
+        column.name: column.levels(
+            pair if len(pair) == 2 else labels.complete_levels(pair[0], full)
+        )
+        for column, pair in pairs.items()
+    }
+    for name in _reversed(levels, positive):
+        levels[name] = levels[name][1], levels[name][0]
+    levels |= {
+        c.name: (f"≤ {cut:.12g}", f"> {cut:.12g}") for c, cut in cuts.items() if cut is not None
+    }
+    names = tuple(column.name for column in cuts)
+    return Coding(names, tuple(levels[name] for name in names), tuple(cuts.values()))
+
+
+def _cut(column: Column, threshold: Any) -> float | None:
+    if threshold is None:
+        return None
+    statistic, number = _STATISTICS.get(str(threshold).lower()), labels.key(threshold)
+    if statistic is None and not (isinstance(number, float) and math.isfinite(number)):
+        raise ValueError(f"threshold must be a number, median or mean, but is {quoted(threshold)}.")
+    values = set(column.values)
+    if not column.is_numeric or values <= {0, 1} or values <= {-1, 1}:
+        return None
+    if statistic is None:
+        return float(number or 0)
+    return float(statistic(column.measurements())) if len(values) > 2 else None
+
+
+def _reversed(levels: dict[str, Levels], positive: Any) -> set[str]:
+    """Return the columns whose level 0 the user wants coded 1."""
+    if isinstance(positive, Mapping):
+        wishes = [f"{name}={label}" for name, label in positive.items()]
+    elif isinstance(positive, Sequence) and not isinstance(positive, str):
+        wishes = list(positive)
+    else:
+        wishes = [] if positive is None else [positive]
+    chosen: dict[str, int] = {}
+    # A wish for one column comes last, and so overrides a wish for all.
+    for wish in sorted(map(str, wishes), key=lambda wish: "=" in wish):
+        named, _, label = wish.rpartition("=")
+        hits = {
+            name: bit
+            for name, pair in levels.items()
+            for bit, level in enumerate(pair)
+            if level is not None
+            and (
+                labels.key(level) == labels.key(wish)
+                or (labels.key(name), labels.key(level)) == (labels.key(named), labels.key(label))
+            )
+        }
+        if not hits:
+            raise ValueError(f"--positive {quoted(wish)} is no column's label, nor COLUMN=LABEL.")
+        chosen |= hits
+    return {name for name, bit in chosen.items() if bit == 0}
+
+
+def _advice(wrong: list[Column], columns: int) -> str:
+    line = io.StringIO()
+    csv.writer(line, lineterminator="").writerow(column.name for column in wrong)
+    names, them = shlex.quote(printable(line.getvalue())), "it" if len(wrong) == 1 else "them"
+    drop = f"--drop {names} or " if len(names) <= 60 else ""
+    advice = [f"To leave {them} out, pass {drop}--binary-only."]
+    numeric = [column for column in wrong if column.is_numeric]
+    if len(wrong) == len(numeric) == 1 and np.min(numbers := np.array(numeric[0].values)) >= 0:
+        name = shlex.quote(printable(numeric[0].name))
+        if (numbers % 1 == 0).all():
+            advice.insert(0, f"If it counts how often each row occurred, pass --counts {name}.")
+        else:
+            advice.insert(0, f"If it holds sampling weights, pass --weights {name}.")
+    if numeric:
+        advice.append("To cut numbers in two, pass --threshold with a number, or median.")
+    if columns > len(wrong[0].codes):
+        advice.append(TRANSPOSE_HINT)
+    return "\n".join(advice)

@@ -1,0 +1,142 @@
+"""One column's values, and their meaning as bits or as numbers."""
+
+import dataclasses
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from cifjax.data import labels
+from cifjax.data.dataset import MISSING, Levels
+from cifjax.data.labels import Key
+from cifjax.data.text import listed, quoted
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Column:
+    """A column's distinct values, a cell that spells each, and each row's position among them.
+
+    A missing cell has the position −1.
+    """
+
+    name: str
+    values: list[Key]
+    cells: list[object]
+    codes: np.ndarray
+    places: "pd.Index"
+
+    @classmethod
+    def of(cls, name: str, series: "pd.Series") -> "Column":
+        """Return a column, with all spellings of one value merged."""
+        import pandas as pd
+
+        try:
+            codes, cells = pd.factorize(series)
+        except TypeError:
+            raise ValueError(f"column {quoted(name)} holds lists or such, not values.") from None
+        first: dict[Key, object] = {}
+        keys = list(map(labels.key, cells := cells.tolist()))
+        for value, cell in zip(keys, cells, strict=True):
+            if value is not None:
+                first.setdefault(value, cell)
+        position = {value: i for i, value in enumerate(first)} | {None: -1}
+        merged = np.array([position[v] for v in [*keys, None]], np.min_scalar_type(-1 - len(first)))
+        return cls(name, list(first), list(first.values()), merged[codes], series.index)
+
+    @property
+    def is_numeric(self) -> bool:
+        """Whether every value is a finite number."""
+        return all(isinstance(value, float) and math.isfinite(value) for value in self.values)
+
+    def found(self, position: int, among: np.ndarray | bool = True) -> str:
+        """Return a value, or −1 for a missing cell, and where it first occurs."""
+        where = quoted(self.places[int(np.argmax((self.codes == position) & among))])[1:-1]
+        unit = self.places.name if self.places.name in ("line", "column") else "row"
+        what = "no value" if position < 0 else quoted(labels.clean(self.cells[position]))
+        return f"{what} on {unit} {where}"
+
+    def numbers(self) -> np.ndarray:
+        """Return each row's number, NaN if it is missing."""
+        for i, value in enumerate(self.values):
+            if not isinstance(value, float) or not math.isfinite(value):
+                raise ValueError(
+                    f"column {quoted(self.name)} needs numbers, but has {self.found(i)}."
+                )
+        return np.array([*self.values, np.nan])[self.codes]
+
+    def require_plain(self, marks: str) -> None:
+        """Raise `ValueError` if one of `marks` could mark either decimals or thousands."""
+        for i, cell in enumerate(self.cells):
+            if labels.is_ambiguous(cell) and str(cell).strip()[-4] in marks:
+                raise ValueError(
+                    f"column {quoted(self.name)} has {self.found(i)}, which may have a decimal "
+                    "mark or a thousands separator. Write numbers with a decimal point and no separator."
+                )
+
+    def levels(self, pair: Sequence[Key | None]) -> Levels:
+        """Return how two values are shown."""
+        cells = dict(zip(self.values, self.cells, strict=True))
+        off, on = (
+            None if value is None else labels.label(cells.get(value, value)) for value in pair
+        )
+        return off, on
+
+    def bits(self, levels: Levels, threshold: float | None) -> np.ndarray:
+        """Return each row's 0, 1 or `MISSING`. A new value may stand for an unknown level."""
+        known = [None if level is None else labels.key(level) for level in levels]
+        if threshold is not None and not set(self.values) <= set(known):
+            numbers = self.measurements()
+            return np.where(np.isnan(numbers), MISSING, numbers > threshold).astype(np.uint8)
+        for i, value in enumerate(self.values):
+            if value not in known and None in known:
+                known[known.index(None)] = value
+            if value not in known:
+                shown = " and ".join(quoted(level) for level in self.levels(known))
+                raise ValueError(
+                    f"column {quoted(self.name)} has {self.found(i)}, but its levels are {shown}."
+                )
+        return np.array([*map(known.index, self.values), MISSING], np.uint8)[self.codes]
+
+    def measurements(self) -> np.ndarray:
+        """Return `numbers`, unless a comma in them could be a thousands separator."""
+        # One comma that cannot group thousands shows that all are decimal marks.
+        texts = [cell for cell in self.cells if isinstance(cell, str) and "," in cell]
+        if all(map(labels.is_ambiguous, texts)):
+            self.require_plain(",")
+        return self.numbers()
+
+    def why_not_binary(self) -> str:
+        """Return the column's values, the most frequent first, and where a third one is."""
+        ranked = np.argsort(-np.bincount(self.codes[self.codes >= 0]), kind="stable")
+        values = ", ".join(quoted(labels.clean(self.cells[i])) for i in ranked[:5])
+        return (
+            f"column {quoted(self.name)} has {len(self.values):,} different values ({values}"
+            f"{', …' * (len(ranked) > 5)}), so it is not binary: see {self.found(ranked[2])}."
+        )
+
+
+def find(table: "pd.DataFrame", names: str | Sequence[str]) -> list[str]:
+    """Return the columns of these names, or failing any, those that differ only in letter case."""
+    names = [names] if isinstance(names, str) else list(map(str, names))
+    found = [matches(table, name) for name in names]
+    if absent := [name for name, match in zip(names, found, strict=True) if not match]:
+        raise ValueError(
+            f"there is no column {listed(map(quoted, absent))}. "
+            f"The columns are {listed(map(quoted, table.columns), 20)}."
+        )
+    for name, match in zip(names, found, strict=True):
+        if len(match) > 1:
+            raise ValueError(f"{len(match)} columns are named {quoted(name)}. Rename them.")
+    return [match[0] for match in found]
+
+
+def matches(table: "pd.DataFrame", name: str) -> list[str]:
+    """Return the columns that `name` could mean."""
+    name = labels.clean(name)
+    if name in table.columns:
+        return [name] * int((table.columns == name).sum())
+    return [column for column in table.columns if column.casefold() == name.casefold()]

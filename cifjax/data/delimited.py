@@ -1,0 +1,144 @@
+"""From text to a DataFrame of cells, indexed by line number. pandas does the parsing."""
+
+import itertools
+import re
+from typing import IO, TYPE_CHECKING
+
+import numpy as np
+
+from cifjax.data import layout
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+MOST_COLUMNS = 10_000
+MOST_TRANSPOSED_COLUMNS = 50_000
+MOST_CELLS = 2 * 10**9
+_SAMPLE_LINES = 200
+_SAMPLE_CHARACTERS = 4 * 10**6
+
+
+def read_text(
+    file: IO[str], notes: list[str], *, transpose: bool, separators: tuple[str, ...] | None = None
+) -> "pd.DataFrame":
+    """Return the named columns of a seekable text, and add what was assumed to `notes`."""
+    import pandas as pd
+
+    sample = file.read(_SAMPLE_CHARACTERS)
+    lines = sample.split("\n")
+    if len(sample) == _SAMPLE_CHARACTERS:
+        lines = lines[:-1]
+    filled = (i for i, line in enumerate(lines) if not layout.is_blank(line))
+    lines = lines[: max(itertools.islice(filled, _SAMPLE_LINES), default=-1) + 1]
+    if "\0" in sample:
+        raise UnicodeError
+    if not lines:
+        raise ValueError(
+            "its first line is too long" if sample.strip(' \t\n,;|"') else "it is empty"
+        )
+    separator, start, widths = layout.settle(lines, *([separators] if separators else []))
+    if not all(map(layout.is_blank, lines[:start])):
+        notes.append(f"The table starts on line {start + 1}; what is above was skipped.")
+    width = max(widths) if separator else len(lines[start].strip())
+    require_width(width, transpose)
+
+    file.seek(0)
+    for _ in range(start):
+        file.readline()
+    try:
+        # One column more than any line should fill, since pandas may cut a long line short.
+        cells = _parse(file, separator, max(widths) + 1, MOST_CELLS // width + 1)
+    except pd.errors.ParserError as error:
+        long = re.search(r"fields in line (\d+)", str(error))
+        reason = f"line {int(long[1]) + start} is too long" if long else "a quote is never closed"
+        raise ValueError(reason) from None
+    if len(cells) * width > MOST_CELLS:
+        raise ValueError(f"it is past the limit of {MOST_CELLS:,} cells")
+    cells.index = pd.RangeIndex(start + 1, start + 1 + len(cells), name="line")
+    cells = _without_blanks(cells, gaps_allowed=separator not in (" ", None))
+    if separator is None:
+        cells = _digits(cells[0], width)
+    if transpose:
+        cells = transposed(cells).rename_axis("column").rename(lambda i: i + 1)
+    return layout.name_columns(
+        cells, cells.shape[1] if transpose or not separator else widths[0], notes
+    )
+
+
+def require_width(width: int, transpose: bool) -> None:
+    """Raise `ValueError` if a table has too many columns."""
+    if width > (most := MOST_TRANSPOSED_COLUMNS if transpose else MOST_COLUMNS):
+        advice = (
+            "Save it as .npy" if transpose else "If its rows are the variables, pass --transpose"
+        )
+        raise ValueError(f"its {width:,} columns are past the limit of {most:,}. {advice}")
+
+
+def transposed(table: "pd.DataFrame") -> "pd.DataFrame":
+    """Return the table with its rows as columns."""
+    require_width(len(table), transpose=False)
+    return table.astype(object).T
+
+
+def _parse(file: IO[str], separator: str | None, columns: int, most_rows: int) -> "pd.DataFrame":
+    """Return the cells as categories of text. pandas' own categories would turn 1.200 into 1.2."""
+    import pandas as pd
+    from pandas.api.types import union_categoricals
+
+    parts: list[list[pd.Categorical]] = [[] for _ in range(columns)]
+    with pd.read_csv(
+        file,
+        sep=r"\s+" if separator == " " else separator or ",",
+        names=range(columns),
+        dtype=object,
+        na_filter=False,
+        skip_blank_lines=False,
+        skipinitialspace=True,
+        nrows=most_rows,
+        chunksize=max(1000, 2**20 // columns),
+    ) as chunks:
+        for chunk in chunks:
+            for own, cells in zip(parts, chunk.to_numpy().T, strict=True):
+                codes, texts = pd.factorize(cells)
+                own.append(pd.Categorical.from_codes(codes, pd.Index(texts, dtype=object)))
+    return pd.DataFrame({i: union_categoricals(parts.pop(0)) for i in range(columns)}, copy=False)
+
+
+def _without_blanks(cells: "pd.DataFrame", *, gaps_allowed: bool) -> "pd.DataFrame":
+    filled, used = np.zeros(len(cells), np.int32), []
+    for name, column in cells.items():
+        texts = np.append(column.cat.categories.astype(str).str.strip() != "", False)
+        here = texts[column.cat.codes.to_numpy()]
+        filled += here
+        if here.any():
+            used.append(name)
+            if name == cells.columns[-1]:
+                raise ValueError(f"line {cells.index[here.argmax()]} is too long")
+    if not filled.all():
+        cells, filled = cells[filled > 0], filled[filled > 0]
+    # Without a separator for it, nothing says which of a short row's cells is absent.
+    if (
+        not gaps_allowed
+        and (odd := filled[1:] != np.bincount(filled[1:], minlength=1).argmax()).any()
+    ):
+        place = int(odd.argmax()) + 1
+        raise ValueError(
+            f"line {cells.index[place]} has {filled[place]} cells, unlike the others. "
+            "Write a missing cell as NA"
+        )
+    return cells[used]
+
+
+def _digits(lines: "pd.Series", width: int) -> "pd.DataFrame":
+    import pandas as pd
+
+    lines = lines.cat.remove_unused_categories()
+    texts, codes = lines.cat.categories.str.strip(), lines.cat.codes.to_numpy()
+    if (odd := np.asarray(texts.str.len() != width)[codes]).any():
+        raise ValueError(
+            f"line {lines.index[odd.argmax()]} has not {width} digits, as the first has"
+        )
+    characters = texts.to_numpy(f"U{width}").view("U1").reshape(-1, width)
+    return pd.DataFrame(
+        {i: pd.Categorical(c)[codes] for i, c in enumerate(characters.T)}, lines.index
+    )

@@ -1,0 +1,136 @@
+"""The likelihood of a sample whose rows may have missing cells.
+
+An incomplete row counts through the sum over its completions, so m missing cells cost 2^m.
+"""
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int
+
+from cifjax._kernel import matmul, to_jax
+from cifjax._linalg import lane_by_lane
+from cifjax.exact.newton import Solution, minimize
+from cifjax.exact.partition import RouteName, fisher_matrix, log_partition
+from cifjax.exact.solve import independent_theta
+from cifjax.lattice import Terms, energies, features, superset_sums
+
+_TABLE_VARIABLES = 24
+
+
+class Completions(eqx.Module):
+    """Every way to fill in each incomplete row, in chunks. Padding belongs to one last row."""
+
+    states: Int[Array, "chunks size n"]
+    owners: Int[Array, "chunks size"]
+    shares: Float[Array, " rows"]  # each row's share of the sample; the last is 0
+
+
+class Likelihood(eqx.Module):
+    """The mean −log p of a sample's observed cells, as a function of θ.
+
+    `eta` is the complete rows' part of the sample's moments.
+    """
+
+    terms: Terms = eqx.field(static=True)
+    eta: Float[Array, " d"]
+    completions: Completions | None = None
+    route: RouteName = eqx.field(static=True, default="auto")
+
+    def __call__(self, theta: Array) -> Float[Array, ""]:
+        loss = log_partition(self.terms, theta, route=self.route) - matmul(theta, self.eta)
+        if self.completions is None:
+            return loss
+        return loss - matmul(self.completions.shares, self._totals(self.completions, theta)[0])
+
+    def information(self, theta: Array) -> Float[Array, "d d"]:
+        """Return the Hessian, which is the observed information of one row."""
+        return fisher_matrix(self.terms, theta, route=self.route) - self._lost(theta)
+
+    def curvature(self, theta: Array) -> Float[Array, "d d"]:
+        """Return `information`, with just enough of the lost part put back to leave it positive.
+
+        Away from its minimum the loss need not be convex. With all of it, the step is EM's.
+        """
+        complete = fisher_matrix(self.terms, theta, route=self.route)
+        if self.completions is None:
+            return complete
+        lost = self._lost(theta)
+        floor = (
+            np.finfo(theta.dtype).eps * len(theta) ** 0.5 * jnp.eye(len(theta), dtype=theta.dtype)
+        )
+        observed, part = jax.lax.stop_gradient((complete - lost + floor, lost))
+
+        def indefinite(share: Array) -> Array:
+            factor = lane_by_lane(jnp.linalg.cholesky, observed + share * part)
+            return jnp.isnan(factor[-1, -1]) & (share < 1)
+
+        share = jax.lax.while_loop(
+            indefinite, lambda share: jnp.maximum(2 * share, 2.0**-30), jnp.zeros((), theta.dtype)
+        )
+        # Twice what is needed, so that no direction is left with a curvature near zero by chance.
+        return complete - (1 - jnp.minimum(2 * share, 1)) * lost
+
+    def expected_features(self, theta: Array) -> Float[Array, "rows d"]:
+        """Return each incomplete row's mean features, given its observed cells."""
+        if self.completions is None:
+            return jnp.zeros((0, len(theta)), theta.dtype)
+        probs = self._totals(self.completions, theta)[1]
+        return _row_means(self.terms, self.completions, probs)[:-1]
+
+    def _lost(self, theta: Array) -> Array | float:
+        """Return the missing cells' information, their conditional covariance (Louis 1982)."""
+        if (completions := self.completions) is None:
+            return 0.0
+        probs, shares = self._totals(completions, theta)[1], completions.shares
+        means = _row_means(self.terms, completions, probs)
+        second = _second_moment(self.terms, completions.states, probs * shares[completions.owners])
+        return second - matmul(means.T * shares[None, :], means)
+
+    def _totals(self, completions: Completions, theta: Array) -> tuple[Array, Array]:
+        """Return each row's log Σ exp(energy), and each completion's conditional probability."""
+        of_chunk = jax.checkpoint(
+            lambda states: energies(self.terms, theta, states.astype(theta.dtype))
+        )
+        values, owners = (
+            jax.lax.map(of_chunk, completions.states).ravel(),
+            completions.owners.ravel(),
+        )
+        rows = len(completions.shares)
+        peaks = jax.ops.segment_max(jax.lax.stop_gradient(values), owners, rows, True)
+        weights = jnp.exp(values - peaks[owners])
+        sums = jax.ops.segment_sum(weights, owners, rows, True)
+        return peaks + jnp.log(sums), (weights / sums[owners]).reshape(completions.owners.shape)
+
+
+@jax.jit
+def maximize(likelihood: Likelihood, means: Float[Array, " d"]) -> Solution:
+    """Return a maximum of the likelihood, from the independent model with these main `means`."""
+    start = independent_theta(likelihood.terms, means)
+    return minimize(likelihood, start, hessian=likelihood.curvature, floor=0)
+
+
+def _row_means(terms: Terms, completions: Completions, probs: Array) -> Float[Array, "rows d"]:
+    def add(means: Array, chunk: tuple[Array, Array, Array]) -> tuple[Array, None]:
+        states, owners, probs = chunk
+        weighted = features(terms, states.astype(probs.dtype)) * probs[:, None]
+        return means.at[owners].add(weighted, indices_are_sorted=True), None
+
+    start = jnp.zeros((len(completions.shares), len(terms)), probs.dtype)
+    return jax.lax.scan(add, start, (completions.states, completions.owners, probs))[0]
+
+
+def _second_moment(terms: Terms, states: Array, weights: Array) -> Float[Array, "d d"]:
+    if terms.n <= _TABLE_VARIABLES and 2**terms.n <= 16 * weights.size:
+        # With this many completions, one transform of their table beats a product for each.
+        index = sum(states[..., i].astype(jnp.int32) << (terms.n - 1 - i) for i in range(terms.n))
+        sums = superset_sums(jnp.zeros(2**terms.n, weights.dtype).at[index].add(weights))
+        subsets = to_jax(terms.bitmasks)
+        return sums[subsets[:, None] | subsets[None, :]]
+
+    def add(total: Array, chunk: tuple[Array, Array]) -> tuple[Array, None]:
+        values = features(terms, chunk[0].astype(weights.dtype))
+        return total + matmul(values.T * chunk[1][None, :], values), None
+
+    return jax.lax.scan(add, jnp.zeros((len(terms),) * 2, weights.dtype), (states, weights))[0]

@@ -59,7 +59,7 @@ def _ml(data: Dataset, terms: Terms, seed: int, **training: Any) -> Estimate:
     return likelihood.maximum_likelihood(data, terms)
 
 
-def _cif(data: Dataset, terms: Terms, seed: int, **setting: float) -> Estimate:
+def _cif(data: Dataset, terms: Terms, seed: int, **setting: Any) -> Estimate:
     data.require_complete("CIF")
     batch = learning.Batch(to_jax(data.patterns * 1.0), to_jax(stochastic.frequencies(data)))
     return _refitted(data, terms, np.asarray(_cif_rule(**setting).mask(terms, batch)), "CIF")

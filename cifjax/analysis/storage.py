@@ -74,7 +74,7 @@ def save(fit: Fit, path: str | os.PathLike[str]) -> None:
         test if test is None or math.isfinite(test) else "nan" if math.isnan(test) else "-inf",
         fit.deviance,
         list(fit.notes),
-        [_Variable(*variable) for variable in zip(*fit.coding, strict=True)],
+        [_Variable(*variable) for variable in fit.coding.each()],
         [_Term(list(term), *own) for term, *own in zip(fit.model.terms, *numbers, strict=True)],
     )
     require_writable(Path(path))

@@ -74,7 +74,7 @@ class Column:
             if labels.is_ambiguous(cell) and str(cell).strip()[-4] in marks:
                 raise ValueError(
                     f"column {quoted(self.name)} has {self.found(i)}, which may have a decimal "
-                    "mark or a thousands separator. Write numbers with a decimal point and no separator."
+                    "mark or a thousands separator. Write plain numbers, such as 1200 or 1.2."
                 )
 
     def levels(self, pair: Sequence[Key | None]) -> Levels:

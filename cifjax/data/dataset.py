@@ -25,6 +25,10 @@ class Coding(NamedTuple):
     levels: tuple[Levels, ...]
     thresholds: tuple[float | None, ...]
 
+    def each(self) -> Iterator[tuple[str, Levels, float | None]]:
+        """Yield each variable's name, levels and threshold."""
+        return zip(self.variables, self.levels, self.thresholds, strict=True)
+
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Dataset:

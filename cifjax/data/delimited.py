@@ -113,7 +113,7 @@ def _without_blanks(cells: "pd.DataFrame", *, gaps_allowed: bool) -> "pd.DataFra
         if here.any():
             used.append(name)
             if name == cells.columns[-1]:
-                raise ValueError(f"line {cells.index[here.argmax()]} is too long")
+                raise ValueError(f"line {cells.index[int(here.argmax())]} is too long")
     if not filled.all():
         cells, filled = cells[filled > 0], filled[filled > 0]
     # Without a separator for it, nothing says which of a short row's cells is absent.
@@ -136,7 +136,7 @@ def _digits(lines: "pd.Series", width: int) -> "pd.DataFrame":
     texts, codes = lines.cat.categories.str.strip(), lines.cat.codes.to_numpy()
     if (odd := np.asarray(texts.str.len() != width)[codes]).any():
         raise ValueError(
-            f"line {lines.index[odd.argmax()]} has not {width} digits, as the first has"
+            f"line {lines.index[int(odd.argmax())]} has not {width} digits, as the first has"
         )
     characters = texts.to_numpy(f"U{width}").view("U1").reshape(-1, width)
     return pd.DataFrame(

@@ -91,8 +91,8 @@ def read(
     by_name = dict(zip(like.variables, found, strict=True)) if like else {c.name: c for c in found}
     rows = np.empty((len(table), len(coding.variables)), np.uint8, order="F")
     del table, found
-    for i, (name, *code) in enumerate(zip(*coding, strict=True)):
-        rows[:, i] = by_name.pop(name).bits(*code)
+    for i, (name, levels, cut) in enumerate(coding.each()):
+        rows[:, i] = by_name.pop(name).bits(levels, cut)
     if rows.shape[1] > len(rows) and not (transpose or like):
         notes.append(TRANSPOSE_HINT)
     gaps = _gaps(rows)
@@ -226,9 +226,9 @@ def _reread(
     coding = Coding(*(tuple(part[i] for i in places) for part in data.coding))  # pyright: ignore
     rows, notes = data.patterns[:, places], list(data.notes)
     if like is not None:
-        for i, (own, *code) in enumerate(zip(coding.levels, *like[1:], strict=True)):
-            cells = pd.Series(np.array([*own, None], object)[rows[:, i]])
-            rows[:, i] = Column.of(coding.variables[i], cells).bits(*code)
+        for i, (name, levels, cut) in enumerate(like.each()):
+            cells = pd.Series(np.array([*coding.levels[i], None], object)[rows[:, i]])
+            rows[:, i] = Column.of(name, cells).bits(levels, cut)
     counts = _used(data.counts, None, _gaps(rows), len(places), most, notes)
     used = counts > 0
     sampling = None if data.sampling is None else data.sampling[:, used]

@@ -81,7 +81,7 @@ def _in_memory(source: Any, transpose: bool) -> "pd.DataFrame":
 
 def _matrix(source: Any) -> np.ndarray:
     if isinstance(source, np.ma.MaskedArray):
-        source = source.astype(object).filled(np.nan)
+        source = np.ma.filled(source.astype(object), np.nan)
     try:
         array = np.asarray(source.toarray() if hasattr(source, "toarray") else source)
     except ValueError:

@@ -75,8 +75,11 @@ def _trajectories(design: Design) -> Tables:
 
 
 def _calibration(design: Design) -> Tables:
-    options = design.options("calibration") | {"ratios": design.ratios}
-    runs = [calibrate_alpha(size, **options).runs for size in design.among(100, 300)]
+    options = design.options("calibration")
+    runs = [
+        calibrate_alpha(size, ratios=design.ratios, **options).runs
+        for size in design.among(100, 300)
+    ]
     return {"calibration": _joined(runs)}
 
 

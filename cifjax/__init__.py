@@ -1,7 +1,9 @@
 """Differentiable information geometry for distributions over {0,1}^n."""
 
-from cifjax import coding, data, datasets, geometry, propositions
-from cifjax.analysis import Fit, codelength, fit, load
+import importlib
+
+from cifjax import coding, data, datasets, experiments, geometry, plot, propositions
+from cifjax.analysis import Fit, bootstrap, codelength, compare, decompose, fit, load
 from cifjax.exact import Status, log_partition, match_moments
 from cifjax.geometry import fisher, kl, tailor
 from cifjax.lattice import Terms
@@ -32,10 +34,14 @@ __all__ = [
     "PersistentContrastiveDivergence",
     "Status",
     "Terms",
+    "bootstrap",
     "codelength",
     "coding",
+    "compare",
     "data",
     "datasets",
+    "decompose",
+    "experiments",
     "fisher",
     "fit",
     "geometry",
@@ -45,8 +51,16 @@ __all__ = [
     "log_partition",
     "match_moments",
     "natural_gradient",
+    "plot",
     "propositions",
     "tailor",
     "train",
     "verify",
 ]
+
+
+def __getattr__(name: str) -> object:
+    if name == "DensityEstimator":
+        # scikit-learn is slow to import.
+        return importlib.import_module("cifjax.analysis.density").DensityEstimator
+    raise AttributeError(f"module 'cifjax' has no attribute {name!r}")

@@ -115,3 +115,17 @@ def slope(function, point, direction, step=1e-5):
     """Return a central difference."""
     ahead, behind = (np.asarray(function(point + sign * step * direction)) for sign in (1, -1))
     return (ahead - behind) / (2 * step)
+
+
+def proportional_fit(table, margins, sweeps=2000):
+    """Return the table fitted to these margins by iterative proportional fitting."""
+    fitted = np.full(table.shape, table.mean())
+    for margin in list(margins) * sweeps:
+        others = tuple(set(range(table.ndim)) - set(margin))
+        wanted, current = (t.sum(others, keepdims=True) for t in (table, fitted))
+        fitted *= np.divide(wanted, current, out=np.zeros_like(current), where=current > 0)
+    return fitted
+
+
+def deviance(table, fitted):
+    return 2 * special.rel_entr(table, fitted).sum()

@@ -2,6 +2,7 @@
 
 import dataclasses
 import inspect
+import itertools
 import math
 from typing import Any
 
@@ -16,12 +17,14 @@ from cifjax.analysis.observed import likelihood_of
 from cifjax.analysis.result import Fit, model_of
 from cifjax.data import Dataset, read
 from cifjax.data.binary import TRANSPOSE_HINT
+from cifjax.data.columns import matches, position
+from cifjax.data.reader import read_rows
 from cifjax.exact import TooLargeError
 from cifjax.exact.likelihood import Likelihood
 from cifjax.lattice import Terms
 
 MOST_VARIABLES = 2000
-_READING = inspect.signature(read).parameters.keys() - {"source"}
+_READING = inspect.signature(read_rows).parameters.keys() - {"source"}
 
 _loss = jax.jit(Likelihood.__call__)
 _slope = jax.jit(jax.grad(Likelihood.__call__, argnums=1))
@@ -34,6 +37,7 @@ def fit(
     *,
     counts: Any = None,
     weights: Any = None,
+    terms: Any = None,
     test: Any = None,
     seed: int = 0,
     **options: Any,
@@ -42,7 +46,8 @@ def fit(
 
     `data` is a path, an array or a DataFrame. `counts`, `weights` and options such as `columns`,
     `drop` and `missing` are those of `cifjax.data.read`. `test` is more data, matched by name, to
-    score the model on. The other options are the method's:
+    score the model on. `terms`, such as `["a:b", ("a", "c")]`, replaces `order`: the model then
+    has those interactions, their subsets, and all main effects. The other options are the method's:
 
     | method | estimate | options |
     |---|---|---|
@@ -60,44 +65,67 @@ def fit(
     >>> result.status, np.exp(result.estimate[-1]).round(6).item()
     ('converged', 6.0)
     """
-    reading = {name: options.pop(name) for name in _READING & options.keys()}
-    reading |= {"counts": counts, "weights": weights}
-    estimator, order = methods.estimate(method, options), whole_number("order", order, least=1)
-    dataset = read(data, **reading)
-    _check_size(dataset, method, order)
-    held_out = None if test is None else _read_test(test, dataset, reading)
-    terms = Terms.up_to(dataset.n, order)
+    options |= {"counts": counts, "weights": weights}
+    dataset, chosen, estimator, reading = prepare(data, method, order, terms, options)
+    held_out = None if test is None else read_test(test, dataset, reading)
     with jax.enable_x64(True):
-        return _report(dataset, held_out, terms, method, estimator(dataset, terms, seed))
+        return report(dataset, held_out, chosen, method, estimator.fit(dataset, chosen, seed))
 
 
-def _check_size(data: Dataset, method: str, order: int) -> None:
+def prepare(
+    data: Any, method: str, order: int, terms: Any, options: dict[str, Any]
+) -> tuple[Dataset, Terms, methods.Method, dict[str, Any]]:
+    """Return `fit`'s data, terms and method, checked, and the options that are the reader's."""
+    reading = {name: value for name, value in options.items() if name in _READING}
+    estimator = methods.choose(method, {k: v for k, v in options.items() if k not in _READING})
+    order, dataset = whole_number("order", order, least=1), read(data, **reading)
     try:
+        chosen = None if terms is None else _named_terms(dataset, terms)
         if method not in methods.BY_SAMPLING:
-            likelihood.check_size(data.n, order)
-        if data.n > MOST_VARIABLES:
-            raise TooLargeError(f"{data.n:,} variables are past the limit of {MOST_VARIABLES:,}.")
+            likelihood.check_size(dataset.n, chosen.order if chosen else order, chosen)
+        if dataset.n > MOST_VARIABLES:
+            raise TooLargeError(
+                f"{dataset.n:,} variables are past the limit of {MOST_VARIABLES:,}."
+            )
     except TooLargeError as error:
-        hint = f"\n{TRANSPOSE_HINT}" * (TRANSPOSE_HINT in data.notes)
+        hint = f"\n{TRANSPOSE_HINT}" * (TRANSPOSE_HINT in dataset.notes)
         raise TooLargeError(f"{error}{hint}") from None
+    return dataset, chosen or Terms.up_to(dataset.n, order), estimator, reading
 
 
-def _read_test(test: Any, data: Dataset, reading: dict[str, Any]) -> Dataset:
+def _named_terms(data: Dataset, terms: Any) -> Terms:
+    subsets: set[tuple[int, ...]] = {(i,) for i in range(data.n)}
+    for term in [terms] if isinstance(terms, str) else terms:
+        if isinstance(term, str):
+            term = [term] if matches(data.variables, term) else term.split(":")
+        columns = sorted({position(data.variables, name) for name in term})
+        if 2 ** len(columns) > likelihood.MOST_TERMS:
+            raise TooLargeError(f"a term of {len(columns)} variables has too many subsets.")
+        for size in range(2, len(columns) + 1):
+            subsets.update(itertools.combinations(columns, size))
+    return Terms(data.n, subsets)
+
+
+def read_test(test: Any, data: Dataset, reading: dict[str, Any]) -> Dataset:
+    """Return more data, coded like `data` and read with its options."""
     shared = ["missing", "most_missing"]
     if not isinstance(test, Dataset):
         shared += ["transpose", "names", "encoding"]
-        shared += [role for role in ("counts", "weights") if isinstance(reading[role], str)]
+        shared += [role for role in ("counts", "weights") if isinstance(reading.get(role), str)]
     try:
         return read(
-            test, like=data.coding, **{key: reading[key] for key in shared if key in reading}
+            test,
+            like=data.coding,
+            **{key: reading[key] for key in shared if reading.get(key) is not None},
         )
     except ValueError as error:
         raise ValueError(f"in the test data, {error}") from None
 
 
-def _report(
+def report(
     data: Dataset, test: Dataset | None, terms: Terms, method: str, estimate: Estimate
 ) -> Fit:
+    """Return an estimate as a result, with its likelihoods and notes."""
     theta, notes = estimate.theta, [*data.notes, *estimate.notes]
     log_likelihood = _log_likelihood(data, terms, theta)
     if math.isnan(log_likelihood):
@@ -105,13 +133,13 @@ def _report(
     if estimate.undetermined.any():
         notes.append(boundary_note(data, terms, estimate.undetermined))
         notes.append('The method "auto" gives every term a finite estimate.')
-    if data.sampling is not None:
+    if data.weights is not None:
         notes.append(
             f"With these weights, the rows are worth {data.effective_size:,.1f} equal ones."
         )
 
     deviance = math.nan
-    if data.sampling is None and not data.incomplete.any():
+    if data.weights is None and not data.incomplete.any():
         # The divergence from the data cannot be negative, except by rounding.
         deviance = float(np.maximum(0, -2 * data.size * (log_likelihood + data.entropy())))
         if estimate.undetermined.any():

@@ -9,6 +9,7 @@ import numpy as np
 
 from cifjax import coding
 from cifjax._kernel import seed_key, to_jax
+from cifjax.analysis import display
 from cifjax.coding.lengths import Code, Family
 from cifjax.data import Dataset, read
 from cifjax.exact import TooLargeError
@@ -37,7 +38,7 @@ class Entry(NamedTuple):
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
-class CodeLengths:
+class CodeLengths(display.Report):
     """The length of a whole table under each model and code that applies, in nats."""
 
     variables: tuple[str, ...]
@@ -64,10 +65,7 @@ class CodeLengths:
         facts = {"variables": list(self.variables), "rows": self.rows}
         return facts | {"lengths": lengths, "shortest": self.shortest, "notes": list(self.notes)}
 
-    def summary(self) -> str:
-        """Return the lengths as text for a terminal, in bits."""
-        from tabulate import tabulate
-
+    def _parts(self) -> tuple[list[tuple[str, str]], dict[str, list[str]]]:
         rows: dict[str, dict[str, str]] = {}
         for entry in self.entries:
             blank = {"model": entry.model, "parameters": f"{entry.parameters:,}"}
@@ -75,10 +73,11 @@ class CodeLengths:
             mark = "≈" if entry.approximation else ""
             row[entry.code] = f"{mark}{entry.nats / math.log(2):,.1f}"
         last = {"model": "shortest", "parameters": ""} | self.shortest
-        alignment = ["left"] + ["right"] * (len(last) - 1)
-        table = tabulate([*rows.values(), last], "keys", colalign=alignment, disable_numparse=True)
-        size = f"{self.rows:,} rows of {len(self.variables)} variables"
-        return f"Bits for all {size} (≈ marks an approximation)\n\n{table}"
+        facts = [
+            ("data", f"{self.rows:,} rows of {len(self.variables)} variables"),
+            ("lengths", "bits for all the rows; ≈ marks an approximation"),
+        ]
+        return facts, {name: [row[name] for row in [*rows.values(), last]] for name in last}
 
     def __repr__(self) -> str:
         return f"CodeLengths(rows={self.rows}, shortest={self.shortest})"
@@ -92,8 +91,7 @@ def codelength(data: Any, *, seed: int = 0, **reading: Any) -> CodeLengths:
     """
     dataset = read(data, **reading)
     dataset.require_complete("a code")
-    if dataset.sampling is not None:
-        raise ValueError("a code takes counts, but no sampling weights.")
+    dataset.require_unweighted("a code")
     if dataset.n > MOST_VARIABLES:
         raise TooLargeError(
             f"code lengths take at most {MOST_VARIABLES} variables, but there are {dataset.n}. "

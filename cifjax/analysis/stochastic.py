@@ -1,11 +1,12 @@
 """Estimates by contrastive divergence and its variants, with settings that suit real data."""
 
-import functools
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
+from jaxtyping import PRNGKeyArray
 
 from cifjax._kernel import seed_key
 from cifjax.analysis import likelihood
@@ -15,7 +16,14 @@ from cifjax.data import Dataset
 from cifjax.exact.memory import require_memory
 from cifjax.exact.solve import independent_theta
 from cifjax.lattice import Terms
-from cifjax.learning import MaximumLikelihood, PersistentContrastiveDivergence, Rule, train
+from cifjax.learning import (
+    Batch,
+    MaximumLikelihood,
+    PersistentContrastiveDivergence,
+    Rule,
+    Training,
+    train,
+)
 from cifjax.learning.optimizers import named_optimizer
 from cifjax.models import LogLinear
 
@@ -24,16 +32,26 @@ _EXACT_CHECK_VARIABLES = 20
 _EXACT_CHECK_TERMS = 1500
 
 
-def by_training(
-    data: Dataset,
-    terms: Terms,
-    rule: Rule,
-    *,
-    seed: int,
-    optimizer: str,
-    steps: int,
-    learning_rate: float | None,
-) -> Estimate:
+class Schedule(NamedTuple):
+    """A named optimiser, its number of steps, and its first step size if not the usual one."""
+
+    optimizer: str
+    steps: int
+    learning_rate: float | None
+
+
+def descend(
+    key: PRNGKeyArray, terms: Terms, data: Batch, rule: Rule, schedule: Schedule
+) -> Training[LogLinear]:
+    """Return a training from the independent model. Sampling rules draw batches from counts."""
+    start = LogLinear(terms, independent_theta(terms, data.moments(terms)))
+    whole = data.counts is None or isinstance(rule, MaximumLikelihood)
+    options = {"counts": data.counts, "batch_size": None if whole else BATCH}
+    descent = _optimizer(terms, rule, *schedule)
+    return train(key, start, data.rows, rule, schedule.steps, descent, **options)
+
+
+def by_training(data: Dataset, terms: Terms, rule: Rule, schedule: Schedule, seed: int) -> Estimate:
     """Return the estimate after steps of a named optimiser from the independent model.
 
     Its status is "converged" if the rule then matches each moment to within one standard error,
@@ -45,19 +63,12 @@ def by_training(
         f"training {len(terms):,} terms on {len(data.counts):,} patterns",
         "Use a lower order or fewer variables.",
     )
-    eta = data.moments(terms)
-    start = LogLinear(terms, independent_theta(terms, jnp.asarray(eta)))
-    run = functools.partial(train, seed_key(seed), start)
-    descent = _optimizer(optimizer, terms, rule, steps, learning_rate)
-    exact = isinstance(rule, MaximumLikelihood)
-    if exact:
-        training = run(data.patterns, rule, steps, descent, counts=frequencies(data))
-    elif data.size <= BATCH and data.sampling is None:
-        training = run(data.rows(), rule, steps, descent)
+    eta, exact = data.moments(terms), isinstance(rule, MaximumLikelihood)
+    if data.size <= BATCH and data.weights is None and not exact:
+        batch = Batch(jnp.asarray(data.rows(), float))
     else:
-        training = run(
-            data.patterns, rule, steps, descent, batch_size=BATCH, counts=frequencies(data)
-        )
+        batch = Batch(jnp.asarray(data.patterns, float), jnp.asarray(data.frequencies, float))
+    training = descend(seed_key(seed), terms, batch, rule, schedule)
     theta, free, residual = jax.device_get((training.model.theta, training.mask, training.residual))
     if training.diverged:
         raise FloatingPointError("training diverged. Try a smaller --learning-rate.")
@@ -76,20 +87,15 @@ def by_training(
     if gap > (0.01 if exact else 1):
         status = "not-converged"
         notes.append(
-            f"After {steps:,} steps a moment is still {gap:.2g} standard errors from the data's. "
-            "Try more --steps, or another --learning-rate."
+            f"After {schedule.steps:,} steps a moment is still {gap:.2g} standard errors from "
+            "the data's. Try more --steps, or another --learning-rate."
         )
     stderr = np.full(len(terms), np.nan)
     return Estimate(theta, stderr, status, free, undetermined, None, tuple(notes))
 
 
-def frequencies(data: Dataset) -> np.ndarray:
-    """Return how many equal observations each pattern is worth."""
-    return data.counts if data.sampling is None else data.shares * data.effective_size
-
-
 def _optimizer(
-    name: str, terms: Terms, rule: Rule, steps: int, learning_rate: float | None
+    terms: Terms, rule: Rule, name: str, steps: int, learning_rate: float | None
 ) -> optax.GradientTransformation:
     # SGD is stable below 2 over the Fisher matrix's largest eigenvalue, which is at most d / 4.
     rate, momentum = {"sgd": min(1, 8 / len(terms)), "natural": 0.3}.get(name, 0.1), 0.9

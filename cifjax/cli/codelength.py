@@ -7,7 +7,7 @@ from pathlib import Path
 import jax
 
 from cifjax import analysis, coding
-from cifjax.cli.output import note, print_json
+from cifjax.cli.output import print_json, show
 from cifjax.cli.tables import add_table_arguments, table_options, table_source
 from cifjax.data.text import printable
 
@@ -28,12 +28,7 @@ def run(arguments: argparse.Namespace) -> int:
         raise ValueError("--depth needs --text.")
     options = table_options(arguments)
     result = analysis.codelength(table_source(arguments), seed=arguments.seed, **options)
-    if arguments.json:
-        print_json(result.to_dict())
-    else:
-        print(result.summary())
-    for text in result.notes:
-        note(text)
+    show(arguments, result)
     return 0
 
 

@@ -3,11 +3,10 @@
 import argparse
 from pathlib import Path
 
-from cifjax import analysis
-from cifjax.cli.output import note, print_json
-from cifjax.cli.tables import add_table_arguments, table_options, table_source
-from cifjax.data.files import require_writable
-from cifjax.data.text import quoted
+from cifjax import analysis, data, plot
+from cifjax.analysis.fitting import read_test
+from cifjax.cli.output import add_plot_argument, note, prepare_outputs, save_figure, show
+from cifjax.cli.tables import add_table_arguments, name_list, table_options, table_source
 
 _OPTIONS = {
     "optimizer": (str, "sgd, adam or natural (default adam; for ml natural, as Newton's method)"),
@@ -28,9 +27,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_table_arguments(parser)
     parser.add_argument("--method", choices=analysis.METHODS, default="auto", help="default auto")
     parser.add_argument("--order", type=int, default=2, help="largest interaction (default 2)")
+    parser.add_argument(
+        "--terms", metavar="A:B,C:D", type=name_list, help="only these interactions"
+    )
+    parser.add_argument(
+        "--scale",
+        choices=["bits", "spins", "odds"],
+        default="bits",
+        help="show 0/1 or ±1 parameters, or odds ratios",
+    )
     parser.add_argument("--test", metavar="FILE", help="also score the model on this table")
     parser.add_argument("--out", metavar="MODEL", type=Path, help="save the model, as JSON")
     parser.add_argument("--csv", metavar="FILE", type=Path, help="save the table of terms")
+    add_plot_argument(parser)
     training = parser.add_argument_group("options of some methods")
     training.add_argument("--seed", type=int, default=0, help="default 0")
     for name, (kind, text) in _OPTIONS.items():
@@ -38,30 +47,25 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    outputs = [path for path in (arguments.out, arguments.csv) if path]
-    inputs = [Path(name) for name in (arguments.file, arguments.test, arguments.names) if name]
-    for i, path in enumerate(outputs):
-        if any(path.resolve() == other.resolve() for other in inputs + outputs[:i]):
-            raise ValueError(f"{quoted(path)} is given twice, and would be overwritten.")
-        require_writable(path)
-    options = {name: getattr(arguments, name) for name in _OPTIONS}
-    result = analysis.fit(
-        table_source(arguments),
-        arguments.method,
-        arguments.order,
-        test=arguments.test,
-        seed=arguments.seed,
-        **table_options(arguments),
-        **{name: value for name, value in options.items() if value is not None},
-    )
+    prepare_outputs(arguments)
+    source, reading = table_source(arguments), table_options(arguments)
+    options = {name: getattr(arguments, name) for name in [*_OPTIONS, "terms", "seed"]}
+    options = {name: value for name, value in options.items() if value is not None}
+    dataset = data.read(source, **reading)
+    if arguments.test:
+        options["test"] = read_test(arguments.test, dataset, reading)
+    result = analysis.fit(dataset, arguments.method, arguments.order, **options)
     if arguments.out:
         result.save(arguments.out)
     if arguments.csv:
-        result.to_csv(arguments.csv)
-    if arguments.json:
-        print_json(result.to_dict())
-    else:
-        print(result.summary(notes=False))
-    for text in result.notes:
-        note(text)
+        result.to_csv(arguments.csv, arguments.scale)
+    show(arguments, result, arguments.scale)
+    if arguments.plot:
+        try:
+            checks = result.check(dataset)
+            note(*checks.notes)
+        except ValueError as error:
+            checks = None
+            note(f"The picture has no fit checks: {error}")
+        save_figure(arguments.plot, plot.overview(result, checks))
     return int(result.status == "not-converged")

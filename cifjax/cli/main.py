@@ -9,9 +9,19 @@ from collections.abc import Sequence
 import jax
 
 from cifjax import __version__
-from cifjax.cli import codelength, fit, reproduce, verify
+from cifjax.cli import codelength, compare, decompose, fit, impute, reproduce, sample, score, verify
 
-_COMMANDS = {"fit": fit, "codelength": codelength, "verify": verify, "reproduce": reproduce}
+_COMMANDS = {
+    "fit": fit,
+    "score": score,
+    "sample": sample,
+    "impute": impute,
+    "decompose": decompose,
+    "compare": compare,
+    "codelength": codelength,
+    "verify": verify,
+    "reproduce": reproduce,
+}
 
 
 def build_parser() -> argparse.ArgumentParser:

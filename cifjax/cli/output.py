@@ -1,8 +1,21 @@
-"""Results go to standard output, and notes to standard error."""
+"""Results go to standard output or to files, and notes to standard error."""
 
+import argparse
+import io
 import json
 import sys
-from typing import Any
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from cifjax.analysis.display import records
+from cifjax.data.files import require_writable, table_text, write_atomically, write_table
+from cifjax.data.text import printable, quoted
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_PICTURES = (".png", ".pdf", ".svg")
 
 
 def print_json(document: dict[str, Any]) -> None:
@@ -10,7 +23,64 @@ def print_json(document: dict[str, Any]) -> None:
     print(json.dumps(document, indent=2, allow_nan=False))
 
 
-def note(text: str) -> None:
-    """Print a note, after whatever has been printed so far."""
+def note(*texts: str) -> None:
+    """Print notes, after whatever has been printed so far."""
     sys.stdout.flush()
-    print(f"note: {text}", file=sys.stderr)
+    for text in texts:
+        print(f"note: {printable(text)}", file=sys.stderr)
+
+
+def show(arguments: argparse.Namespace, result: Any, *options: Any) -> None:
+    """Print a result as text or JSON, and then its notes."""
+    if arguments.json:
+        print_json(result.to_dict(*options))
+    else:
+        print(result.summary(*options, notes=False))
+    note(*result.notes)
+
+
+def show_rows(arguments: argparse.Namespace, table: "pd.DataFrame") -> None:
+    """Write rows as CSV to `--out`, or else print them as CSV or JSON."""
+    if arguments.out:
+        write_table(arguments.out, table)
+    if arguments.json:
+        print_json({"rows": records(table)})
+    elif not arguments.out:
+        print(table_text(table), end="")
+
+
+def prepare_outputs(arguments: argparse.Namespace) -> None:
+    """Raise `ValueError` now if a file to write is unusable, or is also an input."""
+
+    def paths(names: Iterable[str]) -> list[Path]:
+        return [Path(path) for name in names if (path := getattr(arguments, name, None))]
+
+    if any(path.suffix.lower() not in _PICTURES for path in paths(["plot"])):
+        raise ValueError(f"the name for --plot must end in one of {', '.join(_PICTURES)}.")
+    taken = paths(["file", "test", "names", "model"])
+    for path in paths(["out", "csv", "plot"]):
+        if any(path.resolve() == other.resolve() for other in taken):
+            raise ValueError(f"{quoted(path)} is given twice, and would be overwritten.")
+        require_writable(path)
+        taken.append(path)
+
+
+def add_plot_argument(parser: argparse.ArgumentParser) -> None:
+    """Add `--plot`."""
+    parser.add_argument("--plot", metavar="PNG", type=Path, help="draw the result; PDF or SVG too")
+
+
+def save_figure(path: Path, figure: Any) -> None:
+    """Write a matplotlib figure, wholly or not at all."""
+    picture = io.BytesIO()
+    figure.savefig(picture, format=path.suffix[1:].lower(), dpi=120)
+    write_atomically(path, picture.getvalue())
+
+
+def save_axes(path: Path, draw: Callable[[Any], Any], width: float, height: float) -> None:
+    """Write what `draw` puts on new axes, with no window."""
+    from matplotlib.figure import Figure
+
+    figure = Figure((width, height), layout="constrained")
+    draw(figure.subplots())
+    save_figure(path, figure)

@@ -1,12 +1,11 @@
 """Run the paper's experiment, with controls, and judge each of its claims."""
 
 import argparse
-import io
 import json
 from pathlib import Path
 
 from cifjax import experiments, plot
-from cifjax.cli.output import note, print_json
+from cifjax.cli.output import note, print_json, save_figure
 from cifjax.data.files import require_writable, write_atomically
 from cifjax.data.text import printable
 from cifjax.experiments.paper import STUDIES
@@ -47,9 +46,7 @@ def run(arguments: argparse.Namespace) -> int:
     for name, table in experiments.reproduce(design, studies):
         tables[name] = table
         write_atomically(folder / f"{name}.csv", table.to_csv(index=False))
-    picture = io.BytesIO()
-    plot.figure_3(tables).savefig(picture, format="png", dpi=120)
-    write_atomically(folder / _PICTURE, picture.getvalue())
+    save_figure(folder / _PICTURE, plot.figure_3(tables))
     write_atomically(folder / "report.md", report(design, tables, _PICTURE))
 
     claims = experiments.claims(tables)

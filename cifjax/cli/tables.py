@@ -7,7 +7,7 @@ from typing import Any
 from cifjax import datasets
 
 
-def _names(text: str) -> list[str]:
+def name_list(text: str) -> list[str]:
     """Return comma-separated names; one that holds a comma goes in double quotes."""
     return [name for row in csv.reader(text.splitlines(), skipinitialspace=True) for name in row]
 
@@ -16,11 +16,14 @@ _SWITCH = {"action": "store_const", "const": True}
 _FLAGS: dict[str, tuple[str, dict[str, Any]]] = {
     "counts": ("the column of frequencies", {"metavar": "COL"}),
     "weights": ("the column of sampling weights", {"metavar": "COL"}),
-    "columns": ("use only these columns", {"metavar": "A,B", "type": _names}),
-    "drop": ("leave these columns out", {"metavar": "A,B", "type": _names}),
+    "columns": ("use only these columns", {"metavar": "A,B", "type": name_list}),
+    "drop": ("leave these columns out", {"metavar": "A,B", "type": name_list}),
     "binary_only": ("leave out the columns that are not binary", _SWITCH),
     "threshold": ("code numbers above T as 1; or median, or mean", {"metavar": "T"}),
-    "positive": ("labels to code 1, each LABEL or COL=LABEL", {"metavar": "A,B", "type": _names}),
+    "positive": (
+        "labels to code 1, each LABEL or COL=LABEL",
+        {"metavar": "A,B", "type": name_list},
+    ),
     "missing": ("what to do with incomplete rows (default use)", {"choices": ["use", "drop"]}),
     "most_missing": ("leave out rows with more missing cells", {"metavar": "K", "type": int}),
     "transpose": ("the rows are the variables", _SWITCH),
@@ -30,14 +33,18 @@ _FLAGS: dict[str, tuple[str, dict[str, Any]]] = {
 }
 
 
-def add_table_arguments(parser: argparse.ArgumentParser) -> None:
-    """Add FILE and the reader's flags."""
+_CODING = ("columns", "drop", "binary_only", "threshold", "positive")
+
+
+def add_table_arguments(parser: argparse.ArgumentParser, *, coded: bool = False) -> None:
+    """Add FILE and the reader's flags; if a model has `coded` the variables, not those for that."""
     source = parser.add_mutually_exclusive_group(required=True)
     source.add_argument("file", nargs="?", metavar="FILE", help="a table, or - for standard input")
     source.add_argument("--example", choices=datasets.EXAMPLES, help="use a bundled table")
     reading = parser.add_argument_group("reading the table")
     for name, (text, options) in _FLAGS.items():
-        reading.add_argument(f"--{name.replace('_', '-')}", help=text, **options)
+        if not (coded and name in _CODING):
+            reading.add_argument(f"--{name.replace('_', '-')}", help=text, **options)
 
 
 def table_source(arguments: argparse.Namespace) -> Any:
@@ -47,4 +54,4 @@ def table_source(arguments: argparse.Namespace) -> Any:
 
 def table_options(arguments: argparse.Namespace) -> dict[str, Any]:
     """Return the reader's flags that were given, as keywords."""
-    return {name: value for name in _FLAGS if (value := getattr(arguments, name)) is not None}
+    return {name: value for name in _FLAGS if (value := getattr(arguments, name, None)) is not None}

@@ -43,8 +43,8 @@ class Column:
         for value, cell in zip(keys, cells, strict=True):
             if value is not None:
                 first.setdefault(value, cell)
-        position = {value: i for i, value in enumerate(first)} | {None: -1}
-        merged = np.array([position[v] for v in [*keys, None]], np.min_scalar_type(-1 - len(first)))
+        place = {value: i for i, value in enumerate(first)} | {None: -1}
+        merged = np.array([place[v] for v in [*keys, None]], np.min_scalar_type(-1 - len(first)))
         return cls(name, list(first), list(first.values()), merged[codes], series.index)
 
     @property
@@ -119,24 +119,23 @@ class Column:
         )
 
 
-def find(table: "pd.DataFrame", names: str | Sequence[str]) -> list[str]:
-    """Return the columns of these names, or failing any, those that differ only in letter case."""
-    names = [names] if isinstance(names, str) else list(map(str, names))
-    found = [matches(table, name) for name in names]
-    if absent := [name for name, match in zip(names, found, strict=True) if not match]:
+def position(columns: Sequence[str], name: object) -> int:
+    """Return the place of the column of this name, or else of one in another letter case."""
+    places = matches(columns, name)
+    if not places:
         raise ValueError(
-            f"there is no column {listed(map(quoted, absent))}. "
-            f"The columns are {listed(map(quoted, table.columns), 20)}."
+            f"there is no column {quoted(name)}. "
+            f"The columns are {listed(map(quoted, columns), 20)}."
         )
-    for name, match in zip(names, found, strict=True):
-        if len(match) > 1:
-            raise ValueError(f"{len(match)} columns are named {quoted(name)}. Rename them.")
-    return [match[0] for match in found]
+    if len(places) > 1:
+        raise ValueError(f"{len(places)} columns are named {quoted(name)}. Rename them.")
+    return places[0]
 
 
-def matches(table: "pd.DataFrame", name: str) -> list[str]:
-    """Return the columns that `name` could mean."""
-    name = labels.clean(name)
-    if name in table.columns:
-        return [name] * int((table.columns == name).sum())
-    return [column for column in table.columns if column.casefold() == name.casefold()]
+def matches(columns: Sequence[str], name: object) -> list[int]:
+    """Return the places of the columns that `name` could mean."""
+    wanted = labels.clean(name)
+    exact = [i for i, column in enumerate(columns) if column == wanted]
+    return exact or [
+        i for i, column in enumerate(columns) if column.casefold() == wanted.casefold()
+    ]

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
 import jax
@@ -25,6 +25,10 @@ class Coding(NamedTuple):
     levels: tuple[Levels, ...]
     thresholds: tuple[float | None, ...]
 
+    def of(self, places: Sequence[int]) -> "Coding":
+        """Return the coding of the variables at these places."""
+        return Coding(*zip(*(list(self.each())[i] for i in places), strict=True))
+
     def each(self) -> Iterator[tuple[str, Levels, float | None]]:
         """Yield each variable's name, levels and threshold."""
         return zip(self.variables, self.levels, self.thresholds, strict=True)
@@ -35,15 +39,14 @@ class Dataset:
     """Named binary variables, as the distinct patterns observed and a count for each.
 
     A pattern holds 0, 1 and `MISSING`. Patterns are sorted, so a table of counts and its rows give
-    the same data set. `sampling` holds each pattern's sum of sampling weights and of their squares,
-    if there are any.
+    the same data set. With sampling `weights`, a pattern is listed once for each of its weights.
     """
 
     coding: Coding
     patterns: np.ndarray
     counts: np.ndarray
     notes: tuple[str, ...] = ()
-    sampling: np.ndarray | None = None
+    weights: np.ndarray | None = None
 
     @classmethod
     def from_rows(
@@ -52,25 +55,19 @@ class Dataset:
         rows: np.ndarray,
         counts: np.ndarray,
         notes: tuple[str, ...] = (),
-        sampling: np.ndarray | None = None,
+        weights: np.ndarray | None = None,
     ) -> "Dataset":
         """Return the data set of `rows`, merging equal ones and dropping those never seen."""
-        import pandas as pd
-
-        # Patterns are numbered by hashing, 16 columns at a time, which takes linear time.
-        pattern = np.zeros(len(rows), np.int64)
-        for start in range(0, rows.shape[1], 16):
-            for column in rows.T[start : start + 16]:
-                pattern *= 3
-                pattern += column.astype(np.uint8, copy=False)
-            pattern = pd.factorize(pattern, sort=True)[0]
+        pattern = number_patterns(rows)
+        if weights is not None:
+            kinds, kind = np.unique(weights, return_inverse=True)
+            pattern = np.unique(pattern * len(kinds) + kind, return_inverse=True)[1]
         totals = np.bincount(pattern, counts).astype(np.int64)
         example = np.empty(len(totals), np.int64)
         example[pattern] = np.arange(len(rows))
-        seen = totals > 0
-        if sampling is not None:
-            sampling = np.stack([np.bincount(pattern, sums)[seen] for sums in sampling])
-        return cls(coding, rows[example[seen]].astype(np.uint8), totals[seen], notes, sampling)
+        example, totals = example[totals > 0], totals[totals > 0]
+        weights = None if weights is None else weights[example] / weights[example].max()
+        return cls(coding, rows[example].astype(np.uint8), totals, notes, weights)
 
     @property
     def variables(self) -> tuple[str, ...]:
@@ -95,15 +92,20 @@ class Dataset:
     @property
     def effective_size(self) -> float:
         """The number of observations, or with weights Kish's (Σw)² / Σw²."""
-        if self.sampling is None:
-            return float(self.size)
-        return float(self.sampling[0].sum() ** 2 / self.sampling[1].sum())
+        return float(self.frequencies.sum())
+
+    @functools.cached_property
+    def frequencies(self) -> np.ndarray:
+        """How many equal observations each pattern is worth."""
+        if self.weights is None:
+            return self.counts.astype(float)
+        weighted = self.counts * self.weights
+        return weighted * weighted.sum() / (weighted @ self.weights)
 
     @functools.cached_property
     def shares(self) -> np.ndarray:
         """Each pattern's share of the total weight."""
-        weights = self.counts if self.sampling is None else self.sampling[0]
-        return weights / weights.sum()
+        return self.frequencies / self.effective_size
 
     @functools.cached_property
     def incomplete(self) -> np.ndarray:
@@ -117,6 +119,11 @@ class Dataset:
                 f"{user} cannot use incomplete rows, and there are {rows:,}. Pass --missing drop "
                 "to leave them out. The methods auto, ml, ridge and wald do use them."
             )
+
+    def require_unweighted(self, user: str) -> None:
+        """Raise `ValueError` if there are sampling weights, which `user` cannot use."""
+        if self.weights is not None:
+            raise ValueError(f"{user} takes counts, but no sampling weights.")
 
     def rows(self) -> np.ndarray:
         """Return one row for each observation: of integers, or with NaN for missing cells."""
@@ -149,8 +156,7 @@ class Dataset:
 
     def complete_moments(self, terms: Terms) -> np.ndarray:
         """Return the complete rows' part of the sample's η."""
-        weights = self.counts if self.sampling is None else self.sampling[0]
-        return np.minimum(self.term_sums(terms, weights) / weights.sum(), 1)
+        return np.minimum(self.term_sums(terms, self.frequencies) / self.effective_size, 1)
 
     def moments(self, terms: Terms) -> np.ndarray:
         """Return the sample's η."""
@@ -160,3 +166,16 @@ class Dataset:
     def entropy(self) -> float:
         """Return the entropy of the observed patterns, in nats."""
         return float(-self.shares @ np.log(self.shares))
+
+
+def number_patterns(rows: np.ndarray) -> np.ndarray:
+    """Return each row's place among the distinct rows, sorted. Hashing keeps the time linear."""
+    import pandas as pd
+
+    pattern = np.zeros(len(rows), np.int64)
+    for start in range(0, rows.shape[1], 16):
+        for column in rows.T[start : start + 16]:
+            pattern *= 3
+            pattern += column.astype(np.uint8, copy=False)
+        pattern = pd.factorize(pattern, sort=True)[0]
+    return pattern

@@ -3,8 +3,12 @@
 import os
 import tempfile
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from cifjax.data.text import quoted
+from cifjax.data.text import inert, quoted
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 def require_writable(path: Path) -> None:
@@ -27,3 +31,18 @@ def write_atomically(path: Path, content: str | bytes) -> None:
             file.flush()
             os.fsync(file.fileno())
         draft.replace(path)
+
+
+def table_text(table: "pd.DataFrame") -> str:
+    """Return CSV in which text stays text."""
+    cells = (
+        table.astype(object).map(inert).set_axis(list(map(inert, table.columns)), axis="columns")
+    )
+    return cells.to_csv(index=False, lineterminator="\n")
+
+
+def write_table(path: Path, table: "pd.DataFrame") -> None:
+    """Write `table_text`, with the mark by which spreadsheets know UTF-8."""
+    require_writable(path)
+    text = table_text(table)
+    write_atomically(path, text.encode("ascii" if text.isascii() else "utf-8-sig"))

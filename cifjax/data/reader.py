@@ -4,14 +4,14 @@ import collections
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
 from cifjax._kernel import whole_number
 from cifjax.data import labels
 from cifjax.data.binary import TRANSPOSE_HINT, choose_coding
-from cifjax.data.columns import Column, find, matches
+from cifjax.data.columns import Column, matches, position
 from cifjax.data.dataset import MISSING, Coding, Dataset
 from cifjax.data.sources import open_table
 from cifjax.data.text import listed, quoted
@@ -26,24 +26,18 @@ _MOST_OBSERVATIONS = 2**53
 _ROLES = {"counts": "whole numbers from 0", "weights": "numbers from 0"}
 
 
-def read(
-    source: Any,
-    *,
-    counts: Any = None,
-    weights: Any = None,
-    columns: Names = None,
-    drop: Names = None,
-    binary_only: bool = False,
-    threshold: float | str | None = None,
-    positive: Any = None,
-    missing: Literal["use", "drop"] = "use",
-    most_missing: int | None = None,
-    transpose: bool = False,
-    names: Any = None,
-    sheet: str | None = None,
-    encoding: str = "utf-8-sig",
-    like: Coding | None = None,
-) -> Dataset:
+class Rows(NamedTuple):
+    """A table as given, with each row's bits, weight and count. A row left out has count 0."""
+
+    table: "pd.DataFrame"
+    coding: Coding
+    bits: np.ndarray
+    counts: np.ndarray
+    weights: np.ndarray | None
+    notes: tuple[str, ...]
+
+
+def read(source: Any, **options: Any) -> Dataset:
     """Return the binary data in a file, standard input ("-"), a 2-D array or a DataFrame.
 
     | option | meaning |
@@ -62,22 +56,47 @@ def read(
     Any two labels make a variable: an affirmative such as "yes" is coded 1, and otherwise the later
     in sort order.
     """
+    if isinstance(source, Dataset) and all(value is None for value in options.values()):
+        return source
+    _, coding, bits, counts, weights, notes = read_rows(source, **options)
+    return Dataset.from_rows(coding, bits, counts, notes, weights)
+
+
+def read_rows(
+    source: Any,
+    *,
+    counts: Any = None,
+    weights: Any = None,
+    columns: Names = None,
+    drop: Names = None,
+    binary_only: bool = False,
+    threshold: float | str | None = None,
+    positive: Any = None,
+    missing: Literal["use", "drop"] = "use",
+    most_missing: int | None = None,
+    transpose: bool = False,
+    names: Any = None,
+    sheet: str | None = None,
+    encoding: str = "utf-8-sig",
+    like: Coding | None = None,
+) -> Rows:
+    """Return what `read` does, row by row."""
     if missing not in ("use", "drop"):
         raise ValueError(f"missing must be use or drop, but is {missing!r}.")
     most = np.inf if most_missing is None else whole_number("most_missing", most_missing, least=0)
-    most = 0 if missing == "drop" else most
+    notes: list[str] = []
+    known = source.coding if isinstance(source, Dataset) else None
     if isinstance(source, Dataset):
         if any(v is not None for v in (counts, weights, threshold, positive, names)) or transpose:
             raise ValueError("a Dataset is already read: it takes only columns, drop and missing.")
-        return _reread(source, columns, drop, like, most)
-
-    notes: list[str] = []
-    table = open_table(source, notes, transpose=transpose, sheet=sheet, encoding=encoding)
-    table = _named(table, names, encoding, notes)
+        notes += [note for note in source.notes if not note.startswith("Used ")]
+        source, counts, weights = _as_table(source), source.counts, source.weights
+    whole = open_table(source, notes, transpose=transpose, sheet=sheet, encoding=encoding)
+    whole, table = _named(whole, names, encoding, notes)
     numbers = {}
     for role, given in {"counts": counts, "weights": weights}.items():
-        if isinstance(given, str) and (like is None or matches(table, given)):
-            (name,) = find(table, given)
+        if isinstance(given, str) and (like is None or matches(list(table.columns), given)):
+            (name,) = _find(table, given)
             numbers[role], table = Column.of(name, table[name]), table.drop(columns=name)
         elif isinstance(given, str):
             notes.append(f"There is no column {quoted(given)}, so the rows have no {role}.")
@@ -85,60 +104,79 @@ def read(
             numbers[role] = _from_array(role, given, table.index)
 
     found = _columns(table, _chosen(table, columns, drop, like))
+    if known and not like:
+        like = known.of([known.variables.index(column.name) for column in found])
     coding = like or choose_coding(
         found, notes, positive=positive, threshold=threshold, binary_only=binary_only
     )
     by_name = dict(zip(like.variables, found, strict=True)) if like else {c.name: c for c in found}
-    rows = np.empty((len(table), len(coding.variables)), np.uint8, order="F")
+    bits = np.empty((len(table), len(coding.variables)), np.uint8, order="F")
     del table, found
     for i, (name, levels, cut) in enumerate(coding.each()):
-        rows[:, i] = by_name.pop(name).bits(levels, cut)
-    if rows.shape[1] > len(rows) and not (transpose or like):
+        bits[:, i] = by_name.pop(name).bits(levels, cut)
+    gaps, n = _gaps(bits), len(coding.variables)
+    if n > len(bits) and not (transpose or like):
         notes.append(TRANSPOSE_HINT)
-    gaps = _gaps(rows)
-    frequencies, shares = (
-        _amounts(role, numbers.get(role), gaps < rows.shape[1]) for role in _ROLES
-    )
-    frequencies = np.ones(len(rows)) if frequencies is None else frequencies
-    frequencies = _used(frequencies, shares, gaps, rows.shape[1], most, notes)
-    if shares is not None:
-        shares = np.stack([frequencies * (shares / shares.max()) ** power for power in (1, 2)])
-    return Dataset.from_rows(coding, rows, frequencies, tuple(notes), shares)
+    frequencies, shares = (_amounts(role, numbers.get(role), gaps < n) for role in _ROLES)
+    frequencies = np.ones(len(bits)) if frequencies is None else frequencies
+    frequencies = _used(frequencies, shares, gaps, n, 0 if missing == "drop" else most, notes)
+    return Rows(whole, coding, bits, frequencies, shares, tuple(notes))
 
 
-def _named(table: "pd.DataFrame", names: Any, encoding: str, notes: list[str]) -> "pd.DataFrame":
-    table = table.set_axis([labels.clean(name) for name in table.columns], axis="columns")
+def _as_table(data: Dataset) -> "pd.DataFrame":
+    import pandas as pd
+
+    cells = zip(data.coding.each(), data.patterns.T, strict=True)
+    return pd.DataFrame({name: np.array([*pair, None], object)[x] for (name, pair, _), x in cells})
+
+
+def _named(
+    table: "pd.DataFrame", names: Any, encoding: str, notes: list[str]
+) -> tuple["pd.DataFrame", "pd.DataFrame"]:
+    """Return the table under its final names, with any row names and without."""
+    header, skipped = [labels.clean(name) for name in table.columns], 0
     if not table.size:
         raise ValueError("the table has no rows of data.")
-    if table.columns[0] == "":
+    if header[0] == "":
         first = Column.of("", table.iloc[:, 0])
-        if len(first.values) > 2 or len(first.values) == len(table):
-            table = table.iloc[:, 1:]
+        if skipped := int(len(first.values) > 2 or len(first.values) == len(table)):
             notes.append("The unnamed first column holds row names, and was set aside.")
-    if names is None:
-        return table
     if isinstance(names, str | os.PathLike):
         try:
             names = list(filter(str.strip, Path(names).read_text(encoding).splitlines()))
         except (OSError, UnicodeError) as error:
             reason = getattr(error, "strerror", None) or "it is not text in this encoding"
             raise ValueError(f"cannot read {quoted(names)}: {reason}.") from None
-    if len(names) != table.shape[1]:
-        hint = " Perhaps you need --transpose." * (len(names) == len(table))
-        raise ValueError(f"there are {len(names)} names for {table.shape[1]:,} columns.{hint}")
-    notes[:] = [note for note in notes if not note.startswith("No header")]
-    return table.set_axis([labels.clean(name) for name in names], axis="columns")
+    if names is not None:
+        if len(names) != len(header) - skipped:
+            hint = " Perhaps you need --transpose." * (len(names) == len(table))
+            raise ValueError(
+                f"there are {len(names)} names for {len(header) - skipped:,} columns.{hint}"
+            )
+        notes[:] = [note for note in notes if not note.startswith("No header")]
+        header[skipped:] = map(labels.clean, names)
+    table = table.set_axis(header, axis="columns")
+    return table, table.iloc[:, skipped:]
+
+
+def _find(table: "pd.DataFrame", names: str | Sequence[str]) -> list[str]:
+    header = list(table.columns)
+    return [
+        header[position(header, name)] for name in ([names] if isinstance(names, str) else names)
+    ]
 
 
 def _chosen(table: "pd.DataFrame", columns: Names, drop: Names, like: Coding | None) -> list[str]:
     if like is not None:
-        return find(table, like.variables)
-    dropped = set() if drop is None else set(find(table, drop))
-    names = table.columns if columns is None else find(table, columns)
+        return _find(table, like.variables)
+    dropped = set() if drop is None else set(_find(table, drop))
+    names = table.columns if columns is None else _find(table, columns)
     return [name for name in names if name not in dropped]
 
 
 def _columns(table: "pd.DataFrame", names: list[str]) -> list[Column]:
+    if not names:
+        raise ValueError("no column is left to use as a variable.")
     if "" in names:
         stray = Column.of("", table.loc[:, [""]].iloc[:, -1])
         where = f", or a line is too long: see {stray.found(0)}" if stray.values else ""
@@ -209,27 +247,3 @@ def _used(
             "cells in all, which are taken to be missing at random."
         )
     return counts
-
-
-def _reread(
-    data: Dataset, columns: Names, drop: Names, like: Coding | None, most: float
-) -> Dataset:
-    """Return some of a data set's variables or rows."""
-    import pandas as pd
-
-    if columns is drop is like is None and most == np.inf:
-        return data
-    header = pd.DataFrame(columns=list(data.variables))
-    places = [data.variables.index(name) for name in _chosen(header, columns, drop, like)]
-    if not places or len(set(places)) < len(places):
-        raise ValueError("give at least one variable, and each only once.")
-    coding = Coding(*(tuple(part[i] for i in places) for part in data.coding))  # pyright: ignore
-    rows, notes = data.patterns[:, places], list(data.notes)
-    if like is not None:
-        for i, (name, levels, cut) in enumerate(like.each()):
-            cells = pd.Series(np.array([*coding.levels[i], None], object)[rows[:, i]])
-            rows[:, i] = Column.of(name, cells).bits(levels, cut)
-    counts = _used(data.counts, None, _gaps(rows), len(places), most, notes)
-    used = counts > 0
-    sampling = None if data.sampling is None else data.sampling[:, used]
-    return Dataset.from_rows(like or coding, rows[used], counts[used], tuple(notes), sampling)

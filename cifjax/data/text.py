@@ -1,8 +1,11 @@
 """Showing users' text as text."""
 
 import collections
+import re
 import unicodedata
 from collections.abc import Iterable, Sequence
+
+_NUMBER = re.compile(r"\s*[+-][\d.,]+([eE][+-]?\d+)?\s*")
 
 
 def printable(text: str) -> str:
@@ -13,9 +16,12 @@ def printable(text: str) -> str:
     )
 
 
-def inert(text: str) -> str:
-    """Return `text` for a CSV cell, so that a spreadsheet takes it for no formula."""
-    return "'" * text.lstrip().startswith(("=", "+", "-", "@")) + printable(text)
+def inert(cell: object) -> object:
+    """Return a cell for a CSV file, so that a spreadsheet takes no text for a formula."""
+    if not isinstance(cell, str):
+        return cell
+    formula = cell.lstrip().startswith(("=", "+", "-", "@")) and not _NUMBER.fullmatch(cell)
+    return "'" * formula + "\n".join(map(printable, cell.split("\n")))
 
 
 def quoted(text: object) -> str:
@@ -29,6 +35,12 @@ def shortened(names: Sequence[str], most: int = 45) -> dict[str, str]:
     cut = [n if len(n) <= most else f"{n[: most // 2]}…{n[-(most // 2) :]}" for n in names]
     times = collections.Counter(cut)
     return {n: printable(c if times[c] == 1 else n) for n, c in zip(names, cut, strict=True)}
+
+
+def term_labels(terms: Sequence[tuple[str, ...]], most: int = 45) -> list[str]:
+    """Return terms as their `shortened` names, joined by colons."""
+    short = shortened(list({name for term in terms for name in term}), most)
+    return [":".join(short[name] for name in term) for term in terms]
 
 
 def listed(items: Iterable[str], most: int = 8, separator: str = ", ") -> str:

@@ -7,15 +7,18 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Bool, Float, Int
 
 from cifjax._kernel import matmul, to_jax
-from cifjax._linalg import lane_by_lane
-from cifjax.exact.newton import Solution, minimize
+from cifjax._linalg import lane_by_lane, triangular_inverse
+from cifjax.exact.newton import Solution, Status, minimize
 from cifjax.exact.partition import RouteName, fisher_matrix, log_partition
-from cifjax.exact.solve import independent_theta
 from cifjax.lattice import Terms, energies, features, superset_sums
 
+# The solver stops on the boundary once the vanishing states hold about 1e-12. A cell seen once in
+# N observations holds 1/N, so this cut lies between the two for any N up to a billion or so.
+NULL_EIGENVALUE = 1e-10
+_NULL_LOADING = 1e-4
 _TABLE_VARIABLES = 24
 
 
@@ -42,7 +45,7 @@ class Likelihood(eqx.Module):
         loss = log_partition(self.terms, theta, route=self.route) - matmul(theta, self.eta)
         if self.completions is None:
             return loss
-        return loss - matmul(self.completions.shares, self._totals(self.completions, theta)[0])
+        return loss - matmul(self.completions.shares, self.totals(self.completions, theta)[0])
 
     def information(self, theta: Array) -> Float[Array, "d d"]:
         """Return the Hessian, which is the observed information of one row."""
@@ -76,19 +79,19 @@ class Likelihood(eqx.Module):
         """Return each incomplete row's mean features, given its observed cells."""
         if self.completions is None:
             return jnp.zeros((0, len(theta)), theta.dtype)
-        probs = self._totals(self.completions, theta)[1]
+        probs = self.totals(self.completions, theta)[1]
         return _row_means(self.terms, self.completions, probs)[:-1]
 
     def _lost(self, theta: Array) -> Array | float:
         """Return the missing cells' information, their conditional covariance (Louis 1982)."""
         if (completions := self.completions) is None:
             return 0.0
-        probs, shares = self._totals(completions, theta)[1], completions.shares
+        probs, shares = self.totals(completions, theta)[1], completions.shares
         means = _row_means(self.terms, completions, probs)
         second = _second_moment(self.terms, completions.states, probs * shares[completions.owners])
         return second - matmul(means.T * shares[None, :], means)
 
-    def _totals(self, completions: Completions, theta: Array) -> tuple[Array, Array]:
+    def totals(self, completions: Completions, theta: Array) -> tuple[Array, Array]:
         """Return each row's log Σ exp(energy), and each completion's conditional probability."""
         of_chunk = jax.checkpoint(
             lambda states: energies(self.terms, theta, states.astype(theta.dtype))
@@ -105,10 +108,45 @@ class Likelihood(eqx.Module):
 
 
 @jax.jit
-def maximize(likelihood: Likelihood, means: Float[Array, " d"]) -> Solution:
-    """Return a maximum of the likelihood, from the independent model with these main `means`."""
-    start = independent_theta(likelihood.terms, means)
-    return minimize(likelihood, start, hessian=likelihood.curvature, floor=0)
+def maximize(likelihood: Likelihood, start: Array, free: Bool[Array, " d"]) -> Solution:
+    """Return a maximum of the likelihood, over the terms that are `free`. The rest are zero."""
+
+    def curvature(theta: Array) -> Array:
+        return _restricted(likelihood.curvature(free * theta), free)
+
+    return minimize(
+        lambda theta: likelihood(free * theta), free * start, hessian=curvature, floor=0
+    )
+
+
+@jax.jit
+def estimable(likelihood: Likelihood, solution: Solution, free: Array) -> tuple[Array, ...]:
+    """Return the inverse information, the terms that have no estimate, and the flat directions.
+
+    The directions are orthonormal columns among zero ones. At a saddle point the inverse is NaN.
+    """
+
+    def regular(matrix: Array) -> tuple[Array, Array]:
+        root = triangular_inverse(jnp.linalg.cholesky(matrix), lower=True)
+        return matmul(root.T, root), jnp.zeros_like(matrix)
+
+    def singular(matrix: Array) -> tuple[Array, Array]:
+        values, vectors = jnp.linalg.eigh(matrix)
+        null = (values < NULL_EIGENVALUE)[None, :]
+        inverse = matmul(jnp.where(null, 0, vectors / values[None, :]), vectors.T)
+        return jnp.where(values[0] < -1e-7, jnp.nan, inverse), jnp.where(null, vectors, 0)
+
+    # Missing cells can leave a direction flat at a finite θ too.
+    suspect = (solution.status == Status.BOUNDARY) | (likelihood.completions is not None)
+    matrix = _restricted(likelihood.information(solution.theta), free)
+    inverse, flat = lane_by_lane(
+        lambda a, b: jax.lax.cond(a, singular, regular, b), suspect, matrix
+    )
+    return inverse * jnp.outer(free, free), jnp.linalg.norm(flat, axis=1) > _NULL_LOADING, flat
+
+
+def _restricted(matrix: Array, free: Array) -> Array:
+    return jnp.where(jnp.outer(free, free), matrix, jnp.eye(len(free), dtype=matrix.dtype))
 
 
 def _row_means(terms: Terms, completions: Completions, probs: Array) -> Float[Array, "rows d"]:

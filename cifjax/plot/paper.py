@@ -5,21 +5,22 @@ from typing import TYPE_CHECKING
 from cifjax.experiments import summarize
 from cifjax.experiments.methods import METHODS
 from cifjax.experiments.paper import Tables
+from cifjax.plot.style import BLUE, GREEN, GREY, ORANGE, PINK, RED
 
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-# Okabe and Ito's colours, with the paper's markers.
+# The first three have the paper's markers.
 _STYLES = {
-    "ml": ("#0072B2", "s"),
-    "cd": ("#E69F00", "^"),
-    "cd-cif": ("#D55E00", "o"),
-    "auto": ("#009E73", "D"),
-    "cd-random": ("#CC79A7", "x"),
-    "uniform": ("#888888", "."),
-    "floor": ("#000000", "*"),
+    "ml": (BLUE, "s"),
+    "cd": (ORANGE, "^"),
+    "cd-cif": (RED, "o"),
+    "auto": (GREEN, "D"),
+    "cd-random": (PINK, "x"),
+    "uniform": (GREY, "."),
+    "floor": ("black", "*"),
 }
 _KL = "KL(true ‖ model), nats"
 

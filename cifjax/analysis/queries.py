@@ -1,0 +1,157 @@
+"""Asking a fitted model: scores, draws, missing cells, probabilities and likely states."""
+
+import collections
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import jax
+import numpy as np
+
+from cifjax._kernel import seed_key, whole_number
+from cifjax.analysis.observed import best_completions, row_log_probs
+from cifjax.data import MISSING, Coding, Dataset, labels
+from cifjax.data.columns import position
+from cifjax.data.dataset import number_patterns
+from cifjax.data.reader import Rows
+from cifjax.data.text import quoted
+from cifjax.exact import TooLargeError, log_partition
+from cifjax.lattice import Terms
+from cifjax.models import Distribution, LogLinear
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+MOST_VARIABLES = 36
+_TABLE_VARIABLES = 26
+
+
+def row_scores(model: LogLinear, rows: Rows, *, on_boundary: bool) -> np.ndarray:
+    """Return each row's log-probability of its observed cells; NaN for a row that is left out."""
+    require_exact(model)
+    data, pattern = _distinct(rows, rows.counts > 0)
+    theta, scores = np.asarray(model.theta), np.full(len(rows.bits), np.nan)
+    with jax.enable_x64(True):
+        values = row_log_probs(data, model.terms, theta)
+        if on_boundary:
+            # θ stands in for a limit. Going on towards that leaves a possible row as it is.
+            spectrum, vectors = np.linalg.eigh(np.asarray(model.fisher()))
+            flat = vectors[:, spectrum < 1e-10]
+            further = row_log_probs(data, model.terms, theta + flat @ (theta @ flat) / 20)
+            values = np.where(abs(further - values) > 1e-4, -np.inf, values)
+    scores[rows.counts > 0] = _found(values)[pattern]
+    return scores
+
+
+def draw(model: LogLinear, coding: Coding, count: int, seed: int) -> "pd.DataFrame":
+    """Return exact, independent rows, in the variables' own labels."""
+    require_exact(model)
+    with jax.enable_x64(True):
+        return labelled(coding, _found(np.asarray(model.sample(seed_key(seed), count))))
+
+
+def impute(model: LogLinear, rows: Rows, seed: int | None) -> "pd.DataFrame":
+    """Return the table with each row's most probable completion, or with a `seed` a random one."""
+    table, gaps = rows.table.copy(), rows.bits == MISSING
+    wanted = gaps.any(axis=1) & ~gaps.all(axis=1)
+    if not wanted.any():
+        return table
+    data, pattern = _distinct(rows, wanted)
+    with jax.enable_x64(True):
+        rng = None if seed is None else np.random.default_rng(whole_number("seed", seed, least=0))
+        filled = labelled(
+            rows.coding, best_completions(data, model.terms, model.theta, pattern, rng)
+        )
+    for i, name in enumerate(rows.coding.variables):
+        place, here = position(list(table.columns), name), gaps[:, i] & wanted
+        column = table.iloc[:, place]
+        # A filled cell is spelled, and typed, like the column's others.
+        spelling = {labels.key(cell): cell for cell in column.dropna().unique()}
+        cells = column.to_numpy(object).copy()
+        cells[here] = [spelling.get(labels.key(v), v) for v in filled[name][gaps[wanted, i]]]
+        table.isetitem(place, cells)
+    return table.infer_objects()
+
+
+def probability(
+    model: LogLinear, coding: Coding, event: Mapping[str, Any], given: Mapping[str, Any]
+) -> float:
+    """Return P(event | given), each as `{variable: label}`."""
+    require_exact(model)
+    wanted, known = _bits(coding, event), _bits(coding, given)
+    if any(known.get(column, bit) != bit for column, bit in wanted.items()):
+        return 0.0
+    with jax.enable_x64(True):
+        return float(_found(np.exp(_log_sum(model, known | wanted) - _log_sum(model, known))))
+
+
+def most_probable(model: LogLinear, coding: Coding, count: int) -> "pd.Series":
+    """Return the probabilities of the likeliest states, indexed by the variables' labels."""
+    import pandas as pd
+
+    if model.n > _TABLE_VARIABLES:
+        raise TooLargeError(f"states are ranked for at most {_TABLE_VARIABLES} variables.")
+    with jax.enable_x64(True):
+        probs = Distribution.from_model(model).probs()
+        count = min(whole_number("count", count, least=1), probs.size)
+        best, states = jax.device_get(jax.lax.top_k(probs, count))
+    frame = labelled(coding, (states[:, None] >> np.arange(model.n)[::-1]) & 1)
+    return pd.Series(best, pd.MultiIndex.from_frame(frame), name="probability")
+
+
+def labelled(coding: Coding, bits: np.ndarray) -> "pd.DataFrame":
+    """Return 0/1 rows in the variables' labels. A level never seen is called "not" the other."""
+    import pandas as pd
+
+    columns = {}
+    for (name, (off, on), _), column in zip(coding.each(), bits.T.astype(int), strict=True):
+        columns[name] = np.array([off or f"not {on}", on or f"not {off}"], object)[column]
+    return pd.DataFrame(columns)
+
+
+def _distinct(rows: Rows, chosen: np.ndarray) -> tuple[Dataset, np.ndarray]:
+    bits = rows.bits[chosen]
+    return Dataset.from_rows(rows.coding, bits, np.ones(len(bits))), number_patterns(bits)
+
+
+def _bits(coding: Coding, settings: Mapping[str, Any]) -> dict[int, int]:
+    bits = {}
+    for name, value in settings.items():
+        column = position(coding.variables, name)
+        levels, key = coding.levels[column], labels.key(value)
+        known = [None if level is None else labels.key(level) for level in levels]
+        if key is not None and key in known:
+            bits[column] = known.index(key)
+        elif isinstance(value, bool | np.bool_):
+            bits[column] = int(value)
+        else:
+            shown = " and ".join(quoted(level) for level in levels if level is not None)
+            raise ValueError(f"{quoted(name)} has the levels {shown}, but not {quoted(value)}.")
+    return bits
+
+
+def _log_sum(model: LogLinear, fixed: dict[int, int]) -> float:
+    """Return log Σ exp(energy) over the states that have these values."""
+    free = {column: i for i, column in enumerate(sorted(set(range(model.n)) - set(fixed)))}
+    theta = collections.defaultdict(float, {(i,): 0.0 for i in free.values()})
+    for term, value in zip(model.terms, np.asarray(model.theta).tolist(), strict=True):
+        if all(fixed.get(column, 1) for column in term):
+            theta[tuple(free[column] for column in term if column in free)] += value
+    constant = theta.pop((), 0.0)
+    if not free:
+        return constant
+    terms = Terms(len(free), theta)
+    return constant + float(log_partition(terms, np.array([theta[term] for term in terms])))
+
+
+def require_exact(model: LogLinear) -> None:
+    """Raise `TooLargeError` unless the model can be summed exactly."""
+    if model.n > MOST_VARIABLES:
+        raise TooLargeError(
+            f"this needs an exact sum, over at most {MOST_VARIABLES} variables, not {model.n}."
+        )
+
+
+def _found(values: Any) -> Any:
+    if np.isnan(values).any():
+        raise FloatingPointError("this model's couplings are too extreme for the exact sum.")
+    return values

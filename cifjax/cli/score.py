@@ -1,0 +1,32 @@
+"""Give the log-likelihood of a table under a saved model."""
+
+import argparse
+import math
+
+from cifjax import analysis
+from cifjax.analysis.display import plain
+from cifjax.cli.output import note, print_json
+from cifjax.cli.tables import add_table_arguments, table_options, table_source
+from cifjax.data.files import table_text
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL", help="a file from fit --out")
+    add_table_arguments(parser, coded=True)
+    parser.add_argument("--each", action="store_true", help="give each row's value, in nats")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    model = analysis.load(arguments.model)
+    score = model.score(table_source(arguments), **table_options(arguments))
+    mean = score.mean_log_likelihood
+    if arguments.json:
+        each = {"each": list(map(plain, score.each))} if arguments.each else {}
+        facts = {"mean_log_likelihood": plain(mean), "rows": score.rows, "notes": list(score.notes)}
+        print_json(facts | each)
+    elif arguments.each:
+        print(table_text(score.each.rename("log_likelihood_nats").reset_index()), end="")
+    else:
+        print(f"{mean:.6f} nats a row ({mean / math.log(2):.6f} bits), over {score.rows:,} rows")
+    note(*score.notes)
+    return 0

@@ -1,0 +1,92 @@
+"""Pictures of how well a model fits, of information by order, and of training."""
+
+import math
+from typing import TYPE_CHECKING, Any, Literal
+
+import jax
+import numpy as np
+
+from cifjax.analysis import Checks, Decomposition, Fit
+from cifjax.learning import Training
+from cifjax.plot import model
+from cifjax.plot.style import BLUE, GREY, ORANGE, axes
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+Panel = Literal["moments", "patterns", "ones"]
+_PANELS: tuple[Panel, ...] = ("moments", "patterns", "ones")
+
+
+def checks(result: Checks, panel: Panel = "moments", ax: "Axes | None" = None) -> "Axes":
+    """Draw observed against predicted "moments", "patterns" or numbers of "ones"."""
+    if panel not in _PANELS:
+        raise ValueError(f"panel must be moments, patterns or ones, but is {panel!r}.")
+    ax = axes(ax, 5, 4.5)
+    if panel == "ones":
+        ones = result.ones
+        ax.bar(ones.index, ones["observed"], color=ORANGE, label="observed")
+        ax.plot(ones.index, ones["predicted"], "o-", c=BLUE, ms=4, label="predicted")
+        ax.set(title="Number of ones", xlabel="variables that are on", ylabel="share of rows")
+        ax.locator_params("x", integer=True)
+        ax.legend()
+        return ax
+    if panel == "moments":
+        for name, color, marker in [("triples", ORANGE, "^"), ("pairs", BLUE, "o")]:
+            table = getattr(result, name)
+            ax.scatter(table["predicted"], table["observed"], 10, color, marker=marker, label=name)
+        ax.set_title("Share of rows with all on")
+        ax.legend()
+    else:
+        table = result.patterns.head(2000)
+        ax.scatter(table["predicted"], table["observed"], 10, BLUE)
+        ax.set(title="Share of rows with each pattern", xscale="log", yscale="log")
+    low, high = zip(ax.get_xlim(), ax.get_ylim(), strict=True)
+    ax.plot(*[[max(low), min(high)]] * 2, c=GREY, lw=0.8, zorder=0)
+    ax.set(xlabel="predicted", ylabel="observed")
+    return ax
+
+
+def information(result: Decomposition, ax: "Axes | None" = None) -> "Axes":
+    """Draw the connected information of each order, as measured and as corrected for bias."""
+    ax, frame, places = axes(ax), result.to_frame(), np.arange(len(result.orders))
+    ax.bar(places - 0.2, frame["information"], 0.4, color=ORANGE, label="plug-in")
+    ax.bar(places + 0.2, frame["corrected_information"], 0.4, color=BLUE, label="corrected")
+    ax.axhline(0, c=GREY, lw=0.8)
+    ax.set_xticks(places, result.labels)
+    ax.set(title="Information by order", xlabel="order", ylabel="nats a row")
+    ax.legend()
+    return ax
+
+
+def training(result: Training, data: Any, ax: "Axes | None" = None, *, label: str = "") -> "Axes":
+    """Draw the mean log-likelihood of `data[rows, n]` along a `train(..., record=True)`."""
+    if result.trajectory is None or result.trajectory.ndim != 2 or not len(result.trajectory):
+        raise ValueError("this needs one run, trained with record=True.")
+    ax, fitted = axes(ax), result.model
+    steps = np.unique(np.geomspace(1, len(result.trajectory), 100).round().astype(int))
+    eta, thetas = fitted.statistics(data).mean(axis=0), result.trajectory[steps - 1]
+    scores = (thetas * eta[None]).sum(axis=1) - jax.lax.map(fitted.log_partition, thetas)
+    ax.semilogx(steps, scores, label=label)
+    ax.set(xlabel="step", ylabel="log-likelihood, nats a row")
+    if label:
+        ax.legend().get_texts()[-1].set_parse_math(False)
+    return ax
+
+
+def overview(fit: Fit, result: Checks | None = None) -> "Figure":
+    """Return one page: the network, the couplings, the estimates, and any checks."""
+    from matplotlib.figure import Figure
+
+    side = 6.5 + min(3.5, math.sqrt(len(fit.variables)) / 2)
+    figure = Figure((2 * side, 1.8 * side), layout="constrained")
+    (first, second), (third, fourth) = figure.subfigures(2, 2, height_ratios=[5, 4])  # pyright: ignore
+    model.network(fit, first.subplots())
+    model.couplings(fit, second.subplots())
+    model.estimates(fit, third.subplots())
+    if result is not None:
+        panels = fourth.subplot_mosaic([["moments", "patterns"], ["ones", "ones"]])
+        for panel in _PANELS:
+            checks(result, panel, panels[panel])
+    return figure

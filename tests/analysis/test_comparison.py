@@ -1,0 +1,67 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy import stats
+
+import cifjax as cj
+from tests import oracle
+
+# The group is x0. The couplings are alike in both, and the base rates far apart.
+NULL = np.concatenate(
+    [
+        oracle.Enumerated(3, oracle.subsets(3, 2), [*b, 1, 0, -0.7]).probs
+        for b in ([-1.5, -1, 0], [0.5, 0, 1])
+    ]
+)
+
+
+def test_against_proportional_fitting():
+    counts = np.random.default_rng(0).multinomial(2000, oracle.random_probs(4))
+    table, pairs = counts.reshape((2,) * 4) * 1.0, [(1, 2), (1, 3), (2, 3)]
+    null = oracle.proportional_fit(table, [*pairs, (0, 1), (0, 2), (0, 3)], 300)
+    full = oracle.proportional_fit(table, [(0, *pair) for pair in pairs], 300)
+    result = cj.compare(oracle.states(4), "x0", counts=counts, permutations=19)
+    statistic = oracle.deviance(table, null) - oracle.deviance(table, full)
+    assert_allclose([result.statistic, result.p_value], [statistic, stats.chi2.sf(statistic, 3)])
+    assert result.permutation_p_value == 1 / 20
+    first, second = (oracle.theta(group.ravel())[3:6] for group in full)
+    assert_allclose(result.pairs["difference"], second - first)
+    ranked = result.pairs.sort_values("p_value")
+    holm = np.minimum(1, np.maximum.accumulate(ranked["p_value"] * np.array([3, 2, 1])))
+    assert_allclose(ranked["adjusted_p_value"], holm)
+
+
+def test_one_pair_has_woolfs_error():
+    counts = np.array([30, 10, 10, 20, 5, 25, 15, 15])
+    result = cj.compare(oracle.states(3), "x0", counts=counts)
+    assert_allclose(
+        result.pairs[["difference", "stderr"]], [[np.log(0.2 / 6), (1 / counts).sum() ** 0.5]]
+    )
+
+
+def test_base_rates_alone_make_no_difference():
+    rng, results = np.random.default_rng(0), []
+    for seed in range(150):
+        counts = rng.multinomial(1500, NULL / 2)
+        results.append(cj.compare(oracle.states(4), "x0", counts=counts, permutations=9, seed=seed))
+    assert stats.kstest([result.p_value for result in results], "uniform").pvalue > 0.01
+    rejected = sum(result.permutation_p_value <= 0.1 for result in results)
+    assert stats.binomtest(rejected, 150, 0.1).pvalue > 0.01
+
+
+def test_missing_cells_and_groups(command, write):
+    rows = np.random.default_rng(0).choice(oracle.states(4), 300, p=NULL / 2)
+    rows[:5, 0], rows[5:40, 2] = np.nan, np.nan
+    path = write(pd.DataFrame(rows, columns=["Arm", "a", "b", "c"]).to_csv(index=False))
+    status, out, err = command("compare", path, "--by", "arm", "--columns", "a,b", "--json")
+    result = json.loads(out)
+    assert (status, result["df"], sum(result["groups"].values())) == (0, 1, 295)
+    assert "5 rows with no group" in err
+
+
+def test_one_group_is_an_error():
+    with pytest.raises(ValueError, match="two groups"):
+        cj.compare(oracle.bits("001 010"), "x0")

@@ -1,0 +1,57 @@
+import io
+
+import jax
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+from numpy.testing import assert_allclose
+
+import cifjax as cj
+from cifjax import plot
+from tests import oracle
+
+# Read as mathematics, the first name would fail to draw.
+NAMES = [r"$\nonsense{$", "_b", "c"]
+TABLE = pd.DataFrame(oracle.states(3), columns=NAMES)
+COUNTS = np.outer([300, 100, 100, 200], [3, 1]).ravel()
+
+
+def drawn(draw):
+    ax = Figure().subplots()
+    assert draw(ax) is ax
+    ax.figure.savefig(io.BytesIO())
+    return ax
+
+
+def test_a_model_in_three_ways():
+    fit = cj.fit(TABLE, counts=COUNTS)
+    network = drawn(lambda ax: plot.network(fit, ax))
+    assert {text.get_text() for text in network.texts} == set(NAMES)
+    assert_allclose([line.get_alpha() for line in network.lines], np.sort(fit.confidence[3:]))
+    assert_allclose(
+        drawn(lambda ax: plot.couplings(fit, ax)).images[0].get_array(), fit.model.weights
+    )
+    estimates = drawn(lambda ax: plot.estimates(fit, ax, most=1))
+    assert [label.get_text() for label in estimates.get_yticklabels()] == [":".join(NAMES[:2])]
+
+
+def test_unbounded_intervals_and_missing_estimates():
+    result = cj.bootstrap(TABLE, "ml", counts=[9, 1, 4, 0, 5, 1, 7, 0], resamples=20)
+    assert np.isfinite(drawn(lambda ax: plot.estimates(result, ax)).get_xlim()).all()
+    legend = drawn(lambda ax: plot.network(result.fit, ax)).get_legend()
+    assert legend.get_texts()[-1].get_text() == "no finite estimate"
+
+
+def test_a_training_curve_ends_at_the_likelihood():
+    rows, start = oracle.bits("00 00 00 01 10 11 11"), cj.BoltzmannMachine.zeros(2)
+    descent = cj.natural_gradient(0.5)
+    run = cj.train(jax.random.key(0), start, rows, cj.MaximumLikelihood(), 30, descent, record=True)
+    curve = drawn(lambda ax: plot.training(run, rows, ax, label="ML")).lines[0].get_ydata()
+    assert_allclose(curve[-1], np.log(np.array([3, 3, 3, 1, 1, 2, 2]) / 7).mean())
+
+
+def test_the_page_of_a_fit(command, write, tmp_path):
+    path = write(TABLE.assign(n=COUNTS).to_csv(index=False))
+    assert command("fit", path, "--counts", "n", "--plot", tmp_path / "fit.svg")[0] == 0
+    assert "Number of ones" in (tmp_path / "fit.svg").read_text(encoding="utf-8")
+    assert command("fit", path, "--counts", "n", "--plot", tmp_path / "fit.txt")[0] == 2

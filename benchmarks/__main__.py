@@ -9,7 +9,7 @@ import jax
 from tabulate import tabulate
 from tqdm import tqdm
 
-from benchmarks import coding, coordinates, engine, estimators, natural, reading, sampling
+from benchmarks import answers, coding, coordinates, engine, estimators, natural, reading, sampling
 
 GROUPS = {
     "engine": engine,
@@ -17,6 +17,7 @@ GROUPS = {
     "coordinates": coordinates,
     "natural": natural,
     "coding": coding,
+    "answers": answers,
     "reading": reading,
     "estimators": estimators,
 }

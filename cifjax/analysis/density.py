@@ -52,7 +52,7 @@ class DensityEstimator(DensityMixin, BaseEstimator):
             names = self.names_ or [f"x{i}" for i in range(self.n_features_in_)]
         return self.result_.score(X, names=names).each.fillna(0).to_numpy()
 
-    def score(self, X: Any, y: Any = None) -> float:
+    def score(self, X: Any, y: Any = None) -> Any:
         """Return the mean log-likelihood, in nats a row."""
         return float(self.score_samples(X).mean())
 

@@ -50,7 +50,9 @@ class Patterns(eqx.Module):
             own = jnp.append(shares[self.incomplete], 0)
             completions = Completions(completions.states, completions.owners, own)
         rows, complete = self.rows.astype(shares.dtype), shares.at[self.incomplete].set(0)
-        return Likelihood(self.terms, feature_sums(self.terms, rows, complete), completions)
+        # In a batch, a gather gives small Fisher matrices four times as fast as the dense product.
+        route = "transform" if self.terms.n < 14 else "auto"
+        return Likelihood(self.terms, feature_sums(self.terms, rows, complete), completions, route)
 
     def means(self, weights: Array) -> Array:
         """Return each variable's mean over its observed cells; ½ if it has none."""

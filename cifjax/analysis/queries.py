@@ -132,7 +132,8 @@ def _bits(coding: Coding, settings: Mapping[str, Any]) -> dict[int, int]:
 def _log_sum(model: LogLinear, fixed: dict[int, int]) -> float:
     """Return log Σ exp(energy) over the states that have these values."""
     free = {column: i for i, column in enumerate(sorted(set(range(model.n)) - set(fixed)))}
-    theta = collections.defaultdict(float, {(i,): 0.0 for i in free.values()})
+    theta: dict[tuple[int, ...], float] = collections.defaultdict(float)
+    theta.update({(i,): 0.0 for i in free.values()})
     for term, value in zip(model.terms, np.asarray(model.theta).tolist(), strict=True):
         if all(fixed.get(column, 1) for column in term):
             theta[tuple(free[column] for column in term if column in free)] += value

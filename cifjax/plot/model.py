@@ -61,7 +61,8 @@ def network(fit: Fit, ax: "Axes | None" = None, *, most: int = 150) -> "Axes":
     reach = 1.15 + 0.028 * max(map(len, names))
     shown = f"The {most} strongest pairs" if len(pairs) > most else "Pairs"
     ax.set(xlim=(-reach, reach), ylim=(-reach, reach), aspect="equal")
-    ax.set_title(f"{shown}: wide is strong, faint is doubtful")
+    doubt = "faint is doubtful" if np.isfinite(fit.stderr).any() else "with no measure of doubt"
+    ax.set_title(f"{shown}: wide is strong, {doubt}")
     ax.set_axis_off()
     return ax
 
@@ -72,7 +73,7 @@ def couplings(fit: Fit, ax: "Axes | None" = None) -> "Axes":
 
     ax, names = axes(ax, 9, 8), list(shortened(fit.variables, _NAME_LENGTH).values())
     matrix = _matrix(fit, fit.estimate)
-    reach = np.nanmax(abs(matrix)) or 1
+    reach = float(np.nanmax(abs(matrix))) or 1.0
     image = ax.imshow(matrix, colormaps["RdBu"].with_extremes(bad=GREY), vmin=-reach, vmax=reach)
     step = -(-len(names) // 60)
     ax.set_xticks(range(0, len(names), step), names[::step], rotation=90, **lettering(names))
@@ -97,6 +98,8 @@ def estimates(
     else:
         frame = frame.assign(low=frame["estimate"] - 1.96 * frame["stderr"])
         frame = frame.assign(high=frame["estimate"] + 1.96 * frame["stderr"])
+    if frame["low"].isna().all():
+        title = "estimate; this method gives no errors"
     if (interactions := frame["variables"].map(len) > 1).any():
         frame = frame[interactions]
     total, width = len(frame), (frame["high"] - frame["low"]).fillna(1)

@@ -195,5 +195,5 @@ def test_a_second_header_and_columns_that_are_not_binary(write):
 
 def test_a_data_set_can_be_narrowed_and_recoded():
     data = read(ROWS, weights=[1, 1, 2, 2, 1, 1], positive="x0=0")
-    assert read(data, columns="x1").shares.tolist() == [0.5, 0.5]
+    assert read(data, columns="x2").means() == pytest.approx([3 / 8])
     assert_array_equal(read(data, like=read(ROWS).coding).rows(), ROWS)

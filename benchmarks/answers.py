@@ -1,0 +1,70 @@
+"""Decomposition beside `dit`, the bootstrap beside statsmodels, and the level of `compare`."""
+
+import time
+from collections.abc import Iterator
+
+import numpy as np
+
+import cifjax as cj
+from benchmarks.measure import Row, best_seconds, duration, published, speedup
+from cifjax import lattice
+
+
+def run() -> Iterator[Row]:
+    yield from _decomposition()
+    yield _bootstrap()
+    yield from map(_level, (2000, 60))
+
+
+def _decomposition() -> Iterator[Row]:
+    import dit
+    from dit.profiles import ConnectedInformations
+
+    rng = np.random.default_rng(0)
+    states, counts = lattice.all_states(7), rng.multinomial(10**5, rng.dirichlet(np.full(128, 2)))
+    table = dit.Distribution(["".join(map(str, row)) for row in states], counts / counts.sum())
+    calls = lambda: cj.decompose(states, counts=counts), lambda: ConnectedInformations(table)
+    bits = [order.information / np.log(2) for order in calls[0]().orders]
+    np.testing.assert_allclose(bits, [*calls[1]().profile.values()][1:], atol=1e-3)
+    yield speedup("`decompose`, n = 7, against `dit`", *best_seconds(*calls, rounds=2), least=10)
+    for size in (10**5, 2000):
+        counts, start = rng.multinomial(size, rng.dirichlet(np.full(1024, 2))), time.perf_counter()
+        cj.decompose(lattice.all_states(10), counts=counts)
+        seconds = time.perf_counter() - start
+        work = f"all orders, n = 10, N = {size:,}" + ", with compilation" * (size == 10**5)
+        yield Row(work, duration(seconds), "seconds", seconds < 30)
+
+
+def _bootstrap() -> Row:
+    import statsmodels.api as sm
+
+    data = cj.data.read(published("users/SCOTUS_n9_N895_Data.dat"))
+    design = sm.add_constant(lattice.feature_matrix(cj.Terms.up_to(9)).astype(float))
+    shares = np.bincount(data.patterns @ 2 ** np.arange(9)[::-1], data.shares, 512)
+
+    def loop() -> None:
+        for counts in np.random.default_rng(0).multinomial(data.size, shares, 1000):
+            sm.GLM(counts, design, sm.families.Poisson()).fit()
+
+    times = best_seconds(lambda: cj.bootstrap(data, "ml"), loop, rounds=1)
+    return speedup("1,000 ML resamples of the Supreme Court, against statsmodels", *times, least=10)
+
+
+def _level(size: int) -> Row:
+    """Return how often `compare` rejects at 5%, where only the base rates differ."""
+    rng, n, runs = np.random.default_rng(size), 5, 400
+    first = cj.BoltzmannMachine.zeros(n).with_theta(
+        np.r_[np.full(n, -2.0), rng.normal(0.5, 0.5, 10)]
+    )
+    second = cj.BoltzmannMachine(first.weights, first.biases + 1.2)
+    groups = [np.asarray(cj.Distribution.from_model(model).probs()) for model in (first, second)]
+    rejected = np.zeros(2)
+    for seed in range(runs):
+        counts = np.concatenate([rng.multinomial(size, probs) for probs in groups])
+        result = cj.compare(
+            lattice.all_states(n + 1), "x0", counts=counts, permutations=19, seed=seed
+        )
+        rejected += np.array([result.p_value, result.permutation_p_value]) <= 0.05
+    measured = "{:.1%} by χ², {:.1%} by permutation".format(*rejected / runs)
+    work = f"`compare` at 5%, {runs} null data sets of 2 × {size:,} rows, n = {n}"
+    return Row(work, measured, "5% ± 2.2%", abs(rejected[1] / runs - 0.05) < 0.022)

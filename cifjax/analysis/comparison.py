@@ -138,12 +138,7 @@ def _split(
     data: Any, by: str, reading: dict[str, Any]
 ) -> tuple[Dataset, np.ndarray, str, list[str]]:
     """Return the pooled data, each pattern's count in the second group, and the groups' names."""
-    if (columns := reading.get("columns")) is not None:
-        columns = [columns] if isinstance(columns, str) else list(columns)
-        reading = reading | {
-            "columns": [by, *(c for c in columns if c.casefold() != by.casefold())]
-        }
-    whole = read(data, **reading)
+    whole = read(data, group=str(by), **reading)
     whole.require_unweighted("a comparison")
     place = position(whole.variables, by)
     group, rows = whole.patterns[:, place], np.delete(whole.patterns, place, axis=1)

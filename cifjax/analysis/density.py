@@ -4,9 +4,11 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, DensityMixin
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.validation import check_is_fitted, check_random_state
 
 from cifjax.analysis.fitting import fit
+from cifjax.analysis.queries import as_value
+from cifjax.analysis.result import Score
 
 
 class DensityEstimator(DensityMixin, BaseEstimator):
@@ -33,32 +35,42 @@ class DensityEstimator(DensityMixin, BaseEstimator):
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit the model. `y` is ignored, and `sample_weight` holds sampling weights."""
         listed = {"penalty": self.penalty, "cutoff": self.cutoff, "ratio": self.ratio}
-        options = {name: value for name, value in listed.items() if value is not None}
-        options |= self.options or {}
-        self.result_ = fit(
-            X, self.method, self.order, weights=sample_weight, seed=self.seed, **options
-        )
+        options: dict[str, Any] = {
+            name: value for name, value in listed.items() if value is not None
+        }
+        options = {"weights": sample_weight, "seed": self.seed} | options | (self.options or {})
+        if np.ndim(X) != 2:
+            raise ValueError("X must be a table, with a row for each observation.")
+        self.result_ = fit(X, self.method, self.order, **options)
         if self.result_.status == "not-converged":
             raise FloatingPointError(" ".join(self.result_.notes))
         self.n_features_in_ = np.shape(X)[1]
-        self.names_ = list(map(str, X.columns)) if hasattr(X, "columns") else None
+        self.names_ = options.get("names", list(map(str, getattr(X, "columns", []))) or None)
+        self.reading_ = {
+            k: options[k] for k in ("counts", "weights") if isinstance(options.get(k), str)
+        }
         return self
 
     def score_samples(self, X: Any) -> np.ndarray:
         """Return each row's log-probability of its observed cells, which is 0 if it has none."""
-        check_is_fitted(self)
-        names = None
-        if self.names_ is None or not hasattr(X, "columns"):
-            names = self.names_ or [f"x{i}" for i in range(self.n_features_in_)]
-        return self.result_.score(X, names=names).each.fillna(0).to_numpy()
+        return self._score(X, {}).each.fillna(0).to_numpy()
 
     def score(self, X: Any, y: Any = None) -> Any:
-        """Return the mean log-likelihood, in nats a row."""
-        return float(self.score_samples(X).mean())
-
-    def sample(self, n_samples: int = 1, random_state: int = 0) -> np.ndarray:
-        """Return exact draws, coded 0 and 1."""
+        """Return the mean log-likelihood of the observations, in nats a row."""
         check_is_fitted(self)
-        frame = self.result_.sample(n_samples, seed=random_state)
-        ones = [frame[name] == on for name, (_, on) in self.result_.levels.items()]
-        return np.column_stack(ones).astype(int)
+        return self._score(X, self.reading_).mean_log_likelihood
+
+    def sample(self, n_samples: int = 1, random_state: Any = None) -> np.ndarray:
+        """Return exact draws, in the training data's own values."""
+        check_is_fitted(self)
+        seed = int(check_random_state(random_state).randint(2**31 - 1))
+        return self.result_.sample(n_samples, seed=seed).map(as_value).infer_objects().to_numpy()
+
+    def _score(self, X: Any, reading: dict[str, Any]) -> Score:
+        check_is_fitted(self)
+        names = None
+        if self.names_ is None or not hasattr(X, "columns") or "names" in (self.options or {}):
+            names = self.names_ or [f"x{i}" for i in range(self.n_features_in_)]
+            if np.shape(X)[1:] == (len(self.result_.variables),):
+                names = self.result_.variables
+        return self.result_.score(X, names=names, **reading)

@@ -110,7 +110,7 @@ def read_test(test: Any, data: Dataset, reading: dict[str, Any]) -> Dataset:
     """Return more data, coded like `data` and read with its options."""
     shared = ["missing", "most_missing"]
     if not isinstance(test, Dataset):
-        shared += ["transpose", "names", "encoding"]
+        shared += ["transpose", "header", "names", "encoding"]
         shared += [role for role in ("counts", "weights") if isinstance(reading.get(role), str)]
     try:
         return read(

@@ -55,6 +55,8 @@ def impute(model: LogLinear, rows: Rows, seed: int | None) -> "pd.DataFrame":
     wanted = gaps.any(axis=1) & ~gaps.all(axis=1)
     if not wanted.any():
         return table
+    if seed is not None and (rows.counts[wanted] > 1).any():
+        raise ValueError("random completions need a row for each observation, and no counts.")
     data, pattern = _distinct(rows, wanted)
     with jax.enable_x64(True):
         rng = None if seed is None else np.random.default_rng(whole_number("seed", seed, least=0))
@@ -66,18 +68,29 @@ def impute(model: LogLinear, rows: Rows, seed: int | None) -> "pd.DataFrame":
         column = table.iloc[:, place]
         # A filled cell is spelled, and typed, like the column's others.
         spelling = {labels.key(cell): cell for cell in column.dropna().unique()}
+        typed = not any(isinstance(cell, str) for cell in spelling.values())
         cells = column.to_numpy(object).copy()
-        cells[here] = [spelling.get(labels.key(v), v) for v in filled[name][gaps[wanted, i]]]
+        cells[here] = [
+            spelling.get(labels.key(v), as_value(v) if typed else v)
+            for v in filled[name][gaps[wanted, i]]
+        ]
         table.isetitem(place, cells)
     return table.infer_objects()
 
 
 def probability(
-    model: LogLinear, coding: Coding, event: Mapping[str, Any], given: Mapping[str, Any]
+    model: LogLinear,
+    coding: Coding,
+    event: Mapping[str, Any],
+    given: Mapping[str, Any],
+    *,
+    on_boundary: bool,
 ) -> float:
     """Return P(event | given), each as `{variable: label}`."""
     require_exact(model)
     wanted, known = _bits(coding, event), _bits(coding, given)
+    if on_boundary and known and probability(model, coding, given, {}, on_boundary=False) < 1e-10:
+        raise ValueError("what is given is impossible under this fit.")
     if any(known.get(column, bit) != bit for column, bit in wanted.items()):
         return 0.0
     with jax.enable_x64(True):
@@ -108,12 +121,20 @@ def labelled(coding: Coding, bits: np.ndarray) -> "pd.DataFrame":
     return pd.DataFrame(columns)
 
 
+def as_value(label: str) -> Any:
+    """Return the number or truth value that a label spells, or else the label."""
+    key = labels.key(label)
+    return key if isinstance(key, float) else {"True": True, "False": False}.get(label, label)
+
+
 def _distinct(rows: Rows, chosen: np.ndarray) -> tuple[Dataset, np.ndarray]:
     bits = rows.bits[chosen]
     return Dataset.from_rows(rows.coding, bits, np.ones(len(bits))), number_patterns(bits)
 
 
 def _bits(coding: Coding, settings: Mapping[str, Any]) -> dict[int, int]:
+    if not isinstance(settings, Mapping):
+        raise ValueError(f"expected {{variable: label}}, but got {quoted(settings)}.")
     bits = {}
     for name, value in settings.items():
         column = position(coding.variables, name)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 import numpy as np
 
 from cifjax.analysis import checks, display, queries
-from cifjax.data import read
+from cifjax.data import Dataset, read
 from cifjax.data.dataset import Coding, Levels
 from cifjax.data.files import write_table
 from cifjax.data.reader import read_rows
@@ -26,7 +26,10 @@ Scale = Literal["bits", "spins", "odds"]
 
 
 class Score(NamedTuple):
-    """The mean log-likelihood in nats a row, and `each` row's; NaN for a row that was left out."""
+    """The mean log-likelihood in nats a row, and `each` row's; NaN for a row that was left out.
+
+    `each` is indexed like the table, by line for a file, and by pattern for a `Dataset`.
+    """
 
     mean_log_likelihood: float
     rows: int
@@ -103,13 +106,18 @@ class Fit(display.Report):
 
         A row with no value at all is left as it is.
         """
+        if isinstance(data, Dataset):
+            patterns = read_rows(data).table
+            data = patterns.loc[patterns.index.repeat(data.counts)].reset_index(drop=True)
         return queries.impute(self.model, read_rows(data, like=self.coding, **reading), seed)
 
     def probability(
         self, event: Mapping[str, Any], given: Mapping[str, Any] | None = None
     ) -> float:
         """Return P(event | given), each as `{variable: label}`. True and False mean 1 and 0."""
-        return queries.probability(self.model, self.coding, event, given or {})
+        return queries.probability(
+            self.model, self.coding, event, given or {}, on_boundary=self.status == "boundary"
+        )
 
     def most_probable(self, count: int = 10) -> "pd.Series":
         """Return the probabilities of the likeliest states, indexed by the variables' labels."""

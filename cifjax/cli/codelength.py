@@ -2,7 +2,6 @@
 
 import argparse
 import math
-from pathlib import Path
 
 import jax
 
@@ -37,7 +36,8 @@ def _text(arguments: argparse.Namespace) -> int:
         raise ValueError("--text takes a FILE as bytes, and none of a table's flags.")
     name, depth = printable(arguments.file), 8 if arguments.depth is None else arguments.depth
     try:
-        with Path(arguments.file).open("rb") as file:
+        piped = arguments.file == "-"
+        with open(0 if piped else arguments.file, "rb", closefd=not piped) as file:
             data = file.read(_MOST_BYTES + 1)
     except OSError as error:
         raise ValueError(f"cannot read {name}: {error.strerror}.") from None

@@ -21,7 +21,11 @@ def run(arguments: argparse.Namespace) -> int:
     score = model.score(table_source(arguments), **table_options(arguments))
     mean = score.mean_log_likelihood
     if arguments.json:
-        each = {"each": list(map(plain, score.each))} if arguments.each else {}
+        each = (
+            {"each": list(map(plain, score.each)), "lines": list(map(plain, score.each.index))}
+            if arguments.each
+            else {}
+        )
         facts = {"mean_log_likelihood": plain(mean), "rows": score.rows, "notes": list(score.notes)}
         print_json(facts | each)
     elif arguments.each:

@@ -12,6 +12,12 @@ def name_list(text: str) -> list[str]:
     return [name for row in csv.reader(text.splitlines(), skipinitialspace=True) for name in row]
 
 
+def _yes(text: str) -> bool:
+    if text.lower() not in ("yes", "no"):
+        raise argparse.ArgumentTypeError("expected yes or no")
+    return text.lower() == "yes"
+
+
 _SWITCH = {"action": "store_const", "const": True}
 _FLAGS: dict[str, tuple[str, dict[str, Any]]] = {
     "counts": ("the column of frequencies", {"metavar": "COL"}),
@@ -27,6 +33,10 @@ _FLAGS: dict[str, tuple[str, dict[str, Any]]] = {
     "missing": ("what to do with incomplete rows (default use)", {"choices": ["use", "drop"]}),
     "most_missing": ("leave out rows with more missing cells", {"metavar": "K", "type": int}),
     "transpose": ("the rows are the variables", _SWITCH),
+    "header": (
+        "whether the first line holds names (default: guess)",
+        {"metavar": "yes|no", "type": _yes},
+    ),
     "names": ("a file of the columns' names, one on each line", {"metavar": "FILE"}),
     "sheet": ("which table of a workbook or MATLAB file", {"metavar": "NAME"}),
     "encoding": ("of a text (default UTF-8)", {"metavar": "NAME"}),

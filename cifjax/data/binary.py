@@ -1,6 +1,7 @@
 """Deciding which columns are variables, and which of their values is 1. Nothing is guessed."""
 
 import csv
+import functools
 import io
 import math
 import shlex
@@ -10,24 +11,42 @@ from typing import Any
 import numpy as np
 
 from cifjax.data import labels
-from cifjax.data.columns import Column
+from cifjax.data.columns import Column, matches
 from cifjax.data.dataset import Coding, Levels
 from cifjax.data.text import listed, printable, quoted
 
 TRANSPOSE_HINT = (
     "There are more columns than rows. If the rows are the variables, pass --transpose."
 )
-_STATISTICS = {"median": np.nanmedian, "mean": np.nanmean}
+_STATISTICS = {
+    "median": functools.partial(np.quantile, q=0.5, method="inverted_cdf"),
+    "mean": np.average,
+}
 
 
 def choose_coding(
-    columns: list[Column], notes: list[str], *, positive: Any, threshold: Any, binary_only: bool
+    columns: list[Column],
+    weights: np.ndarray | None,
+    notes: list[str],
+    *,
+    positive: Any,
+    threshold: Any,
+    binary_only: bool,
+    group: str | None,
 ) -> Coding:
-    """Return the variables among `columns`, coded, and add what was left out to `notes`."""
+    """Return the variables among `columns`, coded, and add what was left out to `notes`.
+
+    The column `group` must be binary as it is.
+    """
     if empty := [column.name for column in columns if not column.values]:
         notes.append(f"These columns are empty, and were left out: {listed(map(quoted, empty))}.")
-    cuts = {column: _cut(column, threshold) for column in columns if column.values}
+    cuts = {
+        c: _cut(c, None if c.name == group else threshold, weights) for c in columns if c.values
+    }
     wrong = [column for column, cut in cuts.items() if cut is None and len(column.values) > 2]
+    for column in wrong:
+        if column.name == group:
+            raise ValueError(f"{column.why_not_binary()}\nKeep the rows of two groups.")
     if wrong and not binary_only:
         reasons = listed((column.why_not_binary() for column in wrong), 50, "\n")
         raise ValueError(f"{reasons}\n{_advice(wrong, len(columns))}")
@@ -38,6 +57,11 @@ def choose_coding(
     if not cuts:
         raise ValueError("no column is left to use as a variable.")
 
+    if ticks := [c.name for c in cuts if len(c.values) == 1 and (c.codes < 0).any()]:
+        notes.append(
+            f"These columns have one value, and gaps: {listed(map(quoted, ticks))}. Gaps count as "
+            "unknown. If they mean no, as beside tick boxes, fill them with 0."
+        )
     pairs = {c: labels.order_levels(c.values) for c, cut in cuts.items() if cut is None}
     full = [list(pair) for pair in dict.fromkeys(tuple(p) for p in pairs.values() if len(p) == 2)]
     levels = {
@@ -55,18 +79,27 @@ def choose_coding(
     return Coding(names, tuple(levels[name] for name in names), tuple(cuts.values()))
 
 
-def _cut(column: Column, threshold: Any) -> float | None:
+def _cut(column: Column, threshold: Any, weights: np.ndarray | None) -> float | None:
     if threshold is None:
         return None
     statistic, number = _STATISTICS.get(str(threshold).lower()), labels.key(threshold)
     if statistic is None and not (isinstance(number, float) and math.isfinite(number)):
         raise ValueError(f"threshold must be a number, median or mean, but is {quoted(threshold)}.")
     values = set(column.values)
-    if not column.is_numeric or values <= {0, 1} or values <= {-1, 1}:
+    # A stray word among numbers is an error later, when they are cut.
+    numeric = column.is_numeric or sum(isinstance(value, float) for value in values) > 2
+    if not numeric or values <= {0, 1} or values <= {-1, 1}:
         return None
     if statistic is None:
         return float(number or 0)
-    return float(statistic(column.measurements())) if len(values) > 2 else None
+    numbers = column.measurements()
+    weights = np.where(np.isnan(numbers), 0, 1 if weights is None else weights)
+    counted = numbers[weights > 0]
+    return (
+        float(statistic(counted, weights=weights[weights > 0]))
+        if len(values) > 2 and counted.size
+        else None
+    )
 
 
 def _reversed(levels: dict[str, Levels], positive: Any) -> set[str]:
@@ -80,16 +113,16 @@ def _reversed(levels: dict[str, Levels], positive: Any) -> set[str]:
     chosen: dict[str, int] = {}
     # A wish for one column comes last, and so overrides a wish for all.
     for wish in sorted(map(str, wishes), key=lambda wish: "=" in wish):
-        named, _, label = wish.rpartition("=")
+        names, label = list(levels), wish
+        for split in (i for i, char in enumerate(wish) if char == "="):
+            if places := matches(list(levels), wish[:split]):
+                names, label = [names[place] for place in places], wish[split + 1 :]
+                break
         hits = {
             name: bit
-            for name, pair in levels.items()
-            for bit, level in enumerate(pair)
-            if level is not None
-            and (
-                labels.key(level) == labels.key(wish)
-                or (labels.key(name), labels.key(level)) == (labels.key(named), labels.key(label))
-            )
+            for name in names
+            for bit, level in enumerate(levels[name])
+            if level is not None and labels.key(level) == labels.key(label)
         }
         if not hits:
             raise ValueError(f"--positive {quoted(wish)} is no column's label, nor COLUMN=LABEL.")
@@ -103,6 +136,10 @@ def _advice(wrong: list[Column], columns: int) -> str:
     names, them = shlex.quote(printable(line.getvalue())), "it" if len(wrong) == 1 else "them"
     drop = f"--drop {names} or " if len(names) <= 60 else ""
     advice = [f"To leave {them} out, pass {drop}--binary-only."]
+    if any(len(c.values) == 3 and np.bincount(c.codes[c.codes >= 0]).min() == 1 for c in wrong):
+        advice.insert(
+            0, "If that cell is a slip, or its line is a footer or a total, mend the file."
+        )
     numeric = [column for column in wrong if column.is_numeric]
     if len(wrong) == len(numeric) == 1 and np.min(numbers := np.array(numeric[0].values)) >= 0:
         name = shlex.quote(printable(numeric[0].name))

@@ -88,8 +88,11 @@ class Column:
     def bits(self, levels: Levels, threshold: float | None) -> np.ndarray:
         """Return each row's 0, 1 or `MISSING`. A new value may stand for an unknown level."""
         known = [None if level is None else labels.key(level) for level in levels]
-        if threshold is not None and not set(self.values) <= set(known):
-            numbers = self.measurements()
+        if threshold is not None:
+            # An imputed cell holds a level, among the numbers.
+            sides = {known[0]: threshold, known[1]: math.nextafter(threshold, math.inf)}
+            values = [sides.get(value, value) for value in self.values]
+            numbers = dataclasses.replace(self, values=values).measurements()
             return np.where(np.isnan(numbers), MISSING, numbers > threshold).astype(np.uint8)
         for i, value in enumerate(self.values):
             if value not in known and None in known:
@@ -102,11 +105,13 @@ class Column:
         return np.array([*map(known.index, self.values), MISSING], np.uint8)[self.codes]
 
     def measurements(self) -> np.ndarray:
-        """Return `numbers`, unless a comma in them could be a thousands separator."""
-        # One comma that cannot group thousands shows that all are decimal marks.
-        texts = [cell for cell in self.cells if isinstance(cell, str) and "," in cell]
-        if all(map(labels.is_ambiguous, texts)):
-            self.require_plain(",")
+        """Return `numbers`, unless their commas or points could be thousands separators."""
+        texts = [cell.strip() for cell in self.cells if isinstance(cell, str)]
+        # A point is a decimal mark, unless it stands beside whole numbers in the hundreds.
+        for mark in ",." if any(len(text) == 3 and text.isdigit() for text in texts) else ",":
+            # One mark that cannot group thousands shows that all are decimal marks.
+            if all(labels.is_ambiguous(text) for text in texts if mark in text):
+                self.require_plain(mark)
         return self.numbers()
 
     def why_not_binary(self) -> str:

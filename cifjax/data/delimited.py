@@ -19,7 +19,12 @@ _SAMPLE_CHARACTERS = 4 * 10**6
 
 
 def read_text(
-    file: IO[str], notes: list[str], *, transpose: bool, separators: tuple[str, ...] | None = None
+    file: IO[str],
+    notes: list[str],
+    *,
+    transpose: bool,
+    header: bool | None,
+    separators: tuple[str, ...] | None = None,
 ) -> "pd.DataFrame":
     """Return the named columns of a seekable text, and add what was assumed to `notes`."""
     import pandas as pd
@@ -55,14 +60,16 @@ def read_text(
     if len(cells) * width > MOST_CELLS:
         raise ValueError(f"it is past the limit of {MOST_CELLS:,} cells")
     cells.index = pd.RangeIndex(start + 1, start + 1 + len(cells), name="line")
-    cells = _without_blanks(cells, gaps_allowed=separator not in (" ", None))
+    cells, blank = _without_blanks(cells, gaps_allowed=separator not in (" ", None))
     if separator is None:
         cells = _digits(cells[0], width)
+    elif transpose:
+        cells = cells.loc[:, [not empty for empty in blank]]
     if transpose:
         cells = transposed(cells).rename_axis("column").rename(lambda i: i + 1)
-    return layout.name_columns(
-        cells, cells.shape[1] if transpose or not separator else widths[0], notes
-    )
+    if transpose or separator is None:
+        blank, widths = [False] * cells.shape[1], [cells.shape[1]]
+    return layout.name_columns(cells, blank, widths[0], header, notes)
 
 
 def require_width(width: int, transpose: bool) -> None:
@@ -104,14 +111,17 @@ def _parse(file: IO[str], separator: str | None, columns: int, most_rows: int) -
     return pd.DataFrame({i: union_categoricals(parts.pop(0)) for i in range(columns)}, copy=False)
 
 
-def _without_blanks(cells: "pd.DataFrame", *, gaps_allowed: bool) -> "pd.DataFrame":
-    filled, used = np.zeros(len(cells), np.int32), []
-    for name, column in cells.items():
+def _without_blanks(
+    cells: "pd.DataFrame", *, gaps_allowed: bool
+) -> tuple["pd.DataFrame", list[bool]]:
+    """Return the cells without blank rows or trailing columns, and which columns are blank."""
+    filled, used = np.zeros(len(cells), np.int32), set()
+    for name, (_, column) in enumerate(cells.items()):
         texts = np.append(column.cat.categories.astype(str).str.strip() != "", False)
         here = texts[column.cat.codes.to_numpy()]
         filled += here
         if here.any():
-            used.append(name)
+            used.add(name)
             if name == cells.columns[-1]:
                 raise ValueError(f"line {cells.index[int(here.argmax())]} is too long")
     if not filled.all():
@@ -126,7 +136,8 @@ def _without_blanks(cells: "pd.DataFrame", *, gaps_allowed: bool) -> "pd.DataFra
             f"line {cells.index[place]} has {filled[place]} cells, unlike the others. "
             "Write a missing cell as NA"
         )
-    return cells[used]
+    width = max(used, default=0) + 1
+    return cells.iloc[:, :width], [i not in used for i in range(width)]
 
 
 def _digits(lines: "pd.Series", width: int) -> "pd.DataFrame":

@@ -32,7 +32,9 @@ _AFFIRMATIVE = {on for _, on in _PAIRS if isinstance(on, str)}
 
 def clean(cell: object) -> str:
     """Return a cell or a name as text, without stray spaces."""
-    return unicodedata.normalize("NFC", " ".join(str(cell).split()))
+    text = unicodedata.normalize("NFC", " ".join(str(cell).split()))
+    # A spreadsheet's mark for text that looks like a formula, which `text.inert` writes too.
+    return text[1:] if text.startswith(("'=", "'+", "'-", "'@")) else text
 
 
 def key(cell: object) -> Key | None:

@@ -49,6 +49,7 @@ def read(source: Any, **options: Any) -> Dataset:
     | `positive` | the labels to code 1: one, several, or `{column: label}` |
     | `missing`, `most_missing` | "drop" incomplete rows, or those with more missing cells than so |
     | `transpose` | the rows are the variables |
+    | `header` | whether a text's first line holds names, if that is not to be guessed |
     | `names` | the columns' names: a list, or a file with one on each line |
     | `sheet`, `encoding` | which table of a workbook or MATLAB file; how a text is encoded |
     | `like` | other data's `coding`, to match by name and code alike. Named counts are optional |
@@ -75,15 +76,21 @@ def read_rows(
     missing: Literal["use", "drop"] = "use",
     most_missing: int | None = None,
     transpose: bool = False,
+    header: bool | None = None,
     names: Any = None,
     sheet: str | None = None,
     encoding: str = "utf-8-sig",
     like: Coding | None = None,
+    group: str | None = None,
 ) -> Rows:
-    """Return what `read` does, row by row."""
+    """Return what `read` does, row by row. The column `group` is always kept, and never cut."""
     if missing not in ("use", "drop"):
         raise ValueError(f"missing must be use or drop, but is {missing!r}.")
     most = np.inf if most_missing is None else whole_number("most_missing", most_missing, least=0)
+    if like and (binary_only or any(v is not None for v in (columns, drop, threshold, positive))):
+        raise ValueError(
+            "the model fixes the variables and their coding, so pass no option on those."
+        )
     notes: list[str] = []
     known = source.coding if isinstance(source, Dataset) else None
     if isinstance(source, Dataset):
@@ -91,7 +98,9 @@ def read_rows(
             raise ValueError("a Dataset is already read: it takes only columns, drop and missing.")
         notes += [note for note in source.notes if not note.startswith("Used ")]
         source, counts, weights = _as_table(source), source.counts, source.weights
-    whole = open_table(source, notes, transpose=transpose, sheet=sheet, encoding=encoding)
+    whole = open_table(
+        source, notes, transpose=transpose, header=header, sheet=sheet, encoding=encoding
+    )
     whole, table = _named(whole, names, encoding, notes)
     numbers = {}
     for role, given in {"counts": counts, "weights": weights}.items():
@@ -103,17 +112,31 @@ def read_rows(
         elif given is not None:
             numbers[role] = _from_array(role, given, table.index)
 
-    found = _columns(table, _chosen(table, columns, drop, like))
+    chosen = _chosen(table, columns, drop, like)
+    group = None if group is None else _find(table, group)[0]
+    found = _columns(table, chosen if group is None or group in chosen else [group, *chosen])
+    # A median is of observations, not of lines.
+    amounts = [_amounts(role, column, False) for role, column in numbers.items()]
+    worth = np.prod(np.array(amounts), axis=0) if amounts and threshold is not None else None
     if known and not like:
         like = known.of([known.variables.index(column.name) for column in found])
     coding = like or choose_coding(
-        found, notes, positive=positive, threshold=threshold, binary_only=binary_only
+        found,
+        worth,
+        notes,
+        positive=positive,
+        threshold=threshold,
+        binary_only=binary_only,
+        group=group,
     )
     by_name = dict(zip(like.variables, found, strict=True)) if like else {c.name: c for c in found}
     bits = np.empty((len(table), len(coding.variables)), np.uint8, order="F")
     del table, found
     for i, (name, levels, cut) in enumerate(coding.each()):
-        bits[:, i] = by_name.pop(name).bits(levels, cut)
+        column = by_name.pop(name)
+        bits[:, i] = column.bits(levels, cut)
+        if cut is not None and not 0 <= cut < 1 and column.values and set(column.values) <= {0, 1}:
+            notes.append(f"Column {quoted(name)} holds only 0 and 1, but is cut at {cut:g}.")
     gaps, n = _gaps(bits), len(coding.variables)
     if n > len(bits) and not (transpose or like):
         notes.append(TRANSPOSE_HINT)
@@ -144,7 +167,7 @@ def _named(
     if isinstance(names, str | os.PathLike):
         try:
             names = list(filter(str.strip, Path(names).read_text(encoding).splitlines()))
-        except (OSError, UnicodeError) as error:
+        except (OSError, LookupError, UnicodeError) as error:
             reason = getattr(error, "strerror", None) or "it is not text in this encoding"
             raise ValueError(f"cannot read {quoted(names)}: {reason}.") from None
     if names is not None:
@@ -162,7 +185,8 @@ def _named(
 def _find(table: "pd.DataFrame", names: str | Sequence[str]) -> list[str]:
     header = list(table.columns)
     return [
-        header[position(header, name)] for name in ([names] if isinstance(names, str) else names)
+        header[position(header, name)]
+        for name in ([names] if isinstance(names, str | int) else names)
     ]
 
 
@@ -203,7 +227,7 @@ def _from_array(role: str, given: Any, index: "pd.Index") -> Column:
     return Column.of(role, pd.Series(np.asarray(given), index))
 
 
-def _amounts(role: str, column: Column | None, needed: np.ndarray) -> np.ndarray | None:
+def _amounts(role: str, column: Column | None, needed: np.ndarray | bool) -> np.ndarray | None:
     """Return a column of counts or weights. A row with no data needs none."""
     if column is None:
         return None

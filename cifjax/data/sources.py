@@ -24,7 +24,13 @@ MOST_BYTES = 4 * 10**9
 
 
 def open_table(
-    source: Any, notes: list[str], *, transpose: bool, sheet: str | None, encoding: str
+    source: Any,
+    notes: list[str],
+    *,
+    transpose: bool,
+    header: bool | None,
+    sheet: str | None,
+    encoding: str,
 ) -> "pd.DataFrame":
     """Return the cells of any source, and add what was assumed to `notes`."""
     if not isinstance(source, str | os.PathLike):
@@ -38,11 +44,17 @@ def open_table(
             content = _load(path, sheet)
             if isinstance(content, str):
                 return read_text(
-                    io.StringIO(content), notes, transpose=transpose, separators=(",",)
+                    io.StringIO(content),
+                    notes,
+                    transpose=transpose,
+                    header=header,
+                    separators=(",",),
                 )
             return _in_memory(content, transpose)
+        if sheet is not None:
+            raise ValueError("it is a text, which has no --sheet")
         with _bytes(source, path) as raw, io.TextIOWrapper(raw, encoding) as file:
-            return read_text(file, notes, transpose=transpose)
+            return read_text(file, notes, transpose=transpose, header=header)
     except UnicodeError:
         raise ValueError(
             f"{name} is not {encoding.removesuffix('-sig').upper()} text. Save it as CSV in UTF-8, "

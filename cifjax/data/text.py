@@ -5,7 +5,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 
-_NUMBER = re.compile(r"\s*[+-][\d.,]+([eE][+-]?\d+)?\s*")
+_NUMBER = re.compile(r"\s*[+-]([\d.,]+([eE][+-]?\d+)?)?\s*")
 
 
 def printable(text: str) -> str:

@@ -65,3 +65,10 @@ def test_missing_cells_and_groups(command, write):
 def test_one_group_is_an_error():
     with pytest.raises(ValueError, match="two groups"):
         cj.compare(oracle.bits("001 010"), "x0")
+
+
+def test_the_groups_are_never_cut_or_dropped():
+    rows = oracle.states(3) * np.array([1, 4, 4]) + 1
+    assert cj.compare(rows, "x0", threshold=2.5).groups == {"1": 4, "2": 4}
+    with pytest.raises(ValueError, match="rows of two groups"):
+        cj.compare(np.vstack([rows, [3, 1, 1]]), "x0", binary_only=True)

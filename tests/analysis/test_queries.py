@@ -115,4 +115,40 @@ def test_scikit_learn():
     assert search.fit(values).best_params_ == {"densityestimator__order": 2}
     estimator = cj.DensityEstimator("ml", 3).fit(TABLE, sample_weight=COUNTS)
     assert_allclose(estimator.score_samples(TABLE.to_numpy()), np.log(oracle.EXAMPLE))
-    assert oracle.fit_p_value(estimator.sample(2000), oracle.EXAMPLE) > 1e-3
+    assert oracle.fit_p_value(estimator.sample(2000, 0) == "yes", oracle.EXAMPLE) > 1e-3
+
+
+def test_what_is_written_can_be_scored(command, write, tmp_path):
+    table = write("=a,b,c\n+,-ve,1\n-,+ve,\n+,+ve,7\n-,,3\n")
+    command("fit", table, "--threshold", 2, "--out", tmp_path / "m")
+    for making in [("sample", tmp_path / "m"), ("impute", tmp_path / "m", table)]:
+        status, _, errors = command("score", tmp_path / "m", write(command(*making)[1], "made.csv"))
+        assert (status, errors) == (0, "")
+
+
+def test_impute_keeps_types_and_observations():
+    result = cj.fit(pd.DataFrame({"a": [0, 1, 1], "b": [False, True, True]}), counts=[9, 9, 9])
+    filled = result.impute(pd.DataFrame({"a": [np.nan, 1], "b": [True, None]})[:1])
+    assert filled["a"].tolist() == [1]
+    assert result.impute(pd.DataFrame({"a": [1, 0], "b": [None, False]}))["b"].tolist() == [
+        True,
+        False,
+    ]
+    gaps = pd.DataFrame({"a": [1, 1, 1], "b": [None, None, True]})
+    assert len(result.impute(cj.data.read(gaps))) == 3
+    with pytest.raises(ValueError, match="a row for each observation"):
+        result.impute(gaps, counts=[5, 1, 1], seed=0)
+
+
+def test_an_impossible_condition():
+    with pytest.raises(ValueError, match="impossible"):
+        cj.fit(oracle.bits("00 10"), "ml").probability({"x0": 1}, {"x1": 1})
+
+
+def test_the_estimator_scores_observations():
+    table = TABLE.assign(n=COUNTS)
+    estimator = cj.DensityEstimator("ml", 3, options={"counts": "n"}).fit(table)
+    with_empty_row = table.reindex(range(9)).fillna({"n": 50})
+    assert_allclose(estimator.score(with_empty_row), oracle.EXAMPLE @ np.log(oracle.EXAMPLE))
+    coded = cj.DensityEstimator("ml").fit(oracle.states(2) + 1)
+    assert_allclose(coded.score(coded.sample(5)), -np.log(4))

@@ -165,9 +165,9 @@ def test_incomplete_and_empty_rows_are_counted(write):
         for options in [{}, {"most_missing": 1}, {"missing": "drop"}]
     )
     assert (used.size, fewer.size, dropped.size) == (7, 3, 1)
-    assert used.notes[0] == "Left out 5 rows with no value."
-    assert used.notes[1].startswith("Used 6 incomplete rows, lacking 10 cells")
-    assert dropped.notes[1] == "Left out 6 rows with missing cells."
+    assert used.notes[-2] == "Left out 5 rows with no value."
+    assert used.notes[-1].startswith("Used 6 incomplete rows, lacking 10 cells")
+    assert dropped.notes[-1] == "Left out 6 rows with missing cells."
 
 
 def test_positive_labels():
@@ -197,3 +197,60 @@ def test_a_data_set_can_be_narrowed_and_recoded():
     data = read(ROWS, weights=[1, 1, 2, 2, 1, 1], positive="x0=0")
     assert read(data, columns="x2").means() == pytest.approx([3 / 8])
     assert_array_equal(read(data, like=read(ROWS).coding).rows(), ROWS)
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "variables", "size"),
+    [
+        (",0,1\n0,0.5,-1.5\n1,-2,3\n2,1,1\n", {"threshold": 0}, "0 1", 3),
+        ("2019,2020\n0.5,-1.5\n-2,3\n", {"threshold": 0}, "2019 2020", 2),
+        ("0,1,2\n0,1,1\n1,0,0\n", {}, "0 1 2", 2),
+        ("1,2,3\n2,1,1\n1,2,2\n", {"threshold": 1.5, "header": False}, "x0 x1 x2", 3),
+        ("0,1,2\n0,0,5\n1,0,5\n1,1,7\n", {"counts": "x2"}, "x0 x1", 19),
+        ("0,,1\n1,,0\n", {}, "x0 x2", 2),
+        ("a,,b\n0,,1\n1,,0\n", {}, "a b", 2),
+        ("Study 1, wave 2\na,b,c\n0,1,1\n1,0,0\n0,0,1\n", {}, "a b c", 3),
+        ("Date,2020-01-01,\na,b,c\n0,1,1\n1,0,0\n0,0,1\n", {}, "a b c", 3),
+        ("2020\na,b\n0,1\n1,0\n0,0\n", {}, "a b", 3),
+        ('"Q1\nsmoke",b,"Q3\nc"\n0,1,1\n1,0,0\n', {}, "Q1 smoke b Q3 c", 2),
+        ("T,F,N\n0,1,1\n1,0,0\n", {}, "T F N", 2),
+        ("a\n10\n25\n31\n12\n47\n68\n", {"threshold": 20}, "a", 6),
+    ],
+)
+def test_where_the_data_begin(text, options, variables, size, write):
+    data = read(write(text), **options)
+    assert (" ".join(data.variables), data.size) == (variables, size)
+
+
+@pytest.mark.parametrize("threshold", ["median", "mean"])
+def test_a_cut_is_the_same_from_counts_as_from_rows(threshold):
+    values, counts = np.arange(6.0)[:, None], [100, 1, 1, 1, 1, 0]
+    table = read(values, counts=counts, threshold=threshold)
+    assert table.levels == read(values.repeat(counts, axis=0), threshold=threshold).levels
+    assert table.coding.thresholds[0] == pytest.approx(0 if threshold == "median" else 10 / 104)
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "message"),
+    [
+        ("a;w\n0;1.200\n1;800\n", {"weights": "w"}, "thousands separator"),
+        ("a,b,n\nunsure,unsure,30\nyes,no,1\nno,yes,2\n", {"counts": "n"}, "not binary"),
+        ("a\n1\n2\n-\n3\n", {"threshold": 2}, 'needs numbers, but has "-" on line 4'),
+        ("a,b\n0,1\n1,0\n0,0\n1,1\nSource: ONS\n", {}, "footer"),
+        ("a\n0\n1\n", {"sheet": "x"}, "no --sheet"),
+    ],
+)
+def test_what_is_ambiguous_is_named(text, options, message, write):
+    with pytest.raises(ValueError, match=message):
+        read(write(text), **options)
+
+
+def test_what_is_suspicious_is_noted(write):
+    assert "tick boxes" in read(write("a,b\nx,\n,x\nx,x\n")).notes[0]
+    coding = read([[1], [2], [5]], threshold=2.5).coding
+    assert "only 0 and 1" in read([[0], [1]], like=coding).notes[0]
+
+
+def test_a_positive_label_names_one_column():
+    frame = pd.DataFrame({"a": ["<=5", ">5"], "A": ["<=5", ">5"]})
+    assert read(frame, positive={"a": "<=5"}).levels == ((">5", "<=5"), ("<=5", ">5"))

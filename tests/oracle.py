@@ -129,3 +129,55 @@ def proportional_fit(table, margins, sweeps=2000):
 
 def deviance(table, fitted):
     return 2 * special.rel_entr(table, fitted).sum()
+
+
+def pseudo_likelihood(x, weights=None):
+    """Return the maximum and its sandwich errors, as one logistic regression of all the cells."""
+    (size, n), terms = x.shape, subsets(x.shape[1], 2)
+    weights = np.ones(size) if weights is None else weights
+
+    def with_value(i, value):
+        return features(np.where(np.arange(n) == i, value, x), terms)
+
+    design = np.stack([with_value(i, 1) - with_value(i, 0) for i in range(n)], axis=1)
+    theta = np.zeros(len(terms))
+    for _ in range(30):
+        chances = special.expit(design @ theta)
+        scores = np.einsum("r,ri,rid->rd", weights, x - chances, design)
+        spread = weights[:, None] * chances * (1 - chances)
+        inverse = np.linalg.inv(np.einsum("ri,rid,rie->de", spread, design, design, optimize=True))
+        theta = theta + inverse @ scores.sum(axis=0)
+    return theta, np.linalg.norm(scores @ inverse, axis=0)
+
+
+class Islands:
+    """Independent groups of five variables: a model of any size that can still be enumerated."""
+
+    def __init__(self, groups, seed=0):
+        rng, self.n = np.random.default_rng(seed), 5 * groups
+        self.weights, self.biases, self.parts = np.zeros((self.n,) * 2), np.zeros(self.n), []
+        for first in range(0, self.n, 5):
+            own = np.triu(rng.choice([-1.2, 0, 1.2], (5, 5)), 1)
+            self.weights[first : first + 5, first : first + 5] = own + own.T
+            self.biases[first : first + 5] = biases = rng.normal(-(own + own.T).sum(1) / 2, 0.4)
+            self.parts.append(Enumerated(5, subsets(5, 2), [*biases, *own[np.triu_indices(5, 1)]]))
+        self.theta = np.append(self.biases, self.weights[np.triu_indices(self.n, 1)])
+        self.psi = sum(part.psi for part in self.parts)
+
+    def sample(self, size, seed=0):
+        rng = np.random.default_rng(seed)
+        return np.hstack([states(5)[rng.choice(32, size, p=part.probs)] for part in self.parts])
+
+    def log_prob(self, x):
+        """Return each row's log-probability of its cells that are not NaN."""
+        groups = np.split(np.asarray(x, float)[:, None], len(self.parts), axis=2)
+        agree = (((cells == states(5)) | np.isnan(cells)).all(axis=2) for cells in groups)
+        return sum(np.log(own @ part.probs) for own, part in zip(agree, self.parts, strict=True))
+
+
+def magnet(n, coupling, field):
+    """Return the weights, biases, ψ and law of the number of ones, if all pairs pull alike."""
+    bias, ones = field - coupling * (n - 1) / 2, np.arange(n + 1)
+    logits = np.log(special.comb(n, ones)) + bias * ones + coupling * ones * (ones - 1) / 2
+    weights = coupling * (1 - np.eye(n))
+    return weights, np.full(n, bias), special.logsumexp(logits), special.softmax(logits)

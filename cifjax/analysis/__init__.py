@@ -1,5 +1,6 @@
 """What a user calls on data, and the results. Host code: it validates, raises and reports."""
 
+from cifjax.analysis.annealed import Quantity
 from cifjax.analysis.checks import Checks
 from cifjax.analysis.comparison import Comparison, compare
 from cifjax.analysis.decomposition import Decomposition, decompose
@@ -18,6 +19,7 @@ __all__ = [
     "Comparison",
     "Decomposition",
     "Fit",
+    "Quantity",
     "Score",
     "bootstrap",
     "codelength",

@@ -1,6 +1,7 @@
 """Does the model fit? What the data show, beside what it predicts."""
 
 import dataclasses
+import math
 from typing import TYPE_CHECKING, Any
 
 import jax
@@ -8,8 +9,9 @@ import numpy as np
 
 from cifjax._kernel import seed_key
 from cifjax.analysis import display
-from cifjax.analysis.observed import row_log_probs
-from cifjax.analysis.queries import require_exact
+from cifjax.analysis.annealed import Quantity, log_likelihood
+from cifjax.analysis.markov import Sampler
+from cifjax.analysis.queries import exact_draws
 from cifjax.data import Dataset
 from cifjax.data.dataset import number_patterns
 from cifjax.lattice import Terms, superset_sums
@@ -20,6 +22,8 @@ if TYPE_CHECKING:
 
 _TABLE_VARIABLES = 22
 _DRAWS = 200_000
+_ALL_TRIPLES_VARIABLES = 36
+_TRIPLES = 3000
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -52,14 +56,16 @@ class Checks(display.Report):
         }
 
 
-def check(model: LogLinear, data: Dataset, seed: int) -> Checks:
-    """Return the checks, on the complete rows. Past 22 variables, moments come from exact draws."""
+def check(model: LogLinear, psi: Quantity, data: Dataset, seed: int) -> Checks:
+    """Return the checks, on the complete rows. Past 22 variables, moments come from draws."""
     import pandas as pd
 
-    require_exact(model)
-    notes, n, terms = (), model.n, Terms.up_to(model.n, 3)
+    notes, n, worth = (), model.n, math.inf
+    sets = [Terms.up_to(n, 2), _triples(n, seed)]
+    if len(sets[1]) < math.comb(n, 3):
+        notes += (f"The checks take {len(sets[1]):,} of the triples, at random.",)
     if data.incomplete.any():
-        notes = (f"The checks leave out {data.counts[data.incomplete].sum():,} incomplete rows.",)
+        notes += (f"The checks leave out {data.counts[data.incomplete].sum():,} incomplete rows.",)
         if data.incomplete.all():
             raise ValueError("the checks need complete rows, and there are none.")
         data = Dataset.from_rows(
@@ -68,36 +74,59 @@ def check(model: LogLinear, data: Dataset, seed: int) -> Checks:
     merged = Dataset.from_rows(data.coding, data.patterns, data.counts)
     shares = np.bincount(number_patterns(data.patterns), data.shares)
     with jax.enable_x64(True):
-        patterns = np.exp(row_log_probs(merged, model.terms, np.asarray(model.theta)))
+        patterns = np.exp(log_likelihood(model, psi, merged)[0])
         if n <= _TABLE_VARIABLES:
             probs = Distribution.from_model(model).probs()
-            moments = np.asarray(superset_sums(probs))[terms.bitmasks]
+            moments = [np.asarray(superset_sums(probs))[terms.bitmasks] for terms in sets]
             ones = np.bincount(np.bitwise_count(np.arange(2**n)), np.asarray(probs))
         else:
-            rows = np.asarray(model.sample(seed_key(seed), _DRAWS)).astype(np.uint8)
-            draws = Dataset.from_rows(data.coding, rows, np.ones(_DRAWS))
-            moments, ones = draws.moments(terms), _ones(draws)
-            notes += (f"Predicted moments and numbers of ones come from {_DRAWS:,} draws.",)
+            rows, worth = exact_draws(seed_key(seed), model, _DRAWS), _DRAWS
+            if rows is None:
+                sampler = Sampler(seed_key(seed), model)
+                rows = sampler.draw(sampler.affordable(_DRAWS))
+                worth, notes = (
+                    len(rows) / sampler.correlation_time,
+                    (*notes, sampler.note, *psi.notes[1:]),
+                )
+            draws = Dataset(data.coding, rows, np.ones(len(rows), int))
+            moments, ones = [draws.moments(terms) for terms in sets], _ones(draws)
+            notes += (f"Predicted moments and numbers of ones come from {len(rows):,} draws.",)
 
-    def columns(observed: np.ndarray, predicted: np.ndarray) -> dict[str, Any]:
-        variance = np.maximum(predicted * (1 - predicted), 1e-12) / data.effective_size
+    def columns(
+        observed: np.ndarray, predicted: np.ndarray, draws: float = worth
+    ) -> dict[str, Any]:
+        spread = np.maximum(predicted * (1 - predicted), max(1e-12, 1 / draws))
+        variance = spread * (1 / data.effective_size + 1 / draws)
         return {
             "observed": observed,
             "predicted": predicted,
             "z": (observed - predicted) / variance**0.5,
         }
 
-    names = [tuple(data.variables[i] for i in term) for term in terms]
-    table = display.term_frame(names, **columns(data.moments(terms), moments))
+    def table(terms: Terms, predicted: np.ndarray, size: int) -> "pd.DataFrame":
+        names = [tuple(data.variables[i] for i in term) for term in terms]
+        return display.term_frame(names, **columns(data.moments(terms), predicted))[
+            terms.sizes == size
+        ]
+
     bits = pd.Index(["".join(map(str, row)) for row in merged.patterns.tolist()], name="pattern")
     return Checks(
-        table[terms.sizes == 2],
-        table[terms.sizes == 3],
-        pd.DataFrame(columns(shares, patterns), bits).sort_values("observed", ascending=False),
+        table(sets[0], moments[0], 2),
+        table(sets[1], moments[1], 3),
+        pd.DataFrame(columns(shares, patterns, math.inf), bits).sort_values(
+            "observed", ascending=False
+        ),
         pd.DataFrame(columns(_ones(data), ones)).rename_axis("ones"),
         data.size,
         notes,
     )
+
+
+def _triples(n: int, seed: int) -> Terms:
+    if n <= _ALL_TRIPLES_VARIABLES:
+        return Terms.up_to(n, 3)
+    drawn = np.sort(np.random.default_rng(seed).integers(n, size=(_TRIPLES, 3))).tolist()
+    return Terms(n, {tuple(triple) for triple in drawn if len(set(triple)) == 3})
 
 
 def _ones(data: Dataset) -> np.ndarray:

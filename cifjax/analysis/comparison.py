@@ -112,7 +112,7 @@ def compare(
                 notes.append(f"{failures} permutations failed to fit, and count as extreme.")
 
     first, other = (np.where(fit.undetermined, np.nan, fit.theta)[pooled.n :] for fit in fits)
-    stderr = np.hypot(*(fit.stderr[pooled.n :] for fit in fits))
+    stderr = np.hypot(*(np.asarray(fit.stderr)[pooled.n :] for fit in fits))
     p_values, df = 2 * stats.norm.sf(abs(other - first) / stderr), len(stderr)
     pairs = display.term_frame(
         [tuple(pooled.variables[i] for i in term) for term in terms][pooled.n :],

@@ -61,7 +61,7 @@ class DensityEstimator(DensityMixin, BaseEstimator):
         return self._score(X, self.reading_).mean_log_likelihood
 
     def sample(self, n_samples: int = 1, random_state: Any = None) -> np.ndarray:
-        """Return exact draws, in the training data's own values."""
+        """Return draws, in the training data's own values."""
         check_is_fitted(self)
         seed = int(check_random_state(random_state).randint(2**31 - 1))
         return self.result_.sample(n_samples, seed=seed).map(as_value).infer_objects().to_numpy()

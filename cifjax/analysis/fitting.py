@@ -1,6 +1,5 @@
 """`fit`: from data to a model, by any method."""
 
-import dataclasses
 import inspect
 import itertools
 import math
@@ -9,12 +8,13 @@ from typing import Any
 import jax
 import numpy as np
 
-from cifjax._kernel import whole_number
+from cifjax._kernel import seed_key, whole_number
 from cifjax.analysis import likelihood, methods
-from cifjax.analysis.estimate import Estimate
+from cifjax.analysis.annealed import Quantity, log_likelihood, psi_of
+from cifjax.analysis.estimate import Estimate, Lazy
 from cifjax.analysis.margins import boundary_note
 from cifjax.analysis.observed import likelihood_of
-from cifjax.analysis.result import Fit, model_of
+from cifjax.analysis.result import Fit, Likelihoods, model_of
 from cifjax.data import Dataset, read
 from cifjax.data.binary import TRANSPOSE_HINT
 from cifjax.data.columns import matches, position
@@ -22,11 +22,11 @@ from cifjax.data.reader import read_rows
 from cifjax.exact import TooLargeError
 from cifjax.exact.likelihood import Likelihood
 from cifjax.lattice import Terms
+from cifjax.models import LogLinear
 
 MOST_VARIABLES = 2000
 _READING = inspect.signature(read_rows).parameters.keys() - {"source"}
 
-_loss = jax.jit(Likelihood.__call__)
 _slope = jax.jit(jax.grad(Likelihood.__call__, argnums=1))
 
 
@@ -51,11 +51,12 @@ def fit(
 
     | method | estimate | options |
     |---|---|---|
-    | "auto" | what the data can determine, with a confidence for each term | |
+    | "auto" | what the data can determine, with confidences | `engine`, `refine` |
     | "ml" | exact maximum likelihood | `optimizer` |
     | "ridge" | the same, with interactions shrunk | `penalty` |
     | "wald" | the same, of the interactions whose z is large | `cutoff` |
     | "cif" | the same, of those that CIF keeps | one of `alpha`, `ratio`, `cutoff` |
+    | "pseudo" | maximum pseudo-likelihood, of pairs | `penalty`, `refine` |
     | "cd", "pcd" | contrastive divergence | `optimizer`, `steps`, `learning_rate`, `sweeps` |
     | "cd-cif" | the same, of those that CIF keeps | those of "cd" and of "cif" |
 
@@ -66,10 +67,11 @@ def fit(
     ('converged', 6.0)
     """
     options |= {"counts": counts, "weights": weights}
+    seed_key(seed)
     dataset, chosen, estimator, reading = prepare(data, method, order, terms, options)
     held_out = None if test is None else read_test(test, dataset, reading)
     with jax.enable_x64(True):
-        return report(dataset, held_out, chosen, method, estimator.fit(dataset, chosen, seed))
+        return report(dataset, held_out, chosen, method, estimator.fit(dataset, chosen, seed), seed)
 
 
 def prepare(
@@ -81,12 +83,13 @@ def prepare(
     order, dataset = whole_number("order", order, least=1), read(data, **reading)
     try:
         chosen = None if terms is None else _named_terms(dataset, terms)
-        if method not in methods.BY_SAMPLING:
-            likelihood.check_size(dataset.n, chosen.order if chosen else order, chosen)
         if dataset.n > MOST_VARIABLES:
             raise TooLargeError(
                 f"{dataset.n:,} variables are past the limit of {MOST_VARIABLES:,}."
             )
+        estimator = estimator.suited_to(
+            dataset, min(dataset.n, chosen.order if chosen else order), chosen
+        )
     except TooLargeError as error:
         hint = f"\n{TRANSPOSE_HINT}" * (TRANSPOSE_HINT in dataset.notes)
         raise TooLargeError(f"{error}{hint}") from None
@@ -123,13 +126,31 @@ def read_test(test: Any, data: Dataset, reading: dict[str, Any]) -> Dataset:
 
 
 def report(
-    data: Dataset, test: Dataset | None, terms: Terms, method: str, estimate: Estimate
+    data: Dataset, test: Dataset | None, terms: Terms, method: str, estimate: Estimate, seed: int
 ) -> Fit:
-    """Return an estimate as a result, with its likelihoods and notes."""
-    theta, notes = estimate.theta, [*data.notes, *estimate.notes]
-    log_likelihood = _log_likelihood(data, terms, theta)
-    if math.isnan(log_likelihood):
-        notes.append("The likelihood is not given: the exact sum over all states is out of reach.")
+    """Return an estimate as a result."""
+    model, no_confidence = model_of(terms, estimate.theta), np.full(len(terms), np.nan)
+    return Fit(
+        model=model,
+        coding=data.coding,
+        rows=data.size,
+        method=method,
+        status=estimate.status,
+        engine=estimate.engine,
+        estimate=np.where(estimate.undetermined, np.nan, estimate.theta),
+        confidence=no_confidence if estimate.confidence is None else estimate.confidence,
+        df=2**terms.n - 1 - int(estimate.free.sum()),
+        _stderr=Lazy.of(estimate.stderr),
+        _likelihoods=Lazy(_likelihoods, data, test, model, estimate, seed),
+    )
+
+
+def _likelihoods(
+    data: Dataset, test: Dataset | None, model: LogLinear, estimate: Estimate, seed: int
+) -> Likelihoods:
+    terms, psi, notes = model.terms, psi_of(model, seed, data), [*data.notes, *estimate.notes]
+    train = log_likelihood(model, psi, data, seed)[1]
+    notes += train.notes
     if estimate.undetermined.any():
         notes.append(boundary_note(data, terms, estimate.undetermined))
         notes.append('The method "auto" gives every term a finite estimate.')
@@ -139,53 +160,29 @@ def report(
         )
 
     deviance = math.nan
-    if data.weights is None and not data.incomplete.any():
+    if train.exact and data.weights is None and not data.incomplete.any():
         # The divergence from the data cannot be negative, except by rounding.
-        deviance = float(np.maximum(0, -2 * data.size * (log_likelihood + data.entropy())))
+        deviance = float(np.maximum(0, -2 * data.size * (train.value + data.entropy())))
         if estimate.undetermined.any():
             notes.append("The degrees of freedom are nominal, and overstated on the boundary.")
 
-    test_log_likelihood = None
+    held_out = None
     if test is not None:
-        notes += [f"Test data: {note}" for note in test.notes]
-        test_log_likelihood = _log_likelihood(test, terms, theta)
-        if _leaves_the_limit(test, terms, estimate):
+        held_out = log_likelihood(model, psi, test, seed)[1]
+        notes += [
+            f"Test data: {note}"
+            for note in (*test.notes, *held_out.notes)
+            if note not in train.notes
+        ]
+        if held_out.exact and _leaves_the_limit(test, terms, estimate):
             unknown = data.incomplete.any()
-            test_log_likelihood = math.nan if unknown else -math.inf
+            held_out = Quantity(math.nan if unknown else -math.inf)
             notes.append(
                 "The test likelihood depends on terms that have no estimate."
                 if unknown
                 else "Some test rows are impossible under this fit, so their likelihood is 0."
             )
-    no_confidence = np.full(len(terms), np.nan)
-    return Fit(
-        model=model_of(terms, theta),
-        coding=data.coding,
-        rows=data.size,
-        method=method,
-        status=estimate.status,
-        estimate=np.where(estimate.undetermined, np.nan, theta),
-        stderr=estimate.stderr,
-        confidence=no_confidence if estimate.confidence is None else estimate.confidence,
-        mean_log_likelihood=log_likelihood,
-        test_mean_log_likelihood=test_log_likelihood,
-        deviance=deviance,
-        df=2**terms.n - 1 - int(estimate.free.sum()),
-        notes=tuple(notes),
-    )
-
-
-def _log_likelihood(data: Dataset, terms: Terms, theta: np.ndarray) -> float:
-    if terms.n > likelihood.MOST_VARIABLES:
-        return math.nan
-    loss = likelihood_of(data, terms)
-    try:
-        value = float(_loss(loss, theta))
-        if math.isnan(value):
-            value = float(_loss(dataclasses.replace(loss, route="transform"), theta))
-    except TooLargeError:
-        return math.nan
-    return -value
+    return Likelihoods(psi, train, held_out, deviance, tuple(notes))
 
 
 def _leaves_the_limit(test: Dataset, terms: Terms, estimate: Estimate) -> bool:

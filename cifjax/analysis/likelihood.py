@@ -1,12 +1,19 @@
 """The exact maximum-likelihood estimate, and which terms have none."""
 
+import contextlib
 import dataclasses
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 
-from cifjax._kernel import to_jax
+from cifjax._kernel import matmul, to_jax
 from cifjax.analysis.estimate import Estimate
 from cifjax.analysis.observed import likelihood_of, score_covariance
+from cifjax.analysis.progress import progress
 from cifjax.data import Dataset
 from cifjax.exact import Status, TooLargeError
 from cifjax.exact.likelihood import NULL_EIGENVALUE, estimable, maximize
@@ -18,6 +25,8 @@ MOST_VARIABLES = 36
 MOST_TERMS = 10_000
 
 _RETRY_VARIABLES = 24
+_SLOW_VARIABLES = 31
+_USUAL_STEPS = 8
 
 
 def check_size(n: int, order: int, terms: Terms | None = None) -> None:
@@ -25,7 +34,7 @@ def check_size(n: int, order: int, terms: Terms | None = None) -> None:
     if n > MOST_VARIABLES:
         raise TooLargeError(
             f"an exact fit takes at most {MOST_VARIABLES} variables, but there are {n:,}. "
-            "Choose some with --columns, or use --method pcd."
+            "Choose some with --columns. Of fit's methods, auto, pseudo and pcd take more."
         )
     if (count := len(terms) if terms else term_count(n, min(n, order))) > MOST_TERMS:
         raise TooLargeError(
@@ -41,7 +50,8 @@ def maximum_likelihood(data: Dataset, terms: Terms, free: np.ndarray | None = No
     free = np.ones(len(terms), bool) if free is None else free
     likelihood = likelihood_of(data, terms)
     start = independent_theta(terms, to_jax(data.means()[terms.columns[:, 0]]))
-    solution = maximize(likelihood, start, free)
+    with _watching(terms) as watch:
+        solution = jax.block_until_ready(maximize(likelihood, start, free, watch))
     if solution.status == Status.NOT_CONVERGED and terms.n <= _RETRY_VARIABLES:
         # On very few rows θ grows until the three-block route underflows. This route cannot.
         likelihood = dataclasses.replace(likelihood, route="transform")
@@ -63,3 +73,26 @@ def maximum_likelihood(data: Dataset, terms: Terms, free: np.ndarray | None = No
         notes = ("A cell with under 1e-10 of the observations cannot be told from an empty one.",)
     label = "boundary" if undetermined.any() or status == Status.BOUNDARY else "converged"
     return Estimate(theta, stderr, label, free, undetermined, flat[:, flat.any(axis=0)], notes)
+
+
+@contextlib.contextmanager
+def _watching(terms: Terms) -> Iterator[Callable[[Any], None] | None]:
+    """Yield what moves a progress bar at each Newton step, if the fit will be long."""
+    if terms.n < _SLOW_VARIABLES:
+        yield None
+        return
+    square, seconds = jnp.ones((1024, 1024)), []
+    for _ in range(3):
+        start = time.perf_counter()
+        matmul(square, square).block_until_ready()
+        seconds.append(time.perf_counter() - start)
+    # A step is some 8 + n/3 products of 2^n multiply-adds, and one more gives the errors.
+    expected = min(seconds) * 2.0 ** (terms.n - 30) * (8 + terms.n / 3) * (_USUAL_STEPS + 1)
+    length = f"{expected / 60:.0f} minutes" if expected > 120 else f"{expected:.0f} seconds"
+    with progress(f"exact fit, about {length}", total=_USUAL_STEPS, unit="step", delay=0) as bar:
+
+        def watch(decrement: Any) -> None:
+            bar.total = max(bar.total, bar.n + 1 + (decrement > 1e-12))
+            bar.update()
+
+        yield watch

@@ -42,6 +42,14 @@ def empty_cells(data: Dataset, terms: Terms) -> list[EmptyCell]:
     return cells
 
 
+def pairs_with_empty_cells(data: Dataset) -> np.ndarray:
+    """Return a matrix of the pairs whose 2×2 table has one. Its diagonal has constant columns."""
+    off, on = ((data.patterns[data.counts > 0] == bit).astype(np.float32) for bit in (0, 1))
+    mixed = off.T @ on == 0
+    np.fill_diagonal(mixed, False)
+    return mixed | mixed.T | (off.T @ off == 0) | (on.T @ on == 0)
+
+
 def boundary_note(data: Dataset, terms: Terms, undetermined: np.ndarray) -> str:
     """Return what has no estimate, and the smallest empty cells behind that."""
     lost = [term for term, gone in zip(terms, undetermined, strict=True) if gone]

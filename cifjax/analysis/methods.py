@@ -1,4 +1,4 @@
-"""The methods of `fit`. Each fits a data set, and has a kernel that fits one resample of it."""
+"""The methods of `fit`. Each fits a data set, and most have a kernel that fits one resample."""
 
 import abc
 import dataclasses
@@ -15,9 +15,9 @@ from jaxtyping import Array, PRNGKeyArray
 
 from cifjax import learning
 from cifjax._kernel import to_jax, whole_number
-from cifjax.analysis import likelihood, stochastic
+from cifjax.analysis import approximate, likelihood, stochastic
 from cifjax.analysis.estimate import Estimate
-from cifjax.analysis.observed import Patterns, likelihood_of
+from cifjax.analysis.observed import Patterns, enumerable, likelihood_of
 from cifjax.data import Dataset
 from cifjax.exact import Status
 from cifjax.exact.likelihood import Likelihood, estimable, maximize
@@ -25,6 +25,9 @@ from cifjax.lattice import Terms
 from cifjax.learning.confident import posterior
 from cifjax.learning.masks import PAPER_ALPHA
 from cifjax.learning.penalized import WALD_THRESHOLD, penalized
+
+# `auto` is exact up to here, where that takes seconds.
+QUICK_VARIABLES = 28
 
 
 class Lane(NamedTuple):
@@ -43,13 +46,49 @@ class Method(eqx.Module):
     def fit(self, data: Dataset, terms: Terms, seed: int) -> Estimate:
         """Return the estimate, with all that the host can say about it."""
 
+    def suited_to(self, data: Dataset, order: int, terms: Terms | None) -> "Method":
+        """Return the method that fits these data, or raise `ValueError` if they are too many."""
+        likelihood.check_size(data.n, order, terms)
+        return self
+
+
+class Batched(Method):
+    """An estimator that is also a kernel, so that many resamples are fitted at once."""
+
     @abc.abstractmethod
     def lane(self, key: PRNGKeyArray, data: Patterns, frequencies: Array, start: Array) -> Lane:
         """Return the estimate if each pattern is worth so many rows. `start` is near it."""
 
 
-class _Shrunk(Method):
+class Approximate(Method):
+    """The pseudo-likelihood under a ridge, or if `penalty` is `None` under `auto`'s prior."""
+
+    penalty: float | None
+    refine: bool
+
+    def suited_to(self, data: Dataset, order: int, terms: Terms | None) -> Method:
+        if order > 2:
+            raise ValueError(f"the pseudo-likelihood takes pairs, but the order is {order}.")
+        return self
+
+    def fit(self, data: Dataset, terms: Terms, seed: int) -> Estimate:
+        if self.penalty is None:
+            return approximate.auto(data, terms, self.refine, seed)
+        return approximate.pseudo_likelihood(data, terms, self.penalty, self.refine, seed)
+
+
+class _Shrunk(Batched):
     penalty: float | None  # `None` for auto
+    otherwise: Approximate | None = None  # where an exact fit would be slow
+
+    def suited_to(self, data: Dataset, order: int, terms: Terms | None) -> Method:
+        if (
+            self.otherwise
+            and order <= 2
+            and not (data.n <= QUICK_VARIABLES and enumerable(data).all())
+        ):
+            return self.otherwise
+        return super().suited_to(data, order, terms)
 
     def fit(self, data: Dataset, terms: Terms, seed: int) -> Estimate:
         result = self._solve(likelihood_of(data, terms), data.means(), data.effective_size)
@@ -75,7 +114,7 @@ class _Shrunk(Method):
         return penalized(loss, means[loss.terms.columns[:, 0]], size, self.penalty, every)
 
 
-class _Exact(Method):
+class _Exact(Batched):
     cif: learning.CDCIF | None = None
     cutoff: float | None = None  # Wald's
 
@@ -110,9 +149,13 @@ class _Exact(Method):
         )[0]
 
 
-class _Trained(Method):
+class _Trained(Batched):
     rule: learning.Rule
     schedule: stochastic.Schedule
+
+    def suited_to(self, data: Dataset, order: int, terms: Terms | None) -> Method:
+        exact = isinstance(self.rule, learning.MaximumLikelihood)
+        return super().suited_to(data, order, terms) if exact else self
 
     def fit(self, data: Dataset, terms: Terms, seed: int) -> Estimate:
         data.require_complete("training by steps")
@@ -133,6 +176,26 @@ def choose(method: str, options: dict[str, Any]) -> Method:
     if foreign := sorted(options.keys() - known):
         raise ValueError(f"the method {method} takes no option {', '.join(foreign)}.")
     return METHODS[method][0](**options)
+
+
+def _auto(*, engine: str = "auto", refine: bool = True) -> Method:
+    large = Approximate(None, _switch("refine", refine))
+    engines = {"auto": _Shrunk(None, large), "exact": _Shrunk(None), "approximate": large}
+    if engine not in engines:
+        raise ValueError(f"engine must be auto, exact or approximate, but is {engine!r}.")
+    return engines[engine]
+
+
+def _pseudo(*, penalty: float = 0.0, refine: bool = False) -> Method:
+    if not 0 <= penalty < math.inf:
+        raise ValueError(f"penalty must be 0 or positive, but is {penalty}.")
+    return Approximate(float(penalty), _switch("refine", refine))
+
+
+def _switch(name: str, value: Any) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise ValueError(f"{name} must be True or False, but is {value!r}.")
+    return bool(value)
 
 
 def _ridge(*, penalty: float = 1.0) -> Method:
@@ -203,13 +266,13 @@ def _refitted(data: Dataset, terms: Terms, kept: np.ndarray, chooser: str) -> Es
 
 # What builds each method, and the functions to which that passes options on.
 METHODS: dict[str, tuple[Callable[..., Any], ...]] = {
-    "auto": (lambda: _Shrunk(None),),
+    "auto": (_auto,),
     "ml": (_ml, _trained),
     "ridge": (_ridge,),
     "cif": (lambda **setting: _Exact(_cif_rule(**setting)), _cif_rule),
     "wald": (_wald,),
+    "pseudo": (_pseudo,),
     "cd": (_cd, _trained),
     "pcd": (_pcd, _trained),
     "cd-cif": (_cd_cif, _cif_rule, _trained),
 }
-BY_SAMPLING = ("cd", "pcd", "cd-cif")

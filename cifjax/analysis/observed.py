@@ -84,15 +84,27 @@ def score_covariance(data: Dataset, likelihood: Likelihood, theta: np.ndarray) -
     return np.asarray(total)
 
 
+def enumerable(data: Dataset) -> np.ndarray:
+    """Return which patterns have few enough missing cells to list all completions, together."""
+    gaps = (data.patterns == MISSING).sum(axis=1).clip(0, 64)
+    totals = np.cumsum(np.bincount(gaps)[1:] * 2.0 ** np.arange(1, gaps.max() + 1))
+    return gaps <= (totals <= MOST_COMPLETIONS * (1 if data.n <= 36 else (20 / data.n) ** 2)).sum()
+
+
 def row_log_probs(data: Dataset, terms: Terms, theta: np.ndarray) -> np.ndarray:
     """Return each pattern's log-probability of its observed cells."""
+    return row_log_weights(data, terms, theta) - float(log_partition(terms, theta))
+
+
+def row_log_weights(data: Dataset, terms: Terms, theta: np.ndarray) -> np.ndarray:
+    """Return each pattern's log Σ exp(energy) over its completions."""
     parts = [energies(terms, to_jax(theta), rows) for rows, _ in data.chunks(terms, data.counts)]
     values = np.concatenate(parts)[: len(data.counts)]
     if data.incomplete.any():
         values[data.incomplete] = np.asarray(_totals(terms, _completions(data, terms), theta)[0])[
             :-1
         ]
-    return values - float(log_partition(terms, theta))
+    return values
 
 
 def best_completions(
@@ -122,16 +134,14 @@ def _completions(data: Dataset, terms: Terms) -> Completions:
     patterns = data.patterns[data.incomplete]
     gaps = (patterns == MISSING).sum(axis=1)
     if (2.0**gaps).sum() > MOST_COMPLETIONS:
-        fitting = (
-            np.cumsum(np.bincount(gaps) * 2.0 ** np.arange(gaps.max() + 1)) <= MOST_COMPLETIONS
-        )
         raise TooLargeError(
             f"a row with m missing cells costs 2^m, and these rows, with up to {gaps.max()}, are "
             f"past the limit of {MOST_COMPLETIONS:,} in all. Pass --most-missing "
-            f"{fitting.sum() - 1} to leave out the emptiest, or --missing drop."
+            f"{gaps[enumerable(data)[data.incomplete]].max(initial=0)} to leave out the emptiest, "
+            "or --missing drop. The methods auto and pseudo have no such limit for pairs."
         )
     total, size = int((2**gaps).sum()), int(np.clip(2**17 // len(terms), 256, 1024))
-    needed = total * (2 * data.n + 64) + 24 * len(patterns) * len(terms)
+    needed = total * (2 * data.n + 64) + 24 * len(patterns) * len(terms) * (data.n <= 36)
     require_memory(needed, f"using {len(patterns):,} incomplete patterns", "Pass --missing drop.")
     padding = size - total % size
     states = np.concatenate(

@@ -1,52 +1,83 @@
 """Asking a fitted model: scores, draws, missing cells, probabilities and likely states."""
 
 import collections
+import math
+import warnings
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import jax
 import numpy as np
+from jaxtyping import PRNGKeyArray
 
 from cifjax._kernel import seed_key, whole_number
-from cifjax.analysis.observed import best_completions, row_log_probs
+from cifjax.analysis.annealed import EXACT_VARIABLES, Quantity, anneal_rows, log_likelihood, psi_of
+from cifjax.analysis.markov import Sampler
+from cifjax.analysis.observed import best_completions, enumerable, row_log_probs
 from cifjax.data import MISSING, Coding, Dataset, labels
 from cifjax.data.columns import position
 from cifjax.data.dataset import number_patterns
 from cifjax.data.reader import Rows
 from cifjax.data.text import quoted
-from cifjax.exact import TooLargeError, log_partition
-from cifjax.lattice import Terms
+from cifjax.exact import TooLargeError
+from cifjax.exact.memory import require_memory
+from cifjax.lattice import Terms, energies
 from cifjax.models import Distribution, LogLinear
+from cifjax.sampling.tempering import settle
 
 if TYPE_CHECKING:
     import pandas as pd
 
-MOST_VARIABLES = 36
 _TABLE_VARIABLES = 26
+# Inverse temperatures at which a search for the likeliest completion cools.
+_COOLING = np.append(np.geomspace(1, 20, 30), [1e4] * 3)
+_SEARCHES = 16
 
 
-def row_scores(model: LogLinear, rows: Rows, *, on_boundary: bool) -> np.ndarray:
-    """Return each row's log-probability of its observed cells; NaN for a row that is left out."""
-    require_exact(model)
-    data, pattern = _distinct(rows, rows.counts > 0)
-    theta, scores = np.asarray(model.theta), np.full(len(rows.bits), np.nan)
-    with jax.enable_x64(True):
-        values = row_log_probs(data, model.terms, theta)
-        if on_boundary:
+def row_scores(
+    model: LogLinear, psi: Quantity, rows: Rows, *, at_limit: bool
+) -> tuple[np.ndarray, Quantity]:
+    """Return each row's log-probability of its observed cells, NaN if left out, and their mean."""
+    used, scores = rows.counts > 0, np.full(len(rows.bits), np.nan)
+    weights = (rows.counts if rows.weights is None else rows.counts * rows.weights)[used]
+    data, pattern = _distinct(rows, used)
+    values, mean = log_likelihood(model, psi, data)
+    if at_limit and mean.exact:
+        with jax.enable_x64(True):
             # θ stands in for a limit. Going on towards that leaves a possible row as it is.
-            spectrum, vectors = np.linalg.eigh(np.asarray(model.fisher()))
+            theta, (spectrum, vectors) = (
+                np.asarray(model.theta),
+                np.linalg.eigh(np.asarray(model.fisher())),
+            )
             flat = vectors[:, spectrum < 1e-10]
             further = row_log_probs(data, model.terms, theta + flat @ (theta @ flat) / 20)
             values = np.where(abs(further - values) > 1e-4, -np.inf, values)
-    scores[rows.counts > 0] = _found(values)[pattern]
-    return scores
+    scores[used] = _found(values)[pattern]
+    return scores, mean._replace(value=float(np.average(scores[used], weights=weights)))
 
 
 def draw(model: LogLinear, coding: Coding, count: int, seed: int) -> "pd.DataFrame":
-    """Return exact, independent rows, in the variables' own labels."""
-    require_exact(model)
+    """Return rows in the variables' own labels. Warn if they come from chains that do not agree."""
+    count, key, notes = whole_number("count", count, least=0), seed_key(seed), ()
+    require_memory(24 * count * model.n, f"drawing {count:,} states", "Draw fewer.")
     with jax.enable_x64(True):
-        return labelled(coding, _found(np.asarray(model.sample(seed_key(seed), count))))
+        if (bits := exact_draws(key, model, count)) is None:
+            sampler = Sampler(key, model)
+            bits, notes = sampler.draw(count), (sampler.note,)
+            if not sampler.mixed:
+                warnings.warn(sampler.note, RuntimeWarning, stacklevel=3)
+    table = labelled(coding, bits)
+    table.attrs["notes"] = notes
+    return table
+
+
+def exact_draws(key: PRNGKeyArray, model: LogLinear, count: int) -> np.ndarray | None:
+    """Return independent rows, if the exact engine can give them."""
+    try:
+        rows = np.asarray(model.sample(key, count)) if model.n <= EXACT_VARIABLES else None
+    except TooLargeError:
+        return None
+    return None if rows is None or np.isnan(rows).any() else rows.astype(np.uint8)
 
 
 def impute(model: LogLinear, rows: Rows, seed: int | None) -> "pd.DataFrame":
@@ -58,11 +89,21 @@ def impute(model: LogLinear, rows: Rows, seed: int | None) -> "pd.DataFrame":
     if seed is not None and (rows.counts[wanted] > 1).any():
         raise ValueError("random completions need a row for each observation, and no counts.")
     data, pattern = _distinct(rows, wanted)
+    listed = enumerable(data)
+    few, bits = listed[pattern], np.empty((len(pattern), model.n), np.uint8)
     with jax.enable_x64(True):
         rng = None if seed is None else np.random.default_rng(whole_number("seed", seed, least=0))
-        filled = labelled(
-            rows.coding, best_completions(data, model.terms, model.theta, pattern, rng)
-        )
+        if few.any():
+            places = (listed.cumsum() - 1)[pattern[few]]
+            bits[few] = best_completions(data.only(listed), model.terms, model.theta, places, rng)
+        if not few.all():
+            rest = data.patterns[pattern[~few]]
+            bits[~few] = _search(model, rest) if seed is None else anneal_rows(model, rest, seed)[2]
+            table.attrs["notes"] = (
+                f"{len(rest):,} rows have too many missing cells to try every completion. Theirs "
+                f"are {'the best that a search found' if seed is None else 'drawn by annealing'}.",
+            )
+    filled = labelled(rows.coding, bits)
     for i, name in enumerate(rows.coding.variables):
         place, here = position(list(table.columns), name), gaps[:, i] & wanted
         column = table.iloc[:, place]
@@ -87,14 +128,13 @@ def probability(
     on_boundary: bool,
 ) -> float:
     """Return P(event | given), each as `{variable: label}`."""
-    require_exact(model)
     wanted, known = _bits(coding, event), _bits(coding, given)
     if on_boundary and known and probability(model, coding, given, {}, on_boundary=False) < 1e-10:
         raise ValueError("what is given is impossible under this fit.")
     if any(known.get(column, bit) != bit for column, bit in wanted.items()):
         return 0.0
     with jax.enable_x64(True):
-        return float(_found(np.exp(_log_sum(model, known | wanted) - _log_sum(model, known))))
+        return math.exp(min(0, _log_sum(model, known | wanted) - _log_sum(model, known)))
 
 
 def most_probable(model: LogLinear, coding: Coding, count: int) -> "pd.Series":
@@ -162,15 +202,23 @@ def _log_sum(model: LogLinear, fixed: dict[int, int]) -> float:
     if not free:
         return constant
     terms = Terms(len(free), theta)
-    return constant + float(log_partition(terms, np.array([theta[term] for term in terms])))
+    psi = psi_of(LogLinear(terms, np.array([theta[term] for term in terms])))
+    if psi.doubt:
+        raise FloatingPointError(f"this probability cannot be estimated: {psi.doubt}.")
+    return constant + psi.value
 
 
-def require_exact(model: LogLinear) -> None:
-    """Raise `TooLargeError` unless the model can be summed exactly."""
-    if model.n > MOST_VARIABLES:
-        raise TooLargeError(
-            f"this needs an exact sum, over at most {MOST_VARIABLES} variables, not {model.n}."
-        )
+def _search(model: LogLinear, patterns: np.ndarray) -> np.ndarray:
+    """Return each pattern's best completion among a few that were drawn and then cooled."""
+    gaps, best, highest = patterns == MISSING, patterns.copy(), np.full(len(patterns), -np.inf)
+    drawn = anneal_rows(model, patterns, 0)[2]
+    for key in jax.random.split(seed_key(0), _SEARCHES):
+        cooled = settle(key, model, drawn, gaps, _COOLING)
+        energy = np.asarray(energies(model.terms, np.asarray(model.theta), cooled))
+        better = energy > highest
+        best[better], highest[better] = np.asarray(cooled)[better], energy[better]
+        drawn = settle(jax.random.fold_in(key, 1), model, cooled, gaps, np.full(len(_COOLING), 0.7))
+    return best
 
 
 def _found(values: Any) -> Any:

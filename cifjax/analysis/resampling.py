@@ -11,12 +11,14 @@ from jaxtyping import Array
 from cifjax._kernel import seed_key, whole_number
 from cifjax.analysis import display
 from cifjax.analysis.fitting import prepare, report
-from cifjax.analysis.methods import Lane, Method
+from cifjax.analysis.methods import Batched, Lane, Method
 from cifjax.analysis.observed import Patterns
+from cifjax.analysis.progress import progress
 from cifjax.analysis.result import Fit
 from cifjax.data import Dataset
 from cifjax.data.text import term_labels
 from cifjax.exact.memory import require_memory
+from cifjax.lattice import Terms
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -94,16 +96,22 @@ def bootstrap(
     require_memory(40 * resamples * len(chosen), f"{resamples:,} resamples", "Draw fewer.")
     with jax.enable_x64(True):
         key = seed_key(seed)
-        fit = report(dataset, None, chosen, method, estimator.fit(dataset, chosen, seed))
+        fit = report(dataset, None, chosen, method, estimator.fit(dataset, chosen, seed), seed)
         # From far out on the boundary, Newton's method would have a long way back.
         start = np.asarray(fit.model.theta) * (fit.status == "converged")
-        patterns, rng, batches = Patterns.of(dataset, chosen), np.random.default_rng(seed), []
-        size = int(np.clip(_LANE_NUMBERS // patterns.numbers_held, 1, min(_LANES, resamples)))
-        for first in range(0, resamples, size):
+        rng, batches, size = np.random.default_rng(seed), [], 1
+        patterns = Patterns.of(dataset, chosen) if isinstance(estimator, Batched) else None
+        if patterns is not None:
+            size = int(np.clip(_LANE_NUMBERS // patterns.numbers_held, 1, min(_LANES, resamples)))
+        for first in progress("resampling", range(0, resamples, size), unit="batch"):
             counts = rng.multinomial(dataset.size, dataset.counts / dataset.size, size)
-            lanes = _fit_all(
-                estimator, key, first + np.arange(size), patterns, _worth(dataset, counts), start
-            )
+            if isinstance(estimator, Batched) and patterns is not None:
+                numbers, worth = first + np.arange(size), _worth(dataset, counts)
+                lanes = _fit_all(estimator, key, numbers, patterns, worth, start)
+            else:
+                lanes = _fit_one(
+                    estimator, dataclasses.replace(dataset, counts=counts[0]), chosen, seed
+                )
             constant = [(counts @ (dataset.patterns == bit) == 0).any(axis=1) for bit in (0, 1)]
             batches.append((*jax.device_get(lanes), np.logical_or(*constant)))
     theta, kept, lost, failed, constant = (
@@ -131,9 +139,21 @@ def _worth(data: Dataset, counts: np.ndarray) -> np.ndarray:
     return np.stack([dataclasses.replace(data, counts=own).frequencies for own in counts])
 
 
+def _fit_one(method: Method, data: Dataset, terms: Terms, seed: int) -> tuple[np.ndarray, ...]:
+    """Return a batch of one `Lane`. Patterns that were not drawn stay, so shapes do too."""
+    fit = method.fit(data, terms, seed)
+    kept = fit.free if fit.confidence is None else fit.confidence > 0.5
+    return (
+        fit.theta[None],
+        kept[None],
+        fit.undetermined[None],
+        np.array([fit.status == "not-converged"]),
+    )
+
+
 @eqx.filter_jit
 def _fit_all(
-    method: Method, key: Array, numbers: Any, data: Patterns, frequencies: Any, start: Any
+    method: Batched, key: Array, numbers: Any, data: Patterns, frequencies: Any, start: Any
 ) -> Lane:
     def one(number: Array, frequencies: Array) -> Lane:
         return method.lane(jax.random.fold_in(key, number), data, frequencies, start)

@@ -1,39 +1,51 @@
 """The result of `fit`: its numbers, and what can be asked of it."""
 
 import dataclasses
-import itertools
 import math
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from cifjax.analysis import checks, display, queries
+from cifjax.analysis import checks, display, queries, scales
+from cifjax.analysis.annealed import Quantity
+from cifjax.analysis.estimate import Lazy
+from cifjax.analysis.scales import Scale
 from cifjax.data import Dataset, read
 from cifjax.data.dataset import Coding, Levels
 from cifjax.data.files import write_table
 from cifjax.data.reader import read_rows
-from cifjax.data.text import printable, shortened, term_labels
+from cifjax.data.text import printable
 from cifjax.lattice import Terms
 from cifjax.models import BoltzmannMachine, LogLinear
 
 if TYPE_CHECKING:
     import pandas as pd
 
-Scale = Literal["bits", "spins", "odds"]
-
 
 class Score(NamedTuple):
     """The mean log-likelihood in nats a row, and `each` row's; NaN for a row that was left out.
 
     `each` is indexed like the table, by line for a file, and by pattern for a `Dataset`.
+    `log_likelihood` is the mean again, and says whether it is exact or estimated.
     """
 
     mean_log_likelihood: float
     rows: int
     each: "pd.Series"
+    notes: tuple[str, ...]
+    log_likelihood: Quantity
+
+
+class Likelihoods(NamedTuple):
+    """All that needs ψ, and the notes that go with it."""
+
+    psi: Quantity
+    train: Quantity
+    test: Quantity | None
+    deviance: float
     notes: tuple[str, ...]
 
 
@@ -49,6 +61,10 @@ class Fit(display.Report):
     is no test statistic. `confidence`, which only "auto" gives, is the posterior probability that a
     term is not zero.
 
+    `engine` is "exact", or "approximate" if the fit made no sum over all states. `psi`,
+    `log_likelihood` and `test_log_likelihood` say whether they are exact or estimated. They, and
+    `stderr`, are computed when first asked for, as `notes`, `summary` and `save` do.
+
     Methods that take `data` match it by name and code it alike, with the reader's options.
     """
 
@@ -57,14 +73,52 @@ class Fit(display.Report):
     rows: int
     method: str
     status: str
+    engine: str
     estimate: np.ndarray
-    stderr: np.ndarray
     confidence: np.ndarray
-    mean_log_likelihood: float
-    test_mean_log_likelihood: float | None
-    deviance: float
     df: int
-    notes: tuple[str, ...]
+    _stderr: Lazy[np.ndarray]
+    _likelihoods: Lazy[Likelihoods]
+
+    @property
+    def stderr(self) -> np.ndarray:
+        """Each term's standard error; NaN where there is none."""
+        return self._stderr()
+
+    @property
+    def psi(self) -> Quantity:
+        """The log-partition function."""
+        return self._likelihoods().psi
+
+    @property
+    def log_likelihood(self) -> Quantity:
+        """The training data's mean log-likelihood, with its accuracy."""
+        return self._likelihoods().train
+
+    @property
+    def test_log_likelihood(self) -> Quantity | None:
+        """The same of the test data, if there were any."""
+        return self._likelihoods().test
+
+    @property
+    def mean_log_likelihood(self) -> float:
+        """The value of `log_likelihood`."""
+        return self.log_likelihood.value
+
+    @property
+    def test_mean_log_likelihood(self) -> float | None:
+        """The value of `test_log_likelihood`."""
+        return None if (test := self.test_log_likelihood) is None else test.value
+
+    @property
+    def deviance(self) -> float:
+        """G² against the saturated model."""
+        return self._likelihoods().deviance
+
+    @property
+    def notes(self) -> tuple[str, ...]:  # pyright: ignore[reportIncompatibleVariableOverride]
+        """What to bear in mind about the data and the fit."""
+        return self._likelihoods().notes
 
     @property
     def variables(self) -> tuple[str, ...]:
@@ -86,25 +140,26 @@ class Fit(display.Report):
         import pandas as pd
 
         rows = read_rows(data, like=self.coding, **reading)
-        each = queries.row_scores(self.model, rows, on_boundary=self.status == "boundary")
-        used, notes = rows.counts > 0, (*rows.notes, *self.cautions)
-        weights = rows.counts if rows.weights is None else rows.counts * rows.weights
+        each, mean = queries.row_scores(self.model, self.psi, rows, at_limit=self._at_limit)
+        notes = (*rows.notes, *self.cautions, *mean.notes)
         if impossible := int(rows.counts[each == -np.inf].sum()):
             notes += (
                 f"{impossible:,} rows are impossible under this fit, so the likelihood is 0.",
             )
-        mean = float(np.average(each[used], weights=weights[used]))
         series = pd.Series(each, rows.table.index, name="log_likelihood")
-        return Score(mean, int(rows.counts.sum()), series, notes)
+        return Score(mean.value, int(rows.counts.sum()), series, notes, mean)
 
     def sample(self, count: int, *, seed: int = 0) -> "pd.DataFrame":
-        """Return `count` exact, independent rows, in the variables' own labels."""
+        """Return `count` rows in the variables' own labels: exact and independent, to 36 variables.
+
+        Beyond that they come from Markov chains, and `attrs["notes"]` says how well those mix.
+        """
         return queries.draw(self.model, self.coding, count, seed)
 
     def impute(self, data: Any, *, seed: int | None = None, **reading: Any) -> "pd.DataFrame":
         """Return the whole table, with each row's most probable completion; with a `seed`, a draw.
 
-        A row with no value at all is left as it is.
+        A row with no value at all is left as it is. `attrs` has "notes" if some are approximate.
         """
         if isinstance(data, Dataset):
             patterns = read_rows(data).table
@@ -114,9 +169,12 @@ class Fit(display.Report):
     def probability(
         self, event: Mapping[str, Any], given: Mapping[str, Any] | None = None
     ) -> float:
-        """Return P(event | given), each as `{variable: label}`. True and False mean 1 and 0."""
+        """Return P(event | given), each as `{variable: label}`. True and False mean 1 and 0.
+
+        Past 36 variables it is estimated, to within a few percent of itself.
+        """
         return queries.probability(
-            self.model, self.coding, event, given or {}, on_boundary=self.status == "boundary"
+            self.model, self.coding, event, given or {}, on_boundary=self._at_limit
         )
 
     def most_probable(self, count: int = 10) -> "pd.Series":
@@ -125,7 +183,7 @@ class Fit(display.Report):
 
     def check(self, data: Any, *, seed: int = 0, **reading: Any) -> checks.Checks:
         """Return observed against predicted moments, pattern frequencies and numbers of ones."""
-        return checks.check(self.model, read(data, like=self.coding, **reading), seed)
+        return checks.check(self.model, self.psi, read(data, like=self.coding, **reading), seed)
 
     @property
     def cautions(self) -> tuple[str, ...]:
@@ -134,6 +192,10 @@ class Fit(display.Report):
             "boundary": ("Some terms have no estimate. What rests on those terms is arbitrary.",),
             "not-converged": ("This model's fit did not converge.",),
         }.get(self.status, ())
+
+    @property
+    def _at_limit(self) -> bool:
+        return self.status == "boundary" and self.method != "pseudo"
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a model file, which `cifjax.load` reads."""
@@ -148,16 +210,8 @@ class Fit(display.Report):
         it. "odds" gives exp(θ), which for a pair is its odds ratio, with `low` and `high` at ±1.96
         errors in place of `stderr`.
         """
-        terms, numbers = self.model.terms, {"estimate": self.estimate, "stderr": self.stderr}
-        if scale == "spins":
-            numbers = _in_spins(terms, self.estimate, self.stderr)
-        elif scale == "odds":
-            ends = {"estimate": 0, "low": -1.96 * self.stderr, "high": 1.96 * self.stderr}
-            numbers = {
-                name: np.exp(np.minimum(self.estimate + gap, 700)) for name, gap in ends.items()
-            }
-        elif scale != "bits":
-            raise ValueError(f"scale must be bits, spins or odds, but is {scale!r}.")
+        terms = self.model.terms
+        numbers = scales.rescaled(terms, self.estimate, self.stderr, scale)
         return display.term_frame(
             self.term_names, order=terms.sizes, **numbers, confidence=self.confidence
         )
@@ -190,9 +244,13 @@ class Fit(display.Report):
 
     def to_dict(self, scale: Scale = "bits") -> dict[str, Any]:
         """Return plain data for strict JSON, with `None` wherever there is no finite number."""
-        names = ["variables", "rows", "method", "status", "mean_log_likelihood"]
-        names += ["test_mean_log_likelihood", "deviance", "df", "notes"]
+        names = ["variables", "rows", "method", "engine", "status", "mean_log_likelihood"]
+        names += ["test_mean_log_likelihood", "deviance", "notes"]
+        test = self.test_log_likelihood
         return {name: display.plain(getattr(self, name)) for name in names} | {
+            "df": self.df if self.df < 2**53 else None,
+            "log_likelihood_accuracy": self.log_likelihood.accuracy(),
+            "test_log_likelihood_accuracy": test and test.accuracy(),
             "levels": {name: list(pair) for name, pair in self.levels.items()},
             "order": self.model.terms.order,
             "scale": scale,
@@ -212,36 +270,19 @@ class Fit(display.Report):
     def _parts(self, scale: Scale = "bits") -> tuple[list[tuple[str, str]], dict[str, list[str]]]:
         facts = [
             ("method", f"{printable(self.method)}, order {self.model.terms.order}"),
+            ("engine", self.engine),
             ("status", self.status),
             ("data", f"{self.rows:,} rows of {len(self.variables)} variables"),
         ]
-        scores = {"": self.mean_log_likelihood, "test ": self.test_mean_log_likelihood}
-        facts += [
-            (f"{kind}log-likelihood", f"{score:.6f} nats a row")
-            for kind, score in scores.items()
-            if score is not None and not math.isnan(score)
-        ]
+        for kind, score in {"": self.log_likelihood, "test ": self.test_log_likelihood}.items():
+            if score is not None and not math.isnan(score.value):
+                figure = f"{score.value:.{6 if score.exact else 3}f} nats a row ({score.label})"
+                facts.append((f"{kind}log-likelihood", figure))
         if not math.isnan(self.deviance):
             facts.append(("deviance", f"{self.deviance:.4f} on {self.df:,} df"))
-        facts += [
-            ("coding", line) for line in _coding_lines(self.coding, -1 if scale == "spins" else 0)
-        ]
-
-        frame = self.to_frame(scale)
-        if np.isfinite(self.confidence).any():
-            # Interactions lead, the most confident first, and of the certain ones the largest.
-            keys = -abs(self.estimate), -self.confidence.round(3), self.model.terms.sizes == 1
-            frame = frame.iloc[np.lexsort(keys)]
-        elif "stderr" in frame:
-            frame = frame.assign(z=frame["estimate"] / frame["stderr"])
-        columns = {"term": term_labels(list(frame["variables"]))}
-        title = "odds ratio" if scale == "odds" else "estimate"
-        columns[title] = display.cells(frame["estimate"], ".4f", "none")
-        specs = {"stderr": ".4f", "low": ".4f", "high": ".4f", "confidence": ".3f", "z": ".2f"}
-        for name, spec in specs.items():
-            if name in frame and frame[name].notna().any():
-                columns[name] = display.cells(frame[name], spec)
-        return facts, columns
+        facts += [("coding", line) for line in scales.coding_lines(self.coding, scale)]
+        shown, columns = scales.listing(self.to_frame(scale), self.estimate, scale)
+        return facts + shown, columns
 
 
 def model_of(terms: Terms, theta: np.ndarray) -> LogLinear:
@@ -249,31 +290,3 @@ def model_of(terms: Terms, theta: np.ndarray) -> LogLinear:
     if terms.order <= 2 and len(terms) == terms.n * (terms.n + 1) // 2:
         return BoltzmannMachine.zeros(terms.n).with_theta(theta)
     return LogLinear(terms, theta)
-
-
-def _in_spins(terms: Terms, theta: np.ndarray, stderr: np.ndarray) -> dict[str, np.ndarray]:
-    """Return the coefficients after x = (s + 1) / 2, for terms that hold their own subsets."""
-    own, errors = theta / 2.0**terms.sizes, stderr / 2.0**terms.sizes
-    spins = own.copy()
-    for term, value in zip(terms, own, strict=True):
-        for size in range(1, len(term)):
-            places = list(map(terms.index, itertools.combinations(term, size)))
-            spins[places] += value
-            errors[places] = np.nan
-    return {"estimate": spins, "stderr": errors}
-
-
-def _coding_lines(coding: Coding, low: int) -> list[str]:
-    """Return a line for each distinct coding, naming its variables if there are several."""
-    groups: dict[Levels, list[str]] = {}
-    for name, pair in zip(shortened(coding.variables).values(), coding.levels, strict=True):
-        groups.setdefault(pair, []).append(name)
-    usual = max(groups, key=lambda pair: len(groups[pair]))
-    lines = []
-    for pair in sorted(groups, key=lambda pair: pair == usual):
-        line = f"{low} = {pair[0] or '(not seen)'}, 1 = {pair[1] or '(not seen)'}"
-        if len(groups) > 1:
-            rest = pair == usual and len(groups[pair]) > 3
-            line += f" for {'the other variables' if rest else ', '.join(groups[pair])}"
-        lines.append(printable(line))
-    return lines

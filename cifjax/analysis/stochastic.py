@@ -91,7 +91,15 @@ def by_training(data: Dataset, terms: Terms, rule: Rule, schedule: Schedule, see
             "the data's. Try more --steps, or another --learning-rate."
         )
     stderr = np.full(len(terms), np.nan)
-    return Estimate(theta, stderr, status, free, undetermined, None, tuple(notes))
+    return Estimate(
+        theta,
+        stderr,
+        status,
+        free,
+        undetermined,
+        notes=tuple(notes),
+        engine="exact" if exact else "approximate",
+    )
 
 
 def _optimizer(

@@ -7,8 +7,11 @@ from typing import Annotated, Literal
 
 import msgspec
 import numpy as np
+from msgspec.structs import astuple
 
-from cifjax.analysis.result import Fit, model_of
+from cifjax.analysis.annealed import Quantity
+from cifjax.analysis.estimate import Lazy
+from cifjax.analysis.result import Fit, Likelihoods, model_of
 from cifjax.data import Coding
 from cifjax.data.files import require_writable, write_atomically
 from cifjax.data.text import printable, quoted
@@ -38,16 +41,26 @@ class _Term(msgspec.Struct):
     confidence: Annotated[float, msgspec.Meta(ge=0, le=1)] | None
 
 
+class _Accuracy(msgspec.Struct):
+    exact: bool
+    stderr: float
+    effective_size: float | None
+    doubt: str
+
+
 class _Version1(msgspec.Struct):
     format: str
     version: int
     method: str
     status: Literal["converged", "boundary", "not-converged"]
+    engine: Literal["exact", "approximate"]
     rows: int
     parameters: int
     mean_log_likelihood: float | None
     test_mean_log_likelihood: float | Literal["-inf", "nan"] | None
     deviance: float | None
+    psi: float
+    accuracies: tuple[_Accuracy, _Accuracy, _Accuracy | None]  # of ψ and the two likelihoods
     notes: list[str]
     variables: list[_Variable]
     terms: list[_Term]
@@ -56,6 +69,7 @@ class _Version1(msgspec.Struct):
 def save(fit: Fit, path: str | os.PathLike[str]) -> None:
     """Write `fit`, wholly or not at all."""
     test, theta = fit.test_mean_log_likelihood, np.asarray(fit.model.theta).tolist()
+    held_out = fit.test_log_likelihood
     numbers = (
         theta,
         np.isfinite(fit.estimate).tolist(),
@@ -68,11 +82,18 @@ def save(fit: Fit, path: str | os.PathLike[str]) -> None:
         VERSION,
         fit.method,
         fit.status,  # pyright: ignore[reportArgumentType]
+        fit.engine,  # pyright: ignore[reportArgumentType]
         fit.rows,
         2 ** len(fit.variables) - 1 - fit.df,
         fit.mean_log_likelihood,
         test if test is None or math.isfinite(test) else "nan" if math.isnan(test) else "-inf",
         fit.deviance,
+        fit.psi.value,
+        (
+            _Accuracy(*fit.psi[1:]),
+            _Accuracy(*fit.log_likelihood[1:]),
+            held_out and _Accuracy(*held_out[1:]),
+        ),
         list(fit.notes),
         [_Variable(*variable) for variable in fit.coding.each()],
         [_Term(list(term), *own) for term, *own in zip(fit.model.terms, *numbers, strict=True)],
@@ -117,7 +138,14 @@ def _restore(file: _Version1) -> Fit:
     theta, determined, stderr, confidence = np.array(
         [(term.theta, term.determined, term.stderr, term.confidence) for term in ordered], float
     ).T.copy()
-    test = file.test_mean_log_likelihood
+    test, (of_psi, of_train, of_test) = file.test_mean_log_likelihood, file.accuracies
+    likelihoods = Likelihoods(
+        Quantity(file.psi, *astuple(of_psi)),
+        Quantity(_or_nan(file.mean_log_likelihood), *astuple(of_train)),
+        None if test is None or of_test is None else Quantity(float(test), *astuple(of_test)),
+        _or_nan(file.deviance),
+        tuple(file.notes),
+    )
     return Fit(
         model=model_of(terms, theta),
         coding=Coding(
@@ -129,13 +157,11 @@ def _restore(file: _Version1) -> Fit:
         method=file.method,
         status=file.status,
         estimate=np.where(determined, theta, np.nan),
-        stderr=stderr,
+        engine=file.engine,
         confidence=confidence,
-        mean_log_likelihood=_or_nan(file.mean_log_likelihood),
-        test_mean_log_likelihood=None if test is None else float(test),
-        deviance=_or_nan(file.deviance),
         df=2**n - 1 - file.parameters,
-        notes=tuple(file.notes),
+        _stderr=Lazy.of(stderr),
+        _likelihoods=Lazy.of(likelihoods),
     )
 
 

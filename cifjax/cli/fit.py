@@ -6,7 +6,7 @@ from pathlib import Path
 from cifjax import analysis, data, plot
 from cifjax.analysis.fitting import read_test
 from cifjax.cli.output import add_plot_argument, note, prepare_outputs, save_figure, show
-from cifjax.cli.tables import add_table_arguments, name_list, table_options, table_source
+from cifjax.cli.tables import add_table_arguments, name_list, table_options, table_source, yes_or_no
 
 _OPTIONS = {
     "optimizer": (str, "sgd, adam or natural (default adam; for ml natural, as Newton's method)"),
@@ -19,7 +19,12 @@ _OPTIONS = {
     ),
     "ratio": (float, "cif, cd-cif: keep this share of the Fisher information"),
     "cutoff": (float, "cif, cd-cif: the least Fisher information; wald: the least |z| (1.96)"),
-    "penalty": (float, "ridge: the prior precision of an interaction (default 1)"),
+    "penalty": (float, "ridge, pseudo: an interaction's prior precision (default 1; pseudo 0)"),
+    "engine": (str, "auto: exact or approximate (default: exact where that takes seconds)"),
+    "refine": (
+        yes_or_no,
+        "yes or no: match the moments of an approximate fit (auto yes; pseudo no)",
+    ),
 }
 
 

@@ -44,9 +44,10 @@ def show_rows(arguments: argparse.Namespace, table: "pd.DataFrame") -> None:
     if arguments.out:
         write_table(arguments.out, table)
     if arguments.json:
-        print_json({"rows": records(table)})
+        print_json({"rows": records(table), "notes": list(table.attrs.get("notes", ()))})
     elif not arguments.out:
         print(table_text(table), end="")
+    note(*table.attrs.get("notes", ()))
 
 
 def prepare_outputs(arguments: argparse.Namespace) -> None:

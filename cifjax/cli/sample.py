@@ -1,6 +1,7 @@
 """Draw rows from a saved model, as CSV."""
 
 import argparse
+import warnings
 from pathlib import Path
 
 from cifjax import analysis
@@ -17,6 +18,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     prepare_outputs(arguments)
     model = analysis.load(arguments.model)
-    show_rows(arguments, model.sample(arguments.count, seed=arguments.seed))
+    # The notes say what the warning would.
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+        rows = model.sample(arguments.count, seed=arguments.seed)
+    show_rows(arguments, rows)
     note(*model.cautions)
     return 0

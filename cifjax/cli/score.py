@@ -27,10 +27,11 @@ def run(arguments: argparse.Namespace) -> int:
             else {}
         )
         facts = {"mean_log_likelihood": plain(mean), "rows": score.rows, "notes": list(score.notes)}
-        print_json(facts | each)
+        print_json(facts | {"log_likelihood_accuracy": score.log_likelihood.accuracy()} | each)
     elif arguments.each:
         print(table_text(score.each.rename("log_likelihood_nats").reset_index()), end="")
     else:
-        print(f"{mean:.6f} nats a row ({mean / math.log(2):.6f} bits), over {score.rows:,} rows")
+        figure = f"{mean:.6f} nats a row ({mean / math.log(2):.6f} bits)"
+        print(f"{figure}, over {score.rows:,} rows ({score.log_likelihood.label})")
     note(*score.notes)
     return 0

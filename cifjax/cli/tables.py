@@ -12,7 +12,7 @@ def name_list(text: str) -> list[str]:
     return [name for row in csv.reader(text.splitlines(), skipinitialspace=True) for name in row]
 
 
-def _yes(text: str) -> bool:
+def yes_or_no(text: str) -> bool:
     if text.lower() not in ("yes", "no"):
         raise argparse.ArgumentTypeError("expected yes or no")
     return text.lower() == "yes"
@@ -35,7 +35,7 @@ _FLAGS: dict[str, tuple[str, dict[str, Any]]] = {
     "transpose": ("the rows are the variables", _SWITCH),
     "header": (
         "whether the first line holds names (default: guess)",
-        {"metavar": "yes|no", "type": _yes},
+        {"metavar": "yes|no", "type": yes_or_no},
     ),
     "names": ("a file of the columns' names, one on each line", {"metavar": "FILE"}),
     "sheet": ("which table of a workbook or MATLAB file", {"metavar": "NAME"}),

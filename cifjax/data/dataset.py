@@ -112,12 +112,17 @@ class Dataset:
         """Whether each pattern has a missing cell."""
         return self.patterns.max(axis=1) == MISSING
 
+    def only(self, chosen: np.ndarray) -> "Dataset":
+        """Return the data set of the patterns that are true in `chosen`."""
+        weights = None if self.weights is None else self.weights[chosen]
+        return Dataset(self.coding, self.patterns[chosen], self.counts[chosen], (), weights)
+
     def require_complete(self, user: str) -> None:
         """Raise `ValueError` if a row has a missing cell, which `user` cannot use."""
         if rows := int(self.counts[self.incomplete].sum()):
             raise ValueError(
                 f"{user} cannot use incomplete rows, and there are {rows:,}. Pass --missing drop "
-                "to leave them out. The methods auto, ml, ridge and wald do use them."
+                "to leave them out. The methods auto, ml, pseudo, ridge and wald do use them."
             )
 
     def require_unweighted(self, user: str) -> None:

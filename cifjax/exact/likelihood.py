@@ -3,6 +3,9 @@
 An incomplete row counts through the sum over its completions, so m missing cells cost 2^m.
 """
 
+import functools
+from typing import Any
+
 import equinox as eqx
 import jax
 import jax.numpy as jnp
@@ -107,15 +110,21 @@ class Likelihood(eqx.Module):
         return peaks + jnp.log(sums), (weights / sums[owners]).reshape(completions.owners.shape)
 
 
-@jax.jit
-def maximize(likelihood: Likelihood, start: Array, free: Bool[Array, " d"]) -> Solution:
+@functools.partial(jax.jit, static_argnums=3)
+def maximize(
+    likelihood: Likelihood, start: Array, free: Bool[Array, " d"], watch: Any = None
+) -> Solution:
     """Return a maximum of the likelihood, over the terms that are `free`. The rest are zero."""
 
     def curvature(theta: Array) -> Array:
         return _restricted(likelihood.curvature(free * theta), free)
 
     return minimize(
-        lambda theta: likelihood(free * theta), free * start, hessian=curvature, floor=0
+        lambda theta: likelihood(free * theta),
+        free * start,
+        hessian=curvature,
+        floor=0,
+        watch=watch,
     )
 
 

@@ -15,6 +15,7 @@ from cifjax._kernel import matmul
 from cifjax._linalg import inverse, lane_by_lane, triangular_inverse
 
 Objective: TypeAlias = Callable[[Array], Array]
+Direction: TypeAlias = Callable[[Array, Array], Array]
 
 _RUNNING = -1
 _SUFFICIENT_DECREASE = 1e-4
@@ -62,8 +63,10 @@ def minimize(
     start: Float[Array, " d"],
     *,
     hessian: Objective | None = None,
+    direction: Direction | None = None,
     floor: Array | float = -np.inf,
-    max_steps: int = 200,
+    max_steps: Array | int = 200,
+    watch: Callable[[Any], None] | None = None,
 ) -> Solution:
     """Return the minimiser of a smooth convex `objective`, by Newton steps with a line search.
 
@@ -71,11 +74,16 @@ def minimize(
     dtype alone. A value below `floor` ends the search as `INFEASIBLE`. The solution is
     differentiated implicitly, to any order, in whatever the objective closes over; its
     derivatives are NaN unless the status is `CONVERGED`. Give `hessian` if there is a quicker way
-    to it than autodiff.
+    to it than autodiff. Where no such matrix fits, give `direction(theta, slope)`, which
+    approximates Newton's step; the solution then has no derivative. `watch` is called on the host
+    with each step's decrement.
     """
+    if direction is not None:
+        state = _iterate(objective, None, direction, start, floor, max_steps, watch)
+        return Solution(jax.lax.stop_gradient(state.theta), state.status, state.steps)
 
     def solve(_: Objective, start: Array) -> tuple[Array, Array]:
-        state = _iterate(objective, hessian, start, floor, max_steps)
+        state = _iterate(objective, hessian, None, start, floor, max_steps, watch)
         # custom_root cannot carry integers through differentiation.
         return state.theta, jnp.stack([state.status, state.steps]).astype(start.dtype)
 
@@ -93,9 +101,11 @@ def minimize(
 def _iterate(
     objective: Objective,
     hessian: Objective | None,
+    matrix_free: Direction | None,
     start: Array,
     floor: Array | float,
-    max_steps: int,
+    max_steps: Array | int,
+    watch: Callable[[Any], None] | None,
 ) -> _State:
     eps = float(np.finfo(start.dtype).eps)
     # The size of the rounding error in a Hessian's eigenvalues. Adding it keeps a singular
@@ -106,14 +116,23 @@ def _iterate(
         value, slope = jax.value_and_grad(objective)(theta)
         return slope, (value, slope)
 
-    def step(state: _State) -> _State:
+    def newton(state: _State) -> tuple[Array, Array, Array, Array]:
+        if matrix_free is not None:
+            value, slope = gradient(state.theta)[1]
+            return value, slope, matrix_free(state.theta, slope), state.factor
         if hessian is None:
             curvature, (value, slope) = jax.jacfwd(gradient, has_aux=True)(state.theta)
         else:
             curvature, (value, slope) = hessian(state.theta), gradient(state.theta)[1]
         factor = _cholesky(curvature, rounding)
         direction = -lane_by_lane(lambda a, b: cho_solve((a, True), b), factor, slope)
+        return value, slope, direction, factor
+
+    def step(state: _State) -> _State:
+        value, slope, direction, factor = newton(state)
         decrement = -matmul(slope, direction)
+        if watch is not None:
+            jax.debug.callback(watch, decrement)
         noise = 8 * eps * (1 + jnp.abs(value) + jnp.abs(state.theta).sum())
         length = _line_search(objective, state.theta, direction, value + noise, decrement)
 
@@ -134,7 +153,7 @@ def _iterate(
         theta = jnp.where(length > 0, state.theta + length * direction, state.theta)
         return _State(theta, status, state.steps + 1, flat_steps, factor)
 
-    identity = jnp.eye(len(start), dtype=start.dtype)
+    identity = jnp.eye(len(start) if matrix_free is None else 1, dtype=start.dtype)
     first = _State(start, jnp.int32(_RUNNING), jnp.int32(0), jnp.int32(0), identity)
     last = jax.lax.while_loop(lambda state: state.status == _RUNNING, step, first)
     # A direction whose curvature has sunk into the rounding no longer shows in the step.

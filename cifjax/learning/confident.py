@@ -26,7 +26,7 @@ _DAMPING = (0.5, 0.5, 0.5, 0.3, 0.15)
 _SWEEPS = 20
 
 
-class _Sites(NamedTuple):
+class Sites(NamedTuple):
     """Each term's Gaussian stand-in for its prior, the prior itself, and what they imply."""
 
     precision: Array
@@ -64,7 +64,7 @@ def posterior(loss: Likelihood, means: Array, size: Any) -> Posterior:
     def information(phi: Array) -> Array:
         return matmul(matmul(to_theta.T, loss.curvature(matmul(to_theta, phi))), to_theta)
 
-    def refit(phi: Array, sites: _Sites) -> exact.Solution:
+    def refit(phi: Array, sites: Sites) -> exact.Solution:
         def objective(phi: Array) -> Array:
             penalty = matmul(sites.precision * phi / 2 - sites.shift, phi)
             return loss(matmul(to_theta, phi)) + penalty / size
@@ -72,12 +72,12 @@ def posterior(loss: Likelihood, means: Array, size: Any) -> Posterior:
         stiffness = jnp.diag(sites.precision / size)
         return exact.minimize(objective, phi, hessian=lambda phi: information(phi) + stiffness)
 
-    def propagate(phi: Array, sites: _Sites, damping: Array) -> _Sites:
+    def propagate(phi: Array, sites: Sites, damping: Array) -> Sites:
         curvature = size * information(phi)
         # At the mode, the likelihood's slope balances that of the sites.
         pull = matmul(curvature, phi) + sites.precision * phi - sites.shift
 
-        def sweep(carry: tuple[_Sites, Any], _: None) -> tuple[tuple[_Sites, Any], None]:
+        def sweep(carry: tuple[Sites, Any], _: None) -> tuple[tuple[Sites, Any], None]:
             return _sweep(curvature, pull, carry[0], main, orders, size, damping), None
 
         sites, root = jax.lax.scan(sweep, (sites, jnp.zeros_like(curvature)), length=_SWEEPS)[0]
@@ -85,7 +85,7 @@ def posterior(loss: Likelihood, means: Array, size: Any) -> Posterior:
         root = root * (sites.stderr / jnp.linalg.norm(root, axis=0))[None, :]
         return sites._replace(stderr=jnp.linalg.norm(matmul(root, to_theta.T), axis=0))
 
-    def one_round(carry: tuple[Array, _Sites], damping: Array) -> tuple[Any, Array]:
+    def one_round(carry: tuple[Array, Sites], damping: Array) -> tuple[Any, Array]:
         solution = refit(*carry)
         phi, sites = solution.theta, carry[1]
         sites = jax.lax.cond(damping > 0, propagate, lambda *_: sites, phi, sites, damping)
@@ -93,7 +93,7 @@ def posterior(loss: Likelihood, means: Array, size: Any) -> Posterior:
 
     one = jnp.ones(len(terms), means.dtype)
     start = (0 * one).at[: len(means)].set(jax.scipy.special.logit(means))
-    first = _Sites(jnp.where(main, 0.1, one), 0 * one, one / 2, jnp.where(main, 10, one), one, one)
+    first = Sites(jnp.where(main, 0.1, one), 0 * one, one / 2, jnp.where(main, 10, one), one, one)
     (phi, sites), statuses = jax.lax.scan(
         one_round, (start, first), jnp.array([*_DAMPING, 0], means.dtype)
     )
@@ -107,12 +107,12 @@ def posterior(loss: Likelihood, means: Array, size: Any) -> Posterior:
 def _sweep(
     curvature: Array,
     pull: Array,
-    sites: _Sites,
+    sites: Sites,
     main: np.ndarray,
     orders: Array,
     size: Array,
     damping: Array,
-) -> tuple[_Sites, Array]:
+) -> tuple[Sites, Array]:
     """Return all sites updated at once, and the whitener of the Gaussian that they replace."""
     root = whitener(curvature + jnp.diag(sites.precision))
     covariance = matmul(root.T, root)
@@ -120,7 +120,13 @@ def _sweep(
     # The cavity: what the data and the other terms' priors say about each term.
     precision = jnp.maximum((covariance * curvature).sum(axis=1) / marginal, 0)
     shift = matmul(covariance, pull + sites.shift) / marginal - sites.shift
+    return match_sites(precision, shift, sites, main, orders, size, damping), root
 
+
+def match_sites(
+    precision: Array, shift: Array, sites: Sites, main: Any, orders: Array, size: Any, damping: Any
+) -> Sites:
+    """Return the sites that match these cavities, and the prior after one step of EM."""
     spread = 1 / (precision + 1 / sites.slab)
     evidence = (shift**2 * spread - jnp.log1p(precision * sites.slab)) / 2
     confidence = jax.nn.sigmoid(jax.scipy.special.logit(sites.share) + evidence)
@@ -139,7 +145,7 @@ def _sweep(
     # For main effects it has the size of a fair coin's standard error.
     imagined = jnp.where(main, 4 / size, 1)
     real = by_order(confidence)
-    updated = _Sites(
+    return Sites(
         sites.precision + damping * (site - sites.precision),
         sites.shift + damping * (site_shift - sites.shift),
         (real + 0.5) / (by_order(jnp.ones_like(real)) + 1),
@@ -147,7 +153,6 @@ def _sweep(
         confidence,
         jnp.sqrt(variance),
     )
-    return updated, root
 
 
 def _centring(terms: Terms, means: Array) -> Float[Array, "d d"]:

@@ -35,15 +35,17 @@ def checks(result: Checks, panel: Panel = "moments", ax: "Axes | None" = None) -
     if panel == "moments":
         for name, color, marker in [("triples", ORANGE, "^"), ("pairs", BLUE, "o")]:
             table = getattr(result, name)
+            table = table.iloc[:: 1 + len(table) // 20_000]
             ax.scatter(table["predicted"], table["observed"], 10, color, marker=marker, label=name)
         ax.set_title("Share of rows with all on")
         ax.legend()
     else:
         table = result.patterns.head(2000)
-        ax.scatter(table["predicted"], table["observed"], 10, BLUE)
+        ax.scatter(table["predicted"].clip(1e-200), table["observed"], 10, BLUE)
         ax.set(title="Share of rows with each pattern", xscale="log", yscale="log")
     low, high = zip(ax.get_xlim(), ax.get_ylim(), strict=True)
-    ax.plot(*[[max(low), min(high)]] * 2, c=GREY, lw=0.8, zorder=0)
+    if max(low) < min(high):
+        ax.plot(*[[max(low), min(high)]] * 2, c=GREY, lw=0.8, zorder=0)
     ax.set(xlabel="predicted", ylabel="observed")
     return ax
 

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _NAME_LENGTH = 29
+_NODES = 120
 
 
 def network(fit: Fit, ax: "Axes | None" = None, *, most: int = 150) -> "Axes":
@@ -25,7 +26,14 @@ def network(fit: Fit, ax: "Axes | None" = None, *, most: int = 150) -> "Axes":
     strength = np.nan_to_num(abs(_matrix(fit, fit.estimate)))
     sure = np.where(abs(fit.estimate) <= 1.96 * fit.stderr, 0.15, 1)
     confidence = _matrix(fit, np.where(np.isnan(fit.confidence), sure, fit.confidence))
-    couplings, angles = _matrix(fit, fit.estimate), np.empty(len(names))
+    couplings, title = _matrix(fit, fit.estimate), ""
+    if len(names) > _NODES:
+        kept = np.sort(np.argsort(-(strength * confidence).max(axis=1), kind="stable")[:_NODES])
+        title, names = f" among {_NODES} of {len(names):,} variables", [names[i] for i in kept]
+        strength, confidence, couplings = (
+            m[np.ix_(kept, kept)] for m in (strength, confidence, couplings)
+        )
+    angles = np.empty(len(names))
     angles[_related_together(strength * confidence)] = np.linspace(0, 2 * np.pi, len(names), False)
     places = np.column_stack([np.cos(angles), np.sin(angles)])
     pairs = np.argwhere(np.triu(couplings != 0, 1))
@@ -62,7 +70,7 @@ def network(fit: Fit, ax: "Axes | None" = None, *, most: int = 150) -> "Axes":
     shown = f"The {most} strongest pairs" if len(pairs) > most else "Pairs"
     ax.set(xlim=(-reach, reach), ylim=(-reach, reach), aspect="equal")
     doubt = "faint is doubtful" if np.isfinite(fit.stderr).any() else "with no measure of doubt"
-    ax.set_title(f"{shown}: wide is strong, {doubt}")
+    ax.set_title(f"{shown}{title}: wide is strong, {doubt}")
     ax.set_axis_off()
     return ax
 

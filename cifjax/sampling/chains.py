@@ -13,6 +13,8 @@ from cifjax._kernel import matmul, whole_number
 from cifjax.lattice import Terms, as_states, pair_matrix
 from cifjax.models import LogLinear
 
+_BLOCK = 32
+
 
 def gibbs(
     key: PRNGKeyArray, model: LogLinear, x: Any, sweeps: int = 1
@@ -40,19 +42,63 @@ def run_chains(
     key: PRNGKeyArray, terms: Terms, theta: Array, x: Float[Array, "chains n"], sweeps: int
 ) -> Float[Array, "chains n"]:
     """Return `x` after `sweeps` sweeps, in float32: `gibbs` without its checks, for inner loops."""
-    log_odds = site_log_odds(terms, jax.lax.stop_gradient(theta).astype(jnp.float32))
+    sweep = sweeper(terms, theta)
+    keys, chains = jax.random.split(key, sweeps), x.T.astype(jnp.float32)
+    return jax.lax.scan(lambda chains, key: (sweep(key, chains), None), chains, keys)[0].T
 
-    # Chains lie on the last axis, so that each site's update is contiguous.
-    def sweep(chains: Array, key: PRNGKeyArray) -> tuple[Array, None]:
-        noise = jax.random.uniform(key, chains.shape, jnp.float32)
 
-        def update(site: Array, chains: Array) -> Array:
-            on = noise[site] * (1 + jnp.exp(-log_odds(site, chains))) < 1
-            return jax.lax.dynamic_update_index_in_dim(chains, on.astype(jnp.float32), site, 0)
+def sweeper(terms: Terms, theta: Array) -> Callable[..., Array]:
+    """Return the function `sweep(key, chains, beta=None, offset=None)`, on chains `[n, chains]`.
 
-        return jax.lax.fori_loop(0, terms.n, update, chains), None
+    Chains lie on the last axis, so that each site's update is contiguous. With a `beta` for each
+    chain and an `offset[n, chains]`, a site's log-odds become beta · log-odds + offset: that
+    tempers a chain, and a huge offset holds a site where it is.
+    """
+    theta, n = jax.lax.stop_gradient(theta).astype(jnp.float32), terms.n
 
-    return jax.lax.scan(sweep, x.T.astype(jnp.float32), jax.random.split(key, sweeps))[0].T
+    def visit(
+        log_odds: Callable[..., Array], x: Array, noise: Array, beta: Any, offset: Any
+    ) -> Array:
+        def update(site: Array, x: Array) -> Array:
+            odds = log_odds(site, x) if beta is None else beta * log_odds(site, x) + offset[site]
+            on = noise[site] * (1 + jnp.exp(-odds)) < 1
+            return jax.lax.dynamic_update_index_in_dim(x, on.astype(jnp.float32), site, 0)
+
+        return jax.lax.fori_loop(0, len(x), update, x)
+
+    if terms.order > 2 or n <= 4 * _BLOCK:
+        log_odds = site_log_odds(terms, theta)
+        return lambda key, x, beta=None, offset=None: visit(
+            log_odds, x, jax.random.uniform(key, x.shape, jnp.float32), beta, offset
+        )
+
+    # What a block of sites feels from outside it is one matrix product.
+    blocks = -(-n // _BLOCK)
+    size = -(-n // blocks)
+    padding = (0, blocks * size - n)
+    weights, biases = (jnp.pad(part, padding) for part in pair_matrix(terms, theta))
+    own = np.arange(blocks)
+    weights, biases = weights.reshape(blocks, size, blocks, size), biases.reshape(blocks, size, 1)
+    inside, outside = weights[own, :, own], weights.at[own, :, own].set(0).reshape(blocks, size, -1)
+
+    def sweep(key: PRNGKeyArray, x: Array, beta: Any = None, offset: Any = None) -> Array:
+        def cut(values: Array) -> Array:
+            return jnp.pad(values, (padding, (0, 0))).reshape(blocks, size, -1)
+
+        noise = jax.random.uniform(key, cut(x).shape, jnp.float32)
+        offsets = None if beta is None else cut(offset)
+
+        def update(k: Array, x: Array) -> Array:
+            fields, within = matmul(outside[k], x.reshape(blocks * size, -1)) + biases[k], inside[k]
+            own_offset = None if offsets is None else offsets[k]
+            moved = visit(
+                lambda i, y: matmul(within[i], y) + fields[i], x[k], noise[k], beta, own_offset
+            )
+            return jax.lax.dynamic_update_index_in_dim(x, moved, k, 0)
+
+        return jax.lax.fori_loop(0, blocks, update, cut(x)).reshape(blocks * size, -1)[:n]
+
+    return sweep
 
 
 @functools.partial(jax.jit, static_argnums=(3, 4))

@@ -1,5 +1,4 @@
 import csv
-import dataclasses
 import json
 from pathlib import Path
 
@@ -25,8 +24,9 @@ def test_a_model_reloads_bit_for_bit(options, tmp_path):
     loaded = cj.load(tmp_path / "model.json")
     assert (type(loaded.model), loaded.model.terms) == (type(result.model), result.model.terms)
     assert loaded.model.theta.tobytes() == result.model.theta.tobytes()
-    for field in dataclasses.fields(result)[1:]:
-        assert_equal(getattr(loaded, field.name), getattr(result, field.name))
+    for name in ("coding", "estimate", "stderr", "confidence", "psi", "test_log_likelihood"):
+        assert_equal(getattr(loaded, name), getattr(result, name))
+    assert loaded.to_dict() == result.to_dict()
     json.loads((tmp_path / "model.json").read_bytes(), parse_constant=pytest.fail)
 
 

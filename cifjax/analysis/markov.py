@@ -1,0 +1,145 @@
+"""Drawing from a model that is too large to sum: chains, and how well they mix."""
+
+import math
+from collections.abc import Iterator
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import PRNGKeyArray
+
+from cifjax.analysis.progress import progress
+from cifjax.lattice import energies
+from cifjax.models import LogLinear
+from cifjax.sampling.tempering import Bridge, bridge_to, dispersed, temper
+
+MOST_R_HAT = 1.05
+_SLOWED_R_HAT = 1.15
+RECORDS = 32
+_PLAIN_CHAINS = 512
+_LADDERS = 128
+_MOST_SPACING = 64
+# Site updates for one batch of records: some seconds on a CPU.
+_MOST_UPDATES = 1e9
+
+
+class Sampler:
+    """Chains that start far apart, and take as many sweeps between draws as they need to agree.
+
+    Plain Gibbs chains come first. If those stay apart, each gets a ladder of temperatures.
+    `r_hat` is the largest split R̂ (Gelman et al. 2013) of the variables, their sum and the energy.
+    """
+
+    def __init__(self, key: PRNGKeyArray, model: LogLinear) -> None:
+        self._key, self.updates = key, 0
+        self.bridge = bridge_to(self._next_key(), model)
+        self._start(1)
+        self.mix()
+
+    @property
+    def levels(self) -> int:
+        """The number of temperatures."""
+        return len(self._states)
+
+    @property
+    def mixed(self) -> bool:
+        """Whether the chains agree."""
+        return self.r_hat <= MOST_R_HAT
+
+    @property
+    def note(self) -> str:
+        """What the draws are, and how far to trust them."""
+        kind = "Gibbs chains" if self.levels == 1 else f"chains at {self.levels} temperatures"
+        swaps = (
+            f"; the rarest swap is accepted {self._swaps.min():.0%} of the time"
+            if self.levels > 1
+            else ""
+        )
+        note = (
+            f"Draws come from {self._states.shape[1]} {kind}, {self.spacing} sweeps apart "
+            f"(largest R-hat {self.r_hat:.3f}{swaps})."
+        )
+        return note + " The chains do not agree, so the draws cannot be trusted." * (not self.mixed)
+
+    def mix(self) -> None:
+        """Run until the chains agree, or as long as is affordable."""
+        while True:
+            self.latest = self._batch()
+            self.r_hat, self.correlation_time = _diagnose(self.bridge.model, self.latest)
+            # Plain chains that are still far apart are in separate modes, and waiting is no cure.
+            longest = 8 if self.levels == 1 and self.r_hat > 2 else _MOST_SPACING
+            if self.mixed:
+                return
+            if (
+                self.spacing < longest
+                and 2 * RECORDS * self.spacing * self._states.size <= _MOST_UPDATES
+            ):
+                self.spacing *= 2
+            elif self.levels == 1:
+                self._start(int(np.clip(2 * math.ceil(float(self.bridge.length) / 2), 4, 32)))
+            else:
+                return
+
+    def follow(self, model: LogLinear) -> None:
+        """Go on with a model that is near the last one."""
+        self.bridge = Bridge(model, self.bridge.base, self.bridge.knots, self.bridge.length)
+        self._batch()
+
+    def review(self) -> None:
+        """Diagnose the latest draws, and take more sweeps if the chains have clearly slowed."""
+        self.r_hat, self.correlation_time = _diagnose(self.bridge.model, self.latest)
+        if self.r_hat > _SLOWED_R_HAT:
+            self.mix()
+
+    def batches(self, count: int) -> Iterator[np.ndarray]:
+        """Yield rows, at least `count` in all."""
+        for _ in range(-(-count // (RECORDS * self._states.shape[1]))):
+            self.latest = self._batch()
+            yield self.latest.reshape(-1, self.latest.shape[-1])
+
+    def draw(self, count: int) -> np.ndarray:
+        """Return `count` rows. The first ones come from different chains."""
+        batches = progress("drawing", self.batches(count), unit="batch")
+        return np.concatenate([self.latest[0, :0], *batches])[:count]
+
+    def affordable(self, count: int) -> int:
+        """Return `count`, or fewer draws if so many would take long."""
+        return min(
+            count, int(_MOST_UPDATES / (self.levels * self.spacing * self.bridge.model.n)) + 1
+        )
+
+    def _start(self, levels: int) -> None:
+        chains, n = _PLAIN_CHAINS if levels == 1 else _LADDERS, self.bridge.model.n
+        self._states, self.spacing = jnp.stack([dispersed(self._next_key(), chains, n)] * levels), 1
+        self._batch()
+
+    def _batch(self) -> np.ndarray:
+        self._states, draws, swaps = temper(
+            self._next_key(), self.bridge, self._states, RECORDS, self.spacing
+        )
+        self._swaps = np.asarray(swaps)
+        self.updates += RECORDS * self.spacing * self._states.size
+        return np.asarray(draws)
+
+    def _next_key(self) -> PRNGKeyArray:
+        self._key, key = jax.random.split(self._key)
+        return key
+
+
+def _diagnose(model: LogLinear, draws: np.ndarray) -> tuple[float, float]:
+    """Return the largest split R̂, and how many draws are worth an independent one."""
+    x = draws.astype(np.float32)
+    energy = np.asarray(energies(model.terms, np.asarray(model.theta, np.float32), x))
+    values = np.concatenate(
+        [x, x.sum(axis=2, keepdims=True), (energy - energy.mean())[..., None]], axis=2
+    )
+    halves = values.reshape(2, len(x) // 2, *values.shape[1:])
+    within, between = (
+        halves.var(axis=1, ddof=1).mean(axis=(0, 1)),
+        halves.mean(axis=1).var(axis=(0, 1)),
+    )
+    # The floor excuses a variable that is almost never on.
+    length, floor = len(x) // 2, 20 / x[..., 0].size
+    total = within * (length - 1) / length + between
+    r_hat = np.sqrt((total + floor) / (within + floor)).max()
+    return float(r_hat), float(np.max(length * between / (total + floor), initial=1))

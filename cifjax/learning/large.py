@@ -1,0 +1,97 @@
+"""What turns the pseudo-likelihood into `auto`: a round of its sites, and a step of refinement."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from cifjax._kernel import matmul
+from cifjax.learning.confident import Sites, match_sites
+from cifjax.learning.pseudo import Prior, Pseudo, Regressions, Triangle, solve, symmetric
+from cifjax.learning.rules import Batch
+
+_EM_STEPS = 10
+
+
+@jax.jit
+def first_sites(data: Pseudo) -> Sites:
+    """Return the sites of a Gaussian prior under which no variable's log-odds vary by much."""
+    n = len(data.means)
+    main, one = jnp.eye(n, dtype=bool), jnp.ones((n, n), data.means.dtype)
+    precision = jnp.where(
+        main, 0.1, one * jnp.maximum(1, (data.means * (1 - data.means)).sum() / 4)
+    )
+    return Sites(precision, 0 * one, one / 2, jnp.where(main, 10, one), one, one)
+
+
+@jax.jit
+def next_sites(
+    near: Regressions, phi: Triangle, sites: Sites, seen: Any, noise: Any, damping: Any
+) -> Sites:
+    """Return the sites after a round of expectation propagation, given their mode `phi`.
+
+    A share `seen` of the information in the rows is observed. Drawing the rest adds `noise`.
+    """
+    data = near.data
+    main = jnp.eye(len(phi), dtype=bool)
+    precision = seen * (near.cavities + jnp.diag(near.total / 2))
+    shift = precision * phi + Prior(sites.precision, sites.shift).slope(phi)
+    signal = seen / (seen + noise)
+    cavity = (signal * precision).ravel(), (signal * shift).ravel()
+    orders = jnp.stack([main, data.free & ~main]).reshape(2, -1).astype(phi.dtype)
+
+    def matched(sites: Sites, damping: Any) -> Sites:
+        return match_sites(*cavity, sites, main.ravel(), orders, data.frequencies.sum(), damping)
+
+    flat = jax.lax.fori_loop(
+        0, _EM_STEPS, lambda _, s: matched(s, 0), jax.tree.map(jnp.ravel, sites)
+    )
+    return jax.tree.map(lambda leaf: leaf.reshape(phi.shape), matched(flat, damping))
+
+
+def centred_moments(second: Float[Any, "n n"], means: Float[Any, " n"]) -> Triangle:
+    """Return the means of the parameters' features, from E[x xᵀ]."""
+    first = second.diagonal()
+    pairs = second - jnp.outer(first, first) + jnp.outer(first - means, first - means)
+    return jnp.triu(pairs, 1) + jnp.diag(first - means)
+
+
+@jax.jit
+def refinement_step(
+    near: Regressions, prior: Prior, phi: Triangle, slope: Triangle, draws: Batch, radius: Any
+) -> Triangle:
+    """Return a damped natural-gradient step of the likelihood, whose gradient is `slope`.
+
+    The metric is the mean of the features' covariances in the data and in the model's `draws`, plus
+    half the pseudo-likelihood's curvature for the directions that neither sample shows. The length
+    is the best by reweighting the draws (Geyer and Thompson 1992), among those that change the
+    energy with a standard deviation of at most `radius`.
+    """
+    data, size = near.data, near.data.frequencies.sum()
+    variances = data.variances(phi) / 4
+    samples = [
+        (data.centred, data.frequencies / size),
+        (draws.rows - data.means[None, :], jnp.asarray(draws.counts) / draws.size),
+    ]
+
+    def changes(vector: Triangle, rows: Array, shares: Array) -> Array:
+        energy = ((matmul(rows, symmetric(vector)) / 2 + vector.diagonal()[None, :]) * rows).sum(
+            axis=1
+        )
+        return energy - matmul(shares, energy)
+
+    def product(vector: Triangle) -> Triangle:
+        total = data.back(variances * data.log_odds(vector)) + prior.precision * vector
+        for rows, shares in samples:
+            weighted = rows.T * (size / 2 * shares * changes(vector, rows, shares))[None, :]
+            total += jnp.triu(matmul(weighted, rows), 1) + jnp.diag(weighted.sum(axis=1))
+        return data.free * total
+
+    step = -solve(product, near, data.free * slope, 0.02, 30)
+    length = jnp.sqrt(sum(matmul(s, changes(step, rows, s) ** 2) for rows, s in samples) / 2)
+    trials = jnp.minimum(1.25, radius / length) * 0.85 ** jnp.arange(32)
+    moved = trials[:, None] * changes(step, *samples[1])[None, :]
+    losses = size * jax.nn.logsumexp(moved, axis=1, b=samples[1][1][None, :])
+    losses += trials * (step * slope).sum() + trials**2 * (prior.precision * step**2).sum() / 2
+    return step * trials[losses.argmin()]

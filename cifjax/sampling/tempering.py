@@ -1,0 +1,225 @@
+"""Chains on the bridge from independent variables to a model: annealing, and parallel tempering.
+
+At β the bridge has the log-weight β·E(x) + (1 − β)·base·x, where E is the model's energy.
+"""
+
+import functools
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, PRNGKeyArray, UInt8
+
+from cifjax._kernel import matmul, to_jax, whole_number
+from cifjax.lattice import energies
+from cifjax.models import LogLinear
+from cifjax.sampling.chains import fast_key, run_chains, sweeper
+
+_KNOTS = 64
+_PILOT_CHAINS = 256
+# Log-odds that no random number overcomes.
+_HELD = 1e30
+
+
+class Bridge(eqx.Module):
+    """A model, the log-odds `base` at β = 0, and `knots`: values of β that are equally far apart.
+
+    Distance is by the Fisher metric, in which the whole bridge has this `length`.
+    """
+
+    model: LogLinear
+    base: Float[Array, " n"]
+    knots: Float[Array, " knots"]
+    length: Float[Array, ""]
+
+    def beta(self, share: Any) -> Array:
+        """Return β at a share of the way."""
+        places = jnp.linspace(0, 1, len(self.knots), dtype=jnp.float32)
+        return jnp.interp(jnp.asarray(share, jnp.float32), places, self.knots)
+
+    def tilt(self, chains: Float[Array, "n chains"]) -> Float[Array, " chains"]:
+        """Return the derivative of the log-weight in β."""
+        theta = jnp.asarray(self.model.theta, jnp.float32)
+        return energies(self.model.terms, theta, chains.T) - matmul(self.base, chains)
+
+
+class Annealing(eqx.Module):
+    """Chains at the end of an annealing, and the logarithms of their estimates of exp ψ."""
+
+    log_weights: Float[Array, " chains"]
+    states: Float[Array, "chains n"]
+
+    @property
+    def psi(self) -> Array:
+        """The estimate of ψ."""
+        return jax.nn.logsumexp(self.log_weights, axis=-1) - jnp.log(self.log_weights.shape[-1])
+
+    @property
+    def effective_size(self) -> Array:
+        """(Σw)² / Σw². Where it is a small share of the chains, the error is not to be trusted."""
+        return 1 / jnp.square(jax.nn.softmax(self.log_weights)).sum(axis=-1)
+
+    @property
+    def stderr(self) -> Array:
+        """The standard error of `psi`. It cannot know of a mode that no chain reached."""
+        chains = self.log_weights.shape[-1]
+        return jnp.sqrt(jnp.maximum(chains / self.effective_size - 1, 0) / (chains - 1))
+
+
+def anneal(
+    key: PRNGKeyArray, model: LogLinear, *, chains: int = 512, steps: int = 1000
+) -> Annealing:
+    """Return ψ by annealed importance sampling (Neal 2001), for a model of any size.
+
+    Each chain takes one Gibbs sweep at each of `steps` temperatures, in float32.
+
+    >>> from cifjax import BoltzmannMachine
+    >>> model = BoltzmannMachine.from_spins([[0, 1], [1, 0]], [0, 0])
+    >>> bool(abs(anneal(jax.random.key(0), model).psi - model.psi()) < 0.01)
+    True
+    """
+    chains, steps = whole_number("chains", chains, least=2), whole_number("steps", steps, least=1)
+    key_bridge, key_walk = jax.random.split(key)
+    return forward(
+        key_walk, bridge_to(key_bridge, model), jnp.full((chains, model.n), jnp.nan), steps
+    )
+
+
+@jax.jit
+def bridge_to(key: PRNGKeyArray, model: LogLinear) -> Bridge:
+    """Return a bridge that pilot chains lay out. Its base covers every mode that they find."""
+    key_start, key_run, key_draw, key_walk = jax.random.split(fast_key(key), 4)
+    start = dispersed(key_start, _PILOT_CHAINS, model.n)
+    means = run_chains(key_run, model.terms, to_jax(model.theta), start, 30).mean(axis=0)
+    base = jax.scipy.special.logit(0.01 + 0.98 * means)
+    even = jnp.linspace(0, 1, _KNOTS + 1, dtype=jnp.float32)
+    pilot = Bridge(model, base, even, jnp.float32(1))
+    sweep = sweeper(model.terms, to_jax(model.theta))
+
+    def step(chains: Array, k: Array) -> tuple[Array, Array]:
+        beta = jnp.full(_PILOT_CHAINS, (k + 0.5) / (2 * _KNOTS), jnp.float32)
+        chains = sweep(jax.random.fold_in(key_walk, k), chains, beta, jnp.outer(base, 1 - beta))
+        return chains, pilot.tilt(chains).std()
+
+    first = _draw_base(key_draw, base, _PILOT_CHAINS)
+    speeds = jax.lax.scan(step, first, jnp.arange(2 * _KNOTS))[1].reshape(_KNOTS, 2).mean(axis=1)
+    # A share of the steps stays evenly spread, for what the pilot did not see.
+    distances = jnp.pad(jnp.cumsum(speeds + speeds.mean() / 4 + 1e-6), (1, 0))
+    knots = jnp.interp(even, distances / distances[-1], even)
+    return Bridge(model, base, knots.at[-1].set(1), speeds.mean())
+
+
+def dispersed(key: PRNGKeyArray, chains: int, n: int) -> Float[Array, "chains n"]:
+    """Return starting states that range from all off to all on."""
+    rates = jnp.linspace(-0.25, 1.25, chains, dtype=jnp.float32)
+    return (jax.random.uniform(key, (chains, n), jnp.float32) < rates[:, None]).astype(jnp.float32)
+
+
+@jax.jit
+def forward(
+    key: PRNGKeyArray, bridge: Bridge, given: Float[Array, "chains n"], steps: Any
+) -> Annealing:
+    """Return an annealing over the sites that are NaN in `given`. The others are held."""
+    key_start, key_walk = jax.random.split(fast_key(key))
+    free, base = jnp.isnan(given.T), bridge.base[:, None]
+    start = jnp.where(free, _draw_base(key_start, bridge.base, len(given)), given.T).astype(
+        jnp.float32
+    )
+    gains, chains = _walk(key_walk, bridge, start, free, steps, (0, 1))
+    base = base.astype(gains.dtype)
+    return Annealing(
+        gains + jnp.where(free, jax.nn.softplus(base), base * start).sum(axis=0), chains.T
+    )
+
+
+@jax.jit
+def backward(
+    key: PRNGKeyArray, bridge: Bridge, states: Float[Array, "chains n"], steps: Any
+) -> Annealing:
+    """Return an annealing from `states` to the base, whose `psi` estimates −ψ (Burda et al. 2015).
+
+    It implies a larger ψ than `forward` if the states lie in a mode that `forward` misses.
+    """
+    start = states.T.astype(jnp.float32)
+    gains, chains = _walk(fast_key(key), bridge, start, jnp.ones(start.shape, bool), steps, (1, 0))
+    return Annealing(gains - jax.nn.softplus(bridge.base.astype(gains.dtype)).sum(), chains.T)
+
+
+@jax.jit
+def settle(key: PRNGKeyArray, model: LogLinear, x: Array, free: Array, betas: Array) -> Array:
+    """Return the chains `x[chains, n]` after a sweep of their `free` sites at each β·E."""
+    sweep, start = sweeper(model.terms, to_jax(model.theta)), x.T.astype(jnp.float32)
+    held = _holding(start, free.T)
+
+    def step(chains: Array, own: tuple[Array, Array]) -> tuple[Array, None]:
+        return sweep(own[0], chains, jnp.full(len(x), own[1], jnp.float32), held), None
+
+    return jax.lax.scan(step, start, (jax.random.split(fast_key(key), len(betas)), betas))[0].T
+
+
+@functools.partial(jax.jit, static_argnums=3)
+def temper(
+    key: PRNGKeyArray,
+    bridge: Bridge,
+    x: Float[Array, "levels chains n"],
+    records: int,
+    spacing: Any,
+) -> tuple[Float[Array, "levels chains n"], UInt8[Array, "records chains n"], Array]:
+    """Return the ladders `x` moved on, level 0 after every `spacing` sweeps, and swap rates.
+
+    Level 0 is the model, and the last is the base. After each sweep, even and odd neighbours take
+    turns to offer a swap (Okabe et al. 2001). With one level this is plain Gibbs sampling.
+    """
+    levels, chains, n = x.shape
+    key, sweep = fast_key(key), sweeper(bridge.model.terms, to_jax(bridge.model.theta))
+    betas, level = bridge.beta(jnp.linspace(1, 0, levels)), jnp.arange(levels)
+    beta = jnp.repeat(betas, chains)
+    offset = jnp.outer(bridge.base, 1 - beta)
+
+    def step(time: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
+        key_sweep, key_swap = jax.random.split(jax.random.fold_in(key, time))
+        if levels == 1:
+            return sweep(key_sweep, carry[0]), carry[1]
+        state = sweep(key_sweep, carry[0], beta, offset)
+        tilts = bridge.tilt(state).reshape(levels, chains)
+        partner = jnp.clip(level + 1 - 2 * ((level + time) % 2), 0, levels - 1)
+        gain = (betas - betas[partner])[:, None] * (tilts[partner] - tilts)
+        noise = jax.random.uniform(key_swap, gain.shape, jnp.float32)[jnp.minimum(level, partner)]
+        swap, state = noise < jnp.exp(gain), state.reshape(n, levels, chains)
+        state = jnp.where(swap[None], state[:, partner], state).reshape(n, -1)
+        return state, carry[1] + (partner > level) * swap.mean(axis=1, dtype=jnp.float32)
+
+    def record(carry: tuple[Array, Array], k: Array) -> tuple[Any, Array]:
+        carry = jax.lax.fori_loop(k * spacing, (k + 1) * spacing, step, carry)
+        return carry, carry[0][:, :chains].T.astype(jnp.uint8)
+
+    first = x.reshape(-1, n).T.astype(jnp.float32), jnp.zeros(levels, jnp.float32)
+    (state, swaps), draws = jax.lax.scan(record, first, jnp.arange(records))
+    return state.T.reshape(x.shape), draws, 2 * swaps[:-1] / (records * spacing)
+
+
+def _draw_base(key: PRNGKeyArray, base: Array, chains: int) -> Float[Array, "n chains"]:
+    noise = jax.random.uniform(key, (len(base), chains), jnp.float32)
+    return (noise < jax.nn.sigmoid(base)[:, None]).astype(jnp.float32)
+
+
+def _holding(chains: Array, free: Array) -> Array:
+    return jnp.where(free, 0, _HELD * (2 * chains - 1))
+
+
+def _walk(
+    key: PRNGKeyArray, bridge: Bridge, start: Array, free: Array, steps: Any, ends: tuple[int, int]
+) -> tuple[Array, Array]:
+    """Return each chain's log importance weight from one end to the other, and its last state."""
+    theta = to_jax(bridge.model.theta)
+    sweep, held = sweeper(bridge.model.terms, theta), _holding(start, free)
+
+    def step(k: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
+        gains, chains = carry
+        old, new = (bridge.beta(ends[0] + (ends[1] - ends[0]) * i / steps) for i in (k, k + 1))
+        gains += (new - old) * bridge.tilt(chains).astype(gains.dtype)
+        beta, offset = jnp.full(len(gains), new), held + (1 - new) * bridge.base[:, None]
+        return gains, sweep(jax.random.fold_in(key, k), chains, beta, offset)
+
+    return jax.lax.fori_loop(0, steps, step, (jnp.zeros(start.shape[1], theta.dtype), start))

@@ -1,48 +1,87 @@
-"""Run the benchmarks, and print a Markdown table."""
+"""Run groups of benchmarks. Each prints a Markdown table, and writes it in build/benchmarks."""
 
 import argparse
+import importlib
 import os
 import platform
+import re
+import shutil
 import sys
+from pathlib import Path
 
 import jax
 from tabulate import tabulate
-from tqdm import tqdm
 
-from benchmarks import answers, coding, coordinates, engine, estimators, natural, reading, sampling
+from benchmarks.measure import RESULTS, Row
 
-GROUPS = {
-    "engine": engine,
-    "sampling": sampling,
-    "coordinates": coordinates,
-    "natural": natural,
-    "coding": coding,
-    "answers": answers,
-    "reading": reading,
-    "estimators": estimators,
-}
+GROUPS = (
+    *("peers", "scaling", "engine", "sampling", "sweeps", "large", "estimators", "answers"),
+    *("coordinates", "natural", "coding", "reading", "gpu"),
+)
+_PAGE = Path(__file__).parents[1] / "docs" / "performance.md"
 
 
-def main() -> None:
+def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("groups", nargs="*", metavar="GROUP", help=", ".join(GROUPS))
-    names = parser.parse_args().groups or list(GROUPS)
-    if unknown := set(names) - set(GROUPS):
+    parser.add_argument("--docs", action="store_true", help=f"also rewrite {_PAGE.name}'s tables")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.groups) - set(GROUPS):
         parser.error(f"there is no group {', '.join(sorted(unknown))}")
     jax.config.update("jax_enable_x64", True)
-    rows = []
-    for name in tqdm(names, unit="group"):
+    RESULTS.mkdir(parents=True, exist_ok=True)
+    on_cpu, skipped = jax.default_backend() == "cpu", 0
+    for name in arguments.groups or [name for name in GROUPS if not (on_cpu and name == "gpu")]:
+        rows = []
         try:
-            rows += GROUPS[name].run()
+            for row in importlib.import_module(f"benchmarks.{name}").run():
+                rows.append(row)
+                print(f"{row.work}: {row.measured}", file=sys.stderr)
         except FileNotFoundError as error:
-            tqdm.write(f"Skipping {name}: {error}", file=sys.stderr)
-    print(
-        f"{jax.devices()[0].device_kind}, {platform.machine()}, {os.cpu_count()} cores; "
-        f"Python {platform.python_version()}, jax {jax.__version__}\n"
+            print(f"Skipping {name}: {error}", file=sys.stderr)
+            skipped += 1
+            continue
+        (RESULTS / f"{name}.md").write_text(text := table(name, rows), encoding="utf-8")
+        print(text, flush=True)
+        if arguments.docs and not (on_cpu and name == "gpu"):
+            publish(name)
+    return int(skipped > 0)
+
+
+def table(name: str, rows: list[Row]) -> str:
+    """Return a group's rows, and the hardware that they come from."""
+    verdicts = {True: "yes", False: "**no**", None: ""}
+    cells = zip(*(row._replace(met=verdicts[row.met]) for row in rows), strict=True)
+    columns = {title: own for title, own in zip(Row._fields, cells, strict=True) if any(own)}
+    # Padding would only make the page's lines long.
+    grid = re.sub(
+        r"-{4,}",
+        "---",
+        re.sub(" +", " ", tabulate(columns, "keys", "github", disable_numparse=True)),
     )
-    cells = [(*row[:-1], "yes" if row.met else "no") for row in rows]
-    print(tabulate(cells, ["work", "measured", "target", "met"], "github"))
+    devices = f"{jax.device_count()} × {jax.devices()[0].device_kind}, and " * (
+        jax.default_backend() != "cpu"
+    )
+    machine = f"{devices}{os.cpu_count()} cores of {_processor()}"
+    versions = f"Python {platform.python_version()}, jax {jax.__version__}"
+    return f"{grid}\n\nThe group `{name}`, on {machine}; {versions}.\n"
+
+
+def publish(name: str) -> None:
+    """Put a group's table between its marks in the manual, and its picture beside that."""
+    before, _, rest = _PAGE.read_text(encoding="utf-8").partition(start := f"<!-- {name} -->\n")
+    after = rest.partition(end := "<!-- end -->")[2]
+    text = (RESULTS / f"{name}.md").read_text(encoding="utf-8")
+    _PAGE.write_text(before + start + text + end + after, encoding="utf-8")
+    if (picture := RESULTS / f"{name}.png").exists():
+        shutil.copy(picture, _PAGE.parent)
+
+
+def _processor() -> str:
+    facts = Path("/proc/cpuinfo")
+    found = re.search(r"model name\s*: (.*)", facts.read_text()) if facts.exists() else None
+    return found[1] if found else platform.machine()
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

@@ -38,9 +38,8 @@ def run() -> Iterator[Row]:
 
 def _simulations() -> Iterator[Row]:
     def means(family: str, methods: list[str]) -> dict[str, np.ndarray]:
-        table = experiments.summarize(
-            experiments.run_grid(methods, _SIZES, family=family, seed=_SEED)
-        )
+        spec = {"methods": methods, "sample_sizes": _SIZES, "family": family, "seed": _SEED}
+        table = experiments.summarize(cj.sweep(spec))
         return {name: table["kl"][table["method"] == name].to_numpy() for name in methods}
 
     kl = means("simplex", ["auto", "ml", "cd", "cd-cif"])

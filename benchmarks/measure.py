@@ -4,6 +4,7 @@ import math
 import multiprocessing
 import os
 import resource
+import subprocess
 import sys
 import time
 from collections.abc import Callable
@@ -12,6 +13,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
+import numpy as np
 
 
 class Row(NamedTuple):
@@ -27,6 +29,16 @@ def published(name: str) -> Path:
     if not (path := Path(folder, name)).is_file():
         raise FileNotFoundError(f"it needs {name}: set CIFJAX_DATA to the data's folder.")
     return path
+
+
+def run_r(script: str, table: np.ndarray) -> list[float]:
+    """Return the numbers that an R script of this folder prints, given a table."""
+    text = "\n".join(" ".join(map(str, row)) for row in table.tolist())
+    command = ["Rscript", Path(__file__).with_name(script)]
+    done = subprocess.run(command, input=text, capture_output=True, text=True)
+    if done.returncode:
+        raise FileNotFoundError(f"R could not run {script}: {done.stderr.strip()}")
+    return [float(word) for word in done.stdout.split()]
 
 
 def best_seconds(*calls: Callable[[], Any], rounds: int = 5) -> list[float]:
@@ -54,16 +66,21 @@ def speedup(work: str, ours: float, theirs: float, least: float) -> Row:
 
 def peak_memory(work: str, function: Callable[[], Any], most_gb: float) -> Row:
     """Return the peak resident memory of a fresh process that calls `function`."""
-    # A child of this process would inherit its peak; a fork server's child does not.
-    with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver")) as pool:
-        gigabytes, seconds = pool.submit(_peak, function).result()
+    gigabytes, seconds, _ = in_a_fresh_process(function)
     measured = f"{gigabytes:.2f} GB ({duration(seconds)} with compilation)"
     return Row(work, measured, f"< {most_gb:g} GB", gigabytes < most_gb)
 
 
-def _peak(function: Callable[[], Any]) -> tuple[float, float]:
+def in_a_fresh_process(function: Callable[[], Any]) -> tuple[float, float, Any]:
+    """Return the peak memory in GB, the seconds taken, and the result."""
+    # A child of this process would inherit its peak; a fork server's child does not.
+    with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver")) as pool:
+        return pool.submit(_peak, function).result()
+
+
+def _peak(function: Callable[[], Any]) -> tuple[float, float, Any]:
     start = time.perf_counter()
-    jax.block_until_ready(function())
+    result = jax.block_until_ready(function())
     unit = 1 if sys.platform == "darwin" else 1024
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
-    return peak / 1e9, time.perf_counter() - start
+    return peak / 1e9, time.perf_counter() - start, result

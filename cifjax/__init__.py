@@ -5,6 +5,7 @@ import importlib
 from cifjax import coding, data, datasets, experiments, geometry, plot, propositions
 from cifjax.analysis import Fit, bootstrap, codelength, compare, decompose, fit, load
 from cifjax.exact import Status, log_partition, match_moments
+from cifjax.experiments import sweep
 from cifjax.geometry import fisher, kl, tailor
 from cifjax.lattice import Terms
 from cifjax.learning import (
@@ -53,6 +54,7 @@ __all__ = [
     "natural_gradient",
     "plot",
     "propositions",
+    "sweep",
     "tailor",
     "train",
     "verify",

@@ -1,6 +1,5 @@
 """`fit`: from data to a model, by any method."""
 
-import inspect
 import itertools
 import math
 from typing import Any
@@ -18,14 +17,13 @@ from cifjax.analysis.result import Fit, Likelihoods, model_of
 from cifjax.data import Dataset, read
 from cifjax.data.binary import TRANSPOSE_HINT
 from cifjax.data.columns import matches, position
-from cifjax.data.reader import read_rows
+from cifjax.data.reader import OPTIONS as READING
 from cifjax.exact import TooLargeError
 from cifjax.exact.likelihood import Likelihood
 from cifjax.lattice import Terms
 from cifjax.models import LogLinear
 
 MOST_VARIABLES = 2000
-_READING = inspect.signature(read_rows).parameters.keys() - {"source"}
 
 _slope = jax.jit(jax.grad(Likelihood.__call__, argnums=1))
 
@@ -78,8 +76,8 @@ def prepare(
     data: Any, method: str, order: int, terms: Any, options: dict[str, Any]
 ) -> tuple[Dataset, Terms, methods.Method, dict[str, Any]]:
     """Return `fit`'s data, terms and method, checked, and the options that are the reader's."""
-    reading = {name: value for name, value in options.items() if name in _READING}
-    estimator = methods.choose(method, {k: v for k, v in options.items() if k not in _READING})
+    reading = {name: value for name, value in options.items() if name in READING}
+    estimator = methods.choose(method, {k: v for k, v in options.items() if k not in READING})
     order, dataset = whole_number("order", order, least=1), read(data, **reading)
     try:
         chosen = None if terms is None else _named_terms(dataset, terms)

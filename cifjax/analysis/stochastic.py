@@ -24,7 +24,7 @@ from cifjax.learning import (
     Training,
     train,
 )
-from cifjax.learning.optimizers import named_optimizer
+from cifjax.learning.optimizers import centred, named_optimizer
 from cifjax.models import LogLinear
 
 BATCH = 4096
@@ -44,10 +44,13 @@ def descend(
     key: PRNGKeyArray, terms: Terms, data: Batch, rule: Rule, schedule: Schedule
 ) -> Training[LogLinear]:
     """Return a training from the independent model. Sampling rules draw batches from counts."""
-    start = LogLinear(terms, independent_theta(terms, data.moments(terms)))
+    eta = data.moments(terms)
+    start = LogLinear(terms, independent_theta(terms, eta))
     whole = data.counts is None or isinstance(rule, MaximumLikelihood)
     options = {"counts": data.counts, "batch_size": None if whole else BATCH}
     descent = _optimizer(terms, rule, *schedule)
+    if isinstance(rule, PersistentContrastiveDivergence) and schedule.optimizer != "natural":
+        descent = centred(descent, terms, eta[: terms.n])
     return train(key, start, data.rows, rule, schedule.steps, descent, **options)
 
 

@@ -9,7 +9,18 @@ from collections.abc import Sequence
 import jax
 
 from cifjax import __version__
-from cifjax.cli import codelength, compare, decompose, fit, impute, reproduce, sample, score, verify
+from cifjax.cli import (
+    codelength,
+    compare,
+    decompose,
+    fit,
+    impute,
+    reproduce,
+    sample,
+    score,
+    sweep,
+    verify,
+)
 
 _COMMANDS = {
     "fit": fit,
@@ -21,6 +32,7 @@ _COMMANDS = {
     "codelength": codelength,
     "verify": verify,
     "reproduce": reproduce,
+    "sweep": sweep,
 }
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from cifjax import experiments, plot
 from cifjax.cli.output import note, print_json, save_figure
-from cifjax.data.files import require_writable, write_atomically
+from cifjax.data.files import write_atomically
 from cifjax.data.text import printable
 from cifjax.experiments.paper import STUDIES
 from cifjax.experiments.report import comparison, report
@@ -27,7 +27,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     folder, full = arguments.out, experiments.Design()
-    require_writable(folder / "results.csv")
     sizes, distributions, repeats = (
         ((100, 1200), 5, 2) if arguments.quick else (full.sample_sizes, 20, 5)
     )
@@ -39,6 +38,7 @@ def run(arguments: argparse.Namespace) -> int:
         arguments.seed,
         quick=arguments.quick,
         progress=True,
+        folder=folder,
     )
     chosen = arguments.studies or ("comparison" if arguments.sample_sizes else "all")
     studies = list(STUDIES) if chosen == "all" else chosen.replace(",", " ").split()

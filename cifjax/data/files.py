@@ -10,6 +10,8 @@ from cifjax.data.text import inert, quoted
 if TYPE_CHECKING:
     import pandas as pd
 
+DRAFT_PREFIX = ".cifjax-"
+
 
 def require_writable(path: Path) -> None:
     """Make the folder of `path`, and raise `ValueError` now if writing there would fail later."""
@@ -24,7 +26,7 @@ def require_writable(path: Path) -> None:
 
 def write_atomically(path: Path, content: str | bytes) -> None:
     """Replace `path` by `content`, wholly or not at all."""
-    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".cifjax-") as folder:
+    with tempfile.TemporaryDirectory(dir=path.parent, prefix=DRAFT_PREFIX) as folder:
         draft = Path(folder, path.name)
         with draft.open("wb") as file:
             file.write(content.encode() if isinstance(content, str) else content)

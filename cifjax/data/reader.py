@@ -1,6 +1,7 @@
 """The one reader: from a path, standard input, an array or a DataFrame to a `Dataset`."""
 
 import collections
+import inspect
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -271,3 +272,7 @@ def _used(
             "cells in all, which are taken to be missing at random."
         )
     return counts
+
+
+# The keywords of `read`.
+OPTIONS = frozenset(inspect.signature(read_rows).parameters) - {"source"}

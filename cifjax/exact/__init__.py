@@ -4,6 +4,7 @@ from cifjax.exact.memory import TooLargeError
 from cifjax.exact.newton import Solution, Status, minimize
 from cifjax.exact.partition import fisher_matrix, log_partition, moments, sample
 from cifjax.exact.solve import match_moments
+from cifjax.exact.tiles import on_devices
 
 __all__ = [
     "Solution",
@@ -14,5 +15,6 @@ __all__ = [
     "match_moments",
     "minimize",
     "moments",
+    "on_devices",
     "sample",
 ]

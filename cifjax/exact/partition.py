@@ -8,19 +8,18 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from cifjax._kernel import AnyArray, finite, matmul, whole_number
-from cifjax.exact.blocks import Blocks
 from cifjax.exact.enumeration import Dense, Transform
 from cifjax.exact.memory import TooLargeError, require_memory
 from cifjax.exact.route import Route
+from cifjax.exact.tiles import tiled
 from cifjax.lattice import Terms
 
 RouteName: TypeAlias = Literal["auto", "dense", "transform", "blocks"]
 
-_ROUTES = {"dense": Dense, "transform": Transform, "blocks": Blocks}
 _DENSE_ENTRIES = 2**16
 _BLOCKS_FROM = 14
-# A table's entries are numbered in 32 bits.
-_MOST_VARIABLES = {"dense": 30, "transform": 30, "blocks": 45}
+# A table's entries are numbered in 32 bits. Tiles have no such limit, but 2^48 states take hours.
+_MOST_VARIABLES = {"dense": 30, "transform": 30, "blocks": 48}
 # With more terms than this, η is differentiated without forming the Fisher matrix.
 _MATRIX_TERMS = 2048
 
@@ -30,7 +29,7 @@ def log_partition(terms: Terms, theta: Any, *, route: RouteName = "auto") -> Flo
 
     `jax.grad` gives η and `jax.hessian` the Fisher matrix, each in one pass over the states.
     `route` is chosen from the shapes: "dense" for few states, "blocks" for pairwise terms
-    (2^n multiply-adds, memory 2^(2n/3)), and otherwise "transform" (time n·2^n, memory 2^n).
+    (2^n multiply-adds, in bounded memory), and otherwise "transform" (time n·2^n, memory 2^n).
     "blocks" gives NaN where couplings conflict by some 650 nats (55 in float32).
 
     >>> terms = Terms.up_to(2, order=2)
@@ -72,16 +71,19 @@ def choose_route(terms: Terms, itemsize: int, name: RouteName = "auto") -> Route
             name = "dense"
         else:
             name = "blocks" if pairwise and terms.n >= _BLOCKS_FROM else "transform"
-    if name not in _ROUTES:
+    if name not in _MOST_VARIABLES:
         raise ValueError(f"route must be auto, dense, transform or blocks, but is {name!r}.")
     if name == "blocks" and not (pairwise and terms.n >= 3):
         raise ValueError("the blocks route needs pairwise terms on 3 or more variables.")
-    route = _ROUTES[name](terms)
+    if name == "blocks":
+        route = tiled(terms, itemsize)
+    else:
+        route = Dense(terms) if name == "dense" else Transform(terms)
     work = f"the exact sum over {terms.n} variables at order {terms.order}"
     advice = "Use fewer variables" + ("." if pairwise else ", or order 2.")
-    require_memory(route.numbers_held() * itemsize, work, advice)
     if terms.n > _MOST_VARIABLES[name]:
         raise TooLargeError(f"{work} is past the limit of {_MOST_VARIABLES[name]}. {advice}")
+    require_memory(route.numbers_held() * itemsize, work, advice)
     return route
 
 

@@ -5,15 +5,15 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from cifjax._kernel import whole_number
-from cifjax.experiments.runs import run_grid
+from cifjax.experiments.runs import sweep
+from cifjax.experiments.summary import usual_value
 
 if TYPE_CHECKING:
     import pandas as pd
 
 RATIOS = (0.0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.97, 1.0)
 # No experiment numbers its own truths this high.
-_FIRST_DISTRIBUTION = 2**30
+SEPARATE_TRUTHS = {"first_distribution": 2**30}
 
 
 class Calibration(NamedTuple):
@@ -26,25 +26,22 @@ class Calibration(NamedTuple):
 
 
 def calibrate_alpha(
-    sample_size: int = 100,
-    *,
-    ratios: Sequence[float] = RATIOS,
-    distributions: int = 20,
-    **grid: Any,
+    sample_size: int = 100, *, ratio: Sequence[float] = RATIOS, **spec: Any
 ) -> Calibration:
     """Return α = (1 − r)·N at the r with the least mean KL, on truths that no other study uses.
 
-    The other keywords, such as `family` and `variables`, are those of `run_grid`.
+    The other keywords, such as `family` and `variables`, are a sweep's keys, with one value each.
     """
-    count = whole_number("distributions", distributions, least=1)
-    truths = range(_FIRST_DISTRIBUTION, _FIRST_DISTRIBUTION + count)
-    runs = run_grid(["cd-cif"], [sample_size], ratios=ratios, distributions=truths, **grid)
-    return calibration_of(runs)
+    if several := [key for key, value in spec.items() if np.ndim(value) and key != "data"]:
+        raise ValueError(f"a calibration takes one value of {several[0]}.")
+    own = {"methods": "cd-cif", "sample_sizes": sample_size, "ratio": ratio}
+    return calibration_of(sweep(spec | own | SEPARATE_TRUTHS, progress=None))
 
 
 def calibration_of(runs: "pd.DataFrame") -> Calibration:
     """Return the calibration from the runs at one sample size. A failed run rules its r out."""
-    means = runs.fillna({"kl": np.inf}).pivot_table("kl", "distribution", "ratio")
+    loss = runs["kl"] if usual_value(runs) == "kl" else -runs["log_likelihood"]
+    means = runs.assign(loss=loss.fillna(np.inf)).pivot_table("loss", "distribution", "ratio")
     ratios, scores = means.columns.to_numpy(float), means.to_numpy()
     alphas, best = (1 - ratios) * runs["sample_size"].iloc[0], scores.mean(axis=0).argmin()
     resamples = np.random.default_rng(0).choice(scores, (1000, len(scores)))

@@ -1,11 +1,18 @@
 """The studies of Zhao et al. 2014, §5.2, and the controls that it lacks."""
 
+import contextlib
 import dataclasses
+import os
 from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from cifjax.experiments.calibration import RATIOS, calibrate_alpha
-from cifjax.experiments.runs import SCHEDULES, run_grid
+import jax
+
+from cifjax.experiments.calibration import RATIOS, SEPARATE_TRUTHS
+from cifjax.experiments.folder import claimed
+from cifjax.experiments.methods import SCHEDULES
+from cifjax.experiments.runs import Sweep, sweep
 from cifjax.experiments.trajectories import trajectories
 
 if TYPE_CHECKING:
@@ -13,6 +20,7 @@ if TYPE_CHECKING:
 
 Tables: TypeAlias = dict[str, "pd.DataFrame"]
 
+_SWEEP_KEYS = ("distributions", "repeats", "optimizer", "seed")
 PAPER_METHODS = ("ml", "cd", "cd-cif")
 _CONTROLS = (
     "cd-random",
@@ -37,16 +45,24 @@ class Design:
     seed: int = 0
     quick: bool = False  # fewer values of r, fewer readings, and one other n
     progress: bool = False
+    folder: str | os.PathLike[str] | None = None
 
     def among(self, *sizes: int) -> list[int]:
         """Return those of `sizes` that the design has, or else its smallest."""
         return [size for size in sizes if size in self.sample_sizes] or [min(self.sample_sizes)]
 
-    def options(self, title: str) -> dict[str, Any]:
-        """Return the keywords of `run_grid`."""
-        names = ("distributions", "repeats", "optimizer", "seed")
-        options = {name: getattr(self, name) for name in names}
-        return options | {"progress": title if self.progress else None}
+    def run(
+        self, title: str, methods: Sequence[str], sizes: Sequence[int], **spec: Any
+    ) -> "pd.DataFrame":
+        """Return the runs of one sweep, which is kept in the design's `folder` if it has one."""
+        own = {name: getattr(self, name) for name in _SWEEP_KEYS}
+        spec |= own | {"methods": methods, "sample_sizes": sorted(sizes)}
+        place = self.folder and Path(self.folder, "sweeps", title.lower().replace(" ", "-"))
+        # Batches of one size let the studies share their compiled programs.
+        size = (
+            min(self.distributions * self.repeats, 100) if jax.default_backend() == "cpu" else None
+        )
+        return sweep(spec, place, batch_size=size, progress=title if self.progress else None)
 
     @property
     def ratios(self) -> Sequence[float]:
@@ -55,18 +71,16 @@ class Design:
 
 
 def _comparison(design: Design) -> Tables:
-    methods = [*PAPER_METHODS, "auto"]
-    return {"results": run_grid(methods, design.sample_sizes, **design.options("Figure 3a"))}
+    return {"results": design.run("Figure 3a", [*PAPER_METHODS, "auto"], design.sample_sizes)}
 
 
 def _controls(design: Design) -> Tables:
-    sizes = design.among(100, 200, 300, 500, 1200)
-    return {"controls": run_grid(_CONTROLS, sizes, **design.options("controls"))}
+    return {"controls": design.run("controls", _CONTROLS, design.among(100, 200, 300, 500, 1200))}
 
 
 def _ratios(design: Design) -> Tables:
-    sizes, options = design.among(100, 1200), design.options("Figures 3b and 3c")
-    return {"ratios": run_grid(["cd-cif"], sizes, ratios=design.ratios, **options)}
+    sizes = design.among(100, 1200)
+    return {"ratios": design.run("Figures 3b and 3c", ["cd-cif"], sizes, ratio=design.ratios)}
 
 
 def _trajectories(design: Design) -> Tables:
@@ -75,25 +89,20 @@ def _trajectories(design: Design) -> Tables:
 
 
 def _calibration(design: Design) -> Tables:
-    options = design.options("calibration")
-    runs = [
-        calibrate_alpha(size, ratios=design.ratios, **options).runs
-        for size in design.among(100, 300)
-    ]
-    return {"calibration": _joined(runs)}
+    spec = {"ratio": design.ratios} | SEPARATE_TRUTHS
+    return {"calibration": design.run("calibration", ["cd-cif"], design.among(100, 300), **spec)}
 
 
 def _variables(design: Design) -> Tables:
     sizes = design.among(100) if design.quick else design.among(100, 500)
     methods = [*PAPER_METHODS, *([] if design.quick else ["auto", "cd-random", "uniform", "floor"])]
-    runs = [
-        run_grid(methods, sizes, variables=n, **design.options(f"n = {n}")).assign(variables=n)
-        for n in ((8,) if design.quick else (8, 12))
-    ]
-    return {"variables": _joined(runs)}
+    others = [8] if design.quick else [8, 12]
+    return {"variables": design.run("other n", methods, sizes, variables=others)}
 
 
 def _readings(design: Design) -> Tables:
+    import pandas as pd
+
     rate, steps = SCHEDULES[design.optimizer]
     readings: dict[str, dict[str, Any]] = {
         f"step size {rate / 10:g}": {"learning_rate": rate / 10},
@@ -102,15 +111,14 @@ def _readings(design: Design) -> Tables:
     }
     if not design.quick:
         readings |= {f"{length} steps": {"steps": length} for length in (steps // 10, steps * 3)}
-    sizes, runs = design.among(100) if design.quick else design.among(100, 500), []
-    for name, change in readings.items():
-        runs.append(
-            run_grid(PAPER_METHODS, sizes, **change, **design.options(name)).assign(reading=name)
-        )
-    name = "ML by MCMC"
-    sampled = run_grid(["ml-mcmc", "cd", "cd-cif"], sizes, **design.options(name))
+    sizes = design.among(100) if design.quick else design.among(100, 500)
+    runs = [
+        design.run(name, PAPER_METHODS, sizes, **change).assign(reading=name)
+        for name, change in readings.items()
+    ]
+    sampled = design.run(name := "ML by MCMC", ["ml-mcmc", "cd", "cd-cif"], sizes)
     runs.append(sampled.replace({"method": {"ml-mcmc": "ml"}}).assign(reading=name))
-    return {"readings": _joined(runs)}
+    return {"readings": pd.concat(runs, ignore_index=True)}
 
 
 STUDIES: dict[str, Callable[[Design], Tables]] = {
@@ -128,14 +136,14 @@ def reproduce(
     design: Design | None = None, studies: Sequence[str] = tuple(STUDIES)
 ) -> Iterator[tuple[str, "pd.DataFrame"]]:
     """Yield each table with its name, as soon as it is done. The "comparison" is always first."""
+    design = design or Design()
     if unknown := [name for name in studies if name not in STUDIES]:
         raise ValueError(f"a study is one of {', '.join(STUDIES)}, but got {unknown[0]!r}.")
-    for name, study in STUDIES.items():
-        if name == "comparison" or name in studies:
-            yield from study(design or Design()).items()
-
-
-def _joined(tables: Sequence["pd.DataFrame"]) -> "pd.DataFrame":
-    import pandas as pd
-
-    return pd.concat(tables, ignore_index=True)
+    spec = {name: getattr(design, name) for name in _SWEEP_KEYS}
+    spec["sample_sizes"] = sorted(design.sample_sizes)
+    Sweep(spec | {"methods": PAPER_METHODS})  # A bad design must not claim the folder.
+    identity = {"command": "reproduce", "quick": design.quick} | spec
+    with claimed(Path(design.folder), identity) if design.folder else contextlib.nullcontext():
+        for name, study in STUDIES.items():
+            if name == "comparison" or name in studies:
+                yield from study(design).items()

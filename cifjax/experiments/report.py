@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from cifjax.experiments.claims import claims, gain
-from cifjax.experiments.methods import METHODS
+from cifjax.experiments.methods import METHODS, SCHEDULES
 from cifjax.experiments.paper import Design, Tables
-from cifjax.experiments.runs import SCHEDULES, summarize
+from cifjax.experiments.summary import summarize
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -44,7 +44,7 @@ def comparison(runs: "pd.DataFrame", by: Sequence[str] = ("sample_size",)) -> st
     """Return a table with a column for each method, and CD-CIF's gain on ML."""
     rows, labels = [], [METHODS[name].label for name in dict.fromkeys(runs["method"])]
     for cell, own in runs.groupby(list(by), sort=False):
-        rows.append([*map(str, cell), *_cells(summarize(own)), str(gain(own, "ml"))])
+        rows.append([*map(str, cell), *_cells(summarize(own, [])), str(gain(own, "ml"))])
     return _markdown(
         rows, [*(_HEADINGS.get(key, key) for key in by), *labels, "CD-CIF's gain on ML"]
     )

@@ -1,155 +1,265 @@
-"""Grids of runs, each batch of them as `jit(vmap(...))`, and their means."""
+"""The one runner: a grid of runs, in batches that are each `jit(shard_map(vmap(...)))`."""
 
-import functools
-import itertools
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from typing import TYPE_CHECKING, Any
+import contextlib
+import dataclasses
+import hashlib
+import math
+import os
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from cifjax._kernel import seed_key, whole_number
-from cifjax.exact.memory import require_memory
-from cifjax.experiments.families import FAMILIES, Sample, draw_samples
-from cifjax.experiments.methods import METHODS, Plan, Task
-from cifjax.geometry import kl
+from cifjax._kernel import matmul, to_jax, whole_number
+from cifjax.analysis.progress import progress as progress_bar
+from cifjax.data.files import table_text, write_atomically
+from cifjax.exact import TooLargeError, log_partition
+from cifjax.exact.memory import memory_limit
+from cifjax.experiments import devices, families, folder, grid
+from cifjax.experiments.methods import METHODS, NAMED_OPTIMIZERS, Plan, Task, method_of
+from cifjax.experiments.spec import read_spec
 from cifjax.lattice import Terms
-from cifjax.learning.masks import PAPER_ALPHA
-from cifjax.models import Distribution, LogLinear
+from cifjax.learning import Batch, Rule
+from cifjax.models import BoltzmannMachine
 
 if TYPE_CHECKING:
     import pandas as pd
 
-# Each optimiser's step size and length. The paper gives neither.
-SCHEDULES = {"sgd": (0.3, 1000), "adam": (0.03, 1000), "natural": (0.1, 200)}
+_OUTCOMES = ("kl", "log_likelihood", "pairs_kept", "status")
+_LEADING = ("method", "sample_size", "run", *_OUTCOMES)
+# Runs in a batch, at most. More would outgrow a CPU's caches, and put more work at risk.
+_MOST_ON_CPU, _MOST_A_DEVICE = 100, 4096
 
 
-def run_grid(
-    methods: Sequence[str],
-    sample_sizes: Sequence[int],
-    *,
-    family: str = "simplex",
-    variables: int = 10,
-    ratios: Sequence[float] | None = None,
-    distributions: int | range = 20,
-    repeats: int = 5,
-    optimizer: str = "sgd",
-    learning_rate: float | None = None,
-    steps: int | None = None,
-    seed: int = 0,
-    progress: str | None = None,
-) -> "pd.DataFrame":
-    """Return a row for each run, whose `kl` is KL(truth ‖ model) in nats, or NaN if it failed.
+class Size(NamedTuple):
+    """How much work a sweep is. `shapes` bounds its compilations, and `memory_gb` is a device's."""
 
-    Each of `distributions` truths gives `repeats` samples of each size, and all methods learn from
-    the same samples. `ratios` are CIF's values of r, a `vmap` axis; without them r = 1 − 35/N.
-    `progress` is the title of a progress bar.
-    """
-    import pandas as pd
-    from tqdm import tqdm
+    runs: int
+    batches: int
+    shapes: int
+    devices: int
+    memory_gb: float
 
-    _require_known("family", [family], FAMILIES)
-    _require_known("method", methods, METHODS)
-    _require_known("optimizer", [optimizer], SCHEDULES)
-    sizes = sorted({whole_number("a sample size", size, least=1) for size in sample_sizes})
-    if not isinstance(distributions, range):
-        distributions = range(whole_number("distributions", distributions, least=1))
-    runs = len(distributions) * whole_number("repeats", repeats, least=1)
-    if not (sizes and methods and runs) or (ratios is not None and not len(ratios)):
-        raise ValueError("give at least one method, sample size, distribution and ratio.")
-    if ratios is not None and not all(0 <= ratio <= 1 for ratio in ratios):
-        raise ValueError("each ratio must be between 0 and 1.")
-    rate, length = SCHEDULES[optimizer]
-    rate = rate if learning_rate is None else float(learning_rate)
-    length = whole_number("steps", length if steps is None else steps, least=1)
-    plan = Plan(Terms.up_to(variables), optimizer, length)
-    require_memory(
-        80 * runs * (sizes[-1] + 2**variables) * variables,
-        f"training on {runs:,} samples of {sizes[-1]:,} rows of {variables} variables",
-        "Use smaller samples or fewer variables.",
-    )
 
-    def run_cell(cell: tuple[str, int]) -> "pd.DataFrame":
-        name, size = cell
-        own = [max(0, 1 - PAPER_ALPHA / size)] if ratios is None else ratios
-        places = itertools.product(distributions, range(repeats), map(float, own))
-        table = pd.DataFrame(places, columns=["distribution", "repeat", "ratio"])
-        batches = []
-        with jax.enable_x64(True):
-            for start in range(0, len(table), runs):
-                *place, ratio = (table[key].to_numpy()[start : start + runs] for key in table)
-                sample, rows = draw_samples(seed_key(seed), family, variables, size, *place)
-                task = make_tasks(name, plan, sample, rows, ratio, rate)
-                theta = estimate_all(METHODS[name].estimate, plan, task)
-                batches.append(jax.device_get(_scores(plan.terms, sample.truth, task.mask, theta)))
-        scores, kept = map(np.concatenate, zip(*batches, strict=True))
-        run = table["distribution"] * repeats + table["repeat"]
-        head = pd.DataFrame({"method": name, "sample_size": size, "run": run, "kl": scores})
-        return head.join(table).assign(pairs_kept=kept)
+class Sweep:
+    """A checked sweep. `size` says how large it is, and `run` runs it. See `cifjax.sweep`."""
 
-    cells = list(itertools.product(dict.fromkeys(methods), sizes))
-    # One cell compiles while another runs.
-    with ThreadPoolExecutor(2) as pool:
-        done = tqdm(
-            pool.map(run_cell, cells), progress, len(cells), leave=False, disable=progress is None
+    def __init__(
+        self,
+        spec: Any,
+        *,
+        rules: Mapping[str, Rule] | None = None,
+        optimizers: Mapping[str, Callable[[Array], Any]] | None = None,
+        metrics: Mapping[str, Callable[[Any, BoltzmannMachine], Array]] | None = None,
+        batch_size: int | None = None,
+        memory_gb: float | None = None,
+    ) -> None:
+        self._rules = _own("rules", rules, METHODS, lambda rule: isinstance(rule, Rule))
+        self._optimizers = NAMED_OPTIMIZERS | _own("optimizers", optimizers, NAMED_OPTIMIZERS)
+        self._metrics = _own("metrics", metrics, [*grid.AXES, *_LEADING, "distribution", "repeat"])
+        self._methods = METHODS | {name: method_of(name, r) for name, r in self._rules.items()}
+        self._spec = read_spec(spec, self._methods, self._optimizers)
+        self._groups = grid.groups_of(self._spec, self._methods)
+        count = jax.device_count()
+        most = (
+            max(_MOST_ON_CPU, 8 * count)
+            if jax.default_backend() == "cpu"
+            else _MOST_A_DEVICE * count
         )
-        return pd.concat(done, ignore_index=True)
+        most = most if batch_size is None else whole_number("batch_size", batch_size, least=1)
+        if memory_gb is not None and not 0 < memory_gb < math.inf:
+            raise ValueError(f"memory_gb must be positive, but is {memory_gb}.")
+        sharing = jax.local_device_count() if jax.default_backend() == "cpu" else 1
+        # Machines may differ in memory, but must agree on the batches.
+        budget = devices.on_first(
+            lambda: memory_gb * 1e9 if memory_gb else memory_limit() / 2 / sharing
+        )
+        self._sizes, peak = [], 0
+        for group in self._groups:
+            if (each := grid.bytes_a_run(self._spec, group)) > budget:
+                raise TooLargeError(
+                    f"one run of {group.sample_size:,} rows of {group.variables} variables needs "
+                    f"about {each / 1e9:.3g} GB of memory, and the budget is {budget / 1e9:.3g} "
+                    "GB. Lower variables or sample_sizes, or raise --memory-gb."
+                )
+            size = grid.batch_size_of(group.runs, min(most, count * int(budget // each)), count)
+            self._sizes.append(size)
+            peak = max(peak, size // count * each)
+        runs = [group.runs for group in self._groups]
+        batches = sum(-(-own // size) for own, size in zip(runs, self._sizes, strict=True))
+        self.size = Size(sum(runs), batches, len(runs), count, peak / 1e9)
+
+    def run(
+        self, out: str | os.PathLike[str] | None = None, *, progress: str | None = "sweep"
+    ) -> "pd.DataFrame":
+        """Return a row for each run. With a folder, go on from what it holds, and fill it."""
+        path, names = None if out is None else Path(out), [*_OUTCOMES, *self._metrics]
+        outcomes = {name: np.full(self.size.runs, np.nan) for name in names}
+        outcomes["status"] = np.full(self.size.runs, "", object)
+
+        def keep(first: int, values: dict[str, list[Any]]) -> None:
+            for name in names:
+                outcomes[name][first : first + len(values[name])] = values[name]
+
+        identity = self._identity()
+        devices.require_same(
+            repr((identity, self._sizes, path is None)),
+            "the processes were given different sweeps.",
+        )
+        with contextlib.nullcontext() if path is None else folder.claimed(path, identity):
+            for part in devices.on_first(lambda: folder.read_parts(path, names)) if path else ():
+                keep(*part)
+            done = outcomes["status"] != ""
+            silent = {"disable": True} if progress is None or jax.process_index() else {}
+            counts = {"total": len(done), "initial": int(done.sum()), "smoothing": 0.05}
+            with (
+                progress_bar(progress or "", unit="run", delay=0, **counts, **silent) as bar,
+                jax.enable_x64(True),
+            ):
+                for part in self._parts(done):
+                    if path is not None:
+                        devices.on_first(lambda part=part: folder.write_part(path, part))
+                    keep(*part)
+                    bar.update(int((outcomes["status"] != "").sum()) - bar.n)
+            table = grid.table_of(self._spec, self._groups).assign(**outcomes)
+            table = table.astype({"pairs_kept": int})[list(dict.fromkeys([*_LEADING, *table]))]
+            if path is not None:
+                devices.on_first(lambda: write_atomically(path / "results.csv", table_text(table)))
+        return table
+
+    def estimates(self, estimate: Callable[[Plan, Task], Array] | None = None) -> np.ndarray:
+        """Return every run's θ, or what another `estimate` makes of its task."""
+        with jax.enable_x64(True):
+            parts = [
+                devices.fetch(self._start(group, runs, size, estimate)[2])[: len(runs)]
+                for group, runs, size in self._batches()
+            ]
+        return np.concatenate(parts)
+
+    def _batches(self) -> Iterator[tuple[grid.Group, np.ndarray, int]]:
+        for group, size in zip(self._groups, self._sizes, strict=True):
+            for start in range(0, group.runs, size):
+                yield group, group.first + np.arange(start, min(start + size, group.runs)), size
+
+    def _parts(self, done: np.ndarray) -> Iterator[folder.Part]:
+        """Yield the unfinished batches' outcomes. Each is compiled while the last one runs."""
+        running = []
+        for group, runs, size in self._batches():
+            if not done[runs].all():
+                draw, mask, theta = self._start(group, runs, size)
+                statics = Terms.up_to(group.variables), tuple(self._metrics.items())
+                scores = devices.over_runs(_score, statics, draw._replace(rows=None), mask, theta)
+                running.append((group, runs, scores))
+            if len(running) == 2:
+                yield self._finish(*running.pop(0))
+        yield from (self._finish(*batch) for batch in running)
+
+    def _start(
+        self, group: grid.Group, runs: np.ndarray, size: int, estimate: Any = None
+    ) -> tuple[families.Draw, Array, Array]:
+        """Return a batch's draws, masks and estimates, which are still being computed."""
+        # The last batch repeats runs, so that it has the others' shape.
+        place, method = group.places(np.resize(runs, size)), self._methods[group.method]
+        none, terms = np.full(size, np.nan), Terms.up_to(group.variables)
+        value = place.get(families.FAMILIES[group.family].parameter, none)
+        ratio = place.get("ratio", np.maximum(0, 1 - place.get("alpha", none) / group.sample_size))
+        data = self._spec.data if group.family == "data" else None
+        draw = devices.over_runs(
+            families.draw,
+            (group.family, group.variables, group.sample_size),
+            (place["distribution"].astype(np.uint32), place["repeat"].astype(np.uint32), value),
+            shared=(np.uint32(self._spec.seed), data and Batch(data.rows().astype(np.float32))),
+        )
+        mask = devices.over_runs(method.select, (terms,), draw.sample, ratio)
+        rows = draw.rows if method.needs_rows else None
+        task = Task(draw.sample, rows, mask, place.get("learning_rate", none))
+        descent = self._optimizers[group.optimizer or "sgd"]
+        plan = Plan(terms, descent, group.steps or 0, group.sweeps or 0)
+        return draw, mask, devices.over_runs(estimate or method.estimate, (plan,), task)
+
+    def _finish(self, group: grid.Group, runs: np.ndarray, scores: Any) -> folder.Part:
+        values = {name: own[: len(runs)] for name, own in devices.fetch(scores).items()}
+        failure = "diverged" if self._methods[group.method].trained else "not-converged"
+        values["status"] = np.where(np.isnan(values["log_likelihood"]), failure, "ok")
+        plain = {
+            name: [v if v == v else None for v in own.tolist()] for name, own in values.items()
+        }
+        return int(runs[0]), plain
+
+    def _identity(self) -> dict[str, Any]:
+        """Return what makes two sweeps the same. Of a user's code, that is names and fields."""
+        spec = self._spec
+        identity = {field.name: getattr(spec, field.name) for field in dataclasses.fields(spec)}
+        if spec.data is not None:
+            content = spec.data.patterns.tobytes() + spec.data.counts.astype("<i8").tobytes()
+            identity["data"] = {"sha256": hashlib.sha256(content).hexdigest()}
+        rules = {
+            name: " ".join(eqx.tree_pformat(rule, short_arrays=False).split())
+            for name, rule in self._rules.items()
+        }
+        identity |= {"rules": rules, "metrics": sorted(self._metrics)}
+        return {key: value for key, value in identity.items() if value or value == 0}
 
 
-def summarize(results: "pd.DataFrame", by: Sequence[str] = ("sample_size",)) -> "pd.DataFrame":
-    """Return each method's mean KL for each value of `by`, with its standard error.
+def sweep(
+    spec: Any,
+    out: str | os.PathLike[str] | None = None,
+    *,
+    rules: Mapping[str, Rule] | None = None,
+    optimizers: Mapping[str, Callable[[Array], Any]] | None = None,
+    metrics: Mapping[str, Callable[[Any, BoltzmannMachine], Array]] | None = None,
+    batch_size: int | None = None,
+    memory_gb: float | None = None,
+    progress: str | None = "sweep",
+) -> "pd.DataFrame":
+    """Return a row for each run of a grid, with its `kl` from the truth in nats and its `status`.
 
-    Samples from one truth are not independent, so the error comes from the truths' means. A cell
-    with a failed run has no mean.
+    `spec` is a TOML file, or a dict of the same keys. With the folder `out`, finished batches are
+    kept, a second call goes on from them, and `results.csv` holds the table. `rules` adds methods
+    by name; `optimizers` adds functions from a step size to an optax transformation; `metrics` adds
+    columns, each a function of the truth and the model. `batch_size` and `memory_gb` bound a batch,
+    and `progress` is the title of a bar, or `None`. Runs are split among all of JAX's devices.
+
+    >>> grid = {"variables": 3, "sample_sizes": [50], "methods": ["ml", "uniform"], "steps": 10}
+    >>> sweep(grid, progress=None).groupby("method")["pairs_kept"].mean().to_dict()
+    {'ml': 3.0, 'uniform': 0.0}
     """
-    cell = [*by, "method"]
-    results = results.assign(failed=results["kl"].isna())
-    truths = results.groupby([*cell, "distribution"], sort=False).mean(numeric_only=True)
-    summary = truths.groupby(cell, sort=False).agg(
-        kl=("kl", "mean"),
-        stderr=("kl", "sem"),
-        pairs_kept=("pairs_kept", "mean"),
-        failed=("failed", "any"),
-    )
-    summary.loc[summary.pop("failed"), ["kl", "stderr"]] = np.nan
-    return summary.reset_index()
-
-
-def make_tasks(
-    name: str, plan: Plan, sample: Sample, rows: Array, ratios: Any, rate: float
-) -> Task:
-    """Return a batch of one method's tasks."""
-    method = METHODS[name]
-    mask = _select_all(method.select, plan.terms, sample, ratios)
-    return Task(
-        sample, rows if method.needs_rows else None, mask, jnp.asarray(np.full(len(mask), rate))
+    own: dict[str, Any] = {"rules": rules, "optimizers": optimizers, "metrics": metrics}
+    return Sweep(spec, **own, batch_size=batch_size, memory_gb=memory_gb).run(
+        out, progress=progress
     )
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1))
-def estimate_all(estimate: Callable[[Plan, Task], Array], plan: Plan, tasks: Task) -> Array:
-    """Return the estimates of a batch of tasks."""
-    return jax.vmap(functools.partial(estimate, plan))(tasks)
+def _own(
+    kind: str, given: Any, taken: Any, valid: Callable[[Any], bool] = callable
+) -> dict[str, Any]:
+    if given is None:
+        return {}
+    if not isinstance(given, Mapping) or not all(
+        isinstance(name, str) and valid(own) for name, own in given.items()
+    ):
+        raise ValueError(f"{kind} must map names to {'rules' if kind == 'rules' else 'functions'}.")
+    if clash := [name for name in given if name in taken]:
+        raise ValueError(f"in {kind}, the name {clash[0]!r} is taken. Choose another.")
+    return dict(given)
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1))
-def _select_all(
-    select: Callable[..., Array], terms: Terms, samples: Sample, ratios: Array
-) -> Array:
-    return jax.vmap(functools.partial(select, terms))(samples, ratios)
-
-
-@functools.partial(jax.jit, static_argnums=0)
-def _scores(terms: Terms, truths: Array, masks: Array, thetas: Array) -> tuple[Array, Array]:
-    def score(truth: Array, theta: Array) -> Array:
-        return kl(Distribution.from_probs(truth), LogLinear(terms, theta))
-
-    return jax.vmap(score)(truths, thetas), masks[:, terms.n :].sum(axis=1)
-
-
-def _require_known(kind: str, names: Sequence[str], known: dict[str, Any]) -> None:
-    if unknown := [name for name in names if name not in known]:
-        raise ValueError(f"{kind} must be one of {', '.join(known)}, but is {unknown[0]!r}.")
+def _score(
+    terms: Terms, metrics: tuple[Any, ...], draw: families.Draw, mask: Array, theta: Array
+) -> dict[str, Array]:
+    psi = log_partition(terms, theta)
+    # A gradient is bounded, so a step that is far too long leaves θ huge but finite.
+    sane = psi - matmul(theta, draw.sample.batch().moments(terms)) < 3 * terms.n * math.log(2)
+    score = jnp.where(sane, matmul(theta, draw.sample.true_eta) - psi, jnp.nan)
+    scores = {"kl": -draw.entropy - score, "log_likelihood": score}
+    for name, metric in metrics:
+        value = to_jax(metric(draw.truth, BoltzmannMachine.zeros(terms.n).with_theta(theta)))
+        if value.shape:
+            raise ValueError(f"the metric {name!r} must give one number, but gave {value.shape}.")
+        scores[name] = jnp.where(sane, value, jnp.nan)
+    return scores | {"pairs_kept": mask[terms.n :].sum()}

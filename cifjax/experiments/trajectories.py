@@ -2,17 +2,13 @@
 
 from typing import TYPE_CHECKING
 
-import jax
 import numpy as np
 from jaxtyping import Array
 
 from cifjax import learning
-from cifjax._kernel import seed_key, to_jax
-from cifjax.experiments.families import draw_samples
-from cifjax.experiments.methods import METHODS, Plan, Task, train
-from cifjax.experiments.runs import SCHEDULES, estimate_all, make_tasks
-from cifjax.lattice import Terms
-from cifjax.learning.masks import PAPER_ALPHA
+from cifjax._kernel import to_jax
+from cifjax.experiments.methods import SCHEDULES, Plan, Task, train
+from cifjax.experiments.runs import Sweep
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -33,16 +29,18 @@ def trajectories(
     from sklearn.decomposition import PCA
     from sklearn.manifold import TSNE
 
-    rate, steps = SCHEDULES[optimizer]
-    plan, paths = Plan(Terms.up_to(10), optimizer, steps), {}
+    steps, paths = SCHEDULES[optimizer][1], {}
     truth, repeat = np.divmod(np.arange(distributions * repeats), repeats)
-    ratios = np.full(len(truth), 1 - PAPER_ALPHA / SAMPLE_SIZE)
-    with jax.enable_x64(True):
-        sample, rows = draw_samples(seed_key(seed), "simplex", 10, SAMPLE_SIZE, truth, repeat)
-        for name in ("floor", "ml", "cd", "cd-cif"):
-            estimate = METHODS[name].estimate if name == "floor" else _last_steps
-            theta = estimate_all(estimate, plan, make_tasks(name, plan, sample, rows, ratios, rate))
-            paths[name] = np.asarray(theta).reshape(len(truth), -1, len(plan.terms))
+    spec = {
+        "distributions": distributions,
+        "repeats": repeats,
+        "optimizer": optimizer,
+        "seed": seed,
+    }
+    for name in ("floor", "ml", "cd", "cd-cif"):
+        sweep = Sweep(spec | {"methods": name, "sample_sizes": SAMPLE_SIZE})
+        theta = sweep.estimates(None if name == "floor" else _last_steps)
+        paths[name] = theta.reshape(len(truth), -1, theta.shape[-1])
 
     first = np.concatenate([path[0] for path in paths.values()])
     points = pd.DataFrame(

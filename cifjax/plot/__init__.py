@@ -3,6 +3,7 @@
 from cifjax.plot.diagnostics import checks, information, overview, training
 from cifjax.plot.model import couplings, estimates, network
 from cifjax.plot.paper import figure_3
+from cifjax.plot.runs import sweep
 
 __all__ = [
     "checks",
@@ -12,5 +13,6 @@ __all__ = [
     "information",
     "network",
     "overview",
+    "sweep",
     "training",
 ]

@@ -169,7 +169,8 @@ def test_an_estimate_that_misses_the_datas_mode_says_so():
 def test_training_past_enumeration(method):
     result = cj.fit(ROWS, method, steps=1000, **{"ratio": 1.0} if method == "cd-cif" else {})
     assert result.status == "converged"
-    assert np.corrcoef(result.estimate, LARGE.theta)[0, 1] > 0.93
+    errors = (result.estimate - LARGE.theta) / cj.fit(ROWS, "pseudo").stderr
+    assert errors.std() < 1.2
 
 
 def test_the_bootstrap_of_an_approximate_method():

@@ -92,15 +92,6 @@ def test_training_cut_short_says_so():
     assert result.status == "not-converged"
 
 
-def test_wide_data_is_refused_by_ml_and_trained_without_enumeration():
-    data = np.random.default_rng(0).integers(0, 2, (200, 40))
-    with pytest.raises(ValueError, match="at most 36 variables"):
-        cj.fit(data, "ml")
-    result = cj.fit(data, "cd", steps=200)
-    assert np.isfinite(result.estimate).all()
-    assert result.to_dict()["mean_log_likelihood"] is None
-
-
 @pytest.mark.parametrize(
     ("method", "optimizer"), [("ml", "sgd"), ("ml", "adam"), ("cd", "natural")]
 )

@@ -146,11 +146,14 @@ def test_the_route_follows_the_shapes():
     assert names == ["Dense", "Transform", "Blocks", "Transform"]
 
 
-@pytest.mark.parametrize(("n", "order"), [(60, 2), (1000, 2), (40, 3)])
-def test_what_cannot_fit_is_refused_with_the_limit(n, order, monkeypatch):
+@pytest.mark.parametrize(
+    ("n", "order", "limit"),
+    [(60, 2, "of 48"), (1000, 2, "of 48"), (40, 3, "of 30"), (29, 3, "here is 8 GB")],
+)
+def test_what_cannot_fit_is_refused_with_the_limit(n, order, limit, monkeypatch):
     monkeypatch.setenv("CIFJAX_MEMORY_GB", "8")
     terms = Terms(n, [range(order)])
-    with pytest.raises(exact.TooLargeError, match="limit here is 8 GB"):
+    with pytest.raises(exact.TooLargeError, match=f"limit {limit}"):
         cj.log_partition(terms, [0.0])
 
 

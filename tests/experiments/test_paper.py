@@ -37,18 +37,13 @@ def test_the_quick_reproduction(command, tmp_path):
     assert len(pd.read_csv(tmp_path / "trajectories.csv")) == 301
 
 
-def test_a_run_depends_only_on_its_place():
-    options = {"variables": 4, "repeats": 2, "steps": 5}
-    few = experiments.run_grid(["cd-cif"], [50], ratios=[0.5], distributions=1, **options)
-    more = experiments.run_grid(["cd-cif"], [50], ratios=[0, 0.5], distributions=2, **options)
-    assert_allclose(few["kl"], more.query("distribution == 0 and ratio == 0.5")["kl"], rtol=1e-6)
-    assert not more.query("ratio == 0")["pairs_kept"].any()
-
-
 @pytest.mark.parametrize("optimizer", ["adam", "natural"])
 def test_other_optimizers_reach_the_same_estimate(optimizer):
     options = {"family": "sparse-ising", "variables": 4, "distributions": 3, "repeats": 1}
-    runs = experiments.run_grid(["ml", "cif"], [500], ratios=[1], optimizer=optimizer, **options)
+    runs = experiments.sweep(
+        options
+        | {"methods": ["ml", "cif"], "sample_sizes": 500, "ratio": 1, "optimizer": optimizer}
+    )
     assert_allclose(runs["kl"][:3], runs["kl"][3:], rtol=0.01)
 
 

@@ -1,0 +1,77 @@
+"""Run a grid of experiments on all the devices there are, going on from where it stopped."""
+
+import argparse
+from pathlib import Path
+
+import jax
+
+from cifjax import experiments, plot
+from cifjax.analysis import display
+from cifjax.cli.output import note, prepare_outputs, print_json, save_axes
+from cifjax.data.text import printable
+from cifjax.experiments import devices
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("file", metavar="SPEC", help="a TOML file")
+    add("--out", dest="folder", metavar="DIR", type=Path, help="the sweep's own folder")
+    add("--dry-run", action="store_true", help="print the number of runs and the memory needed")
+    add("--plot", metavar="PNG", type=Path, nargs="?", const=True, help="default DIR/results.png")
+    add("--batch-size", metavar="RUNS", type=int, help="the most runs at once, on all devices")
+    add("--memory-gb", metavar="GB", type=float, help="for a batch on one device (default half)")
+    add = parser.add_argument_group("on several machines").add_argument
+    add("--coordinator", metavar="HOST:PORT", help="where process 0 listens")
+    add("--processes", metavar="COUNT", type=int, help="how many there are")
+    add("--process-id", metavar="I", type=int, help="this one's number, from 0")
+    add("--slurm", action="store_true", help="take those three from srun")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    if not arguments.dry_run:
+        if arguments.folder is None:
+            raise ValueError("a sweep needs --out DIR, or --dry-run.")
+        place = arguments.coordinator, arguments.processes, arguments.process_id
+        devices.join(*place, arguments.slurm)
+    limits = {"batch_size": arguments.batch_size, "memory_gb": arguments.memory_gb}
+    sweep = experiments.Sweep(arguments.file, **limits)
+    if arguments.dry_run:
+        return _describe(sweep.size, arguments.json)
+    if arguments.plot is True:
+        arguments.plot = arguments.folder / "results.png"
+    devices.on_first(lambda: prepare_outputs(arguments))
+    try:
+        results = sweep.run(arguments.folder)
+    except (OSError, KeyboardInterrupt, jax.errors.JaxRuntimeError):
+        note("Finished batches are kept. The same command goes on from there.")
+        raise
+    if jax.process_index():
+        return 0
+    if arguments.plot:
+        save_axes(arguments.plot, lambda ax: plot.sweep(results, ax), 8, 4.5)
+    summary, path = experiments.summarize(results), arguments.folder / "results.csv"
+    failed = int((results["status"] != "ok").sum())
+    if arguments.json:
+        facts = {"results": str(path), "runs": len(results), "failed": failed}
+        print_json(facts | {"summary": display.records(summary)})
+    else:
+        cells = summary.set_index("method").reset_index().astype(object).fillna("")
+        columns = {
+            name: [f"{v:.5g}" if isinstance(v, float) else str(v) for v in cells[name]]
+            for name in cells
+        }
+        print(
+            display.text([("runs", f"{len(results):,}, of which {failed:,} failed")], columns, ())
+        )
+    note(f"Every run is in {printable(str(path))}.")
+    return 0
+
+
+def _describe(size: experiments.Size, as_json: bool) -> int:
+    if as_json:
+        print_json(size._asdict())
+    else:
+        print(f"runs     {size.runs:,}, in {size.batches:,} batches of {size.shapes:,} shapes")
+        print(f"devices  {size.devices}")
+        print(f"memory   about {size.memory_gb:.2g} GB a device for a batch, beside JAX's own")
+    return 0

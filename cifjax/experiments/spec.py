@@ -1,0 +1,195 @@
+"""What a sweep file says, checked before any work."""
+
+import dataclasses
+import difflib
+import math
+import numbers
+import os
+import tomllib
+from collections.abc import Callable, Collection, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cifjax.data import Dataset, read
+from cifjax.data.reader import OPTIONS as READING
+from cifjax.data.text import printable, quoted
+from cifjax.experiments.families import FAMILIES
+
+MOST_VARIABLES = 36
+_MOST_BYTES = 10**7
+
+Check = Callable[[Any], Any]
+
+
+def _number(kind: type, least: float, most: float = math.inf, *, open_below: bool = False) -> Check:
+    wanted = "a whole number" if kind is int else "a number"
+    wanted += f" above {least}" if open_below else f" of at least {least}"
+    wanted += f", and at most {most:,}" * (most < math.inf)
+
+    def check(value: Any) -> Any:
+        real = isinstance(value, numbers.Real) and not isinstance(value, bool)
+        number = value if real and abs(value) < 1e308 else math.nan
+        if (
+            not least <= number <= most
+            or kind(number) != number
+            or (open_below and number == least)
+        ):
+            raise ValueError(f"must be {wanted}, but is {printable(repr(value))[:60]}.")
+        return kind(number)
+
+    return check
+
+
+_POSITIVE = _number(float, 0, open_below=True)
+_COUNT = _number(int, 1, 2**31 - 1)
+_SINGLE: dict[str, Check] = {
+    "seed": _number(int, 0, 2**32 - 1),
+    "distributions": _COUNT,
+    "repeats": _COUNT,
+    "first_distribution": _number(int, 0, 2**31),
+}
+_AXES: dict[str, Check] = {
+    "variables": _number(int, 2, MOST_VARIABLES),
+    "sample_sizes": _COUNT,
+    "concentration": _POSITIVE,
+    "epsilon": _number(float, 0, 1),
+    "coupling": _number(float, 0),
+    "learning_rate": _POSITIVE,
+    "steps": _COUNT,
+    "sweeps": _COUNT,
+    "ratio": _number(float, 0, 1),
+    "alpha": _number(float, 0),
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Spec:
+    """A sweep's settings. Each tuple is an axis, and an empty one stands for the usual value."""
+
+    methods: tuple[str, ...]
+    sample_sizes: tuple[int, ...]
+    seed: int = 0
+    distributions: int = 20
+    repeats: int = 5
+    first_distribution: int = 0
+    family: tuple[str, ...] = ("simplex",)
+    variables: tuple[int, ...] = (10,)
+    concentration: tuple[float, ...] = ()
+    epsilon: tuple[float, ...] = ()
+    coupling: tuple[float, ...] = ()
+    optimizer: tuple[str, ...] = ("sgd",)
+    learning_rate: tuple[float, ...] = ()
+    steps: tuple[int, ...] = ()
+    sweeps: tuple[int, ...] = (1,)
+    ratio: tuple[float, ...] = ()
+    alpha: tuple[float, ...] = ()
+    data: Dataset | None = None
+
+
+def read_spec(source: Any, methods: Collection[str], optimizers: Collection[str]) -> Spec:
+    """Return the settings in a TOML file or a mapping, or raise `ValueError` naming the key."""
+    given = dict(source) if isinstance(source, Mapping) else _from_file(source)
+    names = {"methods": methods, "optimizer": optimizers, "family": FAMILIES}
+    for key in given:
+        _nearest("key", key, [*_SINGLE, *_AXES, *names, "data", "reading"], exact=True)
+    if absent := [key for key in ("methods", "sample_sizes") if key not in given]:
+        raise ValueError(f"the sweep needs the key {absent[0]}.")
+    settings: dict[str, Any] = {}
+    for key, value in given.items():
+        try:
+            if key in _SINGLE:
+                settings[key] = _SINGLE[key](value)
+            elif key in _AXES:
+                settings[key] = _axis(value, _AXES[key])
+            elif key in names:
+                settings[key] = _axis(
+                    value, lambda name, key=key: _nearest("value", name, names[key])
+                )
+        except ValueError as error:
+            joint = ": " if key in names else " "
+            raise ValueError(f"{key}{joint}{error}") from None
+    if "data" in given:
+        data = _data(given["data"], given.get("reading", {}))
+        settings = {"family": ("data",), "variables": (data.n,), "data": data} | settings
+    elif "reading" in given:
+        raise ValueError("reading needs the key data, which names a file.")
+    return _consistent(Spec(**settings))
+
+
+def _from_file(path: Any) -> dict[str, Any]:
+    if not isinstance(path, str | os.PathLike):
+        raise ValueError(f"a sweep is a TOML file or a dict, but got {type(path).__name__}.")
+    try:
+        if Path(path).stat().st_size > _MOST_BYTES:
+            raise ValueError("it is too large.")
+        given = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise ValueError(f"cannot read {quoted(path)}: {error.strerror}.") from None
+    except (ValueError, RecursionError) as error:
+        raise ValueError(f"{quoted(path)} is not TOML in UTF-8: {printable(str(error))}") from None
+    for table, key in [(given, "data"), (given.get("reading"), "names")]:
+        if isinstance(table, dict) and isinstance(table.get(key), str):
+            table[key] = Path(path).parent / Path(table[key]).expanduser()
+    return given
+
+
+def _axis(value: Any, check: Check) -> tuple[Any, ...]:
+    many = not isinstance(value, str | Mapping) and np.iterable(value)
+    if not (values := tuple(dict.fromkeys(map(check, value if many else [value])))):
+        raise ValueError("needs at least one value.")
+    return values
+
+
+def _nearest(kind: str, name: Any, known: Collection[str], *, exact: bool = False) -> str:
+    """Return the known name that this one spells, or raise `ValueError` with the nearest."""
+    spellings = {own.lower().replace("_", "-"): own for own in known}
+    spelling = str(name).strip().lower().replace("_", "-")
+    if isinstance(name, str) and name in known:
+        return name
+    if spelling in spellings and not exact:
+        return spellings[spelling]
+    nearest = spellings[difflib.get_close_matches(spelling, spellings, 1, 0)[0]]
+    raise ValueError(
+        f"there is no {kind} {quoted(name)}; the nearest is {quoted(nearest)}. "
+        f"The {kind}s are {printable(', '.join(known))}."
+    )
+
+
+def _data(source: Any, reading: Any) -> Dataset:
+    if not isinstance(reading, Mapping):
+        raise ValueError("reading must be a table of the reader's options.")
+    try:
+        for key in reading:
+            _nearest("reading key", key, sorted(READING - {"like", "group"}), exact=True)
+        data = read(source, **reading)
+        data.require_unweighted("a sweep")
+    except (ValueError, TypeError, AttributeError) as error:
+        raise ValueError(f"data: {error}\nIn a sweep, flags are keys under [reading].") from None
+    if data.incomplete.any():
+        raise ValueError('data has incomplete rows. Put missing = "drop" under [reading].')
+    if not 2 <= data.n <= MOST_VARIABLES:
+        raise ValueError(f"data must have 2 to {MOST_VARIABLES} variables, but has {data.n:,}.")
+    return data
+
+
+def _consistent(spec: Spec) -> Spec:
+    if spec.ratio and spec.alpha:
+        raise ValueError("ratio and alpha both set CIF's r. Give one of them.")
+    for name, family in FAMILIES.items():
+        if family.parameter and getattr(spec, family.parameter) and name not in spec.family:
+            raise ValueError(
+                f"{family.parameter} belongs to the family {name}, which is not swept."
+            )
+    if ("data" in spec.family) != (spec.data is not None):
+        raise ValueError('the family "data" and the key data, which names a file, go together.')
+    if spec.data is not None:
+        if spec.variables != (spec.data.n,):
+            raise ValueError(f"variables must be left out, or be the data's {spec.data.n}.")
+        if max(spec.sample_sizes) >= spec.data.size:
+            raise ValueError(f"sample_sizes must leave some of the {spec.data.size:,} rows out.")
+    most = 2.0 ** -(max(spec.variables) + 1)
+    if "typical" in spec.family and max(spec.epsilon or [FAMILIES["typical"].usual]) > most:
+        raise ValueError(f"epsilon must be at most {most:.2g} with so many variables.")
+    return spec

@@ -1,0 +1,111 @@
+"""Sweeps in processes of their own: several devices, several processes, and sudden ends."""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import cifjax as cj
+
+pytestmark = pytest.mark.slow
+
+SPEC = """
+variables = 4
+distributions = 7
+repeats = 1
+steps = 50
+sample_sizes = [30, 40, 50]
+methods = ["ml", "cd-cif"]
+"""
+
+
+@pytest.fixture
+def start(tmp_path):
+    (tmp_path / "spec.toml").write_text(SPEC)
+    started = []
+
+    def start(*flags, out="out", devices=1, **variables):
+        own = {"JAX_NUM_CPU_DEVICES": str(devices), "JAX_ENABLE_COMPILATION_CACHE": "0"}
+        environment = os.environ | own | {"JAX_PLATFORMS": "cpu"} | variables
+        command = [sys.executable, "-m", "cifjax", "sweep", "spec.toml", "--out", out, *flags]
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        started.append(subprocess.Popen(command, cwd=tmp_path, env=environment, **pipes))
+        return started[-1]
+
+    yield start
+    for process in started:
+        with process:
+            process.kill()
+
+
+def finish(process):
+    errors = process.communicate(timeout=300)[1]
+    return process.returncode, errors
+
+
+def free_address():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return f"127.0.0.1:{server.getsockname()[1]}"
+
+
+def two(start, **options):
+    flags = ["--coordinator", free_address(), "--processes", "2", "--process-id"]
+    return [start(*flags, str(i), **options) for i in range(2)]
+
+
+def await_a_part(process, folder):
+    while not any(folder.glob("parts/*.json")):
+        assert process.poll() is None, process.communicate()[1]
+        time.sleep(0.02)
+
+
+def assert_as_in_this_process(folder):
+    results, expected = pd.read_csv(folder / "out/results.csv"), cj.sweep(folder / "spec.toml")
+    assert results["run"].tolist() == expected["run"].tolist()
+    assert_allclose(results["kl"], expected["kl"], rtol=1e-6)
+
+
+def test_four_devices(start, tmp_path):
+    assert finish(start(devices=4))[0] == 0
+    assert (tmp_path / "out/sweep.json").read_text().count('"cpu"') == 4
+    assert_as_in_this_process(tmp_path)
+
+
+@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT])
+def test_a_killed_sweep_goes_on(how, start, tmp_path):
+    await_a_part(first := start(), tmp_path / "out")
+    first.send_signal(how)
+    status, errors = finish(first)
+    assert (status != 0, "Traceback" in errors) == (True, False)
+    assert not (tmp_path / "out/results.csv").exists()
+    kept = {path: path.stat().st_mtime_ns for path in tmp_path.glob("out/parts/*.json")}
+    assert finish(start())[0] == 0
+    assert kept == {path: path.stat().st_mtime_ns for path in kept}
+    assert_as_in_this_process(tmp_path)
+
+
+def test_two_processes_go_on_after_one_dies(start, tmp_path):
+    first, second = two(start, devices=2)
+    await_a_part(first, tmp_path / "out")
+    second.kill()
+    assert finish(first)[0] != 0
+    assert not (tmp_path / "out/results.csv").exists()
+    assert [finish(process)[0] for process in two(start, devices=2)] == [0, 0]
+    assert '"processes": 2' in (tmp_path / "out/sweep.json").read_text()
+    assert_as_in_this_process(tmp_path)
+
+
+def test_a_refusal_reaches_every_process_that_slurm_starts(start, tmp_path):
+    (tmp_path / "out").mkdir()
+    (tmp_path / "out/results.csv").write_text("mine")
+    job = {"SLURM_JOB_ID": "1", "SLURM_STEP_NODELIST": "127.0.0.1", "SLURM_NTASKS": "2"}
+    flags = ["--slurm", "--coordinator", free_address()]
+    for process in [start(*flags, **job, SLURM_PROCID=i, SLURM_LOCALID=i) for i in "01"]:
+        status, errors = finish(process)
+        assert (status, "holds results" in errors) == (2, True)

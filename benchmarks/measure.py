@@ -15,12 +15,24 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+RESULTS = Path(__file__).parents[1] / "build" / "benchmarks"
+
 
 class Row(NamedTuple):
     work: str
     measured: str
     target: str
-    met: bool
+    met: bool | None
+    compilation: str = ""
+    memory: str = ""
+
+
+def unavailable(work: str, error: Exception) -> Row:
+    """Return the row of a peer that is not installed, or did not run."""
+    name = getattr(error, "name", None)
+    return Row(
+        work, f"not measured: {f'`{name}`' if name else 'R, or its package,'} is missing", "", None
+    )
 
 
 def published(name: str) -> Path:

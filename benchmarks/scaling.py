@@ -1,4 +1,4 @@
-"""The exact fit's time and memory against n, beside one bare matrix product of 2^n multiply-adds."""
+"""The exact fit's time and memory against n, beside one matrix product of 2^n multiply-adds."""
 
 import functools
 import time

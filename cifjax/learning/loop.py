@@ -13,7 +13,6 @@ from cifjax._kernel import finite, require, whole_number
 from cifjax.lattice import as_states
 from cifjax.learning.rules import Batch, Rule
 from cifjax.models import LogLinear
-from cifjax.sampling import fast_key
 
 Model = TypeVar("Model", bound=LogLinear)
 
@@ -101,7 +100,7 @@ def _train(
 ) -> Training[Model]:
     terms, start = model.terms, jnp.asarray(model.theta)
     optimizer = optax.with_extra_args_support(optimizer)
-    key_init, key_steps = jax.random.split(fast_key(key))
+    key_init, key_steps = jax.random.split(key)
     mask = mask & rule.mask(terms, data)
     # Rows are float32 for the sampler, but their moments are wanted in θ's precision.
     all_moments = data.astype(start.dtype).moments(terms)

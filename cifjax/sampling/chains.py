@@ -33,9 +33,12 @@ def gibbs(
     return _gibbs(key, model, states, sweeps, dtype)
 
 
-def fast_key(key: PRNGKeyArray) -> PRNGKeyArray:
-    """Return a Philox key derived from any key. Random bits are what limits a sweep's speed."""
-    return jax.random.wrap_key_data(jax.random.bits(key, (2,), jnp.uint32), impl="philox4x32")
+def uniforms(key: PRNGKeyArray, shape: tuple[int, ...]) -> Array:
+    """Return uniform float32 numbers from any key. Random bits are what limits a sweep's speed."""
+    # Philox is faster on jax 0.10, whose compiler fails on it in any sharded program. Splitting a
+    # key of this kind can take minutes to compile, so it serves for the draw alone.
+    wide = jax.random.wrap_key_data(jnp.resize(jax.random.key_data(key), 4), impl="threefry4x32")
+    return jax.random.uniform(wide, shape, jnp.float32)
 
 
 def run_chains(
@@ -69,7 +72,7 @@ def sweeper(terms: Terms, theta: Array) -> Callable[..., Array]:
     if terms.order > 2 or n <= 4 * _BLOCK:
         log_odds = site_log_odds(terms, theta)
         return lambda key, x, beta=None, offset=None: visit(
-            log_odds, x, jax.random.uniform(key, x.shape, jnp.float32), beta, offset
+            log_odds, x, uniforms(key, x.shape), beta, offset
         )
 
     # What a block of sites feels from outside it is one matrix product.
@@ -85,7 +88,7 @@ def sweeper(terms: Terms, theta: Array) -> Callable[..., Array]:
         def cut(values: Array) -> Array:
             return jnp.pad(values, (padding, (0, 0))).reshape(blocks, size, -1)
 
-        noise = jax.random.uniform(key, cut(x).shape, jnp.float32)
+        noise = uniforms(key, cut(x).shape)
         offsets = None if beta is None else cut(offset)
 
         def update(k: Array, x: Array) -> Array:
@@ -104,7 +107,7 @@ def sweeper(terms: Terms, theta: Array) -> Callable[..., Array]:
 @functools.partial(jax.jit, static_argnums=(3, 4))
 def _gibbs(key: PRNGKeyArray, model: LogLinear, x: Array, sweeps: int, dtype: Any) -> Array:
     theta = jnp.asarray(model.theta)
-    moved = run_chains(fast_key(key), model.terms, theta, x, sweeps).astype(dtype)
+    moved = run_chains(key, model.terms, theta, x, sweeps).astype(dtype)
     valid = jnp.isfinite(theta).all() & jnp.isfinite(x).all()
     marker = np.iinfo(dtype).max if jnp.issubdtype(dtype, jnp.integer) else np.nan
     return jnp.where(valid, moved, np.array(marker, dtype))

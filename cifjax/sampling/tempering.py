@@ -14,7 +14,7 @@ from jaxtyping import Array, Float, PRNGKeyArray, UInt8
 from cifjax._kernel import matmul, to_jax, whole_number
 from cifjax.lattice import energies
 from cifjax.models import LogLinear
-from cifjax.sampling.chains import fast_key, run_chains, sweeper
+from cifjax.sampling.chains import run_chains, sweeper
 
 _KNOTS = 64
 _PILOT_CHAINS = 256
@@ -89,7 +89,7 @@ def anneal(
 @jax.jit
 def bridge_to(key: PRNGKeyArray, model: LogLinear) -> Bridge:
     """Return a bridge that pilot chains lay out. Its base covers every mode that they find."""
-    key_start, key_run, key_draw, key_walk = jax.random.split(fast_key(key), 4)
+    key_start, key_run, key_draw, key_walk = jax.random.split(key, 4)
     start = dispersed(key_start, _PILOT_CHAINS, model.n)
     means = run_chains(key_run, model.terms, to_jax(model.theta), start, 30).mean(axis=0)
     base = jax.scipy.special.logit(0.01 + 0.98 * means)
@@ -121,7 +121,7 @@ def forward(
     key: PRNGKeyArray, bridge: Bridge, given: Float[Array, "chains n"], steps: Any
 ) -> Annealing:
     """Return an annealing over the sites that are NaN in `given`. The others are held."""
-    key_start, key_walk = jax.random.split(fast_key(key))
+    key_start, key_walk = jax.random.split(key)
     free, base = jnp.isnan(given.T), bridge.base[:, None]
     start = jnp.where(free, _draw_base(key_start, bridge.base, len(given)), given.T).astype(
         jnp.float32
@@ -142,7 +142,7 @@ def backward(
     It implies a larger ψ than `forward` if the states lie in a mode that `forward` misses.
     """
     start = states.T.astype(jnp.float32)
-    gains, chains = _walk(fast_key(key), bridge, start, jnp.ones(start.shape, bool), steps, (1, 0))
+    gains, chains = _walk(key, bridge, start, jnp.ones(start.shape, bool), steps, (1, 0))
     return Annealing(gains - jax.nn.softplus(bridge.base.astype(gains.dtype)).sum(), chains.T)
 
 
@@ -155,7 +155,7 @@ def settle(key: PRNGKeyArray, model: LogLinear, x: Array, free: Array, betas: Ar
     def step(chains: Array, own: tuple[Array, Array]) -> tuple[Array, None]:
         return sweep(own[0], chains, jnp.full(len(x), own[1], jnp.float32), held), None
 
-    return jax.lax.scan(step, start, (jax.random.split(fast_key(key), len(betas)), betas))[0].T
+    return jax.lax.scan(step, start, (jax.random.split(key, len(betas)), betas))[0].T
 
 
 @functools.partial(jax.jit, static_argnums=3)
@@ -172,7 +172,7 @@ def temper(
     turns to offer a swap (Okabe et al. 2001). With one level this is plain Gibbs sampling.
     """
     levels, chains, n = x.shape
-    key, sweep = fast_key(key), sweeper(bridge.model.terms, to_jax(bridge.model.theta))
+    sweep = sweeper(bridge.model.terms, to_jax(bridge.model.theta))
     betas, level = bridge.beta(jnp.linspace(1, 0, levels)), jnp.arange(levels)
     beta = jnp.repeat(betas, chains)
     offset = jnp.outer(bridge.base, 1 - beta)

@@ -1,15 +1,22 @@
 PYTHON ?= python3
 VENV ?= .venv
+# More requirements for pip, such as jax==0.10.2.
+PINS ?=
 BIN := $(VENV)/bin
+PEERS := build/peers
+PYTEST := $(BIN)/pytest -n 2 --dist worksteal
 
-.PHONY: demo test lint bench notebooks
+.PHONY: demo test test-slow lint bench notebooks reference
 
 demo: $(VENV)/.test
 	$(BIN)/cifjax fit --example rochdale
 	$(BIN)/cifjax reproduce --sample-sizes 100 --out build/demo
 
 test: $(VENV)/.test
-	$(BIN)/pytest -n 2 --dist worksteal
+	$(PYTEST) -m "not slow"
+
+test-slow: $(VENV)/.test
+	$(PYTEST) -m slow
 
 lint: $(VENV)/.lint
 	$(BIN)/ruff check .
@@ -17,16 +24,26 @@ lint: $(VENV)/.lint
 	$(BIN)/pyright --pythonpath $(BIN)/python
 	$(BIN)/lint-imports
 
-bench: $(VENV)/.bench
-	$(BIN)/python -m benchmarks
+bench: $(PEERS)/.installed
+	$(PEERS)/bin/python -m benchmarks --docs $(GROUPS)
 
 notebooks: $(VENV)/.notebooks
-	$(BIN)/jupyter execute --inplace notebooks/*.ipynb
+	PATH="$(abspath $(BIN)):$$PATH" jupyter execute --inplace notebooks/*.ipynb
+
+reference: $(VENV)/.test
+	$(BIN)/python docs/reference.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
 # One stamp for each extra of pyproject.toml.
-$(VENV)/.test $(VENV)/.lint $(VENV)/.bench $(VENV)/.notebooks: $(VENV)/.%: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable ".[$*]"
+$(VENV)/.test $(VENV)/.lint $(VENV)/.notebooks: $(VENV)/.%: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable ".[$*]" $(PINS)
+	touch $@
+
+# A peer that will not install stops nothing: the table lists it as missing.
+$(PEERS)/.installed: pyproject.toml benchmarks/peers.txt
+	$(PYTHON) -m venv $(PEERS)
+	$(PEERS)/bin/python -m pip install --quiet --editable .
+	-xargs -n 1 $(PEERS)/bin/python -m pip install --quiet < benchmarks/peers.txt
 	touch $@

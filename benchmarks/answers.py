@@ -6,17 +6,18 @@ from collections.abc import Iterator
 import numpy as np
 
 import cifjax as cj
-from benchmarks.measure import Row, best_seconds, duration, published, speedup
+from benchmarks.measure import Row, best_seconds, duration, or_unavailable, published, speedup
 from cifjax import lattice
 
 
 def run() -> Iterator[Row]:
-    yield from _decomposition()
-    yield _bootstrap()
+    yield from or_unavailable("`decompose`, against `dit`", _against_dit())
+    yield from _all_orders()
+    yield from or_unavailable("`bootstrap`, against statsmodels", _bootstrap())
     yield from map(_level, (2000, 60))
 
 
-def _decomposition() -> Iterator[Row]:
+def _against_dit() -> Iterator[Row]:
     import dit
     from dit.profiles import ConnectedInformations
 
@@ -27,6 +28,10 @@ def _decomposition() -> Iterator[Row]:
     bits = [order.information / np.log(2) for order in calls[0]().orders]
     np.testing.assert_allclose(bits, [*calls[1]().profile.values()][1:], atol=1e-3)
     yield speedup("`decompose`, n = 7, against `dit`", *best_seconds(*calls, rounds=2), least=10)
+
+
+def _all_orders() -> Iterator[Row]:
+    rng = np.random.default_rng(0)
     for size in (10**5, 2000):
         counts, start = rng.multinomial(size, rng.dirichlet(np.full(1024, 2))), time.perf_counter()
         cj.decompose(lattice.all_states(10), counts=counts)
@@ -35,7 +40,7 @@ def _decomposition() -> Iterator[Row]:
         yield Row(work, duration(seconds), "seconds", seconds < 30)
 
 
-def _bootstrap() -> Row:
+def _bootstrap() -> Iterator[Row]:
     import statsmodels.api as sm
 
     data = cj.data.read(published("users/SCOTUS_n9_N895_Data.dat"))
@@ -47,7 +52,7 @@ def _bootstrap() -> Row:
             sm.GLM(counts, design, sm.families.Poisson()).fit()
 
     times = best_seconds(lambda: cj.bootstrap(data, "ml"), loop, rounds=1)
-    return speedup("1,000 ML resamples of the Supreme Court, against statsmodels", *times, least=10)
+    yield speedup("1,000 ML resamples of the Supreme Court, against statsmodels", *times, least=10)
 
 
 def _level(size: int) -> Row:

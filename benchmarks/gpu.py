@@ -19,7 +19,7 @@ def run() -> Iterator[Row]:
     yield _contrastive(100 if small else 4096)
     spec = {"methods": ["ml", "cd", "cd-cif"], "sample_sizes": range(100, 1201, 100)}
     spec |= {"sample_sizes": 100} if small else {}
-    (seconds,) = best_seconds(lambda: cj.sweep(spec, progress=None), rounds=1)
+    (seconds,) = best_seconds(lambda: cj.sweep(spec, progress=False), rounds=1)
     yield Row("Figure 3a" + " at N = 100" * small, duration(seconds), "≤ 10 s", seconds <= 10)
 
 

@@ -13,7 +13,16 @@ import jax
 import numpy as np
 
 import cifjax as cj
-from benchmarks.measure import Row, best_seconds, duration, peak_memory, published, run_r, speedup
+from benchmarks.measure import (
+    Row,
+    best_seconds,
+    duration,
+    or_unavailable,
+    peak_memory,
+    published,
+    run_r,
+    speedup,
+)
 from cifjax.analysis.markov import Sampler
 
 _SEED = 20261226
@@ -21,8 +30,8 @@ _SEED = 20261226
 
 def run() -> Iterator[Row]:
     yield _against_scikit_learn()
-    yield from _edges(1000)
-    yield from _edges(10_000)
+    for size in (1000, 10_000):
+        yield from or_unavailable(f"edges, N = {size:,}, against the lasso", _edges(size))
     yield peak_memory("`pseudo`, n = 1,000, N = 10,000", functools.partial(_fit, "pseudo"), 4)
     yield peak_memory("`auto` with refinement, the same", functools.partial(_fit, "auto"), 4)
     yield _growth()
@@ -108,7 +117,10 @@ def _density(name: str, least: float, most_seconds: float | None = None) -> Iter
     yield Row(f"{name.title()}, test log-likelihood", measured, f"≥ {least}", met)
     target = f"≤ {most_seconds} s" if most_seconds else ""
     yield Row(
-        "the whole command, cold", duration(seconds), target, seconds <= (most_seconds or np.inf)
+        "the whole command, cold",
+        duration(seconds),
+        target,
+        most_seconds and seconds <= most_seconds,
     )
 
 

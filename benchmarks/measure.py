@@ -3,11 +3,13 @@
 import math
 import multiprocessing
 import os
+import re
 import resource
+import shutil
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -27,12 +29,17 @@ class Row(NamedTuple):
     memory: str = ""
 
 
-def unavailable(work: str, error: Exception) -> Row:
-    """Return the row of a peer that is not installed, or did not run."""
-    name = getattr(error, "name", None)
-    return Row(
-        work, f"not measured: {f'`{name}`' if name else 'R, or its package,'} is missing", "", None
-    )
+def unavailable(work: str, error: ImportError) -> Row:
+    """Return the row of a peer that is not installed."""
+    return Row(work, f"not measured: `{error.name}` is not installed", "", None)
+
+
+def or_unavailable(work: str, rows: Iterator[Row]) -> Iterator[Row]:
+    """Yield the rows of a comparison, or one that says which peer it lacks."""
+    try:
+        yield from rows
+    except ImportError as error:
+        yield unavailable(work, error)
 
 
 def published(name: str) -> Path:
@@ -47,9 +54,12 @@ def run_r(script: str, table: np.ndarray) -> list[float]:
     """Return the numbers that an R script of this folder prints, given a table."""
     text = "\n".join(" ".join(map(str, row)) for row in table.tolist())
     command = ["Rscript", Path(__file__).with_name(script)]
+    if not shutil.which("Rscript"):
+        raise ImportError(name="R")
     done = subprocess.run(command, input=text, capture_output=True, text=True)
-    if done.returncode:
-        raise FileNotFoundError(f"R could not run {script}: {done.stderr.strip()}")
+    if absent := re.search(r"no package called .(\w+)", done.stderr):
+        raise ImportError(name=absent[1])
+    done.check_returncode()
     return [float(word) for word in done.stdout.split()]
 
 

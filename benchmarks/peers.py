@@ -77,7 +77,7 @@ def _race(
     for name, peer in peers.items():
         try:
             before, theirs, after = *best_seconds(ours), peer(), *best_seconds(ours)
-        except (ImportError, FileNotFoundError) as error:
+        except ImportError as error:
             yield unavailable(f"{work}, against {name}", error)
         else:
             row = speedup(f"{work}, against {name}", own := min(before, after), theirs, least)
@@ -195,7 +195,7 @@ def _thrml(n: int) -> float:
 
 
 def _sweep() -> Callable[[], Any]:
-    return lambda: cj.sweep(_PAPER, progress=None).groupby("method", sort=False)["kl"].mean()
+    return lambda: cj.sweep(_PAPER, progress=False).groupby("method", sort=False)["kl"].mean()
 
 
 def _loop() -> float:

@@ -12,7 +12,7 @@ from benchmarks.measure import RESULTS, Row, best_seconds, duration, in_a_fresh_
 from benchmarks.peers import ising_rows
 from cifjax.exact.block_layout import block_sizes
 
-_SIZES = (12, 16, 20, 24, 27, 30, 33, 36)
+_SIZES = (12, 16, 20, 24, 30, 33, 36)
 # Beyond this, compiling is a small part of one call, and a second is not worth the wait.
 _TWICE_UP_TO = 30
 

@@ -24,8 +24,8 @@ def run() -> Iterator[Row]:
 
 def _sweep(runs: int) -> float:
     spec = {"methods": "cd-cif", "sample_sizes": 100}
-    cj.sweep(spec, progress=None)
+    cj.sweep(spec, progress=False)
     with tempfile.TemporaryDirectory() as folder:
         start = time.perf_counter()
-        cj.sweep(spec | {"distributions": runs // 5}, folder, progress=None)
+        cj.sweep(spec | {"distributions": runs // 5}, folder, progress=False)
         return time.perf_counter() - start

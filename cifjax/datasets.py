@@ -7,6 +7,8 @@ import numpy as np
 from cifjax.data.dataset import Coding, Dataset, Levels
 from cifjax.lattice import all_states
 
+__all__ = ["rochdale", "substance_use"]
+
 # In state order: a line for each pattern of the first four variables.
 _ROCHDALE = """
      5  0  2  0  0  0  0  0  0  0  0  0  0  0  1  0

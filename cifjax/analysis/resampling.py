@@ -60,6 +60,12 @@ class Bootstrap(display.Report):
             fit.term_names, estimate=fit.estimate, low=low, high=high, selected=self.selected
         )
 
+    def to_dict(self) -> dict[str, Any]:
+        """Return the result for strict JSON."""
+        counts = {"resamples": len(self.estimates), "degenerate": self.degenerate}
+        rest = {"terms": display.records(self.to_frame()), "notes": list(self.notes)}
+        return {"method": self.fit.method, "level": self.level} | counts | rest
+
     def __repr__(self) -> str:
         return f"Bootstrap({self.fit!r}, resamples={len(self.estimates)})"
 

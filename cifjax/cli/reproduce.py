@@ -6,7 +6,7 @@ from pathlib import Path
 
 from cifjax import experiments, plot
 from cifjax.cli.output import note, print_json, save_figure
-from cifjax.data.files import write_atomically
+from cifjax.data.files import table_text, write_atomically
 from cifjax.data.text import printable
 from cifjax.experiments.paper import STUDIES
 from cifjax.experiments.report import comparison, report
@@ -45,7 +45,7 @@ def run(arguments: argparse.Namespace) -> int:
     tables = {}
     for name, table in experiments.reproduce(design, studies):
         tables[name] = table
-        write_atomically(folder / f"{name}.csv", table.to_csv(index=False))
+        write_atomically(folder / f"{name}.csv", table_text(table))
     save_figure(folder / _PICTURE, plot.figure_3(tables))
     write_atomically(folder / "report.md", report(design, tables, _PICTURE))
 

@@ -35,7 +35,7 @@ def calibrate_alpha(
     if several := [key for key, value in spec.items() if np.ndim(value) and key != "data"]:
         raise ValueError(f"a calibration takes one value of {several[0]}.")
     own = {"methods": "cd-cif", "sample_sizes": sample_size, "ratio": ratio}
-    return calibration_of(sweep(spec | own | SEPARATE_TRUTHS, progress=None))
+    return calibration_of(sweep(spec | own | SEPARATE_TRUTHS, progress=False))
 
 
 def calibration_of(runs: "pd.DataFrame") -> Calibration:

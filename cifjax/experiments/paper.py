@@ -47,11 +47,11 @@ class Design:
     progress: bool = False
     folder: str | os.PathLike[str] | None = None
 
-    def among(self, *sizes: int) -> list[int]:
+    def _among(self, *sizes: int) -> list[int]:
         """Return those of `sizes` that the design has, or else its smallest."""
         return [size for size in sizes if size in self.sample_sizes] or [min(self.sample_sizes)]
 
-    def run(
+    def _run(
         self, title: str, methods: Sequence[str], sizes: Sequence[int], **spec: Any
     ) -> "pd.DataFrame":
         """Return the runs of one sweep, which is kept in the design's `folder` if it has one."""
@@ -62,25 +62,25 @@ class Design:
         size = (
             min(self.distributions * self.repeats, 100) if jax.default_backend() == "cpu" else None
         )
-        return sweep(spec, place, batch_size=size, progress=title if self.progress else None)
+        return sweep(spec, place, batch_size=size, progress=self.progress and title)
 
     @property
-    def ratios(self) -> Sequence[float]:
+    def _ratios(self) -> Sequence[float]:
         """The values of r to try."""
         return (0.0, 0.3, 0.65, 0.97, 1.0) if self.quick else RATIOS
 
 
 def _comparison(design: Design) -> Tables:
-    return {"results": design.run("Figure 3a", [*PAPER_METHODS, "auto"], design.sample_sizes)}
+    return {"results": design._run("Figure 3a", [*PAPER_METHODS, "auto"], design.sample_sizes)}
 
 
 def _controls(design: Design) -> Tables:
-    return {"controls": design.run("controls", _CONTROLS, design.among(100, 200, 300, 500, 1200))}
+    return {"controls": design._run("controls", _CONTROLS, design._among(100, 200, 300, 500, 1200))}
 
 
 def _ratios(design: Design) -> Tables:
-    sizes = design.among(100, 1200)
-    return {"ratios": design.run("Figures 3b and 3c", ["cd-cif"], sizes, ratio=design.ratios)}
+    sizes = design._among(100, 1200)
+    return {"ratios": design._run("Figures 3b and 3c", ["cd-cif"], sizes, ratio=design._ratios)}
 
 
 def _trajectories(design: Design) -> Tables:
@@ -89,15 +89,15 @@ def _trajectories(design: Design) -> Tables:
 
 
 def _calibration(design: Design) -> Tables:
-    spec = {"ratio": design.ratios} | SEPARATE_TRUTHS
-    return {"calibration": design.run("calibration", ["cd-cif"], design.among(100, 300), **spec)}
+    spec = {"ratio": design._ratios} | SEPARATE_TRUTHS
+    return {"calibration": design._run("calibration", ["cd-cif"], design._among(100, 300), **spec)}
 
 
 def _variables(design: Design) -> Tables:
-    sizes = design.among(100) if design.quick else design.among(100, 500)
+    sizes = design._among(100) if design.quick else design._among(100, 500)
     methods = [*PAPER_METHODS, *([] if design.quick else ["auto", "cd-random", "uniform", "floor"])]
     others = [8] if design.quick else [8, 12]
-    return {"variables": design.run("other n", methods, sizes, variables=others)}
+    return {"variables": design._run("other n", methods, sizes, variables=others)}
 
 
 def _readings(design: Design) -> Tables:
@@ -111,12 +111,12 @@ def _readings(design: Design) -> Tables:
     }
     if not design.quick:
         readings |= {f"{length} steps": {"steps": length} for length in (steps // 10, steps * 3)}
-    sizes = design.among(100) if design.quick else design.among(100, 500)
+    sizes = design._among(100) if design.quick else design._among(100, 500)
     runs = [
-        design.run(name, PAPER_METHODS, sizes, **change).assign(reading=name)
+        design._run(name, PAPER_METHODS, sizes, **change).assign(reading=name)
         for name, change in readings.items()
     ]
-    sampled = design.run(name := "ML by MCMC", ["ml-mcmc", "cd", "cd-cif"], sizes)
+    sampled = design._run(name := "ML by MCMC", ["ml-mcmc", "cd", "cd-cif"], sizes)
     runs.append(sampled.replace({"method": {"ml-mcmc": "ml"}}).assign(reading=name))
     return {"readings": pd.concat(runs, ignore_index=True)}
 

@@ -95,7 +95,7 @@ class Sweep:
         self.size = Size(sum(runs), batches, len(runs), count, peak / 1e9)
 
     def run(
-        self, out: str | os.PathLike[str] | None = None, *, progress: str | None = "sweep"
+        self, out: str | os.PathLike[str] | None = None, *, progress: bool | str = True
     ) -> "pd.DataFrame":
         """Return a row for each run. With a folder, go on from what it holds, and fill it."""
         path, names = None if out is None else Path(out), [*_OUTCOMES, *self._metrics]
@@ -115,10 +115,11 @@ class Sweep:
             for part in devices.on_first(lambda: folder.read_parts(path, names)) if path else ():
                 keep(*part)
             done = outcomes["status"] != ""
-            silent = {"disable": True} if progress is None or jax.process_index() else {}
+            silent = {"disable": True} if not progress or jax.process_index() else {}
+            title = progress if isinstance(progress, str) else "sweep"
             counts = {"total": len(done), "initial": int(done.sum()), "smoothing": 0.05}
             with (
-                progress_bar(progress or "", unit="run", delay=0, **counts, **silent) as bar,
+                progress_bar(title, unit="run", delay=0, **counts, **silent) as bar,
                 jax.enable_x64(True),
             ):
                 for part in self._parts(done):
@@ -132,7 +133,7 @@ class Sweep:
                 devices.on_first(lambda: write_atomically(path / "results.csv", table_text(table)))
         return table
 
-    def estimates(self, estimate: Callable[[Plan, Task], Array] | None = None) -> np.ndarray:
+    def _estimates(self, estimate: Callable[[Plan, Task], Array] | None = None) -> np.ndarray:
         """Return every run's θ, or what another `estimate` makes of its task."""
         with jax.enable_x64(True):
             parts = [
@@ -215,7 +216,7 @@ def sweep(
     metrics: Mapping[str, Callable[[Any, BoltzmannMachine], Array]] | None = None,
     batch_size: int | None = None,
     memory_gb: float | None = None,
-    progress: str | None = "sweep",
+    progress: bool | str = True,
 ) -> "pd.DataFrame":
     """Return a row for each run of a grid, with its `kl` from the truth in nats and its `status`.
 
@@ -223,10 +224,10 @@ def sweep(
     kept, a second call goes on from them, and `results.csv` holds the table. `rules` adds methods
     by name; `optimizers` adds functions from a step size to an optax transformation; `metrics` adds
     columns, each a function of the truth and the model. `batch_size` and `memory_gb` bound a batch,
-    and `progress` is the title of a bar, or `None`. Runs are split among all of JAX's devices.
+    and `progress` shows a bar, or gives its title. Runs are split among all of JAX's devices.
 
     >>> grid = {"variables": 3, "sample_sizes": [50], "methods": ["ml", "uniform"], "steps": 10}
-    >>> sweep(grid, progress=None).groupby("method")["pairs_kept"].mean().to_dict()
+    >>> sweep(grid, progress=False).groupby("method")["pairs_kept"].mean().to_dict()
     {'ml': 3.0, 'uniform': 0.0}
     """
     own: dict[str, Any] = {"rules": rules, "optimizers": optimizers, "metrics": metrics}

@@ -39,7 +39,7 @@ def trajectories(
     }
     for name in ("floor", "ml", "cd", "cd-cif"):
         sweep = Sweep(spec | {"methods": name, "sample_sizes": SAMPLE_SIZE})
-        theta = sweep.estimates(None if name == "floor" else _last_steps)
+        theta = sweep._estimates(None if name == "floor" else _last_steps)
         paths[name] = theta.reshape(len(truth), -1, theta.shape[-1])
 
     first = np.concatenate([path[0] for path in paths.values()])

@@ -109,7 +109,9 @@ class MaximumLikelihood(Rule):
         self, key: PRNGKeyArray, terms: Terms, theta: Array, batch: Batch, state: None
     ) -> tuple[Array, None]:
         if self.chains is None:
-            return exact.moments(terms, theta), None
+            # Over many steps and runs, blocks repay their longer compilation from ten variables.
+            route = "blocks" if terms.order <= 2 and terms.n >= 10 else "auto"
+            return exact.moments(terms, theta, route=route), None
         return super().model_moments(key, terms, theta, batch, state)
 
     def draw(

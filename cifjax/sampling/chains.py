@@ -12,6 +12,7 @@ from jaxtyping import Array, Float, PRNGKeyArray, Shaped
 from cifjax._kernel import matmul, whole_number
 from cifjax.lattice import Terms, as_states, pair_matrix
 from cifjax.models import LogLinear
+from cifjax.sampling.noise import Noise
 
 _BLOCK = 32
 
@@ -33,14 +34,6 @@ def gibbs(
     return _gibbs(key, model, states, sweeps, dtype)
 
 
-def uniforms(key: PRNGKeyArray, shape: tuple[int, ...]) -> Array:
-    """Return uniform float32 numbers from any key. Random bits are what limits a sweep's speed."""
-    # Philox is faster on jax 0.10, whose compiler fails on it in any sharded program. Splitting a
-    # key of this kind can take minutes to compile, so it serves for the draw alone.
-    wide = jax.random.wrap_key_data(jnp.resize(jax.random.key_data(key), 4), impl="threefry4x32")
-    return jax.random.uniform(wide, shape, jnp.float32)
-
-
 def run_chains(
     key: PRNGKeyArray, terms: Terms, theta: Array, x: Float[Array, "chains n"], sweeps: int
 ) -> Float[Array, "chains n"]:
@@ -60,11 +53,11 @@ def sweeper(terms: Terms, theta: Array) -> Callable[..., Array]:
     theta, n = jax.lax.stop_gradient(theta).astype(jnp.float32), terms.n
 
     def visit(
-        log_odds: Callable[..., Array], x: Array, noise: Array, beta: Any, offset: Any
+        log_odds: Callable[..., Array], x: Array, noise: Noise, beta: Any, offset: Any
     ) -> Array:
         def update(site: Array, x: Array) -> Array:
             odds = log_odds(site, x) if beta is None else beta * log_odds(site, x) + offset[site]
-            on = noise[site] * (1 + jnp.exp(-odds)) < 1
+            on = noise.at(site) * (1 + jnp.exp(-odds)) < 1
             return jax.lax.dynamic_update_index_in_dim(x, on.astype(jnp.float32), site, 0)
 
         return jax.lax.fori_loop(0, len(x), update, x)
@@ -72,7 +65,7 @@ def sweeper(terms: Terms, theta: Array) -> Callable[..., Array]:
     if terms.order > 2 or n <= 4 * _BLOCK:
         log_odds = site_log_odds(terms, theta)
         return lambda key, x, beta=None, offset=None: visit(
-            log_odds, x, uniforms(key, x.shape), beta, offset
+            log_odds, x, Noise.draw(key, x.shape), beta, offset
         )
 
     # What a block of sites feels from outside it is one matrix product.
@@ -88,14 +81,18 @@ def sweeper(terms: Terms, theta: Array) -> Callable[..., Array]:
         def cut(values: Array) -> Array:
             return jnp.pad(values, (padding, (0, 0))).reshape(blocks, size, -1)
 
-        noise = uniforms(key, cut(x).shape)
+        noise = Noise.draw(key, cut(x).shape)
         offsets = None if beta is None else cut(offset)
 
         def update(k: Array, x: Array) -> Array:
             fields, within = matmul(outside[k], x.reshape(blocks * size, -1)) + biases[k], inside[k]
             own_offset = None if offsets is None else offsets[k]
             moved = visit(
-                lambda i, y: matmul(within[i], y) + fields[i], x[k], noise[k], beta, own_offset
+                lambda i, y: matmul(within[i], y) + fields[i],
+                x[k],
+                noise.block(k),
+                beta,
+                own_offset,
             )
             return jax.lax.dynamic_update_index_in_dim(x, moved, k, 0)
 

@@ -14,7 +14,7 @@ import cifjax
 PAGE = Path(__file__).with_name("api.md")
 _MODULES = (
     *("analysis", "data", "datasets", "plot", "lattice", "exact", "models", "geometry"),
-    *("sampling", "learning", "coding", "propositions", "experiments"),
+    *("sampling", "learning", "coding", "propositions", "propositions.definitions", "experiments"),
 )
 _OPENING = """# API reference
 
@@ -32,7 +32,8 @@ def public() -> Iterator[tuple[str, Any]]:
     for place in _MODULES:
         module = importlib.import_module(f"cifjax.{place}")
         for name in sorted(module.__all__, key=str.lower):
-            if (value := getattr(module, name)) is not getattr(cifjax, name, None):
+            value = getattr(module, name)
+            if not inspect.ismodule(value) and value is not getattr(cifjax, name, None):
                 yield f"cifjax.{place}.{name}", value
 
 

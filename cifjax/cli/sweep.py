@@ -57,7 +57,7 @@ def run(arguments: argparse.Namespace) -> int:
     else:
         cells = summary.set_index("method").reset_index().astype(object).fillna("")
         columns = {
-            name: [f"{v:.5g}" if isinstance(v, float) else str(v) for v in cells[name]]
+            str(name): [f"{v:.5g}" if isinstance(v, float) else str(v) for v in cells[name]]
             for name in cells
         }
         print(

@@ -60,7 +60,7 @@ def groups_of(spec: Spec, methods: Mapping[str, Method]) -> list[Group]:
     """Return the grid. Sweep folders rest on this order."""
     groups, first = [], 0
     for settings in _settings(spec, methods):
-        groups.append(group := Group(*settings, first))
+        groups.append(group := Group._make((*settings, first)))
         if (first := first + group.runs) > MOST_RUNS or len(groups) > MOST_GROUPS:
             raise TooLargeError(
                 f"a sweep takes at most {MOST_RUNS:,} runs, of {MOST_GROUPS:,} shapes. Split this "

@@ -115,9 +115,15 @@ class Sweep:
             for part in devices.on_first(lambda: folder.read_parts(path, names)) if path else ():
                 keep(*part)
             done = outcomes["status"] != ""
-            silent = {"disable": True} if not progress or jax.process_index() else {}
+            silent: dict[str, Any] = (
+                {"disable": True} if not progress or jax.process_index() else {}
+            )
             title = progress if isinstance(progress, str) else "sweep"
-            counts = {"total": len(done), "initial": int(done.sum()), "smoothing": 0.05}
+            counts: dict[str, Any] = {
+                "total": len(done),
+                "initial": int(done.sum()),
+                "smoothing": 0.05,
+            }
             with (
                 progress_bar(title, unit="run", delay=0, **counts, **silent) as bar,
                 jax.enable_x64(True),
@@ -170,11 +176,12 @@ class Sweep:
         value = place.get(families.FAMILIES[group.family].parameter, none)
         ratio = place.get("ratio", np.maximum(0, 1 - place.get("alpha", none) / group.sample_size))
         data = self._spec.data if group.family == "data" else None
+        table: Any = data and data.rows().astype(np.float32)
         draw = devices.over_runs(
             families.draw,
             (group.family, group.variables, group.sample_size),
             (place["distribution"].astype(np.uint32), place["repeat"].astype(np.uint32), value),
-            shared=(np.uint32(self._spec.seed), data and Batch(data.rows().astype(np.float32))),
+            shared=(np.uint32(self._spec.seed), data and Batch(table)),
         )
         mask = devices.over_runs(method.select, (terms,), draw.sample, ratio)
         rows = draw.rows if method.needs_rows else None

@@ -30,9 +30,9 @@ def _number(kind: type, least: float, most: float = math.inf, *, open_below: boo
 
     def check(value: Any) -> Any:
         real = isinstance(value, numbers.Real) and not isinstance(value, bool)
-        number = value if real and abs(value) < 1e308 else math.nan
+        number: Any = value if real else math.nan
         if (
-            not least <= number <= most
+            not least <= number <= min(most, 1e308)
             or kind(number) != number
             or (open_below and number == least)
         ):

@@ -38,8 +38,8 @@ def centred(
     def to_theta(phi: Array) -> Array:
         return phi.at[: terms.n].add(-matmul(pair_matrix(terms, phi)[0], means.astype(phi.dtype)))
 
-    def update(gradient: Any, state: Any, params: Any = None) -> tuple[Any, Any]:
-        step, state = optimizer.update(jax.linear_transpose(to_theta, gradient)(gradient)[0], state)
+    def update(updates: Any, state: Any, params: Any = None) -> tuple[Any, Any]:
+        step, state = optimizer.update(jax.linear_transpose(to_theta, updates)(updates)[0], state)
         return to_theta(jnp.asarray(step)), state
 
     return optax.GradientTransformation(optimizer.init, update)

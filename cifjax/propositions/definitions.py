@@ -15,6 +15,22 @@ from cifjax._kernel import matmul
 from cifjax._linalg import inverse
 from cifjax.lattice import Terms, feature_matrix, term_count
 
+__all__ = [
+    "eta",
+    "features",
+    "fisher_eta",
+    "fisher_mixed",
+    "fisher_theta",
+    "kl",
+    "log_probs",
+    "mixed",
+    "phi",
+    "psi",
+    "scores",
+    "theta",
+    "variables",
+]
+
 
 def variables(values: Array) -> int:
     """Return n, given 2^n probabilities or 2^n − 1 coordinates."""

@@ -23,7 +23,7 @@ class Noise(NamedTuple):
         *blocks, sites, chains = shape
         # Philox is faster on jax 0.10, whose compiler fails on it in any sharded program. Keys of
         # this kind can take minutes to compile a split, so they serve for the draw alone.
-        data = jnp.resize(jax.random.key_data(key), 4)
+        data = jnp.resize(jax.random.key_data(key), (4,))
         first, second = (jax.random.wrap_key_data(d, impl="threefry4x32") for d in (data, ~data))
         return cls(
             jax.random.bits(first, (*blocks, (sites + 1) // 2, chains), jnp.uint32),

@@ -144,7 +144,8 @@ def _workbook(path: Path) -> dict[str, str]:
 def _matlab(path: Path) -> dict[str, Any]:
     from scipy.io import loadmat
 
-    arrays = {name: array for name, array in loadmat(path).items() if not name.startswith("__")}
+    stored = loadmat(path, spmatrix=False)
+    arrays = {name: array for name, array in stored.items() if not name.startswith("__")}
     return {
         name: array
         for name, array in arrays.items()

@@ -144,24 +144,27 @@ class Sweep:
         with jax.enable_x64(True):
             parts = [
                 devices.fetch(self._start(group, runs, size, estimate)[2])[: len(runs)]
-                for group, runs, size in self._batches()
+                for group, runs, size in self._batches(np.zeros(self.size.runs, bool))
             ]
         return np.concatenate(parts)
 
-    def _batches(self) -> Iterator[tuple[grid.Group, np.ndarray, int]]:
+    def _batches(self, done: np.ndarray) -> Iterator[tuple[grid.Group, np.ndarray, int]]:
+        """Yield consecutive runs that are not `done`. A stored result is never computed again."""
         for group, size in zip(self._groups, self._sizes, strict=True):
             for start in range(0, group.runs, size):
-                yield group, group.first + np.arange(start, min(start + size, group.runs)), size
+                runs = group.first + np.arange(start, min(start + size, group.runs))
+                runs = runs[~done[runs]]
+                spans = np.split(runs, np.flatnonzero(np.diff(runs) > 1) + 1)
+                yield from ((group, span, size) for span in spans if len(span))
 
     def _parts(self, done: np.ndarray) -> Iterator[folder.Part]:
         """Yield the unfinished batches' outcomes. Each is compiled while the last one runs."""
         running = []
-        for group, runs, size in self._batches():
-            if not done[runs].all():
-                draw, mask, theta = self._start(group, runs, size)
-                statics = Terms.up_to(group.variables), tuple(self._metrics.items())
-                scores = devices.over_runs(_score, statics, draw._replace(rows=None), mask, theta)
-                running.append((group, runs, scores))
+        for group, runs, size in self._batches(done):
+            draw, mask, theta = self._start(group, runs, size)
+            statics = Terms.up_to(group.variables), tuple(self._metrics.items())
+            scores = devices.over_runs(_score, statics, draw._replace(rows=None), mask, theta)
+            running.append((group, runs, scores))
             if len(running) == 2:
                 yield self._finish(*running.pop(0))
         yield from (self._finish(*batch) for batch in running)

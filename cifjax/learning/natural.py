@@ -154,8 +154,9 @@ def _by_conjugate_gradients(
     step = jax.scipy.sparse.linalg.cg(product, gradient, tol=eps**0.6, maxiter=iterations)[0]
     reached, size = product(step), matmul(gradient, gradient)
     typical = matmul(gradient, product(gradient))
-    # With no solution the iterates run off along a flat direction, or divide by zero.
+    # With no solution the iterates run off along a flat direction, divide by zero or never start.
     curved = matmul(step, reached) * size >= 16 * eps * typical * matmul(step, step)
+    curved &= (typical > 0) | (size == 0)
     lost = ~(curved & jnp.isfinite(step).all()) & ~jnp.isnan(typical)
     solved = jnp.square(reached - gradient).sum() <= eps**0.8 * size
     status = jnp.select([lost, solved], [Status.SINGULAR, Status.CONVERGED], Status.NOT_CONVERGED)

@@ -16,7 +16,9 @@ Points: TypeAlias = Callable[[np.random.Generator, int], tuple[Any, ...]]
 
 POINTS = 32
 # Each program runs once, on tiny arrays, so nearly all of the time is compilation.
-_QUICK = {"xla_backend_optimization_level": 0, "xla_cpu_use_fusion_emitters": False}
+_QUICK: dict[str, Any] = {"xla_backend_optimization_level": 0}
+if jax.__version_info__ < (0, 11):
+    _QUICK["xla_cpu_use_fusion_emitters"] = False
 # Checks compile side by side but run in turn, or their factorisations could block each other.
 _RUNNING = threading.Lock()
 

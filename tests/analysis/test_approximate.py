@@ -48,6 +48,7 @@ def test_pseudo_likelihood_and_its_sandwich(weighted):
     assert_allclose(result.stderr, stderr, rtol=1e-5)
 
 
+@pytest.mark.slow
 def test_node_wise_errors_are_near_the_joint_ones(monkeypatch):
     joint = cj.fit(ROWS, "pseudo").stderr
     monkeypatch.setattr(sandwich, "JOINT_TERMS", 0)
@@ -70,6 +71,7 @@ def test_pseudo_likelihood_on_the_boundary():
 
 
 @pytest.mark.parametrize("missing", [0, 0.25])
+@pytest.mark.slow
 def test_intervals_cover_the_truth(missing):
     x = np.where(np.random.default_rng(0).random(ROWS.shape) < missing, np.nan, ROWS)
     result = cj.fit(x, "pseudo")

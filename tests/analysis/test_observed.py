@@ -105,5 +105,6 @@ def test_a_method_that_needs_whole_rows_says_so(method):
 
 def test_too_many_completions_are_refused_with_a_way_out():
     rows = np.vstack([survey(30, 5), [1] + [np.nan] * 29])
-    with pytest.raises(ValueError, match="--most-missing 28"):
+    others = np.isnan(rows[:-1]).sum(axis=1).max()
+    with pytest.raises(ValueError, match=f"--most-missing {others} "):
         cj.fit(rows, "ml")

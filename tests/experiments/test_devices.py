@@ -38,7 +38,10 @@ def start(tmp_path):
         started.append(subprocess.Popen(command, cwd=tmp_path, env=environment, **pipes))
         return started[-1]
 
+    # A background job ignores Ctrl-C, and would pass that on to its children.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
     yield start
+    signal.signal(signal.SIGINT, before)
     for process in started:
         with process:
             process.kill()

@@ -11,6 +11,7 @@ from cifjax.experiments.calibration import calibration_of
 from cifjax.experiments.claims import gain
 
 
+@pytest.mark.slow
 def test_the_quick_reproduction(command, tmp_path):
     flags = ["--quick", "--sample-sizes", 100, "--studies", "all", "--json", "--out", tmp_path]
     status, output, _ = command("reproduce", *flags)

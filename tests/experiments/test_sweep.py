@@ -80,6 +80,7 @@ def test_a_run_that_diverges_harms_no_other(optimizer):
     assert_allclose(runs["kl"][:6], cj.sweep(spec | {"learning_rate": 0.3})["kl"], rtol=1e-6)
 
 
+@pytest.mark.slow
 def test_the_families():
     spec = {"variables": 4, "sample_sizes": 5, "distributions": 400, "repeats": 1}
     spec |= {"methods": "uniform", "family": ["dirichlet", "typical"], "epsilon": 0}
@@ -92,6 +93,7 @@ def test_the_families():
     assert runs.query("family == 'typical'")["kl"].between(np.log(4), np.log(4) + 0.15).all()
 
 
+@pytest.mark.slow
 def test_an_ising_truth_is_its_own_floor_past_the_size_of_a_table():
     spec = {"family": "dense-ising", "variables": 14, "sample_sizes": 3000, "distributions": 2}
     runs = cj.sweep(spec | {"repeats": 2, "methods": ["floor", "ridge", "pseudo"]})
@@ -148,9 +150,11 @@ def test_going_on_after_a_failure(failure, command, write, tmp_path, monkeypatch
 def test_a_version_1_folder_goes_on(tmp_path):
     out = shutil.copytree(VERSION_1, tmp_path / "out")
     (out / "parts" / "6-6.json").write_text("[6, {")
+    kept = json.loads((out / "parts" / "12-6.json").read_text())
+    kept[1]["kl"][-1] += 1e-9
+    (out / "parts" / "12-6.json").write_text(json.dumps(kept))
     runs = cj.sweep(out / "spec.toml", out)
-    stored = json.loads((VERSION_1 / "parts" / "12-6.json").read_text())[1]["kl"]
-    assert runs["kl"][12:].tolist() == stored
+    assert runs["kl"][12:].tolist() == kept[1]["kl"]
     assert_allclose(runs["kl"], cj.sweep(out / "spec.toml")["kl"], rtol=1e-6)
     assert_allclose(pd.read_csv(out / "results.csv")["kl"], runs["kl"])
 

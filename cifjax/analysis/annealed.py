@@ -1,19 +1,22 @@
 """ψ and rows' probabilities for any model: exact where that is in reach, or else estimated."""
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+from jaxtyping import PRNGKeyArray
 
-from cifjax._kernel import seed_key, to_jax
+from cifjax._kernel import seed_key
+from cifjax.analysis.halves import in_halves
 from cifjax.analysis.observed import enumerable, row_log_weights
 from cifjax.analysis.progress import progress
 from cifjax.data import MISSING, Dataset
 from cifjax.exact import TooLargeError, log_partition
 from cifjax.exact.partition import RouteName
 from cifjax.models import LogLinear
-from cifjax.sampling.tempering import backward, bridge_to, forward
+from cifjax.sampling.tempering import Annealing, Bridge, backward, bridge_to, forward
 
 EXACT_VARIABLES = 36
 CHAINS = 256
@@ -94,7 +97,7 @@ def estimate_psi(model: LogLinear, seed: int = 0, data: Dataset | None = None) -
     steps = int(np.clip(20 * float(bridge.length) ** 2, 256, most))
     with progress("estimating the likelihood", unit="step") as bar:
         while True:
-            result = jax.block_until_ready(forward(next(keys), bridge, unknown, steps))
+            result = _anneal(forward, next(keys), bridge, unknown, steps)
             bar.update(steps)
             if result.stderr <= _WANTED_ERROR or 2 * steps > most:
                 break
@@ -105,7 +108,7 @@ def estimate_psi(model: LogLinear, seed: int = 0, data: Dataset | None = None) -
         rng = np.random.default_rng(seed)
         rows = data.patterns[rng.choice(len(data.shares), CHAINS, p=data.shares)]
         rows = np.where(rows == MISSING, rng.random(rows.shape) < data.means(), rows)
-        back = backward(next(keys), bridge, rows.astype(np.float32), min(steps, most // 2))
+        back = _anneal(backward, next(keys), bridge, rows, min(steps, most // 2))
         gap = -float(back.psi) - value
         if gap > 0.1 + 4 * math.hypot(stderr, float(back.stderr)):
             doubt = f"annealing back from the data gives a log Z that is {gap:.2g} higher"
@@ -147,7 +150,7 @@ def anneal_rows(
     steps = int(np.clip(8 * float(bridge.length) ** 2 * gaps.mean(), 32, 1024))
     for k in progress("summing over missing cells", range(len(given) // size)):
         rows = given[k * size : (k + 1) * size].repeat(_ROW_CHAINS, axis=0)
-        result = forward(jax.random.fold_in(key, k), bridge, to_jax(rows), steps)
+        result = _anneal(forward, jax.random.fold_in(key, k), bridge, rows, steps)
         by_row = jax.tree.map(lambda leaf: leaf.reshape(size, _ROW_CHAINS, *leaf.shape[1:]), result)
         chosen = (np.asarray(by_row.log_weights) + rng.gumbel(size=(size, _ROW_CHAINS))).argmax(
             axis=1
@@ -163,3 +166,9 @@ def anneal_rows(
         np.concatenate(part)[: len(patterns)] for part in zip(*parts, strict=True)
     )
     return sums, errors, states
+
+
+def _anneal(
+    walk: Callable[..., Annealing], key: PRNGKeyArray, bridge: Bridge, x: np.ndarray, steps: int
+) -> Annealing:
+    return in_halves(lambda key, half: walk(key, bridge, half, steps), key, x.astype(np.float32))

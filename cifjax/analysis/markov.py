@@ -4,11 +4,12 @@ import math
 from collections.abc import Iterator
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
+from cifjax.analysis.halves import in_halves
 from cifjax.analysis.progress import progress
+from cifjax.data.text import counted
 from cifjax.lattice import energies
 from cifjax.models import LogLinear
 from cifjax.sampling.tempering import Bridge, bridge_to, dispersed, temper
@@ -56,8 +57,8 @@ class Sampler:
             else ""
         )
         note = (
-            f"Draws come from {self._states.shape[1]} {kind}, {self.spacing} sweeps apart "
-            f"(largest R-hat {self.r_hat:.3f}{swaps})."
+            f"Draws come from {self._states.shape[1]} {kind}, {counted(self.spacing, 'sweep')} "
+            f"apart (largest R-hat {self.r_hat:.3f}{swaps})."
         )
         return note + " The chains do not agree, so the draws cannot be trusted." * (not self.mixed)
 
@@ -110,16 +111,19 @@ class Sampler:
 
     def _start(self, levels: int) -> None:
         chains, n = _PLAIN_CHAINS if levels == 1 else _LADDERS, self.bridge.model.n
-        self._states, self.spacing = jnp.stack([dispersed(self._next_key(), chains, n)] * levels), 1
+        self._states, self.spacing = np.stack([dispersed(self._next_key(), chains, n)] * levels), 1
         self._batch()
 
     def _batch(self) -> np.ndarray:
-        self._states, draws, swaps = temper(
-            self._next_key(), self.bridge, self._states, RECORDS, self.spacing
+        self._states, draws, swaps = in_halves(
+            lambda key, x: temper(key, self.bridge, x, RECORDS, self.spacing),
+            self._next_key(),
+            self._states,
+            axis=1,
         )
-        self._swaps = np.asarray(swaps)
+        self._swaps = swaps.mean(axis=1)
         self.updates += RECORDS * self.spacing * self._states.size
-        return np.asarray(draws)
+        return draws
 
     def _next_key(self) -> PRNGKeyArray:
         self._key, key = jax.random.split(self._key)

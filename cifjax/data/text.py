@@ -4,6 +4,7 @@ import collections
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
+from typing import SupportsInt
 
 _NUMBER = re.compile(r"\s*[+-]([\d.,]+([eE][+-]?\d+)?)?\s*")
 
@@ -48,3 +49,8 @@ def listed(items: Iterable[str], most: int = 8, separator: str = ", ") -> str:
     items = list(items)
     rest = f" and {len(items) - most:,} more" if len(items) > most else ""
     return separator.join(items[:most]) + rest
+
+
+def counted(count: SupportsInt, noun: str, plural: str = "") -> str:
+    """Return "1 row" or "2,000 rows"."""
+    return f"{int(count):,} {noun if int(count) == 1 else plural or noun + 's'}"

@@ -166,7 +166,7 @@ def temper(
     records: int,
     spacing: Any,
 ) -> tuple[Float[Array, "levels chains n"], UInt8[Array, "records chains n"], Array]:
-    """Return the ladders `x` moved on, level 0 after every `spacing` sweeps, and swap rates.
+    """Return the ladders `x` moved on, level 0 after every `spacing` sweeps, and their swap rates.
 
     Level 0 is the model, and the last is the base. After each sweep, even and odd neighbours take
     turns to offer a swap (Okabe et al. 2001). With one level this is plain Gibbs sampling.
@@ -188,13 +188,13 @@ def temper(
         noise = jax.random.uniform(key_swap, gain.shape, jnp.float32)[jnp.minimum(level, partner)]
         swap, state = noise < jnp.exp(gain), state.reshape(n, levels, chains)
         state = jnp.where(swap[None], state[:, partner], state).reshape(n, -1)
-        return state, carry[1] + (partner > level) * swap.mean(axis=1, dtype=jnp.float32)
+        return state, carry[1] + ((partner > level)[:, None] & swap)
 
     def record(carry: tuple[Array, Array], k: Array) -> tuple[Any, Array]:
         carry = jax.lax.fori_loop(k * spacing, (k + 1) * spacing, step, carry)
         return carry, carry[0][:, :chains].T.astype(jnp.uint8)
 
-    first = x.reshape(-1, n).T.astype(jnp.float32), jnp.zeros(levels, jnp.float32)
+    first = x.reshape(-1, n).T.astype(jnp.float32), jnp.zeros((levels, chains), jnp.float32)
     (state, swaps), draws = jax.lax.scan(record, first, jnp.arange(records))
     return state.T.reshape(x.shape), draws, 2 * swaps[:-1] / (records * spacing)
 

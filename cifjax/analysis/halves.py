@@ -1,0 +1,28 @@
+"""Independent chains on two threads, since XLA runs a Gibbs sweep on one core."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import jax
+import numpy as np
+from jaxtyping import PRNGKeyArray
+
+
+def in_halves(
+    work: Callable[[PRNGKeyArray, np.ndarray], Any], key: PRNGKeyArray, x: np.ndarray, axis: int = 0
+) -> Any:
+    """Return `work(key, half)` for both halves of the chains `x`, joined along the chains' axis.
+
+    There are two on any machine, so that a seed gives the same draws on all.
+    """
+    # Both settings belong to a thread.
+    wide, device = jax.enable_x64.value, jax.default_device.value
+
+    def run(key: PRNGKeyArray, half: np.ndarray) -> Any:
+        with jax.enable_x64(wide), jax.default_device(device):
+            return jax.device_get(work(key, half))
+
+    with ThreadPoolExecutor(2) as pool:
+        halves = list(pool.map(run, jax.random.split(key), np.split(x, 2, axis)))
+    return jax.tree.map(lambda *parts: np.concatenate(parts, axis), *halves)

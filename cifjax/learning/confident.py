@@ -5,6 +5,9 @@ nearly alone, and swapping a column's labels only changes signs. Each is zero wi
 1 − π, and otherwise Gaussian with variance v. Expectation propagation approximates each such prior
 by a Gaussian site, against the likelihood's quadratic form, while EM learns π and v for each order.
 Newton's method then moves the quadratic form to the mode under those sites, for a few rounds.
+
+Main effects share a Gaussian too, but one in a hundred is taken to come from a much wider one.
+Without that, a rare variable among common ones would be pulled towards them.
 """
 
 from typing import Any, NamedTuple
@@ -24,6 +27,8 @@ from cifjax.learning.penalized import Posterior, as_sample
 # The share of each site's update that is taken, round by round. It falls so that the sites settle.
 _DAMPING = (0.5, 0.5, 0.5, 0.3, 0.15)
 _SWEEPS = 20
+_OUTLIERS = 0.01
+WIDE_VARIANCE = 10
 
 
 class Sites(NamedTuple):
@@ -93,7 +98,8 @@ def posterior(loss: Likelihood, means: Array, size: Any) -> Posterior:
 
     one = jnp.ones(len(terms), means.dtype)
     start = (0 * one).at[: len(means)].set(jax.scipy.special.logit(means))
-    first = Sites(jnp.where(main, 0.1, one), 0 * one, one / 2, jnp.where(main, 10, one), one, one)
+    slab = jnp.where(main, WIDE_VARIANCE, one)
+    first = Sites(1 / slab, 0 * one, one / 2, slab, one, one)
     (phi, sites), statuses = jax.lax.scan(
         one_round, (start, first), jnp.array([*_DAMPING, 0], means.dtype)
     )
@@ -127,14 +133,20 @@ def match_sites(
     precision: Array, shift: Array, sites: Sites, main: Any, orders: Array, size: Any, damping: Any
 ) -> Sites:
     """Return the sites that match these cavities, and the prior after one step of EM."""
-    spread = 1 / (precision + 1 / sites.slab)
-    evidence = (shift**2 * spread - jnp.log1p(precision * sites.slab)) / 2
-    confidence = jax.nn.sigmoid(jax.scipy.special.logit(sites.share) + evidence)
-    confidence = jnp.where(main, 1, confidence)
-    centre = shift * spread
-    mean, variance = confidence * centre, confidence * (spread + (1 - confidence) * centre**2)
+
+    def given(width: Array) -> tuple[Array, Array, Array]:
+        spread = width / (1 + precision * width)
+        return shift * spread, spread, (shift**2 * spread - jnp.log1p(precision * width)) / 2
+
+    other = jnp.where(main, sites.slab + WIDE_VARIANCE, 0)
+    centre, spread, evidence = given(sites.slab)
+    other_centre, other_spread, other_evidence = given(other)
+    odds = jax.scipy.special.logit(jnp.where(main, 1 - _OUTLIERS, sites.share))
+    usual = jax.nn.sigmoid(odds + evidence - other_evidence)
+    mean = usual * centre + (1 - usual) * other_centre
+    variance = usual * spread + (1 - usual) * (other_spread + usual * (centre - other_centre) ** 2)
     # A site must stay proper. Where matching the variance would not, it matches the mean alone.
-    site = jnp.maximum(1 / variance - precision, 0.1 / sites.slab)
+    site = jnp.maximum(1 / variance - precision, 0.1 / (sites.slab + (1 - usual) * other))
     site_shift = mean * (precision + site) - shift
 
     def by_order(values: Array) -> Array:
@@ -144,13 +156,13 @@ def match_sites(
     # as narrow as the spike would leave π, and so every confidence, arbitrary.
     # For main effects it has the size of a fair coin's standard error.
     imagined = jnp.where(main, 4 / size, 1)
-    real = by_order(confidence)
+    real = by_order(usual)
     return Sites(
         sites.precision + damping * (site - sites.precision),
         sites.shift + damping * (site_shift - sites.shift),
         (real + 0.5) / (by_order(jnp.ones_like(real)) + 1),
-        (by_order(confidence * (spread + centre**2)) + imagined) / (real + 1),
-        confidence,
+        (by_order(usual * (spread + centre**2)) + imagined) / (real + 1),
+        jnp.where(main, 1, usual),
         jnp.sqrt(variance),
     )
 

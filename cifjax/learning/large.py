@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from cifjax._kernel import matmul
-from cifjax.learning.confident import Sites, match_sites
+from cifjax.learning.confident import WIDE_VARIANCE, Sites, match_sites
 from cifjax.learning.pseudo import Prior, Pseudo, Regressions, Triangle, solve, symmetric
 from cifjax.learning.rules import Batch
 
@@ -20,9 +20,9 @@ def first_sites(data: Pseudo) -> Sites:
     n = len(data.means)
     main, one = jnp.eye(n, dtype=bool), jnp.ones((n, n), data.means.dtype)
     precision = jnp.where(
-        main, 0.1, one * jnp.maximum(1, (data.means * (1 - data.means)).sum() / 4)
+        main, 1 / WIDE_VARIANCE, one * jnp.maximum(1, (data.means * (1 - data.means)).sum() / 4)
     )
-    return Sites(precision, 0 * one, one / 2, jnp.where(main, 10, one), one, one)
+    return Sites(precision, 0 * one, one / 2, one, one, one)
 
 
 @jax.jit
@@ -32,6 +32,8 @@ def next_sites(
     """Return the sites after a round of expectation propagation, given their mode `phi`.
 
     A share `seen` of the information in the rows is observed. Drawing the rest adds `noise`.
+    Main effects keep their wide prior. The pseudo-likelihood understates what the data say about
+    them, so a learned one would be so narrow as to move the means.
     """
     data = near.data
     main = jnp.eye(len(phi), dtype=bool)
@@ -39,15 +41,16 @@ def next_sites(
     shift = precision * phi + Prior(sites.precision, sites.shift).slope(phi)
     signal = seen / (seen + noise)
     cavity = (signal * precision).ravel(), (signal * shift).ravel()
-    orders = jnp.stack([main, data.free & ~main]).reshape(2, -1).astype(phi.dtype)
+    orders = (data.free & ~main).reshape(1, -1).astype(phi.dtype)
 
     def matched(sites: Sites, damping: Any) -> Sites:
-        return match_sites(*cavity, sites, main.ravel(), orders, data.frequencies.sum(), damping)
+        return match_sites(*cavity, sites, False, orders, data.frequencies.sum(), damping)
 
     flat = jax.lax.fori_loop(
         0, _EM_STEPS, lambda _, s: matched(s, 0), jax.tree.map(jnp.ravel, sites)
     )
-    return jax.tree.map(lambda leaf: leaf.reshape(phi.shape), matched(flat, damping))
+    moved = jax.tree.map(lambda leaf: leaf.reshape(phi.shape), matched(flat, damping))
+    return jax.tree.map(lambda old, new: jnp.where(main, old, new), sites, moved)
 
 
 def centred_moments(second: Float[Any, "n n"], means: Float[Any, " n"]) -> Triangle:

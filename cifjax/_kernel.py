@@ -84,6 +84,13 @@ def whole_number(name: str, value: Any, *, least: int) -> int:
     return int(value)
 
 
+def switch(name: str, value: Any) -> bool:
+    """Return an option that is on or off. Any text would count as on, even "no"."""
+    if not isinstance(value, bool | np.bool_):
+        raise ValueError(f"{name} must be True or False, but is {value!r}.")
+    return bool(value)
+
+
 def seed_key(seed: int) -> Array:
     """Return the key of a user's seed."""
     if whole_number("seed", seed, least=0) >= 2**32:

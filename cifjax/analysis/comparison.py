@@ -14,7 +14,7 @@ from cifjax.analysis import display, likelihood
 from cifjax.analysis.observed import Patterns, row_log_probs
 from cifjax.data import MISSING, Dataset, read
 from cifjax.data.columns import position
-from cifjax.data.text import printable, quoted, term_labels
+from cifjax.data.text import counted, printable, quoted, term_labels
 from cifjax.exact import Status, TooLargeError, minimize
 from cifjax.exact.likelihood import maximize
 from cifjax.lattice import Terms
@@ -149,7 +149,8 @@ def _split(
     if len(set(group[used].tolist())) < 2:
         raise ValueError(f"column {quoted(whole.variables[place])} needs rows in two groups.")
     if not used.all():
-        notes += (f"Left out {whole.counts[~used].sum():,} rows with no group, or nothing else.",)
+        lost = counted(whole.counts[~used].sum(), "row")
+        notes += (f"Left out {lost} with no group, or nothing else.",)
     coding = whole.coding.of([i for i in range(whole.n) if i != place])
     pooled = Dataset(coding, rows[used], whole.counts[used], notes)
     labels = [str(level) for level in whole.levels[place]]

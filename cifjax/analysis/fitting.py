@@ -11,7 +11,7 @@ from cifjax._kernel import seed_key, whole_number
 from cifjax.analysis import likelihood, methods
 from cifjax.analysis.annealed import Quantity, log_likelihood, psi_of
 from cifjax.analysis.estimate import Estimate, Lazy
-from cifjax.analysis.margins import boundary_note
+from cifjax.analysis.margins import STAND_INS, boundary_note
 from cifjax.analysis.observed import likelihood_of
 from cifjax.analysis.result import Fit, Likelihoods, model_of
 from cifjax.data import Dataset, read
@@ -180,6 +180,10 @@ def _likelihoods(
                 if unknown
                 else "Some test rows are impossible under this fit, so their likelihood is 0."
             )
+        elif estimate.undetermined.any() and not (
+            held_out.exact and estimate.limit_directions is not None
+        ):
+            notes.append(STAND_INS)
     return Likelihoods(psi, train, held_out, deviance, tuple(notes))
 
 

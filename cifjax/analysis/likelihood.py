@@ -34,7 +34,7 @@ def check_size(n: int, order: int, terms: Terms | None = None) -> None:
     if n > MOST_VARIABLES:
         raise TooLargeError(
             f"an exact fit takes at most {MOST_VARIABLES} variables, but there are {n:,}. "
-            "Choose some with --columns. Of fit's methods, auto, pseudo and pcd take more."
+            "Choose some with --columns. Only fit takes more, by a method such as auto or pseudo."
         )
     if (count := len(terms) if terms else term_count(n, min(n, order))) > MOST_TERMS:
         raise TooLargeError(

@@ -10,6 +10,10 @@ from cifjax.data.text import listed, quoted
 from cifjax.lattice import Terms
 
 _SEARCHED = 2000
+STAND_INS = (
+    "Large values stand in for the terms with no estimate, so what is impossible under this fit "
+    "has an arbitrary small probability in place of 0."
+)
 
 
 class EmptyCell(NamedTuple):
@@ -53,9 +57,10 @@ def pairs_with_empty_cells(data: Dataset) -> np.ndarray:
 def boundary_note(data: Dataset, terms: Terms, undetermined: np.ndarray) -> str:
     """Return what has no estimate, and the smallest empty cells behind that."""
     lost = [term for term, gone in zip(terms, undetermined, strict=True) if gone]
-    names = listed(
-        (quoted(data.variables[i]) for i in sorted({i for term in lost for i in term})), 12
-    )
+    # A constant column takes all its pairs with it, which says nothing of their other variables.
+    known = set(lost)
+    least = [t for t in lost if known.isdisjoint(itertools.combinations(t, len(t) - 1))]
+    names = listed((quoted(data.variables[i]) for i in sorted({i for t in least for i in t})), 12)
     note = (
         f"The data lie on the model's boundary: no finite estimate exists for {len(lost):,} of "
         f"{len(terms):,} terms, which involve {names}."

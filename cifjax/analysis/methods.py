@@ -14,7 +14,7 @@ import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
 from cifjax import learning
-from cifjax._kernel import to_jax, whole_number
+from cifjax._kernel import switch, to_jax, whole_number
 from cifjax.analysis import approximate, likelihood, stochastic
 from cifjax.analysis.estimate import Estimate
 from cifjax.analysis.observed import Patterns, enumerable, likelihood_of
@@ -179,7 +179,7 @@ def choose(method: str, options: dict[str, Any]) -> Method:
 
 
 def _auto(*, engine: str = "auto", refine: bool = True) -> Method:
-    large = Approximate(None, _switch("refine", refine))
+    large = Approximate(None, switch("refine", refine))
     engines = {"auto": _Shrunk(None, large), "exact": _Shrunk(None), "approximate": large}
     if engine not in engines:
         raise ValueError(f"engine must be auto, exact or approximate, but is {engine!r}.")
@@ -189,13 +189,7 @@ def _auto(*, engine: str = "auto", refine: bool = True) -> Method:
 def _pseudo(*, penalty: float = 0.0, refine: bool = False) -> Method:
     if not 0 <= penalty < math.inf:
         raise ValueError(f"penalty must be 0 or positive, but is {penalty}.")
-    return Approximate(float(penalty), _switch("refine", refine))
-
-
-def _switch(name: str, value: Any) -> bool:
-    if not isinstance(value, bool | np.bool_):
-        raise ValueError(f"{name} must be True or False, but is {value!r}.")
-    return bool(value)
+    return Approximate(float(penalty), switch("refine", refine))
 
 
 def _ridge(*, penalty: float = 1.0) -> Method:

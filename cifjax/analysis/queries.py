@@ -18,7 +18,7 @@ from cifjax.data import MISSING, Coding, Dataset, labels
 from cifjax.data.columns import position
 from cifjax.data.dataset import number_patterns
 from cifjax.data.reader import Rows
-from cifjax.data.text import quoted
+from cifjax.data.text import counted, quoted
 from cifjax.exact import TooLargeError
 from cifjax.exact.memory import require_memory
 from cifjax.lattice import Terms, energies
@@ -100,8 +100,8 @@ def impute(model: LogLinear, rows: Rows, seed: int | None) -> "pd.DataFrame":
             rest = data.patterns[pattern[~few]]
             bits[~few] = _search(model, rest) if seed is None else anneal_rows(model, rest, seed)[2]
             table.attrs["notes"] = (
-                f"{len(rest):,} rows have too many missing cells to try every completion. Theirs "
-                f"are {'the best that a search found' if seed is None else 'drawn by annealing'}.",
+                f"In {counted(len(rest), 'row')}, too many cells are missing to try every "
+                f"completion. They are filled by {'a search' if seed is None else 'annealing'}.",
             )
     filled = labelled(rows.coding, bits)
     for i, name in enumerate(rows.coding.variables):

@@ -9,12 +9,13 @@ from cifjax._kernel import seed_key, to_jax
 from cifjax.analysis.completed import Completed
 from cifjax.analysis.markov import Sampler
 from cifjax.analysis.progress import progress
+from cifjax.data.text import counted
 from cifjax.learning.large import centred_moments, refinement_step
 from cifjax.learning.pseudo import Prior, Regressions
 from cifjax.learning.rules import Batch
 
 _MOST_ROUNDS = 60
-# Site updates in all: some three minutes on a CPU.
+# Site updates in all: some minutes on a CPU.
 _MOST_UPDATES = 1.5e10
 # No more observations than this are counted in a moment's standard error.
 _MOST_ROWS = 500_000
@@ -44,8 +45,8 @@ def refine(rows: Completed, near: Regressions, prior: Prior, phi: np.ndarray, se
             f"{sampler.r_hat:.2f}). Its interactions stand, but its moments may be far off."
         )
         return Refined(phi, False, (note,))
-    counted, rng = min(rows.data.effective_size, _MOST_ROWS), np.random.default_rng(seed)
-    wanted, radius, last, steps, most = 0.0, 1.0, np.inf, 0, _MOST_DRAWS_A_ROW * counted
+    observed, rng = min(rows.data.effective_size, _MOST_ROWS), np.random.default_rng(seed)
+    wanted, radius, last, steps, most = 0.0, 1.0, np.inf, 0, _MOST_DRAWS_A_ROW * observed
     # A step's matrix products, in site updates that would take as long.
     step_cost = (2 * len(rows.pseudo.rows) + _FIRST_DRAWS) * rows.data.n**2 / 5
     best, closest, closeness = phi, np.inf, ""
@@ -55,14 +56,15 @@ def refine(rows: Completed, near: Regressions, prior: Prior, phi: np.ndarray, se
                 sampler, int(wanted * sampler.correlation_time), rows.means, rng
             )
             sampler.review()
-            slope, z, plain = _mismatch(rows, prior, phi, second / count, counted)
+            slope, z, plain = _mismatch(rows, prior, phi, second / count, observed)
             gap, worth = np.sqrt(np.mean(z**2)), count / sampler.correlation_time
             matched = gap <= 1 and np.mean(abs(z) <= 3) >= 0.99
             if matched or gap < closest:
                 best, closest = phi, gap
                 closeness = (
-                    f"After {steps} steps of likelihood refinement, {np.mean(abs(plain) <= 3):.1%}"
-                    " of the means and pair moments are within 3 standard errors of the data's "
+                    f"After {counted(steps, 'step')} of likelihood refinement, "
+                    f"{np.mean(abs(plain) <= 3):.1%} of the means and pair moments are within 3 "
+                    "standard errors of the data's "
                     f"(root mean square {np.sqrt(np.mean(plain**2)):.2g}, by {count:,} draws)."
                 )
             if matched:
@@ -71,8 +73,8 @@ def refine(rows: Completed, near: Regressions, prior: Prior, phi: np.ndarray, se
                 break
             bar.set_postfix_str(f"{gap:.1f} standard errors off", refresh=False)
             bar.update()
-            wanted = min(max(wanted, counted * (4 / gap) ** 2), most)
-            if gap**2 > 2 * counted / worth or worth > most / 2:
+            wanted = min(max(wanted, observed * (4 / gap) ** 2), most)
+            if gap**2 > 2 * observed / worth or worth > most / 2:
                 radius, last = min(1.0, radius * (0.4 if gap > 1.5 * last else 1.25)), gap
                 phi = phi + np.asarray(refinement_step(near, prior, phi, slope, draws, radius))
                 steps += 1
@@ -83,12 +85,12 @@ def refine(rows: Completed, near: Regressions, prior: Prior, phi: np.ndarray, se
 
 
 def _mismatch(
-    rows: Completed, prior: Prior, phi: np.ndarray, second: np.ndarray, counted: float
+    rows: Completed, prior: Prior, phi: np.ndarray, second: np.ndarray, observed: float
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return the gradient; and in each moment's standard error, that and the plain difference."""
     size, table = rows.data.effective_size, np.asarray(rows.pseudo.rows)
     target = (table.T * np.asarray(rows.pseudo.frequencies)) @ table / size
-    errors = np.sqrt(np.maximum(target * (1 - target), 1 / counted) / counted)
+    errors = np.sqrt(np.maximum(target * (1 - target), 1 / observed) / observed)
     difference = centred_moments(second, rows.means) - centred_moments(target, rows.means)
     slope = np.asarray(size * difference + prior.slope(phi)) * rows.free
     own = np.outer(slope.diagonal(), rows.means)

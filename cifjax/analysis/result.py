@@ -3,6 +3,7 @@
 import dataclasses
 import math
 import os
+import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -12,12 +13,13 @@ import numpy as np
 from cifjax.analysis import checks, display, queries, scales
 from cifjax.analysis.annealed import Quantity
 from cifjax.analysis.estimate import Lazy
+from cifjax.analysis.margins import STAND_INS
 from cifjax.analysis.scales import Scale
 from cifjax.data import Dataset, read
 from cifjax.data.dataset import Coding, Levels
 from cifjax.data.files import write_table
 from cifjax.data.reader import read_rows
-from cifjax.data.text import printable
+from cifjax.data.text import counted, printable
 from cifjax.lattice import Terms
 from cifjax.models import BoltzmannMachine, LogLinear
 
@@ -37,6 +39,13 @@ class Score(NamedTuple):
     each: "pd.Series"
     notes: tuple[str, ...]
     log_likelihood: Quantity
+
+    def summary(self, *, notes: bool = True) -> str:
+        """Return the result as text for a terminal."""
+        mean = self.mean_log_likelihood
+        figure = f"{mean:.6f} nats a row ({mean / math.log(2):.6f} bits)"
+        line = f"{figure}, over {counted(self.rows, 'row')} ({self.log_likelihood.label})"
+        return "\n".join([line, *(self.notes if notes else ())])
 
 
 class Likelihoods(NamedTuple):
@@ -143,9 +152,10 @@ class Fit(display.Report):
         each, mean = queries.row_scores(self.model, self.psi, rows, at_limit=self._at_limit)
         notes = (*rows.notes, *self.cautions, *mean.notes)
         if impossible := int(rows.counts[each == -np.inf].sum()):
-            notes += (
-                f"{impossible:,} rows are impossible under this fit, so the likelihood is 0.",
-            )
+            which = counted(impossible, "row is", "rows are")
+            notes += (f"{which} impossible under this fit, so the likelihood is 0.",)
+        elif self.status == "boundary" and not (self._at_limit and mean.exact):
+            notes += (STAND_INS,)
         series = pd.Series(each, rows.table.index, name="log_likelihood")
         return Score(mean.value, int(rows.counts.sum()), series, notes, mean)
 
@@ -173,6 +183,8 @@ class Fit(display.Report):
 
         Past 36 variables it is estimated, to within a few percent of itself.
         """
+        if self.status == "boundary" and not self._at_limit:
+            warnings.warn(STAND_INS, RuntimeWarning, stacklevel=2)
         return queries.probability(
             self.model, self.coding, event, given or {}, on_boundary=self._at_limit
         )

@@ -13,6 +13,7 @@ from cifjax.analysis import likelihood
 from cifjax.analysis.estimate import Estimate
 from cifjax.analysis.margins import empty_cells
 from cifjax.data import Dataset
+from cifjax.data.text import counted
 from cifjax.exact.memory import require_memory
 from cifjax.exact.solve import independent_theta
 from cifjax.lattice import Terms
@@ -90,8 +91,8 @@ def by_training(data: Dataset, terms: Terms, rule: Rule, schedule: Schedule, see
     if gap > (0.01 if exact else 1):
         status = "not-converged"
         notes.append(
-            f"After {schedule.steps:,} steps a moment is still {gap:.2g} standard errors from "
-            "the data's. Try more --steps, or another --learning-rate."
+            f"After {counted(schedule.steps, 'step')} a moment is still {gap:.2g} standard errors "
+            "from the data's. Try more --steps, or another --learning-rate."
         )
     stderr = np.full(len(terms), np.nan)
     return Estimate(

@@ -1,7 +1,6 @@
 """Give the log-likelihood of a table under a saved model."""
 
 import argparse
-import math
 
 from cifjax import analysis
 from cifjax.analysis.display import plain
@@ -31,7 +30,6 @@ def run(arguments: argparse.Namespace) -> int:
     elif arguments.each:
         print(table_text(score.each.rename("log_likelihood_nats").reset_index()), end="")
     else:
-        figure = f"{mean:.6f} nats a row ({mean / math.log(2):.6f} bits)"
-        print(f"{figure}, over {score.rows:,} rows ({score.log_likelihood.label})")
+        print(score.summary(notes=False))
     note(*score.notes)
     return 0

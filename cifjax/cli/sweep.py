@@ -8,7 +8,7 @@ import jax
 from cifjax import experiments, plot
 from cifjax.analysis import display
 from cifjax.cli.output import note, prepare_outputs, print_json, save_axes
-from cifjax.data.text import printable
+from cifjax.data.text import counted, printable
 from cifjax.experiments import devices
 
 
@@ -71,7 +71,8 @@ def _describe(size: experiments.Size, as_json: bool) -> int:
     if as_json:
         print_json(size._asdict())
     else:
-        print(f"runs     {size.runs:,}, in {size.batches:,} batches of {size.shapes:,} shapes")
+        batches = counted(size.batches, "batch", "batches")
+        print(f"runs     {size.runs:,}, in {batches} of {counted(size.shapes, 'shape')}")
         print(f"devices  {size.devices}")
         print(f"memory   about {size.memory_gb:.2g} GB a device for a batch, beside JAX's own")
     return 0

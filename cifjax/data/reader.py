@@ -3,19 +3,19 @@
 import collections
 import inspect
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from cifjax._kernel import whole_number
+from cifjax._kernel import switch, whole_number
 from cifjax.data import labels
 from cifjax.data.binary import TRANSPOSE_HINT, choose_coding
 from cifjax.data.columns import Column, matches, position
 from cifjax.data.dataset import MISSING, Coding, Dataset
 from cifjax.data.sources import open_table
-from cifjax.data.text import listed, quoted
+from cifjax.data.text import counted, listed, quoted
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -87,6 +87,14 @@ def read_rows(
     """Return what `read` does, row by row. The column `group` is always kept, and never cut."""
     if missing not in ("use", "drop"):
         raise ValueError(f"missing must be use or drop, but is {missing!r}.")
+    binary_only, transpose = switch("binary_only", binary_only), switch("transpose", transpose)
+    header = None if header is None else switch("header", header)
+    if not isinstance(encoding, str):
+        raise ValueError(f'encoding must be a name such as "latin-1", but is {encoding!r}.')
+    for option, given in {"columns": columns, "drop": drop, "names": names}.items():
+        position_given = option != "names" and type(given) is int
+        if not (given is None or position_given or isinstance(given, os.PathLike | Iterable)):
+            raise ValueError(f"{option} must be a list of names, but is {given!r}.")
     most = np.inf if most_missing is None else whole_number("most_missing", most_missing, least=0)
     if like and (binary_only or any(v is not None for v in (columns, drop, threshold, positive))):
         raise ValueError(
@@ -260,7 +268,7 @@ def _used(
         (gaps > most, limit),
     ]:
         if total := int(counts[out].sum()):
-            notes.append(f"Left out {total:,} row{'s' * (total > 1)} with {reason}.")
+            notes.append(f"Left out {counted(total, 'row')} with {reason}.")
             counts = np.where(out, 0, counts)
     if not counts.any():
         raise ValueError(" ".join(["no row of data is left.", *notes[-1:]]))
@@ -268,8 +276,8 @@ def _used(
         raise ValueError(f"the counts must sum to at most 2^53, not {counts.sum():g}.")
     if total := int(counts[gaps > 0].sum()):
         notes.append(
-            f"Used {total:,} incomplete row{'s' * (total > 1)}, lacking {int(counts @ gaps):,} "
-            "cells in all, which are taken to be missing at random."
+            f"Used {counted(total, 'incomplete row')}, lacking {counted(counts @ gaps, 'cell')} "
+            "in all, which are taken to be missing at random."
         )
     return counts
 

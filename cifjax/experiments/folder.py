@@ -87,9 +87,9 @@ def _record(folder: Path, spec: dict[str, Any]) -> dict[str, Any]:
     for key in spec | record["spec"]:
         if old.get(key) != spec.get(key):
             there, here = (printable(json.dumps(own.get(key)))[:200] for own in (old, spec))
+            how = "has other rows" if key == "data" else f"is {there}, and this one's is {here}"
             raise ValueError(
-                f"{name} holds a different sweep: its {printable(key)} is {there}, and this one's "
-                f"is {here}. {advice}"
+                f"{name} holds a different sweep: its {printable(key)} {how}. {advice}"
             )
     return record
 

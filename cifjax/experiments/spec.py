@@ -19,6 +19,7 @@ from cifjax.experiments.families import FAMILIES
 
 MOST_VARIABLES = 36
 _MOST_BYTES = 10**7
+_READING_HINT = '\nIn a sweep, flags are keys under [reading]: drop = ["a", "b"], header = false.'
 
 Check = Callable[[Any], Any]
 
@@ -166,7 +167,8 @@ def _data(source: Any, reading: Any) -> Dataset:
         data = read(source, **reading)
         data.require_unweighted("a sweep")
     except (ValueError, TypeError, AttributeError) as error:
-        raise ValueError(f"data: {error}\nIn a sweep, flags are keys under [reading].") from None
+        hint = _READING_HINT * (bool(reading) or "--" in str(error))
+        raise ValueError(f"data: {error}{hint}") from None
     if data.incomplete.any():
         raise ValueError('data has incomplete rows. Put missing = "drop" under [reading].')
     if not 2 <= data.n <= MOST_VARIABLES:

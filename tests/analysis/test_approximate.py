@@ -105,6 +105,33 @@ def test_auto_is_finite_with_few_rows_and_awkward_columns():
     assert result.status == "converged"
 
 
+@pytest.mark.parametrize("refine", [False, True])
+def test_auto_keeps_the_means_when_base_rates_are_alike(refine):
+    x = np.cumsum(np.random.default_rng(0).random((300, 12)) < [0.5, *[0.15] * 11], axis=1) % 2
+    theta = cj.fit(x, engine="approximate", refine=refine).estimate
+    means = oracle.Enumerated(12, oracle.subsets(12, 2), theta).eta[:12]
+    assert_allclose(means, x.mean(axis=0), atol=0.015)
+
+
+@pytest.mark.parametrize("engine", ["exact", "approximate"])
+@pytest.mark.parametrize("ones", [0, 3])
+def test_auto_leaves_a_rare_variable_among_common_ones_rare(engine, ones):
+    x = np.random.default_rng(0).random((300, 12)) < 0.5
+    x[:, 5] = np.arange(300) < ones
+    rate = oracle.Enumerated(12, oracle.subsets(12, 2), cj.fit(x, engine=engine).estimate).eta[5]
+    assert abs(300 * rate - ones) < 1.5
+
+
+def test_pseudo_likelihood_names_a_constant_column_and_owns_up_to_its_stand_ins():
+    x = SMALL.sample(400)
+    result = cj.fit(x * [1, 1, 0, 1, 1], "pseudo", test=x)
+    assert 'which involve "x2".' in result.summary()
+    for report_ in (result, result.score(x)):
+        assert "in place of 0" in report_.summary()
+    with pytest.warns(RuntimeWarning, match="in place of 0"):
+        result.probability({"x0": True}, given={"x2": True})
+
+
 def test_refinement_matches_moments_that_the_pseudo_likelihood_misses():
     rng = np.random.default_rng(0)
     x = rng.random((20_000, 12)) < rng.beta(0.3, 2, (20_000, 1))

@@ -245,6 +245,18 @@ def test_what_is_ambiguous_is_named(text, options, message, write):
         read(write(text), **options)
 
 
+@pytest.mark.parametrize(
+    "option",
+    [
+        *({name: "no"} for name in ("header", "transpose", "binary_only")),
+        *({name: 2.5} for name in ("names", "encoding", "columns", "drop")),
+    ],
+)
+def test_an_option_of_the_wrong_kind_is_named(option, write):
+    with pytest.raises(ValueError, match=f"{next(iter(option))} must be"):
+        read(write("0,1\n1,0\n1,1\n"), **option)
+
+
 def test_what_is_suspicious_is_noted(write):
     assert "tick boxes" in read(write("a,b\nx,\n,x\nx,x\n")).notes[0]
     coding = read([[1], [2], [5]], threshold=2.5).coding

@@ -16,6 +16,7 @@ from cifjax.sampling.tempering import Bridge, bridge_to, dispersed, temper
 
 MOST_R_HAT = 1.05
 _SLOWED_R_HAT = 1.15
+_BRISK_TIME = 1.5
 RECORDS = 32
 _PLAIN_CHAINS = 512
 _LADDERS = 128
@@ -87,10 +88,12 @@ class Sampler:
         self._batch()
 
     def review(self) -> None:
-        """Diagnose the latest draws, and take more sweeps if the chains have clearly slowed."""
+        """Diagnose the latest draws, and take more sweeps or fewer as the chains' pace changes."""
         self.r_hat, self.correlation_time = _diagnose(self.bridge.model, self.latest)
         if self.r_hat > _SLOWED_R_HAT:
             self.mix()
+        elif self.correlation_time < _BRISK_TIME:
+            self.spacing = max(1, self.spacing // 2)
 
     def batches(self, count: int) -> Iterator[np.ndarray]:
         """Yield rows, at least `count` in all."""

@@ -1,12 +1,13 @@
 import json
 import pickle
 
+import jax
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
 import cifjax as cj
-from cifjax.analysis import annealed, sandwich
+from cifjax.analysis import annealed, markov, sandwich
 from cifjax.analysis.estimate import Estimate
 from cifjax.analysis.fitting import report
 from tests import oracle
@@ -184,6 +185,15 @@ def test_draws_from_two_modes_are_tempered():
     assert "temperatures" in draws.attrs["notes"][0]
     assert_allclose(np.mean(draws.to_numpy(int).sum(axis=1) > 20), law[21:].sum(), atol=0.04)
     assert abs(result.psi.value - psi) < 4 * result.psi.stderr
+
+
+def test_chains_that_have_become_quick_take_fewer_sweeps_again():
+    sampler = markov.Sampler(jax.random.key(0), cj.BoltzmannMachine.zeros(40))
+    sampler.spacing = 8
+    for _ in range(4):
+        sampler.draw(1)
+        sampler.review()
+    assert sampler.spacing == 1
 
 
 def test_an_estimate_that_misses_the_datas_mode_says_so():

@@ -5,7 +5,7 @@ import numpy as np
 from cifjax._kernel import to_jax
 from cifjax.analysis import sandwich
 from cifjax.analysis.completed import Completed
-from cifjax.analysis.estimate import Estimate, Lazy
+from cifjax.analysis.estimate import UNMATCHED, Estimate, Lazy
 from cifjax.analysis.margins import pairs_with_empty_cells
 from cifjax.analysis.progress import progress
 from cifjax.analysis.refinement import Refined, refine
@@ -59,7 +59,7 @@ def pseudo_likelihood(
         penalty or _VANISHING_PENALTY * undetermined.any(),
         undetermined,
     )
-    result = refine(rows, near, prior, phi, seed) if refined else Refined(phi, False, ())
+    result = refine(rows, near, prior, phi, seed) if refined else Refined(phi, False, (UNMATCHED,))
     notes = (*result.notes, *rows.notes, sandwich.note(terms))
     status = "not-converged" if result.failed else "boundary" if undetermined.any() else "converged"
     theta, free = np.asarray(rows.model(result.phi).theta), np.ones(len(terms), bool)
@@ -99,7 +99,7 @@ def auto(data: Dataset, terms: Terms, refined: bool, seed: int) -> Estimate:
     np.fill_diagonal(
         stderr, np.sqrt(near.bias_variances() / np.maximum(rows.seen.diagonal(), 1e-3))
     )
-    result = refine(rows, near, prior, phi, seed) if refined else Refined(phi, False, ())
+    result = refine(rows, near, prior, phi, seed) if refined else Refined(phi, False, (UNMATCHED,))
     route = "The fit is approximate: its confidences and errors come from the pseudo-likelihood."
     free = np.ones(len(terms), bool)
     return Estimate(

@@ -10,6 +10,11 @@ import numpy as np
 
 _Value = TypeVar("_Value")
 
+UNMATCHED = (
+    "This method can miss the data's means and pair moments by far, where couplings are strong. "
+    "--plot compares them, as does check in Python."
+)
+
 
 class Lazy(Generic[_Value]):
     """A value that is computed, in float64, when it is first called for or pickled."""

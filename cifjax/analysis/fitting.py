@@ -13,6 +13,7 @@ from cifjax.analysis.annealed import Quantity, log_likelihood, psi_of
 from cifjax.analysis.estimate import Estimate, Lazy
 from cifjax.analysis.margins import STAND_INS, boundary_note
 from cifjax.analysis.observed import likelihood_of
+from cifjax.analysis.overlap import unseen_notes
 from cifjax.analysis.result import Fit, Likelihoods, model_of
 from cifjax.data import Dataset, read
 from cifjax.data.binary import TRANSPOSE_HINT
@@ -148,7 +149,7 @@ def _likelihoods(
 ) -> Likelihoods:
     terms, psi, notes = model.terms, psi_of(model, seed, data), [*data.notes, *estimate.notes]
     train = log_likelihood(model, psi, data, seed)[1]
-    notes += train.notes
+    notes += [*train.notes, *unseen_notes(data, terms)]
     if estimate.undetermined.any():
         notes.append(boundary_note(data, terms, estimate.undetermined))
         notes.append('The method "auto" gives every term a finite estimate.')

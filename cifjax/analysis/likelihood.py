@@ -13,6 +13,7 @@ import numpy as np
 from cifjax._kernel import matmul, to_jax
 from cifjax.analysis.estimate import Estimate
 from cifjax.analysis.observed import likelihood_of, score_covariance
+from cifjax.analysis.overlap import unseen_terms
 from cifjax.analysis.progress import progress
 from cifjax.data import Dataset
 from cifjax.exact import Status, TooLargeError
@@ -62,6 +63,8 @@ def maximum_likelihood(data: Dataset, terms: Terms, free: np.ndarray | None = No
     inverse, undetermined, flat = map(np.asarray, estimable(likelihood, solution, free))
     if np.isnan(inverse).any():
         return Estimate.failed(theta, "The fit stopped at a saddle point. Try the method auto.")
+    # Such a term can have curvature, but only from fitting the noise among other variables.
+    undetermined = undetermined | (free & unseen_terms(data, terms))
 
     if data.weights is None:
         variances = inverse.diagonal() / data.size

@@ -32,6 +32,8 @@ _TABLE_VARIABLES = 26
 # Inverse temperatures at which a search for the likeliest completion cools.
 _COOLING = np.append(np.geomspace(1, 20, 30), [1e4] * 3)
 _SEARCHES = 16
+# Of an estimated probability, as a share of itself.
+_MOST_ERROR = 0.05
 
 
 def row_scores(
@@ -133,8 +135,19 @@ def probability(
         raise ValueError("what is given is impossible under this fit.")
     if any(known.get(column, bit) != bit for column, bit in wanted.items()):
         return 0.0
+    if not (asked := {column: bit for column, bit in wanted.items() if column not in known}):
+        return 1.0
+    # Set against its opposite, one variable's two estimates sum to 1.
+    opposite = {column: 1 - bit for column, bit in asked.items() if len(asked) == 1}
     with jax.enable_x64(True):
-        return math.exp(min(0, _log_sum(model, known | wanted) - _log_sum(model, known)))
+        part, rest = _log_sum(model, known | asked), _log_sum(model, known | opposite)
+    total = np.logaddexp(part.value, rest.value) if opposite else rest.value
+    value = math.exp(min(0, part.value - total))
+    error = math.hypot(part.stderr, rest.stderr) * (1 - value if opposite else 1)
+    if error > _MOST_ERROR:
+        note = f"This probability is an estimate: {value:.2g} ± {error * value:.2g}."
+        warnings.warn(note, RuntimeWarning, stacklevel=3)
+    return value
 
 
 def most_probable(model: LogLinear, coding: Coding, count: int) -> "pd.Series":
@@ -190,7 +203,7 @@ def _bits(coding: Coding, settings: Mapping[str, Any]) -> dict[int, int]:
     return bits
 
 
-def _log_sum(model: LogLinear, fixed: dict[int, int]) -> float:
+def _log_sum(model: LogLinear, fixed: dict[int, int]) -> Quantity:
     """Return log Σ exp(energy) over the states that have these values."""
     free = {column: i for i, column in enumerate(sorted(set(range(model.n)) - set(fixed)))}
     theta: dict[tuple[int, ...], float] = collections.defaultdict(float)
@@ -200,12 +213,12 @@ def _log_sum(model: LogLinear, fixed: dict[int, int]) -> float:
             theta[tuple(free[column] for column in term if column in free)] += value
     constant = theta.pop((), 0.0)
     if not free:
-        return constant
+        return Quantity(constant)
     terms = Terms(len(free), theta)
     psi = psi_of(LogLinear(terms, np.array([theta[term] for term in terms])))
     if psi.doubt:
         raise FloatingPointError(f"this probability cannot be estimated: {psi.doubt}.")
-    return constant + psi.value
+    return psi._replace(value=constant + psi.value)
 
 
 def _search(model: LogLinear, patterns: np.ndarray) -> np.ndarray:

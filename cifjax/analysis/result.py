@@ -14,6 +14,7 @@ from cifjax.analysis import checks, display, queries, scales
 from cifjax.analysis.annealed import Quantity
 from cifjax.analysis.estimate import Lazy
 from cifjax.analysis.margins import STAND_INS
+from cifjax.analysis.overlap import UNSEEN
 from cifjax.analysis.scales import Scale
 from cifjax.data import Dataset, read
 from cifjax.data.dataset import Coding, Levels
@@ -181,7 +182,7 @@ class Fit(display.Report):
     ) -> float:
         """Return P(event | given), each as `{variable: label}`. True and False mean 1 and 0.
 
-        Past 36 variables it is estimated, to within a few percent of itself.
+        Past 36 variables it is estimated, with a warning if its error is over 5% of itself.
         """
         if self.status == "boundary" and not self._at_limit:
             warnings.warn(STAND_INS, RuntimeWarning, stacklevel=2)
@@ -200,7 +201,8 @@ class Fit(display.Report):
     @property
     def cautions(self) -> tuple[str, ...]:
         """What to bear in mind when using this model."""
-        return {
+        unseen = tuple(note for note in self.notes if note.startswith(UNSEEN))
+        return unseen + {
             "boundary": ("Some terms have no estimate. What rests on those terms is arbitrary.",),
             "not-converged": ("This model's fit did not converge.",),
         }.get(self.status, ())

@@ -10,7 +10,7 @@ from jaxtyping import PRNGKeyArray
 
 from cifjax._kernel import seed_key
 from cifjax.analysis import likelihood
-from cifjax.analysis.estimate import Estimate
+from cifjax.analysis.estimate import UNMATCHED, Estimate
 from cifjax.analysis.margins import empty_cells
 from cifjax.data import Dataset
 from cifjax.data.text import counted
@@ -83,6 +83,7 @@ def by_training(data: Dataset, terms: Terms, rule: Rule, schedule: Schedule, see
     notes = [
         'This fit has no standard errors; the method "ml", with its own optimizer, gives them.'
     ]
+    notes += [UNMATCHED] * (not exact)
     if not free.all():
         interactions = terms.sizes > 1
         kept = f"{free[interactions].sum():,} of {interactions.sum():,}"

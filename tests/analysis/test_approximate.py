@@ -142,6 +142,7 @@ def test_refinement_matches_moments_that_the_pseudo_likelihood_misses():
         eta = oracle.Enumerated(12, terms, cj.fit(x, "pseudo", refine=refine).estimate).eta
         return abs(eta - target) / np.sqrt(target * (1 - target) / len(x))
 
+    assert "can miss the data's means" in cj.fit(x, "pseudo").summary()
     assert np.median(misses(False)) > 3 > misses(True).max()
 
 
@@ -170,6 +171,13 @@ def test_draws_probabilities_and_checks(known):
     assert "R-hat" in draws.attrs["notes"][0]
     assert_allclose(known.probability({"x0": 1, "x1": 1}), LARGE.parts[0].eta[5], rtol=0.06)
     assert 0.8 < known.check(ROWS).pairs["z"].std() < 1.2
+
+
+def test_estimated_probabilities_sum_to_one_and_warn_when_rough(known, monkeypatch):
+    assert_allclose(known.probability({"x0": 1}) + known.probability({"x0": 0}), 1)
+    monkeypatch.setattr(annealed, "estimate_psi", lambda *_: annealed.Quantity(30, False, 0.2))
+    with pytest.warns(RuntimeWarning, match="±"):
+        known.probability({"x0": 1, "x1": 1})
 
 
 def test_the_likeliest_completion_of_a_nearly_empty_row(known):

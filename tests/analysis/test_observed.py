@@ -81,7 +81,19 @@ def test_a_pair_never_seen_together_has_no_estimate():
     assert result.status == "boundary"
     assert np.isnan([result.estimate[-1], result.test_mean_log_likelihood]).all()
     assert 'no row has a value for "x1" and a value for "x2"' in " ".join(result.notes)
-    assert np.isfinite(cj.fit(rows).estimate).all()
+    shrunk = cj.fit(rows)
+    assert np.isfinite(shrunk.estimate).all()
+    assert '1 pair, such as "x1" and "x2"' in shrunk.cautions[0]
+
+
+def test_blocks_that_share_no_row_get_no_errors_and_a_warning():
+    rng = np.random.default_rng(0)
+    rows = (rng.random((1000, 12)) < 1 / (1 + np.exp(-2.5 * rng.normal(size=(1000, 1))))) * 1.0
+    rows[:500, :6], rows[500:, 6:] = np.nan, np.nan
+    across = [min(term) < 6 <= max(term) for term in oracle.subsets(12, 2)]
+    assert np.isnan(cj.fit(rows, "ml").stderr[across]).all()
+    warning = 'these blocks: "x0", "x1", "x2" and 3 more; "x6"'
+    assert warning in cj.fit(rows).score(rows).summary()
 
 
 def test_incomplete_test_rows():

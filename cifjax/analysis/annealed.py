@@ -152,9 +152,7 @@ def anneal_rows(
         rows = given[k * size : (k + 1) * size].repeat(_ROW_CHAINS, axis=0)
         result = _anneal(forward, jax.random.fold_in(key, k), bridge, rows, steps)
         by_row = jax.tree.map(lambda leaf: leaf.reshape(size, _ROW_CHAINS, *leaf.shape[1:]), result)
-        chosen = (np.asarray(by_row.log_weights) + rng.gumbel(size=(size, _ROW_CHAINS))).argmax(
-            axis=1
-        )
+        chosen = (by_row.log_weights + rng.gumbel(size=(size, _ROW_CHAINS))).argmax(axis=1)
         parts.append(
             (
                 by_row.psi,

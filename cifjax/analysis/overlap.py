@@ -19,14 +19,15 @@ def unseen_terms(data: Dataset, terms: Terms) -> np.ndarray:
 
 def unseen_notes(data: Dataset, terms: Terms) -> list[str]:
     """Return a warning about such pairs, if the model has any."""
-    if not data.incomplete.any():
+    if (together := _together(data)).all():
         return []
-    if not len(pairs := terms.columns[unseen_terms(data, terms) & (terms.sizes == 2)]):
+    pairs = terms.columns[terms.sizes == 2]
+    if not len(pairs := pairs[~together[pairs[:, 0], pairs[:, -1]]]):
         return []
     from scipy.sparse.csgraph import connected_components
 
     names = np.array([quoted(name) for name in data.variables])
-    count, blocks = connected_components(_together(data))
+    count, blocks = connected_components(together)
     if (blocks[pairs[:, 0]] != blocks[pairs[:, -1]]).any():
         shown = listed((listed(names[blocks == k], 3) for k in range(count)), 4, "; ")
         return [

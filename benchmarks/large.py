@@ -23,7 +23,7 @@ from benchmarks.measure import (
     run_r,
     speedup,
 )
-from cifjax.analysis.markov import Sampler
+from cifjax.inference.markov import Sampler
 
 _SEED = 20261226
 

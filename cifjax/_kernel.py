@@ -18,6 +18,10 @@ _Values = TypeVar("_Values", bound=AnyArray)
 matmul = functools.partial(jnp.matmul, precision="highest")
 
 
+class TooLargeError(ValueError):
+    """A computation is past a limit of size. Nothing has been allocated for it."""
+
+
 def namespace(*values: Any) -> Any:
     """Return `jax.numpy` if any value is JAX's, else `numpy`, which keeps float64 in any mode."""
     return jnp if any(isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(values)) else np

@@ -1,6 +1,5 @@
 """What a user calls on data, and the results. Host code: it validates, raises and reports."""
 
-from cifjax.analysis.annealed import Quantity
 from cifjax.analysis.checks import Checks
 from cifjax.analysis.comparison import Comparison, compare
 from cifjax.analysis.decomposition import Decomposition, decompose
@@ -10,6 +9,7 @@ from cifjax.analysis.resampling import Bootstrap, bootstrap
 from cifjax.analysis.result import Fit, Score
 from cifjax.analysis.selection import CodeLengths, codelength
 from cifjax.analysis.storage import load
+from cifjax.inference import Quantity
 
 __all__ = [
     "METHODS",

@@ -7,13 +7,13 @@ from cifjax.analysis import sandwich
 from cifjax.analysis.completed import Completed
 from cifjax.analysis.estimate import UNMATCHED, Estimate, Lazy
 from cifjax.analysis.margins import pairs_with_empty_cells
-from cifjax.analysis.progress import progress
 from cifjax.analysis.refinement import Refined, refine
 from cifjax.data import Dataset
 from cifjax.exact import Status
 from cifjax.lattice import Terms
 from cifjax.learning import large, pseudo
 from cifjax.learning.penalized import WEAK_PENALTY
+from cifjax.notes.progress import progress
 
 # The share of each site's update that is taken, round by round.
 _DAMPING = (0.7,) * 4 + (0.5,) * 6 + (0.3,) * 2

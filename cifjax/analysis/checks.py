@@ -9,20 +9,17 @@ import numpy as np
 
 from cifjax._kernel import seed_key
 from cifjax.analysis import display
-from cifjax.analysis.annealed import Quantity, log_likelihood
-from cifjax.analysis.markov import Sampler
-from cifjax.analysis.queries import exact_draws
 from cifjax.data import Dataset
 from cifjax.data.dataset import number_patterns
-from cifjax.lattice import Terms, superset_sums
-from cifjax.models import Distribution, LogLinear
+from cifjax.inference import Quantity, engine_for
+from cifjax.lattice import Terms
+from cifjax.models import LogLinear
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_TABLE_VARIABLES = 22
-_DRAWS = 200_000
-_ALL_TRIPLES_VARIABLES = 36
+# With more triples than this, a random few are checked.
+_MOST_TRIPLES = 7500
 _TRIPLES = 3000
 
 
@@ -60,7 +57,7 @@ def check(model: LogLinear, psi: Quantity, data: Dataset, seed: int) -> Checks:
     """Return the checks, on the complete rows. Past 22 variables, moments come from draws."""
     import pandas as pd
 
-    notes, n, worth = (), model.n, math.inf
+    notes, n = (), model.n
     sets = [Terms.up_to(n, 2), _triples(n, seed)]
     if len(sets[1]) < math.comb(n, 3):
         notes += (f"The checks take {len(sets[1]):,} of the triples, at random.",)
@@ -74,23 +71,10 @@ def check(model: LogLinear, psi: Quantity, data: Dataset, seed: int) -> Checks:
     merged = Dataset.from_rows(data.coding, data.patterns, data.counts)
     shares = np.bincount(number_patterns(data.patterns), data.shares)
     with jax.enable_x64(True):
-        patterns = np.exp(log_likelihood(model, psi, merged)[0])
-        if n <= _TABLE_VARIABLES:
-            probs = Distribution.from_model(model).probs()
-            moments = [np.asarray(superset_sums(probs))[terms.bitmasks] for terms in sets]
-            ones = np.bincount(np.bitwise_count(np.arange(2**n)), np.asarray(probs))
-        else:
-            rows, worth = exact_draws(seed_key(seed), model, _DRAWS), _DRAWS
-            if rows is None:
-                sampler = Sampler(seed_key(seed), model)
-                rows = sampler.draw(sampler.affordable(_DRAWS))
-                worth, notes = (
-                    len(rows) / sampler.correlation_time,
-                    (*notes, sampler.note, *psi.notes[1:]),
-                )
-            draws = Dataset(data.coding, rows, np.ones(len(rows), int))
-            moments, ones = [draws.moments(terms) for terms in sets], _ones(draws)
-            notes += (f"Predicted moments and numbers of ones come from {len(rows):,} draws.",)
+        engine = engine_for(model)
+        patterns = np.exp(engine.log_likelihood(psi, merged)[0])
+        moments, ones, worth, drawn = engine.moments(seed_key(seed), sets)
+    notes += (*drawn, *psi.notes[1:])
 
     def columns(
         observed: np.ndarray, predicted: np.ndarray, draws: float = worth
@@ -123,7 +107,7 @@ def check(model: LogLinear, psi: Quantity, data: Dataset, seed: int) -> Checks:
 
 
 def _triples(n: int, seed: int) -> Terms:
-    if n <= _ALL_TRIPLES_VARIABLES:
+    if math.comb(n, 3) <= _MOST_TRIPLES:
         return Terms.up_to(n, 3)
     drawn = np.sort(np.random.default_rng(seed).integers(n, size=(_TRIPLES, 3))).tolist()
     return Terms(n, {tuple(triple) for triple in drawn if len(set(triple)) == 3})

@@ -11,13 +11,14 @@ from jaxtyping import Array
 
 from cifjax._kernel import seed_key, whole_number
 from cifjax.analysis import display, likelihood
-from cifjax.analysis.observed import Patterns, row_log_probs
 from cifjax.data import MISSING, Dataset, read
 from cifjax.data.columns import position
-from cifjax.data.text import counted, printable, quoted, term_labels
 from cifjax.exact import Status, TooLargeError, minimize
 from cifjax.exact.likelihood import maximize
+from cifjax.inference.choice import require_exact_fit
+from cifjax.inference.observed import Patterns, row_log_probs
 from cifjax.lattice import Terms
+from cifjax.notes.text import counted, printable, quoted, term_labels
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -144,7 +145,7 @@ def _split(
     group, rows = whole.patterns[:, place], np.delete(whole.patterns, place, axis=1)
     if whole.n < 3:
         raise ValueError("a comparison needs at least 2 variables beside the groups.")
-    likelihood.check_size(whole.n - 1, 2)
+    require_exact_fit(Terms.up_to(whole.n - 1))
     used, notes = (group != MISSING) & (rows != MISSING).any(axis=1), whole.notes
     if len(set(group[used].tolist())) < 2:
         raise ValueError(f"column {quoted(whole.variables[place])} needs rows in two groups.")

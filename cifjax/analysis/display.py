@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cifjax.data.text import printable
+from cifjax.notes.text import printable
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -8,11 +8,9 @@ import jax
 import numpy as np
 
 from cifjax._kernel import seed_key, whole_number
-from cifjax.analysis import likelihood, methods
-from cifjax.analysis.annealed import Quantity, log_likelihood, psi_of
+from cifjax.analysis import methods
 from cifjax.analysis.estimate import Estimate, Lazy
 from cifjax.analysis.margins import STAND_INS, boundary_note
-from cifjax.analysis.observed import likelihood_of
 from cifjax.analysis.overlap import unseen_notes
 from cifjax.analysis.result import Fit, Likelihoods, model_of
 from cifjax.data import Dataset, read
@@ -21,6 +19,9 @@ from cifjax.data.columns import matches, position
 from cifjax.data.reader import OPTIONS as READING
 from cifjax.exact import TooLargeError
 from cifjax.exact.likelihood import Likelihood
+from cifjax.inference import Quantity, engine_for
+from cifjax.inference.choice import EXACT_TERMS
+from cifjax.inference.observed import likelihood_of
 from cifjax.lattice import Terms
 from cifjax.models import LogLinear
 
@@ -101,7 +102,7 @@ def _named_terms(data: Dataset, terms: Any) -> Terms:
         if isinstance(term, str):
             term = [term] if matches(data.variables, term) else term.split(":")
         columns = sorted({position(data.variables, name) for name in term})
-        if 2 ** len(columns) > likelihood.MOST_TERMS:
+        if 2 ** len(columns) > EXACT_TERMS:
             raise TooLargeError(f"a term of {len(columns)} variables has too many subsets.")
         for size in range(2, len(columns) + 1):
             subsets.update(itertools.combinations(columns, size))
@@ -147,8 +148,12 @@ def report(
 def _likelihoods(
     data: Dataset, test: Dataset | None, model: LogLinear, estimate: Estimate, seed: int
 ) -> Likelihoods:
-    terms, psi, notes = model.terms, psi_of(model, seed, data), [*data.notes, *estimate.notes]
-    train = log_likelihood(model, psi, data, seed)[1]
+    terms, psi, notes = (
+        model.terms,
+        engine_for(model).psi(seed, data),
+        [*data.notes, *estimate.notes],
+    )
+    train = engine_for(model).log_likelihood(psi, data, seed)[1]
     notes += [*train.notes, *unseen_notes(data, terms)]
     if estimate.undetermined.any():
         notes.append(boundary_note(data, terms, estimate.undetermined))
@@ -167,7 +172,7 @@ def _likelihoods(
 
     held_out = None
     if test is not None:
-        held_out = log_likelihood(model, psi, test, seed)[1]
+        held_out = engine_for(model).log_likelihood(psi, test, seed)[1]
         notes += [
             f"Test data: {note}"
             for note in (*test.notes, *held_out.notes)

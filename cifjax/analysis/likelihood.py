@@ -12,38 +12,18 @@ import numpy as np
 
 from cifjax._kernel import matmul, to_jax
 from cifjax.analysis.estimate import Estimate
-from cifjax.analysis.observed import likelihood_of, score_covariance
 from cifjax.analysis.overlap import unseen_terms
-from cifjax.analysis.progress import progress
 from cifjax.data import Dataset
-from cifjax.exact import Status, TooLargeError
+from cifjax.exact import Status
 from cifjax.exact.likelihood import NULL_EIGENVALUE, estimable, maximize
-from cifjax.exact.partition import choose_route, require_matrix_memory
 from cifjax.exact.solve import independent_theta
-from cifjax.lattice import Terms, term_count
-
-MOST_VARIABLES = 36
-MOST_TERMS = 10_000
+from cifjax.inference.choice import is_slow
+from cifjax.inference.observed import likelihood_of, score_covariance
+from cifjax.lattice import Terms
+from cifjax.notes.progress import progress
 
 _RETRY_VARIABLES = 24
-_SLOW_VARIABLES = 31
 _USUAL_STEPS = 8
-
-
-def check_size(n: int, order: int, terms: Terms | None = None) -> None:
-    """Raise `TooLargeError` unless an exact fit of `terms`, or all up to `order`, is in reach."""
-    if n > MOST_VARIABLES:
-        raise TooLargeError(
-            f"an exact fit takes at most {MOST_VARIABLES} variables, but there are {n:,}. "
-            "Choose some with --columns. Only fit takes more, by a method such as auto or pseudo."
-        )
-    if (count := len(terms) if terms else term_count(n, min(n, order))) > MOST_TERMS:
-        raise TooLargeError(
-            f"an exact fit takes at most {MOST_TERMS:,} terms, but order {order} on "
-            f"{n} variables has {count:,}. Use a lower order or fewer variables."
-        )
-    choose_route(terms or Terms.up_to(n, order), itemsize=8)
-    require_matrix_memory(terms or Terms.up_to(n, order), itemsize=8)
 
 
 def maximum_likelihood(data: Dataset, terms: Terms, free: np.ndarray | None = None) -> Estimate:
@@ -81,7 +61,7 @@ def maximum_likelihood(data: Dataset, terms: Terms, free: np.ndarray | None = No
 @contextlib.contextmanager
 def _watching(terms: Terms) -> Iterator[Callable[[Any], None] | None]:
     """Yield what moves a progress bar at each Newton step, if the fit will be long."""
-    if terms.n < _SLOW_VARIABLES:
+    if not is_slow(terms):
         yield None
         return
     square, seconds = jnp.ones((1024, 1024)), []

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from cifjax.data import MISSING, Dataset
-from cifjax.data.text import listed, quoted
 from cifjax.lattice import Terms
+from cifjax.notes.text import listed, quoted
 
 _SEARCHED = 2000
 STAND_INS = (

@@ -17,17 +17,16 @@ from cifjax import learning
 from cifjax._kernel import switch, to_jax, whole_number
 from cifjax.analysis import approximate, likelihood, stochastic
 from cifjax.analysis.estimate import Estimate
-from cifjax.analysis.observed import Patterns, enumerable, likelihood_of
-from cifjax.data import Dataset
+from cifjax.data import MISSING, Dataset
 from cifjax.exact import Status
 from cifjax.exact.likelihood import Likelihood, estimable, maximize
+from cifjax.inference.choice import is_quick, require_exact_fit
+from cifjax.inference.exact import Exact
+from cifjax.inference.observed import Patterns, likelihood_of
 from cifjax.lattice import Terms
 from cifjax.learning.confident import posterior
 from cifjax.learning.masks import PAPER_ALPHA
 from cifjax.learning.penalized import WALD_THRESHOLD, penalized
-
-# `auto` is exact up to here, where that takes seconds.
-QUICK_VARIABLES = 28
 
 
 class Lane(NamedTuple):
@@ -48,7 +47,7 @@ class Method(eqx.Module):
 
     def suited_to(self, data: Dataset, order: int, terms: Terms | None) -> "Method":
         """Return the method that fits these data, or raise `ValueError` if they are too many."""
-        likelihood.check_size(data.n, order, terms)
+        require_exact_fit(terms or Terms.up_to(data.n, order))
         return self
 
 
@@ -85,7 +84,10 @@ class _Shrunk(Batched):
         if (
             self.otherwise
             and order <= 2
-            and not (data.n <= QUICK_VARIABLES and enumerable(data).all())
+            and not (
+                is_quick(terms or Terms.up_to(data.n, order))
+                and Exact.listable((data.patterns == MISSING).sum(axis=1), data.n).all()
+            )
         ):
             return self.otherwise
         return super().suited_to(data, order, terms)

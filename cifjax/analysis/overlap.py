@@ -3,8 +3,8 @@
 import numpy as np
 
 from cifjax.data import MISSING, Dataset
-from cifjax.data.text import counted, listed, quoted
 from cifjax.lattice import Terms
+from cifjax.notes.text import counted, listed, quoted
 
 # How the notes begin. A stored model's are known by it.
 UNSEEN = "No row observes"

@@ -7,12 +7,12 @@ import numpy as np
 
 from cifjax._kernel import seed_key, to_jax
 from cifjax.analysis.completed import Completed
-from cifjax.analysis.markov import Sampler
-from cifjax.analysis.progress import progress
-from cifjax.data.text import counted
+from cifjax.inference.markov import Sampler
 from cifjax.learning.large import centred_moments, refinement_step
 from cifjax.learning.pseudo import Prior, Regressions
 from cifjax.learning.rules import Batch
+from cifjax.notes.progress import progress
+from cifjax.notes.text import counted
 
 _MOST_ROUNDS = 60
 # Site updates in all: some minutes on a CPU.

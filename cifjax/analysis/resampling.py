@@ -12,13 +12,13 @@ from cifjax._kernel import seed_key, whole_number
 from cifjax.analysis import display
 from cifjax.analysis.fitting import prepare, report
 from cifjax.analysis.methods import Batched, Lane, Method
-from cifjax.analysis.observed import Patterns
-from cifjax.analysis.progress import progress
 from cifjax.analysis.result import Fit
 from cifjax.data import Dataset
-from cifjax.data.text import term_labels
 from cifjax.exact.memory import require_memory
+from cifjax.inference.observed import Patterns
 from cifjax.lattice import Terms
+from cifjax.notes.progress import progress
+from cifjax.notes.text import term_labels
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from cifjax.analysis import checks, display, queries, scales
-from cifjax.analysis.annealed import Quantity
 from cifjax.analysis.estimate import Lazy
 from cifjax.analysis.margins import STAND_INS
 from cifjax.analysis.overlap import UNSEEN
@@ -20,9 +19,10 @@ from cifjax.data import Dataset, read
 from cifjax.data.dataset import Coding, Levels
 from cifjax.data.files import write_table
 from cifjax.data.reader import read_rows
-from cifjax.data.text import counted, printable
+from cifjax.inference import Quantity
 from cifjax.lattice import Terms
 from cifjax.models import BoltzmannMachine, LogLinear
+from cifjax.notes.text import counted, printable
 
 if TYPE_CHECKING:
     import pandas as pd

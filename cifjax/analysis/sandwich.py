@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cifjax.analysis.progress import progress
 from cifjax.lattice import Terms, pair_matrix
 from cifjax.models import LogLinear
+from cifjax.notes.progress import progress
 
 JOINT_TERMS = 2080  # all pairs of 64 variables
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from cifjax.analysis import display
 from cifjax.data.dataset import Coding, Levels
-from cifjax.data.text import printable, shortened, term_labels
 from cifjax.lattice import Terms
+from cifjax.notes.text import printable, shortened, term_labels
 
 if TYPE_CHECKING:
     import pandas as pd

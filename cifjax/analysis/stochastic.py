@@ -13,7 +13,6 @@ from cifjax.analysis import likelihood
 from cifjax.analysis.estimate import UNMATCHED, Estimate
 from cifjax.analysis.margins import empty_cells
 from cifjax.data import Dataset
-from cifjax.data.text import counted
 from cifjax.exact.memory import require_memory
 from cifjax.exact.solve import independent_theta
 from cifjax.lattice import Terms
@@ -27,6 +26,7 @@ from cifjax.learning import (
 )
 from cifjax.learning.optimizers import centred, named_optimizer
 from cifjax.models import LogLinear
+from cifjax.notes.text import counted
 
 BATCH = 4096
 _EXACT_CHECK_VARIABLES = 20

@@ -9,13 +9,13 @@ import msgspec
 import numpy as np
 from msgspec.structs import astuple
 
-from cifjax.analysis.annealed import Quantity
 from cifjax.analysis.estimate import Lazy
 from cifjax.analysis.result import Fit, Likelihoods, model_of
 from cifjax.data import Coding
 from cifjax.data.files import require_writable, write_atomically
-from cifjax.data.text import printable, quoted
+from cifjax.inference import Quantity
 from cifjax.lattice import Terms
+from cifjax.notes.text import printable, quoted
 
 VERSION = 1
 _FORMAT = "cifjax-model"

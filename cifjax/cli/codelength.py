@@ -8,7 +8,7 @@ import jax
 from cifjax import analysis, coding
 from cifjax.cli.output import print_json, show
 from cifjax.cli.tables import add_table_arguments, table_options, table_source
-from cifjax.data.text import printable
+from cifjax.notes.text import printable
 
 _MOST_BYTES = 50_000_000
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from cifjax.analysis.display import records
 from cifjax.data.files import require_writable, table_text, write_atomically, write_table
-from cifjax.data.text import printable, quoted
+from cifjax.notes.text import printable, quoted
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -7,10 +7,10 @@ from pathlib import Path
 from cifjax import experiments, plot
 from cifjax.cli.output import note, print_json, save_figure
 from cifjax.data.files import table_text, write_atomically
-from cifjax.data.text import printable
 from cifjax.experiments.paper import STUDIES
 from cifjax.experiments.report import comparison, report
 from cifjax.learning.optimizers import OPTIMIZERS
+from cifjax.notes.text import printable
 
 _PICTURE = "figure-3.png"
 

@@ -8,8 +8,8 @@ import jax
 from cifjax import experiments, plot
 from cifjax.analysis import display
 from cifjax.cli.output import note, prepare_outputs, print_json, save_axes
-from cifjax.data.text import counted, printable
 from cifjax.experiments import devices
+from cifjax.notes.text import counted, printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -13,7 +13,7 @@ import numpy as np
 from cifjax.data import labels
 from cifjax.data.columns import Column, matches
 from cifjax.data.dataset import Coding, Levels
-from cifjax.data.text import listed, printable, quoted
+from cifjax.notes.text import listed, printable, quoted
 
 TRANSPOSE_HINT = (
     "There are more columns than rows. If the rows are the variables, pass --transpose."

@@ -10,7 +10,7 @@ import numpy as np
 from cifjax.data import labels
 from cifjax.data.dataset import MISSING, Levels
 from cifjax.data.labels import Key
-from cifjax.data.text import listed, quoted
+from cifjax.notes.text import listed, quoted
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -5,7 +5,7 @@ import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from cifjax.data.text import inert, quoted
+from cifjax.notes.text import inert, quoted
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -15,7 +15,7 @@ from cifjax.data.binary import TRANSPOSE_HINT, choose_coding
 from cifjax.data.columns import Column, matches, position
 from cifjax.data.dataset import MISSING, Coding, Dataset
 from cifjax.data.sources import open_table
-from cifjax.data.text import counted, listed, quoted
+from cifjax.notes.text import counted, listed, quoted
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -15,7 +15,7 @@ import numpy as np
 
 from cifjax.data import labels
 from cifjax.data.delimited import read_text, require_width, transposed
-from cifjax.data.text import listed, printable, quoted
+from cifjax.notes.text import listed, printable, quoted
 
 if TYPE_CHECKING:
     import pandas as pd

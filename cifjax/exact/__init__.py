@@ -1,6 +1,6 @@
 """ψ, η and the Fisher matrix by the fastest exact route, and the way back from η to θ."""
 
-from cifjax.exact.memory import TooLargeError
+from cifjax._kernel import TooLargeError
 from cifjax.exact.newton import Solution, Status, minimize
 from cifjax.exact.partition import fisher_matrix, log_partition, moments, sample
 from cifjax.exact.solve import match_moments

@@ -20,10 +20,12 @@ from cifjax._kernel import matmul
 from cifjax.exact import block_layout
 from cifjax.exact.route import Route
 from cifjax.exact.tables import draw_indices
-from cifjax.lattice import all_states, states_from_indices
+from cifjax.lattice import Terms, all_states, states_from_indices
 
 # Work on tables smaller than this is batched; on larger ones it is a loop, to bound memory.
 _BATCH_ENTRIES = 2**17
+# With fewer variables a transform is as quick, and compiles sooner.
+BLOCKS_FROM = 14
 
 
 class _Factors(NamedTuple):
@@ -42,6 +44,10 @@ class Blocks(Route):
 
     Where the tables conflict so much that Z underflows, every result is NaN.
     """
+
+    @classmethod
+    def suits(cls, terms: Terms) -> bool:
+        return terms.order <= 2 and terms.n >= BLOCKS_FROM
 
     def numbers_held(self) -> int:
         return 10 << sum(sorted(block_layout.block_sizes(self.terms.n))[1:])

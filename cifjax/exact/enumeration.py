@@ -8,7 +8,10 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from cifjax._kernel import matmul, to_jax
 from cifjax.exact.route import Route
 from cifjax.exact.tables import draw_indices, normalize
-from cifjax.lattice import feature_matrix, state_energies, states_from_indices, superset_sums
+from cifjax.lattice import Terms, feature_matrix, state_energies, states_from_indices, superset_sums
+
+# A state-feature matrix of this many entries stays in a CPU's cache.
+_DENSE_ENTRIES = 2**16
 
 
 class _Enumeration(Route):
@@ -26,6 +29,10 @@ class _Enumeration(Route):
 
 class Dense(_Enumeration):
     """The definition: products with the precomputed state-feature matrix, O(2^n·d) each."""
+
+    @classmethod
+    def suits(cls, terms: Terms) -> bool:
+        return len(terms) << terms.n <= _DENSE_ENTRIES
 
     def numbers_held(self) -> int:
         return 3 * len(self.terms) << self.terms.n
@@ -50,6 +57,10 @@ class Dense(_Enumeration):
 
 class Transform(_Enumeration):
     """Subset sums for the energies and superset sums for all moments: O(n·2^n), any terms."""
+
+    @classmethod
+    def suits(cls, terms: Terms) -> bool:
+        return True
 
     def numbers_held(self) -> int:
         return 4 << self.terms.n

@@ -5,11 +5,9 @@ import os
 import jax
 import psutil
 
+from cifjax._kernel import TooLargeError
+
 _VARIABLE = "CIFJAX_MEMORY_GB"
-
-
-class TooLargeError(ValueError):
-    """A computation is past a limit of size. Nothing has been allocated for it."""
 
 
 def memory_limit() -> float:

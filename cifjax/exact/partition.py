@@ -1,25 +1,28 @@
 """ψ and its derivatives: the choice of route, and the rules that make `jax.hessian` one pass."""
 
 import functools
-from typing import Any, Literal, TypeAlias
+from typing import Any, TypeAlias
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from cifjax._kernel import AnyArray, finite, matmul, whole_number
+from cifjax._kernel import AnyArray, TooLargeError, finite, matmul, whole_number
 from cifjax.exact.enumeration import Dense, Transform
-from cifjax.exact.memory import TooLargeError, require_memory
+from cifjax.exact.memory import require_memory
 from cifjax.exact.route import Route
-from cifjax.exact.tiles import tiled
+from cifjax.exact.tiles import Tiles
 from cifjax.lattice import Terms
 
-RouteName: TypeAlias = Literal["auto", "dense", "transform", "blocks"]
+# Every route by name, in order of preference.
+ROUTES: dict[str, type[Route]] = {
+    "dense": Dense,
+    "blocks": Tiles,
+    "transform": Transform,
+}
+# A key of `ROUTES`, or "auto".
+RouteName: TypeAlias = str
 
-_DENSE_ENTRIES = 2**16
-_BLOCKS_FROM = 14
-# A table's entries are numbered in 32 bits. Tiles have no such limit, but 2^48 states take hours.
-_MOST_VARIABLES = {"dense": 30, "transform": 30, "blocks": 48}
 # With more terms than this, η is differentiated without forming the Fisher matrix.
 _MATRIX_TERMS = 2048
 
@@ -63,26 +66,23 @@ def sample(
     return _sample(key, chosen, theta, count)
 
 
+def route_type(terms: Terms, name: RouteName = "auto") -> type[Route]:
+    """Return the route of this name, or for "auto" the first that suits the terms."""
+    if name == "auto":
+        return next(route for route in ROUTES.values() if route.suits(terms))
+    if name not in ROUTES:
+        raise ValueError(f"route must be auto or one of {', '.join(ROUTES)}, but is {name!r}.")
+    return ROUTES[name]
+
+
 def choose_route(terms: Terms, itemsize: int, name: RouteName = "auto") -> Route:
     """Return the route for these terms, or raise `TooLargeError` if it cannot fit."""
-    pairwise = terms.order <= 2
-    if name == "auto":
-        if len(terms) << terms.n <= _DENSE_ENTRIES:
-            name = "dense"
-        else:
-            name = "blocks" if pairwise and terms.n >= _BLOCKS_FROM else "transform"
-    if name not in _MOST_VARIABLES:
-        raise ValueError(f"route must be auto, dense, transform or blocks, but is {name!r}.")
-    if name == "blocks" and not (pairwise and terms.n >= 3):
-        raise ValueError("the blocks route needs pairwise terms on 3 or more variables.")
-    if name == "blocks":
-        route = tiled(terms, itemsize)
-    else:
-        route = Dense(terms) if name == "dense" else Transform(terms)
+    kind = route_type(terms, name)
+    route = kind.planned(terms, itemsize)
     work = f"the exact sum over {terms.n} variables at order {terms.order}"
-    advice = "Use fewer variables" + ("." if pairwise else ", or order 2.")
-    if terms.n > _MOST_VARIABLES[name]:
-        raise TooLargeError(f"{work} is past the limit of {_MOST_VARIABLES[name]}. {advice}")
+    advice = "Use fewer variables" + ("." if terms.order <= 2 else ", or order 2.")
+    if kind.width(terms) > kind.most_width:
+        raise TooLargeError(f"{work} is past the limit of {kind.most_width}. {advice}")
     require_memory(route.numbers_held() * itemsize, work, advice)
     return route
 

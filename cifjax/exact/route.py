@@ -2,6 +2,7 @@
 
 import abc
 import dataclasses
+from typing import ClassVar
 
 from jaxtyping import Array, Float, PRNGKeyArray
 
@@ -16,6 +17,24 @@ class Route(abc.ABC):
     """
 
     terms: Terms
+
+    # A table's entries are numbered in 32 bits.
+    most_width: ClassVar[int] = 30
+
+    @classmethod
+    @abc.abstractmethod
+    def suits(cls, terms: Terms) -> bool:
+        """Return whether to take this route, if none before it in `ROUTES` suits the terms."""
+
+    @classmethod
+    def width(cls, terms: Terms) -> int:
+        """Return the w for which the sum costs about 2^w."""
+        return terms.n
+
+    @classmethod
+    def planned(cls, terms: Terms, itemsize: int) -> "Route":
+        """Return the route for numbers of this many bytes, or raise `ValueError` if it has none."""
+        return cls(terms)
 
     @abc.abstractmethod
     def numbers_held(self) -> int:

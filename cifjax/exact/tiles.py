@@ -6,7 +6,7 @@ with shifted biases, so each tile is a smaller three-block product of one shape.
 
 import dataclasses
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -22,9 +22,11 @@ from cifjax.exact.tables import draw_indices, normalize
 from cifjax.lattice import Terms, pair_matrix, states_from_indices
 
 _AXIS = "tiles"
+# Smaller tiles would spend their time outside the products.
 _LEAST_VARIABLES = 15
 # Larger tiles take more memory, and would save little time.
-_MOST_ON_CPU, _MOST_ELSEWHERE = 36, 42
+_LARGEST_ON_CPU = 36
+_LARGEST_ELSEWHERE = 42
 
 
 def on_devices(devices: Sequence[Any] | None = None) -> Any:
@@ -35,25 +37,35 @@ def on_devices(devices: Sequence[Any] | None = None) -> Any:
     return jax.set_mesh(Mesh(np.array(jax.local_devices() if devices is None else devices), _AXIS))
 
 
-def tiled(terms: Terms, itemsize: int) -> Route:
-    """Return the three-block route, in as few tiles as the memory and the devices call for."""
-    mesh = jax.sharding.get_abstract_mesh()
-    devices = 1 if _AXIS in mesh.manual_axes else mesh.shape.get(_AXIS, 1)
-    # An uneven number of devices needs more tiles, or some would stand idle for long.
-    fixed = (devices - 1).bit_length() + 2 * (devices.bit_count() > 1)
-    most = _MOST_ON_CPU if jax.default_backend() == "cpu" else _MOST_ELSEWHERE
-    free, budget = max(min(terms.n - fixed, most), _LEAST_VARIABLES), memory_limit() / 2
-    while free > _LEAST_VARIABLES and Blocks(Terms.up_to(free)).numbers_held() * itemsize > budget:
-        free -= 1
-    return Blocks(terms) if free >= terms.n else Tiles(terms, terms.n - free, devices)
-
-
 @dataclasses.dataclass(frozen=True)
 class Tiles(Route):
     """A sum over the 2^`fixed` tiles, of which each of the `devices` takes a share in turn."""
 
     fixed: int
     devices: int = 1
+
+    # Memory sets no limit, but 2^48 states take hours.
+    most_width: ClassVar[int] = 48
+
+    @classmethod
+    def suits(cls, terms: Terms) -> bool:
+        return Blocks.suits(terms)
+
+    @classmethod
+    def planned(cls, terms: Terms, itemsize: int) -> Route:
+        """Return the three-block route, in as few tiles as the memory and the devices call for."""
+        if terms.order > 2 or terms.n < 3:
+            raise ValueError("the blocks route needs pairwise terms on 3 or more variables.")
+        mesh = jax.sharding.get_abstract_mesh()
+        devices = 1 if _AXIS in mesh.manual_axes else mesh.shape.get(_AXIS, 1)
+        # An uneven number of devices needs more tiles, or some would stand idle for long.
+        fixed = (devices - 1).bit_length() + 2 * (devices.bit_count() > 1)
+        most = _LARGEST_ON_CPU if jax.default_backend() == "cpu" else _LARGEST_ELSEWHERE
+        free = max(min(terms.n - fixed, most), _LEAST_VARIABLES)
+        budget = memory_limit() / 2 / itemsize
+        while free > _LEAST_VARIABLES and Blocks(Terms.up_to(free)).numbers_held() > budget:
+            free -= 1
+        return Blocks(terms) if free >= terms.n else cls(terms, terms.n - free, devices)
 
     @property
     def _inner(self) -> Blocks:

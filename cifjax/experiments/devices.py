@@ -10,7 +10,7 @@ import numpy as np
 from jax.experimental import multihost_utils
 from jax.sharding import Mesh, PartitionSpec
 
-from cifjax.data.text import quoted
+from cifjax.notes.text import quoted
 
 _Value = TypeVar("_Value")
 _PATIENCE_SECONDS = 30

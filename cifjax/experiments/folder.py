@@ -12,8 +12,8 @@ from typing import Any
 import jax
 
 from cifjax.data.files import DRAFT_PREFIX, require_writable, write_atomically
-from cifjax.data.text import printable, quoted
 from cifjax.experiments.devices import on_first
+from cifjax.notes.text import printable, quoted
 
 VERSION = 1
 _FORMAT = "cifjax-sweep"

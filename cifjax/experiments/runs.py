@@ -16,7 +16,6 @@ import numpy as np
 from jaxtyping import Array
 
 from cifjax._kernel import matmul, to_jax, whole_number
-from cifjax.analysis.progress import progress as progress_bar
 from cifjax.data.files import table_text, write_atomically
 from cifjax.exact import TooLargeError, log_partition
 from cifjax.exact.memory import memory_limit
@@ -26,6 +25,7 @@ from cifjax.experiments.spec import read_spec
 from cifjax.lattice import Terms
 from cifjax.learning import Batch, Rule
 from cifjax.models import BoltzmannMachine
+from cifjax.notes.progress import progress as progress_bar
 
 if TYPE_CHECKING:
     import pandas as pd

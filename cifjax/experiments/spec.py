@@ -14,10 +14,10 @@ import numpy as np
 
 from cifjax.data import Dataset, read
 from cifjax.data.reader import OPTIONS as READING
-from cifjax.data.text import printable, quoted
 from cifjax.experiments.families import FAMILIES
+from cifjax.inference.choice import EXACT_VARIABLES
+from cifjax.notes.text import printable, quoted
 
-MOST_VARIABLES = 36
 _MOST_BYTES = 10**7
 _READING_HINT = '\nIn a sweep, flags are keys under [reading]: drop = ["a", "b"], header = false.'
 
@@ -52,7 +52,7 @@ _SINGLE: dict[str, Check] = {
     "first_distribution": _number(int, 0, 2**31),
 }
 _AXES: dict[str, Check] = {
-    "variables": _number(int, 2, MOST_VARIABLES),
+    "variables": _number(int, 2, EXACT_VARIABLES),
     "sample_sizes": _COUNT,
     "concentration": _POSITIVE,
     "epsilon": _number(float, 0, 1),
@@ -171,8 +171,8 @@ def _data(source: Any, reading: Any) -> Dataset:
         raise ValueError(f"data: {error}{hint}") from None
     if data.incomplete.any():
         raise ValueError('data has incomplete rows. Put missing = "drop" under [reading].')
-    if not 2 <= data.n <= MOST_VARIABLES:
-        raise ValueError(f"data must have 2 to {MOST_VARIABLES} variables, but has {data.n:,}.")
+    if not 2 <= data.n <= EXACT_VARIABLES:
+        raise ValueError(f"data must have 2 to {EXACT_VARIABLES} variables, but has {data.n:,}.")
     return data
 
 

@@ -8,9 +8,10 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from cifjax._kernel import whole_number
+from cifjax._kernel import TooLargeError, whole_number
 from cifjax.lattice.ordering import term_count
 
+# Listing this many takes half a gigabyte.
 MAX_TERMS = 2**22
 
 
@@ -25,13 +26,17 @@ class Terms:
     """
 
     def __init__(self, n: int, subsets: Iterable[Iterable[int]]) -> None:
-        self._n = whole_number("n", n, least=1)
-        terms = sorted((_term(self._n, subset) for subset in subsets), key=lambda t: (len(t), t))
+        n = whole_number("n", n, least=1)
+        terms = sorted((_term(n, subset) for subset in subsets), key=lambda t: (len(t), t))
         if not terms:
             raise ValueError("a model needs at least one term, such as (0,).")
         for term, following in itertools.pairwise(terms):
             if term == following:
                 raise ValueError(f"the term {term} is given twice; give each term once.")
+        self._hold(n, terms)
+
+    def _hold(self, n: int, terms: Iterable[tuple[int, ...]]) -> None:
+        self._n = n
         self._terms = tuple(terms)
         self._hash = hash((self._n, self._terms))
 
@@ -122,11 +127,14 @@ def _term(n: int, subset: Iterable[int]) -> tuple[int, ...]:
 def _up_to(n: int, order: int) -> Terms:
     sizes = range(1, order + 1)
     if any(total > MAX_TERMS for total in itertools.accumulate(math.comb(n, k) for k in sizes)):
-        raise ValueError(
+        raise TooLargeError(
             f"order {order} on {n} variables is past the limit of {MAX_TERMS:,} terms. "
             "Use a lower order or fewer variables."
         )
-    return Terms(n, (term for size in sizes for term in itertools.combinations(range(n), size)))
+    # These are in order already, and checking millions of them would take seconds.
+    terms = object.__new__(Terms)
+    terms._hold(n, (term for size in sizes for term in itertools.combinations(range(n), size)))
+    return terms
 
 
 def _frozen(array: np.ndarray) -> np.ndarray:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from cifjax.analysis import Bootstrap, Comparison, Fit
-from cifjax.data.text import shortened, term_labels
+from cifjax.notes.text import shortened, term_labels
 from cifjax.plot.style import BLUE, GREY, RED, axes, lettering
 
 if TYPE_CHECKING:

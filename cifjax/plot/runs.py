@@ -2,8 +2,8 @@
 
 from typing import TYPE_CHECKING, Any
 
-from cifjax.data.text import printable
 from cifjax.experiments.summary import summarize, usual_value, varying_axes
+from cifjax.notes.text import printable
 from cifjax.plot.style import BLUE, GREEN, GREY, ORANGE, PINK, RED, axes
 
 if TYPE_CHECKING:

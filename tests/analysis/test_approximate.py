@@ -7,9 +7,10 @@ import pytest
 from numpy.testing import assert_allclose
 
 import cifjax as cj
-from cifjax.analysis import annealed, markov, sandwich
+from cifjax.analysis import sandwich
 from cifjax.analysis.estimate import Estimate
 from cifjax.analysis.fitting import report
+from cifjax.inference import annealing, markov
 from tests import oracle
 
 SMALL, LARGE = oracle.Islands(1), oracle.Islands(8)
@@ -59,7 +60,7 @@ def test_node_wise_errors_are_near_the_joint_ones(monkeypatch):
 
 def test_errors_and_psi_wait_until_they_are_asked_for(monkeypatch):
     monkeypatch.setattr(sandwich, "standard_errors", pytest.fail)
-    monkeypatch.setattr(annealed, "estimate_psi", pytest.fail)
+    monkeypatch.setattr(annealing, "estimate_psi", pytest.fail)
     assert np.isfinite(cj.fit(ROWS, "pseudo").estimate).all()
 
 
@@ -175,7 +176,7 @@ def test_draws_probabilities_and_checks(known):
 
 def test_estimated_probabilities_sum_to_one_and_warn_when_rough(known, monkeypatch):
     assert_allclose(known.probability({"x0": 1}) + known.probability({"x0": 0}), 1)
-    monkeypatch.setattr(annealed, "estimate_psi", lambda *_: annealed.Quantity(30, False, 0.2))
+    monkeypatch.setattr(annealing, "estimate_psi", lambda *_: annealing.Quantity(30, False, 0.2))
     with pytest.warns(RuntimeWarning, match="±"):
         known.probability({"x0": 1, "x1": 1})
 
@@ -208,7 +209,7 @@ def test_an_estimate_that_misses_the_datas_mode_says_so():
     # Only one state feels this term, so no chain is drawn to it.
     terms = cj.Terms(40, [*((i,) for i in range(40)), tuple(range(40))])
     model = cj.LogLinear(terms, np.append(np.full(40, -1.0), 80))
-    psi = annealed.estimate_psi(model, data=cj.data.read(np.ones((2, 40))))
+    psi = annealing.estimate_psi(model, data=cj.data.read(np.ones((2, 40))))
     assert "NOT TO BE TRUSTED" in psi.label
 
 

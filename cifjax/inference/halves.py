@@ -2,16 +2,21 @@
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import TypeVar
 
 import jax
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
+_Chains = TypeVar("_Chains")
+
 
 def in_halves(
-    work: Callable[[PRNGKeyArray, np.ndarray], Any], key: PRNGKeyArray, x: np.ndarray, axis: int = 0
-) -> Any:
+    work: Callable[[PRNGKeyArray, np.ndarray], _Chains],
+    key: PRNGKeyArray,
+    x: np.ndarray,
+    axis: int = 0,
+) -> _Chains:
     """Return `work(key, half)` for both halves of the chains `x`, joined along the chains' axis.
 
     There are two on any machine, so that a seed gives the same draws on all.
@@ -19,7 +24,7 @@ def in_halves(
     # Both settings belong to a thread.
     wide, device = jax.enable_x64.value, jax.default_device.value
 
-    def run(key: PRNGKeyArray, half: np.ndarray) -> Any:
+    def run(key: PRNGKeyArray, half: np.ndarray) -> _Chains:
         with jax.enable_x64(wide), jax.default_device(device):
             return jax.device_get(work(key, half))
 

@@ -7,20 +7,30 @@ import jax
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
-from cifjax.analysis.halves import in_halves
-from cifjax.analysis.progress import progress
-from cifjax.data.text import counted
+from cifjax.inference.halves import in_halves
 from cifjax.lattice import energies
 from cifjax.models import LogLinear
+from cifjax.notes.progress import progress
+from cifjax.notes.text import counted
 from cifjax.sampling.tempering import Bridge, bridge_to, dispersed, temper
 
-MOST_R_HAT = 1.05
+# The usual bound on R̂ for chains that agree, and a looser one for chains that follow a model.
+_MOST_R_HAT = 1.05
 _SLOWED_R_HAT = 1.15
+# Plain chains this far apart are in separate modes, and waiting long is no cure.
+_SEPARATE_R_HAT = 2
+_SEPARATE_SPACING = 8
+# Draws with a correlation time below this are nearly independent, and so wastefully far apart.
 _BRISK_TIME = 1.5
-RECORDS = 32
+# Many short chains fill the vector units, and give R̂ enough to compare.
+_RECORDS = 32
 _PLAIN_CHAINS = 512
 _LADDERS = 128
+# A ladder has about one level for each unit of the bridge's length, within these bounds.
+_LEVELS = (4, 32)
 _MOST_SPACING = 64
+# A variable that is on in fewer draws than this says nothing about mixing.
+_RARE_DRAWS = 20
 # Site updates for one batch of records: some seconds on a CPU.
 _MOST_UPDATES = 1e9
 
@@ -46,7 +56,7 @@ class Sampler:
     @property
     def mixed(self) -> bool:
         """Whether the chains agree."""
-        return self.r_hat <= MOST_R_HAT
+        return self.r_hat <= _MOST_R_HAT
 
     @property
     def note(self) -> str:
@@ -68,17 +78,15 @@ class Sampler:
         while True:
             self.latest = self._batch()
             self.r_hat, self.correlation_time = _diagnose(self.bridge.model, self.latest)
-            # Plain chains that are still far apart are in separate modes, and waiting is no cure.
-            longest = 8 if self.levels == 1 and self.r_hat > 2 else _MOST_SPACING
             if self.mixed:
                 return
-            if (
-                self.spacing < longest
-                and 2 * RECORDS * self.spacing * self._states.size <= _MOST_UPDATES
-            ):
+            separate = self.levels == 1 and self.r_hat > _SEPARATE_R_HAT
+            longest = _SEPARATE_SPACING if separate else _MOST_SPACING
+            doubled_updates = 2 * _RECORDS * self.spacing * self._states.size
+            if self.spacing < longest and doubled_updates <= _MOST_UPDATES:
                 self.spacing *= 2
             elif self.levels == 1:
-                self._start(int(np.clip(2 * math.ceil(float(self.bridge.length) / 2), 4, 32)))
+                self._start(int(np.clip(2 * math.ceil(float(self.bridge.length) / 2), *_LEVELS)))
             else:
                 return
 
@@ -97,7 +105,7 @@ class Sampler:
 
     def batches(self, count: int) -> Iterator[np.ndarray]:
         """Yield rows, at least `count` in all."""
-        for _ in range(-(-count // (RECORDS * self._states.shape[1]))):
+        for _ in range(-(-count // (_RECORDS * self._states.shape[1]))):
             self.latest = self._batch()
             yield self.latest.reshape(-1, self.latest.shape[-1])
 
@@ -119,13 +127,13 @@ class Sampler:
 
     def _batch(self) -> np.ndarray:
         self._states, draws, swaps = in_halves(
-            lambda key, x: temper(key, self.bridge, x, RECORDS, self.spacing),
+            lambda key, x: temper(key, self.bridge, x, _RECORDS, self.spacing),
             self._next_key(),
             self._states,
             axis=1,
         )
         self._swaps = swaps.mean(axis=1)
-        self.updates += RECORDS * self.spacing * self._states.size
+        self.updates += _RECORDS * self.spacing * self._states.size
         return draws
 
     def _next_key(self) -> PRNGKeyArray:
@@ -145,8 +153,7 @@ def _diagnose(model: LogLinear, draws: np.ndarray) -> tuple[float, float]:
         halves.var(axis=1, ddof=1).mean(axis=(0, 1)),
         halves.mean(axis=1).var(axis=(0, 1)),
     )
-    # The floor excuses a variable that is almost never on.
-    length, floor = len(x) // 2, 20 / x[..., 0].size
+    length, floor = len(x) // 2, _RARE_DRAWS / x[..., 0].size
     total = within * (length - 1) / length + between
     r_hat = np.sqrt((total + floor) / (within + floor)).max()
     return float(r_hat), float(np.max(length * between / (total + floor), initial=1))

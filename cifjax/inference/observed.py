@@ -16,8 +16,6 @@ from cifjax.exact.likelihood import Completions, Likelihood
 from cifjax.exact.memory import require_memory
 from cifjax.lattice import Terms, energies, feature_sums, features
 
-MOST_COMPLETIONS = 2**24
-
 
 class Patterns(eqx.Module):
     """A data set's patterns, which a kernel can weigh anew."""
@@ -84,13 +82,6 @@ def score_covariance(data: Dataset, likelihood: Likelihood, theta: np.ndarray) -
     return np.asarray(total)
 
 
-def enumerable(data: Dataset) -> np.ndarray:
-    """Return which patterns have few enough missing cells to list all completions, together."""
-    gaps = (data.patterns == MISSING).sum(axis=1).clip(0, 64)
-    totals = np.cumsum(np.bincount(gaps)[1:] * 2.0 ** np.arange(1, gaps.max() + 1))
-    return gaps <= (totals <= MOST_COMPLETIONS * (1 if data.n <= 36 else (20 / data.n) ** 2)).sum()
-
-
 def row_log_probs(data: Dataset, terms: Terms, theta: np.ndarray) -> np.ndarray:
     """Return each pattern's log-probability of its observed cells."""
     return row_log_weights(data, terms, theta) - float(log_partition(terms, theta))
@@ -133,15 +124,18 @@ def _totals(terms: Terms, completions: Completions, theta: Array) -> tuple[Array
 def _completions(data: Dataset, terms: Terms) -> Completions:
     patterns = data.patterns[data.incomplete]
     gaps = (patterns == MISSING).sum(axis=1)
+    from cifjax.inference.exact import Exact
+
+    MOST_COMPLETIONS = Exact.most_completions(data.n)
     if (2.0**gaps).sum() > MOST_COMPLETIONS:
         raise TooLargeError(
             f"a row with m missing cells costs 2^m, and these rows, with up to {gaps.max()}, are "
             f"past the limit of {MOST_COMPLETIONS:,} in all. Pass --most-missing "
-            f"{gaps[enumerable(data)[data.incomplete]].max(initial=0)} to leave out the emptiest, "
+            f"{gaps[Exact.listable(gaps, data.n)].max(initial=0)} to leave out the emptiest, "
             "or --missing drop. The methods auto and pseudo have no such limit for pairs."
         )
     total, size = int((2**gaps).sum()), int(np.clip(2**17 // len(terms), 256, 1024))
-    needed = total * (2 * data.n + 64) + 24 * len(patterns) * len(terms) * (data.n <= 36)
+    needed = total * (2 * data.n + 64)
     require_memory(needed, f"using {len(patterns):,} incomplete patterns", "Pass --missing drop.")
     padding = size - total % size
     states = np.concatenate(

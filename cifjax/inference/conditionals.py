@@ -1,0 +1,47 @@
+"""The probability of some variables' values, given those of others."""
+
+import collections
+import math
+from collections.abc import Mapping
+
+import numpy as np
+
+from cifjax.inference.choice import engine_for
+from cifjax.inference.quantity import Quantity
+from cifjax.lattice import Terms
+from cifjax.models import LogLinear
+
+
+def probability(model: LogLinear, event: Mapping[int, int], given: Mapping[int, int]) -> Quantity:
+    """Return P(event | given), each as `{column: 0 or 1}`."""
+    if any(given.get(column, bit) != bit for column, bit in event.items()):
+        return Quantity(0.0)
+    asked = {column: bit for column, bit in event.items() if column not in given}
+    if not asked:
+        return Quantity(1.0)
+    # Set against its opposite, one variable's two estimates sum to 1.
+    opposite = {column: 1 - bit for column, bit in asked.items() if len(asked) == 1}
+    part = _log_sum(model, {**given, **asked})
+    rest = _log_sum(model, {**given, **opposite})
+    total = np.logaddexp(part.value, rest.value) if opposite else rest.value
+    value = math.exp(min(0, part.value - total))
+    relative_error = math.hypot(part.stderr, rest.stderr) * (1 - value if opposite else 1)
+    return Quantity(value, part.exact and rest.exact, relative_error * value)
+
+
+def _log_sum(model: LogLinear, fixed: Mapping[int, int]) -> Quantity:
+    """Return log Σ exp(energy) over the states that have these values."""
+    free = {column: i for i, column in enumerate(sorted(set(range(model.n)) - set(fixed)))}
+    theta: dict[tuple[int, ...], float] = collections.defaultdict(float)
+    theta.update({(i,): 0.0 for i in free.values()})
+    for term, value in zip(model.terms, np.asarray(model.theta).tolist(), strict=True):
+        if all(fixed.get(column, 1) for column in term):
+            theta[tuple(free[column] for column in term if column in free)] += value
+    constant = theta.pop((), 0.0)
+    if not free:
+        return Quantity(constant)
+    terms = Terms(len(free), theta)
+    psi = engine_for(LogLinear(terms, np.array([theta[term] for term in terms]))).psi()
+    if psi.doubt:
+        raise FloatingPointError(f"this probability cannot be estimated: {psi.doubt}.")
+    return psi._replace(value=constant + psi.value)

@@ -13,7 +13,7 @@ import numpy as np
 import cifjax as cj
 from benchmarks.measure import Row, best_seconds, duration, published
 from cifjax import experiments, learning
-from cifjax.experiments.families import sparse_ising
+from cifjax.experiments.sweeps.families import sparse_ising
 
 _SEED = 20261225
 _SIZES = range(100, 1201, 100)

@@ -4,6 +4,7 @@ import importlib
 
 from cifjax import coding, data, datasets, experiments, geometry, plot, propositions
 from cifjax.analysis import Fit, bootstrap, codelength, compare, decompose, fit, load
+from cifjax.estimators import Estimate, Estimator, Minimize
 from cifjax.exact import Status, log_partition, match_moments
 from cifjax.experiments import sweep
 from cifjax.geometry import fisher, kl, tailor
@@ -17,6 +18,8 @@ from cifjax.learning import (
     train,
 )
 from cifjax.models import Bernoulli, BoltzmannMachine, Distribution, Gaussian, LogLinear
+from cifjax.notes import Note
+from cifjax.objectives import Observations
 from cifjax.propositions import verify
 from cifjax.sampling import gibbs
 
@@ -28,10 +31,15 @@ __all__ = [
     "BoltzmannMachine",
     "ContrastiveDivergence",
     "Distribution",
+    "Estimate",
+    "Estimator",
     "Fit",
     "Gaussian",
     "LogLinear",
     "MaximumLikelihood",
+    "Minimize",
+    "Note",
+    "Observations",
     "PersistentContrastiveDivergence",
     "Status",
     "Terms",

@@ -2,17 +2,27 @@
 
 import functools
 import numbers
-from collections.abc import Callable
-from typing import Any, TypeAlias, TypeVar, cast
+from collections.abc import Callable, Sequence
+from types import ModuleType
+from typing import TypeAlias, TypeVar, cast
 
 import jax
 import jax.core
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array
+import numpy.typing as npt
+from jaxtyping import Array, PyTree
 
 AnyArray: TypeAlias = Array | np.ndarray
+# What a user may pass for an array: one of either kind, a number, or nested lists.
+ArrayLike: TypeAlias = Array | npt.ArrayLike | Sequence[Array]
+# One number, which may be traced.
+Scalar: TypeAlias = AnyArray | float
+# One truth value, which may be traced.
+Condition: TypeAlias = AnyArray | np.bool_ | bool
+
 _Values = TypeVar("_Values", bound=AnyArray)
+_Result = TypeVar("_Result")
 
 # Recent GPUs round float32 products to 10 bits unless told not to.
 matmul = functools.partial(jnp.matmul, precision="highest")
@@ -22,23 +32,30 @@ class TooLargeError(ValueError):
     """A computation is past a limit of size. Nothing has been allocated for it."""
 
 
-def namespace(*values: Any) -> Any:
+class OptionError(ValueError):
+    """A bad value, as the option's keyword and what is wrong, so that a flag can stand for it."""
+
+    def __str__(self) -> str:
+        return " ".join(self.args)
+
+
+def namespace(*values: PyTree) -> ModuleType:
     """Return `jax.numpy` if any value is JAX's, else `numpy`, which keeps float64 in any mode."""
     return jnp if any(isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(values)) else np
 
 
-def _unshared(array: Any) -> Any:
+def _unshared(array: _Result) -> _Result:
     # JAX 0.10 remembers its conversion of a NumPy object even when the 64-bit mode changes, and
     # would give the host a user's float32 copy. A view is a new object.
     return array.view() if isinstance(array, np.ndarray) else array
 
 
-def to_jax(values: Any) -> Array:
+def to_jax(values: ArrayLike) -> Array:
     """Return `values` as a JAX array, in the current precision."""
     return jnp.asarray(_unshared(values))
 
 
-def as_floats(values: Any) -> AnyArray:
+def as_floats(values: ArrayLike) -> AnyArray:
     """Return a float32 or float64 array. NumPy input stays NumPy."""
     array = _unshared(namespace(values).asarray(values))
     if array.dtype in (np.float32, np.float64):
@@ -50,12 +67,37 @@ def as_floats(values: Any) -> AnyArray:
     raise ValueError(f"expected real numbers, but got an array of {array.dtype}.")
 
 
-def is_concrete(value: Any) -> bool:
+def is_concrete(value: object) -> bool:
     """Return whether a value can be looked at now, not being traced."""
     return not isinstance(value, jax.core.Tracer)
 
 
-def require(ok: Any, values: _Values, message: str | Callable[[], str]) -> _Values:
+def only_if(needed: Condition, compute: Callable[[], _Result], otherwise: _Result) -> _Result:
+    """Return `compute()` if it is `needed`, or else the arrays `otherwise`.
+
+    Unlike `lax.cond`, it compiles nothing that is known to be needless, and under `vmap` it
+    computes only if some lane needs it.
+    """
+    if is_concrete(needed):
+        return compute() if needed else otherwise
+
+    def chosen() -> _Result:
+        return jax.tree.map(functools.partial(jnp.where, needed), compute(), otherwise)
+
+    return jax.lax.cond(_in_any_lane(needed), chosen, lambda: otherwise)
+
+
+@jax.custom_batching.custom_vmap
+def _in_any_lane(holds: Array) -> Array:
+    return holds
+
+
+@_in_any_lane.def_vmap
+def _in_any_lane_batched(lanes: int, batched: list[bool], holds: Array) -> tuple[Array, bool]:
+    return _in_any_lane(holds.any()), False
+
+
+def require(ok: Condition, values: _Values, message: str | Callable[[], str]) -> _Values:
     """Return `values` if all of `ok` holds; else raise, or under tracing return NaN.
 
     The NaN is a factor, so that it reaches derivatives too.
@@ -67,13 +109,13 @@ def require(ok: Any, values: _Values, message: str | Callable[[], str]) -> _Valu
     return values
 
 
-def finite(name: str, values: Any) -> AnyArray:
+def finite(name: str, values: ArrayLike) -> AnyArray:
     """Return `values` as floats, requiring that none is NaN or infinite."""
     array = as_floats(values)
     return require(abs(array) < np.inf, array, f"{name} must be finite, but holds NaN or infinity.")
 
 
-def number(name: str, value: Any) -> AnyArray:
+def number(name: str, value: ArrayLike) -> AnyArray:
     """Return one finite number, which may be traced."""
     value = finite(name, value)
     if value.ndim:
@@ -81,22 +123,27 @@ def number(name: str, value: Any) -> AnyArray:
     return value
 
 
-def whole_number(name: str, value: Any, *, least: int) -> int:
+def whole_number(name: str, value: object, *, least: int) -> int:
     """Return an option that fixes a shape or a loop, as an `int`."""
     if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < least:
-        raise ValueError(f"{name} must be a whole number of at least {least}, but is {value!r}.")
+        raise OptionError(name, f"must be a whole number of at least {least}, but is {value!r}.")
     return int(value)
 
 
-def switch(name: str, value: Any) -> bool:
+def switch(name: str, value: object) -> bool:
     """Return an option that is on or off. Any text would count as on, even "no"."""
     if not isinstance(value, bool | np.bool_):
-        raise ValueError(f"{name} must be True or False, but is {value!r}.")
+        raise OptionError(name, f"must be True or False, but is {value!r}.")
     return bool(value)
 
 
 def seed_key(seed: int) -> Array:
     """Return the key of a user's seed."""
     if whole_number("seed", seed, least=0) >= 2**32:
-        raise ValueError(f"seed must be below 2^32, but is {seed}.")
+        raise OptionError("seed", f"must be below 2^32, but is {seed}.")
     return jax.random.key(np.uint32(seed))
+
+
+def seed_of(key: Array) -> int:
+    """Return a seed for NumPy's generators: the one that `seed_key` was given, if it made `key`."""
+    return int(jax.random.key_data(key)[-1])

@@ -6,6 +6,7 @@ import numpy as np
 
 from cifjax.data.dataset import Coding, Dataset, Levels
 from cifjax.lattice import all_states
+from cifjax.notes import Note
 
 __all__ = ["rochdale", "substance_use"]
 
@@ -55,6 +56,6 @@ EXAMPLES: dict[str, Callable[[], Dataset]] = {"rochdale": rochdale, "substance-u
 
 
 def _table(levels: dict[str, Levels], counts: list[int], source: str) -> Dataset:
-    states, notes = all_states(len(levels)), (f"The data are from {source}.",)
+    states, notes = all_states(len(levels)), (Note("source", source=source),)
     coding = Coding(tuple(levels), tuple(levels.values()), (None,) * len(levels))
     return Dataset.from_rows(coding, states, np.array(counts), notes)

@@ -1,15 +1,18 @@
-"""What a user calls on data, and the results. Host code: it validates, raises and reports."""
+"""What a user calls on data."""
 
-from cifjax.analysis.checks import Checks
-from cifjax.analysis.comparison import Comparison, compare
-from cifjax.analysis.decomposition import Decomposition, decompose
+from cifjax.analysis.comparison import compare
+from cifjax.analysis.decomposition import decompose
 from cifjax.analysis.fitting import fit
-from cifjax.analysis.methods import METHODS
-from cifjax.analysis.resampling import Bootstrap, bootstrap
-from cifjax.analysis.result import Fit, Score
-from cifjax.analysis.selection import CodeLengths, codelength
-from cifjax.analysis.storage import load
+from cifjax.analysis.lengths import codelength
+from cifjax.analysis.resampling import bootstrap
+from cifjax.estimators import METHODS
 from cifjax.inference import Quantity
+from cifjax.results.bootstrap import Bootstrap
+from cifjax.results.checks import Checks
+from cifjax.results.comparison import Comparison
+from cifjax.results.decomposition import Decomposition
+from cifjax.results.fit import Fit, Score, load
+from cifjax.results.lengths import CodeLengths
 
 __all__ = [
     "METHODS",

@@ -1,8 +1,9 @@
 """Do two groups differ in their interactions, whatever their base rates?"""
 
 import dataclasses
+import functools
 import math
-from typing import TYPE_CHECKING, Any
+from typing import NamedTuple, Unpack
 
 import jax
 import jax.numpy as jnp
@@ -10,75 +11,40 @@ import numpy as np
 from jaxtyping import Array
 
 from cifjax._kernel import seed_key, whole_number
-from cifjax.analysis import display, likelihood
 from cifjax.data import MISSING, Dataset, read
 from cifjax.data.columns import position
+from cifjax.data.reader import Reading, Source
+from cifjax.estimators.newton import maximum_likelihood
 from cifjax.exact import Status, TooLargeError, minimize
-from cifjax.exact.likelihood import maximize
-from cifjax.inference.choice import require_exact_fit
-from cifjax.inference.observed import Patterns, row_log_probs
+from cifjax.inference.choice import require_exact_fit, with_completions
+from cifjax.inference.listing import row_log_probs
 from cifjax.lattice import Terms
-from cifjax.notes.text import counted, printable, quoted, term_labels
+from cifjax.models import LogLinear
+from cifjax.notes import Note
+from cifjax.notes.text import quoted
+from cifjax.objectives import Likelihood, Observations
+from cifjax.results import display
+from cifjax.results.comparison import Comparison
 
-if TYPE_CHECKING:
-    import pandas as pd
-
+# A permutation draws a number for each observation, which takes a second for this many.
 _PERMUTED_ROWS = 10**7
+# A permuted G² that is this close to the data's ties with it.
+_TIE = 1e-7
+# With fewer rows a term in either group, χ² rejects too often.
+_ROWS_A_TERM = 10
 
 
-@dataclasses.dataclass(frozen=True, eq=False, repr=False)
-class Comparison(display.Report):
-    """The likelihood-ratio test that all pairs interact alike in both groups, and each pair's part.
+class _Groups(NamedTuple):
+    """The pooled data, each pattern's `counts` in both groups, and their column and labels."""
 
-    `groups` gives each label's number of rows. In `pairs`, `difference` is the second group's
-    coupling less the first's, and `adjusted_p_value` is by Holm's method.
-    """
-
-    by: str
-    groups: dict[str, int]
-    statistic: float
-    df: int
-    p_value: float
-    permutation_p_value: float
-    pairs: "pd.DataFrame"
-    notes: tuple[str, ...]
-
-    def to_frame(self) -> "pd.DataFrame":
-        """Return a row for each pair."""
-        return self.pairs.copy()
-
-    def to_dict(self) -> dict[str, Any]:
-        """Return plain data for strict JSON."""
-        names = "by", "groups", "statistic", "df", "p_value", "permutation_p_value", "notes"
-        facts = {name: display.plain(getattr(self, name)) for name in names}
-        return facts | {"terms": display.records(self.pairs)}
-
-    def __repr__(self) -> str:
-        return f"Comparison(by={self.by!r}, statistic={self.statistic:.4g}, df={self.df})"
-
-    def _parts(self) -> tuple[list[tuple[str, str]], dict[str, list[str]]]:
-        facts = [
-            (place, printable(f"{self.by} = {label}, {rows:,} rows"))
-            for place, (label, rows) in zip(["first", "second"], self.groups.items(), strict=True)
-        ]
-        facts.append(
-            (
-                "equal couplings",
-                f"G² = {self.statistic:.3f} on {self.df} df, p = {self.p_value:.3g}",
-            )
-        )
-        if not math.isnan(self.permutation_p_value):
-            facts.append(("by permutation", f"p = {self.permutation_p_value:.3g}"))
-        pairs, columns = self.pairs.sort_values("p_value", kind="stable"), {}
-        for name in ("first", "second", "difference", "stderr"):
-            columns[name] = display.cells(pairs[name], ".3f", "none")
-        for title, name in {"p": "p_value", "Holm's p": "adjusted_p_value"}.items():
-            columns[title] = display.cells(pairs[name], ".3g")
-        return facts, {"pair": term_labels(list(pairs["variables"]))} | columns
+    pooled: Dataset
+    counts: np.ndarray
+    name: str
+    labels: list[str]
 
 
 def compare(
-    data: Any, by: str, *, permutations: int = 0, seed: int = 0, **reading: Any
+    data: Source, by: str, *, permutations: int = 0, seed: int = 0, **reading: Unpack[Reading]
 ) -> Comparison:
     """Return the test of the group × pair terms, with the group × variable terms left free.
 
@@ -88,83 +54,92 @@ def compare(
     """
     from scipy import stats
 
-    permutations, _ = whole_number("permutations", permutations, least=0), seed_key(seed)
-    pooled, second, name, labels = _split(data, by, reading)
+    permutations = whole_number("permutations", permutations, least=0)
+    seed_key(seed)
+    pooled, counts, name, labels = _split(read(data, group=str(by), **reading), by)
     if permutations and pooled.size > _PERMUTED_ROWS:
         raise TooLargeError(f"permutations take at most {_PERMUTED_ROWS:,} rows. Use the χ² test.")
-    terms, notes, chance = Terms.up_to(pooled.n), list(pooled.notes), math.nan
-    counts = np.stack([pooled.counts - second, second])
+    terms = Terms.up_to(pooled.n)
+    require_exact_fit(terms)
+    notes = list(pooled.notes)
+    chance = math.nan
     with jax.enable_x64(True):
-        patterns = Patterns.of(pooled, terms)
-        statistic, null = jax.device_get(_test(patterns, counts * 1.0))
-        fits = [
-            likelihood.maximum_likelihood(
-                Dataset.from_rows(pooled.coding, pooled.patterns, own), terms
-            )
-            for own in counts
-        ]
-        if np.isnan(statistic) or any(fit.status == "not-converged" for fit in fits):
+        rows = with_completions(terms, pooled.observations())
+        statistic, null = jax.device_get(_test(terms, rows, counts * 1.0))
+        groups = (dataclasses.replace(rows, counts=own * 1.0) for own in counts)
+        fits = jax.device_get([maximum_likelihood(terms, group) for group in groups])
+        if np.isnan(statistic) or any(fit.status == Status.NOT_CONVERGED for fit in fits):
             raise FloatingPointError("Newton's method did not converge. Try fewer variables.")
         if permutations:
-            log_odds = np.subtract(*(row_log_probs(pooled, terms, theta) for theta in null[::-1]))
-            drawn = _permuted(np.random.default_rng(seed), patterns, counts, log_odds, permutations)
-            chance = (1 + np.count_nonzero(~(drawn < statistic - 1e-7))) / (1 + permutations)
+            under_first, under_second = (row_log_probs(LogLinear(terms, own), rows) for own in null)
+            rng = np.random.default_rng(seed)
+            drawn = _permuted(rng, terms, rows, counts, under_second - under_first, permutations)
+            chance = (1 + np.count_nonzero(~(drawn < statistic - _TIE))) / (1 + permutations)
             if failures := np.isnan(drawn).sum():
-                notes.append(f"{failures} permutations failed to fit, and count as extreme.")
+                notes.append(Note("failed-permutations", failures=failures))
 
-    first, other = (np.where(fit.undetermined, np.nan, fit.theta)[pooled.n :] for fit in fits)
+    first, second = (np.where(fit.undetermined, np.nan, fit.theta)[pooled.n :] for fit in fits)
     stderr = np.hypot(*(np.asarray(fit.stderr)[pooled.n :] for fit in fits))
-    p_values, df = 2 * stats.norm.sf(abs(other - first) / stderr), len(stderr)
+    p_values = 2 * stats.norm.sf(abs(second - first) / stderr)
     pairs = display.term_frame(
         [tuple(pooled.variables[i] for i in term) for term in terms][pooled.n :],
         first=first,
-        second=other,
-        difference=other - first,
+        second=second,
+        difference=second - first,
         stderr=stderr,
         p_value=p_values,
         adjusted_p_value=_holm(p_values),
     )
     if lost := np.isnan(p_values).sum():
-        notes.append(f"{lost} of the {df} pairs have no finite estimate in one group or both.")
-    if not permutations and (lost or counts.sum(axis=1).min() < 10 * len(terms)):
-        notes.append(
-            "With so few rows for each pair, χ² cannot be trusted. Pass --permutations 199."
-        )
-    groups = dict(zip(labels, counts.sum(axis=1).tolist(), strict=True))
-    figures = float(statistic), df, float(stats.chi2.sf(statistic, df)), chance
-    return Comparison(name, groups, *figures, pairs, tuple(notes))
+        notes.append(Note("untested-pairs", lost=lost, pairs=len(pairs)))
+    sizes = counts.sum(axis=1)
+    if not permutations and (lost or sizes.min() < _ROWS_A_TERM * len(terms)):
+        notes.append(Note("few-rows"))
+    return Comparison(
+        by=name,
+        groups=dict(zip(labels, sizes.tolist(), strict=True)),
+        statistic=float(statistic),
+        df=len(pairs),
+        p_value=float(stats.chi2.sf(statistic, len(pairs))),
+        permutation_p_value=chance,
+        pairs=pairs,
+        notes=tuple(notes),
+    )
 
 
-def _split(
-    data: Any, by: str, reading: dict[str, Any]
-) -> tuple[Dataset, np.ndarray, str, list[str]]:
-    """Return the pooled data, each pattern's count in the second group, and the groups' names."""
-    whole = read(data, group=str(by), **reading)
+def _split(whole: Dataset, by: str) -> _Groups:
     whole.require_unweighted("a comparison")
     place = position(whole.variables, by)
-    group, rows = whole.patterns[:, place], np.delete(whole.patterns, place, axis=1)
+    group = whole.patterns[:, place]
+    rows = np.delete(whole.patterns, place, axis=1)
     if whole.n < 3:
         raise ValueError("a comparison needs at least 2 variables beside the groups.")
-    require_exact_fit(Terms.up_to(whole.n - 1))
-    used, notes = (group != MISSING) & (rows != MISSING).any(axis=1), whole.notes
+    used = (group != MISSING) & (rows != MISSING).any(axis=1)
     if len(set(group[used].tolist())) < 2:
         raise ValueError(f"column {quoted(whole.variables[place])} needs rows in two groups.")
+    notes = whole.notes
     if not used.all():
-        lost = counted(whole.counts[~used].sum(), "row")
-        notes += (f"Left out {lost} with no group, or nothing else.",)
+        notes += (Note("ungrouped-rows", rows=whole.counts[~used].sum()),)
     coding = whole.coding.of([i for i in range(whole.n) if i != place])
     pooled = Dataset(coding, rows[used], whole.counts[used], notes)
-    labels = [str(level) for level in whole.levels[place]]
-    return pooled, pooled.counts * group[used], whole.variables[place], labels
+    counts = np.stack([pooled.counts * (group[used] == bit) for bit in (0, 1)])
+    return _Groups(pooled, counts, whole.variables[place], list(map(str, whole.levels[place])))
 
 
-@jax.jit
-def _test(patterns: Patterns, counts: Array) -> tuple[Array, Array]:
+@functools.partial(jax.jit, static_argnums=0)
+def _test(terms: Terms, rows: Observations, counts: Array) -> tuple[Array, Array]:
     """Return G², NaN if a fit failed, and each group's θ under shared couplings."""
-    n, d, sizes = patterns.terms.n, len(patterns.terms), counts.sum(axis=1)
+    n = terms.n
+    d = len(terms)
+    sizes = counts.sum(axis=1)
+    shares = sizes / sizes.sum()
     # The null model's parameters are the first group's θ, and then the second's main effects.
     places = np.stack([np.arange(d), np.r_[d : d + n, n:d]])
-    losses, shares = [patterns.likelihood(own) for own in counts], sizes / sizes.sum()
+
+    def likelihood(own: Array) -> Likelihood:
+        return Likelihood.of(terms, dataclasses.replace(rows, counts=own))
+
+    losses = [likelihood(own) for own in counts]
 
     def objective(shared: Array) -> Array:
         return jnp.stack([shares[g] * losses[g](shared[places[g]]) for g in (0, 1)]).sum()
@@ -176,8 +151,8 @@ def _test(patterns: Patterns, counts: Array) -> tuple[Array, Array]:
         return total
 
     def alone(own: Array) -> tuple[Array, Array]:
-        loss = patterns.likelihood(own)
-        solution = maximize(loss, jnp.zeros(d), jnp.ones(d, bool))
+        loss = likelihood(own)
+        solution = loss.minimum(jnp.zeros(d))
         return loss(solution.theta), solution.status
 
     null = minimize(objective, jnp.zeros(d + n), hessian=curvature)
@@ -189,7 +164,8 @@ def _test(patterns: Patterns, counts: Array) -> tuple[Array, Array]:
 
 def _permuted(
     rng: np.random.Generator,
-    patterns: Patterns,
+    terms: Terms,
+    patterns: Observations,
     counts: np.ndarray,
     log_odds: np.ndarray,
     times: int,
@@ -200,7 +176,8 @@ def _permuted(
         # Rosén's Pareto sampling: a sample of fixed size, with these odds of inclusion.
         ranked = np.argpartition(log_odds[rows] + rng.logistic(size=len(rows)), counts[0].sum())
         second = np.bincount(rows[ranked[counts[0].sum() :]], minlength=len(totals))
-        statistics.append(float(_test(patterns, np.stack([totals - second, second]) * 1.0)[0]))
+        dealt = np.stack([totals - second, second]) * 1.0
+        statistics.append(float(_test(terms, patterns, dealt)[0]))
     return np.array(statistics)
 
 

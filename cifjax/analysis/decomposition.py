@@ -1,98 +1,43 @@
 """How much of the dependence is pairwise, how much third-order, and so on."""
 
-import dataclasses
 import functools
 import itertools
 import math
 from concurrent.futures import ThreadPoolExecutor
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Unpack
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from cifjax._kernel import seed_key, whole_number
-from cifjax.analysis import display
 from cifjax.data import read
+from cifjax.data.reader import Reading, Source
 from cifjax.exact import Status, TooLargeError, tilting
 from cifjax.lattice import Terms, term_count
+from cifjax.notes import Note
+from cifjax.results.decomposition import Decomposition, Order
 
-if TYPE_CHECKING:
-    import pandas as pd
-
+# Each order's fit holds several tables of all states, and a Hessian of its terms.
 MOST_VARIABLES = 24
 MOST_TERMS = 5000
+# Enough for every order of ten variables, in seconds.
 _USUAL_TERMS = 1100
-
-
-class Order(NamedTuple):
-    """What the interactions of `order` to `through` variables add, in nats a row."""
-
-    order: int
-    through: int
-    information: float
-    corrected_information: float
-    share: float
-    statistic: float
-    df: int
-    p_value: float
-    bootstrap_p_value: float
-    sparse: bool  # whether χ² cannot be trusted
-
-
-@dataclasses.dataclass(frozen=True, repr=False)
-class Decomposition(display.Report):
-    """The multi-information Σ H(x_i) − H(x) of a table, split by order."""
-
-    variables: tuple[str, ...]
-    rows: int
-    multi_information: float
-    orders: tuple[Order, ...]
-    notes: tuple[str, ...]
-
-    def to_frame(self) -> "pd.DataFrame":
-        """Return a row for each order."""
-        import pandas as pd
-
-        return pd.DataFrame(self.orders).set_index("order", drop=False).rename_axis(None)
-
-    def to_dict(self) -> dict[str, Any]:
-        """Return plain data for strict JSON."""
-        facts = {"variables": list(self.variables), "rows": self.rows, "notes": list(self.notes)}
-        orders = display.records(self.to_frame())
-        return facts | {"multi_information": self.multi_information, "orders": orders}
-
-    @property
-    def labels(self) -> list[str]:
-        """Each row's order or orders, as text."""
-        return [str(o.order) + f"–{o.through}" * (o.through > o.order) for o in self.orders]
-
-    def __repr__(self) -> str:
-        return f"Decomposition(rows={self.rows}, orders={self.labels})"
-
-    def _parts(self) -> tuple[list[tuple[str, str]], dict[str, list[str]]]:
-        frame, bit = self.to_frame(), math.log(2)
-        facts = [
-            ("data", f"{self.rows:,} rows of {len(self.variables)} variables"),
-            ("multi-information", f"{self.multi_information / bit:.5f} bits a row"),
-        ]
-        doubts = ["?" if order.sparse else " " for order in self.orders]
-        columns = {
-            "order": self.labels,
-            "bits a row": display.cells(frame["information"] / bit, ".5f"),
-            "corrected": display.cells(frame["corrected_information"] / bit, ".5f"),
-            "share": display.cells(frame["share"], ".1%"),
-            "G²": display.cells(frame["statistic"], ".3f"),
-            "df": [f"{order.df:,}" for order in self.orders],
-            "p": list(map(str.__add__, display.cells(frame["p_value"], ".3g"), doubts)),
-        }
-        if frame["bootstrap_p_value"].notna().any():
-            columns["bootstrap p"] = display.cells(frame["bootstrap_p_value"], ".3g")
-        return facts, columns
+# Informations closer than this are equal but for the solver's tolerance.
+_TIE = 1e-10
+# A multi-information below this is rounding, and has no shares.
+_NO_INFORMATION = 1e-12
+# With fewer rows a term, χ² cannot be trusted.
+_ROWS_A_TERM = 5
 
 
 def decompose(
-    data: Any, order: int | None = None, *, bootstrap: int = 0, seed: int = 0, **reading: Any
+    data: Source,
+    order: int | None = None,
+    *,
+    bootstrap: int = 0,
+    seed: int = 0,
+    **reading: Unpack[Reading],
 ) -> Decomposition:
     """Return the connected information of each order k: KL between the k- and (k−1)-tailored data.
 
@@ -110,7 +55,8 @@ def decompose(
     dataset, replicates = read(data, **reading), whole_number("bootstrap", bootstrap, least=0)
     dataset.require_complete("a decomposition")
     dataset.require_unweighted("a decomposition")
-    n, size, _ = dataset.n, dataset.size, seed_key(seed)
+    seed_key(seed)
+    n, size = dataset.n, dataset.size
     levels = _levels(n, order)
     probs = np.bincount(dataset.patterns @ 2 ** np.arange(n)[::-1], dataset.shares, 2**n)
     with ThreadPoolExecutor(2) as pool:
@@ -118,7 +64,7 @@ def decompose(
     entropies = [_cross_entropy(probs, table) for table in tailored]
     if np.isnan(entropies).any():
         failed = levels[int(np.isnan(entropies).argmax())]
-        raise FloatingPointError(f"order {failed} did not converge. Pass --order {failed - 1}.")
+        raise FloatingPointError(Note("failed-order", order=failed, lower=failed - 1))
     total, rng = max(0.0, entropies[0] - entropies[-1]), np.random.default_rng(seed)
 
     orders, notes = [], list(dataset.notes)
@@ -129,21 +75,26 @@ def decompose(
         if replicates:
             null = _null_informations(rng, np.exp(tailored[i]), size, below, level, replicates)
             if failures := int(np.isnan(null).sum()):
-                notes.append(f"Order {level}: {failures} samples failed, and count as extreme.")
+                notes.append(Note("failed-samples", order=level, failures=failures))
             bias = float(np.nanmean(null)) if failures < replicates else math.nan
-            chance = (1 + np.count_nonzero(~(null < information - 1e-10))) / (1 + replicates)
-        share, statistic = (
-            information / total if total > 1e-12 else math.nan,
-            2 * size * information,
+            chance = (1 + np.count_nonzero(~(null < information - _TIE))) / (1 + replicates)
+        statistic = 2 * size * information
+        sparse = np.isinf(tailored[i + 1]).any() or size < _ROWS_A_TERM * term_count(n, level)
+        row = Order(
+            order=below + 1,
+            through=level,
+            information=information,
+            corrected_information=information - bias,
+            share=information / total if total > _NO_INFORMATION else math.nan,
+            statistic=statistic,
+            df=df,
+            p_value=float(stats.chi2.sf(statistic, df)),
+            bootstrap_p_value=chance,
+            sparse=bool(sparse),
         )
-        sparse = bool(np.isinf(tailored[i + 1]).any()) or size < 5 * term_count(n, level)
-        figures = share, statistic, df, float(stats.chi2.sf(statistic, df)), chance, sparse
-        orders.append(Order(below + 1, level, information, information - bias, *figures))
+        orders.append(row)
     if not replicates and any(order.sparse for order in orders):
-        notes.append(
-            "Where p is marked ?, the table is too sparse for χ², and the correction is rough. "
-            "Pass --bootstrap 199."
-        )
+        notes.append(Note("sparse-table"))
     return Decomposition(dataset.variables, size, total, tuple(orders), tuple(notes))
 
 
@@ -152,8 +103,7 @@ def _levels(n: int, order: int | None) -> list[int]:
         raise ValueError("a decomposition needs at least 2 variables.")
     if n > MOST_VARIABLES:
         raise TooLargeError(
-            f"a decomposition takes at most {MOST_VARIABLES} variables, but there are {n}. "
-            "Choose some with --columns."
+            Note("too-wide", work="a decomposition", most=MOST_VARIABLES, variables=n)
         )
     if order is None:
         order = max(k for k in range(1, n) if term_count(n, k) <= _USUAL_TERMS)

@@ -7,8 +7,11 @@ from sklearn.base import BaseEstimator, DensityMixin
 from sklearn.utils.validation import check_is_fitted, check_random_state
 
 from cifjax.analysis.fitting import fit
-from cifjax.analysis.queries import as_value
-from cifjax.analysis.result import Score
+from cifjax.data.reader import Amounts
+from cifjax.data.reading.sources import Table
+from cifjax.estimators.registry import Method
+from cifjax.results.fit import Score
+from cifjax.results.queries import as_value
 
 
 class DensityEstimator(DensityMixin, BaseEstimator):
@@ -20,7 +23,7 @@ class DensityEstimator(DensityMixin, BaseEstimator):
 
     def __init__(
         self,
-        method: str = "auto",
+        method: Method = "auto",
         order: int = 2,
         *,
         penalty: float | None = None,
@@ -32,7 +35,7 @@ class DensityEstimator(DensityMixin, BaseEstimator):
         self.method, self.order, self.seed, self.options = method, order, seed, options
         self.penalty, self.cutoff, self.ratio = penalty, cutoff, ratio
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+    def fit(self, X: Table, y: object = None, sample_weight: Amounts = None) -> Self:
         """Fit the model. `y` is ignored, and `sample_weight` holds sampling weights."""
         listed = {"penalty": self.penalty, "cutoff": self.cutoff, "ratio": self.ratio}
         options: dict[str, Any] = {
@@ -51,22 +54,24 @@ class DensityEstimator(DensityMixin, BaseEstimator):
         }
         return self
 
-    def score_samples(self, X: Any) -> np.ndarray:
+    def score_samples(self, X: Table) -> np.ndarray:
         """Return each row's log-probability of its observed cells, which is 0 if it has none."""
         return self._score(X, {}).each.fillna(0).to_numpy()
 
-    def score(self, X: Any, y: Any = None) -> Any:
+    def score(self, X: Table, y: object = None) -> float:  # pyright: ignore[reportIncompatibleMethodOverride]
         """Return the mean log-likelihood of the observations, in nats a row."""
         check_is_fitted(self)
         return self._score(X, self.reading_).mean_log_likelihood
 
-    def sample(self, n_samples: int = 1, random_state: Any = None) -> np.ndarray:
+    def sample(
+        self, n_samples: int = 1, random_state: int | np.random.RandomState | None = None
+    ) -> np.ndarray:
         """Return draws, in the training data's own values."""
         check_is_fitted(self)
         seed = int(check_random_state(random_state).randint(2**31 - 1))
         return self.result_.sample(n_samples, seed=seed).map(as_value).infer_objects().to_numpy()
 
-    def _score(self, X: Any, reading: dict[str, Any]) -> Score:
+    def _score(self, X: Table, reading: dict[str, Any]) -> Score:
         check_is_fitted(self)
         names = None
         if self.names_ is None or not hasattr(X, "columns") or "names" in (self.options or {}):

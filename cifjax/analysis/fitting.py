@@ -1,46 +1,57 @@
 """`fit`: from data to a model, by any method."""
 
 import itertools
-import math
-from typing import Any
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple, TypeAlias
 
 import jax
 import numpy as np
 
 from cifjax._kernel import seed_key, whole_number
-from cifjax.analysis import methods
-from cifjax.analysis.estimate import Estimate, Lazy
-from cifjax.analysis.margins import STAND_INS, boundary_note
-from cifjax.analysis.overlap import unseen_notes
-from cifjax.analysis.result import Fit, Likelihoods, model_of
 from cifjax.data import Dataset, read
-from cifjax.data.binary import TRANSPOSE_HINT
 from cifjax.data.columns import matches, position
 from cifjax.data.reader import OPTIONS as READING
+from cifjax.data.reader import Amounts, Source
+from cifjax.estimators import Estimator
+from cifjax.estimators.estimate import notes_of
+from cifjax.estimators.estimator import solved
+from cifjax.estimators.registry import Method, estimator_for, name_of
 from cifjax.exact import TooLargeError
-from cifjax.exact.likelihood import Likelihood
-from cifjax.inference import Quantity, engine_for
-from cifjax.inference.choice import EXACT_TERMS
-from cifjax.inference.observed import likelihood_of
+from cifjax.inference.choice import EXACT_TERMS, with_completions
 from cifjax.lattice import Terms
-from cifjax.models import LogLinear
+from cifjax.notes import Note, kind_of, message_of
+from cifjax.objectives import Observations
+from cifjax.results.assembly import assemble
+from cifjax.results.fit import Fit
 
+# Each is "a:b", or the names of its variables.
+NamedTerms: TypeAlias = str | Iterable[str | Iterable[str]]
+
+# All their pairs are two million terms.
 MOST_VARIABLES = 2000
 
-_slope = jax.jit(jax.grad(Likelihood.__call__, argnums=1))
+
+class Problem(NamedTuple):
+    """What to fit, checked, and the estimator that suits it."""
+
+    data: Dataset
+    observations: Observations
+    terms: Terms
+    method: str
+    estimator: Estimator
 
 
 def fit(
-    data: Any,
-    method: str = "auto",
+    data: Source,
+    method: Method = "auto",
     order: int = 2,
     *,
-    counts: Any = None,
-    weights: Any = None,
-    terms: Any = None,
-    test: Any = None,
+    counts: Amounts = None,
+    weights: Amounts = None,
+    terms: NamedTerms | None = None,
+    test: "Source | None" = None,
     seed: int = 0,
-    **options: Any,
+    **options: object,
 ) -> Fit:
     """Return the log-linear model with all interactions up to `order`, fitted to binary data.
 
@@ -60,7 +71,8 @@ def fit(
     | "cd", "pcd" | contrastive divergence | `optimizer`, `steps`, `learning_rate`, `sweeps` |
     | "cd-cif" | the same, of those that CIF keeps | those of "cd" and of "cif" |
 
-    All compute in float64, whatever JAX's setting is.
+    `method` may also be `Minimize(loss)`, any other `Estimator`, or a `Rule` of `train`, which then
+    takes `optimizer`, `steps` and `learning_rate`. All compute in float64, whatever JAX's setting.
 
     >>> result = fit([[0, 0], [0, 1], [1, 0], [1, 1]], "ml", counts=[3, 1, 1, 2])
     >>> result.status, np.exp(result.estimate[-1]).round(6).item()
@@ -68,35 +80,47 @@ def fit(
     """
     options |= {"counts": counts, "weights": weights}
     seed_key(seed)
-    dataset, chosen, estimator, reading = prepare(data, method, order, terms, options)
-    held_out = None if test is None else read_test(test, dataset, reading)
-    with jax.enable_x64(True):
-        return report(dataset, held_out, chosen, method, estimator.fit(dataset, chosen, seed), seed)
+    problem = pose(data, method, order, terms, options)
+    return solve(problem, None if test is None else read_test(test, problem.data, options), seed)
 
 
-def prepare(
-    data: Any, method: str, order: int, terms: Any, options: dict[str, Any]
-) -> tuple[Dataset, Terms, methods.Method, dict[str, Any]]:
-    """Return `fit`'s data, terms and method, checked, and the options that are the reader's."""
-    reading = {name: value for name, value in options.items() if name in READING}
-    estimator = methods.choose(method, {k: v for k, v in options.items() if k not in READING})
-    order, dataset = whole_number("order", order, least=1), read(data, **reading)
+def pose(
+    source: Source, method: Method, order: int, named: NamedTerms | None, options: Mapping[str, Any]
+) -> Problem:
+    """Return the problem that `fit`'s arguments describe, or raise `ValueError`."""
+    estimator = estimator_for(method, {k: v for k, v in options.items() if k not in READING})
+    order = whole_number("order", order, least=1)
+    data = read(source, **{k: v for k, v in options.items() if k in READING})
+    observations = data.observations()
     try:
-        chosen = None if terms is None else _named_terms(dataset, terms)
-        if dataset.n > MOST_VARIABLES:
-            raise TooLargeError(
-                f"{dataset.n:,} variables are past the limit of {MOST_VARIABLES:,}."
-            )
-        estimator = estimator.suited_to(
-            dataset, min(dataset.n, chosen.order if chosen else order), chosen
-        )
+        if data.n > MOST_VARIABLES:
+            raise TooLargeError(f"{data.n:,} variables are past the limit of {MOST_VARIABLES:,}.")
+        terms = Terms.up_to(data.n, order) if named is None else _named_terms(data, named)
+        estimator = estimator.suited_to(terms, observations)
     except TooLargeError as error:
-        hint = f"\n{TRANSPOSE_HINT}" * (TRANSPOSE_HINT in dataset.notes)
-        raise TooLargeError(f"{error}{hint}") from None
-    return dataset, chosen or Terms.up_to(dataset.n, order), estimator, reading
+        hints = [note for note in data.notes if kind_of(note) == "wide-table"]
+        raise TooLargeError(Note("lines", lines=[message_of(error), *hints])) from None
+    if estimator.missing_cells == "refused":
+        data.require_complete(f"the method {name_of(method)}")
+    elif estimator.missing_cells == "listed":
+        observations = with_completions(terms, observations)
+    return Problem(data, observations, terms, name_of(method), estimator)
 
 
-def _named_terms(data: Dataset, terms: Any) -> Terms:
+def solve(problem: Problem, test: Dataset | None, seed: int) -> Fit:
+    """Return the result of solving a problem once."""
+    data, observations, terms, method, estimator = problem
+    if estimator.wants_rows(data.size) and data.weights is None and not data.incomplete.any():
+        observations = Observations(data.rows().astype(np.float32))
+    with jax.enable_x64(True):
+        estimate = solved(estimator, seed_key(seed), terms, observations)
+        for note in notes_of(estimate):
+            if note.kind == "diverged":
+                raise FloatingPointError(note)
+        return assemble(data, test, terms, method, estimate, seed)
+
+
+def _named_terms(data: Dataset, terms: NamedTerms) -> Terms:
     subsets: set[tuple[int, ...]] = {(i,) for i in range(data.n)}
     for term in [terms] if isinstance(terms, str) else terms:
         if isinstance(term, str):
@@ -109,95 +133,14 @@ def _named_terms(data: Dataset, terms: Any) -> Terms:
     return Terms(data.n, subsets)
 
 
-def read_test(test: Any, data: Dataset, reading: dict[str, Any]) -> Dataset:
+def read_test(test: Source, data: Dataset, options: Mapping[str, Any]) -> Dataset:
     """Return more data, coded like `data` and read with its options."""
     shared = ["missing", "most_missing"]
     if not isinstance(test, Dataset):
         shared += ["transpose", "header", "names", "encoding"]
-        shared += [role for role in ("counts", "weights") if isinstance(reading.get(role), str)]
+        shared += [role for role in ("counts", "weights") if isinstance(options.get(role), str)]
+    reading = {key: options[key] for key in shared if options.get(key) is not None}
     try:
-        return read(
-            test,
-            like=data.coding,
-            **{key: reading[key] for key in shared if reading.get(key) is not None},
-        )
+        return read(test, like=data.coding, **reading)
     except ValueError as error:
-        raise ValueError(f"in the test data, {error}") from None
-
-
-def report(
-    data: Dataset, test: Dataset | None, terms: Terms, method: str, estimate: Estimate, seed: int
-) -> Fit:
-    """Return an estimate as a result."""
-    model, no_confidence = model_of(terms, estimate.theta), np.full(len(terms), np.nan)
-    return Fit(
-        model=model,
-        coding=data.coding,
-        rows=data.size,
-        method=method,
-        status=estimate.status,
-        engine=estimate.engine,
-        estimate=np.where(estimate.undetermined, np.nan, estimate.theta),
-        confidence=no_confidence if estimate.confidence is None else estimate.confidence,
-        df=2**terms.n - 1 - int(estimate.free.sum()),
-        _stderr=Lazy.of(estimate.stderr),
-        _likelihoods=Lazy(_likelihoods, data, test, model, estimate, seed),
-    )
-
-
-def _likelihoods(
-    data: Dataset, test: Dataset | None, model: LogLinear, estimate: Estimate, seed: int
-) -> Likelihoods:
-    terms, psi, notes = (
-        model.terms,
-        engine_for(model).psi(seed, data),
-        [*data.notes, *estimate.notes],
-    )
-    train = engine_for(model).log_likelihood(psi, data, seed)[1]
-    notes += [*train.notes, *unseen_notes(data, terms)]
-    if estimate.undetermined.any():
-        notes.append(boundary_note(data, terms, estimate.undetermined))
-        notes.append('The method "auto" gives every term a finite estimate.')
-    if data.weights is not None:
-        notes.append(
-            f"With these weights, the rows are worth {data.effective_size:,.1f} equal ones."
-        )
-
-    deviance = math.nan
-    if train.exact and data.weights is None and not data.incomplete.any():
-        # The divergence from the data cannot be negative, except by rounding.
-        deviance = float(np.maximum(0, -2 * data.size * (train.value + data.entropy())))
-        if estimate.undetermined.any():
-            notes.append("The degrees of freedom are nominal, and overstated on the boundary.")
-
-    held_out = None
-    if test is not None:
-        held_out = engine_for(model).log_likelihood(psi, test, seed)[1]
-        notes += [
-            f"Test data: {note}"
-            for note in (*test.notes, *held_out.notes)
-            if note not in train.notes
-        ]
-        if held_out.exact and _leaves_the_limit(test, terms, estimate):
-            unknown = data.incomplete.any()
-            held_out = Quantity(math.nan if unknown else -math.inf)
-            notes.append(
-                "The test likelihood depends on terms that have no estimate."
-                if unknown
-                else "Some test rows are impossible under this fit, so their likelihood is 0."
-            )
-        elif estimate.undetermined.any() and not (
-            held_out.exact and estimate.limit_directions is not None
-        ):
-            notes.append(STAND_INS)
-    return Likelihoods(psi, train, held_out, deviance, tuple(notes))
-
-
-def _leaves_the_limit(test: Dataset, terms: Terms, estimate: Estimate) -> bool:
-    """Return whether the test likelihood changes along a direction in which θ has no estimate."""
-    limits = estimate.limit_directions
-    if limits is None or not limits.size:
-        return False
-    slope = np.asarray(_slope(likelihood_of(test, terms), estimate.theta))
-    # One impossible row moves the slope by its whole share.
-    return not np.linalg.norm(slope @ limits) <= 1e-2 * test.shares.min()
+        raise ValueError(Note("in-test-data", problem=message_of(error))) from None

@@ -1,95 +1,43 @@
 """The bootstrap: intervals and selection frequencies for any method."""
 
 import dataclasses
-from typing import TYPE_CHECKING, Any
 
 import equinox as eqx
 import jax
 import numpy as np
-from jaxtyping import Array
+from jaxtyping import Array, PRNGKeyArray
 
-from cifjax._kernel import seed_key, whole_number
-from cifjax.analysis import display
-from cifjax.analysis.fitting import prepare, report
-from cifjax.analysis.methods import Batched, Lane, Method
-from cifjax.analysis.result import Fit
-from cifjax.data import Dataset
+from cifjax._kernel import AnyArray, seed_key, whole_number
+from cifjax.analysis.fitting import NamedTerms, Problem, pose, solve
+from cifjax.data.reader import Source
+from cifjax.estimators.estimator import Estimator, Lane, lane
+from cifjax.estimators.registry import Method
+from cifjax.exact import Status
 from cifjax.exact.memory import require_memory
-from cifjax.inference.observed import Patterns
+from cifjax.inference.choice import numbers_a_fit
 from cifjax.lattice import Terms
+from cifjax.notes import Note
 from cifjax.notes.progress import progress
-from cifjax.notes.text import term_labels
+from cifjax.objectives import Observations
+from cifjax.results.bootstrap import Bootstrap
 
-if TYPE_CHECKING:
-    import pandas as pd
-
+# Resamples in a batch, and the floats that they may hold. More would outgrow a CPU's caches.
 _LANES = 20
-_LANE_NUMBERS = 2**24
+_BATCH_NUMBERS = 2**24
 # A stand-in for a limit at infinity is far beyond this. A smaller one has no known sign.
 _RUNAWAY = 10
 
 
-@dataclasses.dataclass(frozen=True, eq=False, repr=False)
-class Bootstrap(display.Report):
-    """A `fit`, and its `estimates[resamples, terms]`.
-
-    Where a resample has no finite estimate, the entry is infinite, or NaN if even the sign is
-    unknown. `selected` is how often each term was kept; for "auto", with a confidence above ½.
-    `degenerate` counts resamples with such an entry or a constant column.
-    """
-
-    fit: Fit
-    estimates: np.ndarray
-    selected: np.ndarray
-    level: float
-    degenerate: int
-    notes: tuple[str, ...]
-
-    @property
-    def interval(self) -> tuple[np.ndarray, np.ndarray]:
-        """The percentile interval. An unknown entry counts against both ends."""
-        tail, unknown = (1 - self.level) / 2, np.isnan(self.estimates)
-        low = np.quantile(np.where(unknown, -np.inf, self.estimates), tail, 0, method="lower")
-        high = np.quantile(np.where(unknown, np.inf, self.estimates), 1 - tail, 0, method="higher")
-        return low, high
-
-    def to_frame(self) -> "pd.DataFrame":
-        """Return a row for each term: its estimate, interval and selection frequency."""
-        (low, high), fit = self.interval, self.fit
-        return display.term_frame(
-            fit.term_names, estimate=fit.estimate, low=low, high=high, selected=self.selected
-        )
-
-    def to_dict(self) -> dict[str, Any]:
-        """Return the result for strict JSON."""
-        counts = {"resamples": len(self.estimates), "degenerate": self.degenerate}
-        rest = {"terms": display.records(self.to_frame()), "notes": list(self.notes)}
-        return {"method": self.fit.method, "level": self.level} | counts | rest
-
-    def __repr__(self) -> str:
-        return f"Bootstrap({self.fit!r}, resamples={len(self.estimates)})"
-
-    def _parts(self) -> tuple[list[tuple[str, str]], dict[str, list[str]]]:
-        facts = [
-            ("method", self.fit.method),
-            ("resamples", f"{len(self.estimates):,}, of which {self.degenerate:,} degenerate"),
-            ("intervals", f"{100 * self.level:g}%, by percentiles"),
-        ]
-        numbers = self.to_frame().drop(columns="variables")
-        columns = {name: display.cells(numbers[name], ".3f", "none") for name in numbers.columns}
-        return facts, {"term": term_labels(self.fit.term_names)} | columns
-
-
 def bootstrap(
-    data: Any,
-    method: str = "auto",
+    data: Source,
+    method: Method = "auto",
     order: int = 2,
     *,
     resamples: int = 1000,
     level: float = 0.95,
-    terms: Any = None,
+    terms: NamedTerms | None = None,
     seed: int = 0,
-    **options: Any,
+    **options: object,
 ) -> Bootstrap:
     """Return `fit`'s estimate on each of many resamples of the rows. The options are `fit`'s.
 
@@ -98,70 +46,80 @@ def bootstrap(
     resamples = whole_number("resamples", resamples, least=1)
     if not 0 < level < 1:
         raise ValueError(f"level must lie between 0 and 1, such as 0.95, but is {level}.")
-    dataset, chosen, estimator, _ = prepare(data, method, order, terms, options)
-    require_memory(40 * resamples * len(chosen), f"{resamples:,} resamples", "Draw fewer.")
+    seed_key(seed)
+    problem = pose(data, method, order, terms, options)
+    require_memory(40 * resamples * len(problem.terms), f"{resamples:,} resamples", "Draw fewer.")
+    fit = solve(problem, None, seed)
+    # From far out on the boundary, Newton's method would have a long way back.
+    start = np.asarray(fit.model.theta) * (fit.status == "converged")
+    problem = problem._replace(estimator=problem.estimator.for_resamples(seed, start))
     with jax.enable_x64(True):
-        key = seed_key(seed)
-        fit = report(dataset, None, chosen, method, estimator.fit(dataset, chosen, seed), seed)
-        # From far out on the boundary, Newton's method would have a long way back.
-        start = np.asarray(fit.model.theta) * (fit.status == "converged")
-        rng, batches, size = np.random.default_rng(seed), [], 1
-        patterns = Patterns.of(dataset, chosen) if isinstance(estimator, Batched) else None
-        if patterns is not None:
-            size = int(np.clip(_LANE_NUMBERS // patterns.numbers_held, 1, min(_LANES, resamples)))
-        for first in progress("resampling", range(0, resamples, size), unit="batch"):
-            counts = rng.multinomial(dataset.size, dataset.counts / dataset.size, size)
-            if isinstance(estimator, Batched) and patterns is not None:
-                numbers, worth = first + np.arange(size), _worth(dataset, counts)
-                lanes = _fit_all(estimator, key, numbers, patterns, worth, start)
-            else:
-                lanes = _fit_one(
-                    estimator, dataclasses.replace(dataset, counts=counts[0]), chosen, seed
-                )
-            constant = [(counts @ (dataset.patterns == bit) == 0).any(axis=1) for bit in (0, 1)]
-            batches.append((*jax.device_get(lanes), np.logical_or(*constant)))
-    theta, kept, lost, failed, constant = (
-        np.concatenate(b)[:resamples] for b in zip(*batches, strict=True)
-    )
-    limits = np.where(abs(theta) > _RUNAWAY, np.copysign(np.inf, theta), np.nan)
-    estimates = np.where(failed[:, None], np.nan, np.where(lost, limits, theta))
+        lanes, constant = _resample(problem, resamples, seed)
+
+    failed = lanes.status == Status.NOT_CONVERGED
+    limits = np.where(abs(lanes.theta) > _RUNAWAY, np.copysign(np.inf, lanes.theta), np.nan)
+    estimates = np.where(lanes.undetermined, limits, lanes.theta)
+    estimates[failed] = np.nan
     troubles = {
-        "a column was constant": constant,
-        "some term had no finite estimate": lost.any(axis=1) & ~failed,
-        "the fit failed": failed,
+        "constant-resamples": constant,
+        "boundary-resamples": lanes.undetermined.any(axis=1) & ~failed,
+        "failed-resamples": failed,
     }
     notes = [
-        f"In {hit.sum():,} of {resamples:,} resamples {what}."
-        for what, hit in troubles.items()
+        Note(kind, hit=hit.sum(), resamples=resamples)
+        for kind, hit in troubles.items()
         if hit.any()
     ]
     degenerate = int(np.any(list(troubles.values()), axis=0).sum())
-    selected = (kept & ~failed[:, None]).sum(axis=0) / max(1, (~failed).sum())
+    # A method without confidences has NaN for each.
+    chosen = lanes.kept & ~(lanes.confidence <= 0.5)
+    selected = np.sum(chosen[~failed], axis=0) / max(1, (~failed).sum())
     return Bootstrap(fit, estimates, selected, level, degenerate, (*fit.notes, *notes))
 
 
-def _worth(data: Dataset, counts: np.ndarray) -> np.ndarray:
-    """Return each resample's `Dataset.frequencies`."""
-    return np.stack([dataclasses.replace(data, counts=own).frequencies for own in counts])
+def _resample(problem: Problem, resamples: int, seed: int) -> tuple[Lane, np.ndarray]:
+    """Return every resample's lane, and whether it has a constant column.
+
+    Patterns that were not drawn stay, with a count of 0, so that all resamples have one shape.
+    """
+    data, observations, terms, _, estimator = problem
+    key = seed_key(seed)
+    rng = np.random.default_rng(seed)
+    size = _batch_size(problem, resamples)
+    batches = []
+    for first in progress("resampling", range(0, resamples, size), unit="batch"):
+        counts = rng.multinomial(data.size, data.counts / data.size, size).astype(float)
+        if estimator.traceable:
+            lanes = _mapped(estimator, key, terms, observations, first + np.arange(size), counts)
+        else:
+            alone = _lane(estimator, key, terms, observations, first, counts[0])
+            lanes = jax.tree.map(lambda leaf: leaf[None], alone)
+        never_off, never_on = (counts @ (data.patterns == bit) == 0 for bit in (0, 1))
+        batches.append((jax.device_get(lanes), (never_off | never_on).any(axis=1)))
+    return jax.tree.map(lambda *parts: np.concatenate(parts)[:resamples], *batches)
 
 
-def _fit_one(method: Method, data: Dataset, terms: Terms, seed: int) -> tuple[np.ndarray, ...]:
-    """Return a batch of one `Lane`. Patterns that were not drawn stay, so shapes do too."""
-    fit = method.fit(data, terms, seed)
-    kept = fit.free if fit.confidence is None else fit.confidence > 0.5
-    return (
-        fit.theta[None],
-        kept[None],
-        fit.undetermined[None],
-        np.array([fit.status == "not-converged"]),
-    )
+def _batch_size(problem: Problem, resamples: int) -> int:
+    if not problem.estimator.traceable:
+        return 1
+    rows = len(problem.observations.rows)
+    numbers = numbers_a_fit(problem.terms) + problem.estimator.numbers_held(problem.terms, rows)
+    numbers += rows * len(problem.terms)
+    if (completions := problem.observations.completions) is not None:
+        numbers += 4 * completions.owners.size
+    return int(np.clip(_BATCH_NUMBERS // numbers, 1, min(_LANES, resamples)))
 
 
-@eqx.filter_jit
-def _fit_all(
-    method: Batched, key: Array, numbers: Any, data: Patterns, frequencies: Any, start: Any
+def _lane(
+    estimator: Estimator,
+    key: PRNGKeyArray,
+    terms: Terms,
+    data: Observations,
+    number: Array | int,
+    counts: AnyArray,
 ) -> Lane:
-    def one(number: Array, frequencies: Array) -> Lane:
-        return method.lane(jax.random.fold_in(key, number), data, frequencies, start)
+    resample = dataclasses.replace(data, counts=counts)
+    return lane(estimator, jax.random.fold_in(key, number), terms, resample)
 
-    return jax.vmap(one)(numbers, frequencies)
+
+_mapped = eqx.filter_jit(eqx.filter_vmap(_lane, in_axes=(None, None, None, None, 0, 0)))

@@ -7,25 +7,8 @@ from cifjax import analysis, data, plot
 from cifjax.analysis.fitting import read_test
 from cifjax.cli.output import add_plot_argument, note, prepare_outputs, save_figure, show
 from cifjax.cli.tables import add_table_arguments, name_list, table_options, table_source, yes_or_no
-
-_OPTIONS = {
-    "optimizer": (str, "sgd, adam or natural (default adam; for ml natural, as Newton's method)"),
-    "steps": (int, "training steps (default 3000)"),
-    "learning_rate": (float, "the first step size (default 0.1 for adam; smaller for pcd)"),
-    "sweeps": (int, "Gibbs sweeps a step (default 1)"),
-    "alpha": (
-        float,
-        "cif, cd-cif: keep a share 1 - ALPHA/N of the Fisher information (default 35)",
-    ),
-    "ratio": (float, "cif, cd-cif: keep this share of the Fisher information"),
-    "cutoff": (float, "cif, cd-cif: the least Fisher information; wald: the least |z| (1.96)"),
-    "penalty": (float, "ridge, pseudo: an interaction's prior precision (default 1; pseudo 0)"),
-    "engine": (str, "auto: exact or approximate (default: exact where that takes seconds)"),
-    "refine": (
-        yes_or_no,
-        "yes or no: match the moments of an approximate fit (auto yes; pseudo no)",
-    ),
-}
+from cifjax.estimators.options import Option, options_of
+from cifjax.notes.dialects import flag
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -47,14 +30,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_plot_argument(parser)
     training = parser.add_argument_group("options of some methods")
     training.add_argument("--seed", type=int, default=0, help="default 0")
-    for name, (kind, text) in _OPTIONS.items():
-        training.add_argument(f"--{name.replace('_', '-')}", type=kind, help=text)
+    for name, takers in _options().items():
+        kind = next(iter(takers)).type
+        text = "; ".join(f"{', '.join(methods)}: {own.help}" for own, methods in takers.items())
+        parse, metavar = (yes_or_no, "yes|no") if kind is bool else (kind, None)
+        training.add_argument(flag(name), type=parse, metavar=metavar, help=text)
 
 
 def run(arguments: argparse.Namespace) -> int:
     prepare_outputs(arguments)
     source, reading = table_source(arguments), table_options(arguments)
-    options = {name: getattr(arguments, name) for name in [*_OPTIONS, "terms", "seed"]}
+    options = {name: getattr(arguments, name) for name in [*_options(), "terms", "seed"]}
     options = {name: value for name, value in options.items() if value is not None}
     dataset = data.read(source, **reading)
     if arguments.test:
@@ -74,3 +60,12 @@ def run(arguments: argparse.Namespace) -> int:
             note(f"The picture has no fit checks: {error}")
         save_figure(arguments.plot, plot.overview(result, checks))
     return int(result.status == "not-converged")
+
+
+def _options() -> dict[str, dict[Option, list[str]]]:
+    """Return every registered method's options: each meaning of a name, and who has it."""
+    options: dict[str, dict[Option, list[str]]] = {}
+    for method, estimator in analysis.METHODS.items():
+        for name, own in options_of(estimator).items():
+            options.setdefault(name, {}).setdefault(own, []).append(method)
+    return options

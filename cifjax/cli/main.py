@@ -21,6 +21,8 @@ from cifjax.cli import (
     sweep,
     verify,
 )
+from cifjax.notes import message_of, worded
+from cifjax.notes.dialects import COMMAND_LINE
 
 _COMMANDS = {
     "fit": fit,
@@ -71,9 +73,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (ArithmeticError, MemoryError, OSError, jax.errors.JaxRuntimeError) as error:
         return _fail(error, 1)
     except KeyboardInterrupt:
-        return _fail("interrupted.", 130)
+        return _fail(KeyboardInterrupt("interrupted."), 130)
 
 
-def _fail(error: object, status: int) -> int:
-    print(f"error: {str(error) or type(error).__name__}", file=sys.stderr)
+def _fail(error: BaseException, status: int) -> int:
+    message = worded(message_of(error), COMMAND_LINE)
+    print(f"error: {message or type(error).__name__}", file=sys.stderr)
     return status

@@ -4,50 +4,68 @@ import argparse
 import io
 import json
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from cifjax.analysis.display import records
+from cifjax.analysis import CodeLengths, Comparison, Decomposition, Fit
 from cifjax.data.files import require_writable, table_text, write_atomically, write_table
+from cifjax.notes import worded
+from cifjax.notes.dialects import COMMAND_LINE
 from cifjax.notes.text import printable, quoted
+from cifjax.results.display import records
+from cifjax.results.scales import Scale
 
 if TYPE_CHECKING:
     import pandas as pd
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 _PICTURES = (".png", ".pdf", ".svg")
+_DOTS_AN_INCH = 120
 
 
-def print_json(document: dict[str, Any]) -> None:
+def print_json(document: Mapping[str, object]) -> None:
     """Print strict JSON."""
     print(json.dumps(document, indent=2, allow_nan=False))
 
 
-def note(*texts: str) -> None:
+def spelled(notes: Iterable[str]) -> list[str]:
+    """Return notes that name flags."""
+    return [worded(own, COMMAND_LINE) for own in notes]
+
+
+def note(*notes: str) -> None:
     """Print notes, after whatever has been printed so far."""
     sys.stdout.flush()
-    for text in texts:
+    for text in spelled(notes):
         print(f"note: {printable(text)}", file=sys.stderr)
 
 
-def show(arguments: argparse.Namespace, result: Any, *options: Any) -> None:
+def show(
+    arguments: argparse.Namespace,
+    result: Fit | Comparison | Decomposition | CodeLengths,
+    *options: Scale,
+) -> None:
     """Print a result as text or JSON, and then its notes."""
+    notes = result._shown_notes()
     if arguments.json:
-        print_json(result.to_dict(*options))
+        print_json(result.to_dict(*options) | {"notes": spelled(notes)})
     else:
         print(result.summary(*options, notes=False))
-    note(*result.notes)
+    note(*notes)
 
 
 def show_rows(arguments: argparse.Namespace, table: "pd.DataFrame") -> None:
     """Write rows as CSV to `--out`, or else print them as CSV or JSON."""
+    notes = table.attrs.get("notes", ())
     if arguments.out:
         write_table(arguments.out, table)
     if arguments.json:
-        print_json({"rows": records(table), "notes": list(table.attrs.get("notes", ()))})
+        print_json({"rows": records(table), "notes": spelled(notes)})
     elif not arguments.out:
         print(table_text(table), end="")
-    note(*table.attrs.get("notes", ()))
+    note(*notes)
 
 
 def prepare_outputs(arguments: argparse.Namespace) -> None:
@@ -71,14 +89,14 @@ def add_plot_argument(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--plot", metavar="PNG", type=Path, help="draw the result; PDF or SVG too")
 
 
-def save_figure(path: Path, figure: Any) -> None:
+def save_figure(path: Path, figure: "Figure") -> None:
     """Write a matplotlib figure, wholly or not at all."""
     picture = io.BytesIO()
-    figure.savefig(picture, format=path.suffix[1:].lower(), dpi=120)
+    figure.savefig(picture, format=path.suffix[1:].lower(), dpi=_DOTS_AN_INCH)
     write_atomically(path, picture.getvalue())
 
 
-def save_axes(path: Path, draw: Callable[[Any], Any], width: float, height: float) -> None:
+def save_axes(path: Path, draw: Callable[["Axes"], object], width: float, height: float) -> None:
     """Write what `draw` puts on new axes, with no window."""
     from matplotlib.figure import Figure
 

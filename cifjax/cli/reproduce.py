@@ -7,8 +7,8 @@ from pathlib import Path
 from cifjax import experiments, plot
 from cifjax.cli.output import note, print_json, save_figure
 from cifjax.data.files import table_text, write_atomically
-from cifjax.experiments.paper import STUDIES
-from cifjax.experiments.report import comparison, report
+from cifjax.experiments.paper.report import comparison, report
+from cifjax.experiments.paper.studies import STUDIES
 from cifjax.learning.optimizers import OPTIMIZERS
 from cifjax.notes.text import printable
 

@@ -3,10 +3,10 @@
 import argparse
 
 from cifjax import analysis
-from cifjax.analysis.display import plain
-from cifjax.cli.output import note, print_json
+from cifjax.cli.output import note, print_json, spelled
 from cifjax.cli.tables import add_table_arguments, table_options, table_source
 from cifjax.data.files import table_text
+from cifjax.results.display import plain
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,13 +20,16 @@ def run(arguments: argparse.Namespace) -> int:
     score = model.score(table_source(arguments), **table_options(arguments))
     mean = score.mean_log_likelihood
     if arguments.json:
-        each = (
-            {"each": list(map(plain, score.each)), "lines": list(map(plain, score.each.index))}
-            if arguments.each
-            else {}
-        )
-        facts = {"mean_log_likelihood": plain(mean), "rows": score.rows, "notes": list(score.notes)}
-        print_json(facts | {"log_likelihood_accuracy": score.log_likelihood.accuracy()} | each)
+        document = {
+            "mean_log_likelihood": plain(mean),
+            "rows": score.rows,
+            "notes": spelled(score.notes),
+            "log_likelihood_accuracy": score.log_likelihood.accuracy(),
+        }
+        if arguments.each:
+            document["each"] = list(map(plain, score.each))
+            document["lines"] = list(map(plain, score.each.index))
+        print_json(document)
     elif arguments.each:
         print(table_text(score.each.rename("log_likelihood_nats").reset_index()), end="")
     else:

@@ -6,10 +6,10 @@ from pathlib import Path
 import jax
 
 from cifjax import experiments, plot
-from cifjax.analysis import display
 from cifjax.cli.output import note, prepare_outputs, print_json, save_axes
-from cifjax.experiments import devices
+from cifjax.experiments.sweeps import devices
 from cifjax.notes.text import counted, printable
+from cifjax.results import display
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -5,6 +5,8 @@ import csv
 from typing import Any
 
 from cifjax import datasets
+from cifjax.data import Dataset
+from cifjax.notes.dialects import flag
 
 
 def name_list(text: str) -> list[str]:
@@ -54,10 +56,10 @@ def add_table_arguments(parser: argparse.ArgumentParser, *, coded: bool = False)
     reading = parser.add_argument_group("reading the table")
     for name, (text, options) in _FLAGS.items():
         if not (coded and name in _CODING):
-            reading.add_argument(f"--{name.replace('_', '-')}", help=text, **options)
+            reading.add_argument(flag(name), help=text, **options)
 
 
-def table_source(arguments: argparse.Namespace) -> Any:
+def table_source(arguments: argparse.Namespace) -> str | Dataset:
     """Return the path, or the bundled table."""
     return datasets.EXAMPLES[arguments.example]() if arguments.example else arguments.file
 

@@ -1,23 +1,25 @@
 """Deciding which columns are variables, and which of their values is 1. Nothing is guessed."""
 
-import csv
 import functools
-import io
 import math
-import shlex
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TypeAlias
 
 import numpy as np
 
+from cifjax._kernel import OptionError
 from cifjax.data import labels
 from cifjax.data.columns import Column, matches
 from cifjax.data.dataset import Coding, Levels
-from cifjax.notes.text import listed, printable, quoted
+from cifjax.notes import Note
+from cifjax.notes.text import listed, quoted
 
-TRANSPOSE_HINT = (
-    "There are more columns than rows. If the rows are the variables, pass --transpose."
-)
+# The labels to code 1: one, several, or one for each of some columns.
+Positive: TypeAlias = str | float | Sequence[str | float] | Mapping[str, object] | None
+
+# An error gives so many columns' reasons, and lists their names to copy if they are this short.
+_MOST_REASONS = 50
+_MOST_NAME_CHARACTERS = 60
 _STATISTICS = {
     "median": functools.partial(np.quantile, q=0.5, method="inverted_cdf"),
     "mean": np.average,
@@ -29,8 +31,8 @@ def choose_coding(
     weights: np.ndarray | None,
     notes: list[str],
     *,
-    positive: Any,
-    threshold: Any,
+    positive: Positive,
+    threshold: float | str | None,
     binary_only: bool,
     group: str | None,
 ) -> Coding:
@@ -39,7 +41,7 @@ def choose_coding(
     The column `group` must be binary as it is.
     """
     if empty := [column.name for column in columns if not column.values]:
-        notes.append(f"These columns are empty, and were left out: {listed(map(quoted, empty))}.")
+        notes.append(Note("empty-columns", names=empty))
     cuts = {
         c: _cut(c, None if c.name == group else threshold, weights) for c in columns if c.values
     }
@@ -48,20 +50,16 @@ def choose_coding(
         if column.name == group:
             raise ValueError(f"{column.why_not_binary()}\nKeep the rows of two groups.")
     if wrong and not binary_only:
-        reasons = listed((column.why_not_binary() for column in wrong), 50, "\n")
-        raise ValueError(f"{reasons}\n{_advice(wrong, len(columns))}")
+        reasons = listed((column.why_not_binary() for column in wrong), _MOST_REASONS, "\n")
+        raise ValueError(Note("lines", lines=[reasons, *_advice(wrong, len(columns))]))
     if wrong:
-        names = listed((quoted(column.name) for column in wrong), 50)
-        notes.append(f"These columns are not binary, and were left out: {names}.")
+        notes.append(Note("not-binary", names=[column.name for column in wrong]))
     cuts = {column: cut for column, cut in cuts.items() if column not in wrong}
     if not cuts:
         raise ValueError("no column is left to use as a variable.")
 
     if ticks := [c.name for c in cuts if len(c.values) == 1 and (c.codes < 0).any()]:
-        notes.append(
-            f"These columns have one value, and gaps: {listed(map(quoted, ticks))}. Gaps count as "
-            "unknown. If they mean no, as beside tick boxes, fill them with 0."
-        )
+        notes.append(Note("tick-boxes", names=ticks))
     pairs = {c: labels.order_levels(c.values) for c, cut in cuts.items() if cut is None}
     full = [list(pair) for pair in dict.fromkeys(tuple(p) for p in pairs.values() if len(p) == 2)]
     levels = {
@@ -79,12 +77,14 @@ def choose_coding(
     return Coding(names, tuple(levels[name] for name in names), tuple(cuts.values()))
 
 
-def _cut(column: Column, threshold: Any, weights: np.ndarray | None) -> float | None:
+def _cut(column: Column, threshold: float | str | None, weights: np.ndarray | None) -> float | None:
     if threshold is None:
         return None
     statistic, number = _STATISTICS.get(str(threshold).lower()), labels.key(threshold)
     if statistic is None and not (isinstance(number, float) and math.isfinite(number)):
-        raise ValueError(f"threshold must be a number, median or mean, but is {quoted(threshold)}.")
+        raise OptionError(
+            "threshold", f"must be a number, median or mean, but is {quoted(threshold)}."
+        )
     values = set(column.values)
     # A stray word among numbers is an error later, when they are cut.
     numeric = column.is_numeric or sum(isinstance(value, float) for value in values) > 2
@@ -95,14 +95,12 @@ def _cut(column: Column, threshold: Any, weights: np.ndarray | None) -> float | 
     numbers = column.measurements()
     weights = np.where(np.isnan(numbers), 0, 1 if weights is None else weights)
     counted = numbers[weights > 0]
-    return (
-        float(statistic(counted, weights=weights[weights > 0]))
-        if len(values) > 2 and counted.size
-        else None
-    )
+    if len(values) <= 2 or not counted.size:
+        return None
+    return float(statistic(counted, weights=weights[weights > 0]))
 
 
-def _reversed(levels: dict[str, Levels], positive: Any) -> set[str]:
+def _reversed(levels: dict[str, Levels], positive: Positive) -> set[str]:
     """Return the columns whose level 0 the user wants coded 1."""
     if isinstance(positive, Mapping):
         wishes = [f"{name}={label}" for name, label in positive.items()]
@@ -125,30 +123,26 @@ def _reversed(levels: dict[str, Levels], positive: Any) -> set[str]:
             if level is not None and labels.key(level) == labels.key(label)
         }
         if not hits:
-            raise ValueError(f"--positive {quoted(wish)} is no column's label, nor COLUMN=LABEL.")
+            raise OptionError("positive", f"{quoted(wish)} is no column's label, nor COLUMN=LABEL.")
         chosen |= hits
     return {name for name, bit in chosen.items() if bit == 0}
 
 
-def _advice(wrong: list[Column], columns: int) -> str:
-    line = io.StringIO()
-    csv.writer(line, lineterminator="").writerow(column.name for column in wrong)
-    names, them = shlex.quote(printable(line.getvalue())), "it" if len(wrong) == 1 else "them"
-    drop = f"--drop {names} or " if len(names) <= 60 else ""
-    advice = [f"To leave {them} out, pass {drop}--binary-only."]
-    if any(len(c.values) == 3 and np.bincount(c.codes[c.codes >= 0]).min() == 1 for c in wrong):
-        advice.insert(
-            0, "If that cell is a slip, or its line is a footer or a total, mend the file."
-        )
+def _advice(wrong: list[Column], columns: int) -> Iterator[str]:
+    """Yield the ways out for columns that are not binary, the likeliest first."""
     numeric = [column for column in wrong if column.is_numeric]
     if len(wrong) == len(numeric) == 1 and np.min(numbers := np.array(numeric[0].values)) >= 0:
-        name = shlex.quote(printable(numeric[0].name))
-        if (numbers % 1 == 0).all():
-            advice.insert(0, f"If it counts how often each row occurred, pass --counts {name}.")
-        else:
-            advice.insert(0, f"If it holds sampling weights, pass --weights {name}.")
+        whole = (numbers % 1 == 0).all()
+        yield Note("advise-counts" if whole else "advise-weights", name=numeric[0].name)
+    if any(len(c.values) == 3 and np.bincount(c.codes[c.codes >= 0]).min() == 1 for c in wrong):
+        yield "If that cell is a slip, or its line is a footer or a total, mend the file."
+    names = [column.name for column in wrong]
+    them = "it" if len(wrong) == 1 else "them"
+    if len(",".join(names)) <= _MOST_NAME_CHARACTERS:
+        yield Note("advise-drop", them=them, names=names)
+    else:
+        yield Note("advise-binary-only", them=them)
     if numeric:
-        advice.append("To cut numbers in two, pass --threshold with a number, or median.")
+        yield Note("advise-threshold")
     if columns > len(wrong[0].codes):
-        advice.append(TRANSPOSE_HINT)
-    return "\n".join(advice)
+        yield Note("wide-table")

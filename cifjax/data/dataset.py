@@ -8,14 +8,17 @@ from typing import NamedTuple, TypeAlias
 import jax
 import numpy as np
 
-from cifjax.lattice import Terms, feature_sums
+from cifjax.lattice import Terms
+from cifjax.notes import Note
+from cifjax.objectives.observations import Observations, chunks, term_sums
 
 # The labels coded 0 and 1. A constant column may leave one of them unknown.
 Levels: TypeAlias = tuple[str | None, str | None]
 
 MISSING = 2
 
-_feature_sums = jax.jit(feature_sums, static_argnums=0)
+# Base-3 digits that fit in 64 bits beside a row's number so far.
+_COLUMNS_A_PASS = 16
 
 
 class Coding(NamedTuple):
@@ -97,10 +100,7 @@ class Dataset:
     @functools.cached_property
     def frequencies(self) -> np.ndarray:
         """How many equal observations each pattern is worth."""
-        if self.weights is None:
-            return self.counts.astype(float)
-        weighted = self.counts * self.weights
-        return weighted * weighted.sum() / (weighted @ self.weights)
+        return np.asarray(self._compact().frequencies)
 
     @functools.cached_property
     def shares(self) -> np.ndarray:
@@ -112,6 +112,19 @@ class Dataset:
         """Whether each pattern has a missing cell."""
         return self.patterns.max(axis=1) == MISSING
 
+    def observations(self) -> Observations:
+        """Return the numbers alone, as estimators take them."""
+        compact = self._compact()
+        return dataclasses.replace(compact, rows=compact.rows.astype(np.float32))
+
+    def _compact(self) -> Observations:
+        counts = self.counts.astype(float)
+        if not self.incomplete.any():
+            return Observations(self.patterns, counts, weights=self.weights)
+        observed = self.patterns != MISSING
+        rows = self.patterns * observed
+        return Observations(rows, counts, observed=observed, weights=self.weights)
+
     def only(self, chosen: np.ndarray) -> "Dataset":
         """Return the data set of the patterns that are true in `chosen`."""
         weights = None if self.weights is None else self.weights[chosen]
@@ -120,10 +133,7 @@ class Dataset:
     def require_complete(self, user: str) -> None:
         """Raise `ValueError` if a row has a missing cell, which `user` cannot use."""
         if rows := int(self.counts[self.incomplete].sum()):
-            raise ValueError(
-                f"{user} cannot use incomplete rows, and there are {rows:,}. Pass --missing drop "
-                "to leave them out. The methods auto, ml, pseudo, ridge and wald do use them."
-            )
+            raise ValueError(Note("needs-complete-rows", user=user, rows=rows))
 
     def require_unweighted(self, user: str) -> None:
         """Raise `ValueError` if there are sampling weights, which `user` cannot use."""
@@ -138,26 +148,20 @@ class Dataset:
 
     def means(self) -> np.ndarray:
         """Return each variable's mean over its observed cells; ½ if it has none."""
-        sums = [np.bincount(column, self.shares, 2)[:2] for column in self.patterns.T]
-        return np.array([on / (off + on) if off + on else 0.5 for off, on in sums])
+        return np.asarray(self._compact().means())
 
     def chunks(self, terms: Terms, weights: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Yield the patterns and a weight for each as floats, with weight 0 if incomplete.
 
         Chunks of one size bound the memory, and share one compiled program.
         """
-        size = int(np.clip(2**22 // len(terms), 256, 4096))
-        weights = np.where(self.incomplete, 0.0, weights)
-        for start in range(0, len(weights), size):
-            rows, own = self.patterns[start : start + size], weights[start : start + size]
-            padding = (0, size - len(own))
-            yield np.pad(rows, (padding, (0, 0))).astype(float), np.pad(own, padding)
+        for rows, own in chunks(self._compact(), terms, weights):
+            yield np.asarray(rows), np.asarray(own)
 
     def term_sums(self, terms: Terms, weights: np.ndarray) -> np.ndarray:
         """Return, for each term, the weight of the complete patterns that have all of it on."""
         with jax.enable_x64(True):
-            sums = (np.asarray(_feature_sums(terms, *part)) for part in self.chunks(terms, weights))
-            return functools.reduce(np.add, sums)
+            return np.asarray(term_sums(self._compact(), terms, weights))
 
     def complete_moments(self, terms: Terms) -> np.ndarray:
         """Return the complete rows' part of the sample's η."""
@@ -178,8 +182,8 @@ def number_patterns(rows: np.ndarray) -> np.ndarray:
     import pandas as pd
 
     pattern = np.zeros(len(rows), np.int64)
-    for start in range(0, rows.shape[1], 16):
-        for column in rows.T[start : start + 16]:
+    for start in range(0, rows.shape[1], _COLUMNS_A_PASS):
+        for column in rows.T[start : start + _COLUMNS_A_PASS]:
             pattern *= 3
             pattern += column.astype(np.uint8, copy=False)
         pattern = pd.factorize(pattern, sort=True)[0]

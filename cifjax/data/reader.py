@@ -5,26 +5,51 @@ import inspect
 import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias, TypedDict
 
 import numpy as np
 
-from cifjax._kernel import switch, whole_number
+from cifjax._kernel import ArrayLike, OptionError, switch, whole_number
 from cifjax.data import labels
-from cifjax.data.binary import TRANSPOSE_HINT, choose_coding
+from cifjax.data.binary import Positive, choose_coding
 from cifjax.data.columns import Column, matches, position
 from cifjax.data.dataset import MISSING, Coding, Dataset
-from cifjax.data.sources import open_table
-from cifjax.notes.text import counted, listed, quoted
+from cifjax.data.reading.sources import Table, open_table
+from cifjax.notes import Note, kind_of
+from cifjax.notes.text import listed, quoted
 
 if TYPE_CHECKING:
     import pandas as pd
 
+Source: TypeAlias = "str | os.PathLike[str] | Table | Dataset"
 Names: TypeAlias = str | Sequence[str] | None
+# A column's name, or a number for each row.
+Amounts: TypeAlias = "str | ArrayLike | pd.Series | None"
+# The names themselves, or a file of them.
+Header: TypeAlias = str | os.PathLike[str] | Sequence[str] | None
 
 # Sums of counts are exact in float64 up to here.
 _MOST_OBSERVATIONS = 2**53
 _ROLES = {"counts": "whole numbers from 0", "weights": "numbers from 0"}
+
+
+class Reading(TypedDict, total=False):
+    """The reader's options, which `read` describes."""
+
+    counts: Amounts
+    weights: Amounts
+    columns: Names
+    drop: Names
+    binary_only: bool
+    threshold: float | str | None
+    positive: Positive
+    missing: Literal["use", "drop"]
+    most_missing: int | None
+    transpose: bool
+    header: bool | None
+    names: Header
+    sheet: str | None
+    encoding: str
 
 
 class Rows(NamedTuple):
@@ -38,7 +63,7 @@ class Rows(NamedTuple):
     notes: tuple[str, ...]
 
 
-def read(source: Any, **options: Any) -> Dataset:
+def read(source: Source, **options: Any) -> Dataset:
     """Return the binary data in a file, standard input ("-"), a 2-D array or a DataFrame.
 
     | option | meaning |
@@ -65,20 +90,20 @@ def read(source: Any, **options: Any) -> Dataset:
 
 
 def read_rows(
-    source: Any,
+    source: Source,
     *,
-    counts: Any = None,
-    weights: Any = None,
+    counts: Amounts = None,
+    weights: Amounts = None,
     columns: Names = None,
     drop: Names = None,
     binary_only: bool = False,
     threshold: float | str | None = None,
-    positive: Any = None,
+    positive: Positive = None,
     missing: Literal["use", "drop"] = "use",
     most_missing: int | None = None,
     transpose: bool = False,
     header: bool | None = None,
-    names: Any = None,
+    names: Header = None,
     sheet: str | None = None,
     encoding: str = "utf-8-sig",
     like: Coding | None = None,
@@ -86,7 +111,7 @@ def read_rows(
 ) -> Rows:
     """Return what `read` does, row by row. The column `group` is always kept, and never cut."""
     if missing not in ("use", "drop"):
-        raise ValueError(f"missing must be use or drop, but is {missing!r}.")
+        raise OptionError("missing", f"must be use or drop, but is {missing!r}.")
     binary_only, transpose = switch("binary_only", binary_only), switch("transpose", transpose)
     header = None if header is None else switch("header", header)
     if not isinstance(encoding, str):
@@ -104,8 +129,8 @@ def read_rows(
     known = source.coding if isinstance(source, Dataset) else None
     if isinstance(source, Dataset):
         if any(v is not None for v in (counts, weights, threshold, positive, names)) or transpose:
-            raise ValueError("a Dataset is already read: it takes only columns, drop and missing.")
-        notes += [note for note in source.notes if not note.startswith("Used ")]
+            raise ValueError(Note("already-read"))
+        notes += [note for note in source.notes if kind_of(note) != "missing-cells"]
         source, counts, weights = _as_table(source), source.counts, source.weights
     whole = open_table(
         source, notes, transpose=transpose, header=header, sheet=sheet, encoding=encoding
@@ -117,7 +142,7 @@ def read_rows(
             (name,) = _find(table, given)
             numbers[role], table = Column.of(name, table[name]), table.drop(columns=name)
         elif isinstance(given, str):
-            notes.append(f"There is no column {quoted(given)}, so the rows have no {role}.")
+            notes.append(Note("absent-column", name=given, role=role))
         elif given is not None:
             numbers[role] = _from_array(role, given, table.index)
 
@@ -145,10 +170,10 @@ def read_rows(
         column = by_name.pop(name)
         bits[:, i] = column.bits(levels, cut)
         if cut is not None and not 0 <= cut < 1 and column.values and set(column.values) <= {0, 1}:
-            notes.append(f"Column {quoted(name)} holds only 0 and 1, but is cut at {cut:g}.")
+            notes.append(Note("cut-bits", name=name, cut=cut))
     gaps, n = _gaps(bits), len(coding.variables)
     if n > len(bits) and not (transpose or like):
-        notes.append(TRANSPOSE_HINT)
+        notes.append(Note("wide-table"))
     frequencies, shares = (_amounts(role, numbers.get(role), gaps < n) for role in _ROLES)
     frequencies = np.ones(len(bits)) if frequencies is None else frequencies
     frequencies = _used(frequencies, shares, gaps, n, 0 if missing == "drop" else most, notes)
@@ -163,7 +188,7 @@ def _as_table(data: Dataset) -> "pd.DataFrame":
 
 
 def _named(
-    table: "pd.DataFrame", names: Any, encoding: str, notes: list[str]
+    table: "pd.DataFrame", names: Header, encoding: str, notes: list[str]
 ) -> tuple["pd.DataFrame", "pd.DataFrame"]:
     """Return the table under its final names, with any row names and without."""
     header, skipped = [labels.clean(name) for name in table.columns], 0
@@ -172,7 +197,7 @@ def _named(
     if header[0] == "":
         first = Column.of("", table.iloc[:, 0])
         if skipped := int(len(first.values) > 2 or len(first.values) == len(table)):
-            notes.append("The unnamed first column holds row names, and was set aside.")
+            notes.append(Note("row-names"))
     if isinstance(names, str | os.PathLike):
         try:
             names = list(filter(str.strip, Path(names).read_text(encoding).splitlines()))
@@ -180,12 +205,12 @@ def _named(
             reason = getattr(error, "strerror", None) or "it is not text in this encoding"
             raise ValueError(f"cannot read {quoted(names)}: {reason}.") from None
     if names is not None:
-        if len(names) != len(header) - skipped:
-            hint = " Perhaps you need --transpose." * (len(names) == len(table))
-            raise ValueError(
-                f"there are {len(names)} names for {len(header) - skipped:,} columns.{hint}"
-            )
-        notes[:] = [note for note in notes if not note.startswith("No header")]
+        columns = len(header) - skipped
+        if len(names) != columns:
+            if len(names) == len(table):
+                raise ValueError(Note("names-for-rows", names=len(names), columns=columns))
+            raise ValueError(f"there are {len(names)} names for {columns:,} columns.")
+        notes[:] = [note for note in notes if kind_of(note) != "no-header"]
         header[skipped:] = map(labels.clean, names)
     table = table.set_axis(header, axis="columns")
     return table, table.iloc[:, skipped:]
@@ -219,7 +244,7 @@ def _columns(table: "pd.DataFrame", names: list[str]) -> list[Column]:
     return [Column.of(name, table[name]) for name in names]
 
 
-def _from_array(role: str, given: Any, index: "pd.Index") -> Column:
+def _from_array(role: str, given: "ArrayLike | pd.Series", index: "pd.Index") -> Column:
     import pandas as pd
 
     if np.shape(given) != (len(index),):
@@ -258,27 +283,30 @@ def _gaps(rows: np.ndarray) -> np.ndarray:
 
 
 def _used(
-    counts: np.ndarray, weights: Any, gaps: np.ndarray, n: int, most: float, notes: list[str]
+    counts: np.ndarray,
+    weights: np.ndarray | None,
+    gaps: np.ndarray,
+    n: int,
+    most: float,
+    notes: list[str],
 ) -> np.ndarray:
     """Return the counts with 0 for each row that is left out, and say in `notes` which are."""
-    limit = "missing cells" if most == 0 else f"more than {most} missing cells"
-    for out, reason in [
-        (gaps == n, "no value"),
-        (np.zeros(len(gaps), bool) if weights is None else weights == 0, "weight 0"),
-        (gaps > most, limit),
-    ]:
+    reasons = {
+        "empty-rows": gaps == n,
+        "weightless-rows": np.zeros(len(gaps), bool) if weights is None else weights == 0,
+        "dropped-rows" if most == 0 else "emptiest-rows": gaps > most,
+    }
+    for kind, out in reasons.items():
         if total := int(counts[out].sum()):
-            notes.append(f"Left out {counted(total, 'row')} with {reason}.")
+            limit = {"most": most} if kind == "emptiest-rows" else {}
+            notes.append(Note(kind, rows=total, **limit))
             counts = np.where(out, 0, counts)
     if not counts.any():
-        raise ValueError(" ".join(["no row of data is left.", *notes[-1:]]))
+        raise ValueError(Note("lines", lines=["no row of data is left.", *notes[-1:]]))
     if counts.sum() > _MOST_OBSERVATIONS:
         raise ValueError(f"the counts must sum to at most 2^53, not {counts.sum():g}.")
     if total := int(counts[gaps > 0].sum()):
-        notes.append(
-            f"Used {counted(total, 'incomplete row')}, lacking {counted(counts @ gaps, 'cell')} "
-            "in all, which are taken to be missing at random."
-        )
+        notes.append(Note("missing-cells", rows=total, cells=int(counts @ gaps)))
     return counts
 
 

@@ -7,10 +7,13 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from cifjax._kernel import matmul, whole_number
+from cifjax._kernel import AnyArray, matmul, whole_number
 from cifjax.exact.newton import Solution, minimize
 from cifjax.exact.partition import RouteName, as_term_vector, log_partition, require_matrix_memory
 from cifjax.lattice import Terms
+
+# A constant column starts here, where Newton's method still has a curvature to go by.
+_LEAST_MEAN = 1e-3
 
 
 def match_moments(
@@ -27,9 +30,10 @@ def match_moments(
     return _match_moments(terms, eta, route, whole_number("max_steps", max_steps, least=1))
 
 
-def independent_theta(terms: Terms, eta: Array) -> Array:
-    """Return a starting point: no interactions, and the means of `eta`, within (0.001, 0.999)."""
-    return jnp.where(terms.sizes == 1, jax.scipy.special.logit(jnp.clip(eta, 1e-3, 1 - 1e-3)), 0)
+def independent_theta(terms: Terms, eta: AnyArray) -> Array:
+    """Return a starting point: no interactions, and the means of `eta`."""
+    means = jnp.clip(eta, _LEAST_MEAN, 1 - _LEAST_MEAN)
+    return jnp.where(terms.sizes == 1, jax.scipy.special.logit(means), 0)
 
 
 @functools.partial(jax.jit, static_argnums=(0, 2, 3))

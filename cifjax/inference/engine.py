@@ -11,10 +11,12 @@ from jaxtyping import PRNGKeyArray
 
 from cifjax.data import MISSING, Dataset
 from cifjax.inference import annealing
-from cifjax.inference.observed import best_completions, row_log_weights
+from cifjax.inference.listing import best_completions, row_log_weights
 from cifjax.inference.quantity import Quantity
 from cifjax.lattice import Terms
 from cifjax.models import LogLinear
+from cifjax.notes import Note
+from cifjax.objectives import Observations
 
 # Draws that stand in for a model: they give a share to within 0.001.
 _DRAWS = 200_000
@@ -28,7 +30,7 @@ class Draws(NamedTuple):
     rows: np.ndarray
     worth: float
     trusted: bool = True
-    notes: tuple[str, ...] = ()
+    notes: tuple[Note, ...] = ()
 
 
 class Moments(NamedTuple):
@@ -40,7 +42,7 @@ class Moments(NamedTuple):
     etas: list[np.ndarray]
     ones: np.ndarray
     worth: float = math.inf
-    notes: tuple[str, ...] = ()
+    notes: tuple[Note, ...] = ()
 
 
 class Filled(NamedTuple):
@@ -80,13 +82,11 @@ class Engine(abc.ABC):
 
     def moments(self, key: PRNGKeyArray, sets: Sequence[Terms]) -> Moments:
         """Return the moments of draws."""
-        from cifjax.data import Coding
-
         rows, worth, _, notes = self.sample(key, _DRAWS, or_fewer=True)
-        draws = Dataset(Coding((), (), ()), rows, np.ones(len(rows), int))
+        draws = Observations(rows)
         ones = np.bincount(rows.sum(axis=1, dtype=int), minlength=self.model.n + 1) / len(rows)
-        notes += (f"Predicted moments and numbers of ones come from {len(rows):,} draws.",)
-        return Moments([draws.moments(terms) for terms in sets], ones, worth, notes)
+        notes += (Note("drawn-moments", draws=len(rows)),)
+        return Moments([np.asarray(draws.moments(terms)) for terms in sets], ones, worth, notes)
 
     def log_likelihood(
         self, psi: Quantity, data: Dataset, seed: int = 0
@@ -96,7 +96,7 @@ class Engine(abc.ABC):
         listed = self._listed(data)
         sums = np.empty(len(data.counts))
         if listed.any():
-            sums[listed] = row_log_weights(data.only(listed), model.terms, np.asarray(model.theta))
+            sums[listed] = row_log_weights(model, data.only(listed).observations())
         if not listed.all():
             log_sums, errors, _ = annealing.anneal_rows(model, data.patterns[~listed], seed)
             # The logarithm of an unbiased estimate is low by about half its variance.
@@ -116,7 +116,7 @@ class Engine(abc.ABC):
         if few.any():
             places = (listed.cumsum() - 1)[wanted[few]]
             rng = None if seed is None else np.random.default_rng(seed)
-            rows[few] = best_completions(data.only(listed), model.terms, model.theta, places, rng)
+            rows[few] = best_completions(model, data.only(listed).observations(), places, rng)
         if len(rest := data.patterns[wanted[~few]]):
             if seed is None:
                 rows[~few] = annealing.search_rows(model, rest)

@@ -10,8 +10,8 @@ from jaxtyping import PRNGKeyArray
 from cifjax.inference.halves import in_halves
 from cifjax.lattice import energies
 from cifjax.models import LogLinear
+from cifjax.notes import Note
 from cifjax.notes.progress import progress
-from cifjax.notes.text import counted
 from cifjax.sampling.tempering import Bridge, bridge_to, dispersed, temper
 
 # The usual bound on R̂ for chains that agree, and a looser one for chains that follow a model.
@@ -59,19 +59,14 @@ class Sampler:
         return self.r_hat <= _MOST_R_HAT
 
     @property
-    def note(self) -> str:
+    def note(self) -> Note:
         """What the draws are, and how far to trust them."""
-        kind = "Gibbs chains" if self.levels == 1 else f"chains at {self.levels} temperatures"
-        swaps = (
-            f"; the rarest swap is accepted {self._swaps.min():.0%} of the time"
-            if self.levels > 1
-            else ""
-        )
-        note = (
-            f"Draws come from {self._states.shape[1]} {kind}, {counted(self.spacing, 'sweep')} "
-            f"apart (largest R-hat {self.r_hat:.3f}{swaps})."
-        )
-        return note + " The chains do not agree, so the draws cannot be trusted." * (not self.mixed)
+        facts = {"chains": self._states.shape[1], "spacing": self.spacing, "r_hat": self.r_hat}
+        if self.levels == 1:
+            note = Note("gibbs-draws", **facts)
+        else:
+            note = Note("tempered-draws", levels=self.levels, swaps=self._swaps.min(), **facts)
+        return note if self.mixed else Note("unmixed-draws", draws=note)
 
     def mix(self) -> None:
         """Run until the chains agree, or as long as is affordable."""

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from cifjax.notes import Note
+
 # The number of chains that anneal towards ψ.
 CHAINS = 256
 
@@ -27,15 +29,14 @@ class Quantity(NamedTuple):
         return f"estimated, ± {self.stderr:.2g}" + ", NOT TO BE TRUSTED" * bool(self.doubt)
 
     @property
-    def notes(self) -> tuple[str, ...]:
+    def notes(self) -> tuple[Note, ...]:
         """How a log-likelihood was estimated, and any doubt."""
         if self.exact:
             return ()
-        how = "the sums over many missing cells"
+        how = Note("annealed-gaps")
         if self.effective_size is not None:
-            how = f"log Z, with an effective sample size of {self.effective_size:.0f} of {CHAINS}"
-        note = f"The log-likelihood is estimated: annealed importance sampling gives {how}."
-        return (note, *[f"That estimate cannot be trusted: {self.doubt}."] * bool(self.doubt))
+            how = Note("annealed-psi", effective=self.effective_size, chains=CHAINS)
+        return (how, Note("doubted", doubt=self.doubt)) if self.doubt else (how,)
 
     def accuracy(self) -> dict[str, object]:
         """Return all but the value, for JSON."""

@@ -109,6 +109,29 @@ class Terms:
         return f"Terms({self.n}, {list(self)})"
 
 
+@functools.lru_cache(maxsize=8)
+def subset_positions(terms: Terms, size: int) -> np.ndarray:
+    """Return where the subsets of each term of this `size` are: `[terms of that size, 2^size]`.
+
+    Subsets are in state order. The empty one has the position `len(terms)`, and all the others
+    must be terms.
+    """
+    own = np.flatnonzero(terms.sizes == size)
+    columns = terms.columns[own, :size]
+    singles = np.flatnonzero(terms.sizes == 1)
+    of_variable = np.full(terms.n, len(terms))
+    of_variable[terms.columns[singles, 0]] = singles
+    positions = np.full((len(own), 2**size), len(terms), np.int32)
+    positions[:, -1] = own
+    for subset in range(1, 2**size - 1):
+        members = columns[:, [bit == "1" for bit in f"{subset:0{size}b}"]]
+        if subset.bit_count() == 1:
+            positions[:, subset] = of_variable[members[:, 0]]
+        else:
+            positions[:, subset] = [terms.index(term) for term in members.tolist()]
+    return _frozen(positions)
+
+
 def _term(n: int, subset: Iterable[int]) -> tuple[int, ...]:
     try:
         term = tuple(sorted(map(operator.index, subset)))

@@ -15,20 +15,25 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Array
 
 from cifjax import exact
-from cifjax._kernel import matmul
+from cifjax._kernel import AnyArray, Condition, Scalar, matmul
 from cifjax._linalg import whitener
-from cifjax.exact.likelihood import Likelihood
 from cifjax.lattice import Terms
 from cifjax.learning.penalized import Posterior, as_sample
+from cifjax.objectives import Centring, Likelihood, Objective, Penalized, Prior, Reparametrized
+from cifjax.objectives.observations import smoothed
 
 # The share of each site's update that is taken, round by round. It falls so that the sites settle.
 _DAMPING = (0.5, 0.5, 0.5, 0.3, 0.15)
+# Updates of all sites in a round. EM moves the prior once in each.
 _SWEEPS = 20
+# The share of main effects from the wide Gaussian, whose variance spans any rate worth telling.
 _OUTLIERS = 0.01
 WIDE_VARIANCE = 10
+# A site's precision is at least this share of its prior's.
+_LEAST_PRECISION = 0.1
 
 
 class Sites(NamedTuple):
@@ -40,6 +45,11 @@ class Sites(NamedTuple):
     slab: Array  # v
     confidence: Array
     stderr: Array
+
+    @property
+    def prior(self) -> Prior:
+        """The Gaussian stand-ins."""
+        return Prior(self.precision, self.shift)
 
 
 def auto(terms: Terms, eta: Any, sample_size: Any) -> Posterior:
@@ -57,32 +67,23 @@ def auto(terms: Terms, eta: Any, sample_size: Any) -> Posterior:
 
 
 @jax.jit
-def posterior(loss: Likelihood, means: Array, size: Any) -> Posterior:
+def posterior(loss: Objective, means: AnyArray, size: Scalar) -> Posterior:
     """Return `auto`'s estimate from any likelihood, given the means of the main effects."""
     terms = loss.terms
     main = terms.sizes == 1
-    means = (size * means + 0.5) / (size + 1)
-    to_theta = _centring(terms, means)
+    means = smoothed(means, size)
+    by_variable = jnp.zeros(terms.n, means.dtype).at[terms.columns[main, 0]].set(means)
+    to_theta = Centring.on(terms, by_variable).matrix(len(terms))
+    centred = Reparametrized(loss, to_theta)
     # Terms of one order share a prior.
     orders = jnp.asarray(np.unique(terms.sizes)[:, None] == terms.sizes, means.dtype)
 
-    def information(phi: Array) -> Array:
-        return matmul(matmul(to_theta.T, loss.curvature(matmul(to_theta, phi))), to_theta)
-
-    def refit(phi: Array, sites: Sites) -> exact.Solution:
-        def objective(phi: Array) -> Array:
-            penalty = matmul(sites.precision * phi / 2 - sites.shift, phi)
-            return loss(matmul(to_theta, phi)) + penalty / size
-
-        stiffness = jnp.diag(sites.precision / size)
-        return exact.minimize(objective, phi, hessian=lambda phi: information(phi) + stiffness)
-
     def propagate(phi: Array, sites: Sites, damping: Array) -> Sites:
-        curvature = size * information(phi)
+        curvature = centred.curvature(phi) * size
         # At the mode, the likelihood's slope balances that of the sites.
-        pull = matmul(curvature, phi) + sites.precision * phi - sites.shift
+        pull = matmul(curvature, phi) + sites.prior.slope(phi)
 
-        def sweep(carry: tuple[Sites, Any], _: None) -> tuple[tuple[Sites, Any], None]:
+        def sweep(carry: tuple[Sites, Array], _: None) -> tuple[tuple[Sites, Array], None]:
             return _sweep(curvature, pull, carry[0], main, orders, size, damping), None
 
         sites, root = jax.lax.scan(sweep, (sites, jnp.zeros_like(curvature)), length=_SWEEPS)[0]
@@ -90,9 +91,10 @@ def posterior(loss: Likelihood, means: Array, size: Any) -> Posterior:
         root = root * (sites.stderr / jnp.linalg.norm(root, axis=0))[None, :]
         return sites._replace(stderr=jnp.linalg.norm(matmul(root, to_theta.T), axis=0))
 
-    def one_round(carry: tuple[Array, Sites], damping: Array) -> tuple[Any, Array]:
-        solution = refit(*carry)
-        phi, sites = solution.theta, carry[1]
+    def one_round(carry: tuple[Array, Sites], damping: Array) -> tuple[tuple[Array, Sites], Array]:
+        start, sites = carry
+        solution = Penalized(centred, sites.prior, size).minimum(start)
+        phi = solution.theta
         sites = jax.lax.cond(damping > 0, propagate, lambda *_: sites, phi, sites, damping)
         return (phi, sites), solution.status
 
@@ -116,7 +118,7 @@ def _sweep(
     sites: Sites,
     main: np.ndarray,
     orders: Array,
-    size: Array,
+    size: Scalar,
     damping: Array,
 ) -> tuple[Sites, Array]:
     """Return all sites updated at once, and the whitener of the Gaussian that they replace."""
@@ -130,7 +132,13 @@ def _sweep(
 
 
 def match_sites(
-    precision: Array, shift: Array, sites: Sites, main: Any, orders: Array, size: Any, damping: Any
+    precision: Array,
+    shift: Array,
+    sites: Sites,
+    main: Condition,
+    orders: Array,
+    size: Scalar,
+    damping: Scalar,
 ) -> Sites:
     """Return the sites that match these cavities, and the prior after one step of EM."""
 
@@ -146,7 +154,9 @@ def match_sites(
     mean = usual * centre + (1 - usual) * other_centre
     variance = usual * spread + (1 - usual) * (other_spread + usual * (centre - other_centre) ** 2)
     # A site must stay proper. Where matching the variance would not, it matches the mean alone.
-    site = jnp.maximum(1 / variance - precision, 0.1 / (sites.slab + (1 - usual) * other))
+    site = jnp.maximum(
+        1 / variance - precision, _LEAST_PRECISION / (sites.slab + (1 - usual) * other)
+    )
     site_shift = mean * (precision + site) - shift
 
     def by_order(values: Array) -> Array:
@@ -165,13 +175,3 @@ def match_sites(
         jnp.where(main, 1, usual),
         jnp.sqrt(variance),
     )
-
-
-def _centring(terms: Terms, means: Array) -> Float[Array, "d d"]:
-    """Return the matrix from centred coefficients to θ: Π(−μ_i) over what a superset adds."""
-    masks = terms.bitmasks
-    rows, columns = np.nonzero((masks[:, None] & masks) == masks[:, None])
-    variables = masks[terms.sizes == 1]
-    added = ((masks[rows] ^ masks[columns])[:, None] & variables) > 0
-    factors = jnp.where(added, -means[None, :], 1).prod(axis=1)
-    return jnp.zeros((len(terms),) * 2, means.dtype).at[rows, columns].set(factors)

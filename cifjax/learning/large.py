@@ -1,21 +1,28 @@
 """What turns the pseudo-likelihood into `auto`: a round of its sites, and a step of refinement."""
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Array
 
-from cifjax._kernel import matmul
+from cifjax._kernel import Scalar, matmul, to_jax
 from cifjax.learning.confident import WIDE_VARIANCE, Sites, match_sites
-from cifjax.learning.pseudo import Prior, Pseudo, Regressions, Triangle, solve, symmetric
-from cifjax.learning.rules import Batch
+from cifjax.learning.regressions import Regressions, solve
+from cifjax.objectives import Observations, Prior
+from cifjax.objectives.pseudo import PseudoLikelihood, Triangle, symmetric
 
+# Steps of EM on the prior in each round. They need no pass over the rows.
 _EM_STEPS = 10
+# A step from sampled moments need not be solved more finely than their noise.
+_STEP_TOLERANCE = 0.02
+_MOST_ITERATIONS = 30
+# The lengths tried, as multiples of the natural step: from a little over it, in a falling series.
+_LONGEST = 1.25
+_SHORTENING = 0.85
+_TRIALS = 32
 
 
 @jax.jit
-def first_sites(data: Pseudo) -> Sites:
+def first_sites(data: PseudoLikelihood) -> Sites:
     """Return the sites of a Gaussian prior under which no variable's log-odds vary by much."""
     n = len(data.means)
     main, one = jnp.eye(n, dtype=bool), jnp.ones((n, n), data.means.dtype)
@@ -27,7 +34,7 @@ def first_sites(data: Pseudo) -> Sites:
 
 @jax.jit
 def next_sites(
-    near: Regressions, phi: Triangle, sites: Sites, seen: Any, noise: Any, damping: Any
+    near: Regressions, phi: Triangle, sites: Sites, seen: Triangle, noise: Triangle, damping: Scalar
 ) -> Sites:
     """Return the sites after a round of expectation propagation, given their mode `phi`.
 
@@ -38,12 +45,12 @@ def next_sites(
     data = near.data
     main = jnp.eye(len(phi), dtype=bool)
     precision = seen * (near.cavities + jnp.diag(near.total / 2))
-    shift = precision * phi + Prior(sites.precision, sites.shift).slope(phi)
+    shift = precision * phi + sites.prior.slope(phi)
     signal = seen / (seen + noise)
-    cavity = (signal * precision).ravel(), (signal * shift).ravel()
+    cavity = jnp.ravel(signal * precision), jnp.ravel(signal * shift)
     orders = (data.free & ~main).reshape(1, -1).astype(phi.dtype)
 
-    def matched(sites: Sites, damping: Any) -> Sites:
+    def matched(sites: Sites, damping: Scalar) -> Sites:
         return match_sites(*cavity, sites, False, orders, data.frequencies.sum(), damping)
 
     flat = jax.lax.fori_loop(
@@ -53,16 +60,14 @@ def next_sites(
     return jax.tree.map(lambda old, new: jnp.where(main, old, new), sites, moved)
 
 
-def centred_moments(second: Float[Any, "n n"], means: Float[Any, " n"]) -> Triangle:
-    """Return the means of the parameters' features, from E[x xᵀ]."""
-    first = second.diagonal()
-    pairs = second - jnp.outer(first, first) + jnp.outer(first - means, first - means)
-    return jnp.triu(pairs, 1) + jnp.diag(first - means)
-
-
 @jax.jit
 def refinement_step(
-    near: Regressions, prior: Prior, phi: Triangle, slope: Triangle, draws: Batch, radius: Any
+    near: Regressions,
+    prior: Prior,
+    phi: Triangle,
+    slope: Triangle,
+    draws: Observations,
+    radius: Scalar,
 ) -> Triangle:
     """Return a damped natural-gradient step of the likelihood, whose gradient is `slope`.
 
@@ -75,13 +80,12 @@ def refinement_step(
     variances = data.variances(phi) / 4
     samples = [
         (data.centred, data.frequencies / size),
-        (draws.rows - data.means[None, :], jnp.asarray(draws.counts) / draws.size),
+        (to_jax(draws.rows) - data.means[None, :], to_jax(draws.shares)),
     ]
 
     def changes(vector: Triangle, rows: Array, shares: Array) -> Array:
-        energy = ((matmul(rows, symmetric(vector)) / 2 + vector.diagonal()[None, :]) * rows).sum(
-            axis=1
-        )
+        fields = matmul(rows, symmetric(vector)) / 2 + vector.diagonal()[None, :]
+        energy = (fields * rows).sum(axis=1)
         return energy - matmul(shares, energy)
 
     def product(vector: Triangle) -> Triangle:
@@ -91,9 +95,9 @@ def refinement_step(
             total += jnp.triu(matmul(weighted, rows), 1) + jnp.diag(weighted.sum(axis=1))
         return data.free * total
 
-    step = -solve(product, near, data.free * slope, 0.02, 30)
+    step = -solve(product, near, data.free * slope, _STEP_TOLERANCE, _MOST_ITERATIONS)
     length = jnp.sqrt(sum(matmul(s, changes(step, rows, s) ** 2) for rows, s in samples) / 2)
-    trials = jnp.minimum(1.25, radius / length) * 0.85 ** jnp.arange(32)
+    trials = jnp.minimum(_LONGEST, radius / length) * _SHORTENING ** jnp.arange(_TRIALS)
     moved = trials[:, None] * changes(step, *samples[1])[None, :]
     losses = size * jax.nn.logsumexp(moved, axis=1, b=samples[1][1][None, :])
     losses += trials * (step * slope).sum() + trials**2 * (prior.precision * step**2).sum() / 2

@@ -1,21 +1,27 @@
 """The optimisers that the commands know by name."""
 
-from typing import Any
-
-import jax
 import jax.numpy as jnp
 import optax
-from jaxtyping import Array
+from jaxtyping import PyTree
 
-from cifjax._kernel import matmul
-from cifjax.lattice import Terms, pair_matrix
 from cifjax.learning.natural import natural_gradient
+from cifjax.objectives import Centring
 
 OPTIMIZERS = ("sgd", "adam", "natural")
+# Adam's usual weight on its past gradients.
+MOMENTUM = 0.9
+# For natural gradient: rare terms' gradients are mostly noise, and far from the optimum a step of
+# more than this length in the metric overshoots.
+_DAMPING = 1e-3
+_LONGEST_STEP = 1.0
 
 
 def named_optimizer(
-    name: str, learning_rate: Any, *, momentum: float = 0.9, metric: str = "exact"
+    name: str,
+    learning_rate: optax.ScalarOrSchedule,
+    *,
+    momentum: float = MOMENTUM,
+    metric: str = "exact",
 ) -> optax.GradientTransformation:
     """Return one of `OPTIMIZERS`. `momentum` is Adam's, and `metric` is natural gradient's."""
     if name == "sgd":
@@ -23,23 +29,19 @@ def named_optimizer(
     if name == "adam":
         return optax.adam(learning_rate, momentum)
     if name == "natural":
-        # Far from the optimum a full step overshoots, and rare terms' gradients are mostly noise.
-        return natural_gradient(learning_rate, metric, damping=1e-3, max_length=1.0)
+        return natural_gradient(learning_rate, metric, damping=_DAMPING, max_length=_LONGEST_STEP)
     raise ValueError(f"optimizer must be one of {', '.join(OPTIMIZERS)}, but is {name!r}.")
 
 
 def centred(
-    optimizer: optax.GradientTransformation, terms: Terms, means: Array
+    optimizer: optax.GradientTransformation, centring: Centring
 ) -> optax.GradientTransformation:
-    """Return `optimizer` working on pairs (x_i − μ_i)(x_j − μ_j), whose steps spare the margins."""
-    if terms.order != 2:
-        return optimizer
+    """Return `optimizer` working on centred features, whose steps spare the margins."""
 
-    def to_theta(phi: Array) -> Array:
-        return phi.at[: terms.n].add(-matmul(pair_matrix(terms, phi)[0], means.astype(phi.dtype)))
-
-    def update(updates: Any, state: Any, params: Any = None) -> tuple[Any, Any]:
-        step, state = optimizer.update(jax.linear_transpose(to_theta, updates)(updates)[0], state)
-        return to_theta(jnp.asarray(step)), state
+    def update(
+        updates: PyTree, state: optax.OptState, params: PyTree = None
+    ) -> tuple[optax.Updates, optax.OptState]:
+        step, state = optimizer.update(centring.slope(updates), state)
+        return centring.to_theta(jnp.asarray(step)), state
 
     return optax.GradientTransformation(optimizer.init, update)

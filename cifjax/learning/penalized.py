@@ -7,14 +7,14 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-from cifjax import exact
-from cifjax._kernel import matmul, number, require, to_jax
+from cifjax._kernel import AnyArray, Scalar, number, require, to_jax
 from cifjax._linalg import whitener
-from cifjax.exact.likelihood import Likelihood
 from cifjax.exact.partition import as_term_vector, require_matrix_memory
 from cifjax.exact.solve import independent_theta
 from cifjax.lattice import Terms
+from cifjax.objectives import Likelihood, Objective, Penalized, Prior, Restricted
 
+# A two-sided test at 5%.
 WALD_THRESHOLD = 1.96
 # A standard deviation of 10 in log-odds: it matters only where no estimate would exist.
 WEAK_PENALTY = 0.01
@@ -63,18 +63,13 @@ def as_sample(terms: Terms, eta: Any, sample_size: Any) -> tuple[Array, Array]:
 
 
 @jax.jit
-def penalized(loss: Likelihood, means: Array, size: Any, penalty: Any, mask: Any) -> Posterior:
-    """Return `ridge`'s estimate from any likelihood, starting at the main effects' `means`."""
-    terms = loss.terms
-    weights = jnp.where(mask, jnp.where(terms.sizes == 1, WEAK_PENALTY, penalty) / size, 1)
-
-    def objective(theta: Array) -> Array:
-        return loss(mask * theta) + matmul(weights, theta**2) / 2
-
-    def curvature(theta: Array) -> Array:
-        return jnp.outer(mask, mask) * loss.curvature(mask * theta) + jnp.diag(weights)
-
-    solution = exact.minimize(objective, mask * independent_theta(terms, means), hessian=curvature)
-    variances = jnp.square(whitener(curvature(solution.theta))).sum(axis=0) / size
-    stderr, none = jnp.where(mask, jnp.sqrt(variances), jnp.nan), jnp.full_like(means, jnp.nan)
-    return Posterior(mask * solution.theta, stderr, none, solution.status)
+def penalized(
+    loss: Objective, means: AnyArray, size: Scalar, penalty: Scalar, mask: AnyArray
+) -> Posterior:
+    """Return `ridge`'s estimate from any objective, starting at the main effects' `means`."""
+    precision = jnp.where(loss.terms.sizes == 1, WEAK_PENALTY, penalty).astype(means.dtype)
+    objective = Penalized(Restricted(loss, mask), Prior(precision, jnp.zeros_like(means)), size)
+    solution = objective.minimum(independent_theta(loss.terms, means) * mask)
+    variances = jnp.square(whitener(objective.curvature(solution.theta))).sum(axis=0) / size
+    stderr = jnp.where(mask, jnp.sqrt(variances), jnp.nan)
+    return Posterior(solution.theta * mask, stderr, jnp.full_like(means, jnp.nan), solution.status)

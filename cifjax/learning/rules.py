@@ -9,52 +9,19 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from cifjax import exact
-from cifjax._kernel import AnyArray, matmul, number, require, whole_number
-from cifjax.lattice import Terms, energies, feature_sums, features
+from cifjax._kernel import AnyArray, matmul, number, require, to_jax, whole_number
+from cifjax.lattice import Terms
 from cifjax.learning.masks import cif_mask
+from cifjax.objectives import Observations
 from cifjax.sampling import run_chains
 
-_MATRIX_TERMS = 256
+# The name under which rules know their rows. Those are complete, and have no sampling weights.
+Batch = Observations
+
+# Enough for a sampled Fisher matrix to set the direction of a step.
 _EXACT_DRAWS = 1024
-
-
-class Batch(eqx.Module):
-    """Rows of data, and how many observations each stands for (`None`: one each)."""
-
-    rows: Float[Array, "rows n"]
-    counts: Float[Array, " rows"] | None = None
-
-    @property
-    def size(self) -> Array | int:
-        """The number of observations."""
-        return len(self.rows) if self.counts is None else self.counts.sum()
-
-    def moments(self, terms: Terms) -> Float[Array, " d"]:
-        """Return the mean of each term's feature."""
-        return feature_sums(terms, self.rows, self.counts) / self.size
-
-    def covariance(self, terms: Terms) -> Float[Array, "d d"] | Callable[[Array], Array]:
-        """Return the covariance of the features: a matrix, or for many terms its product."""
-        weights = (
-            jnp.ones_like(self.rows[:, 0]) if self.counts is None else self.counts
-        ) / self.size
-        if len(terms) <= _MATRIX_TERMS:
-            centred = features(terms, self.rows) - self.moments(terms)[None, :]
-            return matmul(centred.T * weights[None, :], centred)
-
-        def product(vector: Array) -> Array:
-            scores = energies(terms, vector, self.rows)
-            return feature_sums(terms, self.rows, weights * (scores - matmul(weights, scores)))
-
-        return product
-
-    def astype(self, dtype: Any) -> "Batch":
-        """Return the same rows and counts in another precision."""
-        return jax.tree.map(lambda leaf: leaf.astype(dtype), self)
-
-    def resample(self, key: PRNGKeyArray, size: int) -> "Batch":
-        """Return `size` observations drawn with replacement."""
-        return Batch(self.rows[jax.random.choice(key, len(self.rows), (size,), p=self.counts)])
+# Over many steps and runs, blocks repay their longer compilation from this many variables.
+_BLOCKS_FROM = 10
 
 
 class Rule(eqx.Module):
@@ -109,8 +76,7 @@ class MaximumLikelihood(Rule):
         self, key: PRNGKeyArray, terms: Terms, theta: Array, batch: Batch, state: None
     ) -> tuple[Array, None]:
         if self.chains is None:
-            # Over many steps and runs, blocks repay their longer compilation from ten variables.
-            route = "blocks" if terms.order <= 2 and terms.n >= 10 else "auto"
+            route = "blocks" if terms.order <= 2 and terms.n >= _BLOCKS_FROM else "auto"
             return exact.moments(terms, theta, route=route), None
         return super().model_moments(key, terms, theta, batch, state)
 
@@ -135,7 +101,7 @@ class ContrastiveDivergence(Rule):
     def draw(
         self, key: PRNGKeyArray, terms: Terms, theta: Array, batch: Batch, state: None
     ) -> tuple[Batch, None]:
-        moved = run_chains(key, terms, theta, batch.rows, self.sweeps)
+        moved = run_chains(key, terms, theta, to_jax(batch.rows), self.sweeps)
         return Batch(moved, batch.counts), None
 
 
@@ -150,7 +116,7 @@ class PersistentContrastiveDivergence(Rule):
         self.chains = whole_number("chains", chains, least=1)
 
     def init(self, key: PRNGKeyArray, terms: Terms, data: Batch) -> Array:
-        return data.resample(key, self.chains).rows
+        return to_jax(data.resample(key, self.chains).rows)
 
     def draw(
         self, key: PRNGKeyArray, terms: Terms, theta: Array, batch: Batch, state: Array
@@ -181,7 +147,9 @@ class CDCIF(ContrastiveDivergence):
         self.alpha = _setting("alpha", alpha, float("inf"))
 
     def mask(self, terms: Terms, data: Batch) -> Bool[Array, " d"]:
-        ratio = self.ratio if self.alpha is None else jnp.clip(1 - self.alpha / data.size, 0, 1)
+        ratio = self.ratio
+        if self.alpha is not None:
+            ratio = jnp.clip(1 - self.alpha / data.effective_size, 0, 1)
         return cif_mask(terms, data.moments(terms), ratio=ratio, threshold=self.threshold)
 
 

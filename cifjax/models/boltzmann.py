@@ -54,6 +54,13 @@ class BoltzmannMachine(LogLinear):
         return self.theta[..., : self.n]
 
 
+def model_of(terms: Terms, theta: AnyArray) -> LogLinear:
+    """Return the model, as a `BoltzmannMachine` if it is one."""
+    if terms.order <= 2 and len(terms) == terms.n * (terms.n + 1) // 2:
+        return BoltzmannMachine.zeros(terms.n).with_theta(theta)
+    return LogLinear(terms, theta)
+
+
 def _checked(name: str, matrix: Any, vector_name: str, vector: Any) -> tuple[AnyArray, AnyArray]:
     matrix, vector = finite(name, matrix), finite(vector_name, vector)
     if vector.ndim != 1 or not vector.size or matrix.shape != 2 * vector.shape:

@@ -10,7 +10,16 @@ import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from cifjax import lattice
-from cifjax._kernel import AnyArray, as_floats, finite, is_concrete, require, to_jax, whole_number
+from cifjax._kernel import (
+    AnyArray,
+    ArrayLike,
+    as_floats,
+    finite,
+    is_concrete,
+    require,
+    to_jax,
+    whole_number,
+)
 from cifjax.exact import Status, tables
 from cifjax.exact.memory import require_memory
 from cifjax.exact.partition import choose_route
@@ -172,6 +181,11 @@ class Distribution(eqx.Module):
         cube = self.log_probs().reshape((2,) * self.n)
         values = cube[tuple(jnp.moveaxis(states == 1, -1, 0).astype(jnp.int32))]
         return jnp.where(jnp.isnan(states[..., 0]), jnp.nan, values)
+
+    def energy(self, x: ArrayLike) -> Float[Array, "*batch"]:
+        """Return −θ·X(x), so that log p(x) = −energy − ψ. It exists only where ψ is finite."""
+        energy = -self.log_prob(x) - self.psi()
+        return require(self.psi() < np.inf, energy, lambda: self._why_none("the energy"))
 
     def sample(self, key: PRNGKeyArray, count: int) -> Float[Array, "count n"]:
         """Return `count` exact, independent draws."""

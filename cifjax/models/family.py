@@ -7,7 +7,7 @@ import equinox as eqx
 import jax
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from cifjax._kernel import AnyArray, matmul, to_jax
+from cifjax._kernel import AnyArray, ArrayLike, matmul, to_jax
 
 
 class ExponentialFamily(eqx.Module):
@@ -53,6 +53,10 @@ class ExponentialFamily(eqx.Module):
         psi, eta = jax.value_and_grad(self.log_partition)(theta)
         return psi - matmul(theta, eta)
 
+    def energy(self, x: ArrayLike) -> Float[Array, "*batch"]:
+        """Return −θ·X(x), so that log p(x) = −energy − ψ."""
+        return -matmul(self.statistics(x), to_jax(self.theta))
+
     def log_prob(self, x: Any) -> Float[Array, "*batch"]:
         """Return log p(x)."""
-        return matmul(self.statistics(x), to_jax(self.theta)) - self.psi()
+        return -self.energy(x) - self.psi()

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from cifjax import exact
-from cifjax._kernel import AnyArray, to_jax
+from cifjax._kernel import AnyArray, ArrayLike, to_jax
 from cifjax.exact.partition import as_term_vector
 from cifjax.lattice import Terms, as_states, energies, features
 from cifjax.models.family import ExponentialFamily
@@ -16,7 +16,8 @@ from cifjax.models.family import ExponentialFamily
 class LogLinear(ExponentialFamily):
     """The distribution log p(x) = Σ_I θ_I X_I(x) − ψ(θ), for I in `terms`.
 
-    `theta` is the only leaf. All methods are exact, and so bounded by `log_partition`'s limits.
+    `theta` is the only leaf. All methods are exact. Those that sum over the states have
+    `log_partition`'s limits.
 
     >>> model = LogLinear(Terms(2, [(0,), (0, 1)]), [0.0, 0.0])
     >>> model.eta().tolist()
@@ -49,11 +50,14 @@ class LogLinear(ExponentialFamily):
         """Return ∇²ψ, the Fisher information of one observation about θ."""
         return exact.fisher_matrix(self.terms, self.theta)
 
-    def log_prob(self, x: Any) -> Float[Array, "*batch"]:
-        """Return log p(x) for states `x[..., n]`."""
+    def energy(self, x: ArrayLike) -> Float[Array, "*batch"]:
+        """Return −Σ_I θ_I X_I(x) for states `x[..., n]`, at any n: log p(x) = −energy − ψ."""
         theta = to_jax(self.theta)
-        states = jnp.asarray(as_states(x, self.n), theta.dtype)
-        return energies(self.terms, theta, states) - self.psi()
+        return -energies(self.terms, theta, jnp.asarray(as_states(x, self.n), theta.dtype))
+
+    def log_prob(self, x: ArrayLike) -> Float[Array, "*batch"]:
+        """Return log p(x) for states `x[..., n]`."""
+        return -self.energy(x) - self.psi()
 
     def sample(self, key: PRNGKeyArray, count: int) -> Float[Array, "count n"]:
         """Return `count` exact, independent draws."""

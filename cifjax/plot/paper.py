@@ -3,8 +3,8 @@
 from typing import TYPE_CHECKING
 
 from cifjax.experiments import summarize
-from cifjax.experiments.methods import METHODS
-from cifjax.experiments.paper import Tables
+from cifjax.experiments.paper.labels import LABELS
+from cifjax.experiments.paper.studies import Tables
 from cifjax.plot.style import BLUE, GREEN, GREY, ORANGE, PINK, RED
 
 if TYPE_CHECKING:
@@ -46,7 +46,7 @@ def figure_3(tables: Tables) -> "Figure":
         _curves(ax, runs[runs["sample_size"] == size], "ratio")
         means = results[results["sample_size"] == size].set_index("method")["kl"]
         for name, line in [("ml", "--"), ("cd", ":"), ("auto", "-.")]:
-            ax.axhline(means[name], color=_STYLES[name][0], ls=line, label=METHODS[name].label)
+            ax.axhline(means[name], color=_STYLES[name][0], ls=line, label=LABELS[name])
         ax.set(title=f"({letter}) by r, at N = {size}", xlabel="r", ylabel=_KL)
         ax.legend()
     if "trajectories" in tables:
@@ -58,7 +58,7 @@ def figure_3(tables: Tables) -> "Figure":
 def _curves(ax: "Axes", runs: "pd.DataFrame", along: str) -> None:
     for name, own in summarize(runs, [along]).groupby("method", sort=False):
         if name in _STYLES:
-            (color, marker), label = _STYLES[str(name)], METHODS[str(name)].label
+            (color, marker), label = _STYLES[str(name)], LABELS[str(name)]
             ax.errorbar(
                 own[along], own["kl"], own["stderr"], c=color, marker=marker, ms=4, label=label
             )
@@ -68,7 +68,7 @@ def _embedding(ax: "Axes", points: "pd.DataFrame", kind: str, title: str) -> Non
     for name, own in points.groupby("method"):
         color, marker = _STYLES[str(name)]
         label, size = (
-            ("the truth's projection", 120) if name == "floor" else (METHODS[str(name)].label, 12)
+            ("the truth's projection", 120) if name == "floor" else (LABELS[str(name)], 12)
         )
         ax.scatter(own[f"{kind}_1"], own[f"{kind}_2"], size, color, marker=marker, label=label)
     ax.set_title(title)

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-from cifjax.experiments.summary import summarize, usual_value, varying_axes
+from cifjax.experiments.sweeps.summary import summarize, usual_value, varying_axes
 from cifjax.notes.text import printable
 from cifjax.plot.style import BLUE, GREEN, GREY, ORANGE, PINK, RED, axes
 

@@ -40,9 +40,9 @@ def test_names_cannot_drive_the_terminal(command, write):
     ("options", "message"),
     [
         ("--counts n", 'column "id" has 4 different values ("a", "b"'),
-        ("--counts n --drop id --order 0", "order must be"),
-        ("--counts n --drop id --method ml --steps 5", "no option steps"),
-        ("--counts n --drop id --method cd-cif --ratio 2", "between 0 and 1"),
+        ("--counts n --drop id --order 0", "--order must be"),
+        ("--counts n --drop id --method ml --steps 5", "no option --steps"),
+        ("--counts n --drop id --method cd-cif --ratio 2", "--ratio must be between 0 and 1"),
         ("--counts n --drop id --test absent.csv", "cannot read"),
         ("--method magic", "invalid choice"),
     ],

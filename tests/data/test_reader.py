@@ -85,15 +85,19 @@ def test_more_data_is_matched_by_name_and_coded_alike(write):
     ("text", "options", "message"),
     [
         ("a,b\n0,1\n1,0\n1,1\n0,7\n", {}, r'column "b" has 3 different values.*"7"'),
-        ("a,n\n0,4\n1,5\n1,6\n", {}, "--counts n"),
+        ("a,n\n0,4\n1,5\n1,6\n", {}, 'counts="n"'),
         ("a b\n0 1\n1\n1 0\n0 0\n", {}, "line 3 has 1 cells"),
         ("011\n01\n110\n", {}, "line 2 has not 3 digits"),
         ("a,b\n" + "0,1\n" * 300 + "1,0,1\n", {}, "line 302 is too long"),
         ("Title\na,b\n" + "0,1\n" * 300 + "1,0,1,1\n", {}, "line 303 is too long"),
         ('a,b\n0,1\n"1,0\n1,1\n0,0\n', {}, "quote is never closed"),
         ("a\n-1\n0\n1\n", {}, r'column "a" has 3 different values \("-1", "0", "1"\)'),
-        ("a,b\n0,x\n1,y\n2,z\n", {}, r'(?s)column "a".*column "b".*--drop a,b or --binary-only'),
-        ("a,0,1,1,0\nb,1,0,0,0\nc,1,1,0,1\n", {}, "--transpose"),
+        (
+            "a,b\n0,x\n1,y\n2,z\n",
+            {},
+            r'(?s)column "a".*column "b".*drop=\["a", "b"\] or binary_only=True',
+        ),
+        ("a,0,1,1,0\nb,1,0,0,0\nc,1,1,0,1\n", {}, "transpose=True"),
         ("a,n\n0,2\n1,\n", {"counts": "n"}, "no value on line 3"),
         ("a,w\n0,2\n1,-0.5\n", {"weights": "w"}, '"-0.5" on line 3'),
         ("a,w\n0,2\n1,NA\n", {"weights": "w"}, "no value on line 3"),
@@ -237,7 +241,7 @@ def test_a_cut_is_the_same_from_counts_as_from_rows(threshold):
         ("a,b,n\nunsure,unsure,30\nyes,no,1\nno,yes,2\n", {"counts": "n"}, "not binary"),
         ("a\n1\n2\n-\n3\n", {"threshold": 2}, 'needs numbers, but has "-" on line 4'),
         ("a,b\n0,1\n1,0\n0,0\n1,1\nSource: ONS\n", {}, "footer"),
-        ("a\n0\n1\n", {"sheet": "x"}, "no --sheet"),
+        ("a\n0\n1\n", {"sheet": "x"}, "no sheet"),
     ],
 )
 def test_what_is_ambiguous_is_named(text, options, message, write):

@@ -56,7 +56,7 @@ def test_a_missing_package_is_named(write, monkeypatch):
 
 def test_one_of_several_tables(tmp_path):
     io.savemat(tmp_path / "a.mat", {"first": ROWS[:2], "second": ROWS.T})
-    with pytest.raises(ValueError, match=r'"first", "second"\. Pick one with --sheet'):
+    with pytest.raises(ValueError, match=r'"first", "second"\. Pick one with sheet='):
         read(tmp_path / "a.mat")
     assert_array_equal(read(tmp_path / "a.mat", sheet="Second", transpose=True).rows(), ROWS)
 

@@ -7,8 +7,8 @@ from numpy.testing import assert_allclose
 from scipy import special, stats
 
 from cifjax import experiments
-from cifjax.experiments.calibration import calibration_of
-from cifjax.experiments.claims import gain
+from cifjax.experiments.paper.calibration import calibration_of
+from cifjax.experiments.paper.claims import gain
 
 
 @pytest.mark.slow

@@ -12,7 +12,7 @@ from scipy import special
 
 import cifjax as cj
 from cifjax import experiments
-from cifjax.experiments import folder
+from cifjax.experiments.sweeps import folder
 from tests import oracle
 
 SMALL = {"variables": 3, "sample_sizes": 40, "distributions": 3, "repeats": 2, "steps": 20}
@@ -168,7 +168,7 @@ def test_folders_that_are_not_this_sweeps(tmp_path):
         cj.sweep(SPEC | {"seed": 1}, tmp_path)
     with filelock.FileLock(tmp_path / ".lock"), pytest.raises(ValueError, match="is writing"):
         cj.sweep(SPEC, tmp_path)
-    for text, message in [(json.dumps(record | {"version": 2}), "Upgrade"), ("[]", "damaged")]:
+    for text, message in [(json.dumps(record | {"version": 3}), "Upgrade"), ("[]", "damaged")]:
         (tmp_path / "sweep.json").write_text(text)
         with pytest.raises(ValueError, match=message):
             cj.sweep(SPEC, tmp_path)

@@ -1,0 +1,97 @@
+"""Choosing among models of a table by the length of its code."""
+
+import math
+from typing import Unpack
+
+import jax
+import numpy as np
+from jaxtyping import PRNGKeyArray
+
+from cifjax import coding
+from cifjax._kernel import seed_key
+from cifjax.coding.lengths import Code, Family
+from cifjax.data import Dataset, read
+from cifjax.data.reader import Reading, Source
+from cifjax.exact import TooLargeError
+from cifjax.lattice import Terms
+from cifjax.learning import CDCIF
+from cifjax.learning.masks import PAPER_ALPHA
+from cifjax.notes import Note
+from cifjax.results.lengths import CodeLengths, Entry
+
+# The saturated model counts every state.
+MOST_VARIABLES = 24
+# Past this, the third order's many fits would take minutes.
+_THIRD_ORDER_VARIABLES = 18
+# A plug-in code that has no closed form goes through the rows one by one.
+_PLUG_IN_ROWS = 10**6
+
+
+def codelength(data: Source, *, seed: int = 0, **reading: Unpack[Reading]) -> CodeLengths:
+    """Return the independent, CIF-reduced, pairwise, third-order and saturated models' lengths.
+
+    Options are the reader's. CIF chooses its pairs from the data, so its lengths include naming
+    them. `seed` fixes the sampling of ∫√det J, and the order in which the plug-in code meets rows.
+    """
+    dataset = read(data, **reading)
+    dataset.require_complete("a code")
+    dataset.require_unweighted("a code")
+    if dataset.n > MOST_VARIABLES:
+        facts = {"most": MOST_VARIABLES, "variables": dataset.n}
+        raise TooLargeError(Note("too-wide", work="a code length", **facts))
+    notes, entries = list(dataset.notes), []
+    with jax.enable_x64(True):
+        key, rows = seed_key(seed), None
+        if dataset.size <= _PLUG_IN_ROWS:
+            rows = np.random.default_rng(seed).permutation(dataset.rows())
+        else:
+            notes.append(Note("closed-codes", most=_PLUG_IN_ROWS))
+        for name, (family, naming) in _candidates(dataset, notes).items():
+            closed = isinstance(family, coding.Multinomial) or family.order == 1
+            size = family.outcomes - 1 if isinstance(family, coding.Multinomial) else len(family)
+            for code, length in _lengths(family, dataset, rows, closed, key).items():
+                facts = length.approximation, float(length.error), bool(length.boundary)
+                entries.append(Entry(name, size, code, float(length.nats) + naming, *facts))
+    return CodeLengths(dataset.variables, dataset.size, tuple(entries), (*notes, *_doubts(entries)))
+
+
+def _candidates(
+    data: Dataset, notes: list[str]
+) -> dict[str, tuple[Terms | coding.Multinomial, float]]:
+    """Return each model, with the nats that it takes to say which terms it has."""
+    n, pairwise = data.n, Terms.up_to(data.n, 2)
+    mask = CDCIF(alpha=PAPER_ALPHA).mask(pairwise, data.observations())
+    kept = Terms(n, (term for term, keep in zip(pairwise, mask.tolist(), strict=True) if keep))
+    pairs = len(pairwise) - n
+    models: dict[str, tuple[Terms | coding.Multinomial, float]] = {
+        "independent": (Terms.up_to(n, 1), 0),
+        "cif": (kept, math.log((pairs + 1) * math.comb(pairs, len(kept) - n))),
+        "pairwise": (pairwise, 0),
+    }
+    if n > _THIRD_ORDER_VARIABLES:
+        notes.append(Note("no-third-order", most=_THIRD_ORDER_VARIABLES))
+    else:
+        models["third-order"] = Terms.up_to(n, 3), 0
+    return models | {"saturated": (coding.Multinomial(2**n), 0)}
+
+
+def _lengths(
+    family: Family, data: Dataset, rows: np.ndarray | None, closed: bool, key: PRNGKeyArray
+) -> dict[Code, coding.CodeLength]:
+    if rows is not None and not closed:
+        return coding.code_lengths(family, rows, key=key)
+    codes: list[Code] = [code for code in coding.CODES if closed or code != "plug-in"]
+    patterns = data.patterns
+    if isinstance(family, coding.Multinomial):
+        patterns = patterns @ 2 ** np.arange(data.n)
+    return coding.code_lengths(family, patterns, codes, counts=data.counts, key=key)
+
+
+def _doubts(entries: list[Entry]) -> list[Note]:
+    notes = []
+    if on_boundary := dict.fromkeys(entry.model for entry in entries if entry.boundary):
+        notes.append(Note("boundary-codes", models=list(on_boundary)))
+    if errors := {e.model: e.error / math.log(2) for e in entries if e.error > math.log(2)}:
+        each = [f"{model} {bits:.0f}" for model, bits in errors.items()]
+        notes.append(Note("sampled-volumes", errors=each))
+    return notes

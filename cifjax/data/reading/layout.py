@@ -1,0 +1,146 @@
+"""Where the table lies in a text: its separator, title lines and header."""
+
+import collections
+import csv
+import itertools
+import re
+from typing import TYPE_CHECKING, NamedTuple
+
+from cifjax.data import labels
+from cifjax.notes import Note
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+# In order of preference: where both split evenly, a comma is the decimal mark.
+_SEPARATORS = ("\t", ";", "|", ",", " ")
+_BARE = re.compile(r"\s*[\d?]{2,}\s*")
+_SPACED_DECIMALS = re.compile(r"\s*(-?\d+,\d+ +)+-?\d+,\d+\s*")
+_OPEN_QUOTE = re.compile(r'(^|[,;|\s])"([^"]|"")*$')
+# Rows that a first line is set against: enough to show each column's usual values.
+_HEADER_EVIDENCE = 1000
+
+
+class Layout(NamedTuple):
+    """The `separator` (`None` for bare digits), and the position of the table's first line."""
+
+    separator: str | None
+    start: int
+    widths: list[int]  # the number of cells on each line from there
+
+
+def settle(lines: list[str], separators: tuple[str, ...] = _SEPARATORS) -> Layout:
+    """Return the layout of a text's first lines, not all of which are blank."""
+    lines = _joined(lines)
+    filled = [i for i, line in enumerate(lines) if not is_blank(line)]
+    late = [lines[i] for i in filled[len(filled) // 2 :]]
+    if all(map(_BARE.fullmatch, late)) and len(set(filter(str.isdigit, "".join(late)))) <= 3:
+        return Layout(None, next(i for i in filled if _BARE.fullmatch(lines[i])), [1])
+    if any(map(_SPACED_DECIMALS.fullmatch, late)):
+        separators = (" ",)
+    for separator in separators:
+        widths = collections.Counter(len(_cells(line, separator)) for line in late)
+        width, agreeing = widths.most_common(1)[0]
+        if width > 1 and 2 * agreeing > len(late):
+            break
+    else:
+        separator, width = next((s for s in separators if s != " " and s in late[0]), ","), 1
+
+    data = {labels.key(cell) for line in late for cell in _cells(line, separator)}
+
+    def is_title(line: str, following: str) -> bool:
+        cells = _cells(line, separator)
+        keys = [labels.key(cell) for cell in cells if cell.strip()]
+        below = {labels.key(cell) for cell in _cells(following, separator)} - {None}
+        if len(keys) < len(below) == width and not any(
+            labels.is_usual(k) or k in data for k in below
+        ):
+            return True
+        alone = width > 1 and len(keys) == 1 and cells[0].strip() != "" and keys[0] not in data
+        # A header may be a cell short, for row names. A row of data is never taken for a title.
+        other_width = len(cells) < width - 1 or (separator == " " and len(cells) > width)
+        return (alone or other_width) and not all(map(labels.is_usual, keys))
+
+    pairs = itertools.zip_longest(filled, (lines[i] for i in filled[1:]), fillvalue="")
+    start = int(next((i for i, after in pairs if not is_title(lines[int(i)], after)), filled[0]))
+    return Layout(separator, start, [len(_cells(line, separator)) for line in lines[start:]])
+
+
+def is_blank(line: str) -> bool:
+    """Return whether a line holds no cell's text."""
+    return not line.strip(' \t\r\n,;|"')
+
+
+def name_columns(
+    cells: "pd.DataFrame",
+    blank: list[bool],
+    first_width: int,
+    header: bool | None,
+    notes: list[str],
+) -> "pd.DataFrame":
+    """Return the rows of data under their names.
+
+    `blank` marks the columns with no text, and `first_width` is the first line's number of cells.
+    """
+    used = cells.loc[:, [not empty for empty in blank]]
+    rows = used.iloc[:_HEADER_EVIDENCE].to_numpy(object)
+    keys = [[labels.key(cell) for cell in column] for column in rows.T]
+    first, below = [column[0] for column in keys], [set(column[1:]) - {None} for column in keys]
+    if header is None and _is_numbering(first, below):
+        header = True
+        notes.append(Note("numbered-header"))
+    if header is False or (header is None and not _is_header(first, below)):
+        notes.append(Note("no-header", last=len(blank) - 1))
+        return cells.set_axis([f"x{i}" for i in range(len(blank))], axis="columns")
+    names = list(rows[0])
+    # R writes no name above its row names, so its header is one cell short.
+    if first_width == len(blank) - 1 and len(set(keys[0][1:])) == len(rows) - 1:
+        names = ["", *names[:-1]]
+    # Survey tools write a second header, which would be a third value in every binary column.
+    binary = [column for column in keys if len(set(column[2:]) - {None}) == 2]
+    second = len(binary) > 1 and all(
+        not labels.is_usual(c[1]) and c[1] not in c[2:] for c in binary
+    )
+    second = second and not any(isinstance(column[1], float) for column in keys)
+    if second:
+        notes.append(Note("second-header", line=cells.index[1]))
+    return used.iloc[1 + second :].set_axis(names, axis="columns")
+
+
+def _joined(lines: list[str]) -> list[str]:
+    """Return the lines, with each that continues a quoted cell moved up, leaving a blank."""
+    joined, start = list(lines), 0
+    for i in range(1, len(lines)):
+        if joined[start].count('"') % 2 and _OPEN_QUOTE.search(joined[start]):
+            joined[start], joined[i] = f"{joined[start]} {lines[i]}", ""
+        else:
+            start = i
+    return lines if joined[start].count('"') % 2 else joined
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    line = " ".join(line.split()) if separator == " " else line.rstrip("\r\n")
+    return next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+
+
+def _is_header(first: list[labels.Key | None], below: list[set[labels.Key | None]]) -> bool:
+    recurs = [value in rest for value, rest in zip(first, below, strict=True)]
+    names = sum(not (again or labels.is_usual(v)) for v, again in zip(first, recurs, strict=True))
+    # Names such as T, F and N look like data, but would be third values.
+    words = len(first) > 1 and all(isinstance(v, str) for v in first) and min(map(len, below)) > 1
+    return 2 * names > len(first) or ((names > 0 or words) and not any(recurs))
+
+
+def _is_numbering(first: list[labels.Key | None], below: list[set[labels.Key | None]]) -> bool:
+    """Return whether a row is consecutive whole numbers, unlike those below, as pandas writes."""
+    indexed = first[0] is None and len(below[0]) > 2
+    numbers, below = first[indexed:], below[indexed:]
+    start = numbers[0] if numbers else None
+    if not (isinstance(start, float) and start.is_integer()) or len(numbers) < 2:
+        return False
+    if numbers != [start + i for i in range(len(numbers))]:
+        return False
+    values = set().union(*below)
+    measured = any(isinstance(value, float) and not value.is_integer() for value in values)
+    coded = len(values) <= 2 and numbers[-1] not in values
+    return indexed or measured or (coded and len(values) > 0 and len(numbers) > 2)

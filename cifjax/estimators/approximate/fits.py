@@ -1,0 +1,182 @@
+"""The maximum of the pseudo-likelihood, and `auto` built on it."""
+
+import dataclasses
+
+import equinox as eqx
+import jax
+import numpy as np
+from jaxtyping import PRNGKeyArray
+
+from cifjax._kernel import seed_of, to_jax
+from cifjax.estimators.approximate import errors
+from cifjax.estimators.approximate.completed import Completed
+from cifjax.estimators.approximate.refinement import Refined, refine
+from cifjax.estimators.estimate import Estimate, Finding
+from cifjax.estimators.estimator import Estimator
+from cifjax.estimators.margins import pairs_with_empty_cells
+from cifjax.exact import Status
+from cifjax.lattice import Terms
+from cifjax.learning import large
+from cifjax.learning.penalized import WEAK_PENALTY
+from cifjax.learning.regressions import (
+    Regressions,
+    curvature,
+    descend,
+    independent_curvature,
+    newton_step,
+    regressions,
+)
+from cifjax.notes.progress import progress
+from cifjax.objectives import Observations, Prior
+from cifjax.objectives.pseudo import by_term
+
+# The share of each site's update that is taken, round by round. It falls so that the sites settle.
+_DAMPING = (0.7,) * 4 + (0.5,) * 6 + (0.3,) * 2
+# The rounds at the first damping. Missing cells may need more.
+_FIRST_ROUNDS = _DAMPING.count(_DAMPING[0])
+# Newton steps from the independent model. Each later round takes one.
+_FIRST_STEPS = 3
+# The curvature is dear and changes slowly, so it is renewed once in so many rounds.
+_RENEWAL = 4
+# The sites have settled once no confidence moves by this much.
+_SETTLED = 0.01
+# The mode gets so many fresh curvatures, and so many steps with each.
+_MOST_RENEWALS = 25
+_STEPS_A_RENEWAL = 10
+# It keeps θ finite on the boundary. Elsewhere one last step takes it off again.
+_VANISHING_PENALTY = 1e-4
+_LAST_STEP_TOLERANCE = 1e-2
+# A term has no estimate if that step would move it this far, or the data give it so little
+# precision.
+_DRIFT = 0.01
+_LEAST_PRECISION = 0.01
+# A variable counts as observed in at least this share of the rows.
+_LEAST_SEEN = 1e-3
+
+_UNREFINED = (Finding("unmatched-moments"),)
+
+
+class MaybeApproximate(Estimator):
+    """An estimator that can take these fits. A `seed` replaces the key."""
+
+    seed: int | None = eqx.field(default=None, kw_only=True)
+
+    def for_resamples(self, seed: int, start: np.ndarray) -> Estimator:
+        # With the same random numbers in each, resamples differ by their data alone.
+        return dataclasses.replace(self, seed=seed)
+
+    def seed_for(self, key: PRNGKeyArray) -> int:
+        """Return the seed of a fit."""
+        return seed_of(key) if self.seed is None else self.seed
+
+
+def require_pairs(terms: Terms) -> None:
+    """Raise `ValueError` if a term is more than a pair."""
+    if terms.order > 2:
+        raise ValueError(f"the pseudo-likelihood takes pairs, but the order is {terms.order}.")
+
+
+def pseudo_likelihood(
+    terms: Terms, data: Observations, penalty: float, refined: bool, seed: int
+) -> Estimate:
+    """Return the maximum of half the log pseudo-likelihood, less ½·`penalty`·Σθ² over the pairs."""
+    rows = Completed(terms, data, seed)
+    main = np.eye(terms.n, dtype=bool)
+    precision = np.full(main.shape, _VANISHING_PENALTY)
+    if penalty:
+        precision = np.where(main, WEAK_PENALTY, penalty)
+    prior = Prior(to_jax(precision), to_jax(0 * precision))
+    first = independent_curvature(rows.objective, rows.groups)
+    near = regressions(rows.objective, first, prior.precision)
+    phi = rows.start
+    for _ in progress("drawing missing cells", range(rows.rounds), unit="round"):
+        phi = np.asarray(descend(near.on(rows.objective), prior, phi, 1).theta)
+        rows.redraw(phi)
+    near, phi, solved = _mode(near.on(rows.objective), prior, phi)
+    if not solved:
+        return _failed(rows, phi, "pseudo-failed")
+
+    undetermined = np.zeros(len(terms), bool)
+    if not penalty:
+        # Without the penalty, a term that has no finite estimate would move on.
+        step = np.asarray(newton_step(near, prior, phi, -prior.slope(phi), _LAST_STEP_TOLERANCE))
+        unknown = ~main & (np.asarray(near.cavities) < _LEAST_PRECISION)
+        undetermined = abs(rows.theta(step)) > _DRIFT
+        undetermined |= by_term(terms, pairs_with_empty_cells(data) | unknown)
+        phi = phi if undetermined.any() else phi + step
+
+    # Refinement draws the missing cells anew, but the errors are those of this maximum.
+    filled = jax.device_get(rows.objective.data)
+    filled = dataclasses.replace(filled, rows=filled.rows.astype(np.uint8))
+    theta = rows.theta(phi)
+    ridge = penalty or _VANISHING_PENALTY * undetermined.any()
+    factors = np.where(undetermined, np.nan, rows.widening)
+    result = refine(rows, near, prior, phi, seed) if refined else Refined(phi, False, _UNREFINED)
+    return Estimate(
+        rows.theta(result.phi),
+        Status.NOT_CONVERGED if result.failed else Status.CONVERGED,
+        stderr=lambda: factors * errors.standard_errors(terms, filled, theta, ridge),
+        undetermined=undetermined,
+        findings=[
+            *result.findings,
+            Finding("drawn-cells", rows.has_gaps),
+            Finding("joint-errors" if errors.are_joint(terms) else "node-wise-errors"),
+        ],
+        engine="approximate",
+    )
+
+
+def auto(terms: Terms, data: Observations, refined: bool, seed: int) -> Estimate:
+    """Return the spike-and-slab posterior, with half the pseudo-likelihood as the likelihood."""
+    rows = Completed(terms, data, seed)
+    sites = large.first_sites(rows.objective)
+    phi = rows.start
+    latest = independent_curvature(rows.objective, rows.groups)
+    near = regressions(rows.objective, latest, sites.precision)
+    dampings = (_DAMPING[0],) * max(0, rows.rounds - _FIRST_ROUNDS) + _DAMPING
+    with progress("fitting", dampings, unit="round") as bar:
+        for k, damping in enumerate(bar):
+            phi = np.asarray(descend(near, sites.prior, phi, 1 if k else _FIRST_STEPS).theta)
+            if k == 0 or k % _RENEWAL == _RENEWAL // 2:
+                latest = curvature(rows.objective, rows.groups, phi)
+                near = regressions(rows.objective, latest, sites.precision)
+            before = sites.confidence
+            sites = large.next_sites(near, phi, sites, rows.seen, rows.noise, damping)
+            rows.redraw(phi)
+            near = regressions(rows.objective, latest, sites.precision)
+            change = abs(by_term(terms, sites.confidence - before)).max()
+            if k > max(_FIRST_ROUNDS - 1, rows.rounds) and change < _SETTLED:
+                break
+    near, phi, solved = _mode(near, sites.prior, phi)
+    if not solved:
+        return _failed(rows, phi, "newton-failed")
+    stderr = np.array(sites.stderr)
+    seen = np.maximum(rows.seen.diagonal(), _LEAST_SEEN)
+    np.fill_diagonal(stderr, np.sqrt(near.bias_variances() / seen))
+    result = Refined(phi, False, _UNREFINED)
+    if refined:
+        result = refine(rows, near, sites.prior, phi, seed)
+    return Estimate(
+        rows.theta(result.phi),
+        Status.NOT_CONVERGED if result.failed else Status.CONVERGED,
+        stderr=by_term(terms, stderr),
+        confidence=by_term(terms, sites.confidence),
+        findings=[Finding("approximate"), Finding("drawn-cells", rows.has_gaps), *result.findings],
+        engine="approximate",
+    )
+
+
+def _mode(near: Regressions, prior: Prior, phi: np.ndarray) -> tuple[Regressions, np.ndarray, bool]:
+    """Return fresh enough regressions, the mode, and whether it was reached."""
+    for _ in progress("fitting", range(_MOST_RENEWALS), unit="round"):
+        solution = descend(near, prior, phi, _STEPS_A_RENEWAL)
+        phi = np.asarray(solution.theta)
+        if solution.status <= Status.BOUNDARY:
+            return near, phi, True
+        near = regressions(near.data, curvature(near.data, near.groups, phi), prior.precision)
+    return near, phi, False
+
+
+def _failed(rows: Completed, phi: np.ndarray, kind: str) -> Estimate:
+    theta = np.nan_to_num(rows.theta(phi))
+    return Estimate(theta, Status.NOT_CONVERGED, findings=[Finding(kind)], engine="approximate")

@@ -1,0 +1,53 @@
+"""Confident Information First: the interactions with the most Fisher information in the sample."""
+
+import equinox as eqx
+from jaxtyping import Array, PRNGKeyArray
+
+from cifjax._kernel import Scalar
+from cifjax.estimators.estimate import Estimate
+from cifjax.estimators.estimator import MissingCells
+from cifjax.estimators.options import not_negative, option, share
+from cifjax.estimators.selection import Selection
+from cifjax.lattice import Terms
+from cifjax.learning import CDCIF
+from cifjax.learning.masks import PAPER_ALPHA
+from cifjax.notes import Note
+from cifjax.objectives import Observations
+
+
+class CIFOptions(eqx.Module):
+    """How many interactions CIF keeps. With none of the three, α is the paper's."""
+
+    alpha: Scalar | None = option(
+        default=None,
+        type=float,
+        check=not_negative,
+        help=f"keep a share 1 - ALPHA/N of the Fisher information (default {PAPER_ALPHA})",
+    )
+    ratio: Scalar | None = option(
+        default=None, type=float, check=share, help="keep this share of the Fisher information"
+    )
+    cutoff: Scalar | None = option(
+        default=None, type=float, check=not_negative, help="the least Fisher information"
+    )
+
+    def __check_init__(self) -> None:
+        if sum(value is not None for value in (self.alpha, self.ratio, self.cutoff)) > 1:
+            raise ValueError(Note("cif-options"))
+
+    def confident(self, terms: Terms, data: Observations) -> Array:
+        """Return which terms CIF keeps."""
+        unset = self.alpha is None and self.ratio is None and self.cutoff is None
+        alpha = PAPER_ALPHA if unset else self.alpha
+        return CDCIF(alpha=alpha, ratio=self.ratio, threshold=self.cutoff).mask(terms, data)
+
+
+class CIF(CIFOptions, Selection):
+    """The exact fit of the interactions that CIF keeps."""
+
+    @property
+    def missing_cells(self) -> MissingCells:
+        return "refused"
+
+    def solve(self, key: PRNGKeyArray, terms: Terms, observations: Observations) -> Estimate:
+        return self.refitted(terms, observations, self.confident(terms, observations), "CIF")

@@ -1,0 +1,94 @@
+"""The one kind of estimator, which `fit`, `bootstrap` and `sweep` all take."""
+
+import abc
+from typing import Literal, NamedTuple, TypeAlias
+
+import equinox as eqx
+import numpy as np
+from jaxtyping import PRNGKeyArray
+
+from cifjax._kernel import AnyArray
+from cifjax.estimators.estimate import Estimate, verdict
+from cifjax.estimators.options import check_options
+from cifjax.lattice import Terms
+from cifjax.objectives import Observations
+
+MissingCells: TypeAlias = Literal["refused", "masked", "listed"]
+
+
+class Estimator(eqx.Module):
+    """A way from observations to θ. Its fields are its options, and it needs only `solve`.
+
+    `fit` calls `solve` once. `bootstrap` and `sweep` map it over many samples under `jit`, or loop
+    if it is not `traceable`. All three call it in JAX's 64-bit mode.
+    """
+
+    def __check_init__(self) -> None:
+        check_options(self)
+
+    @abc.abstractmethod
+    def solve(self, key: PRNGKeyArray, terms: Terms, observations: Observations) -> Estimate:
+        """Return the estimate, as a pure function. `terms` hold their own subsets."""
+
+    @property
+    def traceable(self) -> bool:
+        """Whether `solve` works under `jit` and `vmap`. By default it does."""
+        return True
+
+    @property
+    def missing_cells(self) -> MissingCells:
+        """Whether gaps are "refused" (the default), "masked", or also "listed" as completions."""
+        return "refused"
+
+    def suited_to(self, terms: Terms, observations: Observations) -> "Estimator":
+        """Return the estimator to use on such data, or raise `ValueError` past its limits."""
+        return self
+
+    def wants_rows(self, size: int) -> bool:
+        """Return whether a sample of this size had better come row by row, without counts."""
+        return False
+
+    def numbers_held(self, terms: Terms, rows: int) -> int:
+        """Return about how many floats `solve` holds, beyond the rows and a few Hessians."""
+        return 0
+
+    def for_resamples(self, seed: int, start: np.ndarray) -> "Estimator":
+        """Return the estimator for a bootstrap, given its seed and a θ near the resamples'."""
+        return self
+
+
+class Lane(NamedTuple):
+    """What a bootstrap or a sweep keeps of one sample's estimate."""
+
+    theta: AnyArray
+    status: AnyArray
+    kept: AnyArray
+    confidence: AnyArray
+    undetermined: AnyArray
+
+
+def solved(estimator: Estimator, key: PRNGKeyArray, terms: Terms, data: Observations) -> Estimate:
+    """Return what the estimator solves, or raise `ValueError` if that is no estimate of `terms`."""
+    estimate = estimator.solve(key, terms, data)
+    name = type(estimator).__name__
+    if not isinstance(estimate, Estimate):
+        raise ValueError(
+            f"{name}.solve must return an Estimate, such as Estimate(theta), but gave "
+            f"{type(estimate).__name__}."
+        )
+    for field in ("theta", "stderr", "confidence", "kept", "undetermined"):
+        values = getattr(estimate, field)
+        if not callable(values) and np.shape(values) != (len(terms),):
+            raise ValueError(
+                f"{name}.solve must give {field} an entry for each of the {len(terms)} terms, but "
+                f"it has the shape {np.shape(values)}."
+            )
+    return estimate
+
+
+def lane(estimator: Estimator, key: PRNGKeyArray, terms: Terms, data: Observations) -> Lane:
+    """Return one sample's lane. Under `jit`, the rest of its estimate is never computed."""
+    estimate = solved(estimator, key, terms, data)
+    return Lane(
+        estimate.theta, verdict(estimate), estimate.kept, estimate.confidence, estimate.undetermined
+    )

@@ -1,0 +1,41 @@
+"""Empty cells in a model's margins: the usual reason, though not the only one, for no estimate."""
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool
+
+from cifjax._kernel import matmul
+from cifjax.lattice import Terms
+from cifjax.lattice.terms import subset_positions
+from cifjax.objectives.observations import Observations, term_sums
+
+
+def behind_empty_cells(terms: Terms, data: Observations, free: Array) -> Bool[Array, " d"]:
+    """Return the terms that can run off to make an empty cell of complete rows impossible.
+
+    They are those in the expansion of the cell's indicator, provided that all of them are `free`.
+    """
+    counts = jnp.append(term_sums(data, terms, data.counts), data.size)
+    held = jnp.append(~free, False)
+    lost = jnp.zeros(len(terms) + 1, bool)
+    for size in range(1, terms.order + 1):
+        positions = subset_positions(terms, size)
+        subsets = np.arange(2**size)
+        # A cell's indicator expands into every subset that holds the variables that are on in it.
+        expansion = ((subsets[:, None] & subsets) == subsets[:, None]) * 1.0
+        signs = (-1.0) ** np.bitwise_count(subsets[:, None] ^ subsets)
+        # Counts are whole numbers, so these differences are exact.
+        empty = matmul(counts[positions], (signs * expansion).T) == 0
+        blocked = matmul(held[positions], expansion.T) > 0
+        lost = lost.at[positions].max(matmul(empty & ~blocked, expansion) > 0)
+    return lost[:-1]
+
+
+def pairs_with_empty_cells(data: Observations) -> Bool[np.ndarray, "n n"]:
+    """Return the pairs whose 2×2 table of observed cells has one, and the constant columns."""
+    occurring = np.asarray(data.frequencies) > 0
+    on = np.asarray(data.rows, np.float32)[occurring]
+    off = (1 if data.observed is None else np.asarray(data.observed)[occurring]) - on
+    mixed = off.T @ on == 0
+    np.fill_diagonal(mixed, False)
+    return mixed | mixed.T | (off.T @ off == 0) | (on.T @ on == 0)

@@ -1,0 +1,62 @@
+"""Maximum pseudo-likelihood."""
+
+import equinox as eqx
+import jax.numpy as jnp
+from jaxtyping import PRNGKeyArray
+
+from cifjax._kernel import switch
+from cifjax.estimators.approximate import fits
+from cifjax.estimators.estimate import Estimate, Finding
+from cifjax.estimators.estimator import Estimator, MissingCells
+from cifjax.estimators.options import not_negative, option
+from cifjax.exact import Status
+from cifjax.lattice import Terms
+from cifjax.objectives import Observations, Penalized, Prior
+from cifjax.objectives.pseudo import PseudoLikelihood
+
+
+class Pseudo(fits.MaybeApproximate):
+    """The maximum of the product of each variable's probability given the others.
+
+    If it is `plain`, Newton's method has the whole Hessian, and the `penalty`, which must then be
+    positive, is on every θ. That can be traced, but takes complete rows and gives no errors.
+    """
+
+    penalty: float = option(
+        default=0.0, type=float, check=not_negative, help="a pair's prior precision (default 0)"
+    )
+    refine: bool = option(
+        default=False, type=bool, check=switch, help="match the moments afterwards (default no)"
+    )
+    plain: bool = eqx.field(default=False, kw_only=True)
+
+    @property
+    def traceable(self) -> bool:
+        return self.plain
+
+    @property
+    def missing_cells(self) -> MissingCells:
+        return "refused" if self.plain else "masked"
+
+    def suited_to(self, terms: Terms, observations: Observations) -> Estimator:
+        fits.require_pairs(terms)
+        return self
+
+    def numbers_held(self, terms: Terms, rows: int) -> int:
+        return 4 * rows * terms.n * (len(terms) if self.plain else 1)
+
+    def solve(self, key: PRNGKeyArray, terms: Terms, observations: Observations) -> Estimate:
+        if not self.plain:
+            seed = self.seed_for(key)
+            return fits.pseudo_likelihood(terms, observations, self.penalty, self.refine, seed)
+        zeros = jnp.zeros(len(terms))
+        loss = PseudoLikelihood.of(terms, observations, jnp.zeros(terms.n))
+        objective = Penalized(loss, Prior(zeros + self.penalty, zeros), observations.effective_size)
+        solution = objective.minimum(zeros)
+        failed = solution.status > Status.BOUNDARY
+        return Estimate(
+            solution.theta,
+            jnp.where(failed, Status.NOT_CONVERGED, Status.CONVERGED),
+            findings=[Finding("pseudo-failed", failed), Finding("unmatched-moments")],
+            engine="approximate",
+        )

@@ -1,0 +1,58 @@
+"""The one registry. A name means the same class in `fit`, `bootstrap` and `sweep`."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import TypeAlias
+
+from cifjax.estimators.auto import Auto
+from cifjax.estimators.cif import CIF
+from cifjax.estimators.contrastive import CD, ConfidentCD, PersistentCD
+from cifjax.estimators.estimator import Estimator
+from cifjax.estimators.ml import ML
+from cifjax.estimators.options import options_of
+from cifjax.estimators.pseudo import Pseudo
+from cifjax.estimators.ridge import Ridge
+from cifjax.estimators.trained import ByRule
+from cifjax.estimators.wald import Wald
+from cifjax.learning import Rule
+from cifjax.notes import Note
+
+METHODS: dict[str, type[Estimator]] = {
+    "auto": Auto,
+    "ml": ML,
+    "ridge": Ridge,
+    "cif": CIF,
+    "wald": Wald,
+    "pseudo": Pseudo,
+    "cd": CD,
+    "pcd": PersistentCD,
+    "cd-cif": ConfidentCD,
+}
+
+Method: TypeAlias = str | Estimator | Rule
+
+
+def estimator_for(method: Method, options: Mapping[str, object]) -> Estimator:
+    """Return a method with these options, or raise `ValueError` if it takes no such ones."""
+    if isinstance(method, Rule):
+        estimator = ByRule(rule=method)
+    elif isinstance(method, Estimator):
+        estimator = method
+    elif isinstance(method, str) and method in METHODS:
+        estimator = METHODS[method]()
+    else:
+        raise ValueError(
+            f"method must be one of {', '.join(METHODS)}, or an instance of Estimator or Rule such "
+            f"as Minimize(loss), but is {method!r}."
+        )
+    if foreign := sorted(options.keys() - options_of(type(estimator))):
+        raise ValueError(Note("foreign-options", method=name_of(method), options=foreign))
+    return dataclasses.replace(estimator, **options) if options else estimator
+
+
+def name_of(method: Method) -> str:
+    """Return a method's name in the registry, or else that of its class."""
+    if isinstance(method, str):
+        return method
+    registered = (name for name, kind in METHODS.items() if kind is type(method))
+    return next(registered, type(method).__name__)

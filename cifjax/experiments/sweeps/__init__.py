@@ -1,0 +1,1 @@
+"""The one runner of grids of runs, and their folders."""

@@ -1,0 +1,110 @@
+"""A folder that belongs to one sweep, and keeps each finished batch. Its format has a version."""
+
+import contextlib
+import importlib.metadata
+import json
+import platform
+import shutil
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import jax
+
+from cifjax.data.files import DRAFT_PREFIX, require_writable, write_atomically
+from cifjax.experiments.sweeps.devices import on_first
+from cifjax.notes.text import printable, quoted
+
+# Version 2 adds a preset and estimators to the spec, and the status "boundary" to the parts. So a
+# folder of version 1 reads as one of version 2.
+VERSION = 2
+_FORMAT = "cifjax-sweep"
+_RECORD = "sweep.json"
+# A message shows this much of a value that differs.
+_SHOWN_CHARACTERS = 200
+
+# The number of a batch's first run, and a list of values for each outcome.
+Part = tuple[int, dict[str, list[float | str | None]]]
+
+
+@contextlib.contextmanager
+def claimed(folder: Path, spec: Mapping[str, object]) -> Iterator[None]:
+    """Hold the folder for this `spec`, or raise `ValueError` saying whose it is."""
+    import filelock
+
+    # The system lets go of this lock when its process dies, however that happens.
+    lock = filelock.FileLock(folder / ".lock", blocking=False)
+
+    def claim() -> None:
+        require_writable(folder / "results.csv")
+        try:
+            lock.acquire()
+        except filelock.Timeout:
+            raise ValueError(f"another sweep is writing to {quoted(folder)}.") from None
+        record = _record(folder, json.loads(json.dumps(spec)))
+        if (here := _environment()) not in record["environments"]:
+            record["environments"].append(here)
+            write_atomically(folder / _RECORD, json.dumps(record, indent=1) + "\n")
+        for draft in [*folder.glob(f"{DRAFT_PREFIX}*"), *folder.glob(f"parts/{DRAFT_PREFIX}*")]:
+            shutil.rmtree(draft, ignore_errors=True)
+
+    try:
+        on_first(claim)
+        yield
+    finally:
+        lock.release()
+
+
+def write_part(folder: Path, part: Part) -> None:
+    """Keep a batch's outcomes, wholly or not at all."""
+    (folder / "parts").mkdir(exist_ok=True)
+    write_atomically(
+        folder / "parts" / f"{part[0]}-{len(part[1]['status'])}.json", json.dumps(part)
+    )
+
+
+def read_parts(folder: Path, outcomes: list[str]) -> list[Part]:
+    """Return the finished batches. A damaged one is left out, and so runs again."""
+    parts = []
+    for path in sorted(folder.glob("parts/*.json")):
+        with contextlib.suppress(ValueError, KeyError, TypeError):
+            first, values = json.loads(path.read_bytes())
+            if all(path.stem == f"{first}-{len(values[name])}" for name in outcomes):
+                parts.append((first, values))
+    return parts
+
+
+def _record(folder: Path, spec: dict[str, Any]) -> dict[str, Any]:
+    name, advice = quoted(folder), "Choose another folder, or delete that one."
+    if not (folder / _RECORD).exists():
+        if (folder / "results.csv").exists() or any(folder.glob("parts/*.json")):
+            raise ValueError(f"{name} holds results, but no {_RECORD} to say whose. {advice}")
+        return {"format": _FORMAT, "version": VERSION, "spec": spec, "environments": []}
+    try:
+        record = json.loads((folder / _RECORD).read_bytes())
+        newer = record["format"] == _FORMAT and record["version"] > VERSION
+        old = {} if newer else dict(record["spec"], environments=list(record["environments"]))
+    except (ValueError, KeyError, TypeError):
+        raise ValueError(f"the {_RECORD} in {name} is damaged, or not ours. {advice}") from None
+    if newer:
+        raise ValueError(f"{name} has format version {record['version']}. Upgrade cifjax.")
+    for key in spec | record["spec"]:
+        if old.get(key) != spec.get(key):
+            there, here = (
+                printable(json.dumps(own.get(key)))[:_SHOWN_CHARACTERS] for own in (old, spec)
+            )
+            how = "has other rows" if key == "data" else f"is {there}, and this one's is {here}"
+            raise ValueError(
+                f"{name} holds a different sweep: its {printable(key)} {how}. {advice}"
+            )
+    return record
+
+
+def _environment() -> dict[str, object]:
+    packages = ("cifjax", "jax", "jaxlib", "optax", "equinox", "numpy")
+    versions = {name: importlib.metadata.version(name) for name in packages}
+    return {
+        "versions": {"python": platform.python_version()} | versions,
+        "devices": [device.device_kind for device in jax.devices()],
+        "processes": jax.process_count(),
+    }

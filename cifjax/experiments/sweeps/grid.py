@@ -1,0 +1,123 @@
+"""A sweep's runs: their order, their groups of one shape, and batches that fit in memory."""
+
+import itertools
+import math
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from cifjax.estimators import Estimator
+from cifjax.estimators.trained import Descent
+from cifjax.exact import TooLargeError
+from cifjax.experiments.sweeps.families import FAMILIES, TABLE_VARIABLES
+from cifjax.experiments.sweeps.presets import variants
+from cifjax.experiments.sweeps.spec import Spec
+from cifjax.inference.choice import numbers_a_fit
+from cifjax.lattice import Terms
+from cifjax.learning import Rule
+from cifjax.objectives import Observations
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+# The table of results, and the list of groups, are held in memory.
+MOST_RUNS = 5_000_000
+MOST_GROUPS = 100_000
+AXES = (
+    *("family", "variables", "concentration", "epsilon", "coupling", "method", "optimizer"),
+    *("steps", "sweeps", "sample_size", "learning_rate", "alpha", "ratio"),
+)
+
+
+class Group(NamedTuple):
+    """Runs that share a program. A setting that their method does not use is `None`.
+
+    The runs are numbered from `first`, through the product of `axes`, which are vmapped.
+    """
+
+    family: str
+    variables: int
+    method: str
+    optimizer: str | None
+    steps: int | None
+    sweeps: int | None
+    sample_size: int
+    estimator: Estimator
+    axes: Mapping[str, Sequence[float]]
+    first: int
+
+    @property
+    def runs(self) -> int:
+        """How many runs there are."""
+        return math.prod(map(len, self.axes.values()))
+
+    def places(self, runs: np.ndarray) -> dict[str, np.ndarray]:
+        """Return each axis's value at these runs."""
+        indices = np.unravel_index(runs - self.first, tuple(map(len, self.axes.values())))
+        return {
+            name: values.start + index if isinstance(values, range) else np.array(values)[index]
+            for (name, values), index in zip(self.axes.items(), indices, strict=True)
+        }
+
+
+def groups_of(
+    spec: Spec, own: Mapping[str, Estimator | Rule], optimizers: Mapping[str, Descent]
+) -> list[Group]:
+    """Return the grid. Sweep folders rest on this order."""
+    groups = []
+    first = 0
+    start = spec.first_distribution
+    samples = {
+        "distribution": range(start, start + spec.distributions),
+        "repeat": range(spec.repeats),
+    }
+    for family, n, method in itertools.product(spec.family, spec.variables, spec.methods):
+        parameter, usual = FAMILIES[family].parameter, FAMILIES[family].usual
+        truths = {parameter: getattr(spec, parameter) or (usual,)} if parameter else {}
+        nothing = Observations(np.zeros((0, n)))
+        for estimator, axes, *settings in variants(method, spec, own, optimizers):
+            estimator = estimator.suited_to(Terms.up_to(n), nothing)
+            for size in spec.sample_sizes:
+                place = (family, n, method, *settings, size)
+                groups.append(Group._make((*place, estimator, truths | axes | samples, first)))
+                first += groups[-1].runs
+                if first > MOST_RUNS or len(groups) > MOST_GROUPS:
+                    raise TooLargeError(
+                        f"a sweep takes at most {MOST_RUNS:,} runs, of {MOST_GROUPS:,} shapes. "
+                        "Split this one by the values of an axis: each run stays as it is."
+                    )
+    return groups
+
+
+def table_of(spec: Spec, groups: list[Group]) -> "pd.DataFrame":
+    """Return a row for each run, with its place."""
+    import pandas as pd
+
+    tables = []
+    for group in groups:
+        fixed = {name: value for name, value in group._asdict().items() if name in AXES and value}
+        tables.append(pd.DataFrame(fixed | group.places(group.first + np.arange(group.runs))))
+    table = pd.concat(tables, ignore_index=True).reindex(columns=[*AXES, "distribution", "repeat"])
+    run = (table["distribution"] - spec.first_distribution) * spec.repeats + table["repeat"]
+    return table.astype({"steps": "Int64", "sweeps": "Int64"}).assign(run=run)
+
+
+def bytes_a_run(spec: Spec, group: Group) -> int:
+    """Return roughly the most memory that one run holds."""
+    n = group.variables
+    terms = Terms.up_to(n)
+    table = (1 << n) * (n <= TABLE_VARIABLES)
+    counted = table and not group.estimator.wants_rows(group.sample_size)
+    numbers = numbers_a_fit(terms) + 8 * n * (group.sample_size + table)
+    numbers += group.estimator.numbers_held(terms, table if counted else group.sample_size)
+    numbers += (8 << n) * FAMILIES[group.family].table
+    if group.family == "data" and spec.data is not None:
+        numbers += 4 * (n + 2) * spec.data.size
+    return 8 * numbers
+
+
+def batch_size_of(runs: int, most: int, devices: int) -> int:
+    """Return the size of equal batches, with at most `most` runs, and as many on each device."""
+    batches = -(-runs // max(devices, most - most % devices))
+    return devices * -(-runs // (batches * devices))

@@ -1,0 +1,119 @@
+"""One batch of a sweep's runs: drawing their samples, estimating from them, and scoring."""
+
+import dataclasses
+import math
+from collections.abc import Callable, Hashable, Mapping
+from typing import TypeAlias
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, PRNGKeyArray, PyTree
+
+from cifjax._kernel import AnyArray, matmul, to_jax
+from cifjax.estimators import Estimator
+from cifjax.estimators.estimator import lane
+from cifjax.estimators.trained import Trained
+from cifjax.exact import Status, log_partition
+from cifjax.experiments.sweeps import devices, families
+from cifjax.experiments.sweeps.controls import Floor
+from cifjax.experiments.sweeps.families import Draw
+from cifjax.experiments.sweeps.grid import Group
+from cifjax.experiments.sweeps.spec import Spec
+from cifjax.lattice import Terms
+from cifjax.models import BoltzmannMachine
+from cifjax.objectives import Observations
+
+# A function of the truth and the fitted model.
+Metric: TypeAlias = Callable[..., Array]
+# What to keep of an estimator's work on one sample.
+Work: TypeAlias = Callable[[Estimator, PRNGKeyArray, Terms, Observations], PyTree]
+
+# A gradient is bounded, so a step that is far too long leaves θ huge but finite. A model that codes
+# its own sample in this many times the uniform one's length has diverged.
+_DIVERGED_LENGTH = 3
+# The status of such a run, beside those of `Status`.
+DIVERGED = -1
+
+
+def outcome(
+    estimator: Estimator, key: PRNGKeyArray, terms: Terms, data: Observations
+) -> tuple[AnyArray, AnyArray, AnyArray]:
+    """Return a run's θ, its status, and which terms it kept."""
+    own = lane(estimator, key, terms, data)
+    # The paper scores a training where it stops, whether or not that is a maximum.
+    stopped = isinstance(estimator, Trained) and estimator.plain
+    return own.theta, np.array(Status.CONVERGED, np.int32) if stopped else own.status, own.kept
+
+
+def start(spec: Spec, group: Group, runs: np.ndarray, work: Work) -> tuple[Draw, PyTree]:
+    """Return the draws of these runs, and `work` on each. They may still be being computed."""
+    n = group.variables
+    place = group.places(runs)
+    value = place.get(families.FAMILIES[group.family].parameter, np.full(len(runs), np.nan))
+    data = spec.data.rows() if spec.data and group.family == "data" else np.zeros((0, n))
+    draw = devices.over_runs(
+        families.draw,
+        (group.family, n, group.sample_size),
+        (place["distribution"].astype(np.uint32), place["repeat"].astype(np.uint32), value),
+        shared=(np.uint32(spec.seed), data.astype(np.float32)),
+    )
+    fields = {name: place[name] for name in ("learning_rate", "ratio") if name in place}
+    if "alpha" in place:
+        fields["ratio"] = np.maximum(0, 1 - place["alpha"] / group.sample_size)
+    if isinstance(group.estimator, Floor):
+        fields["true_eta"] = draw.true_eta
+    # Without rows, all sample sizes share one program.
+    by_row = group.estimator.wants_rows(group.sample_size)
+    sample = draw._replace(counts=None) if by_row else draw.counted(n)
+    arrays, others = eqx.partition(group.estimator, eqx.is_array)
+    leaves, structure = jax.tree.flatten(others)
+    statics = (work, Terms.up_to(n), structure, tuple(leaves))
+    over = devices.over_runs if group.estimator.traceable else devices.run_by_run
+    return draw, over(_run, statics, fields, draw.key, sample.rows, sample.counts, shared=(arrays,))
+
+
+def score(draw: Draw, outcomes: PyTree, n: int, metrics: Mapping[str, Metric]) -> PyTree:
+    """Return each run's figures, and its `status`."""
+    statics = Terms.up_to(n), tuple(metrics.items())
+    return devices.over_runs(_score, statics, draw.counted(n), *outcomes)
+
+
+def _run(
+    work: Work,
+    terms: Terms,
+    structure: PyTree,
+    leaves: tuple[Hashable, ...],
+    arrays: PyTree,
+    fields: dict[str, Array],
+    key: PRNGKeyArray,
+    rows: Array | None,
+    counts: Array | None,
+) -> PyTree:
+    estimator = eqx.combine(arrays, jax.tree.unflatten(structure, leaves))
+    estimator = dataclasses.replace(estimator, **fields) if fields else estimator
+    return work(estimator, key, terms, families.observations(terms.n, rows, counts))
+
+
+def _score(
+    terms: Terms,
+    metrics: tuple[tuple[str, Metric], ...],
+    draw: Draw,
+    theta: Array,
+    status: Array,
+    kept: Array,
+) -> dict[str, Array]:
+    psi = log_partition(terms, theta)
+    eta = families.observations(terms.n, draw.rows, draw.counts).moments(terms)
+    sane = psi - matmul(theta, eta) < _DIVERGED_LENGTH * terms.n * math.log(2)
+    log_likelihood = matmul(theta, draw.true_eta) - psi
+    scores = {"kl": -draw.entropy - log_likelihood, "log_likelihood": log_likelihood}
+    for name, metric in metrics:
+        scores[name] = to_jax(metric(draw.truth, BoltzmannMachine.zeros(terms.n).with_theta(theta)))
+        if shape := scores[name].shape:
+            raise ValueError(f"the metric {name!r} must give one number, but gave {shape}.")
+    usable = sane & (status == Status.CONVERGED)
+    scores = {name: jnp.where(usable, value, jnp.nan) for name, value in scores.items()}
+    status = jnp.where(sane & ~jnp.isnan(draw.true_eta).any(), status, DIVERGED)
+    return scores | {"pairs_kept": kept[terms.n :].sum(), "status": status}

@@ -1,0 +1,265 @@
+"""The one runner: a grid of runs, in batches that are each `jit(shard_map(vmap(...)))`."""
+
+import contextlib
+import dataclasses
+import hashlib
+import os
+import re
+from collections.abc import Collection, Iterator, Mapping
+from pathlib import Path
+from types import UnionType
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
+
+import equinox as eqx
+import jax
+import numpy as np
+from jaxtyping import PyTree
+
+from cifjax._kernel import whole_number
+from cifjax.data.files import table_text, write_atomically
+from cifjax.estimators import METHODS, Estimator
+from cifjax.estimators.options import positive
+from cifjax.estimators.trained import Descent
+from cifjax.exact import Status, TooLargeError
+from cifjax.exact.memory import memory_limit
+from cifjax.experiments.sweeps import devices, folder, grid, lanes
+from cifjax.experiments.sweeps.controls import CONTROLS
+from cifjax.experiments.sweeps.lanes import Metric
+from cifjax.experiments.sweeps.spec import SpecSource, read_spec
+from cifjax.learning import Rule
+from cifjax.learning.optimizers import OPTIMIZERS
+from cifjax.notes import Note
+from cifjax.notes.progress import progress as progress_bar
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_OUTCOMES = ("kl", "log_likelihood", "pairs_kept", "status")
+_LEADING = ("method", "sample_size", "run", *_OUTCOMES)
+# Runs in a batch, at most. More would outgrow a CPU's caches, and put more work at risk.
+_MOST_ON_CPU = 100
+_MOST_A_DEVICE = 4096
+# A CPU that is split into many devices still gives each of them this many.
+_LEAST_A_DEVICE = 8
+# Batches differ much in their time, so the bar's pace is averaged over some twenty of them.
+_SMOOTHING = 0.05
+
+_Own = TypeVar("_Own")
+
+
+class Size(NamedTuple):
+    """How much work a sweep is. `shapes` bounds its compilations, and `memory_gb` is a device's."""
+
+    runs: int
+    batches: int
+    shapes: int
+    devices: int
+    memory_gb: float
+
+
+class Sweep:
+    """A checked sweep. `size` says how large it is, and `run` runs it. See `cifjax.sweep`."""
+
+    def __init__(
+        self,
+        spec: SpecSource,
+        *,
+        estimators: Mapping[str, Estimator | Rule] | None = None,
+        rules: Mapping[str, Rule] | None = None,
+        optimizers: Mapping[str, Descent] | None = None,
+        metrics: Mapping[str, Metric] | None = None,
+        batch_size: int | None = None,
+        memory_gb: float | None = None,
+    ) -> None:
+        names = [*METHODS, *CONTROLS]
+        self._rules = _own("rules", rules, names, Rule)
+        self._estimators = _own("estimators", estimators, [*names, *self._rules], Estimator | Rule)
+        self._metrics = _own("metrics", metrics, [*grid.AXES, *_LEADING, "distribution", "repeat"])
+        descents = _own("optimizers", optimizers, OPTIMIZERS)
+        own = {**self._rules, **self._estimators}
+        self._spec = read_spec(spec, [*names, *own], [*OPTIMIZERS, *descents])
+        self._groups = grid.groups_of(self._spec, own, descents)
+
+        count = jax.device_count()
+        on_cpu = jax.default_backend() == "cpu"
+        most = max(_MOST_ON_CPU, _LEAST_A_DEVICE * count) if on_cpu else _MOST_A_DEVICE * count
+        most = most if batch_size is None else whole_number("batch_size", batch_size, least=1)
+        if memory_gb is not None:
+            positive("memory_gb", memory_gb)
+        sharing = jax.local_device_count() if on_cpu else 1
+        # Machines may differ in memory, but must agree on the batches.
+        budget = devices.on_first(lambda: memory_gb or memory_limit() / 2 / sharing / 1e9)
+        self._sizes = []
+        peak = 0
+        for group in self._groups:
+            each = grid.bytes_a_run(self._spec, group) / 1e9
+            if each > budget:
+                shape = {"rows": group.sample_size, "variables": group.variables}
+                raise TooLargeError(Note("run-too-large", **shape, needed=each, budget=budget))
+            size = grid.batch_size_of(group.runs, min(most, count * int(budget // each)), count)
+            self._sizes.append(size)
+            peak = max(peak, size // count * each)
+        runs = [group.runs for group in self._groups]
+        batches = sum(-(-own // size) for own, size in zip(runs, self._sizes, strict=True))
+        self.size = Size(sum(runs), batches, len(runs), count, peak)
+
+    def run(
+        self, out: str | os.PathLike[str] | None = None, *, progress: bool | str = True
+    ) -> "pd.DataFrame":
+        """Return a row for each run. With a folder, go on from what it holds, and fill it."""
+        path, names = None if out is None else Path(out), [*_OUTCOMES, *self._metrics]
+        outcomes = {name: np.full(self.size.runs, np.nan) for name in names}
+        outcomes["status"] = np.full(self.size.runs, "", object)
+
+        def keep(first: int, values: dict[str, list[float | str | None]]) -> None:
+            for name in names:
+                outcomes[name][first : first + len(values[name])] = values[name]
+
+        identity = self._identity()
+        devices.require_same(
+            repr((identity, self._sizes, path is None)),
+            "the processes were given different sweeps.",
+        )
+        with contextlib.nullcontext() if path is None else folder.claimed(path, identity):
+            for part in devices.on_first(lambda: folder.read_parts(path, names)) if path else ():
+                keep(*part)
+            done = outcomes["status"] != ""
+            bar = progress_bar(
+                progress if isinstance(progress, str) else "sweep",
+                (),
+                unit="run",
+                delay=0,
+                total=len(done),
+                initial=int(done.sum()),
+                smoothing=_SMOOTHING,
+                # Otherwise the environment decides.
+                **{"disable": True} if not progress or jax.process_index() else {},
+            )
+            with bar, jax.enable_x64(True):
+                for part in self._parts(done):
+                    if path is not None:
+                        devices.on_first(lambda part=part: folder.write_part(path, part))
+                    keep(*part)
+                    bar.update(int((outcomes["status"] != "").sum()) - bar.n)
+            table = grid.table_of(self._spec, self._groups).assign(**outcomes)
+            table = table.astype({"pairs_kept": int})[list(dict.fromkeys([*_LEADING, *table]))]
+            if path is not None:
+                devices.on_first(lambda: write_atomically(path / "results.csv", table_text(table)))
+        return table
+
+    def _collect(self, work: lanes.Work) -> np.ndarray:
+        """Return what `work` makes of every run."""
+        parts = []
+        with jax.enable_x64(True):
+            for group, runs, size in self._batches(np.zeros(self.size.runs, bool)):
+                results = lanes.start(self._spec, group, np.resize(runs, size), work)[1]
+                parts.append(devices.fetch(results)[: len(runs)])
+        return np.concatenate(parts)
+
+    def _batches(self, done: np.ndarray) -> Iterator[tuple[grid.Group, np.ndarray, int]]:
+        """Yield consecutive runs that are not `done`. A stored result is never computed again."""
+        for group, size in zip(self._groups, self._sizes, strict=True):
+            for start in range(0, group.runs, size):
+                runs = group.first + np.arange(start, min(start + size, group.runs))
+                runs = runs[~done[runs]]
+                spans = np.split(runs, np.flatnonzero(np.diff(runs) > 1) + 1)
+                yield from ((group, span, size) for span in spans if len(span))
+
+    def _parts(self, done: np.ndarray) -> Iterator[folder.Part]:
+        """Yield the unfinished batches' outcomes. Each is compiled while the last one runs."""
+        running = []
+        for group, runs, size in self._batches(done):
+            # The last batch repeats runs, so that it has the others' shape.
+            draw, outcomes = lanes.start(self._spec, group, np.resize(runs, size), lanes.outcome)
+            scores = lanes.score(draw, outcomes, group.variables, self._metrics)
+            running.append((group, runs, scores))
+            if len(running) == 2:
+                yield self._finish(*running.pop(0))
+        yield from (self._finish(*batch) for batch in running)
+
+    def _finish(self, group: grid.Group, runs: np.ndarray, scores: PyTree) -> folder.Part:
+        values = {name: own[: len(runs)].tolist() for name, own in devices.fetch(scores).items()}
+        labels = {int(status): status.label for status in Status} | {Status.CONVERGED: "ok"}
+        labels[lanes.DIVERGED] = "diverged" if group.steps else Status.NOT_CONVERGED.label
+        values["status"] = [labels[status] for status in values["status"]]
+        # JSON has no NaN.
+        plain = {name: [v if v == v else None for v in own] for name, own in values.items()}
+        return int(runs[0]), plain
+
+    def _identity(self) -> dict[str, object]:
+        """Return what makes two sweeps the same. Of a user's code, that is names and fields."""
+        spec = self._spec
+        identity = {field.name: getattr(spec, field.name) for field in dataclasses.fields(spec)}
+        if spec.data is not None:
+            content = spec.data.patterns.tobytes() + spec.data.counts.astype("<i8").tobytes()
+            identity["data"] = {"sha256": hashlib.sha256(content).hexdigest()}
+        # A folder of version 1 names no preset, and had the paper's.
+        identity["preset"] = None if spec.preset == "paper" else spec.preset
+        identity["rules"] = _described(self._rules)
+        identity["estimators"] = _described(self._estimators)
+        identity["metrics"] = sorted(self._metrics)
+        return {key: value for key, value in identity.items() if value or value == 0}
+
+
+def sweep(
+    spec: SpecSource,
+    out: str | os.PathLike[str] | None = None,
+    *,
+    estimators: Mapping[str, Estimator | Rule] | None = None,
+    rules: Mapping[str, Rule] | None = None,
+    optimizers: Mapping[str, Descent] | None = None,
+    metrics: Mapping[str, Metric] | None = None,
+    batch_size: int | None = None,
+    memory_gb: float | None = None,
+    progress: bool | str = True,
+) -> "pd.DataFrame":
+    """Return a row for each run of a grid, with its `kl` from the truth in nats and its `status`.
+
+    `spec` is a TOML file, or a dict of the same keys. With the folder `out`, finished batches are
+    kept, a second call goes on from them, and `results.csv` holds the table. `estimators` adds
+    methods by name, each an `Estimator` or a `Rule`, and `rules` does so for rules alone.
+    `optimizers` adds functions from a step size to an optax transformation. `metrics` adds columns,
+    each a function of the truth and the model. `batch_size` and `memory_gb` bound a batch, and
+    `progress` shows a bar, or gives its title. Runs are split among all of JAX's devices.
+
+    >>> grid = {"variables": 3, "sample_sizes": [50], "methods": ["ml", "uniform"], "steps": 10}
+    >>> sweep(grid, progress=False).groupby("method")["pairs_kept"].mean().to_dict()
+    {'ml': 3.0, 'uniform': 0.0}
+    """
+    checked = Sweep(
+        spec,
+        estimators=estimators,
+        rules=rules,
+        optimizers=optimizers,
+        metrics=metrics,
+        batch_size=batch_size,
+        memory_gb=memory_gb,
+    )
+    return checked.run(out, progress=progress)
+
+
+def _own(
+    kind: str,
+    given: Mapping[str, _Own] | None,
+    taken: Collection[str],
+    wanted: type | UnionType | None = None,
+) -> dict[str, _Own]:
+    """Return a user's additions by name, which are of the `wanted` type or else functions."""
+    if given is None:
+        return {}
+
+    def is_valid(name: object, own: object) -> bool:
+        return isinstance(name, str) and (isinstance(own, wanted) if wanted else callable(own))
+
+    if not (isinstance(given, Mapping) and all(map(is_valid, given, given.values()))):
+        raise ValueError(f"{kind} must map names to {kind if wanted else 'functions'}.")
+    if clash := [name for name in given if name in taken]:
+        raise ValueError(f"in {kind}, the name {clash[0]!r} is taken. Choose another.")
+    return dict(given)
+
+
+def _described(methods: Mapping[str, Estimator | Rule]) -> dict[str, str]:
+    """Return each one's class and fields, without the addresses that differ from run to run."""
+    texts = (eqx.tree_pformat(method, short_arrays=False) for method in methods.values())
+    cleaned = (re.sub(r" at 0x\w+", "", " ".join(text.split())) for text in texts)
+    return dict(zip(methods, cleaned, strict=True))

@@ -1,0 +1,193 @@
+"""Newton's method on the pseudo-likelihood, with nothing of (pairs)² entries.
+
+Steps come from conjugate gradients, preconditioned by each variable's own regression on the others.
+"""
+
+import dataclasses
+from collections.abc import Callable
+from typing import NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jax.scipy.sparse.linalg import cg
+from jaxtyping import Array, Float, Int
+
+from cifjax import exact
+from cifjax._kernel import matmul
+from cifjax._linalg import whitener
+from cifjax.objectives import Prior
+from cifjax.objectives.pseudo import PseudoLikelihood, Triangle, symmetric
+
+# Newton's method needs only a rough step, and with this preconditioner few iterations give one.
+_STEP_TOLERANCE = 0.03
+_MOST_ITERATIONS = 40
+
+
+class Groups(NamedTuple):
+    """The variables in groups, padded with the number n. A regression is exact within a group."""
+
+    members: Int[Array, "groups size"]
+
+    def split(self, values: Float[Array, "m n"]) -> Float[Array, "m groups size"]:
+        """Return the columns in their groups, padded with zeros."""
+        return jnp.pad(values, ((0, 0), (0, 1)))[:, self.members]
+
+    def joined(self, values: Float[Array, "n groups size"]) -> Float[Array, "n n"]:
+        """Return the inverse of `split`, for a square matrix."""
+        places = jnp.argsort(self.members.ravel())[: len(values)]
+        return values.reshape(len(values), -1)[:, places]
+
+
+class Curvature(NamedTuple):
+    """The information in each variable's regression on the others, within groups of those."""
+
+    groups: Groups
+    total: Float[Array, " n"]  # about the intercept
+    cross: Float[Array, "n n"]  # between the intercept and each slope
+    blocks: Float[Array, "n groups size size"]
+
+
+class Regressions(eqx.Module):
+    """Each variable's regression under a prior, solved on its own: nearly the inverse Hessian."""
+
+    data: PseudoLikelihood
+    groups: Groups
+    total: Float[Array, " n"]
+    centres: Float[Array, "n n"]  # each regression's own weighted means
+    covariances: Float[Array, "n groups size size"]
+    cavities: Triangle  # what the data and the other pairs' priors say about a pair, as a precision
+    shares: Float[Array, "n n"]  # of a pair, between its two regressions
+    scale: Triangle  # about the Hessian's diagonal
+
+    def on(self, data: PseudoLikelihood) -> "Regressions":
+        """Return the same approximation for rows that differ a little."""
+        return dataclasses.replace(self, data=data)
+
+    def precondition(self, slope: Triangle) -> Triangle:
+        """Return an approximation of the inverse Hessian, times `slope`."""
+        own = slope.diagonal()
+        slopes = self._solve(self.shares * symmetric(slope) - self.centres * own[:, None])
+        pairs, own = self.shares * slopes, own / self.total - (self.centres * slopes).sum(axis=1)
+        return 2 * self.data.free * (jnp.triu(pairs + pairs.T, 1) + jnp.diag(own))
+
+    def bias_variances(self) -> Float[Array, " n"]:
+        """Return the variance of each variable's log-odds when all the others are 0."""
+        distance = self.centres + self.data.means[None, :]
+        return 1 / self.total + (distance * self._solve(distance)).sum(axis=1)
+
+    def _solve(self, values: Float[Array, "n n"]) -> Float[Array, "n n"]:
+        grouped = self.groups.split(values)
+        return self.groups.joined(matmul(self.covariances, grouped[..., None])[..., 0])
+
+
+@jax.jit
+def independent_curvature(data: PseudoLikelihood, groups: Groups) -> Curvature:
+    """Return `curvature` where no pair interacts, which costs only one product."""
+    columns = jnp.moveaxis(groups.split(data.centred), 0, -1)
+    gram = matmul(columns * data.frequencies[None, None, :], columns.mT)
+    spread = data.means * (1 - data.means)
+    cross = jnp.outer(spread, matmul(data.frequencies, data.centred))
+    blocks = spread[:, None, None, None] * gram[None]
+    return Curvature(groups, spread * data.frequencies.sum(), cross, blocks)
+
+
+@jax.jit
+def curvature(data: PseudoLikelihood, groups: Groups, phi: Triangle) -> Curvature:
+    """Return the regressions' information at `phi`, in N·n²·size multiply-adds."""
+    variances, size = data.variances(phi).T, groups.members.shape[1]
+    columns = groups.split(data.centred)
+
+    def with_variable(k: Array) -> Array:
+        # Each product x_k·x_l is taken once, with l running half way round the group from k.
+        products = columns[:, :, k, None] * columns[:, :, (k + jnp.arange(size // 2 + 1)) % size]
+        return matmul(variances, products.reshape(len(columns), -1)).reshape(
+            len(variances), -1, size // 2 + 1
+        )
+
+    halves = jnp.moveaxis(jax.lax.map(with_variable, jnp.arange(size)), 0, 2)
+    k, other = jnp.arange(size)[:, None], jnp.arange(size)[None, :]
+    ahead = (other - k) % size
+    near = ahead <= size // 2
+    blocks = halves[:, :, jnp.where(near, k, other), jnp.where(near, ahead, size - ahead)]
+    return Curvature(groups, variances.sum(axis=1), matmul(variances, data.centred), blocks)
+
+
+@jax.jit
+def regressions(data: PseudoLikelihood, curvature: Curvature, precision: Triangle) -> Regressions:
+    """Return the regressions under a prior of this `precision`, which must be positive."""
+    groups = curvature.groups
+    pairs, total = symmetric(data.free * 1.0), curvature.total + 2 * precision.diagonal()
+    cross, used = groups.split(curvature.cross), groups.split(pairs)
+    prior = groups.split(pairs * symmetric(precision)) + 1 - used
+    identity = jnp.eye(groups.members.shape[1], dtype=total.dtype)[None]
+
+    def invert(own: tuple[Array, ...]) -> tuple[Array, Array, Array]:
+        blocks, cross, total, used, prior = own
+        both = used[:, :, None] * used[:, None, :]
+        information = both * (blocks - cross[:, :, None] * cross[:, None, :] / total)
+        root = jax.vmap(whitener)(information + prior[:, :, None] * identity)
+        covariance = matmul(root.mT, root)
+        marginal = covariance.diagonal(axis1=1, axis2=2)
+        cavity = jnp.maximum((covariance * information).sum(axis=2) / marginal, 0)
+        return both * covariance, cavity, information.diagonal(axis1=1, axis2=2) + prior
+
+    covariances, *rest = jax.lax.map(invert, (curvature.blocks, cross, total, used, prior))
+    cavities, stiffness = map(groups.joined, rest)
+    centres, shares = (
+        pairs * curvature.cross / total[:, None],
+        pairs * stiffness / (stiffness + stiffness.T),
+    )
+    cavities = jnp.triu(cavities + cavities.T, 1) / 2
+    scale = jnp.fill_diagonal((stiffness + stiffness.T) / 2, total / 2, inplace=False)
+    return Regressions(data, groups, total, centres, covariances, cavities, shares, scale)
+
+
+def solve(
+    product: Callable[[Triangle], Triangle],
+    near: Regressions,
+    slope: Triangle,
+    tolerance: float,
+    most: int,
+) -> Triangle:
+    """Return `slope` divided by a matrix, by `most` conjugate gradients on its `product`."""
+    # The tolerance is on the residual, so each parameter is measured in its own standard error.
+    scale = jnp.sqrt(near.scale)
+    scaled = cg(
+        lambda v: product(v / scale) / scale,
+        slope / scale,
+        tol=tolerance,
+        maxiter=most,
+        M=lambda v: near.precondition(v * scale) * scale,
+    )[0]
+    return scaled / scale
+
+
+@jax.jit
+def newton_step(
+    near: Regressions, prior: Prior, phi: Triangle, slope: Triangle, tolerance: float
+) -> Triangle:
+    """Return minus the inverse Hessian of the loss and prior at `phi`, times `slope`."""
+    data, variances = near.data, near.data.variances(phi) / 2
+
+    def product(vector: Triangle) -> Triangle:
+        return data.back(variances * data.log_odds(vector)) + prior.precision * vector
+
+    return -solve(product, near, data.free * slope, tolerance, _MOST_ITERATIONS)
+
+
+@jax.jit
+def descend(near: Regressions, prior: Prior, start: Triangle, steps: int) -> exact.Solution:
+    """Return the mode of the pseudo-likelihood under `prior`, within so many Newton steps."""
+    data, size = near.data, near.data.frequencies.sum()
+
+    def objective(flat: Array) -> Array:
+        phi = data.free * flat.reshape(start.shape)
+        return (data.total(phi) + prior.penalty(phi)) / size
+
+    def direction(flat: Array, slope: Array) -> Array:
+        phi, slope = flat.reshape(start.shape), size * slope.reshape(start.shape)
+        return newton_step(near, prior, phi, slope, _STEP_TOLERANCE).ravel()
+
+    solution = exact.minimize(objective, jnp.ravel(start), direction=direction, max_steps=steps)
+    return exact.Solution(solution.theta.reshape(start.shape), solution.status, solution.steps)

@@ -1,0 +1,258 @@
+"""The words of every note, and of every error that names an option, by kind.
+
+A template is a format string, with these specifications beside Python's own:
+
+| specification | gives |
+|---|---|
+| `count row`, `count row is/rows are` | a number with its noun |
+| `quoted` | a user's name or value |
+| `names 8` | the first 8 of a list of those, and how many more there are |
+| `options` | a list of options |
+| `join , ` | a list of texts or notes, joined by what follows the space |
+
+Between backticks stands an option, for the dialect to spell: its `name`, one that is to be
+`given=`, or a `setting="value"` or `setting={field}`. In `plot|check(data)`, what follows the bar
+stands for the flag in Python.
+
+Model files keep a note's kind and fields, so a kind keeps its meaning.
+"""
+
+_ANY = {
+    "text": "{text}",
+    "lines": "{lines:join \n}",
+    "bad-option": "`{option}` {complaint}",
+}
+
+_READING = {
+    "source": "The data are from {source}.",
+    "title-lines": "The table starts on line {line}; what is above was skipped.",
+    "numbered-header": "The first line numbers the columns. If it is data, pass `header=False`.",
+    "no-header": "No header was found, so the columns are named x0 to x{last}.",
+    "second-header": "Line {line} is a second header, and was skipped.",
+    "row-names": "The unnamed first column holds row names, and was set aside.",
+    "absent-column": "There is no column {name:quoted}, so the rows have no {role}.",
+    "empty-columns": "These columns are empty, and were left out: {names:names 8}.",
+    "not-binary": "These columns are not binary, and were left out: {names:names 50}.",
+    "tick-boxes": (
+        "These columns have one value, and gaps: {names:names 8}. Gaps count as unknown. If they "
+        "mean no, as beside tick boxes, fill them with 0."
+    ),
+    "cut-bits": "Column {name:quoted} holds only 0 and 1, but is cut at {cut:g}.",
+    "wide-table": (
+        "There are more columns than rows. If the rows are the variables, pass `transpose=True`."
+    ),
+    "empty-rows": "Left out {rows:count row} with no value.",
+    "weightless-rows": "Left out {rows:count row} with weight 0.",
+    "dropped-rows": "Left out {rows:count row} with missing cells.",
+    "emptiest-rows": "Left out {rows:count row} with more than {most} missing cells.",
+    "missing-cells": (
+        "Used {rows:count incomplete row}, lacking {cells:count cell} in all, which are taken to "
+        "be missing at random."
+    ),
+}
+
+_READING_ERRORS = {
+    "unreadable": "cannot read {name}: {reason}.",
+    "wrong-encoding": (
+        "{name} is not {encoding} text. Save it as CSV in UTF-8, or pass its encoding, such as "
+        '`encoding="cp1252"` or `encoding="utf-16"`.'
+    ),
+    "no-sheets": "it is a text, which has no `sheet`",
+    "many-sheets": "it holds the tables {names:names 8}. Pick one with `sheet=`",
+    "too-many-columns": (
+        "its {columns:,} columns are past the limit of {most:,}. If its rows are the variables, "
+        "pass `transpose=True`"
+    ),
+    "names-for-rows": (
+        "there are {names} names for {columns:,} columns. Perhaps you need `transpose=True`."
+    ),
+    "already-read": "a Dataset is already read: it takes only `columns`, `drop` and `missing`.",
+    "advise-counts": "If it counts how often each row occurred, pass `counts={name}`.",
+    "advise-weights": "If it holds sampling weights, pass `weights={name}`.",
+    "advise-drop": "To leave {them} out, pass `drop={names}` or `binary_only=True`.",
+    "advise-binary-only": "To leave {them} out, pass `binary_only=True`.",
+    "advise-threshold": (
+        'To cut numbers in two, pass `threshold=` with a number, or `threshold="median"`.'
+    ),
+    "in-test-data": "in the test data, {problem}",
+    "needs-complete-rows": (
+        '{user} cannot use incomplete rows, and there are {rows:,}. Pass `missing="drop"` to leave '
+        "them out. The methods auto, ml, pseudo, ridge and wald do use them."
+    ),
+}
+
+_LIMITS = {
+    "too-many-variables": (
+        "an exact fit takes at most {most} variables, but there are {variables:,}. Choose some "
+        "with `columns=`. Only fit takes more, by a method such as auto or pseudo."
+    ),
+    "too-wide": (
+        "{work} takes at most {most} variables, but there are {variables:,}. Choose some with "
+        "`columns=`."
+    ),
+    "too-many-gaps": (
+        "a row with m missing cells costs 2^m, and these rows, with up to {gaps}, are past the "
+        "limit of {most:,} in all. Pass `most_missing={affordable}` to leave out the emptiest, or "
+        '`missing="drop"`. The methods auto and pseudo have no such limit for pairs.'
+    ),
+    "run-too-large": (
+        "one run of {rows:,} rows of {variables} variables needs about {needed:.3g} GB of memory, "
+        "and the budget is {budget:.3g} GB. Lower variables or sample_sizes, or raise `memory_gb`."
+    ),
+}
+
+_KEPT = "{chooser} kept {kept:,} of {interactions:,} interactions, and holds the others at zero."
+
+_ESTIMATING = {
+    "foreign-options": "the method {method} takes no option {options:options}.",
+    "newton-options": "ml takes no option `{option}`, unless `optimizer` is sgd or adam.",
+    "cif-options": "CIF takes only one of `alpha`, `ratio` and `cutoff`.",
+    "diverged": "training diverged. Try a smaller `learning_rate`.",
+    "unfinished": "The method did not reach an estimate.",
+    "newton-failed": "Newton's method did not converge. Try fewer variables or a lower order.",
+    "saddle-point": "The fit stopped at a saddle point. Try the method auto.",
+    "no-minimum": (
+        "Newton's method found no minimum of the loss, so there is no estimate. The loss may fall "
+        "without end, be NaN or infinite, have a kink, or have only a saddle point here."
+    ),
+    "loss-errors": "Standard errors are the loss's sandwich.",
+    "tiny-cell": "A cell with under 1e-10 of the observations cannot be told from an empty one.",
+    "refitted": _KEPT + " The standard errors ignore that choice.",
+    "masked": _KEPT,
+    "no-errors": (
+        'This fit has no standard errors; the method "ml", with its own optimizer, gives them.'
+    ),
+    "unmatched-moments": (
+        "This method can miss the data's means and pair moments by far, where couplings are "
+        "strong. `plot|The result's check(data)` compares them."
+    ),
+    "unsettled": (
+        "After {steps:count step} a moment is still {gap:.2g} standard errors from the data's. "
+        "Try more `steps`, or another `learning_rate`."
+    ),
+    "pseudo-failed": "Newton's method did not converge on the pseudo-likelihood. Try a `penalty`.",
+    "joint-errors": "Standard errors are the pseudo-likelihood's sandwich.",
+    "node-wise-errors": (
+        "Standard errors come from each variable's own sandwich, and err on the wide side."
+    ),
+    "approximate": (
+        "The fit is approximate: its confidences and errors come from the pseudo-likelihood."
+    ),
+    "drawn-cells": (
+        "Missing cells were drawn from the model, several times each. A term's error is widened "
+        "by the share of the rows in which its variables were observed."
+    ),
+    "unrefined": (
+        "The estimate is not refined, since this model's chains do not mix (R-hat {r_hat:.2f}). "
+        "Its interactions stand, but its moments may be far off."
+    ),
+    "refined": (
+        "After {steps:count step} of likelihood refinement, {close:.1%} of the means and pair "
+        "moments are within {errors} standard errors of the data's (root mean square {gap:.2g}, "
+        "by {draws:,} draws)."
+    ),
+    "refinement-stopped": (
+        "Refinement stopped at its limit of work. `refine=False` gives the unrefined estimate."
+    ),
+}
+
+_BOUNDARY = (
+    "The data lie on the model's boundary: no finite estimate exists for {lost:,} of {terms:,} "
+    "terms, which involve {names:names 12}."
+)
+
+_FITS = {
+    "empty-cells": _BOUNDARY + " For example, no row has {causes:join ; or }.",
+    "full-margins": (
+        _BOUNDARY + " No margin has an empty cell, but some patterns are absent together."
+    ),
+    "undetermined": (
+        "The data do not fix a finite estimate for {lost:,} of {terms:,} terms, which involve "
+        "{names:names 12}."
+    ),
+    "try-auto": 'The method "auto" gives every term a finite estimate.',
+    "nominal-df": "The degrees of freedom are nominal, and overstated on the boundary.",
+    "unseen-blocks": (
+        "No row observes more than one of these blocks: {blocks}. Whatever the model says between "
+        "blocks is arbitrary, even in sign and however confident. Fit each block on its own, with "
+        "`columns=`."
+    ),
+    "unseen-pairs": (
+        "No row observes both variables of {pairs:count pair}, such as {first:quoted} and "
+        "{second:quoted}. What the model says of those, confidences too, rests on its form and not "
+        "on direct evidence."
+    ),
+    # Either of those two, from a model file of version 1.
+    "unseen": "{text}",
+    "weights": "With these weights, the rows are worth {size:,.1f} equal ones.",
+    "of-test-data": "Test data: {note}",
+    "test-undetermined": "The test likelihood depends on terms that have no estimate.",
+    "test-impossible": "Some test rows are impossible under this fit, so their likelihood is 0.",
+}
+
+_ANSWERS = {
+    "boundary": "Some terms have no estimate. What rests on those terms is arbitrary.",
+    "not-converged": "This model's fit did not converge.",
+    "stand-ins": (
+        "Large values stand in for the terms with no estimate, so what is impossible under this "
+        "fit has an arbitrary small probability in place of 0."
+    ),
+    "impossible-rows": (
+        "{rows:count row is/rows are} impossible under this fit, so the likelihood is 0."
+    ),
+    "annealed-psi": (
+        "The log-likelihood is estimated: annealed importance sampling gives log Z, with an "
+        "effective sample size of {effective:.0f} of {chains}."
+    ),
+    "annealed-gaps": (
+        "The log-likelihood is estimated: annealed importance sampling gives the sums over many "
+        "missing cells."
+    ),
+    "doubted": "That estimate cannot be trusted: {doubt}.",
+    "gibbs-draws": (
+        "Draws come from {chains} Gibbs chains, {spacing:count sweep} apart (largest R-hat "
+        "{r_hat:.3f})."
+    ),
+    "tempered-draws": (
+        "Draws come from {chains} chains at {levels} temperatures, {spacing:count sweep} apart "
+        "(largest R-hat {r_hat:.3f}; the rarest swap is accepted {swaps:.0%} of the time)."
+    ),
+    "unmixed-draws": "{draws} The chains do not agree, so the draws cannot be trusted.",
+    "approximate-completions": (
+        "In {rows:count row}, too many cells are missing to try every completion. They are filled "
+        "by {means}."
+    ),
+    "rough-probability": "This probability is an estimate: {value:.2g} ± {stderr:.2g}.",
+    "some-triples": "The checks take {triples:,} of the triples, at random.",
+    "unchecked-rows": "The checks leave out {rows:,} incomplete rows.",
+    "drawn-moments": "Predicted moments and numbers of ones come from {draws:,} draws.",
+}
+
+_OTHER_VERBS = {
+    "constant-resamples": "In {hit:,} of {resamples:,} resamples a column was constant.",
+    "boundary-resamples": "In {hit:,} of {resamples:,} resamples some term had no finite estimate.",
+    "failed-resamples": "In {hit:,} of {resamples:,} resamples the fit failed.",
+    "ungrouped-rows": "Left out {rows:count row} with no group, or nothing else.",
+    "failed-permutations": "{failures} permutations failed to fit, and count as extreme.",
+    "untested-pairs": "{lost} of the {pairs} pairs have no finite estimate in one group or both.",
+    "few-rows": "With so few rows for each pair, χ² cannot be trusted. Pass `permutations=199`.",
+    "failed-order": "order {order} did not converge. Pass `order={lower}`.",
+    "failed-samples": "Order {order}: {failures} samples failed, and count as extreme.",
+    "sparse-table": (
+        "Where p is marked ?, the table is too sparse for χ², and the correction is rough. Pass "
+        "`bootstrap=199`."
+    ),
+    "closed-codes": "Past {most:,} rows, only closed-form plug-in codes are given.",
+    "no-third-order": "The third-order model is left out past {most} variables.",
+    "boundary-codes": (
+        "The data lie on the boundary of these models: {models:join , }. Their approximate lengths "
+        "can be far off; the plug-in code is exact."
+    ),
+    "sampled-volumes": (
+        "∫√det J is sampled, and may be too low by up to this many bits: {errors:join , }."
+    ),
+}
+
+WORDING = (
+    _ANY | _READING | _READING_ERRORS | _LIMITS | _ESTIMATING | _FITS | _ANSWERS | _OTHER_VERBS
+)

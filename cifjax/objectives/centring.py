@@ -1,0 +1,59 @@
+"""The change from the coefficients φ of centred features Π(x_i − μ_i) to θ.
+
+Moving a centred interaction leaves the margins nearly alone, so priors and steps are set in φ.
+"""
+
+import equinox as eqx
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int
+
+from cifjax._kernel import AnyArray, namespace, to_jax
+from cifjax.lattice import Terms, all_states
+from cifjax.lattice.terms import subset_positions
+
+
+class Centring(eqx.Module):
+    """The identity, plus a factor Π(−μ_i) from each term to each of its smaller subsets.
+
+    The product is over the variables that the subset lacks. Centring on −μ is the inverse.
+    """
+
+    subsets: Int[AnyArray, " entries"]
+    supersets: Int[AnyArray, " entries"]
+    factors: Float[AnyArray, " entries"]
+
+    @classmethod
+    def on(cls, terms: Terms, means: Float[AnyArray, " n"]) -> "Centring":
+        """Return the centring on these means, for terms that hold their own subsets."""
+        library = namespace(means)
+        subsets = [np.zeros(0, np.int32)]
+        supersets = [np.zeros(0, np.int32)]
+        factors = [means[:0]]
+        for size in range(2, terms.order + 1):
+            positions = subset_positions(terms, size)
+            lacked = all_states(size)[None, 1:-1] == 0
+            own = -means[terms.columns[positions[:, -1], :size]]
+            subsets.append(positions[:, 1:-1].ravel())
+            supersets.append(positions[:, -1].repeat(2**size - 2))
+            factors.append(library.where(lacked, own[:, None, :], 1).prod(axis=2).ravel())
+        return cls(np.concatenate(subsets), np.concatenate(supersets), library.concatenate(factors))
+
+    def to_theta(self, phi: Float[AnyArray, " d"]) -> Float[AnyArray, " d"]:
+        """Return θ, or a step in θ."""
+        return self._moved(phi, self.supersets, self.subsets)
+
+    def slope(self, gradient: Float[AnyArray, " d"]) -> Float[AnyArray, " d"]:
+        """Return a gradient in θ as one in φ."""
+        return self._moved(gradient, self.subsets, self.supersets)
+
+    def matrix(self, size: int) -> Float[Array, "d d"]:
+        """Return the matrix of `to_theta`, for so many terms."""
+        identity = jnp.eye(size, dtype=self.factors.dtype)
+        return identity.at[self.subsets, self.supersets].set(self.factors)
+
+    def _moved(self, values: AnyArray, sources: AnyArray, targets: AnyArray) -> AnyArray:
+        added = (self.factors * values[sources]).astype(values.dtype)
+        if namespace(added) is np:
+            return values + np.bincount(targets, added, len(values))
+        return to_jax(values).at[targets].add(added)

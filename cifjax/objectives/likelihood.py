@@ -1,0 +1,89 @@
+"""The likelihood of a sample. An incomplete row counts through the sum over its completions."""
+
+import equinox as eqx
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from cifjax._kernel import is_concrete, matmul, to_jax
+from cifjax.exact import fisher_matrix, log_partition, moments
+from cifjax.exact.blocks import BLOCKS_FROM
+from cifjax.exact.partition import RouteName
+from cifjax.lattice import Terms, features
+from cifjax.objectives.completions import Completions
+from cifjax.objectives.curvature import made_positive
+from cifjax.objectives.objective import Objective, squared_shares, weighted_gram
+from cifjax.objectives.observations import Observations
+
+
+class Likelihood(Objective):
+    """The mean −log p of a sample's observed cells.
+
+    `eta` is the complete rows' part of the sample's moments, and `shares` are the incomplete rows'.
+    It holds no complete row, so samples of all sizes share a compiled program.
+    """
+
+    eta: Float[Array, " d"]
+    completions: Completions | None = None
+    shares: Float[Array, " incomplete"] | None = None
+    route: RouteName = eqx.field(static=True, default="auto")
+
+    @classmethod
+    def of(cls, terms: Terms, data: Observations) -> "Likelihood":
+        """Return the likelihood of `data`, which must hold the completions of any gaps."""
+        # Dividing by a reciprocal can put the mean of a constant column just above 1.
+        eta = jnp.minimum(data.moments(terms), 1)
+        # In a batch, a gather gives small Fisher matrices four times as fast as the dense product.
+        route = "auto" if is_concrete(eta) or terms.n >= BLOCKS_FROM else "transform"
+        if data.observed is None:
+            return cls(terms, eta, route=route)
+        if data.completions is None:
+            raise ValueError("the likelihood of incomplete rows needs their completions.")
+        shares = to_jax(data.shares)[data.completions.places]
+        return cls(terms, eta, data.completions, shares, route)
+
+    def __call__(self, theta: Array) -> Array:
+        loss = log_partition(self.terms, theta, route=self.route) - matmul(theta, self.eta)
+        if self.completions is None or self.shares is None:
+            return loss
+        return loss - matmul(self.shares, self.completions.totals(self.terms, theta)[0])
+
+    @property
+    def floor(self) -> float:
+        return 0
+
+    def information(self, theta: Array) -> Array:
+        """Return the Hessian, which is the observed information of one row."""
+        return fisher_matrix(self.terms, theta, route=self.route) - self._lost(theta)
+
+    def curvature(self, theta: Array) -> Array:
+        """Return `information`, with just enough of the lost part put back to leave it positive.
+
+        Away from its minimum the loss need not be convex. With all of it, the step is EM's.
+        """
+        complete = fisher_matrix(self.terms, theta, route=self.route)
+        if self.completions is None:
+            return complete
+        lost = self._lost(theta)
+        return made_positive(complete - lost, lost)
+
+    def scores(self, theta: Array, rows: Array) -> Array:
+        return moments(self.terms, theta, route=self.route)[None, :] - features(self.terms, rows)
+
+    def score_spread(self, theta: Array, data: Observations) -> Array:
+        spread = super().score_spread(theta, data)
+        if self.completions is None:
+            return spread
+        probs = self.completions.totals(self.terms, theta)[1]
+        eta = moments(self.terms, theta, route=self.route)
+        scores = eta[None, :] - self.completions.row_means(self.terms, probs)
+        return spread + weighted_gram(scores, to_jax(squared_shares(data))[self.completions.places])
+
+    def _lost(self, theta: Array) -> Array:
+        """Return the missing cells' information, their conditional covariance (Louis 1982)."""
+        if self.completions is None or self.shares is None:
+            return jnp.zeros((), theta.dtype)
+        probs = self.completions.totals(self.terms, theta)[1]
+        weights = probs * jnp.append(self.shares, 0)[self.completions.owners]
+        means = self.completions.row_means(self.terms, probs)
+        second = self.completions.second_moment(self.terms, weights)
+        return second - weighted_gram(means, self.shares)

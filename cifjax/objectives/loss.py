@@ -1,0 +1,110 @@
+"""A user's loss of one row, as an objective. Every derivative is by autodiff."""
+
+from collections.abc import Callable
+from typing import TypeAlias
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from cifjax._kernel import Scalar, only_if, to_jax
+from cifjax.lattice import Terms
+from cifjax.models import LogLinear
+from cifjax.models.boltzmann import model_of
+from cifjax.objectives.curvature import made_positive
+from cifjax.objectives.objective import Objective
+from cifjax.objectives.observations import Observations
+from cifjax.objectives.stars import hessian_by_stars, stars_pay
+
+Loss: TypeAlias = Callable[..., Scalar]
+
+# Work on this many numbers at once stays in a CPU's cache. A row is taken to need n², as a loss
+# that looks at each of its neighbours does.
+WORKING_NUMBERS = 2**18
+_LEAST_ROWS = 16
+# A Hessian from stars is kept if it gives one more product to this relative accuracy.
+_STAR_TOLERANCE = 1e-9
+
+
+class RowLoss(Objective):
+    """The weighted mean of `loss(model, x)` over complete rows, in units of `scale`."""
+
+    loss: Loss
+    rows: Float[Array, "chunks size n"]
+    shares: Float[Array, "chunks size"]
+    scale: Scalar = 1.0
+
+    @classmethod
+    def of(cls, terms: Terms, loss: Loss, data: Observations) -> "RowLoss":
+        """Return the objective, with the rows in chunks that bound the memory."""
+        count = -(-len(data.rows) // max(_LEAST_ROWS, WORKING_NUMBERS // terms.n**2))
+        padding = (0, -len(data.rows) % count)
+        shares = jnp.pad(to_jax(data.shares), padding)
+        rows = jnp.pad(jnp.asarray(data.rows, shares.dtype), (padding, (0, 0)))
+        rows = _occurring(rows, shares)
+        return cls(terms, loss, rows.reshape(count, -1, terms.n), shares.reshape(count, -1))
+
+    def __call__(self, theta: Array) -> Array:
+        @jax.checkpoint
+        def of_chunk(chunk: tuple[Array, Array]) -> Array:
+            return self._part(*chunk, theta)
+
+        return jax.lax.map(of_chunk, (self.rows, self.shares)).sum()
+
+    def products(self, theta: Array, vectors: Float[Array, "k d"]) -> Float[Array, "k d"]:
+        """Return the Hessian times each of the vectors."""
+        at_once = max(1, WORKING_NUMBERS // (self.rows.shape[1] * self.terms.n**2))
+
+        def add(total: Array, chunk: tuple[Array, Array]) -> tuple[Array, None]:
+            product = jax.linearize(jax.grad(lambda theta: self._part(*chunk, theta)), theta)[1]
+            if at_once >= len(vectors):
+                return total + jax.vmap(product)(vectors), None
+            return total + jax.lax.map(product, vectors, batch_size=at_once), None
+
+        return jax.lax.scan(add, jnp.zeros_like(vectors), (self.rows, self.shares))[0]
+
+    def information(self, theta: Array) -> Array:
+        """Return the Hessian: from 2n + 2 products if only terms that share a variable meet."""
+
+        def in_full() -> Array:
+            hessian = self.products(theta, jnp.eye(len(theta), dtype=theta.dtype))
+            return (hessian + hessian.T) / 2
+
+        if not stars_pay(self.terms):
+            return in_full()
+        hessian, error = hessian_by_stars(self.terms, lambda vectors: self.products(theta, vectors))
+        return only_if(error > _STAR_TOLERANCE, in_full, hessian)
+
+    def curvature(self, theta: Array) -> Array:
+        hessian = self.information(theta)
+        # No eigenvalue is as large as this.
+        bound = 2 * jnp.linalg.norm(hessian)
+        return made_positive(hessian, bound * jnp.eye(len(theta), dtype=theta.dtype))
+
+    def scores(self, theta: Array, rows: Array) -> Array:
+        def score(row: Array) -> Array:
+            return jax.grad(lambda theta: self._of_row(model_of(self.terms, theta), row))(theta)
+
+        return jax.lax.map(score, rows, batch_size=min(len(rows), self.rows.shape[1]))
+
+    def score_spread(self, theta: Array, data: Observations) -> Array:
+        rows = _occurring(jnp.asarray(data.rows, theta.dtype), to_jax(data.shares))
+        return super().score_spread(theta, eqx.tree_at(lambda data: data.rows, data, rows))
+
+    def _part(self, rows: Array, shares: Array, theta: Array) -> Array:
+        model = model_of(self.terms, theta)
+        return (shares * jax.vmap(lambda row: self._of_row(model, row))(rows)).sum()
+
+    def _of_row(self, model: LogLinear, row: Array) -> Array:
+        value = self.loss(model, row)
+        if not eqx.is_array_like(value) or np.shape(value):
+            got = f"the shape {np.shape(value)}" if eqx.is_array(value) else type(value).__name__
+            raise ValueError(f"a loss must return one number for its one row, but gave {got}.")
+        return jnp.asarray(value, row.dtype) / self.scale
+
+
+def _occurring(rows: Array, shares: Array) -> Array:
+    """Return the rows, with a real one in place of each that has no share and might overflow."""
+    return jnp.where((shares > 0)[:, None], rows, rows[shares.argmax()][None, :])

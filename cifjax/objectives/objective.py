@@ -1,0 +1,148 @@
+"""What is minimised, and the ways to make one objective from another."""
+
+import abc
+import functools
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float
+
+from cifjax._kernel import AnyArray, Scalar, matmul
+from cifjax.exact import Solution, minimize
+from cifjax.lattice import Terms
+from cifjax.objectives.observations import Observations, chunks
+
+Watch = Callable[[Array], None]
+
+
+class Objective(eqx.Module):
+    """A mean loss over observations, as a function of θ. `jax.grad` gives its gradient."""
+
+    terms: Terms = eqx.field(static=True)
+
+    @abc.abstractmethod
+    def __call__(self, theta: Array) -> Float[Array, ""]:
+        """Return the value."""
+
+    @property
+    def floor(self) -> float:
+        """A value that the objective cannot go below."""
+        return -math.inf
+
+    def information(self, theta: Array) -> Float[Array, "d d"]:
+        """Return the Hessian."""
+        return jax.hessian(self)(theta)
+
+    def curvature(self, theta: Array) -> Float[Array, "d d"]:
+        """Return the matrix for Newton's step: the Hessian, made positive if it is not."""
+        return self.information(theta)
+
+    def scores(self, theta: Array, rows: Array) -> Float[Array, "rows d"]:
+        """Return the gradient of each of these complete rows' own loss."""
+        raise NotImplementedError(f"{type(self).__name__} is no mean over rows.")
+
+    def score_spread(self, theta: Array, data: Observations) -> Float[Array, "d d"]:
+        """Return Σ w² s sᵀ / (Σ w)² over the observations' scores s: the sandwich's middle."""
+        parts = chunks(data, self.terms, squared_shares(data))
+        return functools.reduce(jnp.add, (_spread(self, theta, *part) for part in parts))
+
+    def minimum(self, start: Array, watch: Watch | None = None) -> Solution:
+        """Return the minimum that Newton's method reaches from `start`."""
+        return minimize(self, start, hessian=self.curvature, floor=self.floor, watch=watch)
+
+
+class Prior(NamedTuple):
+    """A Gaussian prior on each parameter φ: its log-density is shift·φ − precision·φ²/2."""
+
+    precision: AnyArray
+    shift: AnyArray
+
+    def penalty(self, phi: AnyArray) -> AnyArray:
+        """Return minus the log-density."""
+        return (phi * (self.precision * phi / 2 - self.shift)).sum()
+
+    def slope(self, phi: AnyArray) -> AnyArray:
+        """Return the gradient of the penalty."""
+        return self.precision * phi - self.shift
+
+
+class _Derived(Objective):
+    terms: Terms = eqx.field(static=True, init=False)
+    inner: Objective
+
+    def __post_init__(self) -> None:
+        self.terms = self.inner.terms
+
+    @abc.abstractmethod
+    def _matrix(self, of_inner: Callable[[Array], Array], theta: Array) -> Array:
+        """Return this objective's Hessian, if `of_inner` gives the inner one's."""
+
+    def information(self, theta: Array) -> Array:
+        return self._matrix(self.inner.information, theta)
+
+    def curvature(self, theta: Array) -> Array:
+        return self._matrix(self.inner.curvature, theta)
+
+
+class Penalized(_Derived):
+    """An objective over `size` observations, with a prior added to it."""
+
+    prior: Prior
+    size: Scalar
+
+    def __call__(self, theta: Array) -> Array:
+        return self.inner(theta) + self.prior.penalty(theta) / self.size
+
+    def _matrix(self, of_inner: Callable[[Array], Array], theta: Array) -> Array:
+        return of_inner(theta) + jnp.diag(self.prior.precision / self.size)
+
+
+class Restricted(_Derived):
+    """An objective of the `free` terms alone. The others count as zero, and no step moves them."""
+
+    free: Bool[AnyArray, " d"]
+
+    def __call__(self, theta: Array) -> Array:
+        return self.inner(theta * self.free)
+
+    @property
+    def floor(self) -> float:
+        return self.inner.floor
+
+    def _matrix(self, of_inner: Callable[[Array], Array], theta: Array) -> Array:
+        identity = jnp.eye(len(theta), dtype=theta.dtype)
+        both = self.free[:, None] & self.free[None, :]
+        return jnp.where(both, of_inner(theta * self.free), identity)
+
+
+class Reparametrized(_Derived):
+    """An objective of the parameters φ, where θ = `to_theta` · φ."""
+
+    to_theta: Float[Array, "d d"]
+
+    def __call__(self, theta: Array) -> Array:
+        return self.inner(matmul(self.to_theta, theta))
+
+    def _matrix(self, of_inner: Callable[[Array], Array], theta: Array) -> Array:
+        hessian = of_inner(matmul(self.to_theta, theta))
+        return matmul(matmul(self.to_theta.T, hessian), self.to_theta)
+
+
+def squared_shares(data: Observations) -> Float[AnyArray, " rows"]:
+    """Return Σ w² / (Σ w)², where the upper sum is over the observations of each row."""
+    counts = 1 if data.counts is None else data.counts + (data.counts == 0)
+    return data.shares**2 / counts
+
+
+def weighted_gram(vectors: Array, weights: AnyArray) -> Float[Array, "d d"]:
+    """Return Σ weight · v vᵀ over the rows v."""
+    return matmul(vectors.T * weights[None, :], vectors)
+
+
+@eqx.filter_jit
+def _spread(objective: Objective, theta: Array, rows: AnyArray, weights: AnyArray) -> Array:
+    return weighted_gram(objective.scores(theta, jnp.asarray(rows, theta.dtype)), weights)

@@ -1,0 +1,155 @@
+"""The one container of rows that kernels and estimators work on."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Iterator
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.typing import DTypeLike
+from jaxtyping import Array, Bool, Float, PRNGKeyArray
+
+from cifjax._kernel import AnyArray, Scalar, matmul, namespace, to_jax
+from cifjax.lattice import Terms, energies, feature_sums, features
+from cifjax.objectives.completions import Completions
+
+# With more terms, a few products with the covariance cost less than the matrix.
+_MATRIX_TERMS = 256
+# A chunk's features take 32 MB, unless its rows would then be too few or too many for a product.
+_CHUNK_FEATURES = 2**22
+_CHUNK_ROWS = (256, 4096)
+
+_feature_sums = jax.jit(feature_sums, static_argnums=0)
+
+
+class Observations(eqx.Module):
+    """Rows of zeros and ones, and how many observations each stands for (`None`: one each).
+
+    A count may be 0, as in a resample. `observed` is false at the missing cells, where `rows` holds
+    0; `None` means that there are none. `weights` are sampling weights. `shares` and `moments`
+    take both counts and weights into account.
+    """
+
+    rows: Float[AnyArray, "rows n"]
+    counts: Float[AnyArray, " rows"] | None = None
+    _: dataclasses.KW_ONLY
+    observed: Bool[AnyArray, "rows n"] | None = None
+    weights: Float[AnyArray, " rows"] | None = None
+    completions: Completions | None = None
+
+    @property
+    def size(self) -> Scalar:
+        """The number of observations."""
+        return len(self.rows) if self.counts is None else self.counts.sum()
+
+    @property
+    def effective_size(self) -> Scalar:
+        """The number of observations, or with weights Kish's (Σw)² / Σw²."""
+        return self.size if self.weights is None else self.frequencies.sum()
+
+    @property
+    def frequencies(self) -> Float[AnyArray, " rows"]:
+        """How many equal observations each row is worth."""
+        counts = namespace(self).ones(len(self.rows)) if self.counts is None else self.counts
+        if self.weights is None:
+            return counts
+        weighted = counts * self.weights
+        return weighted * weighted.sum() / (weighted * self.weights).sum()
+
+    @property
+    def shares(self) -> Float[AnyArray, " rows"]:
+        """Each row's share of the total weight."""
+        return self.frequencies / self.effective_size
+
+    @property
+    def incomplete(self) -> Bool[AnyArray, " rows"]:
+        """Whether each row has a missing cell."""
+        if self.observed is None:
+            return np.zeros(len(self.rows), bool)
+        return namespace(self.observed).any(~self.observed, axis=1)
+
+    def means(self) -> Float[AnyArray, " n"]:
+        """Return each variable's mean over its observed cells; ½ if it has none."""
+        library = namespace(self)
+        # Unlike NumPy's product, its einsum makes no float64 copy of the rows.
+        total = functools.partial(np.einsum, "r,rn->n") if library is np else matmul
+        on = total(self.shares, self.rows)
+        seen = 1 if self.observed is None else total(self.shares, self.observed)
+        return library.where(seen > 0, library.minimum(on / (seen + (seen == 0)), 1), 0.5)
+
+    def moments(self, terms: Terms) -> Float[Array, " d"]:
+        """Return the mean of each term's feature. Incomplete rows count as zeros."""
+        plain = self.weights is None and self.observed is None
+        weights = self.counts if plain else self.frequencies
+        return term_sums(self, terms, weights) / self.effective_size
+
+    def covariance(self, terms: Terms) -> Float[Array, "d d"] | Callable[[Array], Array]:
+        """Return the covariance of the features: a matrix, or for many terms its product."""
+        rows = to_jax(self.rows)
+        shares = jnp.asarray(self.shares, rows.dtype)
+        if len(terms) <= _MATRIX_TERMS:
+            centred = features(terms, rows) - self.moments(terms)[None, :]
+            return matmul(centred.T * shares[None, :], centred)
+
+        def product(vector: Array) -> Array:
+            scores = energies(terms, vector, rows)
+            return feature_sums(terms, rows, shares * (scores - matmul(shares, scores)))
+
+        return product
+
+    def astype(self, dtype: DTypeLike) -> "Observations":
+        """Return the same rows, counts and weights in another precision."""
+        numbers = {"rows": self.rows, "counts": self.counts, "weights": self.weights}
+        return dataclasses.replace(self, **jax.tree.map(lambda leaf: leaf.astype(dtype), numbers))
+
+    def resample(self, key: PRNGKeyArray, size: int) -> "Observations":
+        """Return `size` observations drawn with replacement, by their shares."""
+        chances = self.counts if self.weights is None else self.frequencies
+        chosen = jax.random.choice(key, len(self.rows), (size,), p=chances)
+        observed = None if self.observed is None else to_jax(self.observed)[chosen]
+        return Observations(to_jax(self.rows)[chosen], observed=observed)
+
+
+def chunks(
+    data: Observations, terms: Terms, weights: AnyArray
+) -> Iterator[tuple[AnyArray, AnyArray]]:
+    """Yield the rows, and a weight for each that is 0 if it is incomplete.
+
+    NumPy rows come in chunks of one size, which bound the memory and share one compiled program.
+    """
+    library = namespace(data, weights)
+    weights = weights if data.observed is None else library.where(data.incomplete, 0.0, weights)
+    if library is not np:
+        yield data.rows, weights
+        return
+    size = int(np.clip(_CHUNK_FEATURES // len(terms), *_CHUNK_ROWS))
+    for start in range(0, len(weights), size):
+        rows = data.rows[start : start + size]
+        padding = (0, size - len(rows))
+        own = np.pad(weights[start : start + size], padding)
+        yield np.pad(rows, (padding, (0, 0))).astype(float), own.astype(float)
+
+
+def term_sums(data: Observations, terms: Terms, weights: AnyArray | None) -> Float[Array, " d"]:
+    """Return, for each term, the total of `weights` over the complete rows that have it all on."""
+    if weights is None and namespace(data) is not np:
+        return feature_sums(terms, to_jax(data.rows))
+    weights = np.ones(len(data.rows)) if weights is None else weights
+    return functools.reduce(
+        jnp.add, (_feature_sums(terms, *part) for part in chunks(data, terms, weights))
+    )
+
+
+def seen_together(data: Observations) -> Bool[AnyArray, "n n"]:
+    """Return which pairs of variables some observation has both of."""
+    if data.observed is None:
+        return np.ones((data.rows.shape[1],) * 2, bool)
+    observed = (data.observed & (data.frequencies > 0)[:, None]).astype(np.float32)
+    return observed.T @ observed > 0
+
+
+def smoothed(means: AnyArray, size: Scalar) -> AnyArray:
+    """Return the means of `size` observations and of half an imagined one at each value."""
+    return (size * means + 0.5) / (size + 1)

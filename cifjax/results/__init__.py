@@ -1,0 +1,1 @@
+"""The records that the verbs return, their summaries, and model files."""

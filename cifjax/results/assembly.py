@@ -1,0 +1,111 @@
+"""From an estimate to a `Fit`: its notes, and its likelihoods."""
+
+import math
+from typing import cast
+
+import jax
+import numpy as np
+
+from cifjax.data import Dataset
+from cifjax.estimators.estimate import Estimate, notes_of, verdict
+from cifjax.exact import Status
+from cifjax.inference import Engine, Quantity, engine_for
+from cifjax.inference.choice import with_completions
+from cifjax.lattice import Terms
+from cifjax.models.boltzmann import model_of
+from cifjax.notes import Note
+from cifjax.objectives import Likelihood
+from cifjax.results.fit import Fit
+from cifjax.results.lazy import Lazy
+from cifjax.results.record import EngineName, Likelihoods, StatusName
+from cifjax.results.remarks import boundary_note, unseen_notes
+
+# One impossible row moves the slope by its whole share. Less than this part of that is rounding.
+_SLOPE_TOLERANCE = 1e-2
+# What is known where there is no estimate at all.
+_NO_LIKELIHOODS = Likelihoods(Quantity(math.nan), Quantity(math.nan), math.nan)
+
+_slope = jax.jit(jax.grad(Likelihood.__call__, argnums=1))
+
+
+def assemble(
+    data: Dataset, test: Dataset | None, terms: Terms, method: str, estimate: Estimate, seed: int
+) -> Fit:
+    """Return an estimate as a result. Only `test` data are scored at once."""
+    estimate = jax.device_get(estimate)
+    notes = [*data.notes, *notes_of(estimate)]
+    status = Status(int(verdict(estimate)))
+    # Adding zero leaves no −0.
+    theta = np.asarray(estimate.theta, float) + 0.0
+    found = np.isfinite(theta)
+    undetermined = np.asarray(estimate.undetermined)
+    at_limit = status == Status.BOUNDARY and estimate.limits is not None
+    engine = engine_for(model_of(terms, np.where(found, theta, 0)))
+
+    if status == Status.NOT_CONVERGED and not any(own.holds for own in estimate.findings):
+        notes.append(Note("unfinished"))
+    notes += unseen_notes(data, terms)
+    if undetermined.any():
+        notes += [boundary_note(data, terms, undetermined, at_limit), Note("try-auto")]
+    if data.weights is not None:
+        notes.append(Note("weights", size=data.effective_size))
+    if undetermined.any() and _has_deviance(data) and engine.name == "exact":
+        notes.append(Note("nominal-df"))
+
+    likelihoods = Lazy(lambda: _likelihoods(engine, data, seed) if found.all() else _NO_LIKELIHOODS)
+    held_out = None if test is None else Quantity(math.nan)
+    if test is not None and found.all():
+        held_out, remarks = _held_out(engine, likelihoods(), data, test, estimate, seed)
+        notes += remarks
+    stderr = estimate.stderr
+    return Fit(
+        model=engine.model,
+        coding=data.coding,
+        rows=data.size,
+        method=method,
+        status=cast(StatusName, status.label),
+        engine=cast(EngineName, estimate.engine or engine.name),
+        estimate=np.where(found & ~undetermined, theta, np.nan),
+        confidence=np.array(estimate.confidence, float),
+        df=2**terms.n - 1 - int(np.sum(estimate.kept)),
+        notes=tuple(notes),
+        test_log_likelihood=held_out,
+        _at_limit=at_limit,
+        _stderr=Lazy(lambda: np.array(stderr() if callable(stderr) else stderr, float)),
+        _likelihoods=likelihoods,
+    )
+
+
+def _has_deviance(data: Dataset) -> bool:
+    return data.weights is None and not data.incomplete.any()
+
+
+def _likelihoods(engine: Engine, data: Dataset, seed: int) -> Likelihoods:
+    psi = engine.psi(seed, data)
+    train = engine.log_likelihood(psi, data, seed)[1]
+    if not (train.exact and _has_deviance(data)):
+        return Likelihoods(psi, train, math.nan)
+    # The divergence from the data cannot be negative, except by rounding.
+    deviance = float(np.maximum(0, -2 * data.size * (train.value + data.entropy())))
+    return Likelihoods(psi, train, deviance)
+
+
+def _held_out(
+    engine: Engine, known: Likelihoods, data: Dataset, test: Dataset, estimate: Estimate, seed: int
+) -> tuple[Quantity, list[Note]]:
+    """Return the test data's log-likelihood, and the notes on it."""
+    value = engine.log_likelihood(known.psi, test, seed)[1]
+    new = [note for note in (*test.notes, *value.notes) if note not in known.train.notes]
+    notes = [*known.train.notes, *(Note("of-test-data", note=note) for note in new)]
+    if not estimate.undetermined.any():
+        return value, notes
+    if estimate.limits is None or not value.exact:
+        return value, [*notes, Note("stand-ins")]
+    terms = engine.model.terms
+    likelihood = Likelihood.of(terms, with_completions(terms, test.observations()))
+    along_limits = np.asarray(_slope(likelihood, estimate.theta)) @ estimate.limits
+    if np.linalg.norm(along_limits) <= _SLOPE_TOLERANCE * test.shares.min():
+        return value, notes
+    if data.incomplete.any():
+        return Quantity(math.nan), [*notes, Note("test-undetermined")]
+    return Quantity(-math.inf), [*notes, Note("test-impossible")]

@@ -1,0 +1,127 @@
+"""Does the model fit? What the data show, beside what it predicts."""
+
+import dataclasses
+import math
+from typing import TYPE_CHECKING
+
+import jax
+import numpy as np
+
+from cifjax._kernel import seed_key
+from cifjax.data import Dataset
+from cifjax.data.dataset import number_patterns
+from cifjax.inference import Quantity, engine_for
+from cifjax.lattice import Terms
+from cifjax.models import LogLinear
+from cifjax.notes import Note
+from cifjax.results import display
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+# With more triples than this, a random few are checked.
+_MOST_TRIPLES = 7500
+_TRIPLES = 3000
+# A share that is expected in fewer rows has no normal z.
+_LEAST_EXPECTED = 5
+# By chance, one z in 370 is larger.
+_LARGE_Z = 3
+# It keeps an impossible pattern from dividing by zero.
+_LEAST_VARIANCE = 1e-12
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class Checks(display.Report):
+    """Tables of `observed` and `predicted` shares of the rows, with z in binomial standard errors.
+
+    `pairs` and `triples` are of being on together, `patterns` of each row that occurs, and `ones`
+    of the number of variables that are on. On the training data, fitted moments agree by design.
+    """
+
+    pairs: "pd.DataFrame"
+    triples: "pd.DataFrame"
+    patterns: "pd.DataFrame"
+    ones: "pd.DataFrame"
+    rows: int
+    notes: tuple[str, ...]
+
+    def __repr__(self) -> str:
+        return f"Checks(rows={self.rows})"
+
+    def _parts(self) -> display.Parts:
+        tables = {name: getattr(self, name) for name in ("pairs", "triples", "patterns", "ones")}
+        z = {
+            name: t["z"][t["predicted"] * self.rows >= _LEAST_EXPECTED].abs()
+            for name, t in tables.items()
+        }
+        counted = f"only shares expected in {_LEAST_EXPECTED} or more are counted"
+        return [("data", f"{self.rows:,} rows; {counted}")], {
+            "shares of": list(z),
+            "counted": [f"{len(values):,}" for values in z.values()],
+            f"|z| > {_LARGE_Z}": [f"{(values > _LARGE_Z).sum():,}" for values in z.values()],
+            "largest |z|": display.cells([values.max() for values in z.values()], ".2f"),
+        }
+
+
+def check(model: LogLinear, psi: Quantity, data: Dataset, seed: int) -> Checks:
+    """Return the checks, on the complete rows."""
+    import pandas as pd
+
+    notes, n = (), model.n
+    sets = [Terms.up_to(n, 2), _triples(n, seed)]
+    if len(sets[1]) < math.comb(n, 3):
+        notes += (Note("some-triples", triples=len(sets[1])),)
+    if data.incomplete.any():
+        notes += (Note("unchecked-rows", rows=data.counts[data.incomplete].sum()),)
+        if data.incomplete.all():
+            raise ValueError("the checks need complete rows, and there are none.")
+        data = Dataset.from_rows(
+            data.coding, data.patterns, data.counts * ~data.incomplete, (), data.weights
+        )
+    merged = Dataset.from_rows(data.coding, data.patterns, data.counts)
+    shares = np.bincount(number_patterns(data.patterns), data.shares)
+    with jax.enable_x64(True):
+        engine = engine_for(model)
+        patterns = np.exp(engine.log_likelihood(psi, merged)[0])
+        moments, ones, worth, drawn = engine.moments(seed_key(seed), sets)
+    notes += drawn
+    if psi.doubt:
+        notes += (Note("doubted", doubt=psi.doubt),)
+
+    def columns(
+        observed: np.ndarray, predicted: np.ndarray, draws: float = worth
+    ) -> dict[str, np.ndarray]:
+        spread = np.maximum(predicted * (1 - predicted), max(_LEAST_VARIANCE, 1 / draws))
+        variance = spread * (1 / data.effective_size + 1 / draws)
+        return {
+            "observed": observed,
+            "predicted": predicted,
+            "z": (observed - predicted) / variance**0.5,
+        }
+
+    def table(terms: Terms, predicted: np.ndarray, size: int) -> "pd.DataFrame":
+        names = [tuple(data.variables[i] for i in term) for term in terms]
+        frame = display.term_frame(names, **columns(data.moments(terms), predicted))
+        return frame[terms.sizes == size]
+
+    bits = pd.Index(["".join(map(str, row)) for row in merged.patterns.tolist()], name="pattern")
+    frequencies = pd.DataFrame(columns(shares, patterns, math.inf), bits)
+    return Checks(
+        table(sets[0], moments[0], 2),
+        table(sets[1], moments[1], 3),
+        frequencies.sort_values("observed", ascending=False),
+        pd.DataFrame(columns(_ones(data), ones)).rename_axis("ones"),
+        data.size,
+        notes,
+    )
+
+
+def _triples(n: int, seed: int) -> Terms:
+    if math.comb(n, 3) <= _MOST_TRIPLES:
+        return Terms.up_to(n, 3)
+    drawn = np.sort(np.random.default_rng(seed).integers(n, size=(_TRIPLES, 3))).tolist()
+    return Terms(n, {tuple(triple) for triple in drawn if len(set(triple)) == 3})
+
+
+def _ones(data: Dataset) -> np.ndarray:
+    return np.bincount(data.patterns.sum(axis=1, dtype=int), data.shares, data.n + 1)

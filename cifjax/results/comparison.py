@@ -1,0 +1,62 @@
+"""The result of `compare`."""
+
+import dataclasses
+import math
+from typing import TYPE_CHECKING, Any
+
+from cifjax.notes.text import printable, term_labels
+from cifjax.results import display
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class Comparison(display.Report):
+    """The likelihood-ratio test that all pairs interact alike in both groups, and each pair's part.
+
+    `groups` gives each label's number of rows. In `pairs`, `difference` is the second group's
+    coupling less the first's, and `adjusted_p_value` is by Holm's method.
+    """
+
+    by: str
+    groups: dict[str, int]
+    statistic: float
+    df: int
+    p_value: float
+    permutation_p_value: float
+    pairs: "pd.DataFrame"
+    notes: tuple[str, ...]
+
+    def to_frame(self) -> "pd.DataFrame":
+        """Return a row for each pair."""
+        return self.pairs.copy()
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return plain data for strict JSON."""
+        names = "by", "groups", "statistic", "df", "p_value", "permutation_p_value", "notes"
+        facts = {name: display.plain(getattr(self, name)) for name in names}
+        return facts | {"terms": display.records(self.pairs)}
+
+    def __repr__(self) -> str:
+        return f"Comparison(by={self.by!r}, statistic={self.statistic:.4g}, df={self.df})"
+
+    def _parts(self) -> display.Parts:
+        facts = [
+            (place, printable(f"{self.by} = {label}, {rows:,} rows"))
+            for place, (label, rows) in zip(["first", "second"], self.groups.items(), strict=True)
+        ]
+        facts.append(
+            (
+                "equal couplings",
+                f"G² = {self.statistic:.3f} on {self.df} df, p = {self.p_value:.3g}",
+            )
+        )
+        if not math.isnan(self.permutation_p_value):
+            facts.append(("by permutation", f"p = {self.permutation_p_value:.3g}"))
+        pairs, columns = self.pairs.sort_values("p_value", kind="stable"), {}
+        for name in ("first", "second", "difference", "stderr"):
+            columns[name] = display.cells(pairs[name], ".3f", "none")
+        for title, name in {"p": "p_value", "Holm's p": "adjusted_p_value"}.items():
+            columns[title] = display.cells(pairs[name], ".3g")
+        return facts, {"pair": term_labels(list(pairs["variables"]))} | columns

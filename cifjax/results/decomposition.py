@@ -1,0 +1,80 @@
+"""The result of `decompose`."""
+
+import dataclasses
+import math
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from cifjax.results import display
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class Order(NamedTuple):
+    """What the interactions of `order` to `through` variables add, in nats a row."""
+
+    order: int
+    through: int
+    information: float
+    corrected_information: float
+    share: float
+    statistic: float
+    df: int
+    p_value: float
+    bootstrap_p_value: float
+    sparse: bool  # whether χ² cannot be trusted
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class Decomposition(display.Report):
+    """The multi-information Σ H(x_i) − H(x) of a table, split by order."""
+
+    variables: tuple[str, ...]
+    rows: int
+    multi_information: float
+    orders: tuple[Order, ...]
+    notes: tuple[str, ...]
+
+    def to_frame(self) -> "pd.DataFrame":
+        """Return a row for each order."""
+        import pandas as pd
+
+        return pd.DataFrame(self.orders).set_index("order", drop=False).rename_axis(None)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return plain data for strict JSON."""
+        facts = {
+            "variables": list(self.variables),
+            "rows": self.rows,
+            "notes": display.plain(self.notes),
+        }
+        orders = display.records(self.to_frame())
+        return facts | {"multi_information": self.multi_information, "orders": orders}
+
+    @property
+    def labels(self) -> list[str]:
+        """Each row's order or orders, as text."""
+        return [str(o.order) + f"–{o.through}" * (o.through > o.order) for o in self.orders]
+
+    def __repr__(self) -> str:
+        return f"Decomposition(rows={self.rows}, orders={self.labels})"
+
+    def _parts(self) -> display.Parts:
+        frame, bit = self.to_frame(), math.log(2)
+        facts = [
+            ("data", f"{self.rows:,} rows of {len(self.variables)} variables"),
+            ("multi-information", f"{self.multi_information / bit:.5f} bits a row"),
+        ]
+        doubts = ["?" if order.sparse else " " for order in self.orders]
+        columns = {
+            "order": self.labels,
+            "bits a row": display.cells(frame["information"] / bit, ".5f"),
+            "corrected": display.cells(frame["corrected_information"] / bit, ".5f"),
+            "share": display.cells(frame["share"], ".1%"),
+            "G²": display.cells(frame["statistic"], ".3f"),
+            "df": [f"{order.df:,}" for order in self.orders],
+            "p": list(map(str.__add__, display.cells(frame["p_value"], ".3g"), doubts)),
+        }
+        if frame["bootstrap_p_value"].notna().any():
+            columns["bootstrap p"] = display.cells(frame["bootstrap_p_value"], ".3g")
+        return facts, columns

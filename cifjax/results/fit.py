@@ -1,0 +1,232 @@
+"""The result of `fit`: its numbers, and what can be asked of it."""
+
+import dataclasses
+import math
+import os
+import warnings
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple, Unpack
+
+import numpy as np
+
+from cifjax.data import Dataset, read
+from cifjax.data.files import write_table
+from cifjax.data.reader import Reading, Source, read_rows
+from cifjax.inference import Quantity
+from cifjax.models import LogLinear
+from cifjax.notes import Note, kind_of
+from cifjax.notes.text import counted, printable
+from cifjax.results import checks, display, queries, scales, storage
+from cifjax.results.record import Record
+from cifjax.results.scales import Scale
+
+if TYPE_CHECKING:
+    import networkx as nx
+    import pandas as pd
+
+_UNSEEN = ("unseen-blocks", "unseen-pairs", "unseen")
+# Most readers of JSON hold numbers in float64.
+_LARGEST_JSON_INTEGER = 2**53
+
+
+class Score(NamedTuple):
+    """The mean log-likelihood in nats a row, and `each` row's; NaN for a row that was left out.
+
+    `each` is indexed like the table, by line for a file, and by pattern for a `Dataset`.
+    `log_likelihood` is the mean again, and says whether it is exact or estimated.
+    """
+
+    mean_log_likelihood: float
+    rows: int
+    each: "pd.Series"
+    notes: tuple[str, ...]
+    log_likelihood: Quantity
+
+    def summary(self, *, notes: bool = True) -> str:
+        """Return the result as text for a terminal."""
+        mean = self.mean_log_likelihood
+        figure = f"{mean:.6f} nats a row ({mean / math.log(2):.6f} bits)"
+        line = f"{figure}, over {counted(self.rows, 'row')} ({self.log_likelihood.label})"
+        return "\n".join([line, *(self.notes if notes else ())])
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class Fit(Record, display.Report):
+    """A fitted model, and what is known about it. Arrays are NumPy float64, in term order.
+
+    `status` is "converged", "boundary" or "not-converged". On the boundary some terms have no
+    finite estimate: `estimate` and `stderr` are NaN for those, while `model.theta` holds large
+    finite values that stand in for the limit. Log-likelihoods are in nats a row. `deviance` is G²
+    against the saturated model, on `df` degrees of freedom; it is NaN with missing cells or
+    weights. For "auto" and "ridge", `stderr` is a posterior standard deviation, and the deviance
+    is no test statistic. `confidence`, which only "auto" gives, is the posterior probability that a
+    term is not zero.
+
+    `engine` is "exact", or "approximate" if the fit made no sum over all states. Reading a field,
+    `notes` among them, computes nothing. `psi`, `log_likelihood`, `deviance` and `stderr` can be
+    dear, and are computed when first asked for, as `summary` and `save` do.
+
+    Methods that take `data` match it by name and code it alike, with the reader's options.
+    """
+
+    def score(self, data: Source, **reading: Unpack[Reading]) -> Score:
+        """Return the log-likelihood of more data. A row counts by its observed cells."""
+        import pandas as pd
+
+        rows = read_rows(data, like=self.coding, **reading)
+        each, mean = queries.row_scores(self._fitted(), self.psi, rows, at_limit=self._at_limit)
+        notes = (*rows.notes, *self.cautions, *mean.notes)
+        if impossible := int(rows.counts[each == -np.inf].sum()):
+            notes += (Note("impossible-rows", rows=impossible),)
+        elif self.status == "boundary" and not (self._at_limit and mean.exact):
+            notes += (Note("stand-ins"),)
+        series = pd.Series(each, rows.table.index, name="log_likelihood")
+        return Score(mean.value, int(rows.counts.sum()), series, notes, mean)
+
+    def sample(self, count: int, *, seed: int = 0) -> "pd.DataFrame":
+        """Return `count` rows in the variables' own labels, exact and independent.
+
+        Past the exact engine they come from Markov chains, and `attrs["notes"]` says how those mix.
+        """
+        return queries.draw(self._fitted(), self.coding, count, seed)
+
+    def impute(
+        self, data: Source, *, seed: int | None = None, **reading: Unpack[Reading]
+    ) -> "pd.DataFrame":
+        """Return the whole table, with each row's most probable completion; with a `seed`, a draw.
+
+        A row with no value at all is left as it is. `attrs` has "notes" if some are approximate.
+        """
+        if isinstance(data, Dataset):
+            patterns = read_rows(data).table
+            data = patterns.loc[patterns.index.repeat(data.counts)].reset_index(drop=True)
+        return queries.impute(self._fitted(), read_rows(data, like=self.coding, **reading), seed)
+
+    def probability(
+        self, event: Mapping[str, object], given: Mapping[str, object] | None = None
+    ) -> float:
+        """Return P(event | given), each as `{variable: label}`. True and False mean 1 and 0.
+
+        Past the exact engine it is estimated, with a warning if its error is over 5% of itself.
+        """
+        if self.status == "boundary" and not self._at_limit:
+            warnings.warn(Note("stand-ins"), RuntimeWarning, stacklevel=2)
+        return queries.probability(
+            self._fitted(), self.coding, event, given or {}, on_boundary=self._at_limit
+        )
+
+    def most_probable(self, count: int = 10) -> "pd.Series":
+        """Return the probabilities of the likeliest states, indexed by the variables' labels."""
+        return queries.most_probable(self._fitted(), self.coding, count)
+
+    def check(self, data: Source, *, seed: int = 0, **reading: Unpack[Reading]) -> checks.Checks:
+        """Return observed against predicted moments, pattern frequencies and numbers of ones."""
+        return checks.check(self._fitted(), self.psi, read(data, like=self.coding, **reading), seed)
+
+    @property
+    def cautions(self) -> tuple[str, ...]:
+        """What to bear in mind when using this model."""
+        unseen = tuple(note for note in self.notes if kind_of(note) in _UNSEEN)
+        return unseen if self.status == "converged" else (*unseen, Note(self.status))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a model file, which `cifjax.load` reads."""
+        storage.write(self, path)
+
+    def to_frame(self, scale: Scale = "bits") -> "pd.DataFrame":
+        """Return a row for each term: its variables, order, estimate, error and confidence.
+
+        The `scale` "spins" is for ±1 coding, where a term has an error only if no larger term holds
+        it. "odds" gives exp(θ), which for a pair is its odds ratio, with `low` and `high` at ±1.96
+        errors in place of `stderr`.
+        """
+        terms = self.model.terms
+        numbers = scales.rescaled(terms, self.estimate, self.stderr, scale)
+        return display.term_frame(
+            self.term_names, order=terms.sizes, **numbers, confidence=self.confidence
+        )
+
+    def to_csv(self, path: str | os.PathLike[str], scale: Scale = "bits") -> None:
+        """Write the terms for a spreadsheet. A name that could start a formula gets a leading '."""
+        write_table(Path(path), self.to_frame(scale).drop(columns="variables").reset_index())
+
+    def to_networkx(self, least_confidence: float = 0.5) -> "nx.Graph":
+        """Return the graph of the pairs that are not zero, nor less confident than this.
+
+        Nodes have `estimate` and `levels`; edges have `weight`, `stderr` and `confidence`.
+        """
+        try:
+            import networkx as nx
+        except ImportError:
+            raise ImportError(
+                "to_networkx needs the package networkx: pip install networkx"
+            ) from None
+        graph = nx.Graph()
+        for names, *own in zip(
+            self.term_names, self.estimate, self.stderr, self.confidence, strict=True
+        ):
+            weight, stderr, confidence = map(float, own)
+            if len(names) == 1:
+                graph.add_node(names[0], estimate=weight, levels=self.levels[names[0]])
+            elif len(names) == 2 and weight != 0 and not confidence < least_confidence:
+                graph.add_edge(*names, weight=weight, stderr=stderr, confidence=confidence)
+        return graph
+
+    def to_dict(self, scale: Scale = "bits") -> dict[str, Any]:
+        """Return plain data for strict JSON, with `None` wherever there is no finite number."""
+        names = ["variables", "rows", "method", "engine", "status", "mean_log_likelihood"]
+        names += ["test_mean_log_likelihood", "deviance"]
+        test = self.test_log_likelihood
+        return {name: display.plain(getattr(self, name)) for name in names} | {
+            "notes": display.plain(self._shown_notes()),
+            "note_kinds": list(map(kind_of, self._shown_notes())),
+            "df": self.df if self.df < _LARGEST_JSON_INTEGER else None,
+            "log_likelihood_accuracy": self.log_likelihood.accuracy(),
+            "test_log_likelihood_accuracy": test and test.accuracy(),
+            "levels": {name: list(pair) for name, pair in self.levels.items()},
+            "order": self.model.terms.order,
+            "scale": scale,
+            "terms": display.records(self.to_frame(scale).drop(columns="order")),
+        }
+
+    def summary(self, scale: Scale = "bits", *, notes: bool = True) -> str:
+        """Return the result as text for a terminal, on one of `to_frame`'s scales."""
+        return display.text(*self._parts(scale), self._shown_notes() if notes else ())
+
+    def __repr__(self) -> str:
+        return (
+            f"Fit(method={self.method!r}, status={self.status!r}, rows={self.rows}, "
+            f"terms={len(self.model.terms)})"
+        )
+
+    def _fitted(self) -> LogLinear:
+        if self.status == "not-converged" and np.isnan(self.estimate).all():
+            raise ValueError("this fit found no estimate, so its model answers nothing.")
+        return self.model
+
+    def _shown_notes(self) -> tuple[str, ...]:
+        # A model file of version 1 has the likelihood's notes among the others.
+        return tuple(dict.fromkeys([*self.notes, *self.log_likelihood.notes]))
+
+    def _parts(self, scale: Scale = "bits") -> display.Parts:
+        facts = [
+            ("method", f"{printable(self.method)}, order {self.model.terms.order}"),
+            ("engine", self.engine),
+            ("status", self.status),
+            ("data", f"{self.rows:,} rows of {len(self.variables)} variables"),
+        ]
+        for kind, score in {"": self.log_likelihood, "test ": self.test_log_likelihood}.items():
+            if score is not None and not math.isnan(score.value):
+                figure = f"{score.value:.{6 if score.exact else 3}f} nats a row ({score.label})"
+                facts.append((f"{kind}log-likelihood", figure))
+        if not math.isnan(self.deviance):
+            facts.append(("deviance", f"{self.deviance:.4f} on {self.df:,} df"))
+        facts += [("coding", line) for line in scales.coding_lines(self.coding, scale)]
+        shown, columns = scales.listing(self.to_frame(scale), self.estimate, scale)
+        return facts + shown, columns
+
+
+def load(path: str | os.PathLike[str]) -> Fit:
+    """Return the result in a model file, exactly as it was saved."""
+    return Fit(**vars(storage.read(path)))

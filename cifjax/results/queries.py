@@ -1,0 +1,185 @@
+"""Asking a fitted model: scores, draws, missing cells, probabilities and likely states."""
+
+import warnings
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+import jax
+import numpy as np
+
+from cifjax._kernel import seed_key, whole_number
+from cifjax.data import MISSING, Coding, Dataset, labels
+from cifjax.data.columns import position
+from cifjax.data.dataset import number_patterns
+from cifjax.data.reader import Rows
+from cifjax.exact import TooLargeError
+from cifjax.exact.memory import require_memory
+from cifjax.inference import Quantity, conditionals, engine_for
+from cifjax.inference.listing import row_log_probs
+from cifjax.models import Distribution, LogLinear
+from cifjax.notes import Note
+from cifjax.notes.text import quoted
+from cifjax.objectives.curvature import NULL_EIGENVALUE
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+# A table of all states then takes two gigabytes.
+_TABLE_VARIABLES = 26
+# An estimated probability gets a warning if its error is more than this share of itself.
+_MOST_ERROR = 0.05
+# Going this much further towards a limit costs an impossible row a nat, and others only rounding.
+_FURTHER = 0.05
+_UNCHANGED_NATS = 1e-4
+
+
+def row_scores(
+    model: LogLinear, psi: Quantity, rows: Rows, *, at_limit: bool
+) -> tuple[np.ndarray, Quantity]:
+    """Return each row's log-probability of its observed cells, NaN if left out, and their mean."""
+    used, scores = rows.counts > 0, np.full(len(rows.bits), np.nan)
+    weights = (rows.counts if rows.weights is None else rows.counts * rows.weights)[used]
+    data, pattern = _distinct(rows, used)
+    with jax.enable_x64(True):
+        values, mean = engine_for(model).log_likelihood(psi, data)
+        if at_limit and mean.exact:
+            values = np.where(_impossible(model, data, values), -np.inf, values)
+    scores[used] = _found(values)[pattern]
+    return scores, mean._replace(value=float(np.average(scores[used], weights=weights)))
+
+
+def draw(model: LogLinear, coding: Coding, count: int, seed: int) -> "pd.DataFrame":
+    """Return rows in the variables' own labels. Warn if they come from chains that do not agree."""
+    count = whole_number("count", count, least=0)
+    require_memory(24 * count * model.n, f"drawing {count:,} states", "Draw fewer.")
+    with jax.enable_x64(True):
+        draws = engine_for(model).sample(seed_key(seed), count)
+    if not draws.trusted:
+        warnings.warn(" ".join(draws.notes), RuntimeWarning, stacklevel=3)
+    table = labelled(coding, draws.rows)
+    table.attrs["notes"] = draws.notes
+    return table
+
+
+def impute(model: LogLinear, rows: Rows, seed: int | None) -> "pd.DataFrame":
+    """Return the table with each row's most probable completion, or with a `seed` a random one."""
+    table, gaps = rows.table.copy(), rows.bits == MISSING
+    wanted = gaps.any(axis=1) & ~gaps.all(axis=1)
+    if not wanted.any():
+        return table
+    if seed is not None and (rows.counts[wanted] > 1).any():
+        raise ValueError("random completions need a row for each observation, and no counts.")
+    data, pattern = _distinct(rows, wanted)
+    seed = None if seed is None else whole_number("seed", seed, least=0)
+    with jax.enable_x64(True):
+        bits, approximate = engine_for(model).fill(data, pattern, seed)
+    if approximate.any():
+        means = "a search" if seed is None else "annealing"
+        note = Note("approximate-completions", rows=approximate.sum(), means=means)
+        table.attrs["notes"] = (note,)
+    filled = labelled(rows.coding, bits)
+    for i, name in enumerate(rows.coding.variables):
+        place, here = position(list(table.columns), name), gaps[:, i] & wanted
+        column = table.iloc[:, place]
+        # A filled cell is spelled, and typed, like the column's others.
+        spelling = {labels.key(cell): cell for cell in column.dropna().unique()}
+        typed = not any(isinstance(cell, str) for cell in spelling.values())
+        cells = column.to_numpy(object).copy()
+        cells[here] = [
+            spelling.get(labels.key(v), as_value(v) if typed else v)
+            for v in filled[name][gaps[wanted, i]]
+        ]
+        table.isetitem(place, cells)
+    return table.infer_objects()
+
+
+def probability(
+    model: LogLinear,
+    coding: Coding,
+    event: Mapping[str, object],
+    given: Mapping[str, object],
+    *,
+    on_boundary: bool,
+) -> float:
+    """Return P(event | given), each as `{variable: label}`."""
+    wanted = _bits(coding, event)
+    known = _bits(coding, given)
+    with jax.enable_x64(True):
+        if on_boundary and conditionals.probability(model, known, {}).value < NULL_EIGENVALUE:
+            raise ValueError("what is given is impossible under this fit.")
+        chance = conditionals.probability(model, wanted, known)
+    if chance.stderr > _MOST_ERROR * chance.value:
+        note = Note("rough-probability", value=chance.value, stderr=chance.stderr)
+        warnings.warn(note, RuntimeWarning, stacklevel=3)
+    return chance.value
+
+
+def most_probable(model: LogLinear, coding: Coding, count: int) -> "pd.Series":
+    """Return the probabilities of the likeliest states, indexed by the variables' labels."""
+    import pandas as pd
+
+    if model.n > _TABLE_VARIABLES:
+        raise TooLargeError(f"states are ranked for at most {_TABLE_VARIABLES} variables.")
+    with jax.enable_x64(True):
+        probs = Distribution.from_model(model).probs()
+        count = min(whole_number("count", count, least=1), probs.size)
+        best, states = jax.device_get(jax.lax.top_k(probs, count))
+    frame = labelled(coding, (states[:, None] >> np.arange(model.n)[::-1]) & 1)
+    return pd.Series(best, pd.MultiIndex.from_frame(frame), name="probability")
+
+
+def labelled(coding: Coding, bits: np.ndarray) -> "pd.DataFrame":
+    """Return 0/1 rows in the variables' labels. A level never seen is called "not" the other."""
+    import pandas as pd
+
+    columns = {}
+    for (name, (off, on), _), column in zip(coding.each(), bits.T.astype(int), strict=True):
+        columns[name] = np.array([off or f"not {on}", on or f"not {off}"], object)[column]
+    return pd.DataFrame(columns)
+
+
+def as_value(label: str) -> str | float | bool:
+    """Return the number or truth value that a label spells, or else the label."""
+    key = labels.key(label)
+    return key if isinstance(key, float) else {"True": True, "False": False}.get(label, label)
+
+
+def _distinct(rows: Rows, chosen: np.ndarray) -> tuple[Dataset, np.ndarray]:
+    bits = rows.bits[chosen]
+    return Dataset.from_rows(rows.coding, bits, np.ones(len(bits))), number_patterns(bits)
+
+
+def _bits(coding: Coding, settings: Mapping[str, object]) -> dict[int, int]:
+    if not isinstance(settings, Mapping):
+        raise ValueError(f"expected {{variable: label}}, but got {quoted(settings)}.")
+    bits = {}
+    for name, value in settings.items():
+        column = position(coding.variables, name)
+        levels, key = coding.levels[column], labels.key(value)
+        known = [None if level is None else labels.key(level) for level in levels]
+        if key is not None and key in known:
+            bits[column] = known.index(key)
+        elif isinstance(value, bool | np.bool_):
+            bits[column] = int(value)
+        else:
+            shown = " and ".join(quoted(level) for level in levels if level is not None)
+            raise ValueError(f"{quoted(name)} has the levels {shown}, but not {quoted(value)}.")
+    return bits
+
+
+def _impossible(model: LogLinear, data: Dataset, log_probs: np.ndarray) -> np.ndarray:
+    """Return which rows have no probability at the limit that θ stands in for.
+
+    Going on towards that limit leaves a possible row's probability as it is.
+    """
+    theta = np.asarray(model.theta)
+    spectrum, vectors = np.linalg.eigh(np.asarray(model.fisher()))
+    flat = vectors[:, spectrum < NULL_EIGENVALUE]
+    further = model.with_theta(theta + _FURTHER * flat @ (theta @ flat))
+    return abs(row_log_probs(further, data.observations()) - log_probs) > _UNCHANGED_NATS
+
+
+def _found(values: np.ndarray) -> np.ndarray:
+    if np.isnan(values).any():
+        raise FloatingPointError("this model's couplings are too extreme for the exact sum.")
+    return values

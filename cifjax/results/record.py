@@ -1,0 +1,88 @@
+"""What a fit holds, apart from all that can be asked of it."""
+
+import dataclasses
+from typing import Literal, NamedTuple, TypeAlias
+
+import numpy as np
+
+from cifjax.data.dataset import Coding, Levels
+from cifjax.inference import Quantity
+from cifjax.models import LogLinear
+from cifjax.results.lazy import Lazy
+
+StatusName: TypeAlias = Literal["converged", "boundary", "not-converged"]
+EngineName: TypeAlias = Literal["exact", "approximate"]
+
+
+class Likelihoods(NamedTuple):
+    """All that needs ψ about the training data."""
+
+    psi: Quantity
+    train: Quantity
+    deviance: float
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class Record:
+    """The content of a model file. `Fit` describes the fields."""
+
+    model: LogLinear
+    coding: Coding
+    rows: int
+    method: str
+    status: StatusName
+    engine: EngineName
+    estimate: np.ndarray
+    confidence: np.ndarray
+    df: int
+    notes: tuple[str, ...]
+    test_log_likelihood: Quantity | None
+    # Whether θ has gone so far towards the likelihood's limit that impossible rows can be told.
+    _at_limit: bool
+    _stderr: Lazy[np.ndarray]
+    _likelihoods: Lazy[Likelihoods]
+
+    @property
+    def stderr(self) -> np.ndarray:
+        """Each term's standard error; NaN where there is none."""
+        return self._stderr()
+
+    @property
+    def psi(self) -> Quantity:
+        """The log-partition function, with its accuracy."""
+        return self._likelihoods().psi
+
+    @property
+    def log_likelihood(self) -> Quantity:
+        """The training data's mean log-likelihood, with its accuracy and its own `notes`."""
+        return self._likelihoods().train
+
+    @property
+    def mean_log_likelihood(self) -> float:
+        """The value of `log_likelihood`."""
+        return self.log_likelihood.value
+
+    @property
+    def test_mean_log_likelihood(self) -> float | None:
+        """The value of `test_log_likelihood`, if there were test data."""
+        return None if (test := self.test_log_likelihood) is None else test.value
+
+    @property
+    def deviance(self) -> float:
+        """G² against the saturated model."""
+        return self._likelihoods().deviance
+
+    @property
+    def variables(self) -> tuple[str, ...]:
+        """The names of the variables."""
+        return self.coding.variables
+
+    @property
+    def levels(self) -> dict[str, Levels]:
+        """Each variable's labels for 0 and 1."""
+        return dict(zip(self.variables, self.coding.levels, strict=True))
+
+    @property
+    def term_names(self) -> list[tuple[str, ...]]:
+        """Each term, as the names of its variables."""
+        return [tuple(self.variables[i] for i in term) for term in self.model.terms]

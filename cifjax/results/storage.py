@@ -1,0 +1,213 @@
+"""Model files: plain JSON with a format version. Loading one runs no code."""
+
+import contextlib
+import math
+import os
+from pathlib import Path
+from typing import Annotated, Literal
+
+import msgspec
+import numpy as np
+from msgspec.structs import asdict, astuple
+
+from cifjax.data import Coding
+from cifjax.data.files import require_writable, write_atomically
+from cifjax.inference import Quantity
+from cifjax.lattice import Terms
+from cifjax.models.boltzmann import model_of
+from cifjax.notes import Note, kind_of
+from cifjax.notes.text import printable, quoted
+from cifjax.results.lazy import Lazy
+from cifjax.results.record import EngineName, Likelihoods, Record, StatusName
+
+VERSION = 2
+_FORMAT = "cifjax-model"
+# Four times the file of a model with the most terms that `fit` takes.
+_MOST_BYTES = 10**9
+# A model file names its format within this many bytes.
+_OPENING_BYTES = 200
+
+
+class _Header(msgspec.Struct):
+    format: str = ""
+    version: int = 0
+
+
+class _Variable(msgspec.Struct):
+    name: str
+    levels: tuple[str | None, str | None]
+    threshold: float | None
+
+
+class _Term(msgspec.Struct):
+    columns: list[int]
+    theta: float
+    determined: bool  # if not, θ only stands in for a limit
+    stderr: Annotated[float, msgspec.Meta(ge=0)] | None
+    confidence: Annotated[float, msgspec.Meta(ge=0, le=1)] | None
+
+
+class _Accuracy(msgspec.Struct):
+    exact: bool
+    stderr: float
+    effective_size: float | None
+    doubt: str
+
+
+class _Note(msgspec.Struct):
+    text: str
+    kind: str
+    fields: dict[str, object]  # a note among them is a `_Note` too
+
+
+class _Content(msgspec.Struct):
+    """What every version holds."""
+
+    format: str
+    version: int
+    method: str
+    status: StatusName
+    engine: EngineName
+    rows: int
+    parameters: int
+    mean_log_likelihood: float | None
+    test_mean_log_likelihood: float | Literal["-inf", "nan"] | None
+    deviance: float | None
+    psi: float | None
+    accuracies: tuple[_Accuracy, _Accuracy, _Accuracy | None]  # of ψ and the two likelihoods
+    variables: list[_Variable]
+    terms: list[_Term]
+
+
+class _Version2(_Content):
+    at_limit: bool
+    notes: list[_Note]
+
+
+class _Version1(_Content):
+    notes: list[str]
+
+    def migrated(self) -> _Version2:
+        """Return the same in version 2. Version 1 kept only a note's words."""
+        kinds = ("unseen" if text.startswith("No row observes") else "text" for text in self.notes)
+        notes = [_Note(t, kind, {"text": t}) for t, kind in zip(self.notes, kinds, strict=True)]
+        at_limit = self.status == "boundary" and self.method in ("ml", "wald", "cif")
+        return _Version2(**asdict(self) | {"notes": notes, "at_limit": at_limit})
+
+
+def write(fit: Record, path: str | os.PathLike[str]) -> None:
+    """Write `fit`, wholly or not at all."""
+    test = fit.test_mean_log_likelihood
+    if test is not None and not math.isfinite(test):
+        test = "nan" if math.isnan(test) else "-inf"
+    held_out = fit.test_log_likelihood
+    numbers = (fit.model.theta, np.isfinite(fit.estimate), fit.stderr, fit.confidence)
+    by_term = zip(fit.model.terms, *(np.asarray(own).tolist() for own in numbers), strict=True)
+    # msgspec writes NaN as null, and any other float so that it reads back the same.
+    document = _Version2(
+        format=_FORMAT,
+        version=VERSION,
+        method=fit.method,
+        status=fit.status,
+        engine=fit.engine,
+        rows=fit.rows,
+        parameters=2 ** len(fit.variables) - 1 - fit.df,
+        mean_log_likelihood=fit.mean_log_likelihood,
+        test_mean_log_likelihood=test,
+        deviance=fit.deviance,
+        psi=fit.psi.value,
+        accuracies=(
+            _Accuracy(*fit.psi[1:]),
+            _Accuracy(*fit.log_likelihood[1:]),
+            held_out and _Accuracy(*held_out[1:]),
+        ),
+        variables=[_Variable(*variable) for variable in fit.coding.each()],
+        terms=[_Term(list(term), *own) for term, *own in by_term],
+        at_limit=fit._at_limit,
+        notes=list(map(_stored, fit.notes)),
+    )
+    require_writable(Path(path))
+    content = msgspec.json.format(msgspec.json.encode(document), indent=1)
+    write_atomically(Path(path), content + b"\n")
+
+
+def read(path: str | os.PathLike[str]) -> Record:
+    """Return what a model file of any version holds."""
+    name = quoted(Path(path).name)
+    try:
+        if Path(path).stat().st_size > _MOST_BYTES:
+            raise ValueError(f"{name} is too large to be a model file.")
+        content = Path(path).read_bytes().removeprefix(b"\xef\xbb\xbf")
+    except OSError as error:
+        raise ValueError(f"cannot read {name}: {error.strerror}.") from None
+    try:
+        header = msgspec.json.decode(content, type=_Header)
+        if header == _Header(_FORMAT, 1):
+            return _restored(msgspec.json.decode(content, type=_Version1).migrated())
+        if header == _Header(_FORMAT, 2):
+            return _restored(msgspec.json.decode(content, type=_Version2))
+    except (ValueError, RecursionError) as error:
+        if _FORMAT.encode() in content[:_OPENING_BYTES]:
+            raise ValueError(f"{name} is damaged or cut short: {printable(str(error))}") from None
+        header = _Header()
+    if header.format == _FORMAT and header.version > VERSION:
+        raise ValueError(
+            f"{name} has format version {header.version}, and this cifjax reads up to {VERSION}. "
+            "Upgrade cifjax."
+        )
+    raise ValueError(f"{name} is not a cifjax model file.")
+
+
+def _stored(note: str) -> _Note:
+    fields = note.fields if isinstance(note, Note) else {"text": note}
+    fields = {name: _stored(own) if isinstance(own, Note) else own for name, own in fields.items()}
+    return _Note(str(note), kind_of(note), fields)
+
+
+def _note(stored: _Note) -> Note:
+    """Return the note, or its stored words if this release cannot word its kind and fields."""
+    fields = {
+        name: _note(msgspec.convert(own, _Note)) if isinstance(own, dict) else own
+        for name, own in stored.fields.items()
+    }
+    with contextlib.suppress(KeyError, TypeError, ValueError):
+        return Note(stored.kind, **fields)
+    return Note("text", text=stored.text)
+
+
+def _restored(file: _Version2) -> Record:
+    n = len(file.variables)
+    terms = Terms(n, (term.columns for term in file.terms))
+    if len({variable.name for variable in file.variables}) < n:
+        raise ValueError("two variables have one name.")
+    ordered = sorted(file.terms, key=lambda term: terms.index(term.columns))
+    numbers = [(term.theta, term.determined, term.stderr, term.confidence) for term in ordered]
+    theta, determined, stderr, confidence = np.array(numbers, float).T.copy()
+    of_psi, of_train, of_test = file.accuracies
+    likelihoods = Likelihoods(
+        Quantity(_or_nan(file.psi), *astuple(of_psi)),
+        Quantity(_or_nan(file.mean_log_likelihood), *astuple(of_train)),
+        _or_nan(file.deviance),
+    )
+    test = file.test_mean_log_likelihood
+    held_out = None if test is None or of_test is None else Quantity(float(test), *astuple(of_test))
+    return Record(
+        model=model_of(terms, theta),
+        coding=Coding(*zip(*map(astuple, file.variables), strict=True)),
+        rows=file.rows,
+        method=file.method,
+        status=file.status,
+        engine=file.engine,
+        estimate=np.where(determined, theta, np.nan),
+        confidence=confidence,
+        df=2**n - 1 - file.parameters,
+        notes=tuple(map(_note, file.notes)),
+        test_log_likelihood=held_out,
+        _at_limit=file.at_limit,
+        _stderr=Lazy(lambda: stderr),
+        _likelihoods=Lazy(lambda: likelihoods),
+    )
+
+
+def _or_nan(value: float | None) -> float:
+    return math.nan if value is None else value

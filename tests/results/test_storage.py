@@ -1,0 +1,78 @@
+import csv
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_equal
+
+import cifjax as cj
+from tests import oracle
+
+# Every later release must open this file as it is.
+VERSION_1 = Path(__file__).with_name("model-version-1.json")
+FRAME = pd.DataFrame({"=1+1": [1, 1, 0, 0, 0], "größe\x1b": [1.5, 2, 7, 9, 3]})
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"order": 1}, {"method": "ml", "test": FRAME.assign(**{"=1+1": 1})}]
+)
+def test_a_model_reloads_bit_for_bit(options, tmp_path):
+    result = cj.fit(FRAME, threshold=5, **options)
+    result.save(tmp_path / "model.json")
+    loaded = cj.load(tmp_path / "model.json")
+    assert (type(loaded.model), loaded.model.terms) == (type(result.model), result.model.terms)
+    assert loaded.model.theta.tobytes() == result.model.theta.tobytes()
+    for name in ("coding", "estimate", "stderr", "confidence", "psi", "test_log_likelihood"):
+        assert_equal(getattr(loaded, name), getattr(result, name))
+    assert loaded.to_dict() == result.to_dict()
+    json.loads((tmp_path / "model.json").read_bytes(), parse_constant=pytest.fail)
+
+
+def test_a_version_1_file():
+    result = cj.load(VERSION_1)
+    assert result.levels == {"pluie": ("no", "yes"), "größe": ("≤ 5", "> 5")}
+    assert (result.method, result.status, result.rows, result.df) == ("ml", "boundary", 5, 0)
+    assert result.coding.thresholds == (None, 5)
+    assert_allclose(result.estimate, [np.log(2), np.log(2), np.nan])
+    assert_allclose(result.stderr, [1.5**0.5, 1.5**0.5, np.nan])
+    assert_allclose(np.exp(result.model.log_prob(oracle.states(2))), [0.2, 0.4, 0.4, 0], atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda text: text[:400], "cut short"),
+        (lambda text: text.replace('"version": 1', '"version": 3'), "Upgrade"),
+        (lambda text: text.replace('"rows": 5', '"rows": "five"'), "damaged"),
+        (lambda text: text.replace("größe", "pluie"), "one name"),
+        (lambda text: '{"weights": []}', "not a cifjax model"),
+        (lambda text: "a,b\n0,1\n", "not a cifjax model"),
+        (lambda text: "", "not a cifjax model"),
+    ],
+)
+def test_bad_files(change, message, write):
+    with pytest.raises(ValueError, match=message):
+        cj.load(write(change(VERSION_1.read_text(encoding="utf-8"))))
+
+
+def test_a_failed_save_keeps_the_old_file(write, monkeypatch):
+    def full_disk(descriptor):
+        raise OSError("no space")
+
+    path = write("old")
+    monkeypatch.setattr("os.fsync", full_disk)
+    with pytest.raises(OSError, match="no space"):
+        cj.load(VERSION_1).save(path)
+    assert [file.read_text() for file in path.parent.iterdir()] == ["old"]
+
+
+def test_the_command_writes_files_but_never_over_its_input(command, write, tmp_path):
+    data = write("=cmd(),b\n0,0\n0,1\n1,1\n")
+    assert command("fit", data, "--out", tmp_path / "m", "--csv", tmp_path / "t")[0] == 0
+    assert cj.load(tmp_path / "m").variables == ("=cmd()", "b")
+    rows = csv.reader((tmp_path / "t").read_text(encoding="utf-8-sig").splitlines())
+    assert [row[0] for row in rows] == ["term", "'=cmd()", "b", "'=cmd():b"]
+    assert command("fit", data, "--out", data)[0] == 2
+    assert data.read_text().startswith("=cmd()")

@@ -4,7 +4,7 @@ import functools
 import numbers
 from collections.abc import Callable, Sequence
 from types import ModuleType
-from typing import TypeAlias, TypeVar, cast
+from typing import Any, TypeAlias, TypeVar, cast
 
 import jax
 import jax.core
@@ -20,6 +20,10 @@ ArrayLike: TypeAlias = Array | npt.ArrayLike | Sequence[Array]
 Scalar: TypeAlias = AnyArray | float
 # One truth value, which may be traced.
 Condition: TypeAlias = AnyArray | np.bool_ | bool
+
+# A JSON object, and keywords on their way to the function that checks them. Both hold anything.
+Json: TypeAlias = dict[str, Any]
+Keywords: TypeAlias = dict[str, Any]
 
 _Values = TypeVar("_Values", bound=AnyArray)
 _Result = TypeVar("_Result")

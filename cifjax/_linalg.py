@@ -6,7 +6,7 @@ matrix at a time, and derivatives need only products.
 """
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -17,6 +17,7 @@ from jaxtyping import Array, Float
 from cifjax._kernel import matmul
 
 _Result = TypeVar("_Result")
+_Factors = tuple[Array, Array, Array]
 
 
 def lane_by_lane(function: Callable[..., _Result], *arrays: Array) -> _Result:
@@ -55,10 +56,10 @@ def _whitener_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array,
 
 
 @jax.custom_jvp
-def qr(matrix: Float[Array, "m d"]) -> tuple[Array, Array, Array]:
+def qr(matrix: Float[Array, "m d"]) -> _Factors:
     """Return Q, R and R⁻¹, for a matrix with independent columns."""
 
-    def factors(matrix: Array) -> tuple[Array, Array, Array]:
+    def factors(matrix: Array) -> _Factors:
         q, r = jnp.linalg.qr(matrix)
         return q, r, triangular_inverse(r, lower=False)
 
@@ -66,7 +67,7 @@ def qr(matrix: Float[Array, "m d"]) -> tuple[Array, Array, Array]:
 
 
 @qr.defjvp
-def _qr_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Any, Any]:
+def _qr_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[_Factors, _Factors]:
     q, r, back = qr(*primals)
     moved = matmul(*tangents, back)
     inside = matmul(q.T, moved)

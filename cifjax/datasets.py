@@ -56,6 +56,7 @@ EXAMPLES: dict[str, Callable[[], Dataset]] = {"rochdale": rochdale, "substance-u
 
 
 def _table(levels: dict[str, Levels], counts: list[int], source: str) -> Dataset:
-    states, notes = all_states(len(levels)), (Note("source", source=source),)
+    states = all_states(len(levels))
+    notes = (Note("source", source=source),)
     coding = Coding(tuple(levels), tuple(levels.values()), (None,) * len(levels))
     return Dataset.from_rows(coding, states, np.array(counts), notes)

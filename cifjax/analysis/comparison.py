@@ -170,7 +170,8 @@ def _permuted(
     log_odds: np.ndarray,
     times: int,
 ) -> np.ndarray:
-    totals, statistics = counts.sum(axis=0), []
+    totals = counts.sum(axis=0)
+    statistics = []
     rows = np.arange(len(totals)).repeat(totals)
     for _ in range(times):
         # Rosén's Pareto sampling: a sample of fixed size, with these odds of inclusion.
@@ -183,6 +184,7 @@ def _permuted(
 
 def _holm(p_values: np.ndarray) -> np.ndarray:
     """Return Holm's adjusted p-values. An untestable pair still counts among the tests."""
-    ranked, adjusted = np.argsort(p_values), np.empty_like(p_values)
+    ranked = np.argsort(p_values)
+    adjusted = np.empty_like(p_values)
     adjusted[ranked] = np.maximum.accumulate(p_values[ranked] * np.arange(len(ranked), 0, -1))
     return np.minimum(adjusted, 1)

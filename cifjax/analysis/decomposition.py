@@ -52,11 +52,13 @@ def decompose(
     """
     from scipy import stats
 
-    dataset, replicates = read(data, **reading), whole_number("bootstrap", bootstrap, least=0)
+    dataset = read(data, **reading)
+    replicates = whole_number("bootstrap", bootstrap, least=0)
     dataset.require_complete("a decomposition")
     dataset.require_unweighted("a decomposition")
     seed_key(seed)
-    n, size = dataset.n, dataset.size
+    n = dataset.n
+    size = dataset.size
     levels = _levels(n, order)
     probs = np.bincount(dataset.patterns @ 2 ** np.arange(n)[::-1], dataset.shares, 2**n)
     with ThreadPoolExecutor(2) as pool:
@@ -65,13 +67,16 @@ def decompose(
     if np.isnan(entropies).any():
         failed = levels[int(np.isnan(entropies).argmax())]
         raise FloatingPointError(Note("failed-order", order=failed, lower=failed - 1))
-    total, rng = max(0.0, entropies[0] - entropies[-1]), np.random.default_rng(seed)
+    total = max(0.0, entropies[0] - entropies[-1])
+    rng = np.random.default_rng(seed)
 
-    orders, notes = [], list(dataset.notes)
+    orders = []
+    notes = list(dataset.notes)
     for i, (below, level) in enumerate(itertools.pairwise(levels)):
         information = max(0.0, entropies[i] - entropies[i + 1])
         df = term_count(n, level) - term_count(n, below)
-        bias, chance = (_rank(tailored[i], level) - _rank(tailored[i], below)) / 2 / size, math.nan
+        bias = (_rank(tailored[i], level) - _rank(tailored[i], below)) / 2 / size
+        chance = math.nan
         if replicates:
             null = _null_informations(rng, np.exp(tailored[i]), size, below, level, replicates)
             if failures := int(np.isnan(null).sum()):
@@ -129,7 +134,8 @@ def _cross_entropy(probs: np.ndarray, log_probs: np.ndarray) -> float:
 
 def _rank(log_probs: np.ndarray, order: int) -> int:
     """Return how many parameters up to `order` can move on the states that are possible."""
-    n, possible = log_probs.size.bit_length() - 1, np.isfinite(log_probs)
+    n = log_probs.size.bit_length() - 1
+    possible = np.isfinite(log_probs)
     if order == n or possible.all():
         return min(int(possible.sum()) - 1, term_count(n, order))
     # The Gram matrix of spin products is a gather from one Walsh transform.

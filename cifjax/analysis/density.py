@@ -1,11 +1,12 @@
 """`fit` as a scikit-learn density estimator. Importing this module imports scikit-learn."""
 
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, DensityMixin
 from sklearn.utils.validation import check_is_fitted, check_random_state
 
+from cifjax._kernel import Keywords
 from cifjax.analysis.fitting import fit
 from cifjax.data.reader import Amounts
 from cifjax.data.reading.sources import Table
@@ -30,17 +31,20 @@ class DensityEstimator(DensityMixin, BaseEstimator):
         cutoff: float | None = None,
         ratio: float | None = None,
         seed: int = 0,
-        options: dict[str, Any] | None = None,
+        options: Keywords | None = None,
     ) -> None:
-        self.method, self.order, self.seed, self.options = method, order, seed, options
-        self.penalty, self.cutoff, self.ratio = penalty, cutoff, ratio
+        self.method = method
+        self.order = order
+        self.seed = seed
+        self.options = options
+        self.penalty = penalty
+        self.cutoff = cutoff
+        self.ratio = ratio
 
     def fit(self, X: Table, y: object = None, sample_weight: Amounts = None) -> Self:
         """Fit the model. `y` is ignored, and `sample_weight` holds sampling weights."""
         listed = {"penalty": self.penalty, "cutoff": self.cutoff, "ratio": self.ratio}
-        options: dict[str, Any] = {
-            name: value for name, value in listed.items() if value is not None
-        }
+        options: Keywords = {name: value for name, value in listed.items() if value is not None}
         options = {"weights": sample_weight, "seed": self.seed} | options | (self.options or {})
         if np.ndim(X) != 2:
             raise ValueError("X must be a table, with a row for each observation.")
@@ -71,7 +75,7 @@ class DensityEstimator(DensityMixin, BaseEstimator):
         seed = int(check_random_state(random_state).randint(2**31 - 1))
         return self.result_.sample(n_samples, seed=seed).map(as_value).infer_objects().to_numpy()
 
-    def _score(self, X: Table, reading: dict[str, Any]) -> Score:
+    def _score(self, X: Table, reading: Keywords) -> Score:
         check_is_fitted(self)
         names = None
         if self.names_ is None or not hasattr(X, "columns") or "names" in (self.options or {}):

@@ -1,13 +1,13 @@
 """`fit`: from data to a model, by any method."""
 
 import itertools
-from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple, TypeAlias
+from collections.abc import Iterable
+from typing import NamedTuple, TypeAlias
 
 import jax
 import numpy as np
 
-from cifjax._kernel import seed_key, whole_number
+from cifjax._kernel import Keywords, seed_key, whole_number
 from cifjax.data import Dataset, read
 from cifjax.data.columns import matches, position
 from cifjax.data.reader import OPTIONS as READING
@@ -85,7 +85,7 @@ def fit(
 
 
 def pose(
-    source: Source, method: Method, order: int, named: NamedTerms | None, options: Mapping[str, Any]
+    source: Source, method: Method, order: int, named: NamedTerms | None, options: Keywords
 ) -> Problem:
     """Return the problem that `fit`'s arguments describe, or raise `ValueError`."""
     estimator = estimator_for(method, {k: v for k, v in options.items() if k not in READING})
@@ -133,7 +133,7 @@ def _named_terms(data: Dataset, terms: NamedTerms) -> Terms:
     return Terms(data.n, subsets)
 
 
-def read_test(test: Source, data: Dataset, options: Mapping[str, Any]) -> Dataset:
+def read_test(test: Source, data: Dataset, options: Keywords) -> Dataset:
     """Return more data, coded like `data` and read with its options."""
     shared = ["missing", "most_missing"]
     if not isinstance(test, Dataset):

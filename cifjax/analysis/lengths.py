@@ -39,9 +39,11 @@ def codelength(data: Source, *, seed: int = 0, **reading: Unpack[Reading]) -> Co
     if dataset.n > MOST_VARIABLES:
         facts = {"most": MOST_VARIABLES, "variables": dataset.n}
         raise TooLargeError(Note("too-wide", work="a code length", **facts))
-    notes, entries = list(dataset.notes), []
+    notes = list(dataset.notes)
+    entries = []
     with jax.enable_x64(True):
-        key, rows = seed_key(seed), None
+        key = seed_key(seed)
+        rows = None
         if dataset.size <= _PLUG_IN_ROWS:
             rows = np.random.default_rng(seed).permutation(dataset.rows())
         else:
@@ -59,7 +61,8 @@ def _candidates(
     data: Dataset, notes: list[str]
 ) -> dict[str, tuple[Terms | coding.Multinomial, float]]:
     """Return each model, with the nats that it takes to say which terms it has."""
-    n, pairwise = data.n, Terms.up_to(data.n, 2)
+    n = data.n
+    pairwise = Terms.up_to(data.n, 2)
     mask = CDCIF(alpha=PAPER_ALPHA).mask(pairwise, data.observations())
     kept = Terms(n, (term for term, keep in zip(pairwise, mask.tolist(), strict=True) if keep))
     pairs = len(pairwise) - n

@@ -10,14 +10,16 @@ from cifjax.cli.output import print_json, show
 from cifjax.cli.tables import add_table_arguments, table_options, table_source
 from cifjax.notes.text import printable
 
+# Weighting takes some 300 bytes of memory for each.
 _MOST_BYTES = 50_000_000
+_DEPTH = 8
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_table_arguments(parser)
     parser.add_argument("--seed", type=int, default=0, help="default 0")
     parser.add_argument("--text", action="store_true", help="code any file by context trees")
-    parser.add_argument("--depth", type=int, help="--text: bytes of context (default 8)")
+    parser.add_argument("--depth", type=int, help=f"--text: bytes of context (default {_DEPTH})")
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -34,7 +36,8 @@ def run(arguments: argparse.Namespace) -> int:
 def _text(arguments: argparse.Namespace) -> int:
     if arguments.example or table_options(arguments):
         raise ValueError("--text takes a FILE as bytes, and none of a table's flags.")
-    name, depth = printable(arguments.file), 8 if arguments.depth is None else arguments.depth
+    name = printable(arguments.file)
+    depth = _DEPTH if arguments.depth is None else arguments.depth
     try:
         piped = arguments.file == "-"
         with open(0 if piped else arguments.file, "rb", closefd=not piped) as file:
@@ -45,7 +48,8 @@ def _text(arguments: argparse.Namespace) -> int:
         problem = f"past the limit of {_MOST_BYTES:,} bytes" if data else "empty"
         raise ValueError(f"{name} is {problem}.")
     with jax.enable_x64(True):
-        nats, markov = float(coding.ctw(data, depth)), float(coding.markov_mixture(data, depth))
+        nats = float(coding.ctw(data, depth))
+        markov = float(coding.markov_mixture(data, depth))
     rate, markov_rate = (value / math.log(2) / len(data) for value in (nats, markov))
     if arguments.json:
         rates = {"bits_per_byte": rate, "markov_bits_per_byte": markov_rate}

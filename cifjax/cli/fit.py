@@ -39,7 +39,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     prepare_outputs(arguments)
-    source, reading = table_source(arguments), table_options(arguments)
+    source = table_source(arguments)
+    reading = table_options(arguments)
     options = {name: getattr(arguments, name) for name in [*_options(), "terms", "seed"]}
     options = {name: value for name, value in options.items() if value is not None}
     dataset = data.read(source, **reading)

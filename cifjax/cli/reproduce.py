@@ -13,6 +13,7 @@ from cifjax.learning.optimizers import OPTIMIZERS
 from cifjax.notes.text import printable
 
 _PICTURE = "figure-3.png"
+_QUICK = experiments.Design(sample_sizes=(100, 1200), distributions=5, repeats=2)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -26,14 +27,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    folder, full = arguments.out, experiments.Design()
-    sizes, distributions, repeats = (
-        ((100, 1200), 5, 2) if arguments.quick else (full.sample_sizes, 20, 5)
-    )
+    folder = arguments.out
+    usual = _QUICK if arguments.quick else experiments.Design()
     design = experiments.Design(
-        arguments.sample_sizes or sizes,
-        distributions,
-        repeats,
+        arguments.sample_sizes or usual.sample_sizes,
+        usual.distributions,
+        usual.repeats,
         arguments.optimizer,
         arguments.seed,
         quick=arguments.quick,
@@ -55,9 +54,8 @@ def run(arguments: argparse.Namespace) -> int:
         verdicts = [claim._asdict() for claim in claims]
         print_json({"results": str(folder / "results.csv"), "summary": summary, "claims": verdicts})
     else:
-        print(
-            f"KL(true ‖ model) in nats: mean ± standard error of {distributions} × {repeats} runs"
-        )
+        runs = f"{design.distributions} × {design.repeats} runs"
+        print(f"KL(true ‖ model) in nats: mean ± standard error of {runs}")
         print(f"\n{comparison(tables['results'])}\n")
         print(f"{sum(claim.held for claim in claims)} of the {len(claims)} claims tested held.")
     note(f"The report, the figure and every run are in {printable(str(folder))}.")

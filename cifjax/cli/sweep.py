@@ -49,7 +49,8 @@ def run(arguments: argparse.Namespace) -> int:
         return 0
     if arguments.plot:
         save_axes(arguments.plot, lambda ax: plot.sweep(results, ax), 8, 4.5)
-    summary, path = experiments.summarize(results), arguments.folder / "results.csv"
+    summary = experiments.summarize(results)
+    path = arguments.folder / "results.csv"
     failed = int((results["status"] != "ok").sum())
     if arguments.json:
         facts = {"results": str(path), "runs": len(results), "failed": failed}

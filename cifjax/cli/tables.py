@@ -2,9 +2,9 @@
 
 import argparse
 import csv
-from typing import Any
 
 from cifjax import datasets
+from cifjax._kernel import Keywords
 from cifjax.data import Dataset
 from cifjax.notes.dialects import flag
 
@@ -21,7 +21,7 @@ def yes_or_no(text: str) -> bool:
 
 
 _SWITCH = {"action": "store_const", "const": True}
-_FLAGS: dict[str, tuple[str, dict[str, Any]]] = {
+_FLAGS: dict[str, tuple[str, Keywords]] = {
     "counts": ("the column of frequencies", {"metavar": "COL"}),
     "weights": ("the column of sampling weights", {"metavar": "COL"}),
     "columns": ("use only these columns", {"metavar": "A,B", "type": name_list}),
@@ -64,6 +64,6 @@ def table_source(arguments: argparse.Namespace) -> str | Dataset:
     return datasets.EXAMPLES[arguments.example]() if arguments.example else arguments.file
 
 
-def table_options(arguments: argparse.Namespace) -> dict[str, Any]:
+def table_options(arguments: argparse.Namespace) -> Keywords:
     """Return the reader's flags that were given, as keywords."""
     return {name: value for name in _FLAGS if (value := getattr(arguments, name, None)) is not None}

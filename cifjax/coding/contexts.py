@@ -11,19 +11,22 @@ before it lie zeros. `pseudo_count` is ½ for bits (Krichevsky–Trofimov), and 
 import functools
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.scipy.special import gammaln
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, PyTree
 
-from cifjax._kernel import number, require, to_jax, whole_number
+from cifjax._kernel import ArrayLike, number, require, to_jax, whole_number
 from cifjax.coding.lengths import as_symbols
 from cifjax.exact.memory import require_memory
 
+Symbols: TypeAlias = ArrayLike | bytes | bytearray
+
+# Each level costs a pass over the data, and memory for the contexts.
 MOST_DEPTH = 256
 _LOG_2 = math.log(2)
 
@@ -50,7 +53,9 @@ class Level(NamedTuple):
     split: Array  # the same, if it is not one
 
 
-def ctw(bits: Any, depth: int = 8, past: Any = (), *, pseudo_count: Any = None) -> Float[Array, ""]:
+def ctw(
+    bits: Symbols, depth: int = 8, past: Symbols = (), *, pseudo_count: ArrayLike | None = None
+) -> Float[Array, ""]:
     """Return the code length of bits or `bytes`, under the mixture of all trees up to `depth`.
 
     Time is O(N·(depth + log N)), and memory is linear in N.
@@ -62,14 +67,14 @@ def ctw(bits: Any, depth: int = 8, past: Any = (), *, pseudo_count: Any = None) 
 
 
 def next_probabilities(
-    bits: Any, depth: int = 8, past: Any = (), *, pseudo_count: Any = None
+    bits: Symbols, depth: int = 8, past: Symbols = (), *, pseudo_count: ArrayLike | None = None
 ) -> Float[Array, " symbols"]:
     """Return `ctw`'s probability of each next symbol: 2 for bits, and 256 for `bytes`."""
     return _next_probabilities(as_sequence(bits, depth, past, pseudo_count))
 
 
 def markov_mixture(
-    bits: Any, depth: int = 8, past: Any = (), *, pseudo_count: Any = 0.5
+    bits: Symbols, depth: int = 8, past: Symbols = (), *, pseudo_count: ArrayLike = 0.5
 ) -> Float[Array, ""]:
     """Return the code length under the mixture of Markov chains (course notes, Equation 19).
 
@@ -78,7 +83,9 @@ def markov_mixture(
     return _markov_mixture(as_sequence(bits, depth, past, pseudo_count))
 
 
-def as_sequence(data: Any, depth: int, past: Any, pseudo_count: Any) -> Sequence:
+def as_sequence(
+    data: Symbols, depth: int, past: Symbols, pseudo_count: ArrayLike | None
+) -> Sequence:
     """Return the arguments of `ctw`, checked."""
     if whole_number("depth", depth, least=0) > MOST_DEPTH:
         raise ValueError(f"depth must be at most {MOST_DEPTH}, but is {depth}.")
@@ -97,37 +104,43 @@ def as_sequence(data: Any, depth: int, past: Any, pseudo_count: Any) -> Sequence
 
 
 def sweep(
-    sequence: Sequence, read: Callable[[Level], Any], *, maximize: bool = False
-) -> tuple[Float[Array, ""], Any]:
+    sequence: Sequence, read: Callable[[Level], PyTree], *, maximize: bool = False
+) -> tuple[Float[Array, ""], PyTree]:
     """Return log p of the data, and `read` of each level: `[width, depth + 1, …]`, root first.
 
     With `maximize` it is the joint log-probability of the data and the best tree.
     """
-    depth, width, prior = sequence.depth, sequence.width, sequence.pseudo_count
-    words, size = _contexts(sequence), len(sequence.symbols) - depth
+    depth = sequence.depth
+    width = sequence.width
+    prior = sequence.pseudo_count
+    words = _contexts(sequence)
+    size = len(sequence.symbols) - depth
     *_, order = jax.lax.sort([*words[:, :-1], jnp.arange(size)], num_keys=len(words))
     # Log rising factorials, which give a node's estimate from its counts.
     every = jnp.arange(size + 1, dtype=prior.dtype)
     each, both = (gammaln(every + start) - gammaln(start) for start in (prior, 2 * prior))
     combine = jnp.maximum if maximize else jnp.logaddexp
 
-    def one_bit(order: Array, place: Array) -> tuple[Array, Any]:
+    def one_bit(order: Array, place: Array) -> tuple[Array, PyTree]:
         marked = (sequence.symbols[depth + order] | 1 << width).astype(jnp.int32)
-        prefix, bit = marked >> (place + 1), (marked >> place) & 1
-        own, rows = words[:, order], jnp.arange(size)
+        prefix = marked >> (place + 1)
+        bit = (marked >> place) & 1
+        own = words[:, order]
+        rows = jnp.arange(size)
         shared = _shared(own ^ jnp.roll(own, 1, axis=1), width)
         shared = jnp.where((prefix == jnp.roll(prefix, 1)) & (rows > 0), shared, -1)
         ahead = _shared(own ^ words[:, -1:], width)
         outcomes = jax.nn.one_hot(bit, 2, dtype=jnp.int32)
 
-        def one_level(below: Array, level: Array) -> tuple[Array, Any]:
+        def one_level(below: Array, level: Array) -> tuple[Array, PyTree]:
             first = shared < level
             node = jnp.cumsum(first, dtype=jnp.int32) - 1
 
             def total(values: Array) -> Array:
                 return jax.ops.segment_sum(values, node, size, indices_are_sorted=True)[node]
 
-            counts, inner = total(outcomes), level < depth
+            counts = total(outcomes)
+            inner = level < depth
             stop = each[counts].sum(axis=1) - both[counts.sum(axis=1)] - _LOG_2 * inner
             split = jnp.where(inner, total(below) - _LOG_2, -jnp.inf)
             if maximize and width == 1:
@@ -137,7 +150,8 @@ def sweep(
             view = Level(level, first, order, prefix, first & (ahead >= level), counts, stop, split)
             return jnp.where(first, combine(stop, split), 0), read(view)
 
-        start, levels = jnp.zeros(size, prior.dtype), jnp.arange(depth + 1)
+        start = jnp.zeros(size, prior.dtype)
+        levels = jnp.arange(depth + 1)
         roots, seen = jax.lax.scan(one_level, start, levels, reverse=True)
         # A stable partition by this bit keeps the next bit's trees together, and sorted.
         ones = jnp.cumsum(bit)
@@ -165,7 +179,8 @@ def _markov_mixture(sequence: Sequence) -> Array:
 
 @jax.jit
 def _next_probabilities(sequence: Sequence) -> Array:
-    prior, prefixes = sequence.pseudo_count, 2**sequence.width
+    prior = sequence.pseudo_count
+    prefixes = 2**sequence.width
 
     def on_the_path(level: Level) -> Array:
         going_on = jax.nn.sigmoid(level.split - level.stop)
@@ -174,14 +189,15 @@ def _next_probabilities(sequence: Sequence) -> Array:
 
     # A context never seen has no counts and stops, which predicts ½ as its whole subtree would.
     path = sweep(sequence, on_the_path)[1].sum(axis=0)
-    counts, going_on = path[..., :2] + prior, path[..., 2:]
+    counts = path[..., :2] + prior
+    going_on = path[..., 2:]
     reached = jnp.cumprod(jnp.concatenate([jnp.ones_like(going_on[:1]), going_on[:-1]]), axis=0)
     bits = (reached * (1 - going_on) * counts / counts.sum(axis=-1, keepdims=True)).sum(axis=0)
     levels = [bits[2**done : 2 ** (done + 1)] for done in range(sequence.width)]
     return functools.reduce(lambda probs, level: probs.reshape(-1, 1) * level, levels).ravel()
 
 
-def _symbols(values: Any, width: int) -> Array:
+def _symbols(values: Symbols, width: int) -> Array:
     if isinstance(values, bytes | bytearray):
         values = np.frombuffer(values, np.uint8).astype(np.float32)
     values = to_jax(as_symbols(values, 2**width)).astype(jnp.float32)
@@ -192,9 +208,11 @@ def _symbols(values: Any, width: int) -> Array:
 
 def _contexts(sequence: Sequence) -> Array:
     """Return each position's past, and the next one's, packed newest first into 32-bit words."""
-    depth, each = sequence.depth, 32 // sequence.width
+    depth = sequence.depth
+    each = 32 // sequence.width
     count = max(1, -(-depth // each))
-    padded, size = jnp.pad(sequence.symbols, (each, 0)), len(sequence.symbols) - depth + 1
+    padded = jnp.pad(sequence.symbols, (each, 0))
+    size = len(sequence.symbols) - depth + 1
     word = jnp.zeros(len(sequence.symbols) + 1, jnp.uint32)
     for age in range(each):
         word |= padded[each - 1 - age : len(padded) - age] << (32 - sequence.width * (age + 1))

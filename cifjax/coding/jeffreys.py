@@ -3,7 +3,6 @@
 import functools
 import math
 from collections.abc import Callable
-from typing import Any
 
 import equinox as eqx
 import jax
@@ -13,16 +12,24 @@ from jax.scipy.special import betaln
 from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 
 from cifjax import exact
-from cifjax._kernel import matmul, whole_number
+from cifjax._kernel import ArrayLike, matmul, whole_number
 from cifjax._linalg import log_determinant
 from cifjax.exact.partition import require_matrix_memory
 from cifjax.geometry import fisher_information
 from cifjax.geometry.information import LogDensity
 from cifjax.lattice import Terms
 
+# Nodes on each side of a box, by its dimension: odd, so that every other one is a grid too.
 _NODES = {1: 1921, 2: 481, 3: 121}
+# A side reaches to within this power of the rounding error from its ends.
+_REACH = 0.8
+# If one node in so many, at either end, adds more than this to the logarithm, it has not died out.
+_EDGE = 20
+_MOST_TAIL = 0.01
+# How far the proposal is narrowed. A few pilot draws at each choose one.
 _NARROWINGS = (1.0, 0.8, 0.65, 0.5, 0.4, 0.3)
 _PILOT_DRAWS = 8
+# With fewer effective draws, the standard error is itself a poor estimate.
 _TRUSTED_DRAWS = 20
 
 
@@ -34,7 +41,7 @@ class Integral(eqx.Module):
 
 
 def log_jeffreys(
-    log_density: LogDensity, params: PyTree, *, support: Any = None, draws: Any = None
+    log_density: LogDensity, params: PyTree, *, support: PyTree = None, draws: PyTree = None
 ) -> Float[Array, ""]:
     """Return ½ log det J, Jeffreys' prior before normalising; −∞ where J is singular.
 
@@ -44,7 +51,9 @@ def log_jeffreys(
     return log_determinant(fisher) / 2
 
 
-def jeffreys_normalizer(log_prior: Callable[[Array], Array], lower: Any, upper: Any) -> Integral:
+def jeffreys_normalizer(
+    log_prior: Callable[[Array], Array], lower: ArrayLike, upper: ArrayLike
+) -> Integral:
     """Return ∫ exp(`log_prior`) over a box of 1 to 3 parameters, whose sides may be infinite.
 
     `log_prior` takes a vector. Each side is stretched over the whole line, where the trapezoid
@@ -56,7 +65,7 @@ def jeffreys_normalizer(log_prior: Callable[[Array], Array], lower: Any, upper: 
         raise ValueError("lower and upper need a number for each parameter, with lower < upper.")
     if len(lower) not in _NODES:
         raise ValueError("quadrature takes 1 to 3 parameters. For a Terms, use fisher_volume.")
-    reach = -0.8 * math.log(np.finfo(jnp.result_type(float)).eps)
+    reach = -_REACH * math.log(np.finfo(jnp.result_type(float)).eps)
     line = np.linspace(-reach, reach, _NODES[len(lower)])
     sides = [_stretched(line, *ends) for ends in zip(lower, upper, strict=True)]
     places, slopes = (np.meshgrid(*part, indexing="ij") for part in zip(*sides, strict=True))
@@ -67,11 +76,12 @@ def jeffreys_normalizer(log_prior: Callable[[Array], Array], lower: Any, upper: 
     def total(nodes: slice) -> Array:
         return jax.nn.logsumexp(logs[(nodes,) * len(lower)])
 
-    value, edge = total(slice(None)), len(line) // 20
+    value = total(slice(None))
+    edge = len(line) // _EDGE
     coarse = total(slice(None, None, 2)) + len(lower) * math.log(2)
     tails = value - total(slice(edge, -edge))
     error = jnp.abs(value - coarse) + tails
-    return Integral(jnp.where(tails > 0.01, jnp.inf, value), error)
+    return Integral(jnp.where(tails > _MOST_TAIL, jnp.inf, value), error)
 
 
 def fisher_volume(key: PRNGKeyArray, terms: Terms, *, draws: int = 256) -> Integral:

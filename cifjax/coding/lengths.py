@@ -4,7 +4,7 @@ import functools
 import math
 import operator
 from collections.abc import Sequence
-from typing import Any, Literal, TypeAlias, get_args
+from typing import Literal, TypeAlias, TypedDict, Unpack, get_args
 
 import equinox as eqx
 import jax
@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
-from cifjax._kernel import as_floats, is_concrete, number, require, to_jax
+from cifjax._kernel import AnyArray, ArrayLike, as_floats, is_concrete, number, require, to_jax
 from cifjax.coding import loglinear, multinomial
 from cifjax.coding.jeffreys import Integral, fisher_volume
 from cifjax.coding.multinomial import Multinomial
@@ -25,6 +25,12 @@ Code: TypeAlias = Literal["two-part", "bic", "plug-in", "nml", "bayes"]
 Family: TypeAlias = Multinomial | Terms | type[Bernoulli]
 
 CODES: tuple[Code, ...] = get_args(Code)
+
+
+class _Options(TypedDict, total=False):
+    counts: ArrayLike | None
+    pseudo_count: ArrayLike
+    key: PRNGKeyArray | None
 
 
 class CodeLength(eqx.Module):
@@ -53,7 +59,9 @@ class CodeLength(eqx.Module):
         )
 
 
-def code_length(family: Family, data: Any, code: Code, **options: Any) -> CodeLength:
+def code_length(
+    family: Family, data: ArrayLike, code: Code, **options: Unpack[_Options]
+) -> CodeLength:
     """Return `code_lengths` for one code.
 
     >>> round(math.exp(-code_length(Bernoulli, [0, 1], "bayes").nats), 4)  # 1/2, then 1/4
@@ -64,11 +72,11 @@ def code_length(family: Family, data: Any, code: Code, **options: Any) -> CodeLe
 
 def code_lengths(
     family: Family,
-    data: Any,
+    data: ArrayLike,
     codes: Sequence[Code] = CODES,
     *,
-    counts: Any = None,
-    pseudo_count: Any = 1.0,
+    counts: ArrayLike | None = None,
+    pseudo_count: ArrayLike = 1.0,
     key: PRNGKeyArray | None = None,
 ) -> dict[Code, CodeLength]:
     """Return the length of `data` under each code, for k parameters and N observations.
@@ -92,7 +100,8 @@ def code_lengths(
         raise ValueError(f"a code is one of {', '.join(CODES)}, but got {unknown[0]!r}.")
     pseudo_count = number("pseudo_count", pseudo_count)
     pseudo_count = require(pseudo_count > 0, pseudo_count, "pseudo_count must be positive.")
-    family, data = Multinomial(2) if family is Bernoulli else family, as_floats(data)
+    family = Multinomial(2) if family is Bernoulli else family
+    data = as_floats(data)
     if isinstance(family, Multinomial):
         data = to_jax(as_symbols(data, family.outcomes))
         parts: list[_Part] = [_Table(data, family.outcomes, *_weights(data, 1, counts))]
@@ -108,13 +117,13 @@ def code_lengths(
     return lengths
 
 
-def best_precision(information: Any, sample_size: Any) -> Array:
+def best_precision(information: ArrayLike, sample_size: ArrayLike) -> Array:
     """Return ε = 1/√(N·J), to which a parameter is best rounded (course notes, Equation 18)."""
     total = to_jax(as_floats(information) * as_floats(sample_size))
     return jax.lax.rsqrt(require(total > 0, total, "information and sample_size must be positive."))
 
 
-def as_symbols(values: Any, outcomes: int) -> Any:
+def as_symbols(values: ArrayLike, outcomes: int) -> AnyArray:
     """Return floats, requiring whole numbers below `outcomes`."""
     values = as_floats(values)
     valid = (values >= 0) & (values < outcomes) & (values == values.round())
@@ -127,23 +136,23 @@ class _Part:
     parameters: int
     size: int
 
-    def length(self, code: Code, pseudo_count: Any) -> CodeLength:
+    def length(self, code: Code, pseudo_count: AnyArray) -> CodeLength:
         if (length := self.exactly(code, pseudo_count)) is not None:
             return CodeLength(length)
-        (misfit, boundary), half = self.best, self.parameters / 2
+        misfit, boundary = self.best
+        half = self.parameters / 2
         if code == "bic":
             return CodeLength(misfit + half * math.log(self.size), "Schwarz", 0.0, boundary)
         cells = half * math.log(self.size) + self.volume.log_value
         if code == "two-part":
-            name, cost = "Equation 18", jnp.maximum(cells, 0) + half
+            name = "Equation 18"
+            cost = jnp.maximum(cells, 0) + half
         else:
-            name, cost = (
-                "Rissanen" if code == "nml" else "Laplace",
-                cells - half * math.log(math.tau),
-            )
+            name = "Rissanen" if code == "nml" else "Laplace"
+            cost = cells - half * math.log(math.tau)
         return CodeLength(misfit + cost, name, self.volume.error, boundary)
 
-    def exactly(self, code: Code, pseudo_count: Any) -> Array | None:
+    def exactly(self, code: Code, pseudo_count: AnyArray) -> Array | None:
         raise NotImplementedError
 
     @functools.cached_property
@@ -160,9 +169,10 @@ class _Table(_Part):
     def __init__(self, symbols: Array, outcomes: int, weights: Array, size: int) -> None:
         require_memory(40 * outcomes, f"a table of {outcomes:,} counts", "Use fewer outcomes.")
         self.counts = jnp.bincount(symbols.astype(jnp.int32), weights, length=outcomes)
-        self.parameters, self.size = outcomes - 1, size
+        self.parameters = outcomes - 1
+        self.size = size
 
-    def exactly(self, code: Code, pseudo_count: Any) -> Array | None:
+    def exactly(self, code: Code, pseudo_count: AnyArray) -> Array | None:
         if code == "nml":
             return self.best[0] + multinomial.nml_complexity(len(self.counts), self.size)
         if code in ("plug-in", "bayes"):
@@ -185,19 +195,29 @@ class _Coins(_Part):
     def __init__(self, bits: int) -> None:
         self.bits = bits
 
-    def exactly(self, code: Code, pseudo_count: Any) -> Array:
+    def exactly(self, code: Code, pseudo_count: AnyArray) -> Array:
         return jnp.asarray(self.bits * math.log(2))
 
 
 class _Model(_Part):
     def __init__(
-        self, terms: Terms, rows: Array, weights: Array, size: int, key: Any, ordered: bool
+        self,
+        terms: Terms,
+        rows: Array,
+        weights: Array,
+        size: int,
+        key: PRNGKeyArray | None,
+        ordered: bool,
     ) -> None:
-        self.terms, self.rows, self.key, self.ordered = terms, rows, key, ordered
+        self.terms = terms
+        self.rows = rows
+        self.key = key
+        self.ordered = ordered
         self.eta = feature_sums(terms, rows, weights) / size
-        self.parameters, self.size = len(terms), size
+        self.parameters = len(terms)
+        self.size = size
 
-    def exactly(self, code: Code, pseudo_count: Any) -> Array | None:
+    def exactly(self, code: Code, pseudo_count: AnyArray) -> Array | None:
         if code == "nml" and loglinear.enumerable(self.terms, self.size):
             return _found(self.best[0] + loglinear.nml_complexity(self.terms, self.size))
         if code != "plug-in":
@@ -221,7 +241,7 @@ def _found(nats: Array) -> Array:
     return require(~jnp.isnan(nats), nats, "Newton's method did not converge on these data.")
 
 
-def _weights(data: Array, dimensions: int, counts: Any) -> tuple[Array, int]:
+def _weights(data: Array, dimensions: int, counts: ArrayLike | None) -> tuple[Array, int]:
     if data.ndim != dimensions or not len(data):
         raise ValueError(
             f"data needs {dimensions} dimensions and a row, but has shape {data.shape}."
@@ -236,7 +256,7 @@ def _weights(data: Array, dimensions: int, counts: Any) -> tuple[Array, int]:
 
 
 def _split(
-    terms: Terms, rows: Array, weights: Array, size: int, key: Any, *, ordered: bool
+    terms: Terms, rows: Array, weights: Array, size: int, key: PRNGKeyArray | None, *, ordered: bool
 ) -> list[_Part]:
     groups: list[set[int]] = []
     for term in map(set, terms):

@@ -13,7 +13,10 @@ from cifjax._kernel import matmul, to_jax
 from cifjax.exact import Status
 from cifjax.lattice import Terms, feature_matrix, features
 
+# NML takes a fit for each value of the statistics, and lists those state by state.
 _MOST_STATISTICS = 200_000
+_MOST_VARIABLES = 6
+# An estimate that lags by this share of the rows costs a small part of a nat a parameter.
 _REFIT_GROWTH = 1 / 32
 
 
@@ -44,7 +47,8 @@ def plug_in(terms: Terms, rows: Float[Array, "rows n"], pseudo_rows: Array) -> F
     sums = jax.lax.scan(add, jnp.zeros((len(sizes), len(terms)), rows.dtype), (blocks, rows))[0]
 
     def predict(carry: tuple[Array, ...], block: tuple[Array, Array]) -> tuple[tuple, Array]:
-        (theta, seen, count), (new, size) = carry, block
+        theta, seen, count = carry
+        new, size = block
 
         def loss(theta: Array, sums: Array, size: Array) -> Array:
             return exact.log_partition(terms, theta) - matmul(theta, sums / size)
@@ -60,7 +64,7 @@ def plug_in(terms: Terms, rows: Float[Array, "rows n"], pseudo_rows: Array) -> F
 
 def enumerable(terms: Terms, size: int) -> bool:
     """Return whether samples of this size have few enough sufficient statistics to list."""
-    if terms.n > 6:
+    if terms.n > _MOST_VARIABLES:
         return False
     return min(math.comb(size + 2**terms.n - 1, size), (size + 1) ** len(terms)) <= _MOST_STATISTICS
 
@@ -81,11 +85,14 @@ def _log_total(terms: Terms, eta: Array, log_sequences: Array, size: int) -> Arr
 def _statistics(terms: Terms, size: int) -> tuple[np.ndarray, np.ndarray]:
     """Return each possible sum of the features of `size` rows, and the log of how many give it."""
     steps = feature_matrix(terms).astype(np.uint16)
-    sums, logs = np.zeros((1, len(terms)), np.uint16), np.zeros(1)
+    sums = np.zeros((1, len(terms)), np.uint16)
+    logs = np.zeros(1)
     for _ in range(size):
         reached = np.ascontiguousarray((sums[:, None] + steps).reshape(-1, len(terms)))
         keys = reached.view(f"V{2 * len(terms)}").ravel()
         _, first, place = np.unique(keys, return_index=True, return_inverse=True)
-        sums, earlier, logs = reached[first], logs.repeat(len(steps)), np.full(len(first), -np.inf)
+        sums = reached[first]
+        earlier = logs.repeat(len(steps))
+        logs = np.full(len(first), -np.inf)
         np.logaddexp.at(logs, place, earlier)
     return sums, logs

@@ -2,14 +2,13 @@
 
 import dataclasses
 import math
-from typing import Any
 
 import jax
 import numpy as np
 from jax.scipy.special import gammaln, xlogy
 from jaxtyping import Array, Float
 
-from cifjax._kernel import whole_number
+from cifjax._kernel import Scalar, whole_number
 from cifjax.exact.memory import require_memory
 
 
@@ -35,7 +34,9 @@ def nml_complexity(outcomes: int, sample_size: int) -> float:
     """
     m = whole_number("outcomes", outcomes, least=1)
     size = whole_number("sample_size", sample_size, least=0)
-    terms = min(size, math.isqrt(m * size) + 40 * math.isqrt(size) + 100)
+    # Past their peak the terms fall like a Gaussian's tail, and by this margin are below rounding.
+    margin = 40 * math.isqrt(size) + 100
+    terms = min(size, math.isqrt(m * size) + margin)
     if m == 1 or not size:
         return 0.0
     require_memory(40 * terms, f"a sum of {terms:,} terms", "Use a smaller sample.")
@@ -54,7 +55,7 @@ def misfit(counts: Float[Array, " outcomes"]) -> Float[Array, ""]:
     return -xlogy(counts, counts / counts.sum()).sum()
 
 
-def mixture(counts: Float[Array, "... outcomes"], pseudo_count: Any) -> Float[Array, " ..."]:
+def mixture(counts: Float[Array, "... outcomes"], pseudo_count: Scalar) -> Float[Array, " ..."]:
     """Return −log p(x) under a Dirichlet prior, which predicts by counts plus `pseudo_count`."""
     prior = pseudo_count * counts.shape[-1]
     each = gammaln(counts + pseudo_count) - gammaln(pseudo_count)

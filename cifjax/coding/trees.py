@@ -1,12 +1,14 @@
 """The most probable context tree. Its size depends on the data, so it cannot be traced."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import numpy as np
+from jaxtyping import Array
 
-from cifjax.coding.contexts import Level, Sequence, as_sequence, ctw, sweep
+from cifjax._kernel import ArrayLike
+from cifjax.coding.contexts import Level, Sequence, Symbols, as_sequence, ctw, sweep
 from cifjax.exact.memory import require_memory
 
 
@@ -30,7 +32,7 @@ class ContextTree(NamedTuple):
 
 
 def most_probable_tree(
-    bits: Any, depth: int = 8, past: Any = (), *, pseudo_count: Any = None
+    bits: Symbols, depth: int = 8, past: Symbols = (), *, pseudo_count: ArrayLike | None = None
 ) -> ContextTree:
     """Return the tree that has the most weight in `ctw`'s mixture; of equals, the smallest.
 
@@ -43,7 +45,8 @@ def most_probable_tree(
     needed = 32 * len(sequence.symbols) * sequence.width * (depth + 1)
     require_memory(needed, "keeping every level of the trees", "Use less data or less depth.")
     joint, seen = jax.device_get(_maximize(sequence))
-    symbols, leaves = np.asarray(sequence.symbols), []
+    symbols = np.asarray(sequence.symbols)
+    leaves = []
     for first, stops, position, prefix, counts in zip(*seen, strict=True):
         undecided = np.ones(first.shape[1], bool)
         for level in range(depth + 1):
@@ -60,8 +63,8 @@ def most_probable_tree(
 
 
 @jax.jit
-def _maximize(sequence: Sequence) -> Any:
-    def read(level: Level) -> tuple[Any, ...]:
+def _maximize(sequence: Sequence) -> tuple[Array, tuple[Array, ...]]:
+    def read(level: Level) -> tuple[Array, ...]:
         return level.first, level.stop >= level.split, level.position, level.prefix, level.counts
 
     return sweep(sequence, read, maximize=True)

@@ -80,7 +80,8 @@ def choose_coding(
 def _cut(column: Column, threshold: float | str | None, weights: np.ndarray | None) -> float | None:
     if threshold is None:
         return None
-    statistic, number = _STATISTICS.get(str(threshold).lower()), labels.key(threshold)
+    statistic = _STATISTICS.get(str(threshold).lower())
+    number = labels.key(threshold)
     if statistic is None and not (isinstance(number, float) and math.isfinite(number)):
         raise OptionError(
             "threshold", f"must be a number, median or mean, but is {quoted(threshold)}."
@@ -111,10 +112,12 @@ def _reversed(levels: dict[str, Levels], positive: Positive) -> set[str]:
     chosen: dict[str, int] = {}
     # A wish for one column comes last, and so overrides a wish for all.
     for wish in sorted(map(str, wishes), key=lambda wish: "=" in wish):
-        names, label = list(levels), wish
+        names = list(levels)
+        label = wish
         for split in (i for i, char in enumerate(wish) if char == "="):
             if places := matches(list(levels), wish[:split]):
-                names, label = [names[place] for place in places], wish[split + 1 :]
+                names = [names[place] for place in places]
+                label = wish[split + 1 :]
                 break
         hits = {
             name: bit

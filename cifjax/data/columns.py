@@ -15,6 +15,10 @@ from cifjax.notes.text import listed, quoted
 if TYPE_CHECKING:
     import pandas as pd
 
+# How many of a column's values, and of a table's names, a message lists.
+_SHOWN_VALUES = 5
+_SHOWN_NAMES = 20
+
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Column:
@@ -117,10 +121,12 @@ class Column:
     def why_not_binary(self) -> str:
         """Return the column's values, the most frequent first, and where a third one is."""
         ranked = np.argsort(-np.bincount(self.codes[self.codes >= 0]), kind="stable")
-        values = ", ".join(quoted(labels.clean(self.cells[i])) for i in ranked[:5])
+        values = ", ".join(quoted(labels.clean(self.cells[i])) for i in ranked[:_SHOWN_VALUES])
+        if len(ranked) > _SHOWN_VALUES:
+            values += ", …"
         return (
-            f"column {quoted(self.name)} has {len(self.values):,} different values ({values}"
-            f"{', …' * (len(ranked) > 5)}), so it is not binary: see {self.found(ranked[2])}."
+            f"column {quoted(self.name)} has {len(self.values):,} different values ({values}), "
+            f"so it is not binary: see {self.found(ranked[2])}."
         )
 
 
@@ -130,7 +136,7 @@ def position(columns: Sequence[str], name: object) -> int:
     if not places:
         raise ValueError(
             f"there is no column {quoted(name)}. "
-            f"The columns are {listed(map(quoted, columns), 20)}."
+            f"The columns are {listed(map(quoted, columns), _SHOWN_NAMES)}."
         )
     if len(places) > 1:
         raise ValueError(f"{len(places)} columns are named {quoted(name)}. Rename them.")

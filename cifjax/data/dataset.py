@@ -68,7 +68,8 @@ class Dataset:
         totals = np.bincount(pattern, counts).astype(np.int64)
         example = np.empty(len(totals), np.int64)
         example[pattern] = np.arange(len(rows))
-        example, totals = example[totals > 0], totals[totals > 0]
+        example = example[totals > 0]
+        totals = totals[totals > 0]
         weights = None if weights is None else weights[example] / weights[example].max()
         return cls(coding, rows[example].astype(np.uint8), totals, notes, weights)
 

@@ -5,7 +5,7 @@ import inspect
 import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias, TypedDict
+from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias, TypedDict, Unpack
 
 import numpy as np
 
@@ -52,6 +52,11 @@ class Reading(TypedDict, total=False):
     encoding: str
 
 
+class _Matching(Reading, total=False):
+    like: Coding | None
+    group: str | None
+
+
 class Rows(NamedTuple):
     """A table as given, with each row's bits, weight and count. A row left out has count 0."""
 
@@ -63,7 +68,7 @@ class Rows(NamedTuple):
     notes: tuple[str, ...]
 
 
-def read(source: Source, **options: Any) -> Dataset:
+def read(source: Source, **options: Unpack[_Matching]) -> Dataset:
     """Return the binary data in a file, standard input ("-"), a 2-D array or a DataFrame.
 
     | option | meaning |
@@ -112,7 +117,8 @@ def read_rows(
     """Return what `read` does, row by row. The column `group` is always kept, and never cut."""
     if missing not in ("use", "drop"):
         raise OptionError("missing", f"must be use or drop, but is {missing!r}.")
-    binary_only, transpose = switch("binary_only", binary_only), switch("transpose", transpose)
+    binary_only = switch("binary_only", binary_only)
+    transpose = switch("transpose", transpose)
     header = None if header is None else switch("header", header)
     if not isinstance(encoding, str):
         raise ValueError(f'encoding must be a name such as "latin-1", but is {encoding!r}.')
@@ -131,7 +137,9 @@ def read_rows(
         if any(v is not None for v in (counts, weights, threshold, positive, names)) or transpose:
             raise ValueError(Note("already-read"))
         notes += [note for note in source.notes if kind_of(note) != "missing-cells"]
-        source, counts, weights = _as_table(source), source.counts, source.weights
+        counts = source.counts
+        weights = source.weights
+        source = _as_table(source)
     whole = open_table(
         source, notes, transpose=transpose, header=header, sheet=sheet, encoding=encoding
     )
@@ -140,7 +148,8 @@ def read_rows(
     for role, given in {"counts": counts, "weights": weights}.items():
         if isinstance(given, str) and (like is None or matches(list(table.columns), given)):
             (name,) = _find(table, given)
-            numbers[role], table = Column.of(name, table[name]), table.drop(columns=name)
+            numbers[role] = Column.of(name, table[name])
+            table = table.drop(columns=name)
         elif isinstance(given, str):
             notes.append(Note("absent-column", name=given, role=role))
         elif given is not None:
@@ -171,7 +180,8 @@ def read_rows(
         bits[:, i] = column.bits(levels, cut)
         if cut is not None and not 0 <= cut < 1 and column.values and set(column.values) <= {0, 1}:
             notes.append(Note("cut-bits", name=name, cut=cut))
-    gaps, n = _gaps(bits), len(coding.variables)
+    gaps = _gaps(bits)
+    n = len(coding.variables)
     if n > len(bits) and not (transpose or like):
         notes.append(Note("wide-table"))
     frequencies, shares = (_amounts(role, numbers.get(role), gaps < n) for role in _ROLES)
@@ -191,7 +201,8 @@ def _named(
     table: "pd.DataFrame", names: Header, encoding: str, notes: list[str]
 ) -> tuple["pd.DataFrame", "pd.DataFrame"]:
     """Return the table under its final names, with any row names and without."""
-    header, skipped = [labels.clean(name) for name in table.columns], 0
+    header = [labels.clean(name) for name in table.columns]
+    skipped = 0
     if not table.size:
         raise ValueError("the table has no rows of data.")
     if header[0] == "":

@@ -70,7 +70,8 @@ def _positions(n: int, bitmasks: np.ndarray, order: int) -> np.ndarray:
         other = 3 - i - j
         # The third block's variables go from its first, which is the highest bit.
         singles = np.array([0]) if third is None else 1 << np.arange(sizes[other])[::-1]
-        rows, columns = _subsets(sizes[i], degree_i), _subsets(sizes[j], degree_j)
+        rows = _subsets(sizes[i], degree_i)
+        columns = _subsets(sizes[j], degree_j)
         shape = (len(singles), len(rows), len(columns))
         held = (counts[i] <= degree_i) & (counts[j] <= degree_j)
         held &= counts[other] == (third is not None)

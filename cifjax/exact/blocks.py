@@ -82,7 +82,8 @@ class Blocks(Route):
 
     def _energies(self, theta: Array) -> tuple[Array, Array, Array]:
         """Return E_ab, E_ac and E_bc, each as a single thin product."""
-        n, columns = self.terms.n, self.terms.columns
+        n = self.terms.n
+        columns = self.terms.columns
         upper = jnp.zeros((n, n), theta.dtype).at[columns[:, 0], columns[:, -1]].set(theta)
         edges = np.cumsum([0, *block_layout.block_sizes(n)])
         spans = [slice(start, stop) for start, stop in itertools.pairwise(edges)]
@@ -106,7 +107,9 @@ class Blocks(Route):
         shift_b = jax.lax.stop_gradient(e_bc.max(axis=1, keepdims=True))
         e_ab = e_ab + shift_a + shift_b.T
         shift = jax.lax.stop_gradient(e_ab.max())
-        ab, ac, bc = jnp.exp(e_ab - shift), jnp.exp(e_ac - shift_a), jnp.exp(e_bc - shift_b)
+        ab = jnp.exp(e_ab - shift)
+        ac = jnp.exp(e_ac - shift_a)
+        bc = jnp.exp(e_bc - shift_b)
         joint = ab * matmul(ac, bc.T)
         # As a plain sum, XLA's CPU backend fuses this with the product, and runs six times slower.
         total = matmul(joint, jnp.ones(len(bc), theta.dtype)).sum()
@@ -121,7 +124,9 @@ class Blocks(Route):
 
     def _moments(self, factors: _Factors, *, order: int) -> Array:
         """Return every moment up to `order`, laid out as `block_layout` describes."""
-        ab, ac, bc = factors.ab, factors.ac, factors.bc
+        ab = factors.ab
+        ac = factors.ac
+        bc = factors.bc
         sizes = block_layout.block_sizes(self.terms.n)
         joints = {
             (0, 1): factors.joint_ab,

@@ -2,7 +2,7 @@
 
 import enum
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import equinox as eqx
 import jax
@@ -14,10 +14,11 @@ from jaxtyping import Array, Float, Int
 from cifjax._kernel import matmul
 from cifjax._linalg import inverse, lane_by_lane, triangular_inverse
 
-Objective: TypeAlias = Callable[[Array], Array]
+Function: TypeAlias = Callable[[Array], Array]
 Direction: TypeAlias = Callable[[Array, Array], Array]
 
 _RUNNING = -1
+# Armijo's usual constant, and enough halvings to leave a step that is lost in rounding.
 _SUFFICIENT_DECREASE = 1e-4
 _HALVINGS = 40
 # Far from the minimum the Hessian can be nearly singular, and the step absurd. The line search
@@ -25,6 +26,20 @@ _HALVINGS = 40
 _LONGEST_TRIAL = 8.0
 # Steps in a row that gain nothing before the solver stops waiting for them to shrink.
 _PATIENCE = 3
+# As powers of the rounding error: a decrement that gains nothing, and a step after which the next,
+# being about its square, is of no account.
+FLAT_POWER = 0.75
+_SETTLED_POWER = 1 / 3
+# The objective's own noise, in roundings of its terms.
+_NOISE = 8
+# With features of range 1, p(x)·(1 + step·(X(x) − η)) has exactly the target moments, and is
+# positive if ‖step‖₁ < 1. So on the boundary the step stays longer than this, for no gain.
+_DRIFTING_STEP = 0.5
+# A curvature is lost if the shift for rounding is this share of it.
+_LOST_SHARE = 0.1
+# That shift grows by this factor until the Hessian can be factorised, but to no more roundings.
+_SHIFT_GROWTH = 3
+_MOST_SHIFT = 1e4
 
 
 class Status(enum.IntEnum):
@@ -59,14 +74,14 @@ class _State(NamedTuple):
 
 
 def minimize(
-    objective: Objective,
+    objective: Function,
     start: Float[Array, " d"],
     *,
-    hessian: Objective | None = None,
+    hessian: Function | None = None,
     direction: Direction | None = None,
     floor: Array | float = -np.inf,
     max_steps: Array | int = 200,
-    watch: Callable[[Any], None] | None = None,
+    watch: Callable[[Array], None] | None = None,
 ) -> Solution:
     """Return the minimiser of a smooth convex `objective`, by Newton steps with a line search.
 
@@ -82,12 +97,12 @@ def minimize(
         state = _iterate(objective, None, direction, start, floor, max_steps, watch)
         return Solution(jax.lax.stop_gradient(state.theta), state.status, state.steps)
 
-    def solve(_: Objective, start: Array) -> tuple[Array, Array]:
+    def solve(_: Function, start: Array) -> tuple[Array, Array]:
         state = _iterate(objective, hessian, None, start, floor, max_steps, watch)
         # custom_root cannot carry integers through differentiation.
         return state.theta, jnp.stack([state.status, state.steps]).astype(start.dtype)
 
-    def solve_linear(linear: Objective, vector: Array) -> Array:
+    def solve_linear(linear: Function, vector: Array) -> Array:
         return matmul(inverse(jax.jacfwd(linear)(jnp.zeros(start.shape, start.dtype))), vector)
 
     start = jax.lax.stop_gradient(start)
@@ -99,13 +114,13 @@ def minimize(
 
 
 def _iterate(
-    objective: Objective,
-    hessian: Objective | None,
+    objective: Function,
+    hessian: Function | None,
     matrix_free: Direction | None,
     start: Array,
     floor: Array | float,
     max_steps: Array | int,
-    watch: Callable[[Any], None] | None,
+    watch: Callable[[Array], None] | None,
 ) -> _State:
     eps = float(np.finfo(start.dtype).eps)
     # The size of the rounding error in a Hessian's eigenvalues. Adding it keeps a singular
@@ -123,7 +138,8 @@ def _iterate(
         if hessian is None:
             curvature, (value, slope) = jax.jacfwd(gradient, has_aux=True)(state.theta)
         else:
-            curvature, (value, slope) = hessian(state.theta), gradient(state.theta)[1]
+            curvature = hessian(state.theta)
+            value, slope = gradient(state.theta)[1]
         factor = _cholesky(curvature, rounding)
         direction = -lane_by_lane(lambda a, b: cho_solve((a, True), b), factor, slope)
         return value, slope, direction, factor
@@ -133,14 +149,12 @@ def _iterate(
         decrement = -matmul(slope, direction)
         if watch is not None:
             jax.debug.callback(watch, decrement)
-        noise = 8 * eps * (1 + jnp.abs(value) + jnp.abs(state.theta).sum())
+        noise = _NOISE * eps * (1 + jnp.abs(value) + jnp.abs(state.theta).sum())
         length = _line_search(objective, state.theta, direction, value + noise, decrement)
 
-        flat_steps = jnp.where(decrement <= eps**0.75, state.flat_steps + 1, 0)
-        settled = (flat_steps > 0) & (jnp.abs(direction).max() <= eps ** (1 / 3))
-        # With features of range 1, p(x)·(1 + step·(X(x) − η)) has exactly the target moments,
-        # and is positive if ‖step‖₁ < 1. So on the boundary the step stays that long, for no gain.
-        drifting = jnp.abs(direction).sum() >= 0.5
+        flat_steps = jnp.where(decrement <= eps**FLAT_POWER, state.flat_steps + 1, 0)
+        settled = (flat_steps > 0) & (jnp.abs(direction).max() <= eps**_SETTLED_POWER)
+        drifting = jnp.abs(direction).sum() >= _DRIFTING_STEP
         outcomes = [
             (value < floor - noise, Status.INFEASIBLE),
             (settled | ((flat_steps >= _PATIENCE) & ~drifting), Status.CONVERGED),
@@ -158,7 +172,7 @@ def _iterate(
     last = jax.lax.while_loop(lambda state: state.status == _RUNNING, step, first)
     # A direction whose curvature has sunk into the rounding no longer shows in the step.
     whitener = lane_by_lane(lambda a: triangular_inverse(a, lower=True), last.factor)
-    singular = rounding * jnp.square(whitener).sum(axis=1).max() >= 0.1
+    singular = rounding * jnp.square(whitener).sum(axis=1).max() >= _LOST_SHARE
     hidden = (last.status == Status.CONVERGED) & singular
     return last._replace(status=jnp.where(hidden, jnp.int32(Status.BOUNDARY), last.status))
 
@@ -169,18 +183,18 @@ def _cholesky(hessian: Array, rounding: float) -> Array:
 
     def failed(carry: tuple[Array, Array]) -> Array:
         factor, shift = carry
-        return jnp.isnan(factor[-1, -1]) & (shift <= 1e4 * rounding)
+        return jnp.isnan(factor[-1, -1]) & (shift <= _MOST_SHIFT * rounding)
 
     def attempt(carry: tuple[Array, Array]) -> tuple[Array, Array]:
         _, shift = carry
-        return lane_by_lane(jnp.linalg.cholesky, hessian + shift * identity), 3 * shift
+        return lane_by_lane(jnp.linalg.cholesky, hessian + shift * identity), _SHIFT_GROWTH * shift
 
     first = (jnp.full_like(hessian, jnp.nan), jnp.asarray(rounding, hessian.dtype))
     return jax.lax.while_loop(failed, attempt, first)[0]
 
 
 def _line_search(
-    objective: Objective, theta: Array, direction: Array, ceiling: Array, decrement: Array
+    objective: Function, theta: Array, direction: Array, ceiling: Array, decrement: Array
 ) -> Array:
     """Return a step length that meets Armijo's condition, or 0. A NaN trial counts as too far."""
 
@@ -205,8 +219,9 @@ def _differentiable_if(ok: Array, theta: Array) -> Array:
 
 
 @_differentiable_if.defjvp
-def _differentiable_if_jvp(primals: tuple[Array, Array], tangents: Any) -> tuple[Array, Array]:
+def _differentiable_if_jvp(
+    primals: tuple[Array, Array], tangents: tuple[Array, Array]
+) -> tuple[Array, Array]:
     ok, theta = primals
-    return _differentiable_if(ok, theta), tangents[1] * jnp.where(ok, 1, jnp.nan).astype(
-        theta.dtype
-    )
+    factor = jnp.where(ok, 1, jnp.nan).astype(theta.dtype)
+    return _differentiable_if(ok, theta), tangents[1] * factor

@@ -1,13 +1,13 @@
 """ψ and its derivatives: the choice of route, and the rules that make `jax.hessian` one pass."""
 
 import functools
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from cifjax._kernel import AnyArray, TooLargeError, finite, matmul, whole_number
+from cifjax._kernel import AnyArray, ArrayLike, TooLargeError, finite, matmul, whole_number
 from cifjax.exact.enumeration import Dense, Transform
 from cifjax.exact.memory import require_memory
 from cifjax.exact.route import Route
@@ -27,7 +27,7 @@ RouteName: TypeAlias = str
 _MATRIX_TERMS = 2048
 
 
-def log_partition(terms: Terms, theta: Any, *, route: RouteName = "auto") -> Float[Array, ""]:
+def log_partition(terms: Terms, theta: ArrayLike, *, route: RouteName = "auto") -> Float[Array, ""]:
     """Return ψ(θ) = log Σ_x exp(Σ_I θ_I X_I(x)) (Zhao et al. 2014, Equation 2).
 
     `jax.grad` gives η and `jax.hessian` the Fisher matrix, each in one pass over the states.
@@ -42,12 +42,14 @@ def log_partition(terms: Terms, theta: Any, *, route: RouteName = "auto") -> Flo
     return _psi(*_prepare(terms, theta, route))
 
 
-def moments(terms: Terms, theta: Any, *, route: RouteName = "auto") -> Float[Array, " d"]:
+def moments(terms: Terms, theta: ArrayLike, *, route: RouteName = "auto") -> Float[Array, " d"]:
     """Return η = ∇ψ, the expectation of each term's feature (Equations 1 and 3)."""
     return _psi_eta(*_prepare(terms, theta, route))[1]
 
 
-def fisher_matrix(terms: Terms, theta: Any, *, route: RouteName = "auto") -> Float[Array, "d d"]:
+def fisher_matrix(
+    terms: Terms, theta: ArrayLike, *, route: RouteName = "auto"
+) -> Float[Array, "d d"]:
     """Return ∇²ψ, the Fisher matrix in θ. It is `jax.hessian` of ψ, less a product with I."""
     chosen, theta = _prepare(terms, theta, route)
     require_matrix_memory(terms, theta.dtype.itemsize)
@@ -55,7 +57,7 @@ def fisher_matrix(terms: Terms, theta: Any, *, route: RouteName = "auto") -> Flo
 
 
 def sample(
-    key: PRNGKeyArray, terms: Terms, theta: Any, count: int, *, route: RouteName = "auto"
+    key: PRNGKeyArray, terms: Terms, theta: ArrayLike, count: int, *, route: RouteName = "auto"
 ) -> Float[Array, "count n"]:
     """Return `count` exact, independent draws, in θ's dtype; NaN wherever ψ is."""
     chosen, theta = _prepare(terms, theta, route)
@@ -96,7 +98,7 @@ def require_matrix_memory(terms: Terms, itemsize: int) -> None:
     )
 
 
-def as_term_vector(name: str, terms: Terms, values: Any) -> AnyArray:
+def as_term_vector(name: str, terms: Terms, values: ArrayLike) -> AnyArray:
     """Return `values` as floats, requiring one finite entry a term."""
     if not isinstance(terms, Terms):
         raise ValueError(f"expected a Terms, such as Terms.up_to(n), but got {type(terms)}.")
@@ -109,7 +111,7 @@ def as_term_vector(name: str, terms: Terms, values: Any) -> AnyArray:
     return values
 
 
-def _prepare(terms: Terms, theta: Any, name: RouteName) -> tuple[Route, Array]:
+def _prepare(terms: Terms, theta: ArrayLike, name: RouteName) -> tuple[Route, Array]:
     array = jnp.asarray(as_term_vector("theta", terms, theta))
     return choose_route(terms, array.dtype.itemsize, name), array
 
@@ -132,7 +134,9 @@ def _psi_eta_rule(route: Route, theta: Array) -> tuple[Array, Array]:
 
 
 @_psi_eta_rule.defjvp
-def _psi_eta_jvp(route: Route, primals: tuple[Array], tangents: tuple[Array]) -> tuple[Any, Any]:
+def _psi_eta_jvp(
+    route: Route, primals: tuple[Array], tangents: tuple[Array]
+) -> tuple[tuple[Array, Array], tuple[Array, Array]]:
     if len(route.terms) > _MATRIX_TERMS:
         return jax.jvp(route.psi_eta, primals, tangents)
     psi, eta, fisher = _psi_eta_fisher(route, *primals)

@@ -1,13 +1,12 @@
 """From η back to θ: the exact maximum-likelihood fit."""
 
 import functools
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from cifjax._kernel import AnyArray, matmul, whole_number
+from cifjax._kernel import AnyArray, ArrayLike, matmul, whole_number
 from cifjax.exact.newton import Solution, minimize
 from cifjax.exact.partition import RouteName, as_term_vector, log_partition, require_matrix_memory
 from cifjax.lattice import Terms
@@ -17,7 +16,7 @@ _LEAST_MEAN = 1e-3
 
 
 def match_moments(
-    terms: Terms, eta: Any, *, route: RouteName = "auto", max_steps: int = 200
+    terms: Terms, eta: ArrayLike, *, route: RouteName = "auto", max_steps: int = 200
 ) -> Solution:
     """Return the θ whose moments are `eta`, with a status.
 

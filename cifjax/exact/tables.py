@@ -30,6 +30,7 @@ def draw_indices(
     noise = jax.random.uniform(key, (len(levels), count), weights.dtype)
     index = jnp.zeros(count, jnp.int32)
     for level, uniform in zip(reversed(levels), noise, strict=True):
-        off, on = level[2 * index], level[2 * index + 1]
+        off = level[2 * index]
+        on = level[2 * index + 1]
         index = 2 * index + (uniform * (off + on) < on)
     return index

@@ -6,13 +6,14 @@ with shifted biases, so each tile is a smaller three-block product of one shape.
 
 import dataclasses
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar
+from contextlib import AbstractContextManager
+from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh, PartitionSpec
-from jaxtyping import Array, PRNGKeyArray
+from jaxtyping import Array, PRNGKeyArray, PyTree
 
 from cifjax._kernel import matmul
 from cifjax.exact.blocks import Blocks
@@ -29,7 +30,7 @@ _LARGEST_ON_CPU = 36
 _LARGEST_ELSEWHERE = 42
 
 
-def on_devices(devices: Sequence[Any] | None = None) -> Any:
+def on_devices(devices: Sequence[object] | None = None) -> AbstractContextManager:
     """Return a context in which pairwise sums are split among `devices`; by default the local ones.
 
     Enter it outside `jit`. Within it, JAX keeps every new array on all of those devices.
@@ -118,7 +119,8 @@ class Tiles(Route):
 
     def _tile(self, theta: Array, tile: Array) -> tuple[Array, Array, Array]:
         """Return a tile's own θ, its constant energy, and each term's factor from fixed bits."""
-        k, (weights, biases) = self.fixed, map(jnp.asarray, pair_matrix(self.terms, theta))
+        k = self.fixed
+        weights, biases = map(jnp.asarray, pair_matrix(self.terms, theta))
         bits = states_from_indices(tile[None], k)[0].astype(theta.dtype)
         fields = matmul(bits, weights[:k])
         pairs = weights[k:, k:][np.triu_indices(self.terms.n - k, 1)]
@@ -132,20 +134,22 @@ class Tiles(Route):
         parts = ([i - self.fixed for i in term if i >= self.fixed] for term in self.terms)
         return np.array([inner.index(part) if part else len(inner) for part in parts])
 
-    def _mean(self, of_tile: Callable[[Array, Array], Any], theta: Array) -> tuple[Array, Any]:
+    def _mean(
+        self, of_tile: Callable[[Array, Array], PyTree], theta: Array
+    ) -> tuple[Array, PyTree]:
         """Return ψ, and the mean of the values that `of_tile` gives beside each tile's ψ."""
         count = 2**self.fixed
 
         @jax.checkpoint
-        def part(theta: Array, tile: Array) -> tuple[Array, Any]:
+        def part(theta: Array, tile: Array) -> tuple[Array, PyTree]:
             inner, constant, on = self._tile(theta, tile % count)
             psi, values = of_tile(inner, on)
             peak = jax.lax.stop_gradient(psi + constant)
             weight = (tile < count) * jnp.exp(psi + constant - peak)
             return peak, (weight, jax.tree.map(lambda value: weight * value, values))
 
-        def share(theta: Array, tiles: Array) -> tuple[Array, Any]:
-            def add(total: Any, tile: Array) -> tuple[Any, None]:
+        def share(theta: Array, tiles: Array) -> tuple[Array, PyTree]:
+            def add(total: PyTree, tile: Array) -> tuple[PyTree, None]:
                 both = jax.tree.map(lambda *pair: jnp.stack(pair), total, part(theta, tile))
                 return _merged(*both), None
 
@@ -153,7 +157,8 @@ class Tiles(Route):
             nothing = jnp.asarray(np.finfo(theta.dtype).min / 2, theta.dtype), sums
             return jax.tree.map(lambda leaf: leaf[None], jax.lax.scan(add, nothing, tiles)[0])
 
-        whole, split = PartitionSpec(), PartitionSpec(_AXIS)
+        whole = PartitionSpec()
+        split = PartitionSpec(_AXIS)
         shares = share
         if self.devices > 1:
             shares = jax.shard_map(share, in_specs=(whole, split), out_specs=split, check_vma=False)
@@ -161,7 +166,7 @@ class Tiles(Route):
         return peak + jnp.log(total), jax.tree.map(lambda value: value / total, sums)
 
 
-def _merged(peaks: Array, sums: Any) -> tuple[Array, Any]:
+def _merged(peaks: Array, sums: PyTree) -> tuple[Array, PyTree]:
     """Return Σ exp(peak)·sums over the first axis, in the same form."""
     scales = jnp.exp(peaks - peaks.max())
     return peaks.max(), jax.tree.map(lambda leaf: matmul(jnp.moveaxis(leaf, 0, -1), scales), sums)

@@ -17,7 +17,7 @@ from jaxtyping import Array, Float, Int
 from cifjax import lattice
 from cifjax._kernel import matmul, to_jax
 from cifjax.exact.memory import require_memory
-from cifjax.exact.newton import Status, minimize
+from cifjax.exact.newton import FLAT_POWER, Status, minimize
 from cifjax.exact.partition import require_matrix_memory
 from cifjax.exact.tables import normalize
 from cifjax.lattice import Terms
@@ -56,7 +56,8 @@ def m_projection_logits(terms: Terms, probs: Array) -> Tilted:
 @functools.partial(jax.jit, static_argnums=0)
 def e_projection_logits(terms: Terms, base: Array, eta: Array) -> Tilted:
     """Return the logits `base`, tilted to have the moments `eta`, and a `Status`."""
-    basis, subsets = _basis(terms), to_jax(terms.bitmasks)
+    basis = _basis(terms)
+    subsets = to_jax(terms.bitmasks)
     if basis is _SPIN_BASIS:
         moments = jnp.zeros_like(base).at[subsets].set(eta).at[0].set(1)
         eta = kronecker_power(_SPINS_FROM_BITS, moments)[subsets]
@@ -106,4 +107,6 @@ def _tilt(terms: Terms, basis: _Basis, base: Array, target: Array) -> Tilted:
 
 def _vanishing(log_probs: Array, status: Array) -> Array:
     """Return the states on their way to zero. The solver stops once they are this small."""
-    return (status == Status.BOUNDARY) & (log_probs < 0.75 * np.log(np.finfo(log_probs.dtype).eps))
+    return (status == Status.BOUNDARY) & (
+        log_probs < FLAT_POWER * np.log(np.finfo(log_probs.dtype).eps)
+    )

@@ -1,12 +1,10 @@
 """The quantities of extreme physical information (Zhao et al. 2014, §1), for a sample."""
 
-from typing import Any
-
 import equinox as eqx
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from cifjax._kernel import matmul, to_jax
+from cifjax._kernel import ArrayLike, matmul, to_jax
 from cifjax.geometry.charts import Point, low_count
 from cifjax.geometry.metrics import mixed_scores, require_matrix_fits
 from cifjax.lattice import as_states
@@ -30,7 +28,9 @@ class Budget(eqx.Module):
         return self.observed / self.bound
 
 
-def information_budget(p: Point, data: Any, *, order: int = 2, tailored: bool = False) -> Budget:
+def information_budget(
+    p: Point, data: ArrayLike, *, order: int = 2, tailored: bool = False
+) -> Budget:
     """Return I, J, K and κ of the source `p`, as seen through the rows `data[N, n]`.
 
     The paper says only that these are traces. Here J is the trace of the Fisher matrix of one

@@ -1,16 +1,19 @@
 """The four coordinate systems of Zhao et al. 2014, §2.1, by name. Each has 2^n − 1 entries."""
 
-from typing import Any, Literal, TypeAlias, get_args
+from typing import Literal, TypeAlias, get_args
 
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from cifjax._kernel import as_floats, to_jax, whole_number
+from cifjax._kernel import ArrayLike, as_floats, to_jax, whole_number
 from cifjax.lattice import term_count
 from cifjax.models import Bernoulli, Distribution, LogLinear
 
 System: TypeAlias = Literal["p", "eta", "theta", "mixed"]
 Point: TypeAlias = Distribution | LogLinear | Bernoulli
+
+# Probabilities that should sum to 1 may pass it by this many roundings.
+_ROUNDINGS = 8
 
 
 def coordinates(p: Point, system: System, *, order: int = 2) -> Float[Array, " d"]:
@@ -21,12 +24,12 @@ def coordinates(p: Point, system: System, *, order: int = 2) -> Float[Array, " d
     return p.theta if system == "theta" else p.mixed(order if system == "mixed" else p.n)
 
 
-def from_coordinates(values: Any, system: System, *, order: int = 2) -> Distribution:
+def from_coordinates(values: ArrayLike, system: System, *, order: int = 2) -> Distribution:
     """Return the point with these coordinates."""
     if known(system) == "p":
         values = to_jax(as_floats(values))
         first = 1 - values.sum(keepdims=True)
-        rounding = (first < 0) & (first > -8 * jnp.finfo(values.dtype).eps)
+        rounding = (first < 0) & (first > -_ROUNDINGS * jnp.finfo(values.dtype).eps)
         return Distribution.from_probs(jnp.concatenate([jnp.where(rounding, 0, first), values]))
     if system == "mixed":
         return Distribution.from_mixed(values, order)
@@ -47,7 +50,8 @@ def low_count(n: int, order: int) -> int:
 
 def same_variables(p: Point, q: Point) -> tuple[Distribution, Distribution]:
     """Return the tables of two points, which must have the same number of variables."""
-    p, q = Distribution.from_model(p), Distribution.from_model(q)
+    p = Distribution.from_model(p)
+    q = Distribution.from_model(q)
     require_same_size(p.n, q.n)
     return p, q
 

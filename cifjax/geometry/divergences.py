@@ -71,8 +71,10 @@ def norm(vector: Array) -> Float[Array, ""]:
 
 @jax.jit
 def _between_tables(p: Distribution, q: Distribution) -> Array:
-    log_p, log_q = p.log_probs(), q.log_probs()
-    zero_p, zero_q = log_p == -np.inf, log_q == -np.inf
+    log_p = p.log_probs()
+    log_q = q.log_probs()
+    zero_p = log_p == -np.inf
+    zero_q = log_q == -np.inf
     total = (p.probs() * (jnp.where(zero_p, 0, log_p) - jnp.where(zero_q, 0, log_q))).sum()
     return total + jnp.where((zero_q & ~zero_p).any(), np.inf, 0)
 

@@ -1,17 +1,20 @@
 """The three straight lines between two distributions."""
 
-from typing import Any, Literal
+from typing import Literal
 
 import jax.numpy as jnp
 import numpy as np
+from jaxtyping import Array
 
-from cifjax._kernel import number, require
+from cifjax._kernel import ArrayLike, number, require
 from cifjax.geometry.charts import Point, same_variables
 from cifjax.geometry.divergences import amplitudes, norm
 from cifjax.models import Distribution
 
 
-def geodesic(p: Point, q: Point, t: Any, kind: Literal["e", "m", "fisher-rao"]) -> Distribution:
+def geodesic(
+    p: Point, q: Point, t: ArrayLike, kind: Literal["e", "m", "fisher-rao"]
+) -> Distribution:
     """Return the point at time `t` on the way from `p` (0) to `q` (1).
 
     "e" is straight in θ, "m" is straight in η, and "fisher-rao" is shortest, at constant speed.
@@ -28,7 +31,8 @@ def geodesic(p: Point, q: Point, t: Any, kind: Literal["e", "m", "fisher-rao"]) 
         return Distribution.from_logits(require(jnp.isfinite(logits.max()), logits, outside))
     if kind != "fisher-rao":
         raise ValueError(f"kind must be e, m or fisher-rao, but is {kind!r}.")
-    start, end = amplitudes(p), amplitudes(q)
+    start = amplitudes(p)
+    end = amplitudes(q)
     # sinc gives sin(t·angle) / angle, which stays smooth when the two points meet.
     turn = 2 * jnp.arcsin(norm(start - end) / 2) / np.pi
     root = (1 - t) * jnp.sinc((1 - t) * turn) * start + t * jnp.sinc(t * turn) * end
@@ -36,7 +40,7 @@ def geodesic(p: Point, q: Point, t: Any, kind: Literal["e", "m", "fisher-rao"]) 
     return Distribution.from_probs(require(root >= 0, probs, outside))
 
 
-def _times(weight: Any, log_probs: Any) -> Any:
+def _times(weight: Array, log_probs: Array) -> Array:
     """Return `weight * log_probs`, where 0 · −∞ is 0."""
     zero = log_probs == -np.inf
     limit = jnp.where(weight == 0, 0, jnp.where(weight > 0, -np.inf, np.inf))

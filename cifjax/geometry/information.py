@@ -7,7 +7,7 @@ Monte Carlo means over `draws` from the model at `params`.
 """
 
 from collections.abc import Callable
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 import equinox as eqx
 import jax
@@ -16,12 +16,15 @@ import numpy as np
 from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, Float, PyTree
 
-from cifjax._kernel import finite, matmul, require, to_jax
+from cifjax._kernel import ArrayLike, finite, matmul, require, to_jax
 from cifjax._linalg import whitener
 from cifjax.exact.memory import require_memory
 
-LogDensity: TypeAlias = Callable[[Any, Any], Array]
+LogDensity: TypeAlias = Callable[[PyTree, PyTree], Array]
 Form: TypeAlias = Literal["covariance", "hessian", "kl"]
+
+# A matrix counts as singular if rounding alone would move its inverse by this share.
+_MOST_ROUNDING = 0.1
 
 
 class _Expectation(NamedTuple):
@@ -34,8 +37,8 @@ def fisher_information(
     log_density: LogDensity,
     params: PyTree,
     *,
-    support: Any = None,
-    draws: Any = None,
+    support: PyTree = None,
+    draws: PyTree = None,
     form: Form = "covariance",
 ) -> Float[Array, "k k"]:
     """Return the Fisher matrix of one observation, over `support` or `draws`.
@@ -66,7 +69,7 @@ def fisher_information(
     raise ValueError(f"form must be covariance, hessian or kl, but is {form!r}.")
 
 
-def empirical_fisher(log_density: LogDensity, params: PyTree, data: Any) -> Float[Array, "k k"]:
+def empirical_fisher(log_density: LogDensity, params: PyTree, data: PyTree) -> Float[Array, "k k"]:
     """Return the mean outer product of the scores of `data`.
 
     It estimates the Fisher matrix only if the data come from the model at `params`.
@@ -75,7 +78,7 @@ def empirical_fisher(log_density: LogDensity, params: PyTree, data: Any) -> Floa
 
 
 def fisher_product(
-    log_density: LogDensity, params: PyTree, *, support: Any = None, draws: Any = None
+    log_density: LogDensity, params: PyTree, *, support: PyTree = None, draws: PyTree = None
 ) -> Callable[[PyTree], PyTree]:
     """Return the function v ↦ Fisher · v, which costs two gradients and forms no matrix.
 
@@ -95,24 +98,25 @@ def fisher_product(
 
 
 def cramer_rao_bound(
-    fisher: Any,
-    sample_size: Any = 1,
+    fisher: ArrayLike,
+    sample_size: ArrayLike = 1,
     *,
-    function: Callable[[Any], Any] | None = None,
+    function: Callable[[PyTree], ArrayLike] | None = None,
     params: PyTree = None,
 ) -> Array:
     """Return J⁻¹ / N, the least covariance of an unbiased estimator of the parameters.
 
     For an estimator of `function(params)` it is ∇f J⁻¹ ∇fᵀ / N: a number, if the function is one.
     """
-    fisher, size = to_jax(finite("fisher", fisher)), finite("sample_size", sample_size)
+    fisher = to_jax(finite("fisher", fisher))
+    size = finite("sample_size", sample_size)
     if fisher.ndim != 2 or len(fisher) != len(fisher.T):
         raise ValueError(f"fisher must be a square matrix, but has shape {fisher.shape}.")
     size = require(size > 0, size, "sample_size must be positive.")
     root = whitener(fisher)
     inflation = jnp.square(root).sum(axis=0) * fisher.diagonal()
     root = require(
-        inflation * len(fisher) * np.finfo(fisher.dtype).eps < 0.1,
+        inflation * len(fisher) * np.finfo(fisher.dtype).eps < _MOST_ROUNDING,
         root,
         "the Fisher matrix is singular: some combination of the parameters cannot be estimated.",
     )
@@ -131,14 +135,16 @@ def flatten(params: PyTree) -> tuple[Float[Array, " k"], Callable[[Array], PyTre
     return point, lambda moved: eqx.combine(restore(moved), fixed)
 
 
-def _expectation(log_density: LogDensity, params: PyTree, support: Any, draws: Any) -> _Expectation:
+def _expectation(
+    log_density: LogDensity, params: PyTree, support: PyTree, draws: PyTree
+) -> _Expectation:
     if (support is None) == (draws is None):
         raise ValueError("give exactly one of support (all outcomes) and draws (from the model).")
     point, restore = flatten(params)
     outcomes = draws if support is None else support
     outcomes = jax.tree.map(to_jax, outcomes, is_leaf=lambda node: isinstance(node, list | range))
 
-    def at(outcomes: Any, moved: Array) -> Array:
+    def at(outcomes: PyTree, moved: Array) -> Array:
         model = restore(moved)
         return jax.vmap(lambda x: log_density(model, x))(outcomes)
 

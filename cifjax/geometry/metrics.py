@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -11,7 +10,7 @@ from jax.scipy.linalg import block_diag
 from jaxtyping import Array, Float
 
 from cifjax import lattice
-from cifjax._kernel import finite, matmul, to_jax
+from cifjax._kernel import ArrayLike, finite, matmul, to_jax
 from cifjax._linalg import qr, whitener
 from cifjax.exact.memory import require_memory
 from cifjax.geometry.charts import Point, System, known, low_count
@@ -53,7 +52,9 @@ def fisher_diagonal(p: Point, system: System = "theta", *, order: int = 2) -> Fl
     return _where_defined(p, system, _diagonal(p.probs(), system, low))
 
 
-def fisher_in_chart(chart: Callable[[Array], Any], point: Any) -> Float[Array, "k k"]:
+def fisher_in_chart(
+    chart: Callable[[Array], Point | ArrayLike], point: ArrayLike
+) -> Float[Array, "k k"]:
     """Return the Fisher matrix at `point` of any chart, as the covariance of its autodiff scores.
 
     `chart` maps a vector to a `Distribution`, a model or 2^n probabilities.
@@ -68,8 +69,7 @@ def fisher_in_chart(chart: Callable[[Array], Any], point: Any) -> Float[Array, "
 
     def log_probs(point: Array) -> tuple[Array, Array]:
         p = chart(point)
-        is_point = isinstance(p, Point)
-        p = Distribution.from_model(p) if is_point else Distribution.from_probs(p)
+        p = Distribution.from_model(p) if isinstance(p, Point) else Distribution.from_probs(p)
         return p.log_probs(), p.probs()
 
     scores, probs = jax.jacfwd(log_probs, has_aux=True)(point)
@@ -85,7 +85,8 @@ def mixed_scores(probs: Array, low: int) -> tuple[Array, Array]:
     subsets = np.append(0, lattice.all_subsets(probs.size.bit_length() - 1)).astype(np.int32)
     features = (jnp.arange(probs.size)[:, None] & subsets[None, :]) == subsets[None, :]
     q, r, back = qr(jnp.sqrt(probs)[:, None] * features)
-    eta, theta = slice(1, low + 1), slice(low + 1, None)
+    eta = slice(1, low + 1)
+    theta = slice(low + 1, None)
     return matmul(q[:, eta], back[eta, eta].T), matmul(q[:, theta], r[theta, theta])
 
 
@@ -118,7 +119,8 @@ def _matrix(probs: Array, system: System, low: int) -> Array:
     if system == "mixed":
         return block_diag(*(matmul(scores.T, scores) for scores in mixed_scores(probs, low)))
     subsets = lattice.all_subsets(probs.size.bit_length() - 1)
-    rows, columns = jnp.asarray(subsets)[:, None], jnp.asarray(subsets)[None, :]
+    rows = jnp.asarray(subsets)[:, None]
+    columns = jnp.asarray(subsets)[None, :]
     if system == "theta":
         eta = lattice.superset_sums(probs)
         return eta[rows | columns] - eta[rows] * eta[columns]

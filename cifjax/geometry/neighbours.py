@@ -1,13 +1,13 @@
 """A point's neighbours, and how much of their distance a choice of coordinates keeps (§3.2)."""
 
-from typing import Any, Literal, TypeAlias, get_args
+from typing import Literal, TypeAlias, get_args
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
-from cifjax._kernel import finite, matmul, require, to_jax, whole_number
+from cifjax._kernel import ArrayLike, finite, matmul, require, to_jax, whole_number
 from cifjax._linalg import whitener
 from cifjax.exact.memory import require_memory
 from cifjax.geometry.charts import Point, System
@@ -57,7 +57,7 @@ def kept_share(
 def expected_kept_distance(
     key: PRNGKeyArray,
     p: Point,
-    keep: Any,
+    keep: ArrayLike,
     measure: Measure,
     *,
     system: System = "mixed",
@@ -74,7 +74,7 @@ def expected_kept_distance(
 
 
 def kept_distance_in(
-    key: PRNGKeyArray, metric: Float[Array, "d d"], keep: Any, measure: Measure, draws: int
+    key: PRNGKeyArray, metric: Float[Array, "d d"], keep: ArrayLike, measure: Measure, draws: int
 ) -> KeptDistance:
     """Return `expected_kept_distance`, for any metric."""
     if measure not in get_args(Measure):
@@ -100,13 +100,14 @@ def kept_distance_in(
     return KeptDistance(shares, jnp.broadcast_to(weights / weights.sum(), shares.shape))
 
 
-def typical_distribution(key: PRNGKeyArray, n: int, epsilon: Any) -> Distribution:
+def typical_distribution(key: PRNGKeyArray, n: int, epsilon: ArrayLike) -> Distribution:
     """Return a random distribution with ⌊2^(n/2)⌋ frequent states, and the rest of scale `epsilon`.
 
     Within each kind, weights vary uniformly by ±50%. One key gives the same states and weights
     at every `epsilon`.
     """
-    n, epsilon = whole_number("n", n, least=1), to_jax(finite("epsilon", epsilon))
+    n = whole_number("n", n, least=1)
+    epsilon = to_jax(finite("epsilon", epsilon))
     require_memory(40 << n, f"a table on {n} variables", "Use fewer variables.")
     key_states, key_weights = jax.random.split(key)
     frequent = jax.random.permutation(key_states, 2**n) < int(2 ** (n / 2))
@@ -118,9 +119,10 @@ def typical_distribution(key: PRNGKeyArray, n: int, epsilon: Any) -> Distributio
     return Distribution.from_probs(require(probs >= 0, probs, message))
 
 
-def perturb(p: Point, scale: Any) -> Distribution:
+def perturb(p: Point, scale: ArrayLike) -> Distribution:
     """Return p + `scale`·√p, renormalised (§3.2.2). `scale` is a number, or one for each state."""
-    p, scale = Distribution.from_model(p), finite("scale", scale)
+    p = Distribution.from_model(p)
+    scale = finite("scale", scale)
     if scale.shape not in [(), (2**p.n,)]:
         raise ValueError(f"scale must have shape () or ({2**p.n},), but has {scale.shape}.")
     moved = p.probs() + jnp.asarray(scale, p.table.dtype) * amplitudes(p)

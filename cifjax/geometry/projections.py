@@ -1,8 +1,6 @@
 """Nearest points in KL, and the tailoring that Confident Information First asks for."""
 
-from typing import Any
-
-from cifjax._kernel import to_jax, whole_number
+from cifjax._kernel import ArrayLike, to_jax, whole_number
 from cifjax.exact import tilting
 from cifjax.exact.partition import as_term_vector
 from cifjax.geometry.charts import Point, require_same_size
@@ -20,9 +18,10 @@ def m_projection(p: Point, terms: Terms) -> Distribution:
     return Distribution.from_solution(*tilting.m_projection_logits(terms, p.probs()))
 
 
-def e_projection(p: Point, terms: Terms, eta: Any) -> Distribution:
+def e_projection(p: Point, terms: Terms, eta: ArrayLike) -> Distribution:
     """Return the q with moments `eta` for `terms` that minimises KL(q ‖ p). It has p's other θ."""
-    p, eta = Distribution.from_model(p), to_jax(as_term_vector("eta", terms, eta))
+    p = Distribution.from_model(p)
+    eta = to_jax(as_term_vector("eta", terms, eta))
     require_same_size(p.n, terms.n)
     base = p.log_probs()
     return Distribution.from_solution(

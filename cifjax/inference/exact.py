@@ -15,7 +15,7 @@ from cifjax.inference.quantity import Quantity
 from cifjax.lattice import Terms, superset_sums
 from cifjax.models import Distribution
 
-# These take about a gigabyte.
+# These take a gigabyte or two.
 _MOST_COMPLETIONS = 2**24
 # Up to here a table of all moments is as quick as draws are.
 _TABLE_VARIABLES = 22

@@ -22,7 +22,8 @@ def in_halves(
     There are two on any machine, so that a seed gives the same draws on all.
     """
     # Both settings belong to a thread.
-    wide, device = jax.enable_x64.value, jax.default_device.value
+    wide = jax.enable_x64.value
+    device = jax.default_device.value
 
     def run(key: PRNGKeyArray, half: np.ndarray) -> _Chains:
         with jax.enable_x64(wide), jax.default_device(device):

@@ -43,7 +43,8 @@ class Sampler:
     """
 
     def __init__(self, key: PRNGKeyArray, model: LogLinear) -> None:
-        self._key, self.updates = key, 0
+        self._key = key
+        self.updates = 0
         self.bridge = bridge_to(self._next_key(), model)
         self._start(1)
         self.mix()
@@ -116,8 +117,10 @@ class Sampler:
         )
 
     def _start(self, levels: int) -> None:
-        chains, n = _PLAIN_CHAINS if levels == 1 else _LADDERS, self.bridge.model.n
-        self._states, self.spacing = np.stack([dispersed(self._next_key(), chains, n)] * levels), 1
+        chains = _PLAIN_CHAINS if levels == 1 else _LADDERS
+        n = self.bridge.model.n
+        self._states = np.stack([dispersed(self._next_key(), chains, n)] * levels)
+        self.spacing = 1
         self._batch()
 
     def _batch(self) -> np.ndarray:
@@ -144,11 +147,10 @@ def _diagnose(model: LogLinear, draws: np.ndarray) -> tuple[float, float]:
         [x, x.sum(axis=2, keepdims=True), (energy - energy.mean())[..., None]], axis=2
     )
     halves = values.reshape(2, len(x) // 2, *values.shape[1:])
-    within, between = (
-        halves.var(axis=1, ddof=1).mean(axis=(0, 1)),
-        halves.mean(axis=1).var(axis=(0, 1)),
-    )
-    length, floor = len(x) // 2, _RARE_DRAWS / x[..., 0].size
+    within = halves.var(axis=1, ddof=1).mean(axis=(0, 1))
+    between = halves.mean(axis=1).var(axis=(0, 1))
+    length = len(x) // 2
+    floor = _RARE_DRAWS / x[..., 0].size
     total = within * (length - 1) / length + between
     r_hat = np.sqrt((total + floor) / (within + floor)).max()
     return float(r_hat), float(np.max(length * between / (total + floor), initial=1))

@@ -2,16 +2,18 @@
 
 import functools
 import operator
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from cifjax._kernel import AnyArray, as_floats, matmul, namespace, require, to_jax
+from cifjax._kernel import AnyArray, ArrayLike, as_floats, matmul, namespace, require, to_jax
 from cifjax.lattice.terms import Terms
 from cifjax.lattice.transforms import subset_sums
+
+# This many features take 32 MB.
+BATCH_FEATURES = 2**22
 
 
 def all_states(n: int) -> Int[np.ndarray, "states n"]:
@@ -24,7 +26,7 @@ def states_from_indices(indices: Int[Array, " *batch"], n: int) -> Int[Array, "*
     return jnp.stack([(indices >> shift) & 1 for shift in reversed(range(n))], axis=-1)
 
 
-def as_states(x: Any, n: int) -> Float[AnyArray, "*batch n"]:
+def as_states(x: ArrayLike, n: int) -> Float[AnyArray, "*batch n"]:
     """Return `x` as floats, requiring `n` columns of zeros and ones."""
     x = as_floats(x)
     if x.ndim == 0 or x.shape[-1] != n:
@@ -84,6 +86,6 @@ def energies(
     rows = jax.lax.map(
         lambda row: matmul(features(terms, row), theta),
         x.reshape(-1, terms.n),
-        batch_size=max(1, 2**22 // len(terms)),
+        batch_size=max(1, BATCH_FEATURES // len(terms)),
     )
     return rows.reshape(x.shape[:-1])

@@ -11,7 +11,7 @@ import numpy as np
 from cifjax._kernel import TooLargeError, whole_number
 from cifjax.lattice.ordering import term_count
 
-# Listing this many takes half a gigabyte.
+# Listing this many takes hundreds of megabytes.
 MAX_TERMS = 2**22
 
 

@@ -14,6 +14,7 @@ from cifjax._kernel import matmul
 ZETA = np.array([[1, 0], [1, 1]])
 MOBIUS = np.array([[1, 0], [-1, 1]])
 
+# Products of 16 × 16 matrices are twice as fast as one bit at a time.
 _BITS = 4
 # From this size, additions outrun products by enough to repay their longer compilation.
 _ADDITIONS_FROM = 18

@@ -10,7 +10,7 @@ Main effects share a Gaussian too, but one in a hundred is taken to come from a 
 Without that, a rare variable among common ones would be pulled towards them.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -18,7 +18,7 @@ import numpy as np
 from jaxtyping import Array
 
 from cifjax import exact
-from cifjax._kernel import AnyArray, Condition, Scalar, matmul
+from cifjax._kernel import AnyArray, ArrayLike, Condition, Scalar, matmul
 from cifjax._linalg import whitener
 from cifjax.lattice import Terms
 from cifjax.learning.penalized import Posterior, as_sample
@@ -52,7 +52,7 @@ class Sites(NamedTuple):
         return Prior(self.precision, self.shift)
 
 
-def auto(terms: Terms, eta: Any, sample_size: Any) -> Posterior:
+def auto(terms: Terms, eta: ArrayLike, sample_size: ArrayLike) -> Posterior:
     """Return the estimate from a sample's moments `eta` that keeps what the sample can determine.
 
     It has nothing to tune, is always finite, and tends to maximum likelihood. `terms` must hold

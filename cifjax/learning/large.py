@@ -25,7 +25,8 @@ _TRIALS = 32
 def first_sites(data: PseudoLikelihood) -> Sites:
     """Return the sites of a Gaussian prior under which no variable's log-odds vary by much."""
     n = len(data.means)
-    main, one = jnp.eye(n, dtype=bool), jnp.ones((n, n), data.means.dtype)
+    main = jnp.eye(n, dtype=bool)
+    one = jnp.ones((n, n), data.means.dtype)
     precision = jnp.where(
         main, 1 / WIDE_VARIANCE, one * jnp.maximum(1, (data.means * (1 - data.means)).sum() / 4)
     )
@@ -76,7 +77,8 @@ def refinement_step(
     is the best by reweighting the draws (Geyer and Thompson 1992), among those that change the
     energy with a standard deviation of at most `radius`.
     """
-    data, size = near.data, near.data.frequencies.sum()
+    data = near.data
+    size = near.data.frequencies.sum()
     variances = data.variances(phi) / 4
     samples = [
         (data.centred, data.frequencies / size),

@@ -1,22 +1,26 @@
 """The one training loop."""
 
-from typing import Any, Generic, TypeVar
+from collections.abc import Callable
+from typing import Generic, TypeVar
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import optax
-from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
 
 from cifjax import exact
-from cifjax._kernel import finite, require, whole_number
+from cifjax._kernel import ArrayLike, finite, require, whole_number
 from cifjax.lattice import as_states
 from cifjax.learning.rules import Batch, Rule
 from cifjax.models import LogLinear
 
 Model = TypeVar("Model", bound=LogLinear)
 
+# The step size of the reproduction. The paper gives none.
 _DEFAULT_OPTIMIZER = optax.sgd(0.3)
+# The residual is a mean over one step in this many, at the end.
+_TAIL = 10
 
 
 class Training(eqx.Module, Generic[Model]):
@@ -41,14 +45,14 @@ class Training(eqx.Module, Generic[Model]):
 def train(
     key: PRNGKeyArray,
     model: Model,
-    data: Any,
+    data: ArrayLike,
     rule: Rule,
     steps: int = 1000,
     optimizer: optax.GradientTransformation = _DEFAULT_OPTIMIZER,
     *,
     batch_size: int | None = None,
-    counts: Any = None,
-    mask: Any = None,
+    counts: ArrayLike | None = None,
+    mask: ArrayLike | None = None,
     record: bool = False,
 ) -> Training[Model]:
     """Return `model` after `steps` updates by `rule` on `data[rows, n]`, as one compiled loop.
@@ -73,7 +77,7 @@ def train(
     return _train(key, model, batch, rule, mask, optimizer, steps, batch_size, record)
 
 
-def _as_batch(data: Any, counts: Any, n: int) -> Batch:
+def _as_batch(data: ArrayLike, counts: ArrayLike | None, n: int) -> Batch:
     rows = as_states(data, n)
     if rows.ndim != 2 or not len(rows):
         raise ValueError(f"data must have shape (rows, {n}) and a row, but has {rows.shape}.")
@@ -98,7 +102,8 @@ def _train(
     batch_size: int | None,
     record: bool,
 ) -> Training[Model]:
-    terms, start = model.terms, jnp.asarray(model.theta)
+    terms = model.terms
+    start = jnp.asarray(model.theta)
     optimizer = optax.with_extra_args_support(optimizer)
     key_init, key_steps = jax.random.split(key)
     mask = mask & rule.mask(terms, data)
@@ -107,9 +112,11 @@ def _train(
     # Bad traced input arrives as NaN, which a mask or a sampler's comparison would swallow.
     usable = jnp.stack([~jnp.isnan(leaf).any() for leaf in _floats((data, rule, start))]).all()
     start = jnp.where(usable, jnp.where(mask, start, 0), jnp.nan)
-    tail = max(1, steps // 10)
+    tail = max(1, steps // _TAIL)
 
-    def step(carry: tuple[Array, Any, Any, Array], index: Int[Array, ""]) -> tuple[Any, Any]:
+    def step(
+        carry: tuple[Array, PyTree, PyTree, Array], index: Int[Array, ""]
+    ) -> tuple[PyTree, PyTree]:
         theta, optimizer_state, rule_state, residual = carry
         key_batch, key_rule = jax.random.split(jax.random.fold_in(key_steps, index))
         batch = data if batch_size is None else data.resample(key_batch, batch_size)
@@ -118,19 +125,19 @@ def _train(
         gradient = jnp.where(mask, moments.astype(theta.dtype) - target, 0)
         loss = rule.objective(terms, target)
 
-        def sampled() -> Any:
+        def sampled() -> Array | Callable[[Array], Array]:
             # Fresh draws: the gradient's own would bias the step.
             draws = rule.draw(jax.random.fold_in(key_rule, 2), terms, theta, batch, rule_state)[0]
             return draws.astype(theta.dtype).covariance(terms)
 
         fishers = {"exact": lambda: exact.fisher_matrix(terms, theta), "sampled": sampled}
-        extras: dict[str, Any] = {"fishers": fishers, "learned": mask}
+        extras: dict[str, PyTree] = {"fishers": fishers, "learned": mask}
         if loss is not None:
-            extras |= {"value": loss(theta), "grad": gradient}
             # optax's line searches refuse any extra that this function does not name.
-            extras["value_fn"] = lambda theta, fishers=None, learned=None: loss(
-                jnp.where(mask, theta, 0)
-            )
+            def value_fn(theta: Array, fishers: object = None, learned: object = None) -> Array:
+                return loss(jnp.where(mask, theta, 0))
+
+            extras |= {"value": loss(theta), "grad": gradient, "value_fn": value_fn}
         update, optimizer_state = optimizer.update(gradient, optimizer_state, theta, **extras)
         theta = theta + jnp.where(mask, jnp.asarray(update, theta.dtype), 0)
         residual = residual + jnp.where(index >= steps - tail, gradient / tail, 0)
@@ -141,5 +148,5 @@ def _train(
     return Training(model.with_theta(theta), mask, residual, trajectory)
 
 
-def _floats(tree: Any) -> list[Array]:
+def _floats(tree: PyTree) -> list[Array]:
     return [leaf for leaf in jax.tree.leaves(tree) if eqx.is_inexact_array(leaf)]

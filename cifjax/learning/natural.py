@@ -1,7 +1,7 @@
 """The gradient in any metric (course notes, Equation 10), as an optax transformation."""
 
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -9,11 +9,19 @@ import numpy as np
 import optax
 from jax.flatten_util import ravel_pytree
 from jax.scipy.linalg import cho_solve
-from jaxtyping import Array, Int
+from jaxtyping import Array, Int, PyTree
 
-from cifjax._kernel import as_floats, matmul, number, require, to_jax, whole_number
+from cifjax._kernel import ArrayLike, as_floats, matmul, number, require, to_jax, whole_number
 from cifjax._linalg import lane_by_lane
 from cifjax.exact import Status
+
+# A matrix, a diagonal, or the product with a gradient.
+_Value: TypeAlias = ArrayLike | Callable[[PyTree], PyTree]
+# One of the first two, a function of the parameters that gives any of them, or a name in `train`.
+Metric: TypeAlias = str | ArrayLike | Callable[[PyTree], _Value]
+
+# A step's curvature is real if it is this many roundings above zero.
+_ROUNDINGS = 16
 
 
 class NaturalState(NamedTuple):
@@ -24,10 +32,10 @@ class NaturalState(NamedTuple):
 
 def natural_gradient(
     learning_rate: optax.ScalarOrSchedule,
-    metric: Any = "exact",
+    metric: Metric = "exact",
     *,
-    damping: Any = 0.0,
-    max_length: Any = None,
+    damping: ArrayLike = 0.0,
+    max_length: ArrayLike | None = None,
 ) -> optax.GradientTransformationExtraArgs:
     """Return descent along `scale_by_inverse_metric`'s direction.
 
@@ -44,7 +52,11 @@ def natural_gradient(
 
 
 def scale_by_inverse_metric(
-    metric: Any = "exact", *, damping: Any = 0.0, max_length: Any = None, iterations: int = 100
+    metric: Metric = "exact",
+    *,
+    damping: ArrayLike = 0.0,
+    max_length: ArrayLike | None = None,
+    iterations: int = 100,
 ) -> optax.GradientTransformationExtraArgs:
     """Replace a gradient g by (M + damping·I)⁻¹ g, keeping its sign.
 
@@ -65,14 +77,14 @@ def scale_by_inverse_metric(
         max_length = require(max_length > 0, max_length, "max_length must be positive.")
 
     def update(
-        updates: Any,
-        state: Any,
-        params: Any = None,
+        updates: PyTree,
+        state: PyTree,
+        params: PyTree = None,
         *,
-        fishers: Mapping[str, Callable[[], Any]] | None = None,
+        fishers: Mapping[str, Callable[[], _Value]] | None = None,
         learned: Array | None = None,
-        **_: Any,
-    ) -> tuple[Any, NaturalState]:
+        **_: object,
+    ) -> tuple[PyTree, NaturalState]:
         gradient, restore = ravel_pytree(updates)
         shift = jnp.asarray(damping, gradient.dtype)
         # Parameters that are held fixed leave the metric too, or the step would count on them.
@@ -95,7 +107,9 @@ def scale_by_inverse_metric(
     return optax.GradientTransformationExtraArgs(lambda params: NaturalState(jnp.int32(0)), update)
 
 
-def _evaluate(metric: Any, params: Any, fishers: Mapping[str, Callable[[], Any]] | None) -> Any:
+def _evaluate(
+    metric: Metric, params: PyTree, fishers: Mapping[str, Callable[[], _Value]] | None
+) -> _Value:
     if isinstance(metric, str):
         if fishers is None:
             raise ValueError("outside train, pass metric: an array, or a function of the params.")
@@ -151,13 +165,17 @@ def _by_conjugate_gradients(
     product: Callable[[Array], Array], gradient: Array, iterations: int
 ) -> tuple[Array, Array]:
     eps = float(np.finfo(gradient.dtype).eps)
-    step = jax.scipy.sparse.linalg.cg(product, gradient, tol=eps**0.6, maxiter=iterations)[0]
-    reached, size = product(step), matmul(gradient, gradient)
+    # Just over half of the digits are asked for, and just under half count as solved.
+    asked = eps**0.6
+    enough = eps**0.4
+    step = jax.scipy.sparse.linalg.cg(product, gradient, tol=asked, maxiter=iterations)[0]
+    reached = product(step)
+    size = matmul(gradient, gradient)
     typical = matmul(gradient, product(gradient))
     # With no solution the iterates run off along a flat direction, divide by zero or never start.
-    curved = matmul(step, reached) * size >= 16 * eps * typical * matmul(step, step)
+    curved = matmul(step, reached) * size >= _ROUNDINGS * eps * typical * matmul(step, step)
     curved &= (typical > 0) | (size == 0)
     lost = ~(curved & jnp.isfinite(step).all()) & ~jnp.isnan(typical)
-    solved = jnp.square(reached - gradient).sum() <= eps**0.8 * size
+    solved = jnp.square(reached - gradient).sum() <= enough**2 * size
     status = jnp.select([lost, solved], [Status.SINGULAR, Status.CONVERGED], Status.NOT_CONVERGED)
     return jnp.where(lost, 0, jnp.where(jnp.isnan(typical), jnp.nan, step)), status

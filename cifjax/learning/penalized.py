@@ -1,13 +1,11 @@
 """Exact fits under a Gaussian penalty, and the classical ways to select terms."""
 
-from typing import Any
-
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-from cifjax._kernel import AnyArray, Scalar, number, require, to_jax
+from cifjax._kernel import AnyArray, ArrayLike, Scalar, number, require, to_jax
 from cifjax._linalg import whitener
 from cifjax.exact.partition import as_term_vector, require_matrix_memory
 from cifjax.exact.solve import independent_theta
@@ -33,7 +31,12 @@ class Posterior(eqx.Module):
 
 
 def ridge(
-    terms: Terms, eta: Any, sample_size: Any, penalty: Any = 1.0, *, mask: Any = None
+    terms: Terms,
+    eta: ArrayLike,
+    sample_size: ArrayLike,
+    penalty: ArrayLike = 1.0,
+    *,
+    mask: ArrayLike | None = None,
 ) -> Posterior:
     """Return the θ that maximises the log-likelihood less ½·`penalty`·Σθ² over the interactions.
 
@@ -49,14 +52,17 @@ def ridge(
     return penalized(Likelihood(terms, eta), eta, size, penalty.astype(eta.dtype), mask)
 
 
-def wald_mask(terms: Terms, theta: Any, stderr: Any, threshold: Any) -> Bool[Array, " d"]:
+def wald_mask(
+    terms: Terms, theta: AnyArray, stderr: AnyArray, threshold: Scalar
+) -> Bool[Array, " d"]:
     """Return the main effects, and the interactions more than `threshold` errors from zero."""
     return (terms.sizes == 1) | (jnp.abs(theta) > threshold * stderr)
 
 
-def as_sample(terms: Terms, eta: Any, sample_size: Any) -> tuple[Array, Array]:
+def as_sample(terms: Terms, eta: ArrayLike, sample_size: ArrayLike) -> tuple[Array, Array]:
     """Return a sample's moments and size, checked and in one dtype."""
-    eta, size = to_jax(as_term_vector("eta", terms, eta)), number("sample_size", sample_size)
+    eta = to_jax(as_term_vector("eta", terms, eta))
+    size = number("sample_size", sample_size)
     require_matrix_memory(terms, 2 * eta.dtype.itemsize)
     eta = require((eta >= 0) & (eta <= 1), eta, "eta must hold means, between 0 and 1.")
     return eta, jnp.asarray(require(size > 0, size, "sample_size must be positive."), eta.dtype)

@@ -68,7 +68,8 @@ class Regressions(eqx.Module):
         """Return an approximation of the inverse Hessian, times `slope`."""
         own = slope.diagonal()
         slopes = self._solve(self.shares * symmetric(slope) - self.centres * own[:, None])
-        pairs, own = self.shares * slopes, own / self.total - (self.centres * slopes).sum(axis=1)
+        pairs = self.shares * slopes
+        own = own / self.total - (self.centres * slopes).sum(axis=1)
         return 2 * self.data.free * (jnp.triu(pairs + pairs.T, 1) + jnp.diag(own))
 
     def bias_variances(self) -> Float[Array, " n"]:
@@ -95,7 +96,8 @@ def independent_curvature(data: PseudoLikelihood, groups: Groups) -> Curvature:
 @jax.jit
 def curvature(data: PseudoLikelihood, groups: Groups, phi: Triangle) -> Curvature:
     """Return the regressions' information at `phi`, in N·n²·size multiply-adds."""
-    variances, size = data.variances(phi).T, groups.members.shape[1]
+    variances = data.variances(phi).T
+    size = groups.members.shape[1]
     columns = groups.split(data.centred)
 
     def with_variable(k: Array) -> Array:
@@ -106,7 +108,8 @@ def curvature(data: PseudoLikelihood, groups: Groups, phi: Triangle) -> Curvatur
         )
 
     halves = jnp.moveaxis(jax.lax.map(with_variable, jnp.arange(size)), 0, 2)
-    k, other = jnp.arange(size)[:, None], jnp.arange(size)[None, :]
+    k = jnp.arange(size)[:, None]
+    other = jnp.arange(size)[None, :]
     ahead = (other - k) % size
     near = ahead <= size // 2
     blocks = halves[:, :, jnp.where(near, k, other), jnp.where(near, ahead, size - ahead)]
@@ -117,8 +120,10 @@ def curvature(data: PseudoLikelihood, groups: Groups, phi: Triangle) -> Curvatur
 def regressions(data: PseudoLikelihood, curvature: Curvature, precision: Triangle) -> Regressions:
     """Return the regressions under a prior of this `precision`, which must be positive."""
     groups = curvature.groups
-    pairs, total = symmetric(data.free * 1.0), curvature.total + 2 * precision.diagonal()
-    cross, used = groups.split(curvature.cross), groups.split(pairs)
+    pairs = symmetric(data.free * 1.0)
+    total = curvature.total + 2 * precision.diagonal()
+    cross = groups.split(curvature.cross)
+    used = groups.split(pairs)
     prior = groups.split(pairs * symmetric(precision)) + 1 - used
     identity = jnp.eye(groups.members.shape[1], dtype=total.dtype)[None]
 
@@ -134,10 +139,8 @@ def regressions(data: PseudoLikelihood, curvature: Curvature, precision: Triangl
 
     covariances, *rest = jax.lax.map(invert, (curvature.blocks, cross, total, used, prior))
     cavities, stiffness = map(groups.joined, rest)
-    centres, shares = (
-        pairs * curvature.cross / total[:, None],
-        pairs * stiffness / (stiffness + stiffness.T),
-    )
+    centres = pairs * curvature.cross / total[:, None]
+    shares = pairs * stiffness / (stiffness + stiffness.T)
     cavities = jnp.triu(cavities + cavities.T, 1) / 2
     scale = jnp.fill_diagonal((stiffness + stiffness.T) / 2, total / 2, inplace=False)
     return Regressions(data, groups, total, centres, covariances, cavities, shares, scale)
@@ -168,7 +171,8 @@ def newton_step(
     near: Regressions, prior: Prior, phi: Triangle, slope: Triangle, tolerance: float
 ) -> Triangle:
     """Return minus the inverse Hessian of the loss and prior at `phi`, times `slope`."""
-    data, variances = near.data, near.data.variances(phi) / 2
+    data = near.data
+    variances = near.data.variances(phi) / 2
 
     def product(vector: Triangle) -> Triangle:
         return data.back(variances * data.log_odds(vector)) + prior.precision * vector
@@ -179,14 +183,16 @@ def newton_step(
 @jax.jit
 def descend(near: Regressions, prior: Prior, start: Triangle, steps: int) -> exact.Solution:
     """Return the mode of the pseudo-likelihood under `prior`, within so many Newton steps."""
-    data, size = near.data, near.data.frequencies.sum()
+    data = near.data
+    size = near.data.frequencies.sum()
 
     def objective(flat: Array) -> Array:
         phi = data.free * flat.reshape(start.shape)
         return (data.total(phi) + prior.penalty(phi)) / size
 
     def direction(flat: Array, slope: Array) -> Array:
-        phi, slope = flat.reshape(start.shape), size * slope.reshape(start.shape)
+        phi = flat.reshape(start.shape)
+        slope = size * slope.reshape(start.shape)
         return newton_step(near, prior, phi, slope, _STEP_TOLERANCE).ravel()
 
     solution = exact.minimize(objective, jnp.ravel(start), direction=direction, max_steps=steps)

@@ -1,15 +1,14 @@
 """Learning rules. All follow data moments minus model moments, and differ in the latter."""
 
 from collections.abc import Callable
-from typing import Any
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, PRNGKeyArray, PyTree
 
 from cifjax import exact
-from cifjax._kernel import AnyArray, matmul, number, require, to_jax, whole_number
+from cifjax._kernel import AnyArray, ArrayLike, matmul, number, require, to_jax, whole_number
 from cifjax.lattice import Terms
 from cifjax.learning.masks import cif_mask
 from cifjax.objectives import Observations
@@ -27,7 +26,7 @@ _BLOCKS_FROM = 10
 class Rule(eqx.Module):
     """A way to estimate the model's moments. To add one, define `draw` or `model_moments`."""
 
-    def init(self, key: PRNGKeyArray, terms: Terms, data: Batch) -> Any:
+    def init(self, key: PRNGKeyArray, terms: Terms, data: Batch) -> PyTree:
         """Return the state that the rule carries from step to step."""
         return None
 
@@ -40,14 +39,14 @@ class Rule(eqx.Module):
         return None
 
     def draw(
-        self, key: PRNGKeyArray, terms: Terms, theta: Array, batch: Batch, state: Any
-    ) -> tuple[Batch, Any]:
+        self, key: PRNGKeyArray, terms: Terms, theta: Array, batch: Batch, state: PyTree
+    ) -> tuple[Batch, PyTree]:
         """Return states that stand in for the model at `theta`, and the next state."""
         raise ValueError(f"{type(self).__name__} draws no states: it needs a `draw` method.")
 
     def model_moments(
-        self, key: PRNGKeyArray, terms: Terms, theta: Array, batch: Batch, state: Any
-    ) -> tuple[Float[Array, " d"], Any]:
+        self, key: PRNGKeyArray, terms: Terms, theta: Array, batch: Batch, state: PyTree
+    ) -> tuple[Float[Array, " d"], PyTree]:
         """Return the estimate at `theta`, and the next state."""
         draws, state = self.draw(key, terms, theta, batch, state)
         return draws.moments(terms), state
@@ -137,7 +136,12 @@ class CDCIF(ContrastiveDivergence):
     alpha: AnyArray | None
 
     def __init__(
-        self, *, threshold: Any = None, ratio: Any = None, alpha: Any = None, sweeps: int = 1
+        self,
+        *,
+        threshold: ArrayLike | None = None,
+        ratio: ArrayLike | None = None,
+        alpha: ArrayLike | None = None,
+        sweeps: int = 1,
     ) -> None:
         if sum(value is not None for value in (threshold, ratio, alpha)) != 1:
             raise ValueError("CD-CIF takes exactly one of threshold, ratio and alpha.")
@@ -153,7 +157,7 @@ class CDCIF(ContrastiveDivergence):
         return cif_mask(terms, data.moments(terms), ratio=ratio, threshold=self.threshold)
 
 
-def _setting(name: str, value: Any, most: float) -> AnyArray | None:
+def _setting(name: str, value: ArrayLike | None, most: float) -> AnyArray | None:
     if value is None:
         return None
     value = number(name, value)

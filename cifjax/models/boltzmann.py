@@ -1,13 +1,14 @@
 """The Boltzmann machine without hidden units, which is also the Ising model."""
 
-from typing import Any
-
 import numpy as np
 from jaxtyping import Float
 
-from cifjax._kernel import AnyArray, finite, namespace, require
+from cifjax._kernel import AnyArray, ArrayLike, finite, namespace, require
 from cifjax.lattice import Terms, pair_matrix
 from cifjax.models.loglinear import LogLinear
+
+# A matrix that was computed may be asymmetric by this many roundings.
+_ROUNDINGS = 16
 
 
 class BoltzmannMachine(LogLinear):
@@ -19,7 +20,7 @@ class BoltzmannMachine(LogLinear):
     [-1.0, -1.0, 2.0]
     """
 
-    def __init__(self, weights: Any, biases: Any) -> None:
+    def __init__(self, weights: ArrayLike, biases: ArrayLike) -> None:
         weights, biases = _checked("weights", weights, "biases", biases)
         rows, columns = np.triu_indices(len(biases), 1)
         pairs = weights[rows, columns] / 2 + weights[columns, rows] / 2
@@ -33,7 +34,7 @@ class BoltzmannMachine(LogLinear):
         return cls(np.zeros((n, n)), np.zeros(n))
 
     @classmethod
-    def from_spins(cls, J: Any, h: Any) -> "BoltzmannMachine":
+    def from_spins(cls, J: ArrayLike, h: ArrayLike) -> "BoltzmannMachine":
         """Return the model p(s) ∝ exp(Σ_{i<j} J_ij s_i s_j + h·s), where s = 2x − 1."""
         J, h = _checked("J", J, "h", h)
         return cls(4 * J, 2 * h - 2 * J.sum(axis=1))
@@ -61,14 +62,17 @@ def model_of(terms: Terms, theta: AnyArray) -> LogLinear:
     return LogLinear(terms, theta)
 
 
-def _checked(name: str, matrix: Any, vector_name: str, vector: Any) -> tuple[AnyArray, AnyArray]:
-    matrix, vector = finite(name, matrix), finite(vector_name, vector)
+def _checked(
+    name: str, matrix: ArrayLike, vector_name: str, vector: ArrayLike
+) -> tuple[AnyArray, AnyArray]:
+    matrix = finite(name, matrix)
+    vector = finite(vector_name, vector)
     if vector.ndim != 1 or not vector.size or matrix.shape != 2 * vector.shape:
         raise ValueError(
             f"{name} must have shape (n, n) and {vector_name} shape (n,), but they have "
             f"{matrix.shape} and {vector.shape}."
         )
-    rounding = 16 * np.finfo(matrix.dtype).eps * abs(matrix).max()
+    rounding = _ROUNDINGS * np.finfo(matrix.dtype).eps * abs(matrix).max()
     matrix = require(
         abs(matrix - matrix.T) <= rounding,
         matrix,

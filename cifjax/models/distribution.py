@@ -1,7 +1,6 @@
 """Any point of the simplex over {0,1}^n, in any of its coordinates."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import equinox as eqx
 import jax
@@ -27,7 +26,12 @@ from cifjax.exact.tilting import mixed_logits
 from cifjax.models.loglinear import LogLinear
 from cifjax.models.scalar import Bernoulli
 
+# By bytes a number: loose enough for probabilities that were typed, or summed in that precision.
 _SUM_TOLERANCE = {4: 1e-4, 8: 1e-6}
+# A probability from η is zero if it is within so many roundings above that, or below. A negative
+# one can be nothing else, so more is forgiven there.
+_ROUNDINGS_ABOVE = 4
+_ROUNDINGS_BELOW = 256
 
 
 class Distribution(eqx.Module):
@@ -47,10 +51,11 @@ class Distribution(eqx.Module):
     logarithmic: bool = eqx.field(static=True, kw_only=True)
 
     @classmethod
-    def from_probs(cls, probs: Any) -> "Distribution":
+    def from_probs(cls, probs: ArrayLike) -> "Distribution":
         """Return the distribution with these probabilities: a vector, or of shape `(2,) * n`."""
         probs = to_jax(_as_table("probs", probs))
-        least, total = probs.min(), probs.sum()
+        least = probs.min()
+        total = probs.sum()
         usable = (least >= 0) & (total < np.inf)
         total = require(usable, total, "probabilities must be finite, and not negative.")
         total = require(
@@ -61,7 +66,7 @@ class Distribution(eqx.Module):
         return cls._of_probs(probs / total)
 
     @classmethod
-    def from_logits(cls, logits: Any) -> "Distribution":
+    def from_logits(cls, logits: ArrayLike) -> "Distribution":
         """Return the distribution proportional to `exp(logits)`; −∞ gives a zero."""
         logits = to_jax(_as_table("logits", logits))
         usable = (logits < np.inf).all() & (logits.max() > -np.inf)
@@ -69,7 +74,7 @@ class Distribution(eqx.Module):
         return cls(require(usable, logits, message), logarithmic=True)
 
     @classmethod
-    def from_theta(cls, theta: Any) -> "Distribution":
+    def from_theta(cls, theta: ArrayLike) -> "Distribution":
         """Return the distribution with these natural coordinates (Zhao et al. 2014, Equation 2)."""
         logits = _theta_logits(to_jax(_as_coordinates("theta", theta)))
         # The last state's logit is the sum of every θ.
@@ -77,7 +82,7 @@ class Distribution(eqx.Module):
         return cls(logits, logarithmic=True)
 
     @classmethod
-    def from_eta(cls, eta: Any) -> "Distribution":
+    def from_eta(cls, eta: ArrayLike) -> "Distribution":
         """Return the distribution with these moments (Equation 1).
 
         Probabilities are differences of moments. One that is lost in their rounding is zero.
@@ -90,13 +95,14 @@ class Distribution(eqx.Module):
         return cls._of_probs(probs)
 
     @classmethod
-    def from_mixed(cls, mixed: Any, order: int = 2) -> "Distribution":
+    def from_mixed(cls, mixed: ArrayLike, order: int = 2) -> "Distribution":
         """Return the distribution with this η up to `order`, and this θ above it (Equation 5).
 
         It is found by Newton's method, and differentiated implicitly.
         """
         mixed = to_jax(finite("mixed", _as_coordinates("mixed", mixed)))
-        n, order = mixed.size.bit_length(), whole_number("order", order, least=1)
+        n = mixed.size.bit_length()
+        order = whole_number("order", order, least=1)
         if order >= n:
             return cls.from_eta(mixed)
         return cls.from_solution(*mixed_logits(lattice.Terms.up_to(n, order), mixed))
@@ -175,7 +181,7 @@ class Distribution(eqx.Module):
         """Return the entropy −φ, in nats."""
         return -self.phi()
 
-    def log_prob(self, x: Any) -> Float[Array, "*batch"]:
+    def log_prob(self, x: ArrayLike) -> Float[Array, "*batch"]:
         """Return log p(x) for states `x[..., n]`."""
         states = to_jax(lattice.as_states(x, self.n))
         cube = self.log_probs().reshape((2,) * self.n)
@@ -189,7 +195,8 @@ class Distribution(eqx.Module):
 
     def sample(self, key: PRNGKeyArray, count: int) -> Float[Array, "count n"]:
         """Return `count` exact, independent draws."""
-        probs, count = self.probs(), whole_number("count", count, least=0)
+        probs = self.probs()
+        count = whole_number("count", count, least=0)
         require_memory(24 * count * self.n, f"drawing {count:,} states", "Draw fewer.")
         states = lattice.states_from_indices(tables.draw_indices(key, probs, count), self.n)
         return jnp.where(jnp.isnan(probs[0]), jnp.nan, states.astype(probs.dtype))
@@ -205,7 +212,7 @@ class Distribution(eqx.Module):
         totals = jax.nn.logsumexp(jnp.where(empty[:, None], 0, rows), axis=1)
         return Distribution(jnp.where(empty, -jnp.inf, totals), logarithmic=True)
 
-    def conditional(self, given: Mapping[int, Any]) -> "Distribution":
+    def conditional(self, given: Mapping[int, ArrayLike]) -> "Distribution":
         """Return the distribution of the other variables, `given` as `{column: 0 or 1}`."""
         columns = self._columns(list(given))
         if len(columns) == self.n:
@@ -239,7 +246,7 @@ class Distribution(eqx.Module):
         return [int(column) for column in columns]
 
 
-def _as_table(name: str, values: Any) -> AnyArray:
+def _as_table(name: str, values: ArrayLike) -> AnyArray:
     table = as_floats(values)
     if table.ndim > 1 and set(table.shape) == {2}:
         table = table.reshape(-1)
@@ -251,7 +258,7 @@ def _as_table(name: str, values: Any) -> AnyArray:
     return table
 
 
-def _as_coordinates(name: str, values: Any) -> AnyArray:
+def _as_coordinates(name: str, values: ArrayLike) -> AnyArray:
     vector = as_floats(values)
     if vector.ndim != 1 or not vector.size or vector.size & (vector.size + 1):
         raise ValueError(
@@ -291,15 +298,16 @@ def _theta_logits(theta: Array) -> Array:
 def _from_eta(eta: Array) -> tuple[Array, Array]:
     """Return p, NaN if there is none, and its least entry that is not rounding."""
     probs = lattice.superset_differences(lattice.to_state_order(eta, 1))
-    least, eps = probs.min(), float(np.finfo(eta.dtype).eps)
+    least = probs.min()
+    eps = float(np.finfo(eta.dtype).eps)
 
     def with_zeros(probs: Array) -> tuple[Array, Array]:
         squares = lattice.to_state_order(jax.lax.stop_gradient(eta), 1) ** 2
         rounding = eps * jnp.sqrt(lattice.superset_sums(squares))
-        zero = (probs <= 4 * rounding) & (probs >= -256 * rounding)
+        zero = (probs <= _ROUNDINGS_ABOVE * rounding) & (probs >= -_ROUNDINGS_BELOW * rounding)
         # The value goes, and the derivative stays.
         probs = probs - jax.lax.stop_gradient(jnp.where(zero, probs, 0))
         return require(probs.min() >= 0, probs / probs.sum(), ""), probs.min()
 
-    clear = least > 4 * eps * jnp.sqrt(1 + jnp.square(eta).sum())
+    clear = least > _ROUNDINGS_ABOVE * eps * jnp.sqrt(1 + jnp.square(eta).sum())
     return jax.lax.cond(clear, lambda probs: (probs, least), with_zeros, probs)

@@ -1,7 +1,7 @@
 """What every exponential family derives from its ψ."""
 
 import abc
-from typing import Any, Self
+from typing import Self
 
 import equinox as eqx
 import jax
@@ -20,7 +20,7 @@ class ExponentialFamily(eqx.Module):
         """Return ψ at any θ of this family."""
 
     @abc.abstractmethod
-    def statistics(self, x: Any) -> Float[Array, "*batch d"]:
+    def statistics(self, x: ArrayLike) -> Float[Array, "*batch d"]:
         """Return the sufficient statistics X(x)."""
 
     @abc.abstractmethod
@@ -28,10 +28,10 @@ class ExponentialFamily(eqx.Module):
         """Return `count` exact, independent draws."""
 
     @abc.abstractmethod
-    def _checked(self, theta: Any) -> AnyArray:
+    def _checked(self, theta: ArrayLike) -> AnyArray:
         """Return `theta` as floats, requiring that it is a point of the family."""
 
-    def with_theta(self, theta: Any) -> Self:
+    def with_theta(self, theta: ArrayLike) -> Self:
         """Return the member of the same family at another θ."""
         return eqx.tree_at(lambda model: model.theta, self, self._checked(theta))
 
@@ -57,6 +57,6 @@ class ExponentialFamily(eqx.Module):
         """Return −θ·X(x), so that log p(x) = −energy − ψ."""
         return -matmul(self.statistics(x), to_jax(self.theta))
 
-    def log_prob(self, x: Any) -> Float[Array, "*batch"]:
+    def log_prob(self, x: ArrayLike) -> Float[Array, "*batch"]:
         """Return log p(x)."""
         return -self.energy(x) - self.psi()

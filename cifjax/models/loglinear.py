@@ -1,7 +1,5 @@
 """The exponential family of a set of terms."""
 
-from typing import Any
-
 import equinox as eqx
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
@@ -27,7 +25,7 @@ class LogLinear(ExponentialFamily):
     terms: Terms = eqx.field(static=True)
     theta: Float[AnyArray, " d"]
 
-    def __init__(self, terms: Terms, theta: Any) -> None:
+    def __init__(self, terms: Terms, theta: ArrayLike) -> None:
         self.theta = as_term_vector("theta", terms, theta)
         self.terms = terms
 
@@ -39,7 +37,7 @@ class LogLinear(ExponentialFamily):
     def log_partition(self, theta: Array) -> Float[Array, ""]:
         return exact.log_partition(self.terms, theta)
 
-    def statistics(self, x: Any) -> Float[Array, "*batch d"]:
+    def statistics(self, x: ArrayLike) -> Float[Array, "*batch d"]:
         return features(self.terms, jnp.asarray(as_states(x, self.n), to_jax(self.theta).dtype))
 
     def eta(self) -> Float[Array, " d"]:
@@ -63,5 +61,5 @@ class LogLinear(ExponentialFamily):
         """Return `count` exact, independent draws."""
         return exact.sample(key, self.terms, self.theta, count)
 
-    def _checked(self, theta: Any) -> AnyArray:
+    def _checked(self, theta: ArrayLike) -> AnyArray:
         return as_term_vector("theta", self.terms, theta)

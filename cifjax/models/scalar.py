@@ -1,7 +1,5 @@
 """Two exponential families of one number. Their outcomes are scalars, in arrays of any shape."""
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -9,6 +7,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from cifjax._kernel import (
     AnyArray,
+    ArrayLike,
     as_floats,
     finite,
     namespace,
@@ -32,7 +31,7 @@ class Bernoulli(ExponentialFamily):
 
     theta: Float[AnyArray, " 1"]
 
-    def __init__(self, probability: Any) -> None:
+    def __init__(self, probability: ArrayLike) -> None:
         p = number("probability", probability)
         p = require((p > 0) & (p < 1), p, "probability must lie strictly between 0 and 1.")
         self.theta = (namespace(p).log(p) - namespace(p).log1p(-p)).reshape(1)
@@ -45,7 +44,7 @@ class Bernoulli(ExponentialFamily):
     def log_partition(self, theta: Array) -> Array:
         return jax.nn.softplus(theta[0])
 
-    def statistics(self, x: Any) -> Array:
+    def statistics(self, x: ArrayLike) -> Array:
         return to_jax(as_states(as_floats(x)[..., None], 1)).astype(to_jax(self.theta).dtype)
 
     def sample(self, key: PRNGKeyArray, count: int) -> Float[Array, " count"]:
@@ -53,7 +52,7 @@ class Bernoulli(ExponentialFamily):
         draws = jax.random.bernoulli(key, p, (whole_number("count", count, least=0),))
         return jnp.where(jnp.isnan(p), p, draws)
 
-    def _checked(self, theta: Any) -> AnyArray:
+    def _checked(self, theta: ArrayLike) -> AnyArray:
         return _vector(theta, 1)
 
 
@@ -66,8 +65,9 @@ class Gaussian(ExponentialFamily):
 
     theta: Float[AnyArray, " 2"]
 
-    def __init__(self, mean: Any, variance: Any) -> None:
-        mean, variance = number("mean", mean), number("variance", variance)
+    def __init__(self, mean: ArrayLike, variance: ArrayLike) -> None:
+        mean = number("mean", mean)
+        variance = number("variance", variance)
         variance = require(variance > 0, variance, "variance must be positive.")
         self.theta = namespace(mean, variance).stack([mean / variance, -0.5 / variance])
 
@@ -84,12 +84,12 @@ class Gaussian(ExponentialFamily):
     def log_partition(self, theta: Array) -> Array:
         return -(theta[0] ** 2) / (4 * theta[1]) + jnp.log(-np.pi / theta[1]) / 2
 
-    def statistics(self, x: Any) -> Array:
+    def statistics(self, x: ArrayLike) -> Array:
         x = to_jax(finite("x", x))
         return jnp.stack([x, x**2], axis=-1)
 
     # θ·X − ψ and ψ − θ·η would cancel, far from the origin.
-    def log_prob(self, x: Any) -> Array:
+    def log_prob(self, x: ArrayLike) -> Array:
         x = to_jax(finite("x", x))
         return jax.scipy.stats.norm.logpdf(x, self.mean, self.variance**0.5)
 
@@ -97,15 +97,16 @@ class Gaussian(ExponentialFamily):
         return jnp.log(2 * np.pi * np.e * self.variance) / 2
 
     def sample(self, key: PRNGKeyArray, count: int) -> Float[Array, " count"]:
-        shape, dtype = (whole_number("count", count, least=0),), to_jax(self.theta).dtype
+        shape = (whole_number("count", count, least=0),)
+        dtype = to_jax(self.theta).dtype
         return jax.random.normal(key, shape, dtype) * self.variance**0.5 + self.mean
 
-    def _checked(self, theta: Any) -> AnyArray:
+    def _checked(self, theta: ArrayLike) -> AnyArray:
         theta = _vector(theta, 2)
         return require(theta[1] < 0, theta, "theta[1] is −1 / 2σ², so it must be negative.")
 
 
-def _vector(theta: Any, size: int) -> AnyArray:
+def _vector(theta: ArrayLike, size: int) -> AnyArray:
     theta = finite("theta", theta)
     if theta.shape != (size,):
         raise ValueError(f"theta must have shape ({size},), but has {theta.shape}.")

@@ -7,6 +7,9 @@ from collections.abc import Iterable, Sequence
 from typing import SupportsInt
 
 _NUMBER = re.compile(r"\s*[+-]([\d.,]+([eE][+-]?\d+)?)?\s*")
+# What fits a line, of a value in a message and of a name in a table.
+_QUOTED_LENGTH = 60
+_NAME_LENGTH = 45
 
 
 def printable(text: str) -> str:
@@ -28,17 +31,19 @@ def inert(cell: object) -> object:
 def quoted(text: object) -> str:
     """Return a name or a value for a message, cut short if it is very long."""
     text = str(text)
-    return f'"{printable(text if len(text) <= 60 else text[:59] + "…")}"'
+    return (
+        f'"{printable(text if len(text) <= _QUOTED_LENGTH else text[: _QUOTED_LENGTH - 1] + "…")}"'
+    )
 
 
-def shortened(names: Sequence[str], most: int = 45) -> dict[str, str]:
+def shortened(names: Sequence[str], most: int = _NAME_LENGTH) -> dict[str, str]:
     """Return printable names, with the middle of each long one cut if that leaves it distinct."""
     cut = [n if len(n) <= most else f"{n[: most // 2]}…{n[-(most // 2) :]}" for n in names]
     times = collections.Counter(cut)
     return {n: printable(c if times[c] == 1 else n) for n, c in zip(names, cut, strict=True)}
 
 
-def term_labels(terms: Sequence[tuple[str, ...]], most: int = 45) -> list[str]:
+def term_labels(terms: Sequence[tuple[str, ...]], most: int = _NAME_LENGTH) -> list[str]:
     """Return terms as their `shortened` names, joined by colons."""
     short = shortened(list({name for term in terms for name in term}), most)
     return [":".join(short[name] for name in term) for term in terms]

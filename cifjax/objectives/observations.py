@@ -13,12 +13,12 @@ from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from cifjax._kernel import AnyArray, Scalar, matmul, namespace, to_jax
 from cifjax.lattice import Terms, energies, feature_sums, features
+from cifjax.lattice.states import BATCH_FEATURES
 from cifjax.objectives.completions import Completions
 
 # With more terms, a few products with the covariance cost less than the matrix.
 _MATRIX_TERMS = 256
-# A chunk's features take 32 MB, unless its rows would then be too few or too many for a product.
-_CHUNK_FEATURES = 2**22
+# Fewer rows in a chunk would make a poor product, and more would be mostly padding.
 _CHUNK_ROWS = (256, 4096)
 
 _feature_sums = jax.jit(feature_sums, static_argnums=0)
@@ -124,7 +124,7 @@ def chunks(
     if library is not np:
         yield data.rows, weights
         return
-    size = int(np.clip(_CHUNK_FEATURES // len(terms), *_CHUNK_ROWS))
+    size = int(np.clip(BATCH_FEATURES // len(terms), *_CHUNK_ROWS))
     for start in range(0, len(weights), size):
         rows = data.rows[start : start + size]
         padding = (0, size - len(rows))

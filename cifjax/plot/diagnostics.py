@@ -1,11 +1,12 @@
 """Pictures of how well a model fits, of information by order, and of training."""
 
 import math
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Literal
 
 import jax
 import numpy as np
 
+from cifjax._kernel import ArrayLike
 from cifjax.analysis import Checks, Decomposition, Fit
 from cifjax.learning import Training
 from cifjax.plot import model
@@ -17,6 +18,12 @@ if TYPE_CHECKING:
 
 Panel = Literal["moments", "patterns", "ones"]
 _PANELS: tuple[Panel, ...] = ("moments", "patterns", "ones")
+# More points than these would only cover each other.
+_MOST_MOMENTS = 20_000
+_MOST_PATTERNS = 2000
+_MOST_STEPS = 100
+# It keeps an impossible pattern on a logarithmic axis.
+_LEAST_SHARE = 1e-200
 
 
 def checks(result: Checks, panel: Panel = "moments", ax: "Axes | None" = None) -> "Axes":
@@ -35,13 +42,13 @@ def checks(result: Checks, panel: Panel = "moments", ax: "Axes | None" = None) -
     if panel == "moments":
         for name, color, marker in [("triples", ORANGE, "^"), ("pairs", BLUE, "o")]:
             table = getattr(result, name)
-            table = table.iloc[:: 1 + len(table) // 20_000]
+            table = table.iloc[:: 1 + len(table) // _MOST_MOMENTS]
             ax.scatter(table["predicted"], table["observed"], 10, color, marker=marker, label=name)
         ax.set_title("Share of rows with all on")
         ax.legend()
     else:
-        table = result.patterns.head(2000)
-        ax.scatter(table["predicted"].clip(1e-200), table["observed"], 10, BLUE)
+        table = result.patterns.head(_MOST_PATTERNS)
+        ax.scatter(table["predicted"].clip(_LEAST_SHARE), table["observed"], 10, BLUE)
         ax.set(title="Share of rows with each pattern", xscale="log", yscale="log")
     low, high = zip(ax.get_xlim(), ax.get_ylim(), strict=True)
     if max(low) < min(high):
@@ -52,7 +59,9 @@ def checks(result: Checks, panel: Panel = "moments", ax: "Axes | None" = None) -
 
 def information(result: Decomposition, ax: "Axes | None" = None) -> "Axes":
     """Draw the connected information of each order, as measured and as corrected for bias."""
-    ax, frame, places = axes(ax), result.to_frame(), np.arange(len(result.orders))
+    ax = axes(ax)
+    frame = result.to_frame()
+    places = np.arange(len(result.orders))
     ax.bar(places - 0.2, frame["information"], 0.4, color=ORANGE, label="plug-in")
     ax.bar(places + 0.2, frame["corrected_information"], 0.4, color=BLUE, label="corrected")
     ax.axhline(0, c=GREY, lw=0.8)
@@ -62,13 +71,17 @@ def information(result: Decomposition, ax: "Axes | None" = None) -> "Axes":
     return ax
 
 
-def training(result: Training, data: Any, ax: "Axes | None" = None, *, label: str = "") -> "Axes":
+def training(
+    result: Training, data: ArrayLike, ax: "Axes | None" = None, *, label: str = ""
+) -> "Axes":
     """Draw the mean log-likelihood of `data[rows, n]` along a `train(..., record=True)`."""
     if result.trajectory is None or result.trajectory.ndim != 2 or not len(result.trajectory):
         raise ValueError("this needs one run, trained with record=True.")
-    ax, fitted = axes(ax), result.model
-    steps = np.unique(np.geomspace(1, len(result.trajectory), 100).round().astype(int))
-    eta, thetas = fitted.statistics(data).mean(axis=0), result.trajectory[steps - 1]
+    ax = axes(ax)
+    fitted = result.model
+    steps = np.unique(np.geomspace(1, len(result.trajectory), _MOST_STEPS).round().astype(int))
+    eta = fitted.statistics(data).mean(axis=0)
+    thetas = result.trajectory[steps - 1]
     scores = (thetas * eta[None]).sum(axis=1) - jax.lax.map(fitted.log_partition, thetas)
     ax.semilogx(steps, scores, label=label)
     ax.set(xlabel="step", ylabel="log-likelihood, nats a row")

@@ -1,18 +1,24 @@
 """Pictures of a fitted model's terms. Each takes or makes matplotlib axes, and returns them."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from cifjax._kernel import Keywords
 from cifjax.analysis import Bootstrap, Comparison, Fit
 from cifjax.notes.text import shortened, term_labels
 from cifjax.plot.style import BLUE, GREY, RED, axes, lettering
+from cifjax.results.scales import INTERVAL_ERRORS
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+# What stays legible: a name's characters, the names round a circle, and those along an axis.
 _NAME_LENGTH = 29
 _NODES = 120
+_TICKS = 60
+# The opacity of a pair whose interval holds zero.
+_FAINT = 0.15
 
 
 def network(fit: Fit, ax: "Axes | None" = None, *, most: int = 150) -> "Axes":
@@ -22,14 +28,17 @@ def network(fit: Fit, ax: "Axes | None" = None, *, most: int = 150) -> "Axes":
     """
     from matplotlib.lines import Line2D
 
-    ax, names = axes(ax, 8, 8), list(shortened(fit.variables, _NAME_LENGTH).values())
+    ax = axes(ax, 8, 8)
+    names = list(shortened(fit.variables, _NAME_LENGTH).values())
     strength = np.nan_to_num(abs(_matrix(fit, fit.estimate)))
-    sure = np.where(abs(fit.estimate) <= 1.96 * fit.stderr, 0.15, 1)
+    sure = np.where(abs(fit.estimate) <= INTERVAL_ERRORS * fit.stderr, _FAINT, 1)
     confidence = _matrix(fit, np.where(np.isnan(fit.confidence), sure, fit.confidence))
-    couplings, title = _matrix(fit, fit.estimate), ""
+    couplings = _matrix(fit, fit.estimate)
+    title = ""
     if len(names) > _NODES:
         kept = np.sort(np.argsort(-(strength * confidence).max(axis=1), kind="stable")[:_NODES])
-        title, names = f" among {_NODES} of {len(names):,} variables", [names[i] for i in kept]
+        title = f" among {_NODES} of {len(names):,} variables"
+        names = [names[i] for i in kept]
         strength, confidence, couplings = (
             m[np.ix_(kept, kept)] for m in (strength, confidence, couplings)
         )
@@ -39,7 +48,7 @@ def network(fit: Fit, ax: "Axes | None" = None, *, most: int = 150) -> "Axes":
     pairs = np.argwhere(np.triu(couplings != 0, 1))
     ranks = np.where(np.isnan(couplings), np.inf, strength * confidence)[tuple(pairs.T)]
     for i, j in pairs[np.argsort(ranks)][-most:]:
-        style: dict[str, Any] = {"c": GREY, "ls": ":", "lw": 1.2}
+        style: Keywords = {"c": GREY, "ls": ":", "lw": 1.2}
         if not np.isnan(couplings[i, j]):
             style = {"c": BLUE, "ls": "-"} if couplings[i, j] > 0 else {"c": RED, "ls": "--"}
             style |= {"lw": 0.3 + 3.5 * strength[i, j] / strength.max(), "alpha": confidence[i, j]}
@@ -79,11 +88,12 @@ def couplings(fit: Fit, ax: "Axes | None" = None) -> "Axes":
     """Draw the matrix of the pairs' estimates. Grey marks a pair that has none."""
     from matplotlib import colormaps
 
-    ax, names = axes(ax, 9, 8), list(shortened(fit.variables, _NAME_LENGTH).values())
+    ax = axes(ax, 9, 8)
+    names = list(shortened(fit.variables, _NAME_LENGTH).values())
     matrix = _matrix(fit, fit.estimate)
     reach = float(np.nanmax(abs(matrix))) or 1.0
     image = ax.imshow(matrix, colormaps["RdBu"].with_extremes(bad=GREY), vmin=-reach, vmax=reach)
-    step = -(-len(names) // 60)
+    step = -(-len(names) // _TICKS)
     ax.set_xticks(range(0, len(names), step), names[::step], rotation=90, **lettering(names))
     ax.set_yticks(range(0, len(names), step), names[::step], **lettering(names))
     ax.figure.colorbar(image, ax=ax, shrink=0.6, label="log odds ratio")
@@ -95,26 +105,27 @@ def estimates(
     result: Fit | Bootstrap | Comparison, ax: "Axes | None" = None, *, most: int = 30
 ) -> "Axes":
     """Draw the `most` clearest interactions, or differences between groups, with intervals."""
-    frame, title = result.to_frame(), "estimate ± 1.96 errors"
+    frame = result.to_frame()
+    title = "estimate ± 1.96 errors"
     if isinstance(result, Comparison):
-        frame, title = (
-            frame.assign(estimate=frame["difference"]),
-            "second less first, ± 1.96 errors",
-        )
+        frame = frame.assign(estimate=frame["difference"])
+        title = "second less first, ± 1.96 errors"
     if isinstance(result, Bootstrap):
         title = f"estimate, with its {100 * result.level:g}% bootstrap interval"
     else:
-        frame = frame.assign(low=frame["estimate"] - 1.96 * frame["stderr"])
-        frame = frame.assign(high=frame["estimate"] + 1.96 * frame["stderr"])
+        frame = frame.assign(low=frame["estimate"] - INTERVAL_ERRORS * frame["stderr"])
+        frame = frame.assign(high=frame["estimate"] + INTERVAL_ERRORS * frame["stderr"])
     if frame["low"].isna().all():
         title = "estimate; this method gives no errors"
     if (interactions := frame["variables"].map(len) > 1).any():
         frame = frame[interactions]
-    total, width = len(frame), (frame["high"] - frame["low"]).fillna(1)
+    total = len(frame)
+    width = (frame["high"] - frame["low"]).fillna(1)
     frame = frame.assign(clarity=frame["estimate"].abs() / width).dropna(subset="estimate")
     frame = frame.nlargest(most, "clarity").sort_values("estimate")
 
-    ax, rows = axes(ax, 8, 1.2 + 0.22 * len(frame)), np.arange(len(frame))
+    ax = axes(ax, 8, 1.2 + 0.22 * len(frame))
+    rows = np.arange(len(frame))
     ends = frame[["low", "estimate", "high"]].to_numpy(float)
     # An unbounded interval runs off the edge.
     reach = 1.1 * np.max(abs(ends), where=np.isfinite(ends), initial=0.1)
@@ -131,7 +142,8 @@ def estimates(
 
 def _matrix(fit: Fit, values: np.ndarray) -> np.ndarray:
     terms = fit.model.terms
-    matrix, pairs = np.zeros((terms.n, terms.n)), terms.sizes == 2
+    matrix = np.zeros((terms.n, terms.n))
+    pairs = terms.sizes == 2
     matrix[terms.columns[pairs, 0], terms.columns[pairs, -1]] = values[pairs]
     return matrix + matrix.T
 

@@ -31,7 +31,8 @@ def figure_3(tables: Tables) -> "Figure":
 
     sizes = sorted(set(tables["ratios"]["sample_size"])) if "ratios" in tables else []
     panels = 1 + len(sizes) + 2 * ("trajectories" in tables)
-    columns, rows = min(3, panels), 1 + (panels > 3)
+    columns = min(3, panels)
+    rows = 1 + (panels > 3)
     figure = Figure((4.6 * columns, 3.8 * rows), layout="constrained")
     axes = (figure.add_subplot(rows, columns, place + 1) for place in range(panels))
 
@@ -42,7 +43,9 @@ def figure_3(tables: Tables) -> "Figure":
     ax.set(title="(a) by sample size", xlabel="N", ylabel=_KL)
     ax.legend()
     for letter, size in zip("bc", sizes, strict=False):
-        ax, runs, results = next(axes), tables["ratios"], summarize(tables["results"])
+        ax = next(axes)
+        runs = tables["ratios"]
+        results = summarize(tables["results"])
         _curves(ax, runs[runs["sample_size"] == size], "ratio")
         means = results[results["sample_size"] == size].set_index("method")["kl"]
         for name, line in [("ml", "--"), ("cd", ":"), ("auto", "-.")]:
@@ -58,7 +61,8 @@ def figure_3(tables: Tables) -> "Figure":
 def _curves(ax: "Axes", runs: "pd.DataFrame", along: str) -> None:
     for name, own in summarize(runs, [along]).groupby("method", sort=False):
         if name in _STYLES:
-            (color, marker), label = _STYLES[str(name)], LABELS[str(name)]
+            color, marker = _STYLES[str(name)]
+            label = LABELS[str(name)]
             ax.errorbar(
                 own[along], own["kl"], own["stderr"], c=color, marker=marker, ms=4, label=label
             )

@@ -1,7 +1,8 @@
 """A sweep's results."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from cifjax._kernel import Keywords
 from cifjax.experiments.sweeps.summary import summarize, usual_value, varying_axes
 from cifjax.notes.text import printable
 from cifjax.plot.style import BLUE, GREEN, GREY, ORANGE, PINK, RED, axes
@@ -12,7 +13,10 @@ if TYPE_CHECKING:
 
 _COLORS = (BLUE, ORANGE, RED, GREEN, PINK, GREY, "black")
 _MARKERS = "os^Dvx"
+# A longer legend would be taller than the axes.
 _MOST_LABELS = 24
+# An axis whose values span this factor is logarithmic.
+_WIDE_RANGE = 30
 _TITLES = {"kl": "KL(true ‖ model), nats", "log_likelihood": "held-out log-likelihood, nats a row"}
 
 
@@ -28,7 +32,9 @@ def sweep(
     By default that is the axis with the most values. A method that does not use it is a level
     line. Bars are one standard error, over truths.
     """
-    ax, value, varying = axes(ax, 8, 4.5), value or usual_value(results), varying_axes(results)
+    ax = axes(ax, 8, 4.5)
+    value = value or usual_value(results)
+    varying = varying_axes(results)
     numeric = [name for name in varying[::-1] if name not in ("family", "optimizer")]
     along = along or max(numeric, key=lambda name: results[name].nunique())
     if absent := [name for name in (along, value) if name not in results]:
@@ -36,9 +42,11 @@ def sweep(
     others = [name for name in varying if name != along and results[name].nunique() > 1]
     summary = summarize(results, [*others, along], value=value)
     curves = summary.groupby(["method", *others], sort=False, dropna=False)
-    handles, labels = [], []
+    handles = []
+    labels = []
     for k, (_, own) in enumerate(curves):
-        own, color = own.sort_values(along), _COLORS[k % len(_COLORS)]
+        own = own.sort_values(along)
+        color = _COLORS[k % len(_COLORS)]
         first = own.iloc[0]
         settings = (f"{name} {first[name]}" for name in others if own[name].notna().all())
         labels.append(printable(", ".join([first["method"], *settings])))
@@ -49,13 +57,13 @@ def sweep(
             points = own[along].tolist(), own[value], own["stderr"].fillna(0)
             handles.append(ax.errorbar(*points, c=color, marker=marker, ms=4))
     positions = summary[along].dropna()
-    if along in numeric and 0 < 30 * positions.min() <= positions.max():
+    if along in numeric and 0 < _WIDE_RANGE * positions.min() <= positions.max():
         ax.set_xscale("log")
-    plain: dict[str, Any] = {"parse_math": False, "usetex": False}
+    plain: Keywords = {"parse_math": False, "usetex": False}
     ax.set_xlabel(along.replace("_", " "), **plain)
     ax.set_ylabel(_TITLES.get(value, printable(value)), **plain)
     title = f"the first {_MOST_LABELS} of {len(labels)}" if len(labels) > _MOST_LABELS else None
-    place: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1, 1), "fontsize": 8}
+    place: Keywords = {"loc": "upper left", "bbox_to_anchor": (1, 1), "fontsize": 8}
     for text in ax.legend(
         handles[:_MOST_LABELS], labels[:_MOST_LABELS], title=title, **place
     ).get_texts():

@@ -1,19 +1,22 @@
 """What all pictures share. Colours are Okabe and Ito's, which colour-blind readers tell apart."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from cifjax._kernel import Keywords
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-BLUE, ORANGE, RED, GREEN, PINK, GREY = (
-    "#0072B2",
-    "#E69F00",
-    "#D55E00",
-    "#009E73",
-    "#CC79A7",
-    "#888888",
-)
+BLUE = "#0072B2"
+ORANGE = "#E69F00"
+RED = "#D55E00"
+GREEN = "#009E73"
+PINK = "#CC79A7"
+GREY = "#888888"
+
+# More names than this need smaller letters.
+_FEW_NAMES = 25
 
 
 def axes(ax: "Axes | None", width: float = 6, height: float = 4) -> "Axes":
@@ -25,6 +28,6 @@ def axes(ax: "Axes | None", width: float = 6, height: float = 4) -> "Axes":
     return pyplot.subplots(figsize=(width, height), layout="constrained")[1]
 
 
-def lettering(labels: Sequence[str]) -> dict[str, Any]:
+def lettering(labels: Sequence[str]) -> Keywords:
     """Return the style of users' names: small if they are many, and never read as mathematics."""
-    return {"parse_math": False, "usetex": False, "fontsize": 9 if len(labels) <= 25 else 7}
+    return {"parse_math": False, "usetex": False, "fontsize": 9 if len(labels) <= _FEW_NAMES else 7}

@@ -36,7 +36,8 @@ def _stationary(q: Array, probs: Array, *_: Array) -> tuple[Array, Array]:
 
     That KL is convex in θ, so only its minimum makes both vanish.
     """
-    low, theta = term_count(define.variables(probs), 2), define.theta(q)
+    low = term_count(define.variables(probs), 2)
+    theta = define.theta(q)
     gradient = jax.grad(lambda theta: define.kl(probs, _log_probs(theta)))(theta[:low])
     return jnp.concatenate([gradient, theta[low:]]), jnp.zeros_like(theta)
 
@@ -59,7 +60,8 @@ def _triangle(q: Array, probs: Array, theta: Array) -> tuple[Array, Array]:
 def firing(theta: Array) -> Array:
     """Return the sampler's own probability that each site turns on, `[sites, states]`."""
     n = _variables(theta)
-    log_odds, chains = site_log_odds(Terms.up_to(n, 2), theta), all_states(n).T.astype(float)
+    log_odds = site_log_odds(Terms.up_to(n, 2), theta)
+    chains = all_states(n).T.astype(float)
     return jax.nn.sigmoid(jax.vmap(log_odds, (0, None))(jnp.arange(n), jnp.asarray(chains)))
 
 
@@ -67,14 +69,16 @@ def after_sweep(theta: Array) -> Array:
     """Return the distribution of chains that start in the model and take a sequential sweep."""
     probs = jnp.exp(_log_probs(theta))
     for site, on in enumerate(firing(theta)):
-        halves, on = probs.reshape(2**site, 2, -1), on.reshape(2**site, 2, -1)
+        halves = probs.reshape(2**site, 2, -1)
+        on = on.reshape(2**site, 2, -1)
         probs = jnp.stack([(halves * (1 - on)).sum(axis=1), (halves * on).sum(axis=1)], 1).ravel()
     return probs
 
 
 def after_parallel_update(theta: Array) -> Array:
     """Return the same for chains that redraw all sites at once."""
-    on, targets = firing(theta)[:, :, None], all_states(_variables(theta)).T[:, None, :]
+    on = firing(theta)[:, :, None]
+    targets = all_states(_variables(theta)).T[:, None, :]
     return matmul(jnp.exp(_log_probs(theta)), jnp.where(targets, on, 1 - on).prod(axis=0))
 
 

@@ -5,18 +5,19 @@ import functools
 import math
 import threading
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import jax
 import numpy as np
+from jaxtyping import PyTree
 
-from cifjax._kernel import whole_number
+from cifjax._kernel import Json, whole_number
 
-Points: TypeAlias = Callable[[np.random.Generator, int], tuple[Any, ...]]
+Points: TypeAlias = Callable[[np.random.Generator, int], tuple[PyTree, ...]]
 
 POINTS = 32
 # Each program runs once, on tiny arrays, so nearly all of the time is compilation.
-_QUICK: dict[str, Any] = {"xla_backend_optimization_level": 0}
+_QUICK: dict[str, int] = {"xla_backend_optimization_level": 0}
 if jax.__version_info__ < (0, 11):
     _QUICK["xla_cpu_use_fusion_emitters"] = False
 # Checks compile side by side but run in turn, or their factorisations could block each other.
@@ -31,12 +32,12 @@ def simplex(rng: np.random.Generator, n: int) -> tuple[np.ndarray]:
     return (weights / weights.sum(axis=1, keepdims=True),)
 
 
-def difference(left: Any, right: Any) -> float:
+def difference(left: PyTree, right: PyTree) -> float:
     """Return the largest difference: absolute, or relative where `right` exceeds 1."""
     return _worst(lambda a, b: np.abs(a - b) / np.maximum(1, np.abs(b)), left, right)
 
 
-def matrix_difference(left: Any, right: Any) -> float:
+def matrix_difference(left: PyTree, right: PyTree) -> float:
     """Return the largest difference of two metrics, scaled so that `right` has a unit diagonal."""
 
     def scaled(a: np.ndarray, b: np.ndarray) -> np.ndarray:
@@ -46,12 +47,12 @@ def matrix_difference(left: Any, right: Any) -> float:
     return _worst(scaled, left, right)
 
 
-def excess(left: Any, right: Any) -> float:
+def excess(left: PyTree, right: PyTree) -> float:
     """Return by how much `left ≤ right` fails, on the scale of `difference`."""
     return _worst(lambda a, b: np.maximum(a - b, 0) / np.maximum(1, np.abs(b)), left, right)
 
 
-def against(definition: Callable[..., Any]) -> Callable[..., tuple[Any, Any]]:
+def against(definition: Callable[..., PyTree]) -> Callable[..., tuple[PyTree, PyTree]]:
     """Return the `sides` of a check that sets its formula against `definition(*point)`."""
     return lambda claimed, *point: (claimed, definition(*point))
 
@@ -72,7 +73,7 @@ class Outcome:
         """Whether the error is within the tolerance. NaN is not."""
         return self.error <= self.tolerance
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> Json:
         """Return plain data for strict JSON."""
         error = self.error if math.isfinite(self.error) else None
         return dataclasses.asdict(self) | {"error": error, "passed": self.passed}
@@ -93,15 +94,15 @@ class Check:
 
     name: str
     statement: str
-    formula: Callable[..., Any]
-    sides: Callable[..., tuple[Any, Any]]
+    formula: Callable[..., PyTree]
+    sides: Callable[..., tuple[PyTree, PyTree]]
     _: dataclasses.KW_ONLY
-    error: Callable[[Any, Any], float] = difference
+    error: Callable[[PyTree, PyTree], float] = difference
     tolerance: float = 1e-9
     points: Points = simplex
     sizes: Sequence[int] = (2, 3, 4, 5, 6)
     note: str = ""
-    describe: Callable[[Any, Any], Sequence[str]] | None = None  # at the last size
+    describe: Callable[[PyTree, PyTree], Sequence[str]] | None = None  # at the last size
 
     def run(self, seed: int = 0) -> Outcome:
         """Return the outcome, in float64 whatever JAX's setting is."""
@@ -114,23 +115,25 @@ class Check:
         details = tuple(self.describe(*pairs[-1])) if self.describe else ()
         return Outcome(self.name, self.statement, error, self.tolerance, self.note, details)
 
-    def _sides(self, rng: np.random.Generator, n: int) -> tuple[Any, Any]:
+    def _sides(self, rng: np.random.Generator, n: int) -> tuple[PyTree, PyTree]:
         point = self.points(rng, n)
         return _at_all_points(self.sides, _at_all_points(self.formula, *point), *point)
 
 
-def _at_all_points(function: Callable[..., Any], *arguments: Any) -> Any:
+def _at_all_points(function: Callable[..., PyTree], *arguments: PyTree) -> PyTree:
     program = _batched(function).lower(*arguments).compile()
     with _RUNNING:
         return jax.device_get(program(*arguments))
 
 
 @functools.lru_cache(maxsize=128)
-def _batched(function: Callable[..., Any]) -> Any:
+def _batched(function: Callable[..., PyTree]) -> jax.stages.Wrapped:
     return jax.jit(jax.vmap(function), compiler_options=_QUICK)
 
 
-def _worst(gap: Callable[[np.ndarray, np.ndarray], np.ndarray], left: Any, right: Any) -> float:
+def _worst(
+    gap: Callable[[np.ndarray, np.ndarray], np.ndarray], left: PyTree, right: PyTree
+) -> float:
     def largest(a: np.ndarray, b: np.ndarray) -> float:
         if a.shape != b.shape:
             raise ValueError(f"the two sides have shapes {a.shape[1:]} and {b.shape[1:]}.")

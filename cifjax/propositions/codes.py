@@ -83,7 +83,8 @@ def _trees(context: tuple[int, ...] = ()) -> list[list[tuple[int, ...]]]:
 
 
 def _explicit_mixture(bits: Array) -> Array:
-    trees, data = _trees(), bits[_DEPTH:]
+    trees = _trees()
+    data = bits[_DEPTH:]
     contexts = sorted({leaf for tree in trees for leaf in tree})
     pasts = jnp.stack([bits[age : age + len(data)] for age in range(_DEPTH)], axis=1)
     wanted = np.array([(-1,) * (_DEPTH - len(leaf)) + leaf for leaf in contexts])[:, None]

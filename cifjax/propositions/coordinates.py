@@ -29,7 +29,8 @@ def _legendre(probs: Array) -> tuple[Array, Array, Array]:
 
 
 def _potentials(probs: Array) -> tuple[Array, Array, Array]:
-    psi, phi = define.psi(define.theta(probs)), define.phi(define.eta(probs))
+    psi = define.psi(define.theta(probs))
+    phi = define.phi(define.eta(probs))
     return psi, phi, psi + phi
 
 
@@ -54,7 +55,8 @@ def _mixed_metrics(probs: Array) -> Array:
 
 def _bounded_diagonals(bounds: tuple[Array, Array], probs: Array) -> tuple[Array, Array]:
     least_a, most_b = bounds
-    left, right = [], []
+    left = []
+    right = []
     for order in _orders(probs):
         diagonal = jnp.square(define.scores(probs, order)).sum(axis=0)
         low = term_count(define.variables(probs), order)

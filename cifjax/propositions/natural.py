@@ -1,7 +1,6 @@
 """Checks of natural gradient and of Jeffreys' prior (course notes)."""
 
 import itertools
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -11,6 +10,7 @@ from jaxtyping import Array
 from cifjax import coding, geometry
 from cifjax._kernel import matmul
 from cifjax._linalg import inverse, log_determinant, qr
+from cifjax.geometry.information import LogDensity
 from cifjax.learning import natural_gradient
 from cifjax.propositions import definitions as define
 from cifjax.propositions.check import Check, against, matrix_difference, simplex
@@ -26,7 +26,7 @@ def _in_p(rest: Array, state: Array) -> Array:
     return jnp.log(jnp.append(1 - rest.sum(), rest)[state])
 
 
-def _step(log_density: Any, point: Array, data: Array, rate: Any = 1.0) -> Array:
+def _step(log_density: LogDensity, point: Array, data: Array, rate: Array | float = 1.0) -> Array:
     """Return natural gradient's step towards the distribution `data`."""
     states = jnp.arange(len(data))
     gradient = jax.grad(lambda at: -matmul(data, log_density(at, states)))(point)
@@ -66,7 +66,8 @@ def _online_covariance(probs: Array) -> Array:
         return rest + _step(_in_p, rest, jnp.eye(len(probs))[item[0]], 1 / item[1]), None
 
     samples = np.array(list(itertools.product(range(len(probs)), repeat=_STEPS)))
-    start, times = jnp.full(len(probs) - 1, 1 / len(probs)), jnp.arange(_STEPS) + 2.0
+    start = jnp.full(len(probs) - 1, 1 / len(probs))
+    times = jnp.arange(_STEPS) + 2.0
     estimates = jax.vmap(lambda sample: jax.lax.scan(learn, start, (sample, times))[0])(samples)
     return jnp.cov(estimates.T, aweights=probs[samples].prod(axis=1), ddof=0)
 

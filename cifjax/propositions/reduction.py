@@ -2,7 +2,6 @@
 
 import functools
 import math
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -10,7 +9,7 @@ import numpy as np
 from jaxtyping import Array
 
 from cifjax import geometry
-from cifjax._kernel import matmul
+from cifjax._kernel import Scalar, matmul
 from cifjax._linalg import qr
 from cifjax.geometry.charts import System
 from cifjax.geometry.metrics import mixed_scores
@@ -70,7 +69,8 @@ def _kept(probs: Array, steps: Array) -> Array:
 
 def _kept_by_projection(probs: Array, steps: Array) -> Array:
     scores = define.scores(probs, define.variables(probs) // 2)
-    moves, basis = matmul(scores, steps.T), qr(scores[:, _every_other(steps)])[0]
+    moves = matmul(scores, steps.T)
+    basis = qr(scores[:, _every_other(steps)])[0]
     return jnp.linalg.norm(matmul(basis.T, moves), axis=0) / jnp.linalg.norm(moves, axis=0)
 
 
@@ -78,7 +78,9 @@ def _with_seeds(rng: np.random.Generator, n: int) -> tuple[np.ndarray, ...]:
     return np.vstack([_EXAMPLE, *simplex(rng, n)]), rng.integers(2**31, size=POINTS + 1)
 
 
-def _neighbours(measure: Measure, claimed: Any, probs: Array, seed: Array) -> tuple[Any, Any]:
+def _neighbours(
+    measure: Measure, claimed: Array, probs: Array, seed: Array
+) -> tuple[Array, KeptDistance]:
     metric = define.fisher_mixed(probs, 2)
     return claimed, kept_distance_in(jax.random.key(seed), metric, _CHOICES, measure, 20_000)
 
@@ -99,7 +101,7 @@ def _tied_share(probs: Array, seed: Array) -> float:
     return math.gamma(3.5) ** 2 / (math.gamma(3) * math.gamma(4))
 
 
-def _shares(_: Any, kept: KeptDistance) -> list[str]:
+def _shares(_: np.ndarray, kept: KeptDistance) -> list[str]:
     *others, tailored = kept.mean[0]
     return [
         f"on the worked example, tailoring keeps {tailored:.4f} ± {kept.stderr[0, -1]:.4f}, "
@@ -132,9 +134,10 @@ def _typical(rng: np.random.Generator, n: int) -> tuple[np.ndarray]:
 
 def _block_distances(linear: bool, probs: Array) -> Array:
     """Return the squared distances along the η and the θ coordinates, in units of a²."""
-    p, order = _point(probs), min(2, define.variables(probs) - 1)
+    p = _point(probs)
+    order = min(2, define.variables(probs) - 1)
 
-    def moved(scale: Any) -> Array:
+    def moved(scale: Scalar) -> Array:
         return geometry.perturb(p, scale).mixed(order)
 
     step = jax.jvp(moved, (0.0,), (1.0,))[1] if linear else (moved(_SCALE) - moved(0.0)) / _SCALE
@@ -146,12 +149,13 @@ def _block_distances(linear: bool, probs: Array) -> Array:
 def _block_distances_by_autodiff(linear: bool, probs: Array) -> Array:
     order = min(2, define.variables(probs) - 1)
 
-    def moved(scale: Any) -> Array:
+    def moved(scale: Scalar) -> Array:
         weights = probs + scale * jnp.sqrt(probs)
         return define.mixed(weights / weights.sum(), order)
 
     step = jax.jvp(moved, (0.0,), (1.0,))[1] if linear else (moved(_SCALE) - moved(0.0)) / _SCALE
-    low, scores = term_count(define.variables(probs), order), define.scores(probs, order)
+    low = term_count(define.variables(probs), order)
+    scores = define.scores(probs, order)
     parts = slice(None, low), slice(low, None)
     return jnp.stack([jnp.square(matmul(scores[:, part], step[part])).sum() for part in parts])
 

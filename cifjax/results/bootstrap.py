@@ -1,10 +1,11 @@
 """The result of `bootstrap`."""
 
 import dataclasses
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from cifjax._kernel import Json
 from cifjax.notes.text import term_labels
 from cifjax.results import display
 from cifjax.results.fit import Fit
@@ -32,19 +33,21 @@ class Bootstrap(display.Report):
     @property
     def interval(self) -> tuple[np.ndarray, np.ndarray]:
         """The percentile interval. An unknown entry counts against both ends."""
-        tail, unknown = (1 - self.level) / 2, np.isnan(self.estimates)
+        tail = (1 - self.level) / 2
+        unknown = np.isnan(self.estimates)
         low = np.quantile(np.where(unknown, -np.inf, self.estimates), tail, 0, method="lower")
         high = np.quantile(np.where(unknown, np.inf, self.estimates), 1 - tail, 0, method="higher")
         return low, high
 
     def to_frame(self) -> "pd.DataFrame":
         """Return a row for each term: its estimate, interval and selection frequency."""
-        (low, high), fit = self.interval, self.fit
+        low, high = self.interval
+        fit = self.fit
         return display.term_frame(
             fit.term_names, estimate=fit.estimate, low=low, high=high, selected=self.selected
         )
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> Json:
         """Return the result for strict JSON."""
         counts = {"resamples": len(self.estimates), "degenerate": self.degenerate}
         rest = {"terms": display.records(self.to_frame()), "notes": display.plain(self.notes)}

@@ -67,7 +67,8 @@ def check(model: LogLinear, psi: Quantity, data: Dataset, seed: int) -> Checks:
     """Return the checks, on the complete rows."""
     import pandas as pd
 
-    notes, n = (), model.n
+    notes = ()
+    n = model.n
     sets = [Terms.up_to(n, 2), _triples(n, seed)]
     if len(sets[1]) < math.comb(n, 3):
         notes += (Note("some-triples", triples=len(sets[1])),)

@@ -2,8 +2,9 @@
 
 import dataclasses
 import math
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from cifjax._kernel import Json
 from cifjax.notes.text import printable, term_labels
 from cifjax.results import display
 
@@ -32,7 +33,7 @@ class Comparison(display.Report):
         """Return a row for each pair."""
         return self.pairs.copy()
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> Json:
         """Return plain data for strict JSON."""
         names = "by", "groups", "statistic", "df", "p_value", "permutation_p_value", "notes"
         facts = {name: display.plain(getattr(self, name)) for name in names}
@@ -54,7 +55,8 @@ class Comparison(display.Report):
         )
         if not math.isnan(self.permutation_p_value):
             facts.append(("by permutation", f"p = {self.permutation_p_value:.3g}"))
-        pairs, columns = self.pairs.sort_values("p_value", kind="stable"), {}
+        pairs = self.pairs.sort_values("p_value", kind="stable")
+        columns = {}
         for name in ("first", "second", "difference", "stderr"):
             columns[name] = display.cells(pairs[name], ".3f", "none")
         for title, name in {"p": "p_value", "Holm's p": "adjusted_p_value"}.items():

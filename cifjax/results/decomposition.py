@@ -2,8 +2,9 @@
 
 import dataclasses
 import math
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
+from cifjax._kernel import Json
 from cifjax.results import display
 
 if TYPE_CHECKING:
@@ -41,7 +42,7 @@ class Decomposition(display.Report):
 
         return pd.DataFrame(self.orders).set_index("order", drop=False).rename_axis(None)
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> Json:
         """Return plain data for strict JSON."""
         facts = {
             "variables": list(self.variables),
@@ -60,7 +61,8 @@ class Decomposition(display.Report):
         return f"Decomposition(rows={self.rows}, orders={self.labels})"
 
     def _parts(self) -> display.Parts:
-        frame, bit = self.to_frame(), math.log(2)
+        frame = self.to_frame()
+        bit = math.log(2)
         facts = [
             ("data", f"{self.rows:,} rows of {len(self.variables)} variables"),
             ("multi-information", f"{self.multi_information / bit:.5f} bits a row"),

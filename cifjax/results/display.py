@@ -3,10 +3,11 @@
 import html
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
+from cifjax._kernel import Json
 from cifjax.notes.text import printable
 
 if TYPE_CHECKING:
@@ -84,7 +85,7 @@ def plain(value: object) -> object:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def records(frame: "pd.DataFrame") -> list[dict[str, Any]]:
+def records(frame: "pd.DataFrame") -> list[Json]:
     """Return a table's rows for strict JSON."""
     return [
         {str(key): plain(value) for key, value in row.items()} for row in frame.to_dict("records")

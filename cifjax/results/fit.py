@@ -6,10 +6,11 @@ import os
 import warnings
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, Unpack
+from typing import TYPE_CHECKING, NamedTuple, Unpack
 
 import numpy as np
 
+from cifjax._kernel import Json
 from cifjax.data import Dataset, read
 from cifjax.data.files import write_table
 from cifjax.data.reader import Reading, Source, read_rows
@@ -173,7 +174,7 @@ class Fit(Record, display.Report):
                 graph.add_edge(*names, weight=weight, stderr=stderr, confidence=confidence)
         return graph
 
-    def to_dict(self, scale: Scale = "bits") -> dict[str, Any]:
+    def to_dict(self, scale: Scale = "bits") -> Json:
         """Return plain data for strict JSON, with `None` wherever there is no finite number."""
         names = ["variables", "rows", "method", "engine", "status", "mean_log_likelihood"]
         names += ["test_mean_log_likelihood", "deviance"]

@@ -2,9 +2,10 @@
 
 import dataclasses
 import math
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from cifjax import coding
+from cifjax._kernel import Json
 from cifjax.results import display
 
 if TYPE_CHECKING:
@@ -48,7 +49,7 @@ class CodeLengths(display.Report):
 
         return pd.DataFrame(self.entries)
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> Json:
         """Return plain data for strict JSON."""
         lengths = [e._asdict() | {"exact": not e.approximation} for e in self.entries]
         facts = {"variables": list(self.variables), "rows": self.rows}

@@ -37,7 +37,8 @@ def row_scores(
     model: LogLinear, psi: Quantity, rows: Rows, *, at_limit: bool
 ) -> tuple[np.ndarray, Quantity]:
     """Return each row's log-probability of its observed cells, NaN if left out, and their mean."""
-    used, scores = rows.counts > 0, np.full(len(rows.bits), np.nan)
+    used = rows.counts > 0
+    scores = np.full(len(rows.bits), np.nan)
     weights = (rows.counts if rows.weights is None else rows.counts * rows.weights)[used]
     data, pattern = _distinct(rows, used)
     with jax.enable_x64(True):
@@ -63,7 +64,8 @@ def draw(model: LogLinear, coding: Coding, count: int, seed: int) -> "pd.DataFra
 
 def impute(model: LogLinear, rows: Rows, seed: int | None) -> "pd.DataFrame":
     """Return the table with each row's most probable completion, or with a `seed` a random one."""
-    table, gaps = rows.table.copy(), rows.bits == MISSING
+    table = rows.table.copy()
+    gaps = rows.bits == MISSING
     wanted = gaps.any(axis=1) & ~gaps.all(axis=1)
     if not wanted.any():
         return table
@@ -79,7 +81,8 @@ def impute(model: LogLinear, rows: Rows, seed: int | None) -> "pd.DataFrame":
         table.attrs["notes"] = (note,)
     filled = labelled(rows.coding, bits)
     for i, name in enumerate(rows.coding.variables):
-        place, here = position(list(table.columns), name), gaps[:, i] & wanted
+        place = position(list(table.columns), name)
+        here = gaps[:, i] & wanted
         column = table.iloc[:, place]
         # A filled cell is spelled, and typed, like the column's others.
         spelling = {labels.key(cell): cell for cell in column.dropna().unique()}
@@ -155,7 +158,8 @@ def _bits(coding: Coding, settings: Mapping[str, object]) -> dict[int, int]:
     bits = {}
     for name, value in settings.items():
         column = position(coding.variables, name)
-        levels, key = coding.levels[column], labels.key(value)
+        levels = coding.levels[column]
+        key = labels.key(value)
         known = [None if level is None else labels.key(level) for level in levels]
         if key is not None and key in known:
             bits[column] = known.index(key)

@@ -42,8 +42,11 @@ def rescaled(
 
 def listing(frame: "pd.DataFrame", theta: np.ndarray, scale: Scale) -> display.Parts:
     """Return a fact on what is left out, if anything is, and the columns of a summary."""
-    facts, main, confidence = [], frame["order"].to_numpy() == 1, frame["confidence"].to_numpy()
-    confident, clarity = np.isfinite(confidence).any(), np.zeros(len(frame))
+    facts = []
+    main = frame["order"].to_numpy() == 1
+    confidence = frame["confidence"].to_numpy()
+    confident = np.isfinite(confidence).any()
+    clarity = np.zeros(len(frame))
     if confident:
         clarity = confidence.round(3)
     elif "stderr" in frame:
@@ -72,7 +75,8 @@ def coding_lines(coding: Coding, scale: Scale) -> list[str]:
     for name, pair in zip(shortened(coding.variables).values(), coding.levels, strict=True):
         groups.setdefault(pair, []).append(name)
     usual = max(groups, key=lambda pair: len(groups[pair]))
-    lines, low = [], -1 if scale == "spins" else 0
+    lines = []
+    low = -1 if scale == "spins" else 0
     for pair in sorted(groups, key=lambda pair: pair == usual):
         line = f"{low} = {pair[0] or '(not seen)'}, 1 = {pair[1] or '(not seen)'}"
         if len(groups) > 1:
@@ -84,7 +88,8 @@ def coding_lines(coding: Coding, scale: Scale) -> list[str]:
 
 def _in_spins(terms: Terms, theta: np.ndarray, stderr: np.ndarray) -> dict[str, np.ndarray]:
     """Return the coefficients after x = (s + 1) / 2, for terms that hold their own subsets."""
-    own, errors = theta / 2.0**terms.sizes, stderr / 2.0**terms.sizes
+    own = theta / 2.0**terms.sizes
+    errors = stderr / 2.0**terms.sizes
     spins = own.copy()
     for term, value in zip(terms, own, strict=True):
         for size in range(1, len(term)):

@@ -2,23 +2,24 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray, Shaped
 
-from cifjax._kernel import matmul, whole_number
+from cifjax._kernel import ArrayLike, matmul, whole_number
 from cifjax.lattice import Terms, as_states, pair_matrix
 from cifjax.models import LogLinear
 from cifjax.sampling.noise import Noise
 
+# With more than a few blocks of this many sites, a sweep by blocks is the quicker.
 _BLOCK = 32
+_FEW_BLOCKS = 4
 
 
 def gibbs(
-    key: PRNGKeyArray, model: LogLinear, x: Any, sweeps: int = 1
+    key: PRNGKeyArray, model: LogLinear, x: ArrayLike, sweeps: int = 1
 ) -> Shaped[Array, "chains n"]:
     """Return the chains `x[chains, n]` after sequential Gibbs sweeps, in the dtype of `x`.
 
@@ -30,7 +31,7 @@ def gibbs(
     states = as_states(x, model.n)
     if states.ndim != 2:
         raise ValueError(f"x must have shape (chains, {model.n}), but has {states.shape}.")
-    dtype = jax.dtypes.canonicalize_dtype(x.dtype) if hasattr(x, "dtype") else np.float32
+    dtype = jax.dtypes.canonicalize_dtype(getattr(x, "dtype", np.float32))
     return _gibbs(key, model, states, sweeps, dtype)
 
 
@@ -39,7 +40,8 @@ def run_chains(
 ) -> Float[Array, "chains n"]:
     """Return `x` after `sweeps` sweeps, in float32: `gibbs` without its checks, for inner loops."""
     sweep = sweeper(terms, theta)
-    keys, chains = jax.random.split(key, sweeps), x.T.astype(jnp.float32)
+    keys = jax.random.split(key, sweeps)
+    chains = x.T.astype(jnp.float32)
     return jax.lax.scan(lambda chains, key: (sweep(key, chains), None), chains, keys)[0].T
 
 
@@ -50,19 +52,26 @@ def sweeper(terms: Terms, theta: Array) -> Callable[..., Array]:
     chain and an `offset[n, chains]`, a site's log-odds become beta · log-odds + offset: that
     tempers a chain, and a huge offset holds a site where it is.
     """
-    theta, n = jax.lax.stop_gradient(theta).astype(jnp.float32), terms.n
+    theta = jax.lax.stop_gradient(theta).astype(jnp.float32)
+    n = terms.n
 
     def visit(
-        log_odds: Callable[..., Array], x: Array, noise: Noise, beta: Any, offset: Any
+        log_odds: Callable[..., Array],
+        x: Array,
+        noise: Noise,
+        beta: Array | None,
+        offset: Array | None,
     ) -> Array:
         def update(site: Array, x: Array) -> Array:
-            odds = log_odds(site, x) if beta is None else beta * log_odds(site, x) + offset[site]
+            odds = log_odds(site, x)
+            if beta is not None and offset is not None:
+                odds = beta * odds + offset[site]
             on = noise.at(site) * (1 + jnp.exp(-odds)) < 1
             return jax.lax.dynamic_update_index_in_dim(x, on.astype(jnp.float32), site, 0)
 
         return jax.lax.fori_loop(0, len(x), update, x)
 
-    if terms.order > 2 or n <= 4 * _BLOCK:
+    if terms.order > 2 or n <= _FEW_BLOCKS * _BLOCK:
         log_odds = site_log_odds(terms, theta)
         return lambda key, x, beta=None, offset=None: visit(
             log_odds, x, Noise.draw(key, x.shape), beta, offset
@@ -74,18 +83,23 @@ def sweeper(terms: Terms, theta: Array) -> Callable[..., Array]:
     padding = (0, blocks * size - n)
     weights, biases = (jnp.pad(part, padding) for part in pair_matrix(terms, theta))
     own = np.arange(blocks)
-    weights, biases = weights.reshape(blocks, size, blocks, size), biases.reshape(blocks, size, 1)
-    inside, outside = weights[own, :, own], weights.at[own, :, own].set(0).reshape(blocks, size, -1)
+    weights = weights.reshape(blocks, size, blocks, size)
+    biases = biases.reshape(blocks, size, 1)
+    inside = weights[own, :, own]
+    outside = weights.at[own, :, own].set(0).reshape(blocks, size, -1)
 
-    def sweep(key: PRNGKeyArray, x: Array, beta: Any = None, offset: Any = None) -> Array:
+    def sweep(
+        key: PRNGKeyArray, x: Array, beta: Array | None = None, offset: Array | None = None
+    ) -> Array:
         def cut(values: Array) -> Array:
             return jnp.pad(values, (padding, (0, 0))).reshape(blocks, size, -1)
 
         noise = Noise.draw(key, cut(x).shape)
-        offsets = None if beta is None else cut(offset)
+        offsets = None if offset is None else cut(offset)
 
         def update(k: Array, x: Array) -> Array:
-            fields, within = matmul(outside[k], x.reshape(blocks * size, -1)) + biases[k], inside[k]
+            fields = matmul(outside[k], x.reshape(blocks * size, -1)) + biases[k]
+            within = inside[k]
             own_offset = None if offsets is None else offsets[k]
             moved = visit(
                 lambda i, y: matmul(within[i], y) + fields[i],
@@ -102,7 +116,7 @@ def sweeper(terms: Terms, theta: Array) -> Callable[..., Array]:
 
 
 @functools.partial(jax.jit, static_argnums=(3, 4))
-def _gibbs(key: PRNGKeyArray, model: LogLinear, x: Array, sweeps: int, dtype: Any) -> Array:
+def _gibbs(key: PRNGKeyArray, model: LogLinear, x: Array, sweeps: int, dtype: np.dtype) -> Array:
     theta = jnp.asarray(model.theta)
     moved = run_chains(key, model.terms, theta, x, sweeps).astype(dtype)
     valid = jnp.isfinite(theta).all() & jnp.isfinite(x).all()

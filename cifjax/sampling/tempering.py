@@ -4,20 +4,29 @@ At β the bridge has the log-weight β·E(x) + (1 − β)·base·x, where E is t
 """
 
 import functools
-from typing import Any
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray, UInt8
 
-from cifjax._kernel import matmul, to_jax, whole_number
+from cifjax._kernel import Scalar, matmul, to_jax, whole_number
 from cifjax.lattice import energies
 from cifjax.models import LogLinear
 from cifjax.sampling.chains import run_chains, sweeper
 
+# A bridge needs only to be roughly even, so its pilot is small and short.
 _KNOTS = 64
 _PILOT_CHAINS = 256
+_PILOT_SWEEPS = 30
+# The base gives each value at least this chance, so that it covers what the pilot missed.
+_LEAST_CHANCE = 0.01
+# This much of the pilot's mean speed is added everywhere, for the same reason. The next keeps the
+# knots apart if the model is its own base.
+_EVEN_SHARE = 0.25
+_LEAST_SPEED = 1e-6
+# Starting rates run past 0 and 1, so that a sixth of the chains are all off, and as many all on.
+_RATES = (-0.25, 1.25)
 # Log-odds that no random number overcomes.
 _HELD = 1e30
 
@@ -33,7 +42,7 @@ class Bridge(eqx.Module):
     knots: Float[Array, " knots"]
     length: Float[Array, ""]
 
-    def beta(self, share: Any) -> Array:
+    def beta(self, share: Scalar) -> Array:
         """Return β at a share of the way."""
         places = jnp.linspace(0, 1, len(self.knots), dtype=jnp.float32)
         return jnp.interp(jnp.asarray(share, jnp.float32), places, self.knots)
@@ -79,7 +88,8 @@ def anneal(
     >>> bool(abs(anneal(jax.random.key(0), model).psi - model.psi()) < 0.01)
     True
     """
-    chains, steps = whole_number("chains", chains, least=2), whole_number("steps", steps, least=1)
+    chains = whole_number("chains", chains, least=2)
+    steps = whole_number("steps", steps, least=1)
     key_bridge, key_walk = jax.random.split(key)
     return forward(
         key_walk, bridge_to(key_bridge, model), jnp.full((chains, model.n), jnp.nan), steps
@@ -91,8 +101,8 @@ def bridge_to(key: PRNGKeyArray, model: LogLinear) -> Bridge:
     """Return a bridge that pilot chains lay out. Its base covers every mode that they find."""
     key_start, key_run, key_draw, key_walk = jax.random.split(key, 4)
     start = dispersed(key_start, _PILOT_CHAINS, model.n)
-    means = run_chains(key_run, model.terms, to_jax(model.theta), start, 30).mean(axis=0)
-    base = jax.scipy.special.logit(0.01 + 0.98 * means)
+    means = run_chains(key_run, model.terms, to_jax(model.theta), start, _PILOT_SWEEPS).mean(axis=0)
+    base = jax.scipy.special.logit(_LEAST_CHANCE + (1 - 2 * _LEAST_CHANCE) * means)
     even = jnp.linspace(0, 1, _KNOTS + 1, dtype=jnp.float32)
     pilot = Bridge(model, base, even, jnp.float32(1))
     sweep = sweeper(model.terms, to_jax(model.theta))
@@ -104,28 +114,27 @@ def bridge_to(key: PRNGKeyArray, model: LogLinear) -> Bridge:
 
     first = _draw_base(key_draw, base, _PILOT_CHAINS)
     speeds = jax.lax.scan(step, first, jnp.arange(2 * _KNOTS))[1].reshape(_KNOTS, 2).mean(axis=1)
-    # A share of the steps stays evenly spread, for what the pilot did not see.
-    distances = jnp.pad(jnp.cumsum(speeds + speeds.mean() / 4 + 1e-6), (1, 0))
+    distances = jnp.pad(jnp.cumsum(speeds + speeds.mean() * _EVEN_SHARE + _LEAST_SPEED), (1, 0))
     knots = jnp.interp(even, distances / distances[-1], even)
     return Bridge(model, base, knots.at[-1].set(1), speeds.mean())
 
 
 def dispersed(key: PRNGKeyArray, chains: int, n: int) -> Float[Array, "chains n"]:
     """Return starting states that range from all off to all on."""
-    rates = jnp.linspace(-0.25, 1.25, chains, dtype=jnp.float32)
+    rates = jnp.linspace(*_RATES, chains, dtype=jnp.float32)
     return (jax.random.uniform(key, (chains, n), jnp.float32) < rates[:, None]).astype(jnp.float32)
 
 
 @jax.jit
 def forward(
-    key: PRNGKeyArray, bridge: Bridge, given: Float[Array, "chains n"], steps: Any
+    key: PRNGKeyArray, bridge: Bridge, given: Float[Array, "chains n"], steps: int
 ) -> Annealing:
     """Return an annealing over the sites that are NaN in `given`. The others are held."""
     key_start, key_walk = jax.random.split(key)
-    free, base = jnp.isnan(given.T), bridge.base[:, None]
-    start = jnp.where(free, _draw_base(key_start, bridge.base, len(given)), given.T).astype(
-        jnp.float32
-    )
+    free = jnp.isnan(given.T)
+    base = bridge.base[:, None]
+    drawn = _draw_base(key_start, bridge.base, len(given))
+    start = jnp.where(free, drawn, given.T).astype(jnp.float32)
     gains, chains = _walk(key_walk, bridge, start, free, steps, (0, 1))
     base = base.astype(gains.dtype)
     return Annealing(
@@ -135,7 +144,7 @@ def forward(
 
 @jax.jit
 def backward(
-    key: PRNGKeyArray, bridge: Bridge, states: Float[Array, "chains n"], steps: Any
+    key: PRNGKeyArray, bridge: Bridge, states: Float[Array, "chains n"], steps: int
 ) -> Annealing:
     """Return an annealing from `states` to the base, whose `psi` estimates −ψ (Burda et al. 2015).
 
@@ -149,7 +158,8 @@ def backward(
 @jax.jit
 def settle(key: PRNGKeyArray, model: LogLinear, x: Array, free: Array, betas: Array) -> Array:
     """Return the chains `x[chains, n]` after a sweep of their `free` sites at each β·E."""
-    sweep, start = sweeper(model.terms, to_jax(model.theta)), x.T.astype(jnp.float32)
+    sweep = sweeper(model.terms, to_jax(model.theta))
+    start = x.T.astype(jnp.float32)
     held = _holding(start, free.T)
 
     def step(chains: Array, own: tuple[Array, Array]) -> tuple[Array, None]:
@@ -164,7 +174,7 @@ def temper(
     bridge: Bridge,
     x: Float[Array, "levels chains n"],
     records: int,
-    spacing: Any,
+    spacing: int,
 ) -> tuple[Float[Array, "levels chains n"], UInt8[Array, "records chains n"], Array]:
     """Return the ladders `x` moved on, level 0 after every `spacing` sweeps, and their swap rates.
 
@@ -173,7 +183,8 @@ def temper(
     """
     levels, chains, n = x.shape
     sweep = sweeper(bridge.model.terms, to_jax(bridge.model.theta))
-    betas, level = bridge.beta(jnp.linspace(1, 0, levels)), jnp.arange(levels)
+    betas = bridge.beta(jnp.linspace(1, 0, levels))
+    level = jnp.arange(levels)
     beta = jnp.repeat(betas, chains)
     offset = jnp.outer(bridge.base, 1 - beta)
 
@@ -186,11 +197,12 @@ def temper(
         partner = jnp.clip(level + 1 - 2 * ((level + time) % 2), 0, levels - 1)
         gain = (betas - betas[partner])[:, None] * (tilts[partner] - tilts)
         noise = jax.random.uniform(key_swap, gain.shape, jnp.float32)[jnp.minimum(level, partner)]
-        swap, state = noise < jnp.exp(gain), state.reshape(n, levels, chains)
+        swap = noise < jnp.exp(gain)
+        state = state.reshape(n, levels, chains)
         state = jnp.where(swap[None], state[:, partner], state).reshape(n, -1)
         return state, carry[1] + ((partner > level)[:, None] & swap)
 
-    def record(carry: tuple[Array, Array], k: Array) -> tuple[Any, Array]:
+    def record(carry: tuple[Array, Array], k: Array) -> tuple[tuple[Array, Array], Array]:
         carry = jax.lax.fori_loop(k * spacing, (k + 1) * spacing, step, carry)
         return carry, carry[0][:, :chains].T.astype(jnp.uint8)
 
@@ -209,17 +221,19 @@ def _holding(chains: Array, free: Array) -> Array:
 
 
 def _walk(
-    key: PRNGKeyArray, bridge: Bridge, start: Array, free: Array, steps: Any, ends: tuple[int, int]
+    key: PRNGKeyArray, bridge: Bridge, start: Array, free: Array, steps: int, ends: tuple[int, int]
 ) -> tuple[Array, Array]:
     """Return each chain's log importance weight from one end to the other, and its last state."""
     theta = to_jax(bridge.model.theta)
-    sweep, held = sweeper(bridge.model.terms, theta), _holding(start, free)
+    sweep = sweeper(bridge.model.terms, theta)
+    held = _holding(start, free)
 
     def step(k: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
         gains, chains = carry
         old, new = (bridge.beta(ends[0] + (ends[1] - ends[0]) * i / steps) for i in (k, k + 1))
         gains += (new - old) * bridge.tilt(chains).astype(gains.dtype)
-        beta, offset = jnp.full(len(gains), new), held + (1 - new) * bridge.base[:, None]
+        beta = jnp.full(len(gains), new)
+        offset = held + (1 - new) * bridge.base[:, None]
         return gains, sweep(jax.random.fold_in(key, k), chains, beta, offset)
 
     return jax.lax.fori_loop(0, steps, step, (jnp.zeros(start.shape[1], theta.dtype), start))

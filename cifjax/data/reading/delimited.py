@@ -74,7 +74,8 @@ def read_text(
     if transpose:
         cells = transposed(cells).rename_axis("column").rename(lambda i: i + 1)
     if transpose or separator is None:
-        blank, widths = [False] * cells.shape[1], [cells.shape[1]]
+        blank = [False] * cells.shape[1]
+        widths = [cells.shape[1]]
     return layout.name_columns(cells, blank, widths[0], header, notes)
 
 
@@ -121,7 +122,8 @@ def _without_blanks(
     cells: "pd.DataFrame", *, gaps_allowed: bool
 ) -> tuple["pd.DataFrame", list[bool]]:
     """Return the cells without blank rows or trailing columns, and which columns are blank."""
-    filled, used = np.zeros(len(cells), np.int32), set()
+    filled = np.zeros(len(cells), np.int32)
+    used = set()
     for name, (_, column) in enumerate(cells.items()):
         texts = np.append(column.cat.categories.astype(str).str.strip() != "", False)
         here = texts[column.cat.codes.to_numpy()]
@@ -131,7 +133,8 @@ def _without_blanks(
             if name == cells.columns[-1]:
                 raise ValueError(f"line {cells.index[int(here.argmax())]} is too long")
     if not filled.all():
-        cells, filled = cells[filled > 0], filled[filled > 0]
+        cells = cells[filled > 0]
+        filled = filled[filled > 0]
     # Without a separator for it, nothing says which of a short row's cells is absent.
     odd = filled[1:] != np.bincount(filled[1:], minlength=1).argmax()
     if not gaps_allowed and odd.any():
@@ -148,7 +151,8 @@ def _digits(lines: "pd.Series", width: int) -> "pd.DataFrame":
     import pandas as pd
 
     lines = lines.cat.remove_unused_categories()
-    texts, codes = lines.cat.categories.str.strip(), lines.cat.codes.to_numpy()
+    texts = lines.cat.categories.str.strip()
+    codes = lines.cat.codes.to_numpy()
     if (odd := np.asarray(texts.str.len() != width)[codes]).any():
         raise ValueError(
             f"line {lines.index[int(odd.argmax())]} has not {width} digits, as the first has"

@@ -44,7 +44,8 @@ def settle(lines: list[str], separators: tuple[str, ...] = _SEPARATORS) -> Layou
         if width > 1 and 2 * agreeing > len(late):
             break
     else:
-        separator, width = next((s for s in separators if s != " " and s in late[0]), ","), 1
+        separator = next((s for s in separators if s != " " and s in late[0]), ",")
+        width = 1
 
     data = {labels.key(cell) for line in late for cell in _cells(line, separator)}
 
@@ -85,7 +86,8 @@ def name_columns(
     used = cells.loc[:, [not empty for empty in blank]]
     rows = used.iloc[:_HEADER_EVIDENCE].to_numpy(object)
     keys = [[labels.key(cell) for cell in column] for column in rows.T]
-    first, below = [column[0] for column in keys], [set(column[1:]) - {None} for column in keys]
+    first = [column[0] for column in keys]
+    below = [set(column[1:]) - {None} for column in keys]
     if header is None and _is_numbering(first, below):
         header = True
         notes.append(Note("numbered-header"))
@@ -109,10 +111,12 @@ def name_columns(
 
 def _joined(lines: list[str]) -> list[str]:
     """Return the lines, with each that continues a quoted cell moved up, leaving a blank."""
-    joined, start = list(lines), 0
+    joined = list(lines)
+    start = 0
     for i in range(1, len(lines)):
         if joined[start].count('"') % 2 and _OPEN_QUOTE.search(joined[start]):
-            joined[start], joined[i] = f"{joined[start]} {lines[i]}", ""
+            joined[start] = f"{joined[start]} {lines[i]}"
+            joined[i] = ""
         else:
             start = i
     return lines if joined[start].count('"') % 2 else joined
@@ -134,7 +138,8 @@ def _is_header(first: list[labels.Key | None], below: list[set[labels.Key | None
 def _is_numbering(first: list[labels.Key | None], below: list[set[labels.Key | None]]) -> bool:
     """Return whether a row is consecutive whole numbers, unlike those below, as pandas writes."""
     indexed = first[0] is None and len(below[0]) > 2
-    numbers, below = first[indexed:], below[indexed:]
+    numbers = first[indexed:]
+    below = below[indexed:]
     start = numbers[0] if numbers else None
     if not (isinstance(start, float) and start.is_integer()) or len(numbers) < 2:
         return False

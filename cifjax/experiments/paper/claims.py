@@ -13,6 +13,8 @@ from cifjax.learning.masks import PAPER_ALPHA
 if TYPE_CHECKING:
     import pandas as pd
 
+# The paper claims these gains up to this sample size, and none above it.
+_LAST_GAINING = 500
 _CLAIMED_GAINS = {"ml": (0.103, 0.160), "cd": (0.110, 0.210)}
 # The paper puts no number on "similar" or "marginal".
 _SMALL = 0.03
@@ -69,13 +71,14 @@ def claims(tables: Tables) -> list[Claim]:
 def _sample_sizes(results: "pd.DataFrame", _: "pd.DataFrame") -> Iterator[Claim]:
     sizes = sorted(set(results["sample_size"]))
     for over, (least, most) in _CLAIMED_GAINS.items():
-        gains, label = {size: gain(_at(results, size), over) for size in sizes}, LABELS[over]
-        for size in (size for size in sizes if size <= 500):
+        gains = {size: gain(_at(results, size), over) for size in sizes}
+        label = LABELS[over]
+        for size in (size for size in sizes if size <= _LAST_GAINING):
             claim = f"At N = {size}, CD-CIF gains {least:.1%} to {most:.1%} on {label}"
             yield Claim(
                 claim, str(gains[size]), gains[size].high >= least and gains[size].low <= most
             )
-        if large := [gains[size] for size in sizes if size >= 600]:
+        if large := [gains[size] for size in sizes if size > _LAST_GAINING]:
             worst = max(large, key=lambda gain: max(-gain.low, gain.high))
             claim = f"From N = 600, CD-CIF and {label} are similar (within {_SMALL:.0%})"
             yield Claim(claim, f"at most {worst}", max(-worst.low, worst.high) < _SMALL)
@@ -95,7 +98,8 @@ def _ranges(ratios: "pd.DataFrame", results: "pd.DataFrame") -> Iterator[Claim]:
             ratio: min(gain(_at(runs, size, baselines), over) for over in _CLAIMED_GAINS)
             for ratio, runs in ratios.groupby("ratio")
         }
-        better, best = [r for r in gains if gains[r].low > 0], max(gains.values())
+        better = [r for r in gains if gains[r].low > 0]
+        best = max(gains.values())
         span = f", from {better[0]} to {better[-1]}" if better else ""
         measured = f"better at {len(better)} of {len(gains)} values{span}; at best by {best}"
         wide = 2 * len(better) >= len(gains)

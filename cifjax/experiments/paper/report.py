@@ -43,7 +43,8 @@ def report(design: Design, tables: Tables, picture: str) -> str:
 
 def comparison(runs: "pd.DataFrame", by: Sequence[str] = ("sample_size",)) -> str:
     """Return a table with a column for each method, and CD-CIF's gain on ML."""
-    rows, labels = [], [LABELS[name] for name in dict.fromkeys(runs["method"])]
+    rows = []
+    labels = [LABELS[name] for name in dict.fromkeys(runs["method"])]
     for cell, own in runs.groupby(list(by), sort=False):
         rows.append([*map(str, cell), *_cells(summarize(own, [])), str(gain(own, "ml"))])
     return _markdown(

@@ -5,7 +5,7 @@ import dataclasses
 import os
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 import jax
 
@@ -13,7 +13,7 @@ from cifjax.experiments.paper.calibration import RATIOS, SEPARATE_TRUTHS
 from cifjax.experiments.paper.trajectories import trajectories
 from cifjax.experiments.sweeps.folder import claimed
 from cifjax.experiments.sweeps.presets import SCHEDULES
-from cifjax.experiments.sweeps.runs import Sweep, sweep
+from cifjax.experiments.sweeps.runs import MOST_ON_CPU, Sweep, sweep
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -52,16 +52,15 @@ class Design:
         return [size for size in sizes if size in self.sample_sizes] or [min(self.sample_sizes)]
 
     def _run(
-        self, title: str, methods: Sequence[str], sizes: Sequence[int], **spec: Any
+        self, title: str, methods: Sequence[str], sizes: Sequence[int], **spec: object
     ) -> "pd.DataFrame":
         """Return the runs of one sweep, which is kept in the design's `folder` if it has one."""
         own = {name: getattr(self, name) for name in _SWEEP_KEYS}
         spec |= own | {"methods": methods, "sample_sizes": sorted(sizes)}
         place = self.folder and Path(self.folder, "sweeps", title.lower().replace(" ", "-"))
         # Batches of one size let the studies share their compiled programs.
-        size = (
-            min(self.distributions * self.repeats, 100) if jax.default_backend() == "cpu" else None
-        )
+        on_cpu = jax.default_backend() == "cpu"
+        size = min(self.distributions * self.repeats, MOST_ON_CPU) if on_cpu else None
         return sweep(spec, place, batch_size=size, progress=self.progress and title)
 
     @property
@@ -104,7 +103,7 @@ def _readings(design: Design) -> Tables:
     import pandas as pd
 
     rate, steps = SCHEDULES[design.optimizer]
-    readings: dict[str, dict[str, Any]] = {
+    readings: dict[str, dict[str, object]] = {
         f"step size {rate / 10:g}": {"learning_rate": rate / 10},
         f"step size {rate * 3:g}": {"learning_rate": rate * 3},
         "normalised uniform numbers": {"family": "uniform-numbers"},
@@ -116,7 +115,8 @@ def _readings(design: Design) -> Tables:
         design._run(name, PAPER_METHODS, sizes, **change).assign(reading=name)
         for name, change in readings.items()
     ]
-    sampled = design._run(name := "ML by MCMC", ["ml-mcmc", "cd", "cd-cif"], sizes)
+    name = "ML by MCMC"
+    sampled = design._run(name, ["ml-mcmc", "cd", "cd-cif"], sizes)
     runs.append(sampled.replace({"method": {"ml-mcmc": "ml"}}).assign(reading=name))
     return {"readings": pd.concat(runs, ignore_index=True)}
 

@@ -16,7 +16,7 @@ from cifjax.objectives import Observations
 if TYPE_CHECKING:
     import pandas as pd
 
-# Both are the paper's.
+# Figure 3d shows this many steps. The sample is the smallest, where the methods differ most.
 SAMPLE_SIZE = 100
 LAST_STEPS = 100
 # Half of scikit-learn's usual number is enough for a few hundred points.
@@ -35,7 +35,8 @@ def trajectories(
     from sklearn.decomposition import PCA
     from sklearn.manifold import TSNE
 
-    steps, paths = SCHEDULES[optimizer][1], {}
+    steps = SCHEDULES[optimizer][1]
+    paths = {}
     truth, repeat = np.divmod(np.arange(distributions * repeats), repeats)
     spec = {
         "distributions": distributions,

@@ -4,7 +4,7 @@ import functools
 import json
 import operator
 from collections.abc import Callable, Hashable
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import equinox as eqx
 import jax
@@ -14,7 +14,7 @@ from jax.experimental import multihost_utils
 from jax.sharding import Mesh, PartitionSpec
 from jaxtyping import PyTree
 
-from cifjax._kernel import AnyArray
+from cifjax._kernel import AnyArray, Json
 from cifjax.notes.text import quoted
 
 _Value = TypeVar("_Value")
@@ -71,7 +71,8 @@ def _over_runs(
     def mapped(shared: PyTree, lanes: PyTree) -> PyTree:
         return jax.vmap(functools.partial(function, *statics, *shared))(*lanes)
 
-    whole, split = PartitionSpec(), PartitionSpec("runs")
+    whole = PartitionSpec()
+    split = PartitionSpec("runs")
     sharded = jax.shard_map(
         mapped, mesh=mesh, in_specs=(whole, split), out_specs=split, check_vma=False
     )
@@ -108,7 +109,7 @@ def on_first(work: Callable[[], _Value]) -> _Value:
     """Do `work` on the first process. All get its result, which must suit JSON, or its error."""
     if jax.process_count() == 1:
         return work()
-    outcome: dict[str, Any] = {}
+    outcome: Json = {}
     if jax.process_index() == 0:
         try:
             outcome = {"result": work()}

@@ -106,21 +106,25 @@ def draw(
     Keys derive from the seed and that place alone. So every method sees the same samples, and
     adding to an axis changes no other run.
     """
-    (distribution, repeat, value), terms = place, Terms.up_to(n)
+    distribution, repeat, value = place
+    terms = Terms.up_to(n)
     key_truth, key_runs = jax.random.split(jax.random.fold_in(jax.random.key(seed), distribution))
     key_run = jax.random.fold_in(jax.random.fold_in(key_runs, repeat), size)
     key_sample, key_train = jax.random.split(key_run)
     make = FAMILIES[family].truth
     if make is None:
         rows, truth = _split(key_sample, data, size)
-        eta, entropy = truth.moments(terms), jnp.asarray(math.nan)
+        eta = truth.moments(terms)
+        entropy = jnp.asarray(math.nan)
     elif isinstance(truth := make(key_truth, n, value), Distribution):
         probs = truth.probs()
         rows = states_from_indices(draw_indices(key_sample, probs, size), n)
         eta = superset_sums(probs)[to_jax(terms.bitmasks)]
         entropy = jax.scipy.special.entr(probs).sum()
     else:
-        rows, eta, entropy = truth.sample(key_sample, size), truth.eta(), truth.entropy()
+        rows = truth.sample(key_sample, size)
+        eta = truth.eta()
+        entropy = truth.entropy()
     rows = rows.astype(jnp.float32)
     counts = jnp.ones(size)
     if n <= TABLE_VARIABLES:

@@ -7,10 +7,10 @@ import platform
 import shutil
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
 
 import jax
 
+from cifjax._kernel import Json
 from cifjax.data.files import DRAFT_PREFIX, require_writable, write_atomically
 from cifjax.experiments.sweeps.devices import on_first
 from cifjax.notes.text import printable, quoted
@@ -74,8 +74,9 @@ def read_parts(folder: Path, outcomes: list[str]) -> list[Part]:
     return parts
 
 
-def _record(folder: Path, spec: dict[str, Any]) -> dict[str, Any]:
-    name, advice = quoted(folder), "Choose another folder, or delete that one."
+def _record(folder: Path, spec: Json) -> Json:
+    name = quoted(folder)
+    advice = "Choose another folder, or delete that one."
     if not (folder / _RECORD).exists():
         if (folder / "results.csv").exists() or any(folder.glob("parts/*.json")):
             raise ValueError(f"{name} holds results, but no {_RECORD} to say whose. {advice}")

@@ -73,7 +73,8 @@ def groups_of(
         "repeat": range(spec.repeats),
     }
     for family, n, method in itertools.product(spec.family, spec.variables, spec.methods):
-        parameter, usual = FAMILIES[family].parameter, FAMILIES[family].usual
+        parameter = FAMILIES[family].parameter
+        usual = FAMILIES[family].usual
         truths = {parameter: getattr(spec, parameter) or (usual,)} if parameter else {}
         nothing = Observations(np.zeros((0, n)))
         for estimator, axes, *settings in variants(method, spec, own, optimizers):

@@ -37,7 +37,7 @@ if TYPE_CHECKING:
 _OUTCOMES = ("kl", "log_likelihood", "pairs_kept", "status")
 _LEADING = ("method", "sample_size", "run", *_OUTCOMES)
 # Runs in a batch, at most. More would outgrow a CPU's caches, and put more work at risk.
-_MOST_ON_CPU = 100
+MOST_ON_CPU = 100
 _MOST_A_DEVICE = 4096
 # A CPU that is split into many devices still gives each of them this many.
 _LEAST_A_DEVICE = 8
@@ -82,7 +82,7 @@ class Sweep:
 
         count = jax.device_count()
         on_cpu = jax.default_backend() == "cpu"
-        most = max(_MOST_ON_CPU, _LEAST_A_DEVICE * count) if on_cpu else _MOST_A_DEVICE * count
+        most = max(MOST_ON_CPU, _LEAST_A_DEVICE * count) if on_cpu else _MOST_A_DEVICE * count
         most = most if batch_size is None else whole_number("batch_size", batch_size, least=1)
         if memory_gb is not None:
             positive("memory_gb", memory_gb)
@@ -107,7 +107,8 @@ class Sweep:
         self, out: str | os.PathLike[str] | None = None, *, progress: bool | str = True
     ) -> "pd.DataFrame":
         """Return a row for each run. With a folder, go on from what it holds, and fill it."""
-        path, names = None if out is None else Path(out), [*_OUTCOMES, *self._metrics]
+        path = None if out is None else Path(out)
+        names = [*_OUTCOMES, *self._metrics]
         outcomes = {name: np.full(self.size.runs, np.nan) for name in names}
         outcomes["status"] = np.full(self.size.runs, "", object)
 

@@ -10,10 +10,11 @@ import sys
 import tomllib
 from collections.abc import Callable, Collection, Iterable, Mapping
 from pathlib import Path
-from typing import Any, TypeAlias, cast
+from typing import TypeAlias, cast
 
 import numpy as np
 
+from cifjax._kernel import Keywords
 from cifjax.data import Dataset, read
 from cifjax.data.reader import OPTIONS as READING
 from cifjax.data.reader import Source
@@ -106,7 +107,7 @@ def read_spec(source: SpecSource, methods: Collection[str], optimizers: Collecti
         _nearest("key", [*_SINGLE, *_AXES, *names, "preset", "data", "reading"], key, exact=True)
     if absent := [key for key in ("methods", "sample_sizes") if key not in given]:
         raise ValueError(f"the sweep needs the key {absent[0]}.")
-    settings: dict[str, Any] = {}
+    settings: Keywords = {}
     for key, value in given.items():
         try:
             if key in _SINGLE:
@@ -130,7 +131,7 @@ def read_spec(source: SpecSource, methods: Collection[str], optimizers: Collecti
     return _consistent(Spec(**settings))
 
 
-def _from_file(path: str | os.PathLike[str]) -> dict[str, Any]:
+def _from_file(path: str | os.PathLike[str]) -> Keywords:
     if not isinstance(path, str | os.PathLike):
         raise ValueError(f"a sweep is a TOML file or a dict, but got {type(path).__name__}.")
     try:

@@ -181,3 +181,44 @@ def magnet(n, coupling, field):
     logits = np.log(special.comb(n, ones)) + bias * ones + coupling * ones * (ones - 1) / 2
     weights = coupling * (1 - np.eye(n))
     return weights, np.full(n, bias), special.logsumexp(logits), special.softmax(logits)
+
+
+def probability_flow(x, weights=None):
+    """Return the minimum of Σ_i exp(−Δ_i / 2) and its sandwich errors; Δ_i is a flip's loss."""
+    (size, n), terms = x.shape, subsets(x.shape[1], 2)
+    weights = np.ones(size) if weights is None else weights
+    design = np.stack(
+        [features(abs(x - unit), terms) - features(x, terms) for unit in np.eye(n)], 1
+    )
+    theta = np.zeros(len(terms))
+    for _ in range(15):
+        flows = weights[:, None] * np.exp(design @ theta / 2)
+        scores = np.einsum("ri,rid->rd", flows, design) / 2
+        flat = design.reshape(-1, len(terms))
+        inverse = np.linalg.inv((flat.T * flows.ravel()) @ flat / 4)
+        theta = theta - inverse @ scores.sum(axis=0)
+    return theta, np.linalg.norm(scores @ inverse, axis=0)
+
+
+def spike_and_slab(x):
+    """Return each pair's posterior probability of not being zero, over all sets of pairs.
+
+    Each set's evidence is the Gaussian integral of the likelihood's quadratic form at its maximum,
+    with flat priors on the main effects. EM learns π and v, with one imagined pair of size 1.
+    """
+    (size, n), terms = x.shape, subsets(x.shape[1], 2)
+    theta = match_moments(n, terms, features(x, terms).mean(axis=0))
+    covariance = np.linalg.inv(size * Enumerated(n, terms, theta).fisher)[n:, n:]
+    pairs, sets = theta[n:], states(len(terms) - n)
+    share, slab = 0.5, 1.0
+    for _ in range(100):
+        totals = covariance + slab * sets[:, :, None] * np.eye(len(pairs))
+        inverses = np.linalg.inv(totals)
+        evidence = -(np.linalg.slogdet(totals)[1] + inverses @ pairs @ pairs) / 2
+        posterior = special.softmax(evidence + sets.sum(axis=1) * special.logit(share))
+        means = slab * sets * (inverses @ pairs)
+        variances = sets * (slab - slab**2 * inverses.diagonal(axis1=1, axis2=2))
+        real = posterior @ sets
+        share = (real.sum() + 0.5) / (len(pairs) + 1)
+        slab = ((posterior @ (means**2 + variances)).sum() + 1) / (real.sum() + 1)
+    return real

@@ -71,6 +71,28 @@ def test_fewer_rows_than_columns(shape):
     assert_allclose(result.mean_log_likelihood, -np.log(shape[0]), atol=1e-8)
 
 
+@pytest.mark.slow
+def test_an_exact_fit_past_thirty_variables():
+    # With no term between them, each group of variables has the estimate that it has alone.
+    rows = oracle.Islands(7).sample(3000)[:, :32]
+    groups = np.split(np.arange(32), range(5, 32, 5))
+    named = [f"x{i}:x{j}" for group in groups for i in group for j in group if i < j]
+    result = cj.fit(rows, "ml", terms=named)
+    assert (result.status, result.engine, result.psi.exact) == ("converged", "exact", True)
+    psi = 0
+    for group in groups:
+        terms = oracle.subsets(len(group), 2)
+        theta = oracle.match_moments(
+            len(group), terms, oracle.features(rows[:, group], terms).mean(0)
+        )
+        alone = oracle.Enumerated(len(group), terms, theta)
+        places = [result.model.terms.index(group[list(term)]) for term in terms]
+        assert_allclose(result.estimate[places], theta, atol=1e-7)
+        assert_allclose(result.stderr[places] ** 2, np.linalg.inv(3000 * alone.fisher).diagonal())
+        psi += alone.psi
+    assert_allclose(result.psi.value, psi)
+
+
 @pytest.mark.parametrize("method", ["cd", "pcd"])
 def test_stochastic_methods_come_close_to_the_exact_fit(method):
     data, terms = cj.datasets.substance_use(), oracle.subsets(3, 2)

@@ -1,6 +1,8 @@
-"""Exact fits against R's `glm` and `loglin`, on the published files."""
+"""Exact fits against R's `glm` and `loglin`, on the bundled tables and the published files."""
 
+import hashlib
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,14 +12,33 @@ import cifjax as cj
 from tests import oracle
 
 ORDERS = {"independence": 1, "all_two_way": 2, "all_three_way": 3}
+GLM = json.loads(Path(__file__).with_name("glm-results.json").read_text())
+BUNDLED = {"rochdale": cj.datasets.rochdale(), "substance-use": cj.datasets.substance_use()}
+
+
+@pytest.mark.parametrize(
+    ("name", "order"), [(name, int(order)) for name in BUNDLED for order in GLM[name]["orders"]]
+)
+def test_the_bundled_tables_against_glm(name, order, float32):
+    result, glm = cj.fit(BUNDLED[name], "ml", order), GLM[name]["orders"][str(order)]
+    assert (result.status, result.df, result.rows) == ("converged", glm["df"], GLM[name]["rows"])
+    assert_allclose(np.c_[result.estimate, result.stderr], glm["terms"], rtol=0, atol=1e-6)
+    assert_allclose(result.deviance, glm["deviance"], rtol=0, atol=1e-6)
+    total = result.rows * result.mean_log_likelihood
+    assert_allclose(total, glm["log_likelihood"], rtol=0, atol=1e-6)
+
+
+@pytest.mark.parametrize("name", BUNDLED)
+def test_a_decomposition_has_the_differences_of_glms_deviances(name):
+    independent, pairwise = (GLM[name]["orders"][order]["deviance"] for order in "12")
+    statistics = [order.statistic for order in cj.decompose(BUNDLED[name], 2).orders]
+    assert_allclose(statistics, [independent - pairwise, pairwise], rtol=0, atol=1e-6)
 
 
 @pytest.mark.parametrize(
     ("name", "file", "counts"),
     [
         ("tables/reinis", "tables/reinis.csv", "Freq"),
-        ("tables/rochdale", "tables/rochdale.csv", "Freq"),
-        ("tables/acm", "tables/Substance.dat", "count"),
         ("users/SCOTUS_n9_N895", "users/SCOTUS_n9_N895_Data.dat", None),
     ],
 )
@@ -47,9 +68,8 @@ def test_nltcs(published):
     assert round(result.test_mean_log_likelihood, 6) == -6.028409
 
 
-@pytest.mark.parametrize(
-    ("name", "data"), [("rochdale", cj.datasets.rochdale()), ("acm", cj.datasets.substance_use())]
-)
-def test_bundled_tables_are_the_published_ones(name, data, published):
-    reference = json.loads((published / f"tables/{name}.reference.json").read_text())
-    assert oracle.state_counts(data.rows()[:, ::-1]).tolist() == reference["counts"]
+@pytest.mark.parametrize("name", BUNDLED)
+def test_bundled_tables_are_the_published_ones(name):
+    # The checksum is of the published counts, with the first variable fastest as in R.
+    counts = json.dumps(oracle.state_counts(BUNDLED[name].rows()[:, ::-1]).tolist())
+    assert hashlib.sha256(counts.encode()).hexdigest() == GLM[name]["counts_sha256"]

@@ -63,7 +63,11 @@ def test_node_wise_errors_are_near_the_joint_ones(monkeypatch):
 def test_errors_and_psi_wait_until_they_are_asked_for(monkeypatch):
     monkeypatch.setattr(sandwich, "standard_errors", pytest.fail)
     monkeypatch.setattr(annealing, "estimate_psi", pytest.fail)
-    assert np.isfinite(cj.fit(ROWS, "pseudo").estimate).all()
+    result = cj.fit(ROWS, "pseudo")
+    assert np.isfinite(result.estimate).all()
+    assert [note.kind for note in result.notes] == ["unmatched-moments", "joint-errors"]
+    assert result.cautions == ()
+    assert cj.bootstrap(ROWS, "pseudo", resamples=1).notes == result.notes
 
 
 def test_pseudo_likelihood_on_the_boundary():
@@ -92,6 +96,20 @@ def test_auto_finds_the_edges_and_predicts_like_the_truth(fitted):
     assert (score.exact, score.doubt) == (False, "")
     assert best - 0.08 < score.value < best + 0.02
     assert "estimated, ±" in fitted.summary()
+
+
+@pytest.mark.slow
+def test_auto_on_135_variables_where_regressions_and_sweeps_go_by_blocks():
+    truth = oracle.Islands(27)
+    test = truth.sample(1000, seed=1)
+    result = cj.fit(truth.sample(4000), test=test)
+    sure, real = result.confidence[135:] > 0.9, truth.theta[135:] != 0
+    assert (result.engine, result.status) == ("approximate", "converged")
+    assert (sure != real).sum() <= 3
+    score, best = result.test_log_likelihood, truth.log_prob(test).mean()
+    assert not score.doubt
+    # An efficient estimate of the k real terms loses k / 2N, which is 0.04.
+    assert best - 0.15 < score.value < best + 0.05
 
 
 def test_auto_does_not_depend_on_the_labels():

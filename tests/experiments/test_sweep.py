@@ -17,8 +17,9 @@ from tests import oracle
 
 SMALL = {"variables": 3, "sample_sizes": 40, "distributions": 3, "repeats": 2, "steps": 20}
 SPEC = SMALL | {"methods": ["ml", "cd-cif"], "ratio": [0.3, 0.9]}
-# Every later release must go on from this folder as it is.
+# Every later release must go on from these folders as they are.
 VERSION_1 = Path(__file__).with_name("sweep-version-1")
+VERSION_2 = Path(__file__).with_name("sweep-version-2")
 
 
 def toml(spec):
@@ -159,6 +160,19 @@ def test_a_version_1_folder_goes_on(tmp_path):
     assert_allclose(pd.read_csv(out / "results.csv")["kl"], runs["kl"])
 
 
+def test_a_version_2_folder_goes_on(tmp_path):
+    def surprise(model, x):
+        return -model.log_prob(x)
+
+    out, own = shutil.copytree(VERSION_2, tmp_path / "out"), {"mine": cj.Minimize(surprise)}
+    kept = json.loads((out / "parts" / "0-4.json").read_text())[1]
+    runs = cj.sweep(out / "spec.toml", out, estimators=own)
+    assert_allclose(runs["kl"], np.array(kept["kl"] * 2, float), atol=1e-8)
+    assert runs["status"].tolist() == kept["status"] * 2
+    with pytest.raises(ValueError, match="different sweep: its estimators"):
+        cj.sweep(out / "spec.toml", out, estimators={"mine": cj.Minimize(np.sum)})
+
+
 def test_folders_that_are_not_this_sweeps(tmp_path):
     cj.sweep(SPEC, tmp_path)
     before = (tmp_path / "results.csv").read_bytes()
@@ -183,6 +197,7 @@ def test_folders_that_are_not_this_sweeps(tmp_path):
     [
         ({"sample_size": 5}, 'no key "sample_size"; the nearest is "sample_sizes"'),
         ({"methods": ["cdcif"]}, 'methods: there is no value "cdcif"; the nearest is "cd-cif"'),
+        ({"preset": "fits"}, 'preset: there is no value "fits"; the nearest is "fit"'),
         ({"methods": []}, "at least one"),
         ({"ratio": [0.5, 2]}, "ratio must be a number of at least 0, and at most 1, but is 2"),
         ({"steps": 2.5}, "steps must be a whole number"),

@@ -28,6 +28,16 @@ def test_it_finds_the_real_pairs_and_its_errors_are_honest():
     assert 0.8 < np.sqrt(np.mean(z**2)) < 1.15
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_confidences_against_the_enumerated_posterior(seed):
+    # Weak pairs beside the strong ones, so that some confidences are far from 0 and 1.
+    truth = oracle.Enumerated(5, TERMS, THETA + 0.3 * np.isin(np.arange(15), [6, 9, 11]))
+    rows = np.random.default_rng(seed).choice(oracle.states(5), 1500, p=truth.probs)
+    expected = oracle.spike_and_slab(rows)
+    assert ((expected > 0.2) & (expected < 0.8)).any()
+    assert_allclose(cj.fit(rows).confidence[5:], expected, atol=0.05)
+
+
 def test_it_tends_to_maximum_likelihood():
     eta = oracle.random_probs(5) @ TRUTH.features
     theta = oracle.match_moments(5, TERMS, eta)

@@ -10,8 +10,9 @@ from numpy.testing import assert_allclose, assert_equal
 import cifjax as cj
 from tests import oracle
 
-# Every later release must open this file as it is.
+# Every later release must open these files as they are.
 VERSION_1 = Path(__file__).with_name("model-version-1.json")
+VERSION_2 = Path(__file__).with_name("model-version-2.json")
 FRAME = pd.DataFrame({"=1+1": [1, 1, 0, 0, 0], "größe\x1b": [1.5, 2, 7, 9, 3]})
 
 
@@ -26,12 +27,34 @@ def test_a_model_reloads_bit_for_bit(options, tmp_path):
     assert loaded.model.theta.tobytes() == result.model.theta.tobytes()
     for name in ("coding", "estimate", "stderr", "confidence", "psi", "test_log_likelihood"):
         assert_equal(getattr(loaded, name), getattr(result, name))
+    assert [note.fields for note in loaded.notes] == [note.fields for note in result.notes]
     assert loaded.to_dict() == result.to_dict()
     json.loads((tmp_path / "model.json").read_bytes(), parse_constant=pytest.fail)
 
 
-def test_a_version_1_file():
-    result = cj.load(VERSION_1)
+def test_a_version_1_file_keeps_its_notes_and_cautions(write, tmp_path):
+    content = json.loads(VERSION_1.read_bytes())
+    content["notes"].append("No row observes both variables of 1 pair.")
+    cj.load(write(json.dumps(content))).save(tmp_path / "again.json")
+    result = cj.load(tmp_path / "again.json")
+    assert list(result.notes) == content["notes"]
+    assert result.cautions[:-1] == ("No row observes both variables of 1 pair.",)
+
+
+def test_a_version_2_file_keeps_its_notes_kinds(write):
+    result = cj.load(VERSION_2)
+    kinds = ["empty-cells", "try-auto", "nominal-df", "of-test-data", "test-impossible"]
+    assert [note.kind for note in result.notes] == kinds
+    assert result.notes[3].fields["note"].fields == {"rows": 1}
+    assert result.test_mean_log_likelihood == -np.inf
+    unknown = VERSION_2.read_text(encoding="utf-8").replace('"try-auto"', '"from-the-future"')
+    assert cj.load(write(unknown)).notes == result.notes
+
+
+@pytest.mark.parametrize("path", [VERSION_1, VERSION_2])
+def test_a_file_of_each_version(path):
+    result = cj.load(path)
+    assert result.score([["yes", 9]], names=result.variables).mean_log_likelihood == -np.inf
     assert result.levels == {"pluie": ("no", "yes"), "größe": ("≤ 5", "> 5")}
     assert (result.method, result.status, result.rows, result.df) == ("ml", "boundary", 5, 0)
     assert result.coding.thresholds == (None, 5)

@@ -141,10 +141,15 @@ def switch(name: str, value: object) -> bool:
     return bool(value)
 
 
-def seed_key(seed: int) -> Array:
-    """Return the key of a user's seed."""
+def check_seed(seed: int) -> None:
+    """Raise `OptionError` unless a user's seed fits in a key."""
     if whole_number("seed", seed, least=0) >= 2**32:
         raise OptionError("seed", f"must be below 2^32, but is {seed}.")
+
+
+def seed_key(seed: int) -> Array:
+    """Return the key of a user's seed."""
+    check_seed(seed)
     return jax.random.key(np.uint32(seed))
 
 

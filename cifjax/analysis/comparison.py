@@ -10,12 +10,13 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from cifjax._kernel import seed_key, whole_number
+from cifjax._kernel import check_seed, whole_number
 from cifjax.data import MISSING, Dataset, read
 from cifjax.data.columns import position
 from cifjax.data.reader import Reading, Source
 from cifjax.estimators.newton import maximum_likelihood
 from cifjax.exact import Status, TooLargeError, minimize
+from cifjax.exact.newton import is_solved
 from cifjax.inference.choice import require_exact_fit, with_completions
 from cifjax.inference.listing import row_log_probs
 from cifjax.lattice import Terms
@@ -55,7 +56,7 @@ def compare(
     from scipy import stats
 
     permutations = whole_number("permutations", permutations, least=0)
-    seed_key(seed)
+    check_seed(seed)
     pooled, counts, name, labels = _split(read(data, group=str(by), **reading), by)
     if permutations and pooled.size > _PERMUTED_ROWS:
         raise TooLargeError(f"permutations take at most {_PERMUTED_ROWS:,} rows. Use the χ² test.")
@@ -158,7 +159,7 @@ def _test(terms: Terms, rows: Observations, counts: Array) -> tuple[Array, Array
     null = minimize(objective, jnp.zeros(d + n), hessian=curvature)
     best, statuses = jax.lax.map(alone, counts)
     statistic = jnp.maximum(2 * (sizes.sum() * objective(null.theta) - (sizes * best).sum()), 0)
-    solved = jnp.maximum(null.status, statuses.max()) <= Status.BOUNDARY
+    solved = is_solved(null.status) & is_solved(statuses).all()
     return jnp.where(solved, statistic, jnp.nan), null.theta[places]
 
 

@@ -10,10 +10,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from cifjax._kernel import seed_key, whole_number
+from cifjax._kernel import check_seed, whole_number
 from cifjax.data import read
 from cifjax.data.reader import Reading, Source
-from cifjax.exact import Status, TooLargeError, tilting
+from cifjax.exact import TooLargeError, tilting
+from cifjax.exact.newton import is_solved
 from cifjax.lattice import Terms, term_count
 from cifjax.notes import Note
 from cifjax.results.decomposition import Decomposition, Order
@@ -56,7 +57,7 @@ def decompose(
     replicates = whole_number("bootstrap", bootstrap, least=0)
     dataset.require_complete("a decomposition")
     dataset.require_unweighted("a decomposition")
-    seed_key(seed)
+    check_seed(seed)
     n = dataset.n
     size = dataset.size
     levels = _levels(n, order)
@@ -125,7 +126,7 @@ def _tailored(probs: np.ndarray, order: int) -> np.ndarray:
         if order == n:
             return np.asarray(jnp.log(probs.view()))
         logits, status = tilting.m_projection_logits(Terms.up_to(n, order), probs.view())
-        return np.where(int(status) <= Status.BOUNDARY, np.asarray(logits), np.nan)
+        return np.where(is_solved(status), np.asarray(logits), np.nan)
 
 
 def _cross_entropy(probs: np.ndarray, log_probs: np.ndarray) -> float:

@@ -7,13 +7,12 @@ from typing import NamedTuple, TypeAlias
 import jax
 import numpy as np
 
-from cifjax._kernel import Keywords, seed_key, whole_number
+from cifjax._kernel import Keywords, check_seed, seed_key, whole_number
 from cifjax.data import Dataset, read
 from cifjax.data.columns import matches, position
 from cifjax.data.reader import OPTIONS as READING
 from cifjax.data.reader import Amounts, Source
 from cifjax.estimators import Estimator
-from cifjax.estimators.estimate import notes_of
 from cifjax.estimators.estimator import solved
 from cifjax.estimators.registry import Method, estimator_for, name_of
 from cifjax.exact import TooLargeError
@@ -79,7 +78,7 @@ def fit(
     ('converged', 6.0)
     """
     options |= {"counts": counts, "weights": weights}
-    seed_key(seed)
+    check_seed(seed)
     problem = pose(data, method, order, terms, options)
     return solve(problem, None if test is None else read_test(test, problem.data, options), seed)
 
@@ -101,7 +100,8 @@ def pose(
         hints = [note for note in data.notes if kind_of(note) == "wide-table"]
         raise TooLargeError(Note("lines", lines=[message_of(error), *hints])) from None
     if estimator.missing_cells == "refused":
-        data.require_complete(f"the method {name_of(method)}")
+        user = "training by steps" if estimator.takes_steps else f"the method {name_of(method)}"
+        data.require_complete(user)
     elif estimator.missing_cells == "listed":
         observations = with_completions(terms, observations)
     return Problem(data, observations, terms, name_of(method), estimator)
@@ -114,9 +114,8 @@ def solve(problem: Problem, test: Dataset | None, seed: int) -> Fit:
         observations = Observations(data.rows().astype(np.float32))
     with jax.enable_x64(True):
         estimate = solved(estimator, seed_key(seed), terms, observations)
-        for note in notes_of(estimate):
-            if note.kind == "diverged":
-                raise FloatingPointError(note)
+        if estimator.takes_steps and not np.isfinite(estimate.theta).all():
+            raise FloatingPointError(Note("diverged"))
         return assemble(data, test, terms, method, estimate, seed)
 
 

@@ -7,7 +7,7 @@ import jax
 import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
-from cifjax._kernel import AnyArray, seed_key, whole_number
+from cifjax._kernel import AnyArray, check_seed, seed_key, whole_number
 from cifjax.analysis.fitting import NamedTerms, Problem, pose, solve
 from cifjax.data.reader import Source
 from cifjax.estimators.estimator import Estimator, Lane, lane
@@ -24,8 +24,12 @@ from cifjax.results.bootstrap import Bootstrap
 # Resamples in a batch, and the floats that they may hold. More would outgrow a CPU's caches.
 _LANES = 20
 _BATCH_NUMBERS = 2**24
+# A term of a resample is held in its lane, in the joined lanes, and in the estimates.
+_BYTES_AN_ENTRY = 48
 # A stand-in for a limit at infinity is far beyond this. A smaller one has no known sign.
 _RUNAWAY = 10
+# Above this confidence a term is more likely there than not.
+_LIKELY = 0.5
 
 
 def bootstrap(
@@ -46,9 +50,10 @@ def bootstrap(
     resamples = whole_number("resamples", resamples, least=1)
     if not 0 < level < 1:
         raise ValueError(f"level must lie between 0 and 1, such as 0.95, but is {level}.")
-    seed_key(seed)
+    check_seed(seed)
     problem = pose(data, method, order, terms, options)
-    require_memory(40 * resamples * len(problem.terms), f"{resamples:,} resamples", "Draw fewer.")
+    needed = _BYTES_AN_ENTRY * resamples * len(problem.terms)
+    require_memory(needed, f"{resamples:,} resamples", "Draw fewer.")
     fit = solve(problem, None, seed)
     # From far out on the boundary, Newton's method would have a long way back.
     start = np.asarray(fit.model.theta) * (fit.status == "converged")
@@ -56,13 +61,17 @@ def bootstrap(
     with jax.enable_x64(True):
         lanes, constant = _resample(problem, resamples, seed)
 
-    failed = lanes.status == Status.NOT_CONVERGED
+    stopped = lanes.status == Status.NOT_CONVERGED
+    unsettled = stopped & problem.estimator.takes_steps & np.isfinite(lanes.theta).all(axis=1)
+    failed = stopped & ~unsettled
+    on_boundary = (lanes.status == Status.BOUNDARY) | lanes.undetermined.any(axis=1)
     limits = np.where(abs(lanes.theta) > _RUNAWAY, np.copysign(np.inf, lanes.theta), np.nan)
     estimates = np.where(lanes.undetermined, limits, lanes.theta)
     estimates[failed] = np.nan
     troubles = {
         "constant-resamples": constant,
-        "boundary-resamples": lanes.undetermined.any(axis=1) & ~failed,
+        "boundary-resamples": on_boundary & ~failed,
+        "unsettled-resamples": unsettled,
         "failed-resamples": failed,
     }
     notes = [
@@ -72,7 +81,7 @@ def bootstrap(
     ]
     degenerate = int(np.any(list(troubles.values()), axis=0).sum())
     # A method without confidences has NaN for each.
-    chosen = lanes.kept & ~(lanes.confidence <= 0.5)
+    chosen = lanes.kept & ~(lanes.confidence <= _LIKELY)
     selected = np.sum(chosen[~failed], axis=0) / max(1, (~failed).sum())
     return Bootstrap(fit, estimates, selected, level, degenerate, (*fit.notes, *notes))
 

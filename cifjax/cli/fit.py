@@ -8,6 +8,7 @@ from cifjax.analysis.fitting import read_test
 from cifjax.cli.output import add_plot_argument, note, prepare_outputs, save_figure, show
 from cifjax.cli.tables import add_table_arguments, name_list, table_options, table_source, yes_or_no
 from cifjax.estimators.options import Option, options_of
+from cifjax.notes import Note, message_of
 from cifjax.notes.dialects import flag
 
 
@@ -58,7 +59,7 @@ def run(arguments: argparse.Namespace) -> int:
             note(*checks.notes)
         except ValueError as error:
             checks = None
-            note(f"The picture has no fit checks: {error}")
+            note(Note("no-checks", reason=message_of(error)))
         save_figure(arguments.plot, plot.overview(result, checks))
     return int(result.status == "not-converged")
 

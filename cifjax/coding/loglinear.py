@@ -10,7 +10,7 @@ from jaxtyping import Array, Float, Int
 
 from cifjax import exact
 from cifjax._kernel import matmul, to_jax
-from cifjax.exact import Status
+from cifjax.exact.newton import is_solved
 from cifjax.lattice import Terms, feature_matrix, features
 
 # NML takes a fit for each value of the statistics, and lists those state by state.
@@ -25,7 +25,7 @@ def cross_entropy(terms: Terms, eta: Array) -> tuple[Float[Array, ""], Int[Array
     """Return the least −log p a row of data with these moments, NaN if not found, and a status."""
     solution = exact.match_moments(terms, jax.lax.stop_gradient(eta))
     value = exact.log_partition(terms, solution.theta) - matmul(solution.theta, eta)
-    return jnp.where(solution.status <= Status.BOUNDARY, value, jnp.nan), solution.status
+    return jnp.where(is_solved(solution.status), value, jnp.nan), solution.status
 
 
 @functools.partial(jax.jit, static_argnums=0)
@@ -54,7 +54,7 @@ def plug_in(terms: Terms, rows: Float[Array, "rows n"], pseudo_rows: Array) -> F
             return exact.log_partition(terms, theta) - matmul(theta, sums / size)
 
         fit = exact.minimize(lambda theta: loss(theta, seen, count), theta)
-        nats = jnp.where(fit.status <= Status.BOUNDARY, size * loss(fit.theta, new, size), jnp.nan)
+        nats = jnp.where(is_solved(fit.status), size * loss(fit.theta, new, size), jnp.nan)
         return (fit.theta, seen + new, count + size), nats
 
     uniform = jnp.asarray(0.5**terms.sizes, rows.dtype)

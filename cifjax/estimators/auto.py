@@ -7,6 +7,7 @@ from jaxtyping import PRNGKeyArray
 
 from cifjax._kernel import switch
 from cifjax.estimators.approximate import fits
+from cifjax.estimators.approximate.base import MaybeApproximate, require_pairs
 from cifjax.estimators.estimate import Estimate
 from cifjax.estimators.estimator import Estimator, MissingCells
 from cifjax.estimators.options import one_of, option
@@ -17,7 +18,7 @@ from cifjax.learning.confident import posterior
 from cifjax.objectives import Likelihood, Observations
 
 
-class Auto(fits.MaybeApproximate):
+class Auto(MaybeApproximate):
     """The posterior under a spike-and-slab prior that is learned from the data."""
 
     engine: str = option(
@@ -49,12 +50,12 @@ class Auto(fits.MaybeApproximate):
         if engine == "exact":
             require_exact_fit(terms)
         else:
-            fits.require_pairs(terms)
+            require_pairs(terms)
         return dataclasses.replace(self, engine=engine)
 
     def solve(self, key: PRNGKeyArray, terms: Terms, observations: Observations) -> Estimate:
         if self.engine == "approximate":
             return fits.auto(terms, observations, self.refine, self.seed_for(key))
         likelihood = Likelihood.of(terms, observations)
-        result = posterior(likelihood, observations.means(), 1.0 * observations.effective_size)
+        result = posterior(likelihood, observations.means(), observations.effective_size)
         return from_posterior(result, np.ones(len(terms), bool))

@@ -1,7 +1,7 @@
 """What an estimator returns."""
 
 from collections.abc import Callable, Sequence
-from typing import TypeAlias
+from typing import TypeAlias, get_args
 
 import equinox as eqx
 import numpy as np
@@ -9,6 +9,8 @@ from jaxtyping import Array, Bool, Float, Int
 
 from cifjax._kernel import AnyArray, ArrayLike, Condition, as_floats, namespace
 from cifjax.exact import Status
+from cifjax.exact.newton import is_solved
+from cifjax.inference.engine import EngineName
 from cifjax.notes import Note
 
 # An estimator that cannot be traced may put off dear standard errors until they are wanted.
@@ -33,7 +35,8 @@ class Estimate(eqx.Module):
 
     `status` is a `Status`. `stderr` and `confidence` are NaN where there is none. `kept` is false
     for the terms that the method holds at zero. `undetermined` is true for those that have no
-    finite estimate, where θ only stands in for one. A θ that is NaN counts as not converged.
+    finite estimate, where θ only stands in for one. A θ with any NaN is no estimate, and
+    counts as not converged. `limits`, `findings` and `engine` serve the built-in methods.
     """
 
     theta: Float[AnyArray, " d"]
@@ -45,8 +48,8 @@ class Estimate(eqx.Module):
     # Orthonormal columns among zero ones, along which θ has gone to the likelihood's limit.
     limits: Float[Array, "d d"] | None
     findings: tuple[Finding, ...]
-    # "exact" or "approximate". If it is empty, the model's own engine is named.
-    engine: str = eqx.field(static=True)
+    # Without one, the engine that answers for the model is named.
+    engine: EngineName | None = eqx.field(static=True)
 
     def __init__(
         self,
@@ -54,20 +57,30 @@ class Estimate(eqx.Module):
         status: AnyArray | int = Status.CONVERGED,
         *,
         stderr: Errors | None = None,
-        confidence: AnyArray | None = None,
-        kept: AnyArray | None = None,
-        undetermined: AnyArray | None = None,
+        confidence: ArrayLike | None = None,
+        kept: ArrayLike | None = None,
+        undetermined: ArrayLike | None = None,
         limits: Array | None = None,
         findings: Sequence[Finding] = (),
-        engine: str = "",
+        engine: EngineName | None = None,
     ) -> None:
+        if isinstance(status, bool | np.bool_ | str):
+            raise ValueError(f"status must be a Status, such as Status.CONVERGED, not {status!r}.")
+        if engine not in (None, *get_args(EngineName)):
+            raise ValueError(f"engine must be exact or approximate, but is {engine!r}.")
         self.theta = as_floats(theta)
         shape = self.theta.shape
+
+        def filled(values: ArrayLike | None, usual: float | bool) -> AnyArray:
+            if values is None:
+                return np.full(shape, usual)
+            return namespace(values).asarray(values, type(usual))
+
         self.status = namespace(status).asarray(status, np.int32)
-        self.stderr = np.full(shape, np.nan) if stderr is None else stderr
-        self.confidence = np.full(shape, np.nan) if confidence is None else confidence
-        self.kept = np.ones(shape, bool) if kept is None else kept
-        self.undetermined = np.zeros(shape, bool) if undetermined is None else undetermined
+        self.stderr = stderr if callable(stderr) else filled(stderr, np.nan)
+        self.confidence = filled(confidence, np.nan)
+        self.kept = filled(kept, True)
+        self.undetermined = filled(undetermined, False)
         self.limits = limits
         self.findings = tuple(findings)
         self.engine = engine
@@ -76,7 +89,7 @@ class Estimate(eqx.Module):
 def verdict(estimate: Estimate) -> Int[AnyArray, ""]:
     """Return `CONVERGED`, `BOUNDARY` or `NOT_CONVERGED`, by the status and the numbers together."""
     library = namespace(estimate)
-    failed = (estimate.status > Status.BOUNDARY) | ~library.isfinite(estimate.theta).all()
+    failed = ~is_solved(estimate.status) | ~library.isfinite(estimate.theta).all()
     status = library.where(estimate.undetermined.any(), Status.BOUNDARY, estimate.status)
     return library.where(failed, Status.NOT_CONVERGED, status).astype(np.int32)
 

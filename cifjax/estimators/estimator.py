@@ -1,15 +1,17 @@
 """The one kind of estimator, which `fit`, `bootstrap` and `sweep` all take."""
 
 import abc
-from typing import Literal, NamedTuple, TypeAlias
+import dataclasses
+from typing import Literal, NamedTuple, TypeAlias, get_args
 
 import equinox as eqx
+import jax
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
-from cifjax._kernel import AnyArray
+from cifjax._kernel import AnyArray, namespace
 from cifjax.estimators.estimate import Estimate, verdict
-from cifjax.estimators.options import check_options
+from cifjax.estimators.options import check_options, one_of
 from cifjax.lattice import Terms
 from cifjax.objectives import Observations
 
@@ -17,7 +19,7 @@ MissingCells: TypeAlias = Literal["refused", "masked", "listed"]
 
 
 class Estimator(eqx.Module):
-    """A way from observations to θ. Its fields are its options, and it needs only `solve`.
+    """A way from observations to θ. Its fields are its settings, and it needs only `solve`.
 
     `fit` calls `solve` once. `bootstrap` and `sweep` map it over many samples under `jit`, or loop
     if it is not `traceable`. All three call it in JAX's 64-bit mode.
@@ -25,10 +27,11 @@ class Estimator(eqx.Module):
 
     def __check_init__(self) -> None:
         check_options(self)
+        one_of(*get_args(MissingCells))("missing_cells", self.missing_cells)
 
     @abc.abstractmethod
     def solve(self, key: PRNGKeyArray, terms: Terms, observations: Observations) -> Estimate:
-        """Return the estimate, as a pure function. `terms` hold their own subsets."""
+        """Return the estimate, as a pure function of these and the fields."""
 
     @property
     def traceable(self) -> bool:
@@ -40,12 +43,17 @@ class Estimator(eqx.Module):
         """Whether gaps are "refused" (the default), "masked", or also "listed" as completions."""
         return "refused"
 
+    @property
+    def takes_steps(self) -> bool:
+        """Whether it trains for a set time, so that θ is its estimate even short of converging."""
+        return False
+
     def suited_to(self, terms: Terms, observations: Observations) -> "Estimator":
-        """Return the estimator to use on such data, or raise `ValueError` past its limits."""
+        """Return the estimator for such data, or raise `ValueError`. A sweep's data are blank."""
         return self
 
     def wants_rows(self, size: int) -> bool:
-        """Return whether a sample of this size had better come row by row, without counts."""
+        """Return whether it prefers so small a sample row by row. Counts may still come."""
         return False
 
     def numbers_held(self, terms: Terms, rows: int) -> int:
@@ -68,7 +76,7 @@ class Lane(NamedTuple):
 
 
 def solved(estimator: Estimator, key: PRNGKeyArray, terms: Terms, data: Observations) -> Estimate:
-    """Return what the estimator solves, or raise `ValueError` if that is no estimate of `terms`."""
+    """Return what the estimator solves, checked, with zeros for the terms that it did not keep."""
     estimate = estimator.solve(key, terms, data)
     name = type(estimator).__name__
     if not isinstance(estimate, Estimate):
@@ -83,12 +91,17 @@ def solved(estimator: Estimator, key: PRNGKeyArray, terms: Terms, data: Observat
                 f"{name}.solve must give {field} an entry for each of the {len(terms)} terms, but "
                 f"it has the shape {np.shape(values)}."
             )
-    return estimate
+    theta = namespace(estimate).where(estimate.kept, estimate.theta, 0)
+    return dataclasses.replace(estimate, theta=theta)
 
 
 def lane(estimator: Estimator, key: PRNGKeyArray, terms: Terms, data: Observations) -> Lane:
     """Return one sample's lane. Under `jit`, the rest of its estimate is never computed."""
-    estimate = solved(estimator, key, terms, data)
+    try:
+        estimate = solved(estimator, key, terms, data)
+    except jax.errors.JAXTypeError as error:
+        error.add_note(f"If {type(estimator).__name__} is not all JAX, give it traceable = False.")
+        raise
     return Lane(
         estimate.theta, verdict(estimate), estimate.kept, estimate.confidence, estimate.undetermined
     )

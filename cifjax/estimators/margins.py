@@ -31,11 +31,19 @@ def behind_empty_cells(terms: Terms, data: Observations, free: Array) -> Bool[Ar
     return lost[:-1]
 
 
-def pairs_with_empty_cells(data: Observations) -> Bool[np.ndarray, "n n"]:
-    """Return the pairs whose 2×2 table of observed cells has one, and the constant columns."""
+def behind_empty_pair_cells(terms: Terms, data: Observations) -> Bool[np.ndarray, " d"]:
+    """Return the same for pairwise terms that are all free, by the cells that were observed."""
     occurring = np.asarray(data.frequencies) > 0
     on = np.asarray(data.rows, np.float32)[occurring]
     off = (1 if data.observed is None else np.asarray(data.observed)[occurring]) - on
-    mixed = off.T @ on == 0
-    np.fill_diagonal(mixed, False)
-    return mixed | mixed.T | (off.T @ off == 0) | (on.T @ on == 0)
+    first, second = terms.columns[:, 0], terms.columns[:, -1]
+    never_both = (on.T @ on == 0)[first, second]
+    never_neither = (off.T @ off == 0)[first, second]
+    never_alone = on.T @ off == 0
+    lost = never_both | never_neither
+    for own, other in [(first, second), (second, first)]:
+        # The indicator of a cell with the other variable off holds this one's main effect.
+        empty = (first != second) & (never_alone[own, other] | never_neither)
+        lost |= empty
+        lost[own[empty]] = True
+    return lost

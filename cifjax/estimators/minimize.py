@@ -10,23 +10,27 @@ from jax.scipy.sparse.linalg import cg
 from jaxtyping import Array, PRNGKeyArray
 
 from cifjax._kernel import is_concrete, matmul, to_jax
+from cifjax.estimators.conclusion import concluded
 from cifjax.estimators.estimate import Estimate, Finding
 from cifjax.estimators.estimator import Estimator
-from cifjax.estimators.newton import concluded, independent_start
+from cifjax.estimators.newton import independent_start
 from cifjax.exact import Solution, Status, minimize
+from cifjax.exact.newton import is_solved
 from cifjax.inference.choice import require_newton
 from cifjax.lattice import Terms
 from cifjax.notes.progress import progress
-from cifjax.objectives import Centring, Observations, Restricted
-from cifjax.objectives.loss import WORKING_NUMBERS, Loss, RowLoss
+from cifjax.objectives import Centring, Observations
+from cifjax.objectives.loss import WORKING_NUMBERS, Loss, RowLoss, Snapshot
 from cifjax.objectives.objective import Watch
-from cifjax.objectives.observations import smoothed
 
 # With more terms, a step by conjugate gradients takes far fewer products than a Hessian does.
-_MATRIX_TERMS = 256
-# Newton's method needs only a rough step.
+_HESSIAN_TERMS = 256
+# Newton's method needs only a rough step, which takes far fewer iterations than the most allowed.
 _STEP_TOLERANCE = 0.03
 _MOST_ITERATIONS = 100
+# The loss's unit is its curvature at this quantile of the terms. A stiff penalty on some of them
+# would otherwise make the others look flat.
+_GENTLE_TERMS = 0.25
 # The working copies that autodiff makes of a chunk.
 _COPIES = 16
 
@@ -54,14 +58,15 @@ class Minimize(Estimator):
 
     def suited_to(self, terms: Terms, observations: Observations) -> Estimator:
         require_newton(terms)
-        return self
+        return dataclasses.replace(self, loss=Snapshot.of(self.loss, terms))
 
     def numbers_held(self, terms: Terms, rows: int) -> int:
         return _COPIES * min(WORKING_NUMBERS, rows * terms.n**2 * len(terms)) + rows * len(terms)
 
     def solve(self, key: PRNGKeyArray, terms: Terms, observations: Observations) -> Estimate:
-        if len(terms) <= _MATRIX_TERMS or not is_concrete(observations.counts):
+        if len(terms) <= _HESSIAN_TERMS or not is_concrete(observations.counts):
             return _estimate(self.loss, terms, observations, None)
+        # The bar is a new static argument, but beside so long a fit compiling again is little.
         with progress("minimising the loss", unit="step") as bar:
 
             def watch(decrement: Array) -> None:
@@ -77,8 +82,7 @@ class _Independent(eqx.Module):
     variances: Array
 
     @classmethod
-    def of(cls, terms: Terms, data: Observations) -> "_Independent":
-        means = to_jax(smoothed(data.means(), data.effective_size))
+    def of(cls, terms: Terms, means: Array) -> "_Independent":
         distinct = np.arange(terms.order) < terms.sizes[:, None]
         variances = jnp.where(distinct, (means * (1 - means))[terms.columns], 1).prod(axis=1)
         return cls(Centring.on(terms, means), variances)
@@ -95,19 +99,17 @@ class _Independent(eqx.Module):
 @eqx.filter_jit
 def _estimate(loss: Loss, terms: Terms, data: Observations, watch: Watch | None) -> Estimate:
     start = independent_start(terms, data)
-    metric = _Independent.of(terms, data)
+    metric = _Independent.of(terms, jax.nn.sigmoid(start[: terms.n]))
     objective = _in_nats(RowLoss.of(terms, loss, data), start, metric)
-    if len(terms) <= _MATRIX_TERMS:
+    if len(terms) <= _HESSIAN_TERMS:
         solution = objective.minimum(start)
     else:
         solution = _without_matrix(objective, start, metric, watch)
-    every = np.ones(len(terms), bool)
     spread = objective.score_spread(solution.theta, data)
-    size = jnp.asarray(data.size)
-    estimate = concluded(Restricted(objective, every), solution, size, spread, ~every, True)
+    estimate = concluded(objective, solution, spread, suspect=True)
     # A solver that was still moving must have had a flat direction to move along.
     adrift = (estimate.status == Status.BOUNDARY) & ~estimate.undetermined.any()
-    failed = (estimate.status > Status.BOUNDARY) | adrift
+    failed = ~is_solved(estimate.status) | adrift
     return Estimate(
         jnp.where(failed, jnp.nan, estimate.theta),
         jnp.where(failed, Status.NOT_CONVERGED, estimate.status),
@@ -122,7 +124,9 @@ def _in_nats(objective: RowLoss, start: Array, metric: _Independent) -> RowLoss:
     signs = np.random.default_rng(0).choice([-1.0, 1.0], len(start))
     step = metric.to_theta(to_jax(signs / len(start) ** 0.5))
     bend = metric.slope(objective.products(start, step[None])[0])
-    scale = jax.lax.stop_gradient(jnp.linalg.norm(bend))
+    sizes = jax.lax.stop_gradient(abs(bend)) * len(start) ** 0.5
+    curved = sizes > np.finfo(sizes.dtype).eps * sizes.max()
+    scale = jnp.nanquantile(jnp.where(curved, sizes, jnp.nan), _GENTLE_TERMS, method="lower")
     return dataclasses.replace(objective, scale=jnp.where(scale > 0, scale, 1))
 
 

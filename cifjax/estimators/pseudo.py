@@ -6,16 +6,18 @@ from jaxtyping import PRNGKeyArray
 
 from cifjax._kernel import switch
 from cifjax.estimators.approximate import fits
+from cifjax.estimators.approximate.base import MaybeApproximate, require_pairs
 from cifjax.estimators.estimate import Estimate, Finding
 from cifjax.estimators.estimator import Estimator, MissingCells
 from cifjax.estimators.options import not_negative, option
 from cifjax.exact import Status
+from cifjax.exact.newton import is_solved
 from cifjax.lattice import Terms
 from cifjax.objectives import Observations, Penalized, Prior
 from cifjax.objectives.pseudo import PseudoLikelihood
 
 
-class Pseudo(fits.MaybeApproximate):
+class Pseudo(MaybeApproximate):
     """The maximum of the product of each variable's probability given the others.
 
     If it is `plain`, Newton's method has the whole Hessian, and the `penalty`, which must then be
@@ -39,7 +41,7 @@ class Pseudo(fits.MaybeApproximate):
         return "refused" if self.plain else "masked"
 
     def suited_to(self, terms: Terms, observations: Observations) -> Estimator:
-        fits.require_pairs(terms)
+        require_pairs(terms)
         return self
 
     def numbers_held(self, terms: Terms, rows: int) -> int:
@@ -53,7 +55,7 @@ class Pseudo(fits.MaybeApproximate):
         loss = PseudoLikelihood.of(terms, observations, jnp.zeros(terms.n))
         objective = Penalized(loss, Prior(zeros + self.penalty, zeros), observations.effective_size)
         solution = objective.minimum(zeros)
-        failed = solution.status > Status.BOUNDARY
+        failed = ~is_solved(solution.status)
         return Estimate(
             solution.theta,
             jnp.where(failed, Status.NOT_CONVERGED, Status.CONVERGED),

@@ -10,6 +10,7 @@ from cifjax.estimators.estimate import Estimate, Finding
 from cifjax.estimators.newton import OnExactLikelihood
 from cifjax.estimators.options import option, positive
 from cifjax.exact import Status
+from cifjax.exact.newton import is_solved
 from cifjax.lattice import Terms
 from cifjax.learning import Posterior
 from cifjax.learning.penalized import penalized
@@ -31,14 +32,14 @@ def shrunk(terms: Terms, data: Observations, penalty: Scalar, free: AnyArray) ->
     """Return the estimate of the `free` terms under that penalty."""
     means = data.means()[terms.columns[:, 0]]
     likelihood = Likelihood.of(terms, data)
-    posterior = penalized(likelihood, means, 1.0 * data.effective_size, 1.0 * penalty, free)
+    posterior = penalized(likelihood, means, data.effective_size, penalty, free)
     return from_posterior(posterior, free)
 
 
 @jax.jit
 def from_posterior(posterior: Posterior, kept: AnyArray) -> Estimate:
     """Return a posterior as an estimate. A prior leaves no boundary, whatever rounding suggests."""
-    failed = posterior.status > Status.BOUNDARY
+    failed = ~is_solved(posterior.status)
     return Estimate(
         jnp.nan_to_num(posterior.theta),
         jnp.where(failed, Status.NOT_CONVERGED, Status.CONVERGED),

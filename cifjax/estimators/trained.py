@@ -49,8 +49,8 @@ _NATURAL_RATE = 0.3
 _LAG_VARIABLES = 5
 _LEAST_VARIABLES = 16
 # Up to here an exact Fisher matrix, and an exact fit, cost less than the training does.
-_EXACT_VARIABLES = 20
-_EXACT_TERMS = 1500
+_CHEAP_VARIABLES = 20
+_CHEAP_TERMS = 1500
 # How near each moment must be, in standard errors, for a sampled and for an exact gradient.
 _SAMPLED_GAP = 1
 _EXACT_GAP = 0.01
@@ -90,7 +90,6 @@ class Trained(Estimator):
 
     @property
     def takes_steps(self) -> bool:
-        """Whether `steps` and `learning_rate` matter."""
         return True
 
     @property
@@ -139,7 +138,6 @@ class Trained(Estimator):
             kept=training.mask,
             undetermined=_undetermined(terms, observations, training.mask),
             findings=[
-                Finding("diverged", training.diverged),
                 Finding("no-errors"),
                 Finding("unmatched-moments", not exact),
                 selected("masked", ~training.mask.all(), self.chooser, terms, training.mask),
@@ -166,7 +164,7 @@ class Trained(Estimator):
         descent = self._descent(
             optax.cosine_decay_schedule(rate, steps),  # pyright: ignore[reportArgumentType]
             momentum=0.0 if persistent else MOMENTUM,
-            metric="exact" if terms.n <= _EXACT_VARIABLES else "sampled",
+            metric="exact" if terms.n <= _CHEAP_VARIABLES else "sampled",
         )
         if persistent and self.optimizer != "natural" and terms.order == 2:
             descent = centred(descent, Centring.on(terms, eta[: terms.n]))
@@ -220,6 +218,6 @@ def _largest_gap(residual: Array, eta: Array, rows: Scalar) -> Array:
 
 def _undetermined(terms: Terms, data: Observations, free: Array) -> AnyArray:
     """Return the terms whose value would depend only on how long training ran."""
-    if terms.n <= _EXACT_VARIABLES and len(terms) <= _EXACT_TERMS:
+    if terms.n <= _CHEAP_VARIABLES and len(terms) <= _CHEAP_TERMS:
         return maximum_likelihood(terms, data, free).undetermined
     return behind_empty_cells(terms, data, free)

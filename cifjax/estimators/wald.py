@@ -7,7 +7,7 @@ from jaxtyping import PRNGKeyArray
 from cifjax.estimators.estimate import Estimate
 from cifjax.estimators.options import not_negative, option
 from cifjax.estimators.selection import Selection
-from cifjax.exact import Status
+from cifjax.exact.newton import is_solved
 from cifjax.lattice import Terms
 from cifjax.learning.penalized import WALD_THRESHOLD, wald_mask
 from cifjax.objectives import Observations
@@ -22,7 +22,7 @@ class Wald(Selection):
 
     def solve(self, key: PRNGKeyArray, terms: Terms, observations: Observations) -> Estimate:
         full = self.fitted(terms, observations, np.ones(len(terms), bool))
-        failed = full.status > Status.BOUNDARY
+        failed = ~is_solved(full.status)
         large = wald_mask(terms, full.theta, jnp.asarray(full.stderr), self.cutoff)
         # A term with no finite estimate has no z, and is not one that the data call zero. If the
         # fit failed, no term has a z, and the second fit fails in the same way.

@@ -2,7 +2,7 @@
 
 import enum
 from collections.abc import Callable
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias, cast
 
 import equinox as eqx
 import jax
@@ -11,7 +11,7 @@ import numpy as np
 from jax.scipy.linalg import cho_solve
 from jaxtyping import Array, Float, Int
 
-from cifjax._kernel import matmul
+from cifjax._kernel import AnyArray, matmul
 from cifjax._linalg import inverse, lane_by_lane, triangular_inverse
 
 Function: TypeAlias = Callable[[Array], Array]
@@ -55,6 +55,11 @@ class Status(enum.IntEnum):
     def label(self) -> str:
         """The status as the command line writes it."""
         return self.name.lower().replace("_", "-")
+
+
+def is_solved(status: AnyArray) -> Array:
+    """Return whether a solver reached the minimum, or on the boundary the infimum."""
+    return cast(Array, status <= Status.BOUNDARY)
 
 
 class Solution(eqx.Module):

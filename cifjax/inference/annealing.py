@@ -21,6 +21,7 @@ from cifjax.sampling.tempering import Annealing, Bridge, backward, bridge_to, fo
 _WANTED_ERROR = 0.02
 # Site updates for one annealing: some seconds on a CPU.
 _MOST_UPDATES = 1.5e9
+# Fewer steps save little beside compiling, and a model that needs more has other troubles.
 _LEAST_STEPS = 256
 _MOST_STEPS = 16384
 # Log-weights have a variance of about length² / steps, if each sweep forgets the last.
@@ -36,6 +37,7 @@ _GAP_ERRORS = 4
 _KEYS = 16
 
 # A row's error may be far larger than ψ's, since it averages out over the rows.
+# So rows get fewer chains and steps, by the same rule, in batches of one shape.
 _ROW_CHAINS = 32
 _ROWS_A_BATCH = 64
 _ROW_STEPS = (32, 1024)
@@ -44,6 +46,7 @@ _ROW_STEPS_A_SQUARED_LENGTH = 8
 # Inverse temperatures at which a search for the likeliest completion cools, and then warms again.
 _COOLING = np.append(np.geomspace(1, 20, 30), [1e4] * 3)
 _WARMING = np.full(len(_COOLING), 0.7)
+# Each search can end in another local mode, and the best is kept.
 _SEARCHES = 16
 
 

@@ -1,4 +1,4 @@
-"""Which engine a model gets. The limits of exact work are known here alone."""
+"""Which engine a model gets. How far the exact engine reaches is known here alone."""
 
 import dataclasses
 

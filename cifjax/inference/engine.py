@@ -4,7 +4,7 @@ import abc
 import dataclasses
 import math
 from collections.abc import Sequence
-from typing import ClassVar, NamedTuple
+from typing import ClassVar, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 from jaxtyping import PRNGKeyArray
@@ -17,6 +17,8 @@ from cifjax.lattice import Terms
 from cifjax.models import LogLinear
 from cifjax.notes import Note
 from cifjax.objectives import Observations
+
+EngineName: TypeAlias = Literal["exact", "approximate"]
 
 # Draws that stand in for a model: they give a share to within 0.001.
 _DRAWS = 200_000
@@ -58,7 +60,7 @@ class Engine(abc.ABC):
 
     model: LogLinear
 
-    name: ClassVar[str]
+    name: ClassVar[EngineName]
 
     @abc.abstractmethod
     def psi(self, seed: int = 0, data: Dataset | None = None) -> Quantity:

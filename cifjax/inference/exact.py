@@ -18,7 +18,7 @@ from cifjax.models import Distribution
 # These take a gigabyte or two.
 _MOST_COMPLETIONS = 2**24
 # Up to here a table of all moments is as quick as draws are.
-_TABLE_VARIABLES = 22
+_TABULATED_MOMENTS = 22
 
 
 class Exact(Engine):
@@ -46,7 +46,7 @@ class Exact(Engine):
         return _MOST_COMPLETIONS
 
     def moments(self, key: PRNGKeyArray, sets: Sequence[Terms]) -> Moments:
-        if self.model.n > _TABLE_VARIABLES:
+        if self.model.n > _TABULATED_MOMENTS:
             return super().moments(key, sets)
         probs = Distribution.from_model(self.model).probs()
         every_eta = np.asarray(superset_sums(probs))

@@ -28,6 +28,7 @@ _PLAIN_CHAINS = 512
 _LADDERS = 128
 # A ladder has about one level for each unit of the bridge's length, within these bounds.
 _LEVELS = (4, 32)
+# Chains that need more sweeps between draws are better served by a ladder.
 _MOST_SPACING = 64
 # A variable that is on in fewer draws than this says nothing about mixing.
 _RARE_DRAWS = 20

@@ -20,6 +20,7 @@ from jaxtyping import Array
 from cifjax import exact
 from cifjax._kernel import AnyArray, ArrayLike, Condition, Scalar, matmul
 from cifjax._linalg import whitener
+from cifjax.exact.newton import is_solved
 from cifjax.lattice import Terms
 from cifjax.learning.penalized import Posterior, as_sample
 from cifjax.objectives import Centring, Likelihood, Objective, Penalized, Prior, Reparametrized
@@ -107,7 +108,7 @@ def posterior(loss: Objective, means: AnyArray, size: Scalar) -> Posterior:
     )
     theta = matmul(to_theta, phi)
     # The priors leave no boundary: the solver says so only of a curvature lost in rounding.
-    solved = (statuses[-1] <= exact.Status.BOUNDARY) & jnp.isfinite(sites.stderr).all()
+    solved = is_solved(statuses[-1]) & jnp.isfinite(sites.stderr).all()
     status = jnp.where(solved, exact.Status.CONVERGED, exact.Status.NOT_CONVERGED)
     return Posterior(theta, sites.stderr, sites.confidence, status)
 

@@ -19,8 +19,9 @@ from cifjax._kernel import (
     to_jax,
     whole_number,
 )
-from cifjax.exact import Status, tables
+from cifjax.exact import tables
 from cifjax.exact.memory import require_memory
+from cifjax.exact.newton import is_solved
 from cifjax.exact.partition import choose_route
 from cifjax.exact.tilting import mixed_logits
 from cifjax.models.loglinear import LogLinear
@@ -110,7 +111,7 @@ class Distribution(eqx.Module):
     @classmethod
     def from_solution(cls, logits: Array, status: Array) -> "Distribution":
         """Return the outcome of `exact.tilting`, if its status allows."""
-        solved = (status == Status.CONVERGED) | (status == Status.BOUNDARY)
+        solved = is_solved(status)
         message = (
             "no distribution was found with these moments. Either none has them, or they are too "
             "close to the boundary for this precision."

@@ -108,15 +108,15 @@ _ESTIMATING = {
     "newton-options": "ml takes no option `{option}`, unless `optimizer` is sgd or adam.",
     "cif-options": "CIF takes only one of `alpha`, `ratio` and `cutoff`.",
     "diverged": "training diverged. Try a smaller `learning_rate`.",
-    "unfinished": "The method did not reach an estimate.",
     "newton-failed": "Newton's method did not converge. Try fewer variables or a lower order.",
     "saddle-point": "The fit stopped at a saddle point. Try the method auto.",
     "no-minimum": (
         "Newton's method found no minimum of the loss, so there is no estimate. The loss may fall "
-        "without end, be NaN or infinite, have a kink, or have only a saddle point here."
+        "without end, be NaN or infinite, have a kink, or have only a saddle point. It must also "
+        "have two derivatives at the start, where all interactions are zero."
     ),
     "loss-errors": "Standard errors are the loss's sandwich.",
-    "tiny-cell": "A cell with under 1e-10 of the observations cannot be told from an empty one.",
+    "tiny-cell": "A cell with under {share:g} of the rows cannot be told from an empty one.",
     "refitted": _KEPT + " The standard errors ignore that choice.",
     "masked": _KEPT,
     "no-errors": (
@@ -167,7 +167,7 @@ _FITS = {
         _BOUNDARY + " No margin has an empty cell, but some patterns are absent together."
     ),
     "undetermined": (
-        "The data do not fix a finite estimate for {lost:,} of {terms:,} terms, which involve "
+        "This method fixes no finite estimate for {lost:,} of {terms:,} terms, which involve "
         "{names:names 12}."
     ),
     "try-auto": 'The method "auto" gives every term a finite estimate.',
@@ -195,7 +195,8 @@ _ANSWERS = {
     "not-converged": "This model's fit did not converge.",
     "stand-ins": (
         "Large values stand in for the terms with no estimate, so what is impossible under this "
-        "fit has an arbitrary small probability in place of 0."
+        "fit has an arbitrary small probability in place of 0. Other probabilities, and the "
+        "likelihood, may be arbitrary too."
     ),
     "impossible-rows": (
         "{rows:count row is/rows are} impossible under this fit, so the likelihood is 0."
@@ -225,12 +226,14 @@ _ANSWERS = {
     "rough-probability": "This probability is an estimate: {value:.2g} ± {stderr:.2g}.",
     "some-triples": "The checks take {triples:,} of the triples, at random.",
     "unchecked-rows": "The checks leave out {rows:,} incomplete rows.",
+    "no-checks": "The picture has no fit checks: {reason}",
     "drawn-moments": "Predicted moments and numbers of ones come from {draws:,} draws.",
 }
 
 _OTHER_VERBS = {
     "constant-resamples": "In {hit:,} of {resamples:,} resamples a column was constant.",
     "boundary-resamples": "In {hit:,} of {resamples:,} resamples some term had no finite estimate.",
+    "unsettled-resamples": "In {hit:,} of {resamples:,} resamples training had not converged.",
     "failed-resamples": "In {hit:,} of {resamples:,} resamples the fit failed.",
     "ungrouped-rows": "Left out {rows:count row} with no group, or nothing else.",
     "failed-permutations": "{failures} permutations failed to fit, and count as extreme.",

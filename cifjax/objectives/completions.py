@@ -16,7 +16,7 @@ from cifjax.lattice import Terms, energies, features, superset_sums
 _CHUNK_FEATURES = 2**17
 _CHUNK_STATES = (256, 1024)
 # A table of all states pays if it has at most so many variables, and entries for each completion.
-_TABLE_VARIABLES = 24
+_TRANSFORMED_VARIABLES = 24
 _ENTRIES_A_COMPLETION = 16
 
 
@@ -78,7 +78,7 @@ class Completions(eqx.Module):
 
     def second_moment(self, terms: Terms, weights: Array) -> Float[Array, "d d"]:
         """Return Σ weight · X Xᵀ over the completions, for their features X."""
-        if terms.n <= _TABLE_VARIABLES and 2**terms.n <= _ENTRIES_A_COMPLETION * weights.size:
+        if terms.n <= _TRANSFORMED_VARIABLES and 2**terms.n <= _ENTRIES_A_COMPLETION * weights.size:
             bits = (self.states[..., i].astype(jnp.int32) for i in range(terms.n))
             index = sum(bit << (terms.n - 1 - i) for i, bit in enumerate(bits))
             sums = superset_sums(jnp.zeros(2**terms.n, weights.dtype).at[index].add(weights))

@@ -1,5 +1,7 @@
 """A user's loss of one row, as an objective. Every derivative is by autodiff."""
 
+import dataclasses
+import hashlib
 from collections.abc import Callable
 from typing import TypeAlias
 
@@ -18,7 +20,7 @@ from cifjax.objectives.objective import Objective
 from cifjax.objectives.observations import Observations
 from cifjax.objectives.stars import hessian_by_stars, stars_pay
 
-Loss: TypeAlias = Callable[..., Scalar]
+Loss: TypeAlias = Callable[[LogLinear, Array], Scalar]
 
 # Work on this many numbers at once stays in a CPU's cache. A row is taken to need n², as a loss
 # that looks at each of its neighbours does.
@@ -26,6 +28,37 @@ WORKING_NUMBERS = 2**18
 _LEAST_ROWS = 16
 # A Hessian from stars is kept if it gives one more product to this relative accuracy.
 _STAR_TOLERANCE = 1e-9
+# Few enough that another machine's rounding does not show.
+_FINGERPRINT_DIGITS = 9
+
+
+@dataclasses.dataclass(frozen=True)
+class Snapshot:
+    """A loss as it now stands, to key compiled programs by.
+
+    JAX would key them by the function alone, and so miss a change in a variable that it reads.
+    """
+
+    loss: Loss = dataclasses.field(compare=False)
+    identity: int
+    digest: str
+
+    @classmethod
+    def of(cls, loss: Loss, terms: Terms) -> "Snapshot":
+        """Return the snapshot, which takes one trace."""
+        with jax.enable_x64(True):
+            trace = jax.make_jaxpr(lambda theta, x: _of_row(loss, model_of(terms, theta), x))
+            program = trace(np.zeros(len(terms)), np.zeros(terms.n))
+        digest = hashlib.sha256(str(program).encode())
+        for constant in program.consts:
+            is_key = jnp.issubdtype(constant.dtype, jax.dtypes.prng_key)
+            digest.update(
+                np.asarray(jax.random.key_data(constant) if is_key else constant).tobytes()
+            )
+        return cls(loss, id(loss), digest.hexdigest())
+
+    def __call__(self, model: LogLinear, x: Array) -> Scalar:
+        return self.loss(model, x)
 
 
 class RowLoss(Objective):
@@ -85,7 +118,7 @@ class RowLoss(Objective):
 
     def scores(self, theta: Array, rows: Array) -> Array:
         def score(row: Array) -> Array:
-            return jax.grad(lambda theta: self._of_row(model_of(self.terms, theta), row))(theta)
+            return jax.grad(lambda theta: self._scaled(model_of(self.terms, theta), row))(theta)
 
         return jax.lax.map(score, rows, batch_size=min(len(rows), self.rows.shape[1]))
 
@@ -95,14 +128,26 @@ class RowLoss(Objective):
 
     def _part(self, rows: Array, shares: Array, theta: Array) -> Array:
         model = model_of(self.terms, theta)
-        return (shares * jax.vmap(lambda row: self._of_row(model, row))(rows)).sum()
+        return (shares * jax.vmap(lambda row: self._scaled(model, row))(rows)).sum()
 
-    def _of_row(self, model: LogLinear, row: Array) -> Array:
-        value = self.loss(model, row)
-        if not eqx.is_array_like(value) or np.shape(value):
-            got = f"the shape {np.shape(value)}" if eqx.is_array(value) else type(value).__name__
-            raise ValueError(f"a loss must return one number for its one row, but gave {got}.")
-        return jnp.asarray(value, row.dtype) / self.scale
+    def _scaled(self, model: LogLinear, row: Array) -> Array:
+        return _of_row(self.loss, model, row) / self.scale
+
+
+def fingerprint(loss: Loss, terms: Terms) -> str:
+    """Return the loss's value at a fixed point. Unlike a digest, it outlasts an upgrade of JAX."""
+    theta = np.cos(np.arange(len(terms))) / terms.n
+    with jax.enable_x64(True):
+        value = _of_row(loss, model_of(terms, to_jax(theta)), jnp.arange(terms.n) % 2.0)
+    return f"{float(value):.{_FINGERPRINT_DIGITS}g}"
+
+
+def _of_row(loss: Loss, model: LogLinear, row: Array) -> Array:
+    value = loss(model, row)
+    if not eqx.is_array_like(value) or np.shape(value):
+        got = f"the shape {np.shape(value)}" if eqx.is_array(value) else type(value).__name__
+        raise ValueError(f"a loss must return one number for its one row, but gave {got}.")
+    return jnp.asarray(value, row.dtype)
 
 
 def _occurring(rows: Array, shares: Array) -> Array:

@@ -17,7 +17,7 @@ from cifjax.lattice.states import BATCH_FEATURES
 from cifjax.objectives.completions import Completions
 
 # With more terms, a few products with the covariance cost less than the matrix.
-_MATRIX_TERMS = 256
+_COVARIANCE_TERMS = 256
 # Fewer rows in a chunk would make a poor product, and more would be mostly padding.
 _CHUNK_ROWS = (256, 4096)
 
@@ -89,7 +89,7 @@ class Observations(eqx.Module):
         """Return the covariance of the features: a matrix, or for many terms its product."""
         rows = to_jax(self.rows)
         shares = jnp.asarray(self.shares, rows.dtype)
-        if len(terms) <= _MATRIX_TERMS:
+        if len(terms) <= _COVARIANCE_TERMS:
             centred = features(terms, rows) - self.moments(terms)[None, :]
             return matmul(centred.T * shares[None, :], centred)
 

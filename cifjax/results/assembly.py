@@ -1,5 +1,6 @@
 """From an estimate to a `Fit`: its notes, and its likelihoods."""
 
+import functools
 import math
 from typing import cast
 
@@ -7,7 +8,7 @@ import jax
 import numpy as np
 
 from cifjax.data import Dataset
-from cifjax.estimators.estimate import Estimate, notes_of, verdict
+from cifjax.estimators.estimate import Errors, Estimate, notes_of, verdict
 from cifjax.exact import Status
 from cifjax.inference import Engine, Quantity, engine_for
 from cifjax.inference.choice import with_completions
@@ -17,7 +18,7 @@ from cifjax.notes import Note
 from cifjax.objectives import Likelihood
 from cifjax.results.fit import Fit
 from cifjax.results.lazy import Lazy
-from cifjax.results.record import EngineName, Likelihoods, StatusName
+from cifjax.results.record import Likelihoods, StatusName
 from cifjax.results.remarks import boundary_note, unseen_notes
 
 # One impossible row moves the slope by its whole share. Less than this part of that is rounding.
@@ -33,47 +34,56 @@ def assemble(
 ) -> Fit:
     """Return an estimate as a result. Only `test` data are scored at once."""
     estimate = jax.device_get(estimate)
+    if ((estimate.confidence < 0) | (estimate.confidence > 1)).any():
+        raise ValueError(f"{method} gave a confidence that is not between 0 and 1.")
     notes = [*data.notes, *notes_of(estimate)]
     status = Status(int(verdict(estimate)))
     # Adding zero leaves no −0.
     theta = np.asarray(estimate.theta, float) + 0.0
-    found = np.isfinite(theta)
-    undetermined = np.asarray(estimate.undetermined)
+    found = bool(np.isfinite(theta).all())
+    undetermined = np.asarray(estimate.undetermined) & found
+    missing = undetermined | (not found)
     at_limit = status == Status.BOUNDARY and estimate.limits is not None
     engine = engine_for(model_of(terms, np.where(found, theta, 0)))
 
-    if status == Status.NOT_CONVERGED and not any(own.holds for own in estimate.findings):
-        notes.append(Note("unfinished"))
+    explained = undetermined.any() or any(own.holds for own in estimate.findings)
+    if status != Status.CONVERGED and not explained:
+        notes.append(Note(status.label))
     notes += unseen_notes(data, terms)
     if undetermined.any():
         notes += [boundary_note(data, terms, undetermined, at_limit), Note("try-auto")]
+        if estimate.limits is None:
+            notes.append(Note("stand-ins"))
     if data.weights is not None:
         notes.append(Note("weights", size=data.effective_size))
     if undetermined.any() and _has_deviance(data) and engine.name == "exact":
         notes.append(Note("nominal-df"))
 
-    likelihoods = Lazy(lambda: _likelihoods(engine, data, seed) if found.all() else _NO_LIKELIHOODS)
+    likelihoods = Lazy(lambda: _likelihoods(engine, data, seed) if found else _NO_LIKELIHOODS)
     held_out = None if test is None else Quantity(math.nan)
-    if test is not None and found.all():
+    if test is not None and found:
         held_out, remarks = _held_out(engine, likelihoods(), data, test, estimate, seed)
         notes += remarks
-    stderr = estimate.stderr
     return Fit(
         model=engine.model,
         coding=data.coding,
         rows=data.size,
         method=method,
         status=cast(StatusName, status.label),
-        engine=cast(EngineName, estimate.engine or engine.name),
-        estimate=np.where(found & ~undetermined, theta, np.nan),
-        confidence=np.array(estimate.confidence, float),
+        engine=estimate.engine or engine.name,
+        estimate=np.where(missing, np.nan, theta),
+        confidence=np.where(missing, np.nan, estimate.confidence),
         df=2**terms.n - 1 - int(np.sum(estimate.kept)),
         notes=tuple(notes),
         test_log_likelihood=held_out,
         _at_limit=at_limit,
-        _stderr=Lazy(lambda: np.array(stderr() if callable(stderr) else stderr, float)),
+        _stderr=Lazy(functools.partial(_errors, estimate.stderr, missing)),
         _likelihoods=likelihoods,
     )
+
+
+def _errors(stderr: Errors, missing: np.ndarray) -> np.ndarray:
+    return np.where(missing, np.nan, stderr() if callable(stderr) else stderr)
 
 
 def _has_deviance(data: Dataset) -> bool:
@@ -97,9 +107,9 @@ def _held_out(
     value = engine.log_likelihood(known.psi, test, seed)[1]
     new = [note for note in (*test.notes, *value.notes) if note not in known.train.notes]
     notes = [*known.train.notes, *(Note("of-test-data", note=note) for note in new)]
-    if not estimate.undetermined.any():
+    if estimate.limits is None or not estimate.undetermined.any():
         return value, notes
-    if estimate.limits is None or not value.exact:
+    if not value.exact:
         return value, [*notes, Note("stand-ins")]
     terms = engine.model.terms
     likelihood = Likelihood.of(terms, with_completions(terms, test.observations()))

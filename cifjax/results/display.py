@@ -1,5 +1,6 @@
 """Results as text, HTML and plain data. Users' names stay text in each."""
 
+import abc
 import html
 import math
 from collections.abc import Iterable, Mapping, Sequence
@@ -20,7 +21,7 @@ Parts: TypeAlias = tuple[list[tuple[str, str]], dict[str, list[str]]]
 _HTML_ROWS = 30
 
 
-class Report:
+class Report(abc.ABC):
     """A result that a terminal and a notebook both show by its facts, its table and its notes."""
 
     notes: tuple[str, ...]
@@ -33,8 +34,9 @@ class Report:
         """Return the notes on all that a summary shows."""
         return self.notes
 
+    @abc.abstractmethod
     def _parts(self) -> Parts:
-        raise NotImplementedError
+        """Return the facts and the table."""
 
     def _repr_html_(self) -> str:
         from tabulate import tabulate

@@ -64,9 +64,10 @@ class Fit(Record, display.Report):
     is no test statistic. `confidence`, which only "auto" gives, is the posterior probability that a
     term is not zero.
 
-    `engine` is "exact", or "approximate" if the fit made no sum over all states. Reading a field,
-    `notes` among them, computes nothing. `psi`, `log_likelihood`, `deviance` and `stderr` can be
-    dear, and are computed when first asked for, as `summary` and `save` do.
+    `engine` is "exact", or "approximate" if the fit made no sum over all states. For an estimator
+    of your own, it is the engine that answers for the model. Reading a field, `notes` among them,
+    computes nothing. `psi`, `log_likelihood`, `deviance` and `stderr` can be dear, and are computed
+    when first asked for, as `summary` and `save` do.
 
     Methods that take `data` match it by name and code it alike, with the reader's options.
     """
@@ -202,7 +203,7 @@ class Fit(Record, display.Report):
         )
 
     def _fitted(self) -> LogLinear:
-        if self.status == "not-converged" and np.isnan(self.estimate).all():
+        if np.isnan(self.estimate).all() and math.isnan(self.psi.value):
             raise ValueError("this fit found no estimate, so its model answers nothing.")
         return self.model
 

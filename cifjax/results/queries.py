@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 # A table of all states then takes two gigabytes.
-_TABLE_VARIABLES = 26
+_RANKED_VARIABLES = 26
 # An estimated probability gets a warning if its error is more than this share of itself.
 _MOST_ERROR = 0.05
 # Going this much further towards a limit costs an impossible row a nat, and others only rounding.
@@ -121,8 +121,8 @@ def most_probable(model: LogLinear, coding: Coding, count: int) -> "pd.Series":
     """Return the probabilities of the likeliest states, indexed by the variables' labels."""
     import pandas as pd
 
-    if model.n > _TABLE_VARIABLES:
-        raise TooLargeError(f"states are ranked for at most {_TABLE_VARIABLES} variables.")
+    if model.n > _RANKED_VARIABLES:
+        raise TooLargeError(f"states are ranked for at most {_RANKED_VARIABLES} variables.")
     with jax.enable_x64(True):
         probs = Distribution.from_model(model).probs()
         count = min(whole_number("count", count, least=1), probs.size)

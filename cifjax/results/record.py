@@ -7,11 +7,11 @@ import numpy as np
 
 from cifjax.data.dataset import Coding, Levels
 from cifjax.inference import Quantity
+from cifjax.inference.engine import EngineName
 from cifjax.models import LogLinear
 from cifjax.results.lazy import Lazy
 
 StatusName: TypeAlias = Literal["converged", "boundary", "not-converged"]
-EngineName: TypeAlias = Literal["exact", "approximate"]
 
 
 class Likelihoods(NamedTuple):

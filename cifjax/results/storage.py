@@ -13,12 +13,13 @@ from msgspec.structs import asdict, astuple
 from cifjax.data import Coding
 from cifjax.data.files import require_writable, write_atomically
 from cifjax.inference import Quantity
+from cifjax.inference.engine import EngineName
 from cifjax.lattice import Terms
 from cifjax.models.boltzmann import model_of
 from cifjax.notes import Note, kind_of
 from cifjax.notes.text import printable, quoted
 from cifjax.results.lazy import Lazy
-from cifjax.results.record import EngineName, Likelihoods, Record, StatusName
+from cifjax.results.record import Likelihoods, Record, StatusName
 
 VERSION = 2
 _FORMAT = "cifjax-model"
@@ -117,9 +118,9 @@ def write(fit: Record, path: str | os.PathLike[str]) -> None:
         deviance=fit.deviance,
         psi=fit.psi.value,
         accuracies=(
-            _Accuracy(*fit.psi[1:]),
-            _Accuracy(*fit.log_likelihood[1:]),
-            held_out and _Accuracy(*held_out[1:]),
+            _accuracy(fit.psi),
+            _accuracy(fit.log_likelihood),
+            None if held_out is None else _accuracy(held_out),
         ),
         variables=[_Variable(*variable) for variable in fit.coding.each()],
         terms=[_Term(list(term), *own) for term, *own in by_term],
@@ -156,6 +157,10 @@ def read(path: str | os.PathLike[str]) -> Record:
             "Upgrade cifjax."
         )
     raise ValueError(f"{name} is not a cifjax model file.")
+
+
+def _accuracy(value: Quantity) -> _Accuracy:
+    return _Accuracy(value.exact, value.stderr, value.effective_size, value.doubt)
 
 
 def _stored(note: str) -> _Note:

@@ -78,6 +78,14 @@ def test_pseudo_likelihood_on_the_boundary():
     assert frame.index[frame["estimate"].isna()].tolist() == ["x0:x1"]
 
 
+@pytest.mark.parametrize("counts", [[0, 70, 0, 30], [70, 0, 30, 0], [9, 0, 8, 7], [0, 9, 8, 7]])
+def test_pseudo_likelihood_loses_the_terms_that_an_empty_cell_frees(counts):
+    # A term has an estimate if its contrast of log counts uses no empty cell.
+    contrasts = np.array([[1, 0, 1, 0], [1, 1, 0, 0], [1, 1, 1, 1]])
+    result = cj.fit(oracle.states(2), "pseudo", counts=counts)
+    assert np.isnan(result.estimate).tolist() == (contrasts @ np.equal(counts, 0) > 0).tolist()
+
+
 @pytest.mark.parametrize("missing", [0, 0.25])
 @pytest.mark.slow
 def test_intervals_cover_the_truth(missing):

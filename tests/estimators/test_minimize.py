@@ -106,6 +106,35 @@ def test_terms_that_run_off_or_are_ignored_get_no_number():
     assert_allclose(means.stderr[:5], ROWS.std(axis=0) / 20)
 
 
+def test_a_variable_that_the_loss_reads_may_change(tmp_path):
+    def pulled(model, x):
+        return ((model.theta - target) ** 2).sum()
+
+    spec = {"variables": 2, "sample_sizes": 5, "methods": "mine"}
+    target = np.ones(3)
+    assert_allclose(cj.fit(ROWS[:, :2], cj.Minimize(pulled)).estimate, 1)
+    cj.sweep(spec, tmp_path, estimators={"mine": cj.Minimize(pulled)})
+    target = np.full(3, 2.0)
+    assert_allclose(cj.fit(ROWS[:, :2], cj.Minimize(pulled)).estimate, 2)
+    with pytest.raises(ValueError, match="different sweep: its losses"):
+        cj.sweep(spec, tmp_path, estimators={"mine": cj.Minimize(pulled)})
+
+
+@pytest.mark.parametrize("loss", [surprise, flow])
+def test_rare_events_are_no_boundary(loss):
+    counts = np.array([10**6, 5, 5, 1])
+    result = cj.fit(oracle.states(2), cj.Minimize(loss), counts=counts)
+    assert_allclose(result.estimate, oracle.theta(counts / counts.sum()), rtol=1e-7)
+    assert_allclose(result.stderr[2] ** 2, (1 / counts).sum(), rtol=1e-6)
+
+
+def test_a_stiff_penalty_leaves_the_other_terms_their_estimates():
+    terms = oracle.subsets(3, 2)[:-1]
+    theta = oracle.match_moments(3, terms, oracle.features(ROWS, terms).mean(axis=0))
+    pinned = cj.Minimize(lambda model, x: surprise(model, x) + 1e9 * model.theta[-1] ** 2)
+    assert_allclose(cj.fit(ROWS[:, :3], pinned).estimate, [*theta, 0], atol=1e-7)
+
+
 def test_the_same_object_in_a_bootstrap_and_a_sweep():
     mine = cj.Minimize(surprise)
     ours, theirs = (cj.bootstrap(ROWS, method, resamples=4) for method in (mine, "ml"))

@@ -118,16 +118,43 @@ def test_a_resample_has_no_number_where_its_fit_has_none(method, options):
     assert np.isfinite(result.estimates[:, 5]).any()
 
 
-def test_resamples_that_do_not_converge_are_failures():
+def test_resamples_whose_training_has_not_converged_are_counted():
     result = cj.bootstrap(cj.datasets.substance_use(), "cd", resamples=2, steps=2)
-    assert np.isnan(result.estimates).all()
-    assert result.notes[-1].kind == "failed-resamples"
+    assert (result.fit.status, result.degenerate) == ("not-converged", 2)
+    assert result.notes[-1].kind == "unsettled-resamples"
 
 
-def test_an_estimate_is_checked():
-    result = cj.fit(ROWS, Fixed(cj.Estimate(np.full(6, np.nan))))
-    assert (result.status, result.notes[0].kind) == ("not-converged", "unfinished")
-    with pytest.raises(ValueError, match="each of the 6 terms"):
-        cj.fit(ROWS, Fixed(cj.Estimate(np.zeros(5))))
-    with pytest.raises(ValueError, match="must return an Estimate"):
-        cj.fit(ROWS, Fixed(np.zeros(6)))
+def test_a_trained_run_is_on_the_boundary_where_newtons_is():
+    spec = {"variables": 3, "sample_sizes": 20, "distributions": 10, "repeats": 2}
+    runs = cj.sweep(spec | {"methods": ["ml", "cd"], "family": "dense-ising", "preset": "fit"})
+    newton, trained = runs["status"].to_numpy().reshape(2, -1)
+    assert 3 < (newton == "boundary").sum() < 20
+    assert (trained == "ok").tolist() == (newton == "ok").tolist()
+
+
+def test_an_estimate_is_made_consistent():
+    result = cj.fit(ROWS, Fixed(cj.Estimate([np.nan, 1, 1, 1, 1, 1])))
+    assert (result.status, result.notes[0].kind) == ("not-converged", "not-converged")
+    assert np.isnan(result.estimate).all()
+    with pytest.raises(ValueError, match="no estimate"):
+        result.probability({"x0": 1})
+    lists = {"stderr": [1] * 6, "kept": [1] * 5 + [0], "undetermined": [1] + [0] * 5}
+    resampled = cj.bootstrap(ROWS, Fixed(cj.Estimate([4] * 6, **lists)), resamples=2)
+    assert_allclose(resampled.estimates, [[np.nan, 4, 4, 4, 4, 0]] * 2)
+    assert_allclose(resampled.fit.stderr, [np.nan, 1, 1, 1, 1, 1])
+    runs = cj.sweep(SPEC | {"methods": "far"}, estimators={"far": Fixed(cj.Estimate([4] * 6))})
+    assert (runs["status"] == "ok").all()
+
+
+@pytest.mark.parametrize(
+    ("result", "message"),
+    [
+        (lambda: cj.Estimate(np.zeros(5)), "each of the 6 terms"),
+        (lambda: np.zeros(6), "must return an Estimate"),
+        (lambda: cj.Estimate(np.zeros(6), True), "must be a Status"),
+        (lambda: cj.Estimate(np.zeros(6), confidence=[2] * 6), "between 0 and 1"),
+    ],
+)
+def test_an_estimate_is_checked(result, message):
+    with pytest.raises(ValueError, match=message):
+        cj.fit(ROWS, Fixed(result()))

@@ -170,7 +170,7 @@ def test_a_version_2_folder_goes_on(tmp_path):
     assert_allclose(runs["kl"], np.array(kept["kl"] * 2, float), atol=1e-8)
     assert runs["status"].tolist() == kept["status"] * 2
     with pytest.raises(ValueError, match="different sweep: its estimators"):
-        cj.sweep(out / "spec.toml", out, estimators={"mine": cj.Minimize(np.sum)})
+        cj.sweep(out / "spec.toml", out, estimators={"mine": cj.Minimize(lambda *_: 0)})
 
 
 def test_folders_that_are_not_this_sweeps(tmp_path):

@@ -2,19 +2,17 @@
 
 import dataclasses
 
-import equinox as eqx
 import jax
 import numpy as np
-from jaxtyping import PRNGKeyArray
 
-from cifjax._kernel import seed_of, to_jax
+from cifjax._kernel import to_jax
 from cifjax.estimators.approximate import errors
 from cifjax.estimators.approximate.completed import Completed
 from cifjax.estimators.approximate.refinement import Refined, refine
 from cifjax.estimators.estimate import Estimate, Finding
-from cifjax.estimators.estimator import Estimator
-from cifjax.estimators.margins import pairs_with_empty_cells
+from cifjax.estimators.margins import behind_empty_pair_cells
 from cifjax.exact import Status
+from cifjax.exact.newton import is_solved
 from cifjax.lattice import Terms
 from cifjax.learning import large
 from cifjax.learning.penalized import WEAK_PENALTY
@@ -56,26 +54,6 @@ _LEAST_SEEN = 1e-3
 _UNREFINED = (Finding("unmatched-moments"),)
 
 
-class MaybeApproximate(Estimator):
-    """An estimator that can take these fits. A `seed` replaces the key."""
-
-    seed: int | None = eqx.field(default=None, kw_only=True)
-
-    def for_resamples(self, seed: int, start: np.ndarray) -> Estimator:
-        # With the same random numbers in each, resamples differ by their data alone.
-        return dataclasses.replace(self, seed=seed)
-
-    def seed_for(self, key: PRNGKeyArray) -> int:
-        """Return the seed of a fit."""
-        return seed_of(key) if self.seed is None else self.seed
-
-
-def require_pairs(terms: Terms) -> None:
-    """Raise `ValueError` if a term is more than a pair."""
-    if terms.order > 2:
-        raise ValueError(f"the pseudo-likelihood takes pairs, but the order is {terms.order}.")
-
-
 def pseudo_likelihood(
     terms: Terms, data: Observations, penalty: float, refined: bool, seed: int
 ) -> Estimate:
@@ -102,20 +80,20 @@ def pseudo_likelihood(
         step = np.asarray(newton_step(near, prior, phi, -prior.slope(phi), _LAST_STEP_TOLERANCE))
         unknown = ~main & (np.asarray(near.cavities) < _LEAST_PRECISION)
         undetermined = abs(rows.theta(step)) > _DRIFT
-        undetermined |= by_term(terms, pairs_with_empty_cells(data) | unknown)
+        undetermined |= by_term(terms, unknown) | behind_empty_pair_cells(terms, data)
         phi = phi if undetermined.any() else phi + step
 
     # Refinement draws the missing cells anew, but the errors are those of this maximum.
     filled = jax.device_get(rows.objective.data)
     filled = dataclasses.replace(filled, rows=filled.rows.astype(np.uint8))
     theta = rows.theta(phi)
-    ridge = penalty or _VANISHING_PENALTY * undetermined.any()
-    factors = np.where(undetermined, np.nan, rows.widening)
+    ridge = _VANISHING_PENALTY if undetermined.any() else penalty
+    widening = rows.widening
     result = refine(rows, near, prior, phi, seed) if refined else Refined(phi, False, _UNREFINED)
     return Estimate(
         rows.theta(result.phi),
         Status.NOT_CONVERGED if result.failed else Status.CONVERGED,
-        stderr=lambda: factors * errors.standard_errors(terms, filled, theta, ridge),
+        stderr=lambda: widening * errors.standard_errors(terms, filled, theta, ridge),
         undetermined=undetermined,
         findings=[
             *result.findings,
@@ -145,7 +123,8 @@ def auto(terms: Terms, data: Observations, refined: bool, seed: int) -> Estimate
             rows.redraw(phi)
             near = regressions(rows.objective, latest, sites.precision)
             change = abs(by_term(terms, sites.confidence - before)).max()
-            if k > max(_FIRST_ROUNDS - 1, rows.rounds) and change < _SETTLED:
+            past_the_start = k >= _FIRST_ROUNDS and k > rows.rounds
+            if past_the_start and change < _SETTLED:
                 break
     near, phi, solved = _mode(near, sites.prior, phi)
     if not solved:
@@ -171,7 +150,7 @@ def _mode(near: Regressions, prior: Prior, phi: np.ndarray) -> tuple[Regressions
     for _ in progress("fitting", range(_MOST_RENEWALS), unit="round"):
         solution = descend(near, prior, phi, _STEPS_A_RENEWAL)
         phi = np.asarray(solution.theta)
-        if solution.status <= Status.BOUNDARY:
+        if is_solved(solution.status):
             return near, phi, True
         near = regressions(near.data, curvature(near.data, near.groups, phi), prior.precision)
     return near, phi, False

@@ -15,6 +15,7 @@ from cifjax.notes.progress import progress
 from cifjax.objectives import Centring, Observations, Prior
 from cifjax.objectives.pseudo import by_term, to_triangle
 
+# Natural-gradient steps that will match the moments do so well within this many.
 _MOST_ROUNDS = 60
 # Site updates in all: some minutes on a CPU. One takes as long as so many multiply-adds.
 _MOST_UPDATES = 1.5e10

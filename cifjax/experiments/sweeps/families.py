@@ -17,7 +17,7 @@ from cifjax.models import BoltzmannMachine, Distribution
 from cifjax.objectives import Observations
 
 # Up to here a sample is a count of each state, whose shape does not depend on its size.
-TABLE_VARIABLES = 12
+COUNTED_VARIABLES = 12
 # The Ising truths: the fields' standard deviation, and the share of pairs coupled in a sparse one.
 _FIELD = 0.3
 _COUPLED = 0.2
@@ -41,12 +41,13 @@ class Draw(NamedTuple):
 
     def counted(self, n: int) -> "Draw":
         """Return the draw with only what `observations` needs for a sample with counts."""
-        return self._replace(rows=None) if n <= TABLE_VARIABLES else self
+        return self._replace(rows=None) if n <= COUNTED_VARIABLES else self
 
 
 def observations(n: int, rows: AnyArray | None, counts: AnyArray | None) -> Observations:
     """Return a draw's sample, from its rows, its counts of all states, or its rows and counts."""
-    return Observations(all_states(n).astype(np.float32) if rows is None else rows, counts)
+    # In float32, the moments of a sample on the boundary would be rounded off it.
+    return Observations((all_states(n) if rows is None else rows).astype(float), counts)
 
 
 def sparse_ising(key: PRNGKeyArray, n: int) -> BoltzmannMachine:
@@ -127,7 +128,7 @@ def draw(
         entropy = truth.entropy()
     rows = rows.astype(jnp.float32)
     counts = jnp.ones(size)
-    if n <= TABLE_VARIABLES:
+    if n <= COUNTED_VARIABLES:
         states = matmul(rows, np.float32(2 ** np.arange(n)[::-1])).astype(jnp.int32)
         # A truth that failed has NaN rows, and so must its counts.
         counts = jnp.zeros(2**n).at[states].add(counts + 0 * rows[:, 0])

@@ -10,7 +10,7 @@ import numpy as np
 from cifjax.estimators import Estimator
 from cifjax.estimators.trained import Descent
 from cifjax.exact import TooLargeError
-from cifjax.experiments.sweeps.families import FAMILIES, TABLE_VARIABLES
+from cifjax.experiments.sweeps.families import COUNTED_VARIABLES, FAMILIES
 from cifjax.experiments.sweeps.presets import variants
 from cifjax.experiments.sweeps.spec import Spec
 from cifjax.inference.choice import numbers_a_fit
@@ -76,13 +76,24 @@ def groups_of(
         parameter = FAMILIES[family].parameter
         usual = FAMILIES[family].usual
         truths = {parameter: getattr(spec, parameter) or (usual,)} if parameter else {}
-        nothing = Observations(np.zeros((0, n)))
-        for estimator, axes, *settings in variants(method, spec, own, optimizers):
-            estimator = estimator.suited_to(Terms.up_to(n), nothing)
+        for variant in variants(method, spec, own, optimizers):
             for size in spec.sample_sizes:
-                place = (family, n, method, *settings, size)
-                groups.append(Group._make((*place, estimator, truths | axes | samples, first)))
-                first += groups[-1].runs
+                # No sample is drawn yet, so the estimator is shown one of that shape.
+                blank = Observations(np.broadcast_to(0.0, (size, n)))
+                group = Group(
+                    family=family,
+                    variables=n,
+                    method=method,
+                    optimizer=variant.optimizer,
+                    steps=variant.steps,
+                    sweeps=variant.sweeps,
+                    sample_size=size,
+                    estimator=variant.estimator.suited_to(Terms.up_to(n), blank),
+                    axes=truths | variant.axes | samples,
+                    first=first,
+                )
+                groups.append(group)
+                first += group.runs
                 if first > MOST_RUNS or len(groups) > MOST_GROUPS:
                     raise TooLargeError(
                         f"a sweep takes at most {MOST_RUNS:,} runs, of {MOST_GROUPS:,} shapes. "
@@ -105,10 +116,10 @@ def table_of(spec: Spec, groups: list[Group]) -> "pd.DataFrame":
 
 
 def bytes_a_run(spec: Spec, group: Group) -> int:
-    """Return roughly the most memory that one run holds."""
+    """Return roughly the most memory that one run holds, allowing a few copies of each array."""
     n = group.variables
     terms = Terms.up_to(n)
-    table = (1 << n) * (n <= TABLE_VARIABLES)
+    table = (1 << n) * (n <= COUNTED_VARIABLES)
     counted = table and not group.estimator.wants_rows(group.sample_size)
     numbers = numbers_a_fit(terms) + 8 * n * (group.sample_size + table)
     numbers += group.estimator.numbers_held(terms, table if counted else group.sample_size)

@@ -18,15 +18,14 @@ from cifjax.estimators.trained import Trained
 from cifjax.exact import Status, log_partition
 from cifjax.experiments.sweeps import devices, families
 from cifjax.experiments.sweeps.controls import Floor
-from cifjax.experiments.sweeps.families import Draw
+from cifjax.experiments.sweeps.families import Draw, Truth
 from cifjax.experiments.sweeps.grid import Group
 from cifjax.experiments.sweeps.spec import Spec
 from cifjax.lattice import Terms
 from cifjax.models import BoltzmannMachine
 from cifjax.objectives import Observations
 
-# A function of the truth and the fitted model.
-Metric: TypeAlias = Callable[..., Array]
+Metric: TypeAlias = Callable[[Truth, BoltzmannMachine], Array]
 # What to keep of an estimator's work on one sample.
 Work: TypeAlias = Callable[[Estimator, PRNGKeyArray, Terms, Observations], PyTree]
 
@@ -61,6 +60,7 @@ def start(spec: Spec, group: Group, runs: np.ndarray, work: Work) -> tuple[Draw,
     )
     fields = {name: place[name] for name in ("learning_rate", "ratio") if name in place}
     if "alpha" in place:
+        # As a ratio, it shares that axis's program.
         fields["ratio"] = np.maximum(0, 1 - place["alpha"] / group.sample_size)
     if isinstance(group.estimator, Floor):
         fields["true_eta"] = draw.true_eta
@@ -74,9 +74,10 @@ def start(spec: Spec, group: Group, runs: np.ndarray, work: Work) -> tuple[Draw,
     return draw, over(_run, statics, fields, draw.key, sample.rows, sample.counts, shared=(arrays,))
 
 
-def score(draw: Draw, outcomes: PyTree, n: int, metrics: Mapping[str, Metric]) -> PyTree:
+def score(group: Group, draw: Draw, outcomes: PyTree, metrics: Mapping[str, Metric]) -> PyTree:
     """Return each run's figures, and its `status`."""
-    statics = Terms.up_to(n), tuple(metrics.items())
+    n = group.variables
+    statics = Terms.up_to(n), tuple(metrics.items()), group.estimator.takes_steps
     return devices.over_runs(_score, statics, draw.counted(n), *outcomes)
 
 
@@ -99,21 +100,24 @@ def _run(
 def _score(
     terms: Terms,
     metrics: tuple[tuple[str, Metric], ...],
+    takes_steps: bool,
     draw: Draw,
     theta: Array,
     status: Array,
     kept: Array,
 ) -> dict[str, Array]:
     psi = log_partition(terms, theta)
-    eta = families.observations(terms.n, draw.rows, draw.counts).moments(terms)
-    sane = psi - matmul(theta, eta) < _DIVERGED_LENGTH * terms.n * math.log(2)
     log_likelihood = matmul(theta, draw.true_eta) - psi
+    status = jnp.where(jnp.isnan(log_likelihood), Status.NOT_CONVERGED, status)
+    if takes_steps:
+        eta = families.observations(terms.n, draw.rows, draw.counts).moments(terms)
+        sane = psi - matmul(theta, eta) < _DIVERGED_LENGTH * terms.n * math.log(2)
+        status = jnp.where(sane, status, DIVERGED)
     scores = {"kl": -draw.entropy - log_likelihood, "log_likelihood": log_likelihood}
     for name, metric in metrics:
         scores[name] = to_jax(metric(draw.truth, BoltzmannMachine.zeros(terms.n).with_theta(theta)))
         if shape := scores[name].shape:
             raise ValueError(f"the metric {name!r} must give one number, but gave {shape}.")
-    usable = sane & (status == Status.CONVERGED)
+    usable = status == Status.CONVERGED
     scores = {name: jnp.where(usable, value, jnp.nan) for name, value in scores.items()}
-    status = jnp.where(sane & ~jnp.isnan(draw.true_eta).any(), status, DIVERGED)
     return scores | {"pairs_kept": kept[terms.n :].sum(), "status": status}

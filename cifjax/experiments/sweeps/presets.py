@@ -6,8 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from cifjax.estimators import METHODS, Estimator
-from cifjax.estimators.cif import CIFOptions
-from cifjax.estimators.contrastive import CD
+from cifjax.estimators.options import options_of
 from cifjax.estimators.trained import ByRule, Descent, Trained
 from cifjax.experiments.sweeps.controls import CONTROLS
 from cifjax.experiments.sweeps.spec import Spec
@@ -56,9 +55,9 @@ def variants(
     else:
         estimator = ByRule(rule=method)
     share = {}
-    if isinstance(estimator, CIFOptions):
+    if "ratio" in options_of(type(estimator)):
         share = (
-            {"ratio": spec.ratio} if spec.ratio else {"alpha": spec.alpha or (1.0 * PAPER_ALPHA,)}
+            {"ratio": spec.ratio} if spec.ratio else {"alpha": spec.alpha or (float(PAPER_ALPHA),)}
         )
     if not isinstance(estimator, Trained):
         yield Variant(estimator, share)
@@ -79,4 +78,4 @@ def variants(
 
 
 def _sweeps(estimator: Estimator, spec: Spec) -> tuple[int | None, ...]:
-    return spec.sweeps if isinstance(estimator, CD) else (None,)
+    return spec.sweeps if "sweeps" in options_of(type(estimator)) else (None,)

@@ -17,7 +17,7 @@ from jaxtyping import PyTree
 
 from cifjax._kernel import whole_number
 from cifjax.data.files import table_text, write_atomically
-from cifjax.estimators import METHODS, Estimator
+from cifjax.estimators import METHODS, Estimator, Minimize
 from cifjax.estimators.options import positive
 from cifjax.estimators.trained import Descent
 from cifjax.exact import Status, TooLargeError
@@ -26,10 +26,12 @@ from cifjax.experiments.sweeps import devices, folder, grid, lanes
 from cifjax.experiments.sweeps.controls import CONTROLS
 from cifjax.experiments.sweeps.lanes import Metric
 from cifjax.experiments.sweeps.spec import SpecSource, read_spec
+from cifjax.lattice import Terms
 from cifjax.learning import Rule
 from cifjax.learning.optimizers import OPTIMIZERS
 from cifjax.notes import Note
 from cifjax.notes.progress import progress as progress_bar
+from cifjax.objectives.loss import fingerprint
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -43,6 +45,11 @@ _MOST_A_DEVICE = 4096
 _LEAST_A_DEVICE = 8
 # Batches differ much in their time, so the bar's pace is averaged over some twenty of them.
 _SMOOTHING = 0.05
+
+_WANTED = {
+    "rules": "an instance of Rule",
+    "estimators": "an instance of Estimator or Rule, such as Minimize(loss)",
+}
 
 _Own = TypeVar("_Own")
 
@@ -125,6 +132,8 @@ class Sweep:
             for part in devices.on_first(lambda: folder.read_parts(path, names)) if path else ():
                 keep(*part)
             done = outcomes["status"] != ""
+            # Without the keyword, the environment decides.
+            silent = {"disable": True} if not progress or jax.process_index() else {}
             bar = progress_bar(
                 progress if isinstance(progress, str) else "sweep",
                 (),
@@ -133,8 +142,7 @@ class Sweep:
                 total=len(done),
                 initial=int(done.sum()),
                 smoothing=_SMOOTHING,
-                # Otherwise the environment decides.
-                **{"disable": True} if not progress or jax.process_index() else {},
+                **silent,
             )
             with bar, jax.enable_x64(True):
                 for part in self._parts(done):
@@ -172,23 +180,23 @@ class Sweep:
         for group, runs, size in self._batches(done):
             # The last batch repeats runs, so that it has the others' shape.
             draw, outcomes = lanes.start(self._spec, group, np.resize(runs, size), lanes.outcome)
-            scores = lanes.score(draw, outcomes, group.variables, self._metrics)
-            running.append((group, runs, scores))
+            scores = lanes.score(group, draw, outcomes, self._metrics)
+            running.append((runs, scores))
             if len(running) == 2:
                 yield self._finish(*running.pop(0))
         yield from (self._finish(*batch) for batch in running)
 
-    def _finish(self, group: grid.Group, runs: np.ndarray, scores: PyTree) -> folder.Part:
+    def _finish(self, runs: np.ndarray, scores: PyTree) -> folder.Part:
         values = {name: own[: len(runs)].tolist() for name, own in devices.fetch(scores).items()}
         labels = {int(status): status.label for status in Status} | {Status.CONVERGED: "ok"}
-        labels[lanes.DIVERGED] = "diverged" if group.steps else Status.NOT_CONVERGED.label
+        labels[lanes.DIVERGED] = "diverged"
         values["status"] = [labels[status] for status in values["status"]]
         # JSON has no NaN.
         plain = {name: [v if v == v else None for v in own] for name, own in values.items()}
         return int(runs[0]), plain
 
     def _identity(self) -> dict[str, object]:
-        """Return what makes two sweeps the same. Of a user's code, that is names and fields."""
+        """Return what makes two sweeps the same. Of a user's code, names, fields and a value."""
         spec = self._spec
         identity = {field.name: getattr(spec, field.name) for field in dataclasses.fields(spec)}
         if spec.data is not None:
@@ -198,6 +206,12 @@ class Sweep:
         identity["preset"] = None if spec.preset == "paper" else spec.preset
         identity["rules"] = _described(self._rules)
         identity["estimators"] = _described(self._estimators)
+        terms = Terms.up_to(min(spec.variables))
+        identity["losses"] = {
+            name: fingerprint(own.loss, terms)
+            for name, own in self._estimators.items()
+            if isinstance(own, Minimize)
+        }
         identity["metrics"] = sorted(self._metrics)
         return {key: value for key, value in identity.items() if value or value == 0}
 
@@ -248,12 +262,12 @@ def _own(
     """Return a user's additions by name, which are of the `wanted` type or else functions."""
     if given is None:
         return {}
-
-    def is_valid(name: object, own: object) -> bool:
-        return isinstance(name, str) and (isinstance(own, wanted) if wanted else callable(own))
-
-    if not (isinstance(given, Mapping) and all(map(is_valid, given, given.values()))):
-        raise ValueError(f"{kind} must map names to {kind if wanted else 'functions'}.")
+    what = _WANTED.get(kind, "a function")
+    if not isinstance(given, Mapping):
+        raise ValueError(f"{kind} must map each name to {what}.")
+    for name, own in given.items():
+        if not (isinstance(name, str) and (isinstance(own, wanted) if wanted else callable(own))):
+            raise ValueError(f"{kind} must map each name to {what}, but {name!r} has {own!r}.")
     if clash := [name for name in given if name in taken]:
         raise ValueError(f"in {kind}, the name {clash[0]!r} is taken. Choose another.")
     return dict(given)

@@ -8,6 +8,15 @@ from cifjax.cli.main import main
 
 jax.config.update("jax_numpy_rank_promotion", "raise")
 
+# Each compiled program takes memory maps, and XLA crashes at Linux's usual limit of 65,530.
+MAPS, MOST_MAPS = Path("/proc/self/maps"), 30_000
+
+
+@pytest.fixture(autouse=True)
+def room_to_compile():
+    if MAPS.exists() and MAPS.read_bytes().count(b"\n") > MOST_MAPS:
+        jax.clear_caches()
+
 
 @pytest.fixture(autouse=True)
 def float64():

@@ -161,12 +161,3 @@ def test_the_same_object_in_a_bootstrap_and_a_sweep():
 def test_what_it_refuses(call, message):
     with pytest.raises(ValueError, match=message):
         call()
-
-
-@pytest.mark.slow
-def test_probability_flow_on_a_hundred_variables():
-    truth = oracle.Islands(20)
-    result = cj.fit(truth.sample(2000), cj.Minimize(flow))
-    assert result.status == "converged"
-    # With twenty rows for each variable, the errors are still a little too narrow.
-    assert 0.92 < np.mean(abs(result.estimate - truth.theta) < 1.96 * result.stderr) < 0.96

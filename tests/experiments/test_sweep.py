@@ -160,10 +160,11 @@ def test_a_version_1_folder_goes_on(tmp_path):
     assert_allclose(pd.read_csv(out / "results.csv")["kl"], runs["kl"])
 
 
-def test_a_version_2_folder_goes_on(tmp_path):
-    def surprise(model, x):
-        return -model.log_prob(x)
+def surprise(model, x):
+    return -model.log_prob(x)
 
+
+def test_a_version_2_folder_goes_on(tmp_path):
     out, own = shutil.copytree(VERSION_2, tmp_path / "out"), {"mine": cj.Minimize(surprise)}
     kept = json.loads((out / "parts" / "0-4.json").read_text())[1]
     runs = cj.sweep(out / "spec.toml", out, estimators=own)

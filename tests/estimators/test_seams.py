@@ -112,10 +112,10 @@ def test_a_resample_has_no_number_where_its_fit_has_none(method, options):
         # Here the pair is never observed together.
         rows = ROWS.copy()
         rows[:100, 0], rows[100:, 1] = np.nan, np.nan
-    result = cj.bootstrap(rows, method, resamples=5, **options)
+    result = cj.bootstrap(rows, method, resamples=5, terms=["x0:x1"], **options)
     assert np.isnan(result.fit.estimate[3])
     assert not np.isfinite(result.estimates[:, 3]).any()
-    assert np.isfinite(result.estimates[:, 5]).any()
+    assert np.isfinite(result.estimates[:, 2]).all()
 
 
 def test_resamples_whose_training_has_not_converged_are_counted():

@@ -80,7 +80,7 @@ def posterior(loss: Objective, means: AnyArray, size: Scalar) -> Posterior:
     orders = jnp.asarray(np.unique(terms.sizes)[:, None] == terms.sizes, means.dtype)
 
     def propagate(phi: Array, sites: Sites, damping: Array) -> Sites:
-        curvature = centred.curvature(phi) * size
+        curvature = centred.precision(phi) * size
         # At the mode, the likelihood's slope balances that of the sites.
         pull = matmul(curvature, phi) + sites.prior.slope(phi)
 

@@ -1,14 +1,16 @@
 """What turns the pseudo-likelihood into `auto`: a round of its sites, and a step of refinement."""
 
+from typing import NamedTuple
+
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array
+from jaxtyping import Array, Float
 
-from cifjax._kernel import Scalar, matmul, to_jax
+from cifjax._kernel import AnyArray, Scalar, matmul, to_jax
 from cifjax.learning.confident import WIDE_VARIANCE, Sites, match_sites
 from cifjax.learning.regressions import Regressions, solve
 from cifjax.objectives import Observations, Prior
-from cifjax.objectives.pseudo import PseudoLikelihood, Triangle, symmetric
+from cifjax.objectives.pseudo import PseudoLikelihood, Triangle, pair_means, symmetric
 
 # Steps of EM on the prior in each round. They need no pass over the rows.
 _EM_STEPS = 10
@@ -33,31 +35,91 @@ def first_sites(data: PseudoLikelihood) -> Sites:
     return Sites(precision, 0 * one, one / 2, one, one, one)
 
 
+class Information(NamedTuple):
+    """What a pair's two regressions know of it, given the other pairs' priors, as precisions.
+
+    Half the pseudo-likelihood has their mean. The likelihood has at least the `better` one's, which
+    is up to twice that: a variable that its twin predicts says nothing in its own regression.
+    """
+
+    complete: Triangle  # their mean, if the drawn cells were data
+    observed: Triangle  # their mean, from the observed cells
+    better: Triangle
+
+    @property
+    def shortfall(self) -> Triangle:
+        """By what factor half the pseudo-likelihood understates the evidence."""
+        return jnp.where(self.observed > 0, self.better / self.observed, 1)
+
+    def weakened(self, prior: Prior) -> Prior:
+        """Return the prior that weighs against it as `prior` would against the likelihood."""
+        return Prior(prior.precision / self.shortfall, prior.shift / self.shortfall)
+
+
+class Cavities(NamedTuple):
+    """What the data and the other pairs' priors say about each pair, as a Gaussian."""
+
+    precision: Triangle
+    shift: Triangle
+
+
+@jax.jit
+def information(
+    complete: Regressions, observed: Regressions, seen: Float[AnyArray, "n n"], copies: Scalar
+) -> Information:
+    """Return the information in the regressions on completed rows and on the observed cells.
+
+    Each pair was observed in a share `seen` of the rows. An incomplete row has so many `copies`.
+    """
+    # A mean over few copies varies by chance, which a regression would take for information.
+    chance = (seen.diagonal()[:, None] - seen) / copies
+    whole = complete.cavities
+    real = jnp.clip(observed.cavities - chance * whole, seen * whole, whole)
+    return Information(pair_means(whole), pair_means(real), jnp.triu(jnp.maximum(real, real.T), 1))
+
+
+@jax.jit
+def cavities(known: Information, prior: Prior, drawn_at: Triangle, phi: Triangle) -> Cavities:
+    """Return the cavities, given the mode `phi` under `prior` of rows completed at `drawn_at`."""
+    # The drawn cells only repeat the parameters that they were drawn at.
+    repeated = (known.complete - known.observed) * drawn_at
+    shift = known.complete * phi - repeated + prior.slope(phi)
+    return Cavities(known.better, known.shortfall * shift)
+
+
 @jax.jit
 def next_sites(
-    near: Regressions, phi: Triangle, sites: Sites, seen: Triangle, noise: Triangle, damping: Scalar
+    data: PseudoLikelihood,
+    phi: Triangle,
+    known: Information,
+    cavity: Cavities,
+    noise: Triangle,
+    sites: Sites,
+    damping: Scalar,
 ) -> Sites:
     """Return the sites after a round of expectation propagation, given their mode `phi`.
 
-    A share `seen` of the information in the rows is observed. Drawing the rest adds `noise`.
+    Drawing the missing cells has added to each cavity `noise` times the complete rows' variance.
     Main effects keep their wide prior. The pseudo-likelihood understates what the data say about
     them, so a learned one would be so narrow as to move the means.
     """
-    data = near.data
-    main = jnp.eye(len(phi), dtype=bool)
-    precision = seen * (near.cavities + jnp.diag(near.total / 2))
-    shift = precision * phi + sites.prior.slope(phi)
-    signal = seen / (seen + noise)
-    cavity = jnp.ravel(signal * precision), jnp.ravel(signal * shift)
-    orders = (data.free & ~main).reshape(1, -1).astype(phi.dtype)
+    main = jnp.eye(len(data.means), dtype=bool)
+    variance = known.observed + noise * known.complete
+    signal = jnp.where(variance > 0, known.observed / variance, 0)
+    precision, shift = (jnp.ravel(signal * part) for part in cavity)
+    orders = (data.free & ~main).reshape(1, -1).astype(data.means.dtype)
+    # Of several equal columns, each pair's cavity has it alone make up for the others. EM would
+    # then widen the slab without end, so it is kept within the reach of the actual estimates.
+    widest = 1 + jnp.square(jnp.triu(phi, 1)).max()
 
     def matched(sites: Sites, damping: Scalar) -> Sites:
-        return match_sites(*cavity, sites, False, orders, data.frequencies.sum(), damping)
+        moved = match_sites(precision, shift, sites, False, orders, data.frequencies.sum(), damping)
+        return moved._replace(slab=jnp.minimum(moved.slab, widest))
 
     flat = jax.lax.fori_loop(
         0, _EM_STEPS, lambda _, s: matched(s, 0), jax.tree.map(jnp.ravel, sites)
     )
-    moved = jax.tree.map(lambda leaf: leaf.reshape(phi.shape), matched(flat, damping))
+    moved = jax.tree.map(lambda leaf: leaf.reshape(main.shape), matched(flat, damping))
     return jax.tree.map(lambda old, new: jnp.where(main, old, new), sites, moved)
 
 

@@ -76,6 +76,6 @@ def penalized(
     precision = jnp.where(loss.terms.sizes == 1, WEAK_PENALTY, penalty).astype(means.dtype)
     objective = Penalized(Restricted(loss, mask), Prior(precision, jnp.zeros_like(means)), size)
     solution = objective.minimum(independent_theta(loss.terms, means) * mask)
-    variances = jnp.square(whitener(objective.curvature(solution.theta))).sum(axis=0) / size
+    variances = jnp.square(whitener(objective.information(solution.theta))).sum(axis=0) / size
     stderr = jnp.where(mask, jnp.sqrt(variances), jnp.nan)
     return Posterior(solution.theta * mask, stderr, jnp.full_like(means, jnp.nan), solution.status)

@@ -4,6 +4,7 @@ Steps come from conjugate gradients, preconditioned by each variable's own regre
 """
 
 import dataclasses
+import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -11,7 +12,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jax.scipy.sparse.linalg import cg
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Bool, Float, Int
 
 from cifjax import exact
 from cifjax._kernel import matmul
@@ -22,6 +23,8 @@ from cifjax.objectives.pseudo import PseudoLikelihood, Triangle, symmetric
 # Newton's method needs only a rough step, and with this preconditioner few iterations give one.
 _STEP_TOLERANCE = 0.03
 _MOST_ITERATIONS = 40
+# It keeps a row that is predicted to the last digit from weighing nothing at all.
+_LEAST_RESIDUAL = 1e-20
 
 
 class Groups(NamedTuple):
@@ -56,7 +59,8 @@ class Regressions(eqx.Module):
     total: Float[Array, " n"]
     centres: Float[Array, "n n"]  # each regression's own weighted means
     covariances: Float[Array, "n groups size size"]
-    cavities: Triangle  # what the data and the other pairs' priors say about a pair, as a precision
+    # What the data and the other pairs' priors tell each regression about a slope, as a precision.
+    cavities: Float[Array, "n n"]
     shares: Float[Array, "n n"]  # of a pair, between its two regressions
     scale: Triangle  # about the Hessian's diagonal
 
@@ -116,6 +120,36 @@ def curvature(data: PseudoLikelihood, groups: Groups, phi: Triangle) -> Curvatur
     return Curvature(groups, variances.sum(axis=1), matmul(variances, data.centred), blocks)
 
 
+@functools.partial(jax.jit, static_argnames="count")
+def observed_curvature(
+    data: PseudoLikelihood,
+    groups: Groups,
+    phi: Triangle,
+    observed: Bool[Array, "rows n"],
+    sources: Int[Array, " rows"],
+    count: int,
+) -> Curvature:
+    """Return `curvature` for the observed cells of `count` rows, of which `data` holds copies.
+
+    A variable is regressed only where it was observed, on the others' means over the copies.
+    Weighting each copy by its residual takes out what the variable itself told the draws.
+    """
+    residuals = jax.nn.sigmoid((1 - 2 * data.data.rows) * data.log_odds(phi)) + _LEAST_RESIDUAL
+    by_row = functools.partial(
+        jax.ops.segment_sum, segment_ids=sources, num_segments=count, indices_are_sorted=True
+    )
+    variances = by_row(observed * data.variances(phi)).T
+
+    def regression(own: tuple[Array, Array]) -> tuple[Array, Array]:
+        residual, variance = own
+        others = by_row(residual[:, None] * data.centred) / by_row(residual)[:, None]
+        columns = jnp.moveaxis(groups.split(others), 0, -1)
+        return matmul(variance, others), matmul(columns * variance[None, None, :], columns.mT)
+
+    cross, blocks = jax.lax.map(regression, (residuals.T, variances))
+    return Curvature(groups, variances.sum(axis=1), cross, blocks)
+
+
 @jax.jit
 def regressions(data: PseudoLikelihood, curvature: Curvature, precision: Triangle) -> Regressions:
     """Return the regressions under a prior of this `precision`, which must be positive."""
@@ -141,7 +175,6 @@ def regressions(data: PseudoLikelihood, curvature: Curvature, precision: Triangl
     cavities, stiffness = map(groups.joined, rest)
     centres = pairs * curvature.cross / total[:, None]
     shares = pairs * stiffness / (stiffness + stiffness.T)
-    cavities = jnp.triu(cavities + cavities.T, 1) / 2
     scale = jnp.fill_diagonal((stiffness + stiffness.T) / 2, total / 2, inplace=False)
     return Regressions(data, groups, total, centres, covariances, cavities, shares, scale)
 

@@ -139,8 +139,8 @@ _ESTIMATING = {
         "The fit is approximate: its confidences and errors come from the pseudo-likelihood."
     ),
     "drawn-cells": (
-        "Missing cells were drawn from the model, several times each. A term's error is widened "
-        "by the share of the rows in which its variables were observed."
+        "Missing cells were drawn from the model, several times each. A term's error allows for "
+        "the rows in which its variables were not observed."
     ),
     "unrefined": (
         "The estimate is not refined, since this model's chains do not mix (R-hat {r_hat:.2f}). "

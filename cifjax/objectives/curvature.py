@@ -62,6 +62,16 @@ def sandwich(inverse: AnyArray, spread: AnyArray) -> Float[AnyArray, " d"]:
     return library.sqrt(library.maximum(variances, 0))
 
 
+def positive_part(hessian: Array) -> Float[Array, "d d"]:
+    """Return the nearest matrix that has no negative eigenvalue. It has no derivative."""
+
+    def clipped(hessian: Array) -> Array:
+        values, vectors = jnp.linalg.eigh(hessian)
+        return matmul(vectors * jnp.maximum(values, 0)[None, :], vectors.T)
+
+    return lane_by_lane(clipped, hessian)
+
+
 def made_positive(hessian: Array, remedy: Array) -> Float[Array, "d d"]:
     """Return `hessian` plus a share of `remedy` that makes it positive, as all of it must."""
     dtype = hessian.dtype

@@ -51,6 +51,10 @@ class Likelihood(Objective):
     def floor(self) -> float:
         return 0
 
+    @property
+    def convex(self) -> bool:
+        return self.completions is None
+
     def information(self, theta: Array) -> Array:
         """Return the Hessian, which is the observed information of one row."""
         return fisher_matrix(self.terms, theta, route=self.route) - self._lost(theta)

@@ -14,6 +14,7 @@ from jaxtyping import Array, Bool, Float
 from cifjax._kernel import AnyArray, Scalar, matmul
 from cifjax.exact import Solution, minimize
 from cifjax.lattice import Terms
+from cifjax.objectives.curvature import positive_part
 from cifjax.objectives.observations import Observations, chunks
 
 Watch = Callable[[Array], None]
@@ -33,6 +34,11 @@ class Objective(eqx.Module):
         """A value that the objective cannot go below."""
         return -math.inf
 
+    @property
+    def convex(self) -> bool:
+        """Whether the Hessian is known to have no negative eigenvalue, anywhere."""
+        return False
+
     def information(self, theta: Array) -> Float[Array, "d d"]:
         """Return the Hessian."""
         return jax.hessian(self)(theta)
@@ -40,6 +46,14 @@ class Objective(eqx.Module):
     def curvature(self, theta: Array) -> Float[Array, "d d"]:
         """Return the matrix for Newton's step: the Hessian, made positive if it is not."""
         return self.information(theta)
+
+    def precision(self, theta: Array) -> Float[Array, "d d"]:
+        """Return the matrix for a posterior: the Hessian, without any negative part.
+
+        `curvature` may overstate what the data say by far, which only shortens a step.
+        """
+        hessian = self.information(theta)
+        return hessian if self.convex else positive_part(hessian)
 
     def scores(self, theta: Array, rows: Array) -> Float[Array, "rows d"]:
         """Return the gradient of each of these complete rows' own loss."""
@@ -76,6 +90,10 @@ class _Derived(Objective):
 
     def __post_init__(self) -> None:
         self.terms = self.inner.terms
+
+    @property
+    def convex(self) -> bool:
+        return self.inner.convex
 
     @abc.abstractmethod
     def _matrix(self, of_inner: Callable[[Array], Array], theta: Array) -> Array:

@@ -92,6 +92,11 @@ def symmetric(phi: Triangle) -> Float[Array, "n n"]:
     return upper + upper.T
 
 
+def pair_means(both: Float[Array, "n n"]) -> Triangle:
+    """Return the mean of each pair's two entries, above a zero diagonal."""
+    return jnp.triu(both + both.T, 1) / 2
+
+
 def _log_odds(phi: Triangle, centred: Array) -> Array:
     return matmul(centred, symmetric(phi)) + phi.diagonal()[None, :]
 

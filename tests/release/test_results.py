@@ -11,6 +11,10 @@ from tests.release import cases
 RECORDED = json.loads(Path(__file__).with_name("results-0.1.json").read_text())
 # One turned draw moves a result by far less than the sampling noise of another seed.
 TOLERANCES = dict.fromkeys(cases.EXACT, 1e-6) | dict.fromkeys(cases.DRAWN, 0.01)
+# Release 0.1's approximate `auto` understated the evidence on a pair: slightly, on these data.
+TOLERANCES |= {"fit auto, wide and unrefined": 0.03, "fit auto, wide": 0.03}
+# It also stopped drawing missing cells sooner, so these draws are others.
+TOLERANCES |= {"fit pseudo, gaps": 0.02, "bootstrap pseudo, gaps": 0.02}
 
 
 @pytest.mark.slow

@@ -9,7 +9,7 @@ import numpy as np
 from cifjax._kernel import seed_key, to_jax
 from cifjax.exact.memory import require_memory
 from cifjax.lattice import Terms
-from cifjax.learning.regressions import Groups
+from cifjax.learning.regressions import Curvature, Groups, observed_curvature
 from cifjax.models import LogLinear
 from cifjax.objectives import Centring, Observations
 from cifjax.objectives.observations import smoothed
@@ -25,10 +25,10 @@ _COPIES = (2, 32)
 _MOST_COPIES_OF_A_ROW = 256
 # Sweeps of the missing cells in each round. The model has moved only a little since the last.
 _SWEEPS = 3
-# EM forgets its start at the rate at which a pair is missing. That is taken at this quantile of the
-# pairs and within these bounds, and the rounds go on until so little is left.
-_SLOW_PAIRS = 0.1
-_RATES = (0.2, 0.9)
+# With momentum, EM forgets its start at the rate 1 − √s, where a pair is observed in a share s of
+# the rows (Nesterov 1983). That share is taken within these bounds, and the rounds go on until so
+# little of the start is left.
+_SHARES = (0.01, 0.64)
 _REMEMBERED = 0.01
 # It keeps a constant column, or a pair that is never seen, from dividing by zero.
 _TINY = 1e-9
@@ -63,14 +63,20 @@ class Completed:
 
         rows = np.repeat(data.rows, copies, axis=0)
         self._places = np.flatnonzero(gaps.repeat(copies))
+        self._sources = np.arange(len(copies)).repeat(copies)
+        self._observed = np.ones((0, n), bool)
         self.seen = np.ones((n, n))
         if data.observed is not None:
             observed = np.asarray(data.observed)
+            self._observed = observed[self._sources]
             self.seen = np.minimum((observed.T * np.asarray(data.shares)) @ observed, 1)
-            self._gaps = ~observed.repeat(copies, axis=0)[self._places]
+            self._gaps = ~self._observed[self._places]
             drawn = np.random.default_rng(seed).random(self._gaps.shape) < self.means
             rows[self._places] = np.where(self._gaps, drawn, rows[self._places])
+        self.copies = each
         self.noise = (1 - self.seen) / each
+        self.drawn_at = self.start
+        self._last = self.start
         weights = None if data.weights is None else np.repeat(data.weights, copies)
         filled = Observations(rows, (counts / copies).repeat(copies), weights=weights)
         self.objective = PseudoLikelihood.of(terms, filled, self.means)
@@ -90,16 +96,31 @@ class Completed:
         """How often to draw and refit, for the first draws to be forgotten; 0 without gaps."""
         if not self.has_gaps:
             return 0
-        lost = 1 - np.quantile(by_term(self.terms, self.seen), _SLOW_PAIRS)
-        return math.ceil(math.log(_REMEMBERED) / math.log(np.clip(lost, *_RATES)))
+        seen = by_term(self.terms, self.seen)
+        least = np.clip(seen.min(where=seen > 0, initial=1), *_SHARES)
+        return math.ceil(math.log(_REMEMBERED) / math.log(1 - math.sqrt(least)))
 
     @property
     def widening(self) -> np.ndarray:
         """By what factor each term's error exceeds that of complete rows."""
         return by_term(self.terms, np.sqrt(self.seen + self.noise) / np.maximum(self.seen, _TINY))
 
-    def redraw(self, phi: Triangle) -> None:
+    def observed_curvature(self, phi: Triangle) -> Curvature:
+        """Return the regressions' information in the observed cells alone. There must be gaps."""
+        count = int(self._sources[-1]) + 1
+        return observed_curvature(
+            self.objective, self.groups, phi, self._observed, self._sources, count
+        )
+
+    def redraw_ahead(self, phi: np.ndarray) -> None:
+        """Draw the missing cells beyond `phi`, along its last move: the further, the more are."""
+        root = np.sqrt(np.maximum(self.seen, _SHARES[0]))
+        self.redraw(phi + (1 - root) / (1 + root) * (phi - self._last))
+        self._last = phi
+
+    def redraw(self, phi: np.ndarray) -> None:
         """Move the missing cells on by a few Gibbs sweeps of the model."""
+        self.drawn_at = phi
         if self.has_gaps:
             self._key, key = jax.random.split(self._key)
             rows = to_jax(self.objective.data.rows)

@@ -8,13 +8,13 @@ import numpy as np
 from cifjax._kernel import to_jax
 from cifjax.estimators.approximate import errors
 from cifjax.estimators.approximate.completed import Completed
+from cifjax.estimators.approximate.propagation import propagate
 from cifjax.estimators.approximate.refinement import Refined, refine
 from cifjax.estimators.estimate import Estimate, Finding
 from cifjax.estimators.margins import behind_empty_pair_cells
 from cifjax.exact import Status
 from cifjax.exact.newton import is_solved
 from cifjax.lattice import Terms
-from cifjax.learning import large
 from cifjax.learning.penalized import WEAK_PENALTY
 from cifjax.learning.regressions import (
     Regressions,
@@ -26,18 +26,8 @@ from cifjax.learning.regressions import (
 )
 from cifjax.notes.progress import progress
 from cifjax.objectives import Observations, Prior
-from cifjax.objectives.pseudo import by_term
+from cifjax.objectives.pseudo import by_term, pair_means
 
-# The share of each site's update that is taken, round by round. It falls so that the sites settle.
-_DAMPING = (0.7,) * 4 + (0.5,) * 6 + (0.3,) * 2
-# The rounds at the first damping. Missing cells may need more.
-_FIRST_ROUNDS = _DAMPING.count(_DAMPING[0])
-# Newton steps from the independent model. Each later round takes one.
-_FIRST_STEPS = 3
-# The curvature is dear and changes slowly, so it is renewed once in so many rounds.
-_RENEWAL = 4
-# The sites have settled once no confidence moves by this much.
-_SETTLED = 0.01
 # The mode gets so many fresh curvatures, and so many steps with each.
 _MOST_RENEWALS = 25
 _STEPS_A_RENEWAL = 10
@@ -48,8 +38,6 @@ _LAST_STEP_TOLERANCE = 1e-2
 # precision.
 _DRIFT = 0.01
 _LEAST_PRECISION = 0.01
-# A variable counts as observed in at least this share of the rows.
-_LEAST_SEEN = 1e-3
 
 _UNREFINED = (Finding("unmatched-moments"),)
 
@@ -69,7 +57,7 @@ def pseudo_likelihood(
     phi = rows.start
     for _ in progress("drawing missing cells", range(rows.rounds), unit="round"):
         phi = np.asarray(descend(near.on(rows.objective), prior, phi, 1).theta)
-        rows.redraw(phi)
+        rows.redraw_ahead(phi)
     near, phi, solved = _mode(near.on(rows.objective), prior, phi)
     if not solved:
         return _failed(rows, phi, "pseudo-failed")
@@ -78,7 +66,7 @@ def pseudo_likelihood(
     if not penalty:
         # Without the penalty, a term that has no finite estimate would move on.
         step = np.asarray(newton_step(near, prior, phi, -prior.slope(phi), _LAST_STEP_TOLERANCE))
-        unknown = ~main & (np.asarray(near.cavities) < _LEAST_PRECISION)
+        unknown = ~main & (np.asarray(pair_means(near.cavities)) < _LEAST_PRECISION)
         undetermined = abs(rows.theta(step)) > _DRIFT
         undetermined |= by_term(terms, unknown) | behind_empty_pair_cells(terms, data)
         phi = phi if undetermined.any() else phi + step
@@ -107,31 +95,12 @@ def pseudo_likelihood(
 def auto(terms: Terms, data: Observations, refined: bool, seed: int) -> Estimate:
     """Return the spike-and-slab posterior, with half the pseudo-likelihood as the likelihood."""
     rows = Completed(terms, data, seed)
-    sites = large.first_sites(rows.objective)
-    phi = rows.start
-    latest = independent_curvature(rows.objective, rows.groups)
-    near = regressions(rows.objective, latest, sites.precision)
-    dampings = (_DAMPING[0],) * max(0, rows.rounds - _FIRST_ROUNDS) + _DAMPING
-    with progress("fitting", dampings, unit="round") as bar:
-        for k, damping in enumerate(bar):
-            phi = np.asarray(descend(near, sites.prior, phi, 1 if k else _FIRST_STEPS).theta)
-            if k == 0 or k % _RENEWAL == _RENEWAL // 2:
-                latest = curvature(rows.objective, rows.groups, phi)
-                near = regressions(rows.objective, latest, sites.precision)
-            before = sites.confidence
-            sites = large.next_sites(near, phi, sites, rows.seen, rows.noise, damping)
-            rows.redraw(phi)
-            near = regressions(rows.objective, latest, sites.precision)
-            change = abs(by_term(terms, sites.confidence - before)).max()
-            past_the_start = k >= _FIRST_ROUNDS and k > rows.rounds
-            if past_the_start and change < _SETTLED:
-                break
-    near, phi, solved = _mode(near, sites.prior, phi)
+    sites, local, phi = propagate(rows)
+    near, phi, solved = _mode(local.complete, local.known.weakened(sites.prior), phi)
     if not solved:
         return _failed(rows, phi, "newton-failed")
     stderr = np.array(sites.stderr)
-    seen = np.maximum(rows.seen.diagonal(), _LEAST_SEEN)
-    np.fill_diagonal(stderr, np.sqrt(near.bias_variances() / seen))
+    np.fill_diagonal(stderr, np.sqrt(local.observed.bias_variances()))
     result = Refined(phi, False, _UNREFINED)
     if refined:
         result = refine(rows, near, sites.prior, phi, seed)

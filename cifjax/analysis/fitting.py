@@ -22,6 +22,7 @@ from cifjax.notes import Note, kind_of, message_of
 from cifjax.objectives import Observations
 from cifjax.results.assembly import assemble
 from cifjax.results.fit import Fit
+from cifjax.results.selection import FDR, check_fdr
 
 # Each is "a:b", or the names of its variables.
 NamedTerms: TypeAlias = str | Iterable[str | Iterable[str]]
@@ -49,6 +50,7 @@ def fit(
     weights: Amounts = None,
     terms: NamedTerms | None = None,
     test: "Source | None" = None,
+    fdr: float = FDR,
     seed: int = 0,
     **options: object,
 ) -> Fit:
@@ -57,7 +59,9 @@ def fit(
     `data` is a path, an array or a DataFrame. `counts`, `weights` and options such as `columns`,
     `drop` and `missing` are those of `cifjax.data.read`. `test` is more data, matched by name, to
     score the model on. `terms`, such as `["a:b", ("a", "c")]`, replaces `order`: the model then
-    has those interactions, their subsets, and all main effects. The other options are the method's:
+    has those interactions, their subsets, and all main effects. `fdr` is the share of the selected
+    interactions that may be expected to be absent or of the wrong sign. The other options are the
+    method's:
 
     | method | estimate | options |
     |---|---|---|
@@ -79,8 +83,10 @@ def fit(
     """
     options |= {"counts": counts, "weights": weights}
     check_seed(seed)
+    fdr = check_fdr(fdr)
     problem = pose(data, method, order, terms, options)
-    return solve(problem, None if test is None else read_test(test, problem.data, options), seed)
+    held_out = None if test is None else read_test(test, problem.data, options)
+    return solve(problem, held_out, seed, fdr)
 
 
 def pose(
@@ -107,7 +113,7 @@ def pose(
     return Problem(data, observations, terms, name_of(method), estimator)
 
 
-def solve(problem: Problem, test: Dataset | None, seed: int) -> Fit:
+def solve(problem: Problem, test: Dataset | None, seed: int, fdr: float) -> Fit:
     """Return the result of solving a problem once."""
     data, observations, terms, method, estimator = problem
     if estimator.wants_rows(data.size) and data.weights is None and not data.incomplete.any():
@@ -116,7 +122,7 @@ def solve(problem: Problem, test: Dataset | None, seed: int) -> Fit:
         estimate = solved(estimator, seed_key(seed), terms, observations)
         if estimator.takes_steps and not np.isfinite(estimate.theta).all():
             raise FloatingPointError(Note("diverged"))
-        return assemble(data, test, terms, method, estimate, seed)
+        return assemble(data, test, terms, method, estimate, seed=seed, fdr=fdr)
 
 
 def _named_terms(data: Dataset, terms: NamedTerms) -> Terms:

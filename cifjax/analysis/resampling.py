@@ -20,12 +20,13 @@ from cifjax.notes import Note
 from cifjax.notes.progress import progress
 from cifjax.objectives import Observations
 from cifjax.results.bootstrap import Bootstrap
+from cifjax.results.selection import FDR, check_fdr, select
 
 # Resamples in a batch, and the floats that they may hold. More would outgrow a CPU's caches.
 _LANES = 20
 _BATCH_NUMBERS = 2**24
 # A term of a resample is held in its lane, in the joined lanes, and in the estimates.
-_BYTES_AN_ENTRY = 48
+_BYTES_AN_ENTRY = 64
 # A stand-in for a limit at infinity is far beyond this. A smaller one has no known sign.
 _RUNAWAY = 10
 # Above this confidence a term is more likely there than not.
@@ -40,6 +41,7 @@ def bootstrap(
     resamples: int = 1000,
     level: float = 0.95,
     terms: NamedTerms | None = None,
+    fdr: float = FDR,
     seed: int = 0,
     **options: object,
 ) -> Bootstrap:
@@ -51,10 +53,11 @@ def bootstrap(
     if not 0 < level < 1:
         raise ValueError(f"level must lie between 0 and 1, such as 0.95, but is {level}.")
     check_seed(seed)
+    fdr = check_fdr(fdr)
     problem = pose(data, method, order, terms, options)
     needed = _BYTES_AN_ENTRY * resamples * len(problem.terms)
     require_memory(needed, f"{resamples:,} resamples", "Draw fewer.")
-    fit = solve(problem, None, seed)
+    fit = solve(problem, None, seed, fdr)
     # From far out on the boundary, Newton's method would have a long way back.
     start = np.asarray(fit.model.theta) * (fit.status == "converged")
     problem = problem._replace(estimator=problem.estimator.for_resamples(seed, start))
@@ -81,9 +84,20 @@ def bootstrap(
     ]
     degenerate = int(np.any(list(troubles.values()), axis=0).sum())
     # A method without confidences has NaN for each.
-    chosen = lanes.kept & ~(lanes.confidence <= _LIKELY)
-    selected = np.sum(chosen[~failed], axis=0) / max(1, (~failed).sum())
-    return Bootstrap(fit, estimates, selected, level, degenerate, (*fit.notes, *notes))
+    kept = lanes.kept & ~(lanes.confidence <= _LIKELY)
+    selected = np.sum(kept[~failed], axis=0) / max(1, (~failed).sum())
+    chosen = _chosen(problem.terms, jax.tree.map(lambda own: own[~failed], lanes), fdr)
+    return Bootstrap(fit, estimates, selected, level, degenerate, (*fit.notes, *notes), chosen)
+
+
+def _chosen(terms: Terms, lanes: Lane, fdr: float) -> np.ndarray:
+    """Return in what share of the lanes each term is selected; NaN if no lane could select."""
+    numbers = np.array([lanes.theta, lanes.stderr, lanes.confidence])
+    numbers[:, lanes.undetermined] = np.nan
+    selections = [select(terms, *own, fdr) for own in numbers.swapaxes(0, 1)]
+    if all(selection.basis == "none" for selection in selections):
+        return np.full(len(terms), np.nan)
+    return np.mean([selection.selected for selection in selections], axis=0)
 
 
 def _resample(problem: Problem, resamples: int, seed: int) -> tuple[Lane, np.ndarray]:
@@ -128,7 +142,7 @@ def _lane(
     counts: AnyArray,
 ) -> Lane:
     resample = dataclasses.replace(data, counts=counts)
-    return lane(estimator, jax.random.fold_in(key, number), terms, resample)
+    return lane(estimator, jax.random.fold_in(key, number), terms, resample, errors=True)
 
 
 _mapped = eqx.filter_jit(eqx.filter_vmap(_lane, in_axes=(None, None, None, None, 0, 0)))

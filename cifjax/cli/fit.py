@@ -5,11 +5,12 @@ from pathlib import Path
 
 from cifjax import analysis, data, plot
 from cifjax.analysis.fitting import read_test
-from cifjax.cli.output import add_plot_argument, note, prepare_outputs, save_figure, show
+from cifjax.cli.output import add_plot_argument, note, prepare_outputs, save_figure, show_fit
 from cifjax.cli.tables import add_table_arguments, name_list, table_options, table_source, yes_or_no
 from cifjax.estimators.options import Option, options_of
 from cifjax.notes import Note, message_of
 from cifjax.notes.dialects import flag
+from cifjax.results.selection import FDR
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -19,6 +20,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--terms", metavar="A:B,C:D", type=name_list, help="only these interactions"
     )
+    parser.add_argument(
+        "--fdr",
+        type=float,
+        default=FDR,
+        help=f"the expected share of selected terms that are wrong (default {FDR})",
+    )
+    parser.add_argument("--all", action="store_true", help="print every term, not the selected")
     parser.add_argument(
         "--scale",
         choices=["bits", "spins", "odds"],
@@ -42,7 +50,7 @@ def run(arguments: argparse.Namespace) -> int:
     prepare_outputs(arguments)
     source = table_source(arguments)
     reading = table_options(arguments)
-    options = {name: getattr(arguments, name) for name in [*_options(), "terms", "seed"]}
+    options = {name: getattr(arguments, name) for name in [*_options(), "terms", "fdr", "seed"]}
     options = {name: value for name, value in options.items() if value is not None}
     dataset = data.read(source, **reading)
     if arguments.test:
@@ -52,7 +60,7 @@ def run(arguments: argparse.Namespace) -> int:
         result.save(arguments.out)
     if arguments.csv:
         result.to_csv(arguments.csv, arguments.scale)
-    show(arguments, result, arguments.scale)
+    show_fit(arguments, result)
     if arguments.plot:
         try:
             checks = result.check(dataset)

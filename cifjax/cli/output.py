@@ -13,8 +13,7 @@ from cifjax.data.files import require_writable, table_text, write_atomically, wr
 from cifjax.notes import worded
 from cifjax.notes.dialects import COMMAND_LINE
 from cifjax.notes.text import printable, quoted
-from cifjax.results.display import records
-from cifjax.results.scales import Scale
+from cifjax.results.display import records, text
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -38,21 +37,27 @@ def spelled(notes: Iterable[str]) -> list[str]:
 def note(*notes: str) -> None:
     """Print notes, after whatever has been printed so far."""
     sys.stdout.flush()
-    for text in spelled(notes):
-        print(f"note: {printable(text)}", file=sys.stderr)
+    for own in spelled(notes):
+        print(f"note: {printable(own)}", file=sys.stderr)
 
 
-def show(
-    arguments: argparse.Namespace,
-    result: Fit | Comparison | Decomposition | CodeLengths,
-    *options: Scale,
-) -> None:
+def show(arguments: argparse.Namespace, result: Comparison | Decomposition | CodeLengths) -> None:
     """Print a result as text or JSON, and then its notes."""
+    if arguments.json:
+        print_json(result.to_dict() | {"notes": spelled(result.notes)})
+    else:
+        print(result.summary(notes=False))
+    note(*result.notes)
+
+
+def show_fit(arguments: argparse.Namespace, result: Fit) -> None:
+    """Print a fit in the same way, on its `--scale`."""
     notes = result._shown_notes()
     if arguments.json:
-        print_json(result.to_dict(*options) | {"notes": spelled(notes)})
+        print_json(result.to_dict(arguments.scale) | {"notes": spelled(notes)})
     else:
-        print(result.summary(*options, notes=False))
+        facts, columns = result._parts(arguments.scale, arguments.all)
+        print(text([(title, worded(own, COMMAND_LINE)) for title, own in facts], columns, ()))
     note(*notes)
 
 

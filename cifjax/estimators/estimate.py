@@ -36,7 +36,8 @@ class Estimate(eqx.Module):
     `status` is a `Status`. `stderr` and `confidence` are NaN where there is none. `kept` is false
     for the terms that the method holds at zero. `undetermined` is true for those that have no
     finite estimate, where θ only stands in for one. A θ with any NaN is no estimate, and
-    counts as not converged. `limits`, `findings` and `engine` serve the built-in methods.
+    counts as not converged. If the method `may_miss_moments` of the data, `fit` measures by how
+    much. `limits`, `findings` and `engine` serve the built-in methods.
     """
 
     theta: Float[AnyArray, " d"]
@@ -45,6 +46,7 @@ class Estimate(eqx.Module):
     confidence: Float[AnyArray, " d"]
     kept: Bool[AnyArray, " d"]
     undetermined: Bool[AnyArray, " d"]
+    may_miss_moments: bool = eqx.field(static=True)
     # Orthonormal columns among zero ones, along which θ has gone to the likelihood's limit.
     limits: Float[Array, "d d"] | None
     findings: tuple[Finding, ...]
@@ -60,6 +62,7 @@ class Estimate(eqx.Module):
         confidence: ArrayLike | None = None,
         kept: ArrayLike | None = None,
         undetermined: ArrayLike | None = None,
+        may_miss_moments: bool = False,
         limits: Array | None = None,
         findings: Sequence[Finding] = (),
         engine: EngineName | None = None,
@@ -81,6 +84,7 @@ class Estimate(eqx.Module):
         self.confidence = filled(confidence, np.nan)
         self.kept = filled(kept, True)
         self.undetermined = filled(undetermined, False)
+        self.may_miss_moments = may_miss_moments
         self.limits = limits
         self.findings = tuple(findings)
         self.engine = engine

@@ -66,13 +66,14 @@ class Estimator(eqx.Module):
 
 
 class Lane(NamedTuple):
-    """What a bootstrap or a sweep keeps of one sample's estimate."""
+    """What a bootstrap or a sweep keeps of one sample's estimate; `stderr` only if it asks."""
 
     theta: AnyArray
     status: AnyArray
     kept: AnyArray
     confidence: AnyArray
     undetermined: AnyArray
+    stderr: AnyArray | None
 
 
 def solved(estimator: Estimator, key: PRNGKeyArray, terms: Terms, data: Observations) -> Estimate:
@@ -95,13 +96,19 @@ def solved(estimator: Estimator, key: PRNGKeyArray, terms: Terms, data: Observat
     return dataclasses.replace(estimate, theta=theta)
 
 
-def lane(estimator: Estimator, key: PRNGKeyArray, terms: Terms, data: Observations) -> Lane:
+def lane(
+    estimator: Estimator, key: PRNGKeyArray, terms: Terms, data: Observations, errors: bool = False
+) -> Lane:
     """Return one sample's lane. Under `jit`, the rest of its estimate is never computed."""
     try:
         estimate = solved(estimator, key, terms, data)
     except jax.errors.JAXTypeError as error:
         error.add_note(f"If {type(estimator).__name__} is not all JAX, give it traceable = False.")
         raise
+    stderr = None
+    if errors:
+        stderr = estimate.stderr() if callable(estimate.stderr) else estimate.stderr
+    status = verdict(estimate)
     return Lane(
-        estimate.theta, verdict(estimate), estimate.kept, estimate.confidence, estimate.undetermined
+        estimate.theta, status, estimate.kept, estimate.confidence, estimate.undetermined, stderr
     )

@@ -59,6 +59,7 @@ class Pseudo(MaybeApproximate):
         return Estimate(
             solution.theta,
             jnp.where(failed, Status.NOT_CONVERGED, Status.CONVERGED),
-            findings=[Finding("pseudo-failed", failed), Finding("unmatched-moments")],
+            may_miss_moments=True,
+            findings=[Finding("pseudo-failed", failed)],
             engine="approximate",
         )

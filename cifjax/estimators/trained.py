@@ -137,9 +137,9 @@ class Trained(Estimator):
             jnp.where(unsettled, Status.NOT_CONVERGED, Status.CONVERGED),
             kept=training.mask,
             undetermined=_undetermined(terms, observations, training.mask),
+            may_miss_moments=not exact,
             findings=[
                 Finding("no-errors"),
-                Finding("unmatched-moments", not exact),
                 selected("masked", ~training.mask.all(), self.chooser, terms, training.mask),
                 Finding("unsettled", unsettled, steps=self.length, gap=gap),
             ],

@@ -21,7 +21,7 @@ from cifjax.objectives import Observations
 EngineName: TypeAlias = Literal["exact", "approximate"]
 
 # Draws that stand in for a model: they give a share to within 0.001.
-_DRAWS = 200_000
+DRAWS = 200_000
 # Past this mean variance of the rows' log-sums, their correction for bias is not small.
 _MOST_ROW_VARIANCE = 0.1
 
@@ -44,6 +44,7 @@ class Moments(NamedTuple):
     etas: list[np.ndarray]
     ones: np.ndarray
     worth: float = math.inf
+    trusted: bool = True
     notes: tuple[Note, ...] = ()
 
 
@@ -82,13 +83,14 @@ class Engine(abc.ABC):
         totals = np.cumsum(np.bincount(gaps)[1:] * 2.0 ** np.arange(1, gaps.max() + 1))
         return gaps <= (totals <= cls.most_completions(n)).sum()
 
-    def moments(self, key: PRNGKeyArray, sets: Sequence[Terms]) -> Moments:
-        """Return the moments of draws."""
-        rows, worth, _, notes = self.sample(key, _DRAWS, or_fewer=True)
+    def moments(self, key: PRNGKeyArray, sets: Sequence[Terms], count: int = DRAWS) -> Moments:
+        """Return the moments of up to `count` draws."""
+        rows, worth, trusted, notes = self.sample(key, count, or_fewer=True)
         draws = Observations(rows)
         ones = np.bincount(rows.sum(axis=1, dtype=int), minlength=self.model.n + 1) / len(rows)
         notes += (Note("drawn-moments", draws=len(rows)),)
-        return Moments([np.asarray(draws.moments(terms)) for terms in sets], ones, worth, notes)
+        etas = [np.asarray(draws.moments(terms)) for terms in sets]
+        return Moments(etas, ones, worth, trusted, notes)
 
     def log_likelihood(
         self, psi: Quantity, data: Dataset, seed: int = 0
@@ -110,7 +112,10 @@ class Engine(abc.ABC):
         return sums - psi.value, psi._replace(value=float(data.shares @ sums - psi.value))
 
     def fill(self, data: Dataset, wanted: np.ndarray, seed: int | None) -> Filled:
-        """Return a completion of each `wanted` pattern: the likeliest, or with a `seed` a draw."""
+        """Return a completion of each `wanted` pattern: the likeliest, or with a `seed` a draw.
+
+        Every pattern of `data` must have a gap.
+        """
         model = self.model
         listed = self._listed(data)
         few = listed[wanted]

@@ -10,7 +10,7 @@ from jaxtyping import PRNGKeyArray
 from cifjax.data import Dataset
 from cifjax.exact import TooLargeError, log_partition
 from cifjax.inference.approximate import Approximate
-from cifjax.inference.engine import Draws, Engine, Moments
+from cifjax.inference.engine import DRAWS, Draws, Engine, Moments
 from cifjax.inference.quantity import Quantity
 from cifjax.lattice import Terms, superset_sums
 from cifjax.models import Distribution
@@ -45,9 +45,9 @@ class Exact(Engine):
     def most_completions(cls, n: int) -> float:
         return _MOST_COMPLETIONS
 
-    def moments(self, key: PRNGKeyArray, sets: Sequence[Terms]) -> Moments:
+    def moments(self, key: PRNGKeyArray, sets: Sequence[Terms], count: int = DRAWS) -> Moments:
         if self.model.n > _TABULATED_MOMENTS:
-            return super().moments(key, sets)
+            return super().moments(key, sets, count)
         probs = Distribution.from_model(self.model).probs()
         every_eta = np.asarray(superset_sums(probs))
         ones = np.bincount(np.bitwise_count(np.arange(probs.size)), np.asarray(probs))

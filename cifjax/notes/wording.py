@@ -122,10 +122,6 @@ _ESTIMATING = {
     "no-errors": (
         'This fit has no standard errors; the method "ml", with its own optimizer, gives them.'
     ),
-    "unmatched-moments": (
-        "This method can miss the data's means and pair moments by far, where couplings are "
-        "strong. `plot|The result's check(data)` compares them."
-    ),
     "unsettled": (
         "After {steps:count step} a moment is still {gap:.2g} standard errors from the data's. "
         "Try more `steps`, or another `learning_rate`."
@@ -134,6 +130,10 @@ _ESTIMATING = {
     "joint-errors": "Standard errors are the pseudo-likelihood's sandwich.",
     "node-wise-errors": (
         "Standard errors come from each variable's own sandwich, and err on the wide side."
+    ),
+    "leverage-errors": (
+        "With so few rows for each variable, the errors are widened by each row's leverage, and "
+        'the estimates tend to be too large. The method "auto" suits such data better.'
     ),
     "approximate": (
         "The fit is approximate: its confidences and errors come from the pseudo-likelihood."
@@ -188,6 +188,29 @@ _FITS = {
     "of-test-data": "Test data: {note}",
     "test-undetermined": "The test likelihood depends on terms that have no estimate.",
     "test-impossible": "Some test rows are impossible under this fit, so their likelihood is 0.",
+}
+
+_SHARES = "{observed:.{digits}%} of rows have "
+_PREDICTED = " at 1, and the model gives {predicted:.{digits}%}"
+
+_ADEQUACY = {
+    "unmatched-moments": (
+        "The model's moments are {gap:.1f} standard errors from the data's (root mean square), so "
+        "its probabilities and samples are off. `plot|The result's check(data)` shows where."
+    ),
+    "unmeasured-moments": (
+        "The model's moments cannot be measured, since its chains do not agree. Their draws are "
+        "{gap:.1f} standard errors from the data's (root mean square)."
+    ),
+    "missed-none": _SHARES + "no variable" + _PREDICTED,
+    "missed-ones": _SHARES + "exactly {ones:count variable}" + _PREDICTED,
+    "missed-term": _SHARES + "{names:names 3}" + _PREDICTED,
+    "no-misses": "none is clear, in the number of ones, the pairs or the triples",
+    "unmeasured-misses": "unknown, since the model's chains do not agree",
+    "left-out": "{terms:join , }; see `all=True`",
+    "no-selection": (
+        "This fit has no standard errors, so it selects nothing. to_networkx() has all its pairs."
+    ),
 }
 
 _ANSWERS = {
@@ -257,5 +280,13 @@ _OTHER_VERBS = {
 }
 
 WORDING = (
-    _ANY | _READING | _READING_ERRORS | _LIMITS | _ESTIMATING | _FITS | _ANSWERS | _OTHER_VERBS
+    _ANY
+    | _READING
+    | _READING_ERRORS
+    | _LIMITS
+    | _ESTIMATING
+    | _FITS
+    | _ADEQUACY
+    | _ANSWERS
+    | _OTHER_VERBS
 )

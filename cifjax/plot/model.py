@@ -17,41 +17,39 @@ if TYPE_CHECKING:
 _NAME_LENGTH = 29
 _NODES = 120
 _TICKS = 60
-# The opacity of a pair whose interval holds zero.
-_FAINT = 0.15
 
 
 def network(fit: Fit, ax: "Axes | None" = None, *, most: int = 150) -> "Axes":
-    """Draw the `most` strongest pairs on a circle: width for size, and opacity for confidence.
+    """Draw the `most` strongest of the selected pairs on a circle, with width for size.
 
-    A method with no confidence shows pairs more than 1.96 errors from zero as solid.
+    A method with no errors selects nothing, and shows its strongest pairs. Pairs with no finite
+    estimate are dotted.
     """
     from matplotlib.lines import Line2D
 
     ax = axes(ax, 8, 8)
     names = list(shortened(fit.variables, _NAME_LENGTH).values())
-    strength = np.nan_to_num(abs(_matrix(fit, fit.estimate)))
-    sure = np.where(abs(fit.estimate) <= INTERVAL_ERRORS * fit.stderr, _FAINT, 1)
-    confidence = _matrix(fit, np.where(np.isnan(fit.confidence), sure, fit.confidence))
-    couplings = _matrix(fit, fit.estimate)
+    selects = _selects(fit)
+    drawn = fit.selected | np.isnan(fit.estimate) | (not selects)
+    couplings = _matrix(fit, np.where(drawn, fit.estimate, 0))
+    strength = np.nan_to_num(abs(couplings))
     title = ""
     if len(names) > _NODES:
-        kept = np.sort(np.argsort(-(strength * confidence).max(axis=1), kind="stable")[:_NODES])
+        kept = np.sort(np.argsort(-strength.max(axis=1), kind="stable")[:_NODES])
         title = f" among {_NODES} of {len(names):,} variables"
         names = [names[i] for i in kept]
-        strength, confidence, couplings = (
-            m[np.ix_(kept, kept)] for m in (strength, confidence, couplings)
-        )
+        couplings = couplings[np.ix_(kept, kept)]
+        strength = strength[np.ix_(kept, kept)]
     angles = np.empty(len(names))
-    angles[_related_together(strength * confidence)] = np.linspace(0, 2 * np.pi, len(names), False)
+    angles[_related_together(strength)] = np.linspace(0, 2 * np.pi, len(names), False)
     places = np.column_stack([np.cos(angles), np.sin(angles)])
     pairs = np.argwhere(np.triu(couplings != 0, 1))
-    ranks = np.where(np.isnan(couplings), np.inf, strength * confidence)[tuple(pairs.T)]
+    ranks = np.where(np.isnan(couplings), np.inf, strength)[tuple(pairs.T)]
     for i, j in pairs[np.argsort(ranks)][-most:]:
         style: Keywords = {"c": GREY, "ls": ":", "lw": 1.2}
         if not np.isnan(couplings[i, j]):
             style = {"c": BLUE, "ls": "-"} if couplings[i, j] > 0 else {"c": RED, "ls": "--"}
-            style |= {"lw": 0.3 + 3.5 * strength[i, j] / strength.max(), "alpha": confidence[i, j]}
+            style |= {"lw": 0.3 + 3.5 * strength[i, j] / strength.max()}
         # Chords bend inwards, so that those between neighbours stay visible.
         t = np.linspace(0, 1, 20)[:, None]
         bend = (places[i] + places[j]) * 0.35
@@ -76,36 +74,50 @@ def network(fit: Fit, ax: "Axes | None" = None, *, most: int = 150) -> "Axes":
     ]
     ax.legend(handles=lines, loc="lower left", frameon=False, fontsize=8)
     reach = 1.15 + 0.028 * max(map(len, names))
-    shown = f"The {most} strongest pairs" if len(pairs) > most else "Pairs"
+    kind = "selected pairs" if selects else "pairs"
+    shown = f"The {most} strongest {kind}" if len(pairs) > most else kind.capitalize()
     ax.set(xlim=(-reach, reach), ylim=(-reach, reach), aspect="equal")
-    doubt = "faint is doubtful" if np.isfinite(fit.stderr).any() else "with no measure of doubt"
-    ax.set_title(f"{shown}{title}: wide is strong, {doubt}")
+    doubt = f"at an error rate of {100 * fit.fdr:g}%" if selects else "with no measure of doubt"
+    ax.set_title(f"{shown}{title}, {doubt}: wide is strong")
     ax.set_axis_off()
     return ax
 
 
 def couplings(fit: Fit, ax: "Axes | None" = None) -> "Axes":
-    """Draw the matrix of the pairs' estimates. Grey marks a pair that has none."""
+    """Draw the matrix of the pairs' estimates. Grey marks a pair that has none.
+
+    Below the diagonal are the selected pairs alone, if the method selects.
+    """
     from matplotlib import colormaps
 
     ax = axes(ax, 9, 8)
     names = list(shortened(fit.variables, _NAME_LENGTH).values())
     matrix = _matrix(fit, fit.estimate)
+    title = "Couplings"
+    if _selects(fit):
+        title = "Couplings: all above the diagonal, the selected below"
+        matrix = np.triu(matrix) + np.tril(matrix * _matrix(fit, fit.selected))
     reach = float(np.nanmax(abs(matrix))) or 1.0
     image = ax.imshow(matrix, colormaps["RdBu"].with_extremes(bad=GREY), vmin=-reach, vmax=reach)
     step = -(-len(names) // _TICKS)
     ax.set_xticks(range(0, len(names), step), names[::step], rotation=90, **lettering(names))
     ax.set_yticks(range(0, len(names), step), names[::step], **lettering(names))
     ax.figure.colorbar(image, ax=ax, shrink=0.6, label="log odds ratio")
-    ax.set_title("Couplings")
+    ax.set_title(title)
     return ax
 
 
 def estimates(
     result: Fit | Bootstrap | Comparison, ax: "Axes | None" = None, *, most: int = 30
 ) -> "Axes":
-    """Draw the `most` clearest interactions, or differences between groups, with intervals."""
-    frame = result.to_frame()
+    """Draw the `most` clearest interactions, or differences between groups, with intervals.
+
+    Interactions that the fit did not select are grey.
+    """
+    frame = result.to_frame().assign(reported=True)
+    fit = result.fit if isinstance(result, Bootstrap) else result
+    if isinstance(fit, Fit) and _selects(fit) and fit.model.terms.order > 1:
+        frame = frame.assign(reported=fit.selected)
     title = "estimate ± 1.96 errors"
     if isinstance(result, Comparison):
         frame = frame.assign(estimate=frame["difference"])
@@ -122,7 +134,7 @@ def estimates(
     total = len(frame)
     width = (frame["high"] - frame["low"]).fillna(1)
     frame = frame.assign(clarity=frame["estimate"].abs() / width).dropna(subset="estimate")
-    frame = frame.nlargest(most, "clarity").sort_values("estimate")
+    frame = frame.nlargest(most, ["reported", "clarity"]).sort_values("estimate")
 
     ax = axes(ax, 8, 1.2 + 0.22 * len(frame))
     rows = np.arange(len(frame))
@@ -131,13 +143,20 @@ def estimates(
     reach = 1.1 * np.max(abs(ends), where=np.isfinite(ends), initial=0.1)
     low, centre, high = np.clip(ends, -2 * reach, 2 * reach).T
     ax.axvline(0, c=GREY, lw=0.8)
-    ax.hlines(rows, low, high, BLUE)
-    ax.plot(centre, rows, "o", c=BLUE, ms=4)
+    colors = np.where(frame["reported"], BLUE, GREY).tolist()
+    ax.hlines(rows, low, high, colors)
+    ax.scatter(centre, rows, 16, colors, zorder=3)
     labels = term_labels(list(frame["variables"]), _NAME_LENGTH)
     ax.set_yticks(rows, labels, **lettering(labels))
     heading = f"The {len(frame)} clearest of {total:,}" if len(frame) < total else "Estimates"
+    if not frame["reported"].all():
+        heading += "; grey is not selected"
     ax.set(xlabel=title, xlim=(-reach, reach), title=heading)
     return ax
+
+
+def _selects(fit: Fit) -> bool:
+    return bool(np.isfinite(fit.stderr).any())
 
 
 def _matrix(fit: Fit, values: np.ndarray) -> np.ndarray:

@@ -16,6 +16,7 @@ from cifjax.lattice import Terms
 from cifjax.models.boltzmann import model_of
 from cifjax.notes import Note
 from cifjax.objectives import Likelihood
+from cifjax.results import adequacy
 from cifjax.results.fit import Fit
 from cifjax.results.lazy import Lazy
 from cifjax.results.record import Likelihoods, StatusName
@@ -30,7 +31,14 @@ _slope = jax.jit(jax.grad(Likelihood.__call__, argnums=1))
 
 
 def assemble(
-    data: Dataset, test: Dataset | None, terms: Terms, method: str, estimate: Estimate, seed: int
+    data: Dataset,
+    test: Dataset | None,
+    terms: Terms,
+    method: str,
+    estimate: Estimate,
+    *,
+    seed: int,
+    fdr: float,
 ) -> Fit:
     """Return an estimate as a result. Only `test` data are scored at once."""
     estimate = jax.device_get(estimate)
@@ -49,6 +57,10 @@ def assemble(
     explained = undetermined.any() or any(own.holds for own in estimate.findings)
     if status != Status.CONVERGED and not explained:
         notes.append(Note(status.label))
+    gap = math.nan
+    if estimate.may_miss_moments and found:
+        gap, warnings = adequacy.moment_gap(engine, data, np.asarray(estimate.kept), seed)
+        notes += warnings
     notes += unseen_notes(data, terms)
     if undetermined.any():
         notes += [boundary_note(data, terms, undetermined, at_limit), Note("try-auto")]
@@ -73,12 +85,15 @@ def assemble(
         engine=estimate.engine or engine.name,
         estimate=np.where(missing, np.nan, theta),
         confidence=np.where(missing, np.nan, estimate.confidence),
+        fdr=fdr,
+        moment_gap=gap,
         df=2**terms.n - 1 - int(np.sum(estimate.kept)),
         notes=tuple(notes),
         test_log_likelihood=held_out,
         _at_limit=at_limit,
         _stderr=Lazy(functools.partial(_errors, estimate.stderr, missing)),
         _likelihoods=likelihoods,
+        _misses=Lazy(lambda: adequacy.misses(engine, data, seed) if found else ()),
     )
 
 

@@ -1,6 +1,7 @@
 """The result of `bootstrap`."""
 
 import dataclasses
+import math
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -19,8 +20,11 @@ class Bootstrap(display.Report):
     """A `fit`, and its `estimates[resamples, terms]`.
 
     Where a resample has no finite estimate, the entry is infinite, or NaN if even the sign is
-    unknown. `selected` is how often each term was kept; for "auto", with a confidence above ½.
-    `degenerate` counts resamples with such an entry or a constant column.
+    unknown. `degenerate` counts resamples with such an entry or a constant column.
+
+    `chosen` is how often each term was among a resample's selected interactions, as in
+    `Fit.selected`; it is NaN for a method with no errors. `selected` is how often the method kept
+    the term at all; for "auto", with a confidence above ½.
     """
 
     fit: Fit
@@ -29,6 +33,7 @@ class Bootstrap(display.Report):
     level: float
     degenerate: int
     notes: tuple[str, ...]
+    chosen: np.ndarray | float = math.nan
 
     @property
     def interval(self) -> tuple[np.ndarray, np.ndarray]:
@@ -40,18 +45,23 @@ class Bootstrap(display.Report):
         return low, high
 
     def to_frame(self) -> "pd.DataFrame":
-        """Return a row for each term: its estimate, interval and selection frequency."""
+        """Return a row for each term: its estimate, interval and selection frequencies."""
         low, high = self.interval
         fit = self.fit
         return display.term_frame(
-            fit.term_names, estimate=fit.estimate, low=low, high=high, selected=self.selected
+            fit.term_names,
+            estimate=fit.estimate,
+            low=low,
+            high=high,
+            selected=self.selected,
+            chosen=self.chosen,
         )
 
     def to_dict(self) -> Json:
         """Return the result for strict JSON."""
         counts = {"resamples": len(self.estimates), "degenerate": self.degenerate}
         rest = {"terms": display.records(self.to_frame()), "notes": display.plain(self.notes)}
-        return {"method": self.fit.method, "level": self.level} | counts | rest
+        return {"method": self.fit.method, "level": self.level, "fdr": self.fit.fdr} | counts | rest
 
     def __repr__(self) -> str:
         return f"Bootstrap({self.fit!r}, resamples={len(self.estimates)})"
@@ -63,5 +73,11 @@ class Bootstrap(display.Report):
             ("intervals", f"{100 * self.level:g}%, by percentiles"),
         ]
         numbers = self.to_frame().drop(columns="variables")
+        if numbers["chosen"].isna().all():
+            numbers = numbers.drop(columns="chosen")
+        else:
+            rate = f"{100 * self.fit.fdr:g}%"
+            facts.append(("chosen", f"how often a term is reported at an error rate of {rate}"))
+        facts.append(("selected", "how often the method keeps it at all"))
         columns = {name: display.cells(numbers[name], ".3f", "none") for name in numbers.columns}
         return facts, {"term": term_labels(self.fit.term_names)} | columns

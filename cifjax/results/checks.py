@@ -69,7 +69,7 @@ def check(model: LogLinear, psi: Quantity, data: Dataset, seed: int) -> Checks:
 
     notes = ()
     n = model.n
-    sets = [Terms.up_to(n, 2), _triples(n, seed)]
+    sets = [Terms.up_to(n, 2), some_triples(n, seed)]
     if len(sets[1]) < math.comb(n, 3):
         notes += (Note("some-triples", triples=len(sets[1])),)
     if data.incomplete.any():
@@ -84,7 +84,7 @@ def check(model: LogLinear, psi: Quantity, data: Dataset, seed: int) -> Checks:
     with jax.enable_x64(True):
         engine = engine_for(model)
         patterns = np.exp(engine.log_likelihood(psi, merged)[0])
-        moments, ones, worth, drawn = engine.moments(seed_key(seed), sets)
+        moments, ones, worth, _, drawn = engine.moments(seed_key(seed), sets)
     notes += drawn
     if psi.doubt:
         notes += (Note("doubted", doubt=psi.doubt),)
@@ -111,18 +111,20 @@ def check(model: LogLinear, psi: Quantity, data: Dataset, seed: int) -> Checks:
         table(sets[0], moments[0], 2),
         table(sets[1], moments[1], 3),
         frequencies.sort_values("observed", ascending=False),
-        pd.DataFrame(columns(_ones(data), ones)).rename_axis("ones"),
+        pd.DataFrame(columns(ones_in(data), ones)).rename_axis("ones"),
         data.size,
         notes,
     )
 
 
-def _triples(n: int, seed: int) -> Terms:
+def some_triples(n: int, seed: int) -> Terms:
+    """Return all terms up to triples, or a random few triples if those are too many."""
     if math.comb(n, 3) <= _MOST_TRIPLES:
         return Terms.up_to(n, 3)
     drawn = np.sort(np.random.default_rng(seed).integers(n, size=(_TRIPLES, 3))).tolist()
     return Terms(n, {tuple(triple) for triple in drawn if len(set(triple)) == 3})
 
 
-def _ones(data: Dataset) -> np.ndarray:
+def ones_in(data: Dataset) -> np.ndarray:
+    """Return the share of complete rows that have each number of ones."""
     return np.bincount(data.patterns.sum(axis=1, dtype=int), data.shares, data.n + 1)

@@ -17,8 +17,8 @@ if TYPE_CHECKING:
 # Facts as titles and texts, and a table's columns.
 Parts: TypeAlias = tuple[list[tuple[str, str]], dict[str, list[str]]]
 
-# A notebook shows this many rows, which fill a screen.
-_HTML_ROWS = 30
+# So many rows of a table fill a screen.
+SCREEN_ROWS = 30
 
 
 class Report(abc.ABC):
@@ -43,10 +43,10 @@ class Report(abc.ABC):
 
         facts, columns = self._parts()
         rows = len(next(iter(columns.values())))
-        shown = {name: cells[:_HTML_ROWS] for name, cells in columns.items()}
+        shown = {name: cells[:SCREEN_ROWS] for name, cells in columns.items()}
         notes = list(self._shown_notes())
-        if rows > _HTML_ROWS:
-            notes.insert(0, f"{rows - _HTML_ROWS:,} more rows are in to_frame().")
+        if rows > SCREEN_ROWS:
+            notes.insert(0, f"{rows - SCREEN_ROWS:,} more rows are in to_frame().")
         # tabulate escapes cells. The class keeps a notebook from reading dollars as mathematics.
         parts = [
             tabulate(facts, tablefmt="html", disable_numparse=True),

@@ -18,7 +18,7 @@ from cifjax.inference import Quantity
 from cifjax.models import LogLinear
 from cifjax.notes import Note, kind_of
 from cifjax.notes.text import counted, printable
-from cifjax.results import checks, display, queries, scales, storage
+from cifjax.results import checks, display, queries, scales, storage, summary
 from cifjax.results.record import Record
 from cifjax.results.scales import Scale
 
@@ -62,12 +62,16 @@ class Fit(Record, display.Report):
     against the saturated model, on `df` degrees of freedom; it is NaN with missing cells or
     weights. For "auto" and "ridge", `stderr` is a posterior standard deviation, and the deviance
     is no test statistic. `confidence`, which only "auto" gives, is the posterior probability that a
-    term is not zero.
+    term is not zero, and `sign_confidence` that it has the sign shown.
+
+    `selected` marks the interactions to report. Of those, a share of at most `fdr` is expected to
+    be absent or of the wrong sign. `moment_gap` is the root mean square distance of the model's
+    moments from the data's, in standard errors, for the methods that need not match them.
 
     `engine` is "exact", or "approximate" if the fit made no sum over all states. For an estimator
     of your own, it is the engine that answers for the model. Reading a field, `notes` among them,
-    computes nothing. `psi`, `log_likelihood`, `deviance` and `stderr` can be dear, and are computed
-    when first asked for, as `summary` and `save` do.
+    computes nothing. `psi`, `log_likelihood`, `deviance`, `misses` and `stderr`, with what rests on
+    it, can be dear. They are computed when first asked for, as `summary` and `save` do.
 
     Methods that take `data` match it by name and code it alike, with the reader's options.
     """
@@ -137,48 +141,51 @@ class Fit(Record, display.Report):
         storage.write(self, path)
 
     def to_frame(self, scale: Scale = "bits") -> "pd.DataFrame":
-        """Return a row for each term: its variables, order, estimate, error and confidence.
+        """Return a row for each term: its estimate, error and confidences, and if it is selected.
 
-        The `scale` "spins" is for ±1 coding, where a term has an error only if no larger term holds
-        it. "odds" gives exp(θ), which for a pair is its odds ratio, with `low` and `high` at ±1.96
-        errors in place of `stderr`.
+        The `scale` "spins" is for ±1 coding, where a term has an error and a sign confidence only
+        if no larger term holds it. "odds" gives exp(θ), which for a pair is its odds ratio, with
+        `low` and `high` at ±1.96 errors in place of `stderr`.
         """
         terms = self.model.terms
         numbers = scales.rescaled(terms, self.estimate, self.stderr, scale)
+        sure = self.sign_confidence
+        if scale == "spins":
+            sure = np.where(np.isnan(numbers["stderr"]), np.nan, sure)
         return display.term_frame(
-            self.term_names, order=terms.sizes, **numbers, confidence=self.confidence
+            self.term_names,
+            order=terms.sizes,
+            **numbers,
+            confidence=self.confidence,
+            sign_confidence=sure,
+            selected=self.selected,
         )
 
     def to_csv(self, path: str | os.PathLike[str], scale: Scale = "bits") -> None:
         """Write the terms for a spreadsheet. A name that could start a formula gets a leading '."""
         write_table(Path(path), self.to_frame(scale).drop(columns="variables").reset_index())
 
+    def graph(self) -> "nx.Graph":
+        """Return the networkx graph of all variables and the selected pairs.
+
+        Nodes have `estimate` and `levels`. Edges have `weight`, `stderr`, `confidence` and
+        `sign_confidence`.
+        """
+        if self._selection.basis == "none":
+            warnings.warn(Note("no-selection"), RuntimeWarning, stacklevel=2)
+        return self._graph(self.selected, sign_confidence=self.sign_confidence)
+
     def to_networkx(self, least_confidence: float = 0.5) -> "nx.Graph":
         """Return the graph of the pairs that are not zero, nor less confident than this.
 
         Nodes have `estimate` and `levels`; edges have `weight`, `stderr` and `confidence`.
         """
-        try:
-            import networkx as nx
-        except ImportError:
-            raise ImportError(
-                "to_networkx needs the package networkx: pip install networkx"
-            ) from None
-        graph = nx.Graph()
-        for names, *own in zip(
-            self.term_names, self.estimate, self.stderr, self.confidence, strict=True
-        ):
-            weight, stderr, confidence = map(float, own)
-            if len(names) == 1:
-                graph.add_node(names[0], estimate=weight, levels=self.levels[names[0]])
-            elif len(names) == 2 and weight != 0 and not confidence < least_confidence:
-                graph.add_edge(*names, weight=weight, stderr=stderr, confidence=confidence)
-        return graph
+        return self._graph((self.estimate != 0) & ~(self.confidence < least_confidence))
 
     def to_dict(self, scale: Scale = "bits") -> Json:
         """Return plain data for strict JSON, with `None` wherever there is no finite number."""
         names = ["variables", "rows", "method", "engine", "status", "mean_log_likelihood"]
-        names += ["test_mean_log_likelihood", "deviance"]
+        names += ["test_mean_log_likelihood", "deviance", "fdr", "moment_gap", "misses"]
         test = self.test_log_likelihood
         return {name: display.plain(getattr(self, name)) for name in names} | {
             "notes": display.plain(self._shown_notes()),
@@ -192,9 +199,9 @@ class Fit(Record, display.Report):
             "terms": display.records(self.to_frame(scale).drop(columns="order")),
         }
 
-    def summary(self, scale: Scale = "bits", *, notes: bool = True) -> str:
-        """Return the result as text for a terminal, on one of `to_frame`'s scales."""
-        return display.text(*self._parts(scale), self._shown_notes() if notes else ())
+    def summary(self, scale: Scale = "bits", *, notes: bool = True, all: bool = False) -> str:
+        """Return the selected terms, or `all`, as text for a terminal, on a scale of `to_frame`."""
+        return display.text(*self._parts(scale, all), self._shown_notes() if notes else ())
 
     def __repr__(self) -> str:
         return (
@@ -207,26 +214,26 @@ class Fit(Record, display.Report):
             raise ValueError("this fit found no estimate, so its model answers nothing.")
         return self.model
 
+    def _graph(self, edges: np.ndarray, **more: np.ndarray) -> "nx.Graph":
+        import networkx as nx
+
+        numbers = {"weight": self.estimate, "stderr": self.stderr, "confidence": self.confidence}
+        numbers |= more
+        graph = nx.Graph()
+        for place, names in enumerate(self.term_names):
+            if len(names) == 1:
+                estimate = float(self.estimate[place])
+                graph.add_node(names[0], estimate=estimate, levels=self.levels[names[0]])
+            elif len(names) == 2 and edges[place]:
+                graph.add_edge(*names, **{key: float(own[place]) for key, own in numbers.items()})
+        return graph
+
     def _shown_notes(self) -> tuple[str, ...]:
         # A model file of version 1 has the likelihood's notes among the others.
         return tuple(dict.fromkeys([*self.notes, *self.log_likelihood.notes]))
 
-    def _parts(self, scale: Scale = "bits") -> display.Parts:
-        facts = [
-            ("method", f"{printable(self.method)}, order {self.model.terms.order}"),
-            ("engine", self.engine),
-            ("status", self.status),
-            ("data", f"{self.rows:,} rows of {len(self.variables)} variables"),
-        ]
-        for kind, score in {"": self.log_likelihood, "test ": self.test_log_likelihood}.items():
-            if score is not None and not math.isnan(score.value):
-                figure = f"{score.value:.{6 if score.exact else 3}f} nats a row ({score.label})"
-                facts.append((f"{kind}log-likelihood", figure))
-        if not math.isnan(self.deviance):
-            facts.append(("deviance", f"{self.deviance:.4f} on {self.df:,} df"))
-        facts += [("coding", line) for line in scales.coding_lines(self.coding, scale)]
-        shown, columns = scales.listing(self.to_frame(scale), self.estimate, scale)
-        return facts + shown, columns
+    def _parts(self, scale: Scale = "bits", every: bool = False) -> display.Parts:
+        return summary.parts(self, self.to_frame(scale), scale, every)
 
 
 def load(path: str | os.PathLike[str]) -> Fit:

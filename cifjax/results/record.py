@@ -1,6 +1,7 @@
 """What a fit holds, apart from all that can be asked of it."""
 
 import dataclasses
+import functools
 from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -10,6 +11,7 @@ from cifjax.inference import Quantity
 from cifjax.inference.engine import EngineName
 from cifjax.models import LogLinear
 from cifjax.results.lazy import Lazy
+from cifjax.results.selection import Selection, select
 
 StatusName: TypeAlias = Literal["converged", "boundary", "not-converged"]
 
@@ -34,6 +36,8 @@ class Record:
     engine: EngineName
     estimate: np.ndarray
     confidence: np.ndarray
+    fdr: float
+    moment_gap: float
     df: int
     notes: tuple[str, ...]
     test_log_likelihood: Quantity | None
@@ -41,11 +45,26 @@ class Record:
     _at_limit: bool
     _stderr: Lazy[np.ndarray]
     _likelihoods: Lazy[Likelihoods]
+    _misses: Lazy[tuple[str, ...]]
 
     @property
     def stderr(self) -> np.ndarray:
         """Each term's standard error; NaN where there is none."""
         return self._stderr()
+
+    @property
+    def sign_confidence(self) -> np.ndarray:
+        """The posterior probability that each term has its estimate's sign; NaN without a prior."""
+        return self._selection.sign_confidence
+
+    @property
+    def selected(self) -> np.ndarray:
+        """Whether each term is among the interactions to report, at the error rate `fdr`."""
+        return self._selection.selected
+
+    @functools.cached_property
+    def _selection(self) -> Selection:
+        return select(self.model.terms, self.estimate, self.stderr, self.confidence, self.fdr)
 
     @property
     def psi(self) -> Quantity:
@@ -71,6 +90,11 @@ class Record:
     def deviance(self) -> float:
         """G² against the saturated model."""
         return self._likelihoods().deviance
+
+    @property
+    def misses(self) -> tuple[str, ...]:
+        """Where the model most clearly misses the training data, as notes."""
+        return self._misses()
 
     @property
     def variables(self) -> tuple[str, ...]:

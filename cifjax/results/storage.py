@@ -20,6 +20,7 @@ from cifjax.notes import Note, kind_of
 from cifjax.notes.text import printable, quoted
 from cifjax.results.lazy import Lazy
 from cifjax.results.record import Likelihoods, Record, StatusName
+from cifjax.results.selection import FDR
 
 VERSION = 2
 _FORMAT = "cifjax-model"
@@ -82,6 +83,9 @@ class _Content(msgspec.Struct):
 
 class _Version2(_Content):
     at_limit: bool
+    fdr: Annotated[float, msgspec.Meta(gt=0, lt=1)]
+    moment_gap: Annotated[float, msgspec.Meta(ge=0)] | None
+    misses: list[_Note]
     notes: list[_Note]
 
 
@@ -93,7 +97,8 @@ class _Version1(_Content):
         kinds = ("unseen" if text.startswith("No row observes") else "text" for text in self.notes)
         notes = [_Note(t, kind, {"text": t}) for t, kind in zip(self.notes, kinds, strict=True)]
         at_limit = self.status == "boundary" and self.method in ("ml", "wald", "cif")
-        return _Version2(**asdict(self) | {"notes": notes, "at_limit": at_limit})
+        content = asdict(self) | {"notes": notes}
+        return _Version2(**content, at_limit=at_limit, fdr=FDR, moment_gap=None, misses=[])
 
 
 def write(fit: Record, path: str | os.PathLike[str]) -> None:
@@ -125,6 +130,9 @@ def write(fit: Record, path: str | os.PathLike[str]) -> None:
         variables=[_Variable(*variable) for variable in fit.coding.each()],
         terms=[_Term(list(term), *own) for term, *own in by_term],
         at_limit=fit._at_limit,
+        fdr=fit.fdr,
+        moment_gap=fit.moment_gap,
+        misses=list(map(_stored, fit.misses)),
         notes=list(map(_stored, fit.notes)),
     )
     require_writable(Path(path))
@@ -196,6 +204,7 @@ def _restored(file: _Version2) -> Record:
     )
     test = file.test_mean_log_likelihood
     held_out = None if test is None or of_test is None else Quantity(float(test), *astuple(of_test))
+    misses = tuple(map(_note, file.misses))
     return Record(
         model=model_of(terms, theta),
         coding=Coding(*zip(*map(astuple, file.variables), strict=True)),
@@ -205,12 +214,15 @@ def _restored(file: _Version2) -> Record:
         engine=file.engine,
         estimate=np.where(determined, theta, np.nan),
         confidence=confidence,
+        fdr=file.fdr,
+        moment_gap=_or_nan(file.moment_gap),
         df=2**n - 1 - file.parameters,
         notes=tuple(map(_note, file.notes)),
         test_log_likelihood=held_out,
         _at_limit=file.at_limit,
         _stderr=Lazy(lambda: stderr),
         _likelihoods=Lazy(lambda: likelihoods),
+        _misses=Lazy(lambda: misses),
     )
 
 

@@ -1,5 +1,6 @@
 """Observations as a pseudo-likelihood, with their missing cells drawn from the model."""
 
+import itertools
 import math
 
 import equinox as eqx
@@ -25,9 +26,9 @@ _COPIES = (2, 32)
 _MOST_COPIES_OF_A_ROW = 256
 # Sweeps of the missing cells in each round. The model has moved only a little since the last.
 _SWEEPS = 3
-# With momentum, EM forgets its start at the rate 1 − √s, where a pair is observed in a share s of
-# the rows (Nesterov 1983). That share is taken within these bounds, and the rounds go on until so
-# little of the start is left.
+# Where a pair is observed in a share s of the rows, k rounds of EM with momentum (Nesterov 1983)
+# leave (1 + k√s)(1 − √s)^k of the start. That share is taken within these bounds, and the rounds go
+# on until so little is left.
 _SHARES = (0.01, 0.64)
 _REMEMBERED = 0.01
 # It keeps a constant column, or a pair that is never seen, from dividing by zero.
@@ -97,8 +98,8 @@ class Completed:
         if not self.has_gaps:
             return 0
         seen = by_term(self.terms, self.seen)
-        least = np.clip(seen.min(where=seen > 0, initial=1), *_SHARES)
-        return math.ceil(math.log(_REMEMBERED) / math.log(1 - math.sqrt(least)))
+        root = math.sqrt(np.clip(seen.min(where=seen > 0, initial=1), *_SHARES))
+        return next(k for k in itertools.count() if (1 + k * root) * (1 - root) ** k <= _REMEMBERED)
 
     @property
     def widening(self) -> np.ndarray:

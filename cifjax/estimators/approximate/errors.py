@@ -4,16 +4,19 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from cifjax._kernel import to_jax
 from cifjax.lattice import Terms, pair_matrix
 from cifjax.notes.progress import progress
 from cifjax.objectives import Observations
 from cifjax.objectives.curvature import sandwich
 from cifjax.objectives.objective import squared_shares
-from cifjax.objectives.pseudo import PseudoLikelihood
 
 # All pairs of 64 variables. The joint sandwich of more would take longer than their fit.
 JOINT_TERMS = 2080
+# With fewer rows than this for each coefficient of a regression, the plain sandwich is too narrow
+# by some 4% or more, and tests of many pairs would reject far too often.
+_ROWS_A_COEFFICIENT = 20
+# Rows whose scores are held at once.
+_CHUNK = 4096
 # It keeps a term whose regression has no error at all from dividing by zero.
 _TINY = 1e-12
 
@@ -23,39 +26,65 @@ def are_joint(terms: Terms) -> bool:
     return len(terms) <= JOINT_TERMS
 
 
+def are_corrected(terms: Terms, rows: float) -> bool:
+    """Return whether so many rows are too few for the plain sandwich."""
+    pairs = terms.columns[terms.sizes == 2]
+    coefficients = 1 + np.bincount(pairs.ravel(), minlength=1).max()
+    return bool(rows < _ROWS_A_COEFFICIENT * coefficients)
+
+
 def standard_errors(
     terms: Terms, data: Observations, theta: np.ndarray, penalty: float
 ) -> np.ndarray:
     """Return the sandwich of complete rows, under a ridge of this `penalty`.
 
     With many terms, each variable's regression has its own, and a pair takes a weighted mean of its
-    two. That costs N·n³.
+    two. That costs N·n³. A fit to few rows shrinks each residual's variance by the row's
+    leverage, and that is undone (HC2; MacKinnon and White 1985).
     """
     from scipy.special import expit
 
     x = np.asarray(data.rows, float)
     weights, biases = pair_matrix(terms, theta)
     chances = expit(x @ weights + biases)
-    spreads = np.sqrt(chances * (1 - chances) * np.asarray(data.shares)[:, None])
-    ridge = penalty / float(data.effective_size)
-    regressions = (
-        (i, own, design, _gram(design * spreads[:, i, None]) + ridge * np.eye(len(own)))
-        for i, own, design in _designs(terms, x)
-    )
-    if are_joint(terms):
-        hessian = np.zeros((len(terms),) * 2)
-        for _, own, _, information in regressions:
-            hessian[np.ix_(own, own)] += information / 2
-        # Its scores need no rows of its own, and without them it compiles once for all samples.
-        uncentred = PseudoLikelihood.of(terms, Observations(x[:0]), np.zeros(terms.n))
-        spread = np.asarray(uncentred.score_spread(to_jax(theta), data))
-        return np.asarray(sandwich(np.linalg.inv(hessian), spread))
-    errors = (x - chances) * np.sqrt(squared_shares(data))[:, None]
+    variances = np.asarray(chances * (1 - chances))
+    shares = np.asarray(data.shares)
+    squares = np.asarray(squared_shares(data))
+    residuals = np.asarray(x - chances) * np.sqrt(squares)[:, None]
+    size = float(data.effective_size)
+    joint = are_joint(terms)
+    corrected = are_corrected(terms, size)
+    hessian = np.zeros((len(terms) if joint else 0,) * 2)
     sums = np.zeros((2, len(terms)))
-    for i, own, design, information in regressions:
-        stderr = sandwich(np.linalg.inv(information), _gram(design * errors[:, i, None])) + _TINY
-        sums[:, own] += [1 / stderr, 1 / stderr**2]
+    for i, own, design in _designs(terms, x):
+        information = _gram(design * np.sqrt(variances[:, i] * shares)[:, None])
+        information += penalty / size * np.eye(len(own))
+        if corrected:
+            distances = (design @ np.linalg.inv(information) * design).sum(axis=1)
+            leverages = variances[:, i] * distances * squares / np.maximum(shares, _TINY)
+            residuals[:, i] /= np.sqrt(np.maximum(1 - leverages, _TINY))
+        if joint:
+            hessian[np.ix_(own, own)] += information
+        else:
+            spread = _gram(design * residuals[:, i, None])
+            stderr = sandwich(np.linalg.inv(information), spread) + _TINY
+            sums[:, own] += [1 / stderr, 1 / stderr**2]
+    if joint:
+        return np.asarray(sandwich(np.linalg.inv(hessian), _joint_spread(terms, x, residuals)))
     return sums[0] / sums[1]
+
+
+def _joint_spread(terms: Terms, x: np.ndarray, residuals: np.ndarray) -> np.ndarray:
+    """Return Σ s sᵀ over the rows. A pair's score s is the sum of its two regressions'."""
+    first, second = terms.columns[:, 0], terms.columns[:, -1]
+    spread = np.zeros((len(terms),) * 2)
+    for start in range(0, len(x), _CHUNK):
+        rows = x[start : start + _CHUNK]
+        own = residuals[start : start + _CHUNK]
+        scores = own[:, first] * rows[:, second] + own[:, second] * rows[:, first]
+        scores[:, : terms.n] = own
+        spread += _gram(scores)
+    return spread
 
 
 def _designs(terms: Terms, x: np.ndarray) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:

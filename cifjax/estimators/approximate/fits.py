@@ -39,8 +39,6 @@ _LAST_STEP_TOLERANCE = 1e-2
 _DRIFT = 0.01
 _LEAST_PRECISION = 0.01
 
-_UNREFINED = (Finding("unmatched-moments"),)
-
 
 def pseudo_likelihood(
     terms: Terms, data: Observations, penalty: float, refined: bool, seed: int
@@ -77,16 +75,18 @@ def pseudo_likelihood(
     theta = rows.theta(phi)
     ridge = _VANISHING_PENALTY if undetermined.any() else penalty
     widening = rows.widening
-    result = refine(rows, near, prior, phi, seed) if refined else Refined(phi, False, _UNREFINED)
+    result = refine(rows, near, prior, phi, seed) if refined else Refined(phi)
     return Estimate(
         rows.theta(result.phi),
         Status.NOT_CONVERGED if result.failed else Status.CONVERGED,
         stderr=lambda: widening * errors.standard_errors(terms, filled, theta, ridge),
         undetermined=undetermined,
+        may_miss_moments=True,
         findings=[
             *result.findings,
             Finding("drawn-cells", rows.has_gaps),
             Finding("joint-errors" if errors.are_joint(terms) else "node-wise-errors"),
+            Finding("leverage-errors", errors.are_corrected(terms, rows.size)),
         ],
         engine="approximate",
     )
@@ -101,7 +101,7 @@ def auto(terms: Terms, data: Observations, refined: bool, seed: int) -> Estimate
         return _failed(rows, phi, "newton-failed")
     stderr = np.array(sites.stderr)
     np.fill_diagonal(stderr, np.sqrt(local.observed.bias_variances()))
-    result = Refined(phi, False, _UNREFINED)
+    result = Refined(phi)
     if refined:
         result = refine(rows, near, sites.prior, phi, seed)
     return Estimate(
@@ -109,6 +109,7 @@ def auto(terms: Terms, data: Observations, refined: bool, seed: int) -> Estimate
         Status.NOT_CONVERGED if result.failed else Status.CONVERGED,
         stderr=by_term(terms, stderr),
         confidence=by_term(terms, sites.confidence),
+        may_miss_moments=not result.matched,
         findings=[Finding("approximate"), Finding("drawn-cells", rows.has_gaps), *result.findings],
         engine="approximate",
     )

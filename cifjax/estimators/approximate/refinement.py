@@ -42,11 +42,12 @@ _WIDENING = 1.25
 
 
 class Refined(NamedTuple):
-    """The closest parameters found, whether they `failed` by far, and how close they are."""
+    """The closest parameters found, whether they `matched` or `failed` by far, and how close."""
 
     phi: np.ndarray
-    failed: bool
-    findings: tuple[Finding, ...]
+    matched: bool = False
+    failed: bool = False
+    findings: tuple[Finding, ...] = ()
 
 
 class _Mismatch(NamedTuple):
@@ -65,7 +66,7 @@ def refine(rows: Completed, near: Regressions, prior: Prior, phi: np.ndarray, se
     """
     sampler = Sampler(jax.random.fold_in(seed_key(seed), 1), rows.model(phi))
     if sampler.r_hat > _HOPELESS_R_HAT:
-        return Refined(phi, False, (Finding("unrefined", r_hat=sampler.r_hat),))
+        return Refined(phi, findings=(Finding("unrefined", r_hat=sampler.r_hat),))
     rng = np.random.default_rng(seed)
     observed = min(rows.size, _MOST_ROWS)
     most = _MOST_DRAWS_A_ROW * observed
@@ -75,7 +76,7 @@ def refine(rows: Completed, near: Regressions, prior: Prior, phi: np.ndarray, se
     radius = 1.0
     steps = 0
     last = closest = np.inf
-    best = Refined(phi, True, ())
+    best = Refined(phi, failed=True)
     with progress("matching the moments", unit="round") as bar:
         for _ in range(_MOST_ROUNDS):
             asked = int(wanted * sampler.correlation_time)
@@ -86,7 +87,8 @@ def refine(rows: Completed, near: Regressions, prior: Prior, phi: np.ndarray, se
             matched = gap <= 1 and np.mean(abs(z) <= _CLOSE_ERRORS) >= _CLOSE_SHARE
             if matched or gap < closest:
                 closest = gap
-                best = Refined(phi, gap > _CLOSE_ERRORS, (_closeness(plain, steps, count),))
+                closeness = _closeness(plain, steps, count)
+                best = Refined(phi, bool(matched), gap > _CLOSE_ERRORS, (closeness,))
             if matched:
                 return best
             if sampler.updates + steps * step_cost > _MOST_UPDATES:

@@ -1,0 +1,126 @@
+"""How well a model fits the rows that it was fitted to: one figure, and its misses in words."""
+
+import math
+from typing import NamedTuple
+
+import jax
+import numpy as np
+
+from cifjax._kernel import seed_key
+from cifjax.data import Dataset
+from cifjax.inference import Engine
+from cifjax.inference.engine import Moments
+from cifjax.lattice import Terms
+from cifjax.notes import Note
+from cifjax.results.checks import ones_in, some_triples
+
+# A fit whose moments are further off than this, in standard errors, gets a warning.
+_MOST_GAP = 2
+# Where the model's moments must be drawn, there are so many draws for each row, within bounds.
+_DRAWS_A_ROW = 4
+_DRAWS = (16_384, 200_000)
+# An incomplete pattern is completed once for each time that it occurs, but at most this often.
+_MOST_COMPLETIONS = 64
+# The chance of naming a miss of each kind, if the model is right.
+_FALSE_ALARMS = 0.05
+# It keeps the logarithm of an impossible event's share finite.
+_LEAST_SHARE = 1e-12
+
+
+class _Compared(NamedTuple):
+    """Complete data, how many independent `rows` they are worth, and what the model predicts."""
+
+    data: Dataset
+    rows: float
+    model: Moments
+
+
+def moment_gap(
+    engine: Engine, data: Dataset, kept: np.ndarray, seed: int
+) -> tuple[float, list[Note]]:
+    """Return the root mean square distance of the kept terms' moments, and any warning on it.
+
+    It is in standard errors of the data's moments, less the noise of any draws. A standard error
+    is that of no more rows than the draws are worth.
+    """
+    terms = engine.model.terms
+    data, rows, model = _compare(engine, data, [terms], seed)
+    rows = min(rows, model.worth)
+    observed = data.moments(terms)
+    variances = np.maximum(observed * (1 - observed), 1 / rows) / rows
+    squares = ((model.etas[0] - observed) ** 2 - _variances(model.etas[0], model.worth)) / variances
+    gap = math.sqrt(max(0, squares[kept].sum() / max(1, kept.sum())))
+    if not model.trusted:
+        return math.nan, [Note("unmeasured-moments", gap=gap)]
+    return gap, [Note("unmatched-moments", gap=gap)] if gap > _MOST_GAP else []
+
+
+def misses(engine: Engine, data: Dataset, seed: int) -> tuple[Note, ...]:
+    """Return the clearest miss in the number of ones, and the clearest among pairs and triples."""
+    sets = [Terms.up_to(data.n, 2), some_triples(data.n, seed)]
+    data, rows, model = _compare(engine, data, sets, seed)
+    if not model.trusted:
+        return (Note("unmeasured-misses"),)
+    found = []
+    observed = ones_in(data)
+    if (ones := _clearest(observed, model.ones, rows, model.worth)) is not None:
+        kind = "missed-ones" if ones else "missed-none"
+        found.append(Note(kind, ones=ones, **_shares(observed[ones], model.ones[ones])))
+    observed = np.concatenate([data.moments(terms) for terms in sets])
+    predicted = np.concatenate(model.etas)
+    if (place := _clearest(observed, predicted, rows, model.worth)) is not None:
+        own = (
+            sets[0].columns[place]
+            if place < len(sets[0])
+            else sets[1].columns[place - len(sets[0])]
+        )
+        names = [data.variables[i] for i in np.unique(own)]
+        found.append(Note("missed-term", names=names, **_shares(observed[place], predicted[place])))
+    return tuple(found) or (Note("no-misses"),)
+
+
+def _compare(engine: Engine, data: Dataset, sets: list[Terms], seed: int) -> _Compared:
+    draws = int(np.clip(_DRAWS_A_ROW * data.effective_size, *_DRAWS))
+    # A key of its own, since the fit may have followed the noise of the seed's other draws.
+    model = engine.moments(jax.random.fold_in(seed_key(seed), draws), sets, draws)
+    if not data.incomplete.any():
+        return _Compared(data, data.effective_size, model)
+    copies = np.where(data.incomplete, np.minimum(data.counts, _MOST_COMPLETIONS), 1)
+    sources = np.arange(len(copies)).repeat(copies)
+    rows = data.patterns[sources]
+    places = np.arange(data.incomplete.sum()).repeat(copies[data.incomplete])
+    rows[data.incomplete[sources]] = engine.fill(data.only(data.incomplete), places, seed).rows
+    shares = (data.shares / copies)[sources]
+    completed = Dataset(data.coding, rows, np.ones(len(rows), int), (), shares / shares.max())
+    # Fewer completions than rows add noise of their own.
+    noise = (data.incomplete * data.shares**2) @ (1 / copies - 1 / data.counts)
+    return _Compared(completed, 1 / (1 / data.effective_size + noise), model)
+
+
+def _variances(shares: np.ndarray, rows: float) -> np.ndarray:
+    return shares * (1 - shares) / rows
+
+
+def _clearest(observed: np.ndarray, predicted: np.ndarray, rows: float, draws: float) -> int | None:
+    """Return the place of the share that is most clearly missed, if chance cannot explain it.
+
+    The test is the binomial likelihood ratio, which also holds for rare events, with Bonferroni's
+    correction.
+    """
+    from scipy.special import chdtri, rel_entr
+
+    least = max(_LEAST_SHARE, 1 / draws)
+    observed = observed.clip(0, 1)
+    predicted = predicted.clip(least, 1 - least)
+    divergences = rel_entr(observed, predicted) + rel_entr(1 - observed, 1 - predicted)
+    statistic = 2 * divergences.max() / (1 / rows + 1 / draws)
+    return (
+        int(divergences.argmax()) if statistic > chdtri(1, _FALSE_ALARMS / len(observed)) else None
+    )
+
+
+def _shares(observed: float, predicted: float) -> dict[str, float]:
+    """Return two shares, and how many decimals of a percentage tell them apart."""
+    points = 100 * max(abs(observed - predicted), _LEAST_SHARE)
+    digits = max(0, math.ceil(-math.log10(points / 4)))
+    return {"observed": observed, "predicted": predicted, "digits": digits}

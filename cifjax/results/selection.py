@@ -1,0 +1,98 @@
+"""Which interactions to report, so that few of them are absent or have the wrong sign."""
+
+import itertools
+import numbers
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from cifjax._kernel import OptionError
+from cifjax.lattice import Terms
+
+FDR = 0.05
+# Without this floor, many certain terms would buy room for some that are more likely wrong.
+_LEAST_SIGN_CONFIDENCE = 0.75
+
+
+class Selection(NamedTuple):
+    """The `selected` terms, and on what `basis`. A larger `clarity` is a clearer term."""
+
+    basis: Literal["signs", "tests", "none"]
+    selected: np.ndarray
+    sign_confidence: np.ndarray
+    clarity: np.ndarray
+
+
+def check_fdr(fdr: object) -> float:
+    """Return a rate of errors, or raise `ValueError`."""
+    if not isinstance(fdr, numbers.Real) or not 0 < float(fdr) < 1:
+        raise OptionError("fdr", f"must lie between 0 and 1, such as 0.05, but is {fdr!r}.")
+    return float(fdr)
+
+
+def select(
+    terms: Terms, estimate: np.ndarray, stderr: np.ndarray, confidence: np.ndarray, fdr: float
+) -> Selection:
+    """Return the largest set of interactions whose expected share of errors is at most `fdr`.
+
+    With confidences, an error is a wrong or absent sign (Stephens 2017). With standard errors
+    alone, the set is Benjamini and Hochberg's (1995). Main effects are never selected.
+    """
+    candidates = (terms.sizes > 1) & np.isfinite(estimate)
+    sure = _sign_confidence(estimate, stderr, _not_zero(terms, confidence))
+    with np.errstate(divide="ignore", invalid="ignore"):
+        z = np.nan_to_num(abs(estimate) / stderr)
+    if np.isfinite(sure).any():
+        # Many signs are certain to every digit that is shown, and z tells those apart.
+        ranks = np.lexsort((z, np.nan_to_num(sure).round(3))).argsort()
+        return Selection("signs", _by_sign(sure, candidates, fdr), sure, ranks)
+    if np.isfinite(stderr).any():
+        return Selection("tests", _by_tests(z, candidates, fdr), sure, z)
+    return Selection("none", np.zeros(len(terms), bool), sure, np.nan_to_num(abs(estimate)))
+
+
+def _not_zero(terms: Terms, confidence: np.ndarray) -> np.ndarray:
+    """Return the probability that each θ is not zero.
+
+    The prior is on centred terms, and each of those adds to the θ of all its subsets.
+    """
+    if terms.order <= 2 or np.isnan(confidence).all():
+        return confidence
+    places = {term: place for place, term in enumerate(terms)}
+    zero = 1 - confidence
+    for term, own in zip(terms, np.nan_to_num(confidence), strict=True):
+        for size in range(2, len(term)):
+            zero[[places[part] for part in itertools.combinations(term, size)]] *= 1 - own
+    return 1 - zero
+
+
+def _sign_confidence(mean: np.ndarray, spread: np.ndarray, chance: np.ndarray) -> np.ndarray:
+    """Return c·Φ(|m|/s), for a term that is N(m, s²) with the `chance` c and otherwise zero.
+
+    Its `mean` is c·m, and its variance is c·s² + c·(1 − c)·m².
+    """
+    from scipy.special import ndtr
+
+    slab_variance = np.maximum(chance * spread**2 - (1 - chance) * mean**2, 0)  # times c²
+    with np.errstate(divide="ignore", invalid="ignore"):
+        z = abs(mean) / np.sqrt(slab_variance)
+    return chance * ndtr(np.where((mean == 0) & (slab_variance == 0), 0, z))
+
+
+def _by_sign(sure: np.ndarray, candidates: np.ndarray, fdr: float) -> np.ndarray:
+    places = np.flatnonzero(candidates & (sure >= _LEAST_SIGN_CONFIDENCE))
+    places = places[np.argsort(-sure[places], kind="stable")]
+    rates = np.cumsum(1 - sure[places]) / np.arange(1, len(places) + 1)
+    selected = np.zeros(len(sure), bool)
+    selected[places[rates <= fdr]] = True
+    return selected
+
+
+def _by_tests(z: np.ndarray, candidates: np.ndarray, fdr: float) -> np.ndarray:
+    """Return the rejected Wald tests. A term that was held at zero counts, with p = 1."""
+    from scipy.special import ndtr
+
+    p = 2 * ndtr(-z)
+    ascending = np.sort(p[candidates])
+    passing = ascending <= fdr * np.arange(1, len(ascending) + 1) / max(1, len(ascending))
+    return candidates & (p <= ascending[passing].max(initial=-1))

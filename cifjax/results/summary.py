@@ -1,0 +1,148 @@
+"""A fit on one screen: what was read, how well the model fits, and the terms to report."""
+
+import math
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from cifjax.data.dataset import Coding, Levels
+from cifjax.notes import Note
+from cifjax.notes.text import counted, listed, printable, shortened, term_labels
+from cifjax.results import display
+from cifjax.results.record import Record
+from cifjax.results.scales import Scale
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+# A line of codings names so many variables, or the commonest coding's so few; and there are at most
+# so many lines.
+_NAMES_A_CODING = 8
+_NAMES_OF_THE_USUAL = 3
+_CODINGS = 6
+# Labels that a reader would guess.
+_PLAIN_LEVELS = ("0", "1")
+_FORMATS = {
+    "stderr": ".4f",
+    "low": ".4f",
+    "high": ".4f",
+    "z": ".2f",
+    "confidence": ".3f",
+    "sign_confidence": ".3f",
+}
+
+
+def parts(fit: Record, frame: "pd.DataFrame", scale: Scale, every: bool) -> display.Parts:
+    """Return the facts, and the columns of the selected terms in `frame`, or of `every` term."""
+    terms = fit.model.terms
+    facts = [
+        ("method", f"{printable(fit.method)}, order {terms.order}"),
+        ("engine", fit.engine),
+        ("status", fit.status),
+        ("data", f"{fit.rows:,} rows of {len(fit.variables)} variables"),
+    ]
+    facts += [("coding", line) for line in _coding_lines(fit.coding, scale, every)]
+    facts += _goodness(fit)
+    places = _every_term(fit) if every else _leading_terms(fit)
+    if terms.order > 1:
+        facts.append(("selected", _selected(fit)))
+    if len(places) < len(terms):
+        facts.append(("left out", _left_out(fit, places)))
+    return facts, _columns(fit, frame.iloc[places], scale, every)
+
+
+def _goodness(fit: Record) -> list[tuple[str, str]]:
+    facts = []
+    for kind, score in {"": fit.log_likelihood, "test ": fit.test_log_likelihood}.items():
+        if score is not None and not math.isnan(score.value):
+            figure = f"{score.value:.{6 if score.exact else 3}f} nats a row ({score.label})"
+            facts.append((f"{kind}log-likelihood", figure))
+    # With more degrees of freedom than rows, most cells are empty and the deviance means nothing.
+    if 0 < fit.df <= fit.rows and not math.isnan(fit.deviance):
+        facts.append(("deviance", f"{fit.deviance:.4f} on {fit.df:,} df"))
+    if not math.isnan(fit.moment_gap):
+        gap = f"{fit.moment_gap:.1f} standard errors from the data's (root mean square)"
+        facts.append(("moments", gap))
+    return facts + [("misses", miss) for miss in fit.misses]
+
+
+def _every_term(fit: Record) -> np.ndarray:
+    """Return the selected terms, the other interactions, each by clarity, and the main effects."""
+    main = fit.model.terms.sizes == 1
+    clarity = np.where(main, 0, fit._selection.clarity)
+    return np.lexsort((-clarity, ~fit.selected, main))
+
+
+def _leading_terms(fit: Record) -> np.ndarray:
+    places = _every_term(fit)
+    terms = fit.model.terms
+    if terms.order == 1:
+        wanted = np.ones(len(terms), bool)
+    elif fit._selection.basis == "none":
+        wanted = (terms.sizes > 1) & np.isfinite(fit.estimate) & (fit.estimate != 0)
+    else:
+        wanted = fit.selected
+    return places[wanted[places]][: display.SCREEN_ROWS]
+
+
+def _selected(fit: Record) -> str:
+    interactions = counted((fit.model.terms.sizes > 1).sum(), "interaction")
+    some = f"{fit.selected.sum():,} of {interactions}"
+    rate = f"{100 * fit.fdr:g}%"
+    return {
+        "signs": f"{some}, by sign; at most {rate} are expected to be wrong",
+        "tests": f"{some}, by Benjamini–Hochberg at a false discovery rate of {rate}",
+        "none": "none, since this fit has no standard errors; the largest interactions lead",
+    }[fit._selection.basis]
+
+
+def _left_out(fit: Record, shown: np.ndarray) -> Note:
+    hidden = np.ones(len(fit.estimate), bool)
+    hidden[shown] = False
+    main = fit.model.terms.sizes == 1
+    lost = ~main & np.isnan(fit.estimate)
+    groups = {
+        ("more selected interaction", ""): fit.selected,
+        ("other interaction", ""): ~main & ~lost & ~fit.selected,
+        ("interaction with no estimate", "interactions with no estimate"): lost,
+        ("main effect", ""): main,
+    }
+    counts = {nouns: (hidden & members).sum() for nouns, members in groups.items()}
+    return Note("left-out", terms=[counted(n, *nouns) for nouns, n in counts.items() if n])
+
+
+def _columns(fit: Record, frame: "pd.DataFrame", scale: Scale, every: bool) -> dict[str, list[str]]:
+    if fit._selection.basis == "tests" and "stderr" in frame:
+        frame = frame.assign(z=frame["estimate"] / frame["stderr"])
+    if not every:
+        frame = frame.drop(columns="confidence")
+    columns = {"term": term_labels(list(frame["variables"]))}
+    title = "odds ratio" if scale == "odds" else "estimate"
+    columns[title] = display.cells(frame["estimate"], ".4f", "none")
+    for name, spec in _FORMATS.items():
+        if name in frame and frame[name].notna().any():
+            columns[name.replace("_", " ")] = display.cells(frame[name], spec)
+    if every and frame["selected"].any():
+        columns["selected"] = ["yes" if selected else "" for selected in frame["selected"]]
+    return columns
+
+
+def _coding_lines(coding: Coding, scale: Scale, every: bool) -> list[str]:
+    """Return a line for each distinct coding, naming its variables if there are several."""
+    groups: dict[Levels, list[str]] = {}
+    for name, pair in zip(shortened(coding.variables).values(), coding.levels, strict=True):
+        groups.setdefault(pair, []).append(name)
+    usual = max(groups, key=lambda pair: len(groups[pair]))
+    low = "-1" if scale == "spins" else "0"
+    lines = []
+    for pair in sorted(groups, key=lambda pair: pair == usual):
+        line = f"{low} = {pair[0] or '(not seen)'}, 1 = {pair[1] or '(not seen)'}"
+        names = listed(groups[pair], len(coding.variables) if every else _NAMES_A_CODING)
+        if pair == usual and len(groups[pair]) > _NAMES_OF_THE_USUAL:
+            names = "the other variables"
+        if pair not in (_PLAIN_LEVELS, (low, "1")):
+            lines.append(printable(f"{line} for {names}" if len(groups) > 1 else line))
+    if every or len(lines) <= _CODINGS:
+        return lines
+    shown = lines[: _CODINGS - 1]
+    return [*shown, Note("left-out", terms=[f"{len(lines) - len(shown):,} more codings"])]

@@ -17,7 +17,7 @@ from cifjax.data.reader import Reading, Source, read_rows
 from cifjax.inference import Quantity
 from cifjax.models import LogLinear
 from cifjax.notes import Note, kind_of
-from cifjax.notes.text import counted, printable
+from cifjax.notes.text import counted
 from cifjax.results import checks, display, queries, scales, storage, summary
 from cifjax.results.record import Record
 from cifjax.results.scales import Scale

@@ -52,6 +52,14 @@ def test_pseudo_likelihood_and_its_sandwich(weighted):
     assert_allclose(result.stderr, stderr, rtol=1e-5)
 
 
+def test_with_few_rows_the_sandwich_allows_for_leverage():
+    x = np.random.default_rng(0).random((140, 40)) < 0.5
+    result = cj.fit(x, "pseudo")
+    assert "leverage-errors" in [note.kind for note in result.notes]
+    # No pair interacts, so each z is standard normal. The plain sandwich would give 1.3.
+    assert 0.9 < np.std((result.estimate / result.stderr)[40:]) < 1.12
+
+
 @pytest.mark.slow
 def test_node_wise_errors_are_near_the_joint_ones(monkeypatch):
     joint = cj.fit(ROWS, "pseudo").stderr
@@ -65,7 +73,7 @@ def test_errors_and_psi_wait_until_they_are_asked_for(monkeypatch):
     monkeypatch.setattr(annealing, "estimate_psi", pytest.fail)
     result = cj.fit(ROWS, "pseudo")
     assert np.isfinite(result.estimate).all()
-    assert [note.kind for note in result.notes] == ["unmatched-moments", "joint-errors"]
+    assert [note.kind for note in result.notes] == ["joint-errors"]
     assert result.cautions == ()
     assert cj.bootstrap(ROWS, "pseudo", resamples=1).notes == result.notes
 
@@ -171,7 +179,7 @@ def test_refinement_matches_moments_that_the_pseudo_likelihood_misses():
         eta = oracle.Enumerated(12, terms, cj.fit(x, "pseudo", refine=refine).estimate).eta
         return abs(eta - target) / np.sqrt(target * (1 - target) / len(x))
 
-    assert "can miss the data's means" in cj.fit(x, "pseudo").summary()
+    assert "unmatched-moments" in [note.kind for note in cj.fit(x, "pseudo").notes]
     assert np.median(misses(False)) > 3 > misses(True).max()
 
 

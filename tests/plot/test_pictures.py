@@ -27,10 +27,10 @@ def test_a_model_in_three_ways():
     fit = cj.fit(TABLE, counts=COUNTS)
     network = drawn(lambda ax: plot.network(fit, ax))
     assert {text.get_text() for text in network.texts} == set(NAMES)
-    assert_allclose([line.get_alpha() for line in network.lines], np.sort(fit.confidence[3:]))
-    assert_allclose(
-        drawn(lambda ax: plot.couplings(fit, ax)).images[0].get_array(), fit.model.weights
-    )
+    assert 0 < len(network.lines) == fit.selected.sum() < 3
+    matrix = drawn(lambda ax: plot.couplings(fit, ax)).images[0].get_array()
+    assert_allclose(matrix[np.triu_indices(3, 1)], fit.estimate[3:])
+    assert_allclose(matrix.T[np.triu_indices(3, 1)], (fit.estimate * fit.selected)[3:])
     estimates = drawn(lambda ax: plot.estimates(fit, ax, most=1))
     assert [label.get_text() for label in estimates.get_yticklabels()] == [":".join(NAMES[:2])]
 

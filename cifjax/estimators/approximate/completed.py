@@ -30,7 +30,7 @@ _SWEEPS = 3
 # leave (1 + k√s)(1 − √s)^k of the start. That share is taken within these bounds, and the rounds go
 # on until so little is left.
 _SHARES = (0.01, 0.64)
-_REMEMBERED = 0.01
+_REMEMBERED = 0.001
 # It keeps a constant column, or a pair that is never seen, from dividing by zero.
 _TINY = 1e-9
 

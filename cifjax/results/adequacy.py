@@ -1,5 +1,6 @@
 """How well a model fits the rows that it was fitted to: one figure, and its misses in words."""
 
+import itertools
 import math
 from typing import NamedTuple
 
@@ -63,18 +64,20 @@ def misses(engine: Engine, data: Dataset, seed: int) -> tuple[Note, ...]:
         return (Note("unmeasured-misses"),)
     found = []
     observed = ones_in(data)
-    if (ones := _clearest(observed, model.ones, rows, model.worth)) is not None:
+    clarity = _clarity(observed, model.ones, rows, model.worth)
+    if clarity.any():
+        # Shares sum to 1, so a shortage here is the echo of an excess there, which says more.
+        excess = clarity * (observed > model.ones)
+        ones = int((excess if excess.any() else clarity).argmax())
         kind = "missed-ones" if ones else "missed-none"
         found.append(Note(kind, ones=ones, **_shares(observed[ones], model.ones[ones])))
     observed = np.concatenate([data.moments(terms) for terms in sets])
     predicted = np.concatenate(model.etas)
-    if (place := _clearest(observed, predicted, rows, model.worth)) is not None:
-        own = (
-            sets[0].columns[place]
-            if place < len(sets[0])
-            else sets[1].columns[place - len(sets[0])]
-        )
-        names = [data.variables[i] for i in np.unique(own)]
+    clarity = _clarity(observed, predicted, rows, model.worth)
+    if clarity.any():
+        place = int(clarity.argmax())
+        term = next(itertools.islice(itertools.chain(*sets), place, None))
+        names = [data.variables[i] for i in term]
         found.append(Note("missed-term", names=names, **_shares(observed[place], predicted[place])))
     return tuple(found) or (Note("no-misses"),)
 
@@ -101,22 +104,19 @@ def _variances(shares: np.ndarray, rows: float) -> np.ndarray:
     return shares * (1 - shares) / rows
 
 
-def _clearest(observed: np.ndarray, predicted: np.ndarray, rows: float, draws: float) -> int | None:
-    """Return the place of the share that is most clearly missed, if chance cannot explain it.
+def _clarity(observed: np.ndarray, predicted: np.ndarray, rows: float, draws: float) -> np.ndarray:
+    """Return each share's binomial likelihood-ratio statistic, or 0 if chance can explain it.
 
-    The test is the binomial likelihood ratio, which also holds for rare events, with Bonferroni's
-    correction.
+    Unlike a z, it also holds for rare events. The test has Bonferroni's correction.
     """
     from scipy.special import chdtri, rel_entr
 
-    least = max(_LEAST_SHARE, 1 / draws)
+    least = max(_LEAST_SHARE, 1 / (draws + 1))
     observed = observed.clip(0, 1)
     predicted = predicted.clip(least, 1 - least)
     divergences = rel_entr(observed, predicted) + rel_entr(1 - observed, 1 - predicted)
-    statistic = 2 * divergences.max() / (1 / rows + 1 / draws)
-    return (
-        int(divergences.argmax()) if statistic > chdtri(1, _FALSE_ALARMS / len(observed)) else None
-    )
+    statistics = 2 * divergences / (1 / rows + 1 / draws)
+    return np.where(statistics > chdtri(1, _FALSE_ALARMS / len(observed)), statistics, 0)
 
 
 def _shares(observed: float, predicted: float) -> dict[str, float]:

@@ -97,8 +97,9 @@ class _Version1(_Content):
         kinds = ("unseen" if text.startswith("No row observes") else "text" for text in self.notes)
         notes = [_Note(t, kind, {"text": t}) for t, kind in zip(self.notes, kinds, strict=True)]
         at_limit = self.status == "boundary" and self.method in ("ml", "wald", "cif")
-        added = {"at_limit": at_limit, "fdr": FDR, "moment_gap": None, "misses": []}
-        return _Version2(**asdict(self) | added | {"notes": notes})
+        content = asdict(self)
+        content["notes"] = notes
+        return _Version2(**content, at_limit=at_limit, fdr=FDR, moment_gap=None, misses=[])
 
 
 def write(fit: Record, path: str | os.PathLike[str]) -> None:

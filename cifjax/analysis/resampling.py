@@ -94,7 +94,10 @@ def _chosen(terms: Terms, lanes: Lane, fdr: float) -> np.ndarray:
     """Return in what share of the lanes each term is selected; NaN if no lane could select."""
     numbers = np.array([lanes.theta, lanes.stderr, lanes.confidence])
     numbers[:, lanes.undetermined] = np.nan
-    selections = [select(terms, *own, fdr) for own in numbers.swapaxes(0, 1)]
+    selections = [
+        select(terms, theta, stderr, confidence, fdr)
+        for theta, stderr, confidence in numbers.swapaxes(0, 1)
+    ]
     if all(selection.basis == "none" for selection in selections):
         return np.full(len(terms), np.nan)
     return np.mean([selection.selected for selection in selections], axis=0)

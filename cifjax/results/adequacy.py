@@ -96,7 +96,7 @@ def _compare(engine: Engine, data: Dataset, sets: list[Terms], seed: int) -> _Co
     shares = (data.shares / copies)[sources]
     completed = Dataset(data.coding, rows, np.ones(len(rows), int), (), shares / shares.max())
     # Fewer completions than rows add noise of their own.
-    noise = (data.incomplete * data.shares**2) @ (1 / copies - 1 / data.counts)
+    noise = float((data.incomplete * data.shares**2) @ (1 / copies - 1 / data.counts))
     return _Compared(completed, 1 / (1 / data.effective_size + noise), model)
 
 

@@ -132,8 +132,8 @@ _ESTIMATING = {
         "Standard errors come from each variable's own sandwich, and err on the wide side."
     ),
     "leverage-errors": (
-        "With so few rows for each variable, the errors are widened by each row's leverage, and "
-        'the estimates tend to be too large. The method "auto" suits such data better.'
+        "With so few rows for each variable, the errors are widened by each row's leverage. Without "
+        'a penalty the estimates tend to be too large; the method "auto" suits such data better.'
     ),
     "approximate": (
         "The fit is approximate: its confidences and errors come from the pseudo-likelihood."
@@ -182,6 +182,10 @@ _FITS = {
         "{second:quoted}. What the model says of those, confidences too, rests on its form and not "
         "on direct evidence."
     ),
+    "unseen-neighbours": (
+        "By the approximate engine, the errors of those variables' other pairs leave out that "
+        "doubt, and can be far too small. So the selection's error rate does not hold for them."
+    ),
     # Either of those two, from a model file of version 1.
     "unseen": "{text}",
     "weights": "With these weights, the rows are worth {size:,.1f} equal ones.",
@@ -205,11 +209,11 @@ _ADEQUACY = {
     "missed-none": _SHARES + "no variable" + _PREDICTED,
     "missed-ones": _SHARES + "exactly {ones:count variable}" + _PREDICTED,
     "missed-term": _SHARES + "{names:names 3}" + _PREDICTED,
-    "no-misses": "none is clear, in the number of ones, the pairs or the triples",
+    "no-misses": "none that chance cannot explain",
     "unmeasured-misses": "unknown, since the model's chains do not agree",
     "left-out": "{terms:join , }; see `all=True`",
     "no-selection": (
-        "This fit has no standard errors, so it selects nothing. to_networkx() has all its pairs."
+        "No term has a standard error, so this fit selects nothing. to_networkx() has all its pairs."
     ),
 }
 

@@ -26,6 +26,9 @@ _MOST_COMPLETIONS = 64
 _FALSE_ALARMS = 0.05
 # It keeps the logarithm of an impossible event's share finite.
 _LEAST_SHARE = 1e-12
+# Two percentages are rounded so that they differ by this many in the last digit, within a limit.
+_STEPS_APART = 4
+_MOST_DIGITS = 4
 
 
 class _Compared(NamedTuple):
@@ -120,7 +123,7 @@ def _clarity(observed: np.ndarray, predicted: np.ndarray, rows: float, draws: fl
 
 
 def _shares(observed: float, predicted: float) -> dict[str, float]:
-    """Return two shares, and how many decimals of a percentage tell them apart."""
-    points = 100 * max(abs(observed - predicted), _LEAST_SHARE)
-    digits = max(0, math.ceil(-math.log10(points / 4)))
+    """Return two shares, and the decimals of a percentage that tell them apart and from zero."""
+    step = min(abs(observed - predicted) / _STEPS_APART, observed or 1, predicted or 1)
+    digits = int(np.clip(math.ceil(-math.log10(100 * step)), 0, _MOST_DIGITS))
     return {"observed": observed, "predicted": predicted, "digits": digits}

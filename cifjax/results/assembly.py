@@ -61,7 +61,10 @@ def assemble(
     if estimate.may_miss_moments and found:
         gap, warnings = adequacy.moment_gap(engine, data, np.asarray(estimate.kept), seed)
         notes += warnings
-    notes += unseen_notes(data, terms)
+    unseen = unseen_notes(data, terms)
+    notes += unseen
+    if estimate.engine == "approximate" and any(note.kind == "unseen-pairs" for note in unseen):
+        notes.append(Note("unseen-neighbours"))
     if undetermined.any():
         notes += [boundary_note(data, terms, undetermined, at_limit), Note("try-auto")]
         if estimate.limits is None:

@@ -80,4 +80,7 @@ class Bootstrap(display.Report):
             facts.append(("chosen", f"how often a term is reported at an error rate of {rate}"))
         facts.append(("selected", "how often the method keeps it at all"))
         columns = {name: display.cells(numbers[name], ".3f", "none") for name in numbers.columns}
+        if "chosen" in columns:
+            main = self.fit.model.terms.sizes == 1
+            columns["chosen"] = display.cells(np.where(main, np.nan, self.chosen), ".3f")
         return facts, {"term": term_labels(self.fit.term_names)} | columns

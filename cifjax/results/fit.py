@@ -21,6 +21,7 @@ from cifjax.notes.text import counted
 from cifjax.results import checks, display, queries, scales, storage, summary
 from cifjax.results.record import Record
 from cifjax.results.scales import Scale
+from cifjax.results.selection import Selection, select
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -143,22 +144,20 @@ class Fit(Record, display.Report):
     def to_frame(self, scale: Scale = "bits") -> "pd.DataFrame":
         """Return a row for each term: its estimate, error and confidences, and if it is selected.
 
-        The `scale` "spins" is for ±1 coding, where a term has an error and a sign confidence only
+        The `scale` "spins" is for ±1 coding, where a term has an error, and can be selected, only
         if no larger term holds it. "odds" gives exp(θ), which for a pair is its odds ratio, with
         `low` and `high` at ±1.96 errors in place of `stderr`.
         """
         terms = self.model.terms
         numbers = scales.rescaled(terms, self.estimate, self.stderr, scale)
-        sure = self.sign_confidence
-        if scale == "spins":
-            sure = np.where(np.isnan(numbers["stderr"]), np.nan, sure)
+        selection = self._selection_on(scale)
         return display.term_frame(
             self.term_names,
             order=terms.sizes,
             **numbers,
             confidence=self.confidence,
-            sign_confidence=sure,
-            selected=self.selected,
+            sign_confidence=selection.sign_confidence,
+            selected=selection.selected,
         )
 
     def to_csv(self, path: str | os.PathLike[str], scale: Scale = "bits") -> None:
@@ -214,6 +213,14 @@ class Fit(Record, display.Report):
             raise ValueError("this fit found no estimate, so its model answers nothing.")
         return self.model
 
+    def _selection_on(self, scale: Scale) -> Selection:
+        """Return the selection for a scale. Above order 2, ±1 coding has other signs to test."""
+        if scale != "spins":
+            return self._selection
+        terms = self.model.terms
+        spins = scales.rescaled(terms, self.estimate, self.stderr, scale)
+        return select(terms, spins["estimate"], spins["stderr"], self.confidence, self.fdr)
+
     def _graph(self, edges: np.ndarray, **more: np.ndarray) -> "nx.Graph":
         import networkx as nx
 
@@ -233,7 +240,7 @@ class Fit(Record, display.Report):
         return tuple(dict.fromkeys([*self.notes, *self.log_likelihood.notes]))
 
     def _parts(self, scale: Scale = "bits", every: bool = False) -> display.Parts:
-        return summary.parts(self, self.to_frame(scale), scale, every)
+        return summary.parts(self, self.to_frame(scale), self._selection_on(scale), scale, every)
 
 
 def load(path: str | os.PathLike[str]) -> Fit:

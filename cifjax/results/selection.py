@@ -38,7 +38,7 @@ def select(
     With confidences, an error is a wrong or absent sign (Stephens 2017). With standard errors
     alone, the set is Benjamini and Hochberg's (1995). Main effects are never selected.
     """
-    candidates = (terms.sizes > 1) & np.isfinite(estimate)
+    candidates = terms.sizes > 1
     sure = _sign_confidence(estimate, stderr, _not_zero(terms, confidence))
     with np.errstate(divide="ignore", invalid="ignore"):
         z = np.nan_to_num(abs(estimate) / stderr)
@@ -89,7 +89,7 @@ def _by_sign(sure: np.ndarray, candidates: np.ndarray, fdr: float) -> np.ndarray
 
 
 def _by_tests(z: np.ndarray, candidates: np.ndarray, fdr: float) -> np.ndarray:
-    """Return the rejected Wald tests. A term that was held at zero counts, with p = 1."""
+    """Return the rejected Wald tests. A term with no z, or held at zero, counts with p = 1."""
     from scipy.special import ndtr
 
     p = 2 * ndtr(-z)

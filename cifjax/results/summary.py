@@ -11,6 +11,7 @@ from cifjax.notes.text import counted, listed, printable, shortened, term_labels
 from cifjax.results import display
 from cifjax.results.record import Record
 from cifjax.results.scales import Scale
+from cifjax.results.selection import Selection
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -32,23 +33,27 @@ _FORMATS = {
 }
 
 
-def parts(fit: Record, frame: "pd.DataFrame", scale: Scale, every: bool) -> display.Parts:
+def parts(
+    fit: Record, frame: "pd.DataFrame", selection: Selection, scale: Scale, every: bool
+) -> display.Parts:
     """Return the facts, and the columns of the selected terms in `frame`, or of `every` term."""
     terms = fit.model.terms
     facts = [
         ("method", f"{printable(fit.method)}, order {terms.order}"),
         ("engine", fit.engine),
         ("status", fit.status),
-        ("data", f"{fit.rows:,} rows of {len(fit.variables)} variables"),
+        ("data", f"{counted(fit.rows, 'row')} of {counted(len(fit.variables), 'variable')}"),
     ]
     facts += [("coding", line) for line in _coding_lines(fit.coding, scale, every)]
     facts += _goodness(fit)
-    places = _every_term(fit) if every else _leading_terms(fit)
+    places = _every_term(fit, selection) if every else _leading_terms(fit, selection)
     if terms.order > 1:
-        facts.append(("selected", _selected(fit)))
+        facts.append(("selected", _selected(fit, selection)))
+    if terms.order > 2 and scale == "spins":
+        facts.append(("scale", "in ±1 coding, only terms that no larger one holds are tested"))
     if len(places) < len(terms):
-        facts.append(("left out", _left_out(fit, places)))
-    return facts, _columns(fit, frame.iloc[places], scale, every)
+        facts.append(("left out", _left_out(fit, selection, places)))
+    return facts, _columns(selection, frame.iloc[places], scale, every)
 
 
 def _goodness(fit: Record) -> list[tuple[str, str]]:
@@ -66,44 +71,44 @@ def _goodness(fit: Record) -> list[tuple[str, str]]:
     return facts + [("misses", miss) for miss in fit.misses]
 
 
-def _every_term(fit: Record) -> np.ndarray:
+def _every_term(fit: Record, selection: Selection) -> np.ndarray:
     """Return the selected terms, the other interactions, each by clarity, and the main effects."""
     main = fit.model.terms.sizes == 1
-    clarity = np.where(main, 0, fit._selection.clarity)
-    return np.lexsort((-clarity, ~fit.selected, main))
+    clarity = np.where(main, 0, selection.clarity)
+    return np.lexsort((-clarity, ~selection.selected, main))
 
 
-def _leading_terms(fit: Record) -> np.ndarray:
-    places = _every_term(fit)
+def _leading_terms(fit: Record, selection: Selection) -> np.ndarray:
+    places = _every_term(fit, selection)
     terms = fit.model.terms
     if terms.order == 1:
         wanted = np.ones(len(terms), bool)
-    elif fit._selection.basis == "none":
+    elif selection.basis == "none":
         wanted = (terms.sizes > 1) & np.isfinite(fit.estimate) & (fit.estimate != 0)
     else:
-        wanted = fit.selected
+        wanted = selection.selected
     return places[wanted[places]][: display.SCREEN_ROWS]
 
 
-def _selected(fit: Record) -> str:
+def _selected(fit: Record, selection: Selection) -> str:
     interactions = counted((fit.model.terms.sizes > 1).sum(), "interaction")
-    some = f"{fit.selected.sum():,} of {interactions}"
+    some = f"{selection.selected.sum():,} of {interactions}"
     rate = f"{100 * fit.fdr:g}%"
     return {
         "signs": f"{some}, by sign; at most {rate} are expected to be wrong",
         "tests": f"{some}, by Benjamini–Hochberg at a false discovery rate of {rate}",
-        "none": "none, since this fit has no standard errors; the largest interactions lead",
-    }[fit._selection.basis]
+        "none": "none, since no interaction has a standard error; any estimates go by size",
+    }[selection.basis]
 
 
-def _left_out(fit: Record, shown: np.ndarray) -> Note:
+def _left_out(fit: Record, selection: Selection, shown: np.ndarray) -> Note:
     hidden = np.ones(len(fit.estimate), bool)
     hidden[shown] = False
     main = fit.model.terms.sizes == 1
     lost = ~main & np.isnan(fit.estimate)
     groups = {
-        ("more selected interaction", ""): fit.selected,
-        ("other interaction", ""): ~main & ~lost & ~fit.selected,
+        ("more selected interaction", ""): selection.selected,
+        ("other interaction", ""): ~main & ~lost & ~selection.selected,
         ("interaction with no estimate", "interactions with no estimate"): lost,
         ("main effect", ""): main,
     }
@@ -111,8 +116,10 @@ def _left_out(fit: Record, shown: np.ndarray) -> Note:
     return Note("left-out", terms=[counted(n, *nouns) for nouns, n in counts.items() if n])
 
 
-def _columns(fit: Record, frame: "pd.DataFrame", scale: Scale, every: bool) -> dict[str, list[str]]:
-    if fit._selection.basis == "tests" and "stderr" in frame:
+def _columns(
+    selection: Selection, frame: "pd.DataFrame", scale: Scale, every: bool
+) -> dict[str, list[str]]:
+    if selection.basis == "tests" and "stderr" in frame:
         frame = frame.assign(z=frame["estimate"] / frame["stderr"])
     if not every:
         frame = frame.drop(columns="confidence")

@@ -30,7 +30,7 @@ def test_fit_as_text(command):
 
 
 def test_names_cannot_drive_the_terminal(command, write):
-    status, out, err = command("fit", write("\x1b[2Ja,b\n0,0\n1,1\n"))
+    status, out, err = command("fit", write("\x1b[2Ja,b\n0,0\n1,1\n"), "--all")
     assert status == 0
     assert "\x1b" not in out + err
     assert "\\x1b[2Ja" in out

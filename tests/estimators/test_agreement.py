@@ -1,10 +1,13 @@
 """The two engines give one answer, also on rare, equal and mostly missing columns."""
 
+import itertools
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
 import cifjax as cj
+from cifjax.estimators.approximate import completed
 from tests import oracle
 
 ENGINES = ("exact", "approximate")
@@ -69,3 +72,20 @@ def test_four_equal_columns(size):
     best = oracle.state_counts(x[:, 3:].astype(int)) / size
     entropy = -best @ np.log(np.maximum(best, 1e-300))
     assert oracle.state_counts(x.astype(int)) @ np.log(model.probs) / size > -entropy - 0.15
+
+
+@pytest.mark.slow
+def test_the_noise_of_drawn_cells_is_no_interaction(monkeypatch):
+    monkeypatch.setattr(completed, "_DRAWN_CELLS", 10_000)
+    rows = np.array(list(itertools.product([0, 1, np.nan], repeat=4))[:-1])
+    for seed in range(3):
+        result = cj.fit(rows, "pseudo", counts=np.full(80, 10_000), seed=seed)
+        assert abs(result.estimate / result.stderr)[4:].max() < 3
+
+
+@pytest.mark.slow
+def test_the_neighbours_of_a_pair_that_is_never_seen_get_a_warning():
+    x = oracle.Islands(1).sample(400)
+    x[:200, 0] = x[200:, 1] = np.nan
+    kinds = [[note.kind for note in cj.fit(x, engine=engine).notes] for engine in ENGINES]
+    assert ["unseen-neighbours" in own for own in kinds] == [False, True]

@@ -75,6 +75,8 @@ def test_errors_and_psi_wait_until_they_are_asked_for(monkeypatch):
     assert np.isfinite(result.estimate).all()
     assert [note.kind for note in result.notes] == ["joint-errors"]
     assert result.cautions == ()
+    monkeypatch.undo()
+    monkeypatch.setattr(annealing, "estimate_psi", pytest.fail)
     assert cj.bootstrap(ROWS, "pseudo", resamples=1).notes == result.notes
 
 

@@ -133,3 +133,20 @@ def test_the_bootstrap_counts_how_often_a_term_is_chosen():
     assert_allclose(result.chosen, [0, 0, np.mean(abs(z) > stats.norm.isf(0.05))], atol=0.07)
     assert_equal(result.selected, 1)
     assert_equal(result.to_frame()["chosen"].to_numpy(), result.chosen)
+
+
+def test_a_pair_with_no_estimate_counts_among_the_tests():
+    x = np.repeat(oracle.bits("000 010 100 110 001 011"), [30, 20, 20, 31, 10, 10], axis=0)
+    result = cj.fit(x, "ml")
+    p = 2 * stats.norm.sf(abs(result.estimate[3] / result.stderr[3]))
+    assert np.isnan(result.estimate[4])
+    assert [cj.fit(x, "ml", fdr=k * p).selected[3] for k in (2.5, 3.5)] == [False, True]
+
+
+def test_spins_select_only_the_terms_that_they_can_test():
+    spins = 2 * oracle.states(3) - 1
+    counts = np.round(400 * np.exp(spins.prod(axis=1) / 2))
+    result = cj.fit(oracle.states(3), "ml", order=3, counts=counts)
+    assert result.selected[3:].all()
+    assert list(result.to_frame("spins").query("selected").index) == ["x0:x1:x2"]
+    assert "1 of 4 interactions" in result.summary("spins")

@@ -23,6 +23,7 @@ _GROUP = 32
 # Each incomplete observation gets as many copies as fill this many cells in all, within bounds.
 _DRAWN_CELLS = 4e6
 _COPIES = (2, 32)
+# A repeated row gets no more than this, or the fewest for each observation if those cells allow.
 _MOST_COPIES_OF_A_ROW = 256
 # Sweeps of the missing cells in each round. The model has moved only a little since the last.
 _SWEEPS = 3
@@ -53,7 +54,9 @@ class Completed:
         counts = np.ones(len(data.rows)) if data.counts is None else np.asarray(data.counts)
         gaps = np.asarray(data.incomplete)
         each = float(np.clip(_DRAWN_CELLS // max(1, n * int(counts[gaps].sum())), *_COPIES))
-        copies = np.where(gaps, np.clip(each * counts, each, _MOST_COPIES_OF_A_ROW), 1).astype(int)
+        affordable = np.minimum(_COPIES[0] * counts, _DRAWN_CELLS // max(1, n * int(gaps.sum())))
+        most = np.maximum(_MOST_COPIES_OF_A_ROW, affordable)
+        copies = np.where(gaps, np.clip(each * counts, each, most), 1).astype(int)
         groups = _groups(data)
         require_memory(
             80 * int(copies.sum()) * n + 40 * n**2 * (groups.shape[1] + 8),
@@ -67,15 +70,17 @@ class Completed:
         self._sources = np.arange(len(copies)).repeat(copies)
         self._observed = np.ones((0, n), bool)
         self.seen = np.ones((n, n))
+        self.noise = np.zeros((n, n))
         if data.observed is not None:
             observed = np.asarray(data.observed)
             self._observed = observed[self._sources]
             self.seen = np.minimum((observed.T * np.asarray(data.shares)) @ observed, 1)
+            noises = gaps * np.asarray(data.shares) * counts / copies
+            self.noise = np.maximum(noises.sum() - (observed.T * noises) @ observed, 0)
             self._gaps = ~self._observed[self._places]
             drawn = np.random.default_rng(seed).random(self._gaps.shape) < self.means
             rows[self._places] = np.where(self._gaps, drawn, rows[self._places])
         self.copies = each
-        self.noise = (1 - self.seen) / each
         self.drawn_at = self.start
         self._last = self.start
         weights = None if data.weights is None else np.repeat(data.weights, copies)
@@ -115,7 +120,8 @@ class Completed:
 
     def redraw_ahead(self, phi: np.ndarray) -> None:
         """Draw the missing cells beyond `phi`, along its last move: the further, the more are."""
-        root = np.sqrt(np.maximum(self.seen, _SHARES[0]))
+        # A pair that is never observed has nowhere to go, and momentum would only make it drift.
+        root = np.where(self.seen > 0, np.sqrt(np.maximum(self.seen, _SHARES[0])), 1)
         self.redraw(phi + (1 - root) / (1 + root) * (phi - self._last))
         self._last = phi
 

@@ -132,8 +132,9 @@ _ESTIMATING = {
         "Standard errors come from each variable's own sandwich, and err on the wide side."
     ),
     "leverage-errors": (
-        "With so few rows for each variable, the errors are widened by each row's leverage. Without "
-        'a penalty the estimates tend to be too large; the method "auto" suits such data better.'
+        "With so few rows for each variable, the errors are widened by each row's leverage. "
+        'Without a penalty the estimates tend to be too large; the method "auto" suits such data '
+        "better."
     ),
     "approximate": (
         "The fit is approximate: its confidences and errors come from the pseudo-likelihood."
@@ -213,7 +214,7 @@ _ADEQUACY = {
     "unmeasured-misses": "unknown, since the model's chains do not agree",
     "left-out": "{terms:join , }; see `all=True`",
     "no-selection": (
-        "No term has a standard error, so this fit selects nothing. to_networkx() has all its pairs."
+        "No term has a standard error, so the fit selects nothing. to_networkx() has every pair."
     ),
 }
 

@@ -148,17 +148,8 @@ class Fit(Record, display.Report):
         if no larger term holds it. "odds" gives exp(θ), which for a pair is its odds ratio, with
         `low` and `high` at ±1.96 errors in place of `stderr`.
         """
-        terms = self.model.terms
-        numbers = scales.rescaled(terms, self.estimate, self.stderr, scale)
-        selection = self._selection_on(scale)
-        return display.term_frame(
-            self.term_names,
-            order=terms.sizes,
-            **numbers,
-            confidence=self.confidence,
-            sign_confidence=selection.sign_confidence,
-            selected=selection.selected,
-        )
+        frame, _ = self._on_scale(scale)
+        return frame
 
     def to_csv(self, path: str | os.PathLike[str], scale: Scale = "bits") -> None:
         """Write the terms for a spreadsheet. A name that could start a formula gets a leading '."""
@@ -213,13 +204,24 @@ class Fit(Record, display.Report):
             raise ValueError("this fit found no estimate, so its model answers nothing.")
         return self.model
 
-    def _selection_on(self, scale: Scale) -> Selection:
-        """Return the selection for a scale. Above order 2, ±1 coding has other signs to test."""
-        if scale != "spins":
-            return self._selection
+    def _on_scale(self, scale: Scale) -> tuple["pd.DataFrame", Selection]:
+        """Return the terms and their selection. Above order 2, spins have other signs to test."""
         terms = self.model.terms
-        spins = scales.rescaled(terms, self.estimate, self.stderr, scale)
-        return select(terms, spins["estimate"], spins["stderr"], self.confidence, self.fdr)
+        numbers = scales.rescaled(terms, self.estimate, self.stderr, scale)
+        if scale == "spins":
+            estimate = numbers["estimate"]
+            selection = select(terms, estimate, numbers["stderr"], self.confidence, self.fdr)
+        else:
+            selection = self._selection
+        frame = display.term_frame(
+            self.term_names,
+            order=terms.sizes,
+            **numbers,
+            confidence=self.confidence,
+            sign_confidence=selection.sign_confidence,
+            selected=selection.selected,
+        )
+        return frame, selection
 
     def _graph(self, edges: np.ndarray, **more: np.ndarray) -> "nx.Graph":
         import networkx as nx
@@ -240,7 +242,8 @@ class Fit(Record, display.Report):
         return tuple(dict.fromkeys([*self.notes, *self.log_likelihood.notes]))
 
     def _parts(self, scale: Scale = "bits", every: bool = False) -> display.Parts:
-        return summary.parts(self, self.to_frame(scale), self._selection_on(scale), scale, every)
+        frame, selection = self._on_scale(scale)
+        return summary.parts(self, frame, selection, scale, every)
 
 
 def load(path: str | os.PathLike[str]) -> Fit:

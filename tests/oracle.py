@@ -222,3 +222,40 @@ def spike_and_slab(x):
         share = (real.sum() + 0.5) / (len(pairs) + 1)
         slab = ((posterior @ (means**2 + variances)).sum() + 1) / (real.sum() + 1)
     return real
+
+
+def survey(size, sizes, seed=0, rate=0.3):
+    """Return one column for each answer to questions of these `sizes`, and then six coins.
+
+    The first coin comes up more often with the first answer, at log-odds 1.5. All else is
+    independent.
+    """
+    rng = np.random.default_rng(seed)
+    answers = [np.eye(k)[rng.choice(k, size, p=rng.dirichlet(np.full(k, 8.0)))] for k in sizes]
+    chances = np.full((size, 6), rate)
+    chances[:, 0] = special.expit(special.logit(rate) + 1.5 * answers[0][:, 0])
+    return np.hstack([*answers, rng.random((size, 6)) < chances])
+
+
+def baskets(size, n, seed=0):
+    """Return sparse rows whose items all go together, since some shoppers buy more than others."""
+    rng = np.random.default_rng(seed)
+    return (rng.random((size, n)) < rng.gamma(0.7, 0.06, (size, 1))).astype(float)
+
+
+def law_of_ones(weights, biases):
+    """Return the probability of each number of ones, for up to 20 variables."""
+    x = states(len(biases))
+    probs = special.softmax((x @ weights / 2 + biases)[:, None, :] @ x[:, :, None], axis=0)
+    return np.bincount(x.sum(axis=1).astype(int), probs.ravel())
+
+
+def set_pseudo_likelihood(x, sets, weights, biases):
+    """Return half of minus Σ log p(a set | the other cells), among states with at most one on."""
+    total = 0.0
+    for members in map(list, sets):
+        options = np.repeat(x[None], len(members) + 1, axis=0)
+        options[:, :, members] = np.eye(len(members) + 1)[:, None, 1:]
+        energies = [((y @ weights / 2 + biases) * y).sum(axis=-1) for y in (options, x)]
+        total += (special.logsumexp(energies[0], axis=0) - energies[1]).sum() / 2
+    return total

@@ -1,5 +1,6 @@
 """`fit`: from data to a model, by any method."""
 
+import dataclasses
 import itertools
 from collections.abc import Iterable
 from typing import NamedTuple, TypeAlias
@@ -13,12 +14,13 @@ from cifjax.data.columns import matches, position
 from cifjax.data.reader import OPTIONS as READING
 from cifjax.data.reader import Amounts, Source
 from cifjax.estimators import Estimator
+from cifjax.estimators.estimate import Finding
 from cifjax.estimators.estimator import solved
 from cifjax.estimators.registry import Method, estimator_for, name_of
 from cifjax.exact import TooLargeError
 from cifjax.inference.choice import EXACT_TERMS, with_completions
 from cifjax.lattice import Terms
-from cifjax.notes import Note, kind_of, message_of
+from cifjax.notes import Note, clock, kind_of, message_of
 from cifjax.objectives import Observations
 from cifjax.results.assembly import assemble
 from cifjax.results.fit import Fit
@@ -65,12 +67,12 @@ def fit(
 
     | method | estimate | options |
     |---|---|---|
-    | "auto" | what the data can determine, with confidences | `engine`, `refine` |
+    | "auto" | what the data can determine | `engine`, `refine`, `time_limit` |
     | "ml" | exact maximum likelihood | `optimizer` |
     | "ridge" | the same, with interactions shrunk | `penalty` |
     | "wald" | the same, of the interactions whose z is large | `cutoff` |
     | "cif" | the same, of those that CIF keeps | one of `alpha`, `ratio`, `cutoff` |
-    | "pseudo" | maximum pseudo-likelihood, of pairs | `penalty`, `refine` |
+    | "pseudo" | maximum pseudo-likelihood, of pairs | `penalty`, `refine`, `time_limit` |
     | "cd", "pcd" | contrastive divergence | `optimizer`, `steps`, `learning_rate`, `sweeps` |
     | "cd-cif" | the same, of those that CIF keeps | those of "cd" and of "cif" |
 
@@ -118,11 +120,17 @@ def solve(problem: Problem, test: Dataset | None, seed: int, fdr: float) -> Fit:
     data, observations, terms, method, estimator = problem
     if estimator.wants_rows(data.size) and data.weights is None and not data.incomplete.any():
         observations = Observations(data.rows().astype(np.float32))
-    with jax.enable_x64(True):
-        estimate = solved(estimator, seed_key(seed), terms, observations)
+    with jax.enable_x64(True), clock.limited_to(estimator.allowed_seconds):
+        estimate = jax.block_until_ready(solved(estimator, seed_key(seed), terms, observations))
         if estimator.takes_steps and not np.isfinite(estimate.theta).all():
             raise FloatingPointError(Note("diverged"))
-        return assemble(data, test, terms, method, estimate, seed=seed, fdr=fdr)
+        late = Finding("unhurried", clock.out_of_time() and estimate.engine == "exact")
+        estimate = dataclasses.replace(estimate, findings=(*estimate.findings, late))
+        result = assemble(data, test, terms, method, estimate, seed=seed, fdr=fdr)
+        if estimator.allowed_seconds is not None:
+            # Asked for later, these would take their full time.
+            _ = result.psi, result.misses
+        return result
 
 
 def _named_terms(data: Dataset, terms: NamedTerms) -> Terms:

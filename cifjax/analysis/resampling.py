@@ -16,6 +16,7 @@ from cifjax.exact import Status
 from cifjax.exact.memory import require_memory
 from cifjax.inference.choice import numbers_a_fit
 from cifjax.lattice import Terms
+from cifjax.lattice.one_hot import Sets
 from cifjax.notes import Note
 from cifjax.notes.progress import progress
 from cifjax.objectives import Observations
@@ -86,16 +87,16 @@ def bootstrap(
     # A method without confidences has NaN for each.
     kept = lanes.kept & ~(lanes.confidence <= _LIKELY)
     selected = np.sum(kept[~failed], axis=0) / max(1, (~failed).sum())
-    chosen = _chosen(problem.terms, jax.tree.map(lambda own: own[~failed], lanes), fdr)
+    chosen = _chosen(problem.terms, jax.tree.map(lambda own: own[~failed], lanes), fdr, fit._sets)
     return Bootstrap(fit, estimates, selected, level, degenerate, (*fit.notes, *notes), chosen)
 
 
-def _chosen(terms: Terms, lanes: Lane, fdr: float) -> np.ndarray:
+def _chosen(terms: Terms, lanes: Lane, fdr: float, sets: Sets) -> np.ndarray:
     """Return in what share of the lanes each term is selected; NaN if no lane could select."""
     numbers = np.array([lanes.theta, lanes.stderr, lanes.confidence])
     numbers[:, lanes.undetermined] = np.nan
     selections = [
-        select(terms, theta, stderr, confidence, fdr)
+        select(terms, theta, stderr, confidence, fdr, sets)
         for theta, stderr, confidence in numbers.swapaxes(0, 1)
     ]
     if all(selection.basis == "none" for selection in selections):

@@ -22,5 +22,5 @@ def run(arguments: argparse.Namespace) -> int:
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
         rows = model.sample(arguments.count, seed=arguments.seed)
     show_rows(arguments, rows)
-    note(*model.cautions)
+    note(*(own for own in model.cautions if own not in rows.attrs["notes"]))
     return 0

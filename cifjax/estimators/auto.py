@@ -15,6 +15,7 @@ from cifjax.estimators.ridge import from_posterior
 from cifjax.inference.choice import can_list, is_quick, require_exact_fit
 from cifjax.lattice import Terms
 from cifjax.learning.confident import posterior
+from cifjax.notes import Note
 from cifjax.objectives import Likelihood, Observations
 
 
@@ -44,6 +45,8 @@ class Auto(MaybeApproximate):
 
     def suited_to(self, terms: Terms, observations: Observations) -> Estimator:
         engine = self.engine
+        if engine == "exact" and self.time_limit is not None and not is_quick(terms):
+            raise ValueError(Note("exact-time-limit"))
         if engine == "auto":
             quick = is_quick(terms) and can_list(observations)
             engine = "exact" if quick or terms.order > 2 else "approximate"
@@ -55,7 +58,8 @@ class Auto(MaybeApproximate):
 
     def solve(self, key: PRNGKeyArray, terms: Terms, observations: Observations) -> Estimate:
         if self.engine == "approximate":
-            return fits.auto(terms, observations, self.refine, self.seed_for(key))
+            with self.on_the_clock():
+                return fits.auto(terms, observations, self.refine, self.seed_for(key))
         likelihood = Likelihood.of(terms, observations)
         result = posterior(likelihood, observations.means(), observations.effective_size)
         return from_posterior(result, np.ones(len(terms), bool))

@@ -48,6 +48,11 @@ class Estimator(eqx.Module):
         """Whether it trains for a set time, so that θ is its estimate even short of converging."""
         return False
 
+    @property
+    def allowed_seconds(self) -> float | None:
+        """The time for `solve`, and for all that `fit` then works out; by default, no limit."""
+        return None
+
     def suited_to(self, terms: Terms, observations: Observations) -> "Estimator":
         """Return the estimator for such data, or raise `ValueError`. A sweep's data are blank."""
         return self

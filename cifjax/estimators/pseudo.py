@@ -50,7 +50,8 @@ class Pseudo(MaybeApproximate):
     def solve(self, key: PRNGKeyArray, terms: Terms, observations: Observations) -> Estimate:
         if not self.plain:
             seed = self.seed_for(key)
-            return fits.pseudo_likelihood(terms, observations, self.penalty, self.refine, seed)
+            with self.on_the_clock():
+                return fits.pseudo_likelihood(terms, observations, self.penalty, self.refine, seed)
         zeros = jnp.zeros(len(terms))
         loss = PseudoLikelihood.of(terms, observations, jnp.zeros(terms.n))
         objective = Penalized(loss, Prior(zeros + self.penalty, zeros), observations.effective_size)

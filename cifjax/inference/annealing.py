@@ -1,6 +1,9 @@
 """Sums that are too large to take, estimated by annealed importance sampling."""
 
+import dataclasses
+import functools
 import math
+import time
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -10,12 +13,24 @@ from jaxtyping import PRNGKeyArray
 
 from cifjax._kernel import seed_key
 from cifjax.data import MISSING, Dataset
+from cifjax.inference.exclusion import exclusive_sets
 from cifjax.inference.halves import in_halves
 from cifjax.inference.quantity import CHAINS, Quantity
 from cifjax.lattice import energies
 from cifjax.models import LogLinear
+from cifjax.notes import Note, clock
 from cifjax.notes.progress import progress
-from cifjax.sampling.tempering import Annealing, Bridge, backward, bridge_to, forward, settle
+from cifjax.sampling.chains import updates_a_sweep
+from cifjax.sampling.guide import Guide
+from cifjax.sampling.tempering import (
+    Annealing,
+    Bridge,
+    anneal_by_jumps,
+    backward,
+    bridge_to,
+    forward,
+    settle,
+)
 
 # In nats: less than differences between models that matter.
 _WANTED_ERROR = 0.02
@@ -26,15 +41,19 @@ _LEAST_STEPS = 256
 _MOST_STEPS = 16384
 # Log-weights have a variance of about length² / steps, if each sweep forgets the last.
 _STEPS_A_SQUARED_LENGTH = 20
-# This many factors of high-order terms take as long as a site update of pairs.
-_FACTORS_AN_UPDATE = 20
+# From a guide the way is short, but most offers may be refused. It counts as about this long.
+_GUIDED_LENGTH = np.float32(5)
 # With fewer effective chains, the standard error is itself a poor estimate.
 _LEAST_EFFECTIVE = CHAINS / 8
 # The two directions disagree if they differ by this many nats, beyond so many standard errors.
 _HARMLESS_GAP = 0.1
 _GAP_ERRORS = 4
-# More than the bridge, every lengthening of the walk, and the way back can use.
-_KEYS = 16
+# Their log-likelihoods agree if they are within this share of each other.
+_AGREEMENT = 0.005
+# Sweeps that take a row's missing cells from their means to the model.
+_FILLING_SWEEPS = 32
+# Under a time limit, one walk takes at most this share of what is left.
+_TIME_SHARE = 0.25
 
 # A row's error may be far larger than ψ's, since it averages out over the rows.
 # So rows get fewer chains and steps, by the same rule, in batches of one shape.
@@ -58,31 +77,28 @@ class AnnealedRows(NamedTuple):
     states: np.ndarray
 
 
-def estimate_psi(model: LogLinear, seed: int = 0, data: Dataset | None = None) -> Quantity:
+def estimate_psi(
+    model: LogLinear, seed: int = 0, data: Dataset | None = None, guide: Guide | None = None
+) -> Quantity:
     """Return ψ by annealing, slowly enough for an error of 0.02 if that is affordable.
 
-    Rows of `data` are annealed backwards, which shows any mode of theirs that was missed.
+    Rows of `data` are annealed backwards, which shows any mode of theirs that was missed. The
+    chains start from the `guide` if there is one, and otherwise from independent variables.
     """
-    keys = iter(jax.random.split(seed_key(seed), _KEYS))
-    bridge = bridge_to(next(keys), model)
+    key_bridge, key_forward, key_back = jax.random.split(seed_key(seed), 3)
+    bridge = _bridge(key_bridge, model, guide)
+    there, home = _walks(guide)
     unknown = np.full((CHAINS, model.n), np.nan)
-    factors = len(model.terms) * model.terms.order if model.terms.order > 2 else 0
-    updates = CHAINS * max(model.n, factors // _FACTORS_AN_UPDATE)
-    most = int(np.clip(_MOST_UPDATES / updates, _LEAST_STEPS, _MOST_STEPS))
-    steps = int(np.clip(_STEPS_A_SQUARED_LENGTH * float(bridge.length) ** 2, _LEAST_STEPS, most))
-    with progress("estimating the likelihood", unit="step") as bar:
-        while True:
-            result = _anneal(forward, next(keys), bridge, unknown, steps)
-            bar.update(steps)
-            if result.stderr <= _WANTED_ERROR or 2 * steps > most:
-                break
-            steps = min(4 * steps, most)
+    result, steps = _slow_enough(
+        there, key_forward, bridge, unknown, lambda own: bool(own.stderr <= _WANTED_ERROR)
+    )
     psi = Quantity(float(result.psi), False, float(result.stderr), float(result.effective_size))
     if result.effective_size < _LEAST_EFFECTIVE:
         return psi._replace(doubt="a few chains carry nearly all the weight")
     if data is None:
         return psi
-    back = _anneal(backward, next(keys), bridge, _filled_rows(data, seed), min(steps, most // 2))
+    rows = some_rows(bridge, data, CHAINS, seed)
+    back = anneal_in_halves(home, key_back, bridge, rows, min(steps, _most_steps(model) // 2))
     gap = -float(back.psi) - psi.value
     if gap > _HARMLESS_GAP + _GAP_ERRORS * math.hypot(psi.stderr, float(back.stderr)):
         doubt = f"annealing back from the data gives a log Z that is {gap:.2g} higher"
@@ -90,11 +106,35 @@ def estimate_psi(model: LogLinear, seed: int = 0, data: Dataset | None = None) -
     return psi
 
 
+def other_side(
+    model: LogLinear, psi: float, mean: float, data: Dataset, seed: int, guide: Guide | None
+) -> Note:
+    """Return how the `mean` log-likelihood of `data` under `psi` compares with annealing back.
+
+    Annealing to the model flatters a likelihood in the mean. The mean log-weight of annealing back
+    from the rows errs the other way (Burda et al. 2015), and the two meet as the steps grow.
+    """
+    key_bridge, key_back = jax.random.split(jax.random.fold_in(seed_key(seed), 1))
+    bridge = _bridge(key_bridge, model, guide)
+
+    def figure(back: Annealing) -> float:
+        return mean + psi + float(back.log_weights.mean())
+
+    def agrees(back: Annealing) -> bool:
+        return abs(figure(back) - mean) <= _AGREEMENT * abs(mean)
+
+    back, _ = _slow_enough(
+        _walks(guide)[1], key_back, bridge, some_rows(bridge, data, CHAINS, seed), agrees
+    )
+    kind = "sides-agree" if agrees(back) else "sides-differ"
+    return Note(kind, forwards=mean, backwards=figure(back), rows=CHAINS, within=_AGREEMENT)
+
+
 def anneal_rows(model: LogLinear, patterns: np.ndarray, seed: int) -> AnnealedRows:
     """Return the sums over the missing cells. A completion is drawn from the chains by weight."""
     key = seed_key(seed)
     rng = np.random.default_rng(seed)
-    bridge = bridge_to(key, model)
+    bridge = bridge_to(key, model, exclusive_sets(model))
     gaps = patterns == MISSING
     padding = (0, -len(patterns) % _ROWS_A_BATCH)
     given = np.pad(np.where(gaps, np.nan, patterns).astype(np.float32), (padding, (0, 0)))
@@ -105,7 +145,7 @@ def anneal_rows(model: LogLinear, patterns: np.ndarray, seed: int) -> AnnealedRo
     batches = given.reshape(-1, _ROWS_A_BATCH, model.n)
     for k, rows in enumerate(progress("summing over missing cells", batches)):
         chains = rows.repeat(_ROW_CHAINS, axis=0)
-        result = _anneal(forward, jax.random.fold_in(key, k), bridge, chains, steps)
+        result = anneal_in_halves(forward, jax.random.fold_in(key, k), bridge, chains, steps)
         by_row = Annealing(result.log_weights.reshape(shape), result.states.reshape(*shape, -1))
         chosen = (by_row.log_weights + rng.gumbel(size=shape)).argmax(axis=1)
         states = np.asarray(by_row.states, np.uint8)[np.arange(_ROWS_A_BATCH), chosen]
@@ -120,24 +160,77 @@ def search_rows(model: LogLinear, patterns: np.ndarray) -> np.ndarray:
     best = patterns.copy()
     highest = np.full(len(patterns), -np.inf)
     drawn = anneal_rows(model, patterns, 0).states
+    one_hot = exclusive_sets(model)
     for key in jax.random.split(seed_key(0), _SEARCHES):
-        cooled = settle(key, model, drawn, gaps, _COOLING)
+        cooled = settle(key, model, drawn, gaps, _COOLING, one_hot)
         energy = np.asarray(energies(model.terms, np.asarray(model.theta), cooled))
         better = energy > highest
         best[better] = np.asarray(cooled)[better]
         highest[better] = energy[better]
-        drawn = settle(jax.random.fold_in(key, 1), model, cooled, gaps, _WARMING)
+        drawn = settle(jax.random.fold_in(key, 1), model, cooled, gaps, _WARMING, one_hot)
     return best
 
 
-def _filled_rows(data: Dataset, seed: int) -> np.ndarray:
-    """Return a random row for each chain, with its missing cells drawn from their means."""
+def _bridge(key: PRNGKeyArray, model: LogLinear, guide: Guide | None) -> Bridge:
+    bridge = bridge_to(key, model, exclusive_sets(model))
+    return bridge if guide is None else dataclasses.replace(bridge, length=_GUIDED_LENGTH)
+
+
+def _walks(guide: Guide | None) -> tuple[Callable[..., Annealing], Callable[..., Annealing]]:
+    """Return the annealing to the model, and the one back."""
+    if guide is None:
+        return forward, backward
+
+    def walk(back: bool, key: PRNGKeyArray, bridge: Bridge, x: np.ndarray, steps: int) -> Annealing:
+        return anneal_by_jumps(key, bridge, guide, x, steps, back)
+
+    return functools.partial(walk, False), functools.partial(walk, True)
+
+
+def some_rows(bridge: Bridge, data: Dataset, count: int, seed: int) -> np.ndarray:
+    """Return rows at random, in float32, with their missing cells drawn."""
     rng = np.random.default_rng(seed)
-    rows = data.patterns[rng.choice(len(data.shares), CHAINS, p=data.shares)]
-    return np.where(rows == MISSING, rng.random(rows.shape) < data.means(), rows)
+    rows = data.patterns[rng.choice(len(data.shares), count, p=data.shares)]
+    gaps = rows == MISSING
+    if not gaps.any():
+        return rows.astype(np.float32)
+    rows = np.where(gaps, rng.random(rows.shape) < data.means(), rows)
+    betas = np.ones(_FILLING_SWEEPS)
+    return np.array(settle(seed_key(seed), bridge.model, rows, gaps, betas, bridge.one_hot))
 
 
-def _anneal(
+def _most_steps(model: LogLinear) -> int:
+    updates = CHAINS * updates_a_sweep(model.terms)
+    return int(np.clip(_MOST_UPDATES / updates, _LEAST_STEPS, _MOST_STEPS))
+
+
+def _slow_enough(
+    walk: Callable[..., Annealing],
+    key: PRNGKeyArray,
+    bridge: Bridge,
+    x: np.ndarray,
+    is_good: Callable[[Annealing], bool],
+) -> tuple[Annealing, int]:
+    """Return an annealing that `is_good`, or else the longest that is affordable; and its steps."""
+    most = _most_steps(bridge.model)
+    wanted = int(np.clip(_STEPS_A_SQUARED_LENGTH * float(bridge.length) ** 2, _LEAST_STEPS, most))
+    # Under a time limit, a short walk first shows what a step takes.
+    steps = wanted if math.isinf(clock.seconds_left()) else _LEAST_STEPS
+    with progress("estimating the likelihood", total=0, unit="step") as bar:
+        while True:
+            bar.total = bar.n + steps
+            started = time.monotonic()
+            result = anneal_in_halves(walk, jax.random.fold_in(key, steps), bridge, x, steps)
+            bar.update(steps)
+            in_time = _TIME_SHARE * clock.seconds_left() * steps / (time.monotonic() - started)
+            longer = int(min(max(4 * steps, wanted), most, in_time))
+            if is_good(result) or longer < 2 * steps:
+                return result, steps
+            steps = longer
+
+
+def anneal_in_halves(
     walk: Callable[..., Annealing], key: PRNGKeyArray, bridge: Bridge, x: np.ndarray, steps: int
 ) -> Annealing:
+    """Return `forward` or `backward` from the chains `x`, on two threads."""
     return in_halves(lambda key, half: walk(key, bridge, half, steps), key, x.astype(np.float32))

@@ -4,6 +4,7 @@ import dataclasses
 
 import numpy as np
 
+from cifjax.data import Dataset
 from cifjax.exact import TooLargeError
 from cifjax.exact.memory import require_memory
 from cifjax.exact.partition import choose_route, require_matrix_memory, route_type
@@ -29,15 +30,15 @@ _HESSIANS = 12
 _FLOAT64_BYTES = 8
 
 
-def engine_for(model: LogLinear) -> Engine:
+def engine_for(model: LogLinear, data: Dataset | None = None) -> Engine:
     """Return the exact engine if the model's terms allow it, or else the approximate one."""
     if _width(model.terms) > EXACT_VARIABLES:
-        return Approximate(model)
+        return Approximate(model, data)
     try:
         choose_route(model.terms, _FLOAT64_BYTES)
     except TooLargeError:
-        return Approximate(model)
-    return Exact(model)
+        return Approximate(model, data)
+    return Exact(model, data)
 
 
 def is_quick(terms: Terms) -> bool:

@@ -57,9 +57,13 @@ class Filled(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Engine(abc.ABC):
-    """How a model answers ψ, moments, conditionals and samples, each with its accuracy."""
+    """How a model answers ψ, moments, conditionals and samples, each with its accuracy.
+
+    Any `data` that the model is meant for help chains to find its modes.
+    """
 
     model: LogLinear
+    data: Dataset | None = None
 
     name: ClassVar[EngineName]
 
@@ -110,6 +114,12 @@ class Engine(abc.ABC):
             stderr = math.hypot(psi.stderr, np.linalg.norm(shares * errors))
             psi = psi._replace(exact=False, stderr=stderr, doubt=psi.doubt or poor)
         return sums - psi.value, psi._replace(value=float(data.shares @ sums - psi.value))
+
+    def second_opinion(
+        self, psi: Quantity, mean: float, data: Dataset, seed: int = 0
+    ) -> tuple[Note, ...]:
+        """Return a check on the `mean` log-likelihood of `data`, if the engine needs one."""
+        return ()
 
     def fill(self, data: Dataset, wanted: np.ndarray, seed: int | None) -> Filled:
         """Return a completion of each `wanted` pattern: the likeliest, or with a `seed` a draw.

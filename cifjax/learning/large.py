@@ -1,26 +1,19 @@
-"""What turns the pseudo-likelihood into `auto`: a round of its sites, and a step of refinement."""
+"""What turns the pseudo-likelihood into `auto`: its sites, round by round."""
 
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Float
 
-from cifjax._kernel import AnyArray, Scalar, matmul, to_jax
+from cifjax._kernel import AnyArray, Scalar
 from cifjax.learning.confident import WIDE_VARIANCE, Sites, match_sites
-from cifjax.learning.regressions import Regressions, solve
-from cifjax.objectives import Observations, Prior
-from cifjax.objectives.pseudo import PseudoLikelihood, Triangle, pair_means, symmetric
+from cifjax.learning.regressions import Regressions
+from cifjax.objectives import Prior
+from cifjax.objectives.pseudo import PseudoLikelihood, Triangle, pair_means
 
 # Steps of EM on the prior in each round. They need no pass over the rows.
 _EM_STEPS = 10
-# A step from sampled moments need not be solved more finely than their noise.
-_STEP_TOLERANCE = 0.02
-_MOST_ITERATIONS = 30
-# The lengths tried, as multiples of the natural step: from a little over it, in a falling series.
-_LONGEST = 1.25
-_SHORTENING = 0.85
-_TRIALS = 32
 
 
 @jax.jit
@@ -121,48 +114,3 @@ def next_sites(
     )
     moved = jax.tree.map(lambda leaf: leaf.reshape(main.shape), matched(flat, damping))
     return jax.tree.map(lambda old, new: jnp.where(main, old, new), sites, moved)
-
-
-@jax.jit
-def refinement_step(
-    near: Regressions,
-    prior: Prior,
-    phi: Triangle,
-    slope: Triangle,
-    draws: Observations,
-    radius: Scalar,
-) -> Triangle:
-    """Return a damped natural-gradient step of the likelihood, whose gradient is `slope`.
-
-    The metric is the mean of the features' covariances in the data and in the model's `draws`, plus
-    half the pseudo-likelihood's curvature for the directions that neither sample shows. The length
-    is the best by reweighting the draws (Geyer and Thompson 1992), among those that change the
-    energy with a standard deviation of at most `radius`.
-    """
-    data = near.data
-    size = near.data.frequencies.sum()
-    variances = data.variances(phi) / 4
-    samples = [
-        (data.centred, data.frequencies / size),
-        (to_jax(draws.rows) - data.means[None, :], to_jax(draws.shares)),
-    ]
-
-    def changes(vector: Triangle, rows: Array, shares: Array) -> Array:
-        fields = matmul(rows, symmetric(vector)) / 2 + vector.diagonal()[None, :]
-        energy = (fields * rows).sum(axis=1)
-        return energy - matmul(shares, energy)
-
-    def product(vector: Triangle) -> Triangle:
-        total = data.back(variances * data.log_odds(vector)) + prior.precision * vector
-        for rows, shares in samples:
-            weighted = rows.T * (size / 2 * shares * changes(vector, rows, shares))[None, :]
-            total += jnp.triu(matmul(weighted, rows), 1) + jnp.diag(weighted.sum(axis=1))
-        return data.free * total
-
-    step = -solve(product, near, data.free * slope, _STEP_TOLERANCE, _MOST_ITERATIONS)
-    length = jnp.sqrt(sum(matmul(s, changes(step, rows, s) ** 2) for rows, s in samples) / 2)
-    trials = jnp.minimum(_LONGEST, radius / length) * _SHORTENING ** jnp.arange(_TRIALS)
-    moved = trials[:, None] * changes(step, *samples[1])[None, :]
-    losses = size * jax.nn.logsumexp(moved, axis=1, b=samples[1][1][None, :])
-    losses += trials * (step * slope).sum() + trials**2 * (prior.precision * step**2).sum() / 2
-    return step * trials[losses.argmin()]

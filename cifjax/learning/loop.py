@@ -1,7 +1,7 @@
 """The one training loop."""
 
 from collections.abc import Callable
-from typing import Generic, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 import equinox as eqx
 import jax
@@ -11,7 +11,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
 
 from cifjax import exact
 from cifjax._kernel import ArrayLike, finite, require, whole_number
-from cifjax.lattice import as_states
+from cifjax.lattice import Terms, as_states
 from cifjax.learning.rules import Batch, Rule
 from cifjax.models import LogLinear
 
@@ -40,6 +40,14 @@ class Training(eqx.Module, Generic[Model]):
     def diverged(self) -> Bool[Array, ""]:
         """Whether θ ended as NaN or infinite, lane by lane."""
         return ~jnp.isfinite(self.model.theta).all(axis=-1)
+
+
+class Position(NamedTuple):
+    """All that one step hands to the next."""
+
+    theta: Float[Array, " d"]
+    optimizer_state: PyTree
+    rule_state: PyTree
 
 
 def train(
@@ -104,7 +112,6 @@ def _train(
 ) -> Training[Model]:
     terms = model.terms
     start = jnp.asarray(model.theta)
-    optimizer = optax.with_extra_args_support(optimizer)
     key_init, key_steps = jax.random.split(key)
     mask = mask & rule.mask(terms, data)
     # Rows are float32 for the sampler, but their moments are wanted in θ's precision.
@@ -112,13 +119,32 @@ def _train(
     # Bad traced input arrives as NaN, which a mask or a sampler's comparison would swallow.
     usable = jnp.stack([~jnp.isnan(leaf).any() for leaf in _floats((data, rule, start))]).all()
     start = jnp.where(usable, jnp.where(mask, start, 0), jnp.nan)
+    first = Position(start, optimizer.init(start), rule.init(key_init, terms, data))
+    settings = (rule, mask, optimizer, steps, batch_size, record)
+    last, residual, trajectory = take_steps(key_steps, terms, first, data, all_moments, *settings)
+    return Training(model.with_theta(last.theta), mask, residual, trajectory)
+
+
+def take_steps(
+    key: PRNGKeyArray,
+    terms: Terms,
+    position: Position,
+    data: Batch,
+    all_moments: Float[Array, " d"],
+    rule: Rule,
+    mask: Array,
+    optimizer: optax.GradientTransformation,
+    steps: int,
+    batch_size: int | None = None,
+    record: bool = False,
+) -> tuple[Position, Array, Array | None]:
+    """Return the position after these steps, and `Training`'s residual and trajectory."""
+    optimizer = optax.with_extra_args_support(optimizer)
     tail = max(1, steps // _TAIL)
 
-    def step(
-        carry: tuple[Array, PyTree, PyTree, Array], index: Int[Array, ""]
-    ) -> tuple[PyTree, PyTree]:
-        theta, optimizer_state, rule_state, residual = carry
-        key_batch, key_rule = jax.random.split(jax.random.fold_in(key_steps, index))
+    def step(carry: tuple[Position, Array], index: Int[Array, ""]) -> tuple[PyTree, PyTree]:
+        (theta, optimizer_state, rule_state), residual = carry
+        key_batch, key_rule = jax.random.split(jax.random.fold_in(key, index))
         batch = data if batch_size is None else data.resample(key_batch, batch_size)
         target = (all_moments if batch_size is None else batch.moments(terms)).astype(theta.dtype)
         moments, next_state = rule.model_moments(key_rule, terms, theta, batch, rule_state)
@@ -141,11 +167,11 @@ def _train(
         update, optimizer_state = optimizer.update(gradient, optimizer_state, theta, **extras)
         theta = theta + jnp.where(mask, jnp.asarray(update, theta.dtype), 0)
         residual = residual + jnp.where(index >= steps - tail, gradient / tail, 0)
-        return (theta, optimizer_state, next_state, residual), theta if record else None
+        return (Position(theta, optimizer_state, next_state), residual), theta if record else None
 
-    first = (start, optimizer.init(start), rule.init(key_init, terms, data), jnp.zeros_like(start))
-    (theta, _, _, residual), trajectory = jax.lax.scan(step, first, jnp.arange(steps))
-    return Training(model.with_theta(theta), mask, residual, trajectory)
+    first = (position, jnp.zeros_like(position.theta))
+    (last, residual), trajectory = jax.lax.scan(step, first, jnp.arange(steps))
+    return last, residual, trajectory
 
 
 def _floats(tree: PyTree) -> list[Array]:

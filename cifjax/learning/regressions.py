@@ -6,7 +6,7 @@ Steps come from conjugate gradients, preconditioned by each variable's own regre
 import dataclasses
 import functools
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import equinox as eqx
 import jax
@@ -20,17 +20,24 @@ from cifjax._linalg import whitener
 from cifjax.objectives import Prior
 from cifjax.objectives.pseudo import PseudoLikelihood, Triangle, symmetric
 
+if TYPE_CHECKING:
+    from jax.experimental.sparse import BCSR
+
 # Newton's method needs only a rough step, and with this preconditioner few iterations give one.
 _STEP_TOLERANCE = 0.03
 _MOST_ITERATIONS = 40
-# It keeps a row that is predicted to the last digit from weighing nothing at all.
+# It keeps a row that is predicted to the last digit, or an absent pair, from weighing nothing.
 _LEAST_RESIDUAL = 1e-20
 
 
 class Groups(NamedTuple):
-    """The variables in groups, padded with the number n. A regression is exact within a group."""
+    """The variables in groups, padded with the number n. A regression is exact within a group.
+
+    For sparse rows, `pairs` holds the product of every two of a group's cells, row by row.
+    """
 
     members: Int[Array, "groups size"]
+    pairs: "BCSR | None" = None  # [groups · size · size, rows]
 
     def split(self, values: Float[Array, "m n"]) -> Float[Array, "m groups size"]:
         """Return the columns in their groups, padded with zeros."""
@@ -99,8 +106,24 @@ def independent_curvature(data: PseudoLikelihood, groups: Groups) -> Curvature:
 
 @jax.jit
 def curvature(data: PseudoLikelihood, groups: Groups, phi: Triangle) -> Curvature:
-    """Return the regressions' information at `phi`, in N·n²·size multiply-adds."""
-    variances = data.variances(phi).T
+    """Return the regressions' information at `phi`, in N·n²·size multiply-adds if it is dense."""
+    variances = data.variances(phi)
+    total = variances.sum(axis=0)
+    cross = data.products(variances).T
+    if data.sparse is None or groups.pairs is None:
+        return Curvature(groups, total, cross, _dense_blocks(data, groups, variances.T))
+    size = groups.members.shape[1]
+    blocks = (groups.pairs @ variances).T.reshape(len(total), -1, size, size)
+    # Those are about each column's usual value, and are wanted about its mean.
+    offsets = groups.split(data.sparse.offsets[None, :])
+    halfway = groups.split(cross) + total[:, None, None] * offsets / 2
+    moved = (
+        offsets[..., None] * halfway[:, :, None, :] + halfway[..., None] * offsets[:, :, None, :]
+    )
+    return Curvature(groups, total, cross, blocks - moved)
+
+
+def _dense_blocks(data: PseudoLikelihood, groups: Groups, variances: Array) -> Array:
     size = groups.members.shape[1]
     columns = groups.split(data.centred)
 
@@ -116,8 +139,7 @@ def curvature(data: PseudoLikelihood, groups: Groups, phi: Triangle) -> Curvatur
     other = jnp.arange(size)[None, :]
     ahead = (other - k) % size
     near = ahead <= size // 2
-    blocks = halves[:, :, jnp.where(near, k, other), jnp.where(near, ahead, size - ahead)]
-    return Curvature(groups, variances.sum(axis=1), matmul(variances, data.centred), blocks)
+    return halves[:, :, jnp.where(near, k, other), jnp.where(near, ahead, size - ahead)]
 
 
 @functools.partial(jax.jit, static_argnames="count")
@@ -173,10 +195,30 @@ def regressions(data: PseudoLikelihood, curvature: Curvature, precision: Triangl
 
     covariances, *rest = jax.lax.map(invert, (curvature.blocks, cross, total, used, prior))
     cavities, stiffness = map(groups.joined, rest)
+    cavities *= _beside_rivals(data, cavities, symmetric(precision))
     centres = pairs * curvature.cross / total[:, None]
     shares = pairs * stiffness / (stiffness + stiffness.T)
     scale = jnp.fill_diagonal((stiffness + stiffness.T) / 2, total / 2, inplace=False)
     return Regressions(data, groups, total, centres, covariances, cavities, shares, scale)
+
+
+def _beside_rivals(data: PseudoLikelihood, cavities: Array, precision: Array) -> Array | float:
+    """Return what share of each regression's information is left, within a one-hot set.
+
+    A slope is measured against the set's other answers, and so only against those that the prior
+    holds still. This takes each answer's chance to be its mean in every row.
+    """
+    if data.one_hot is None:
+        return 1.0
+    belongs = jnp.asarray(data.one_hot.belongs, cavities.dtype)
+    means = data.means[:, None]
+
+    def of_the_set(values: Array) -> Array:
+        return matmul(belongs, matmul(belongs.T, values))
+
+    held = means * precision / (precision + cavities / (1 - means) + _LEAST_RESIDUAL)
+    reference = jnp.maximum(1 - of_the_set(means), 0) + jnp.maximum(of_the_set(held) - held, 0)
+    return jnp.minimum(reference / (reference + means) / (1 - means), 1)
 
 
 def solve(
@@ -205,12 +247,18 @@ def newton_step(
 ) -> Triangle:
     """Return minus the inverse Hessian of the loss and prior at `phi`, times `slope`."""
     data = near.data
-    variances = near.data.variances(phi) / 2
+    hessian = data.hessian(phi)
 
     def product(vector: Triangle) -> Triangle:
-        return data.back(variances * data.log_odds(vector)) + prior.precision * vector
+        return hessian(vector) + prior.precision * vector
 
     return -solve(product, near, data.free * slope, tolerance, _MOST_ITERATIONS)
+
+
+@jax.jit
+def loss(near: Regressions, prior: Prior, phi: Triangle) -> Float[Array, ""]:
+    """Return what `descend` minimises, summed over the observations."""
+    return near.data.total(phi) + prior.penalty(phi)
 
 
 @jax.jit
@@ -221,7 +269,7 @@ def descend(near: Regressions, prior: Prior, start: Triangle, steps: int) -> exa
 
     def objective(flat: Array) -> Array:
         phi = data.free * flat.reshape(start.shape)
-        return (data.total(phi) + prior.penalty(phi)) / size
+        return loss(near, prior, phi) / size
 
     def direction(flat: Array, slope: Array) -> Array:
         phi = flat.reshape(start.shape)

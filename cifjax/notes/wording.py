@@ -139,6 +139,10 @@ _ESTIMATING = {
     "approximate": (
         "The fit is approximate: its confidences and errors come from the pseudo-likelihood."
     ),
+    "mirrored": (
+        "Where two columns are each other's opposite, the rarer one carries their interactions "
+        "with the rest, and the other's are held at zero."
+    ),
     "drawn-cells": (
         "Missing cells were drawn from the model, several times each. A term's error allows for "
         "the rows in which its variables were not observed."
@@ -151,6 +155,19 @@ _ESTIMATING = {
         "After {steps:count step} of likelihood refinement, {close:.1%} of the means and pair "
         "moments are within {errors} standard errors of the data's (root mean square {gap:.2g}, "
         "by {draws:,} draws)."
+    ),
+    "held-down": (
+        "To come closer to the data's moments, a pairwise model would need a mode far from the "
+        "data. The fit holds that down, so it understates how often many rare values come together."
+    ),
+    "out-of-time": "The fit stopped at its `time_limit`. This is the best model that it had found.",
+    "unhurried": "An exact fit cannot be stopped, so this one ran past its `time_limit`.",
+    "exact-time-limit": (
+        'an exact fit cannot be stopped. Pass `engine="approximate"` with a `time_limit`.'
+    ),
+    "hurried-errors": (
+        "The `time_limit` came before the errors and confidences had settled, so they are rough, "
+        "and the selection's error rate may not hold."
     ),
     "refinement-stopped": (
         "Refinement stopped at its limit of work. `refine=False` gives the unrefined estimate."
@@ -189,6 +206,16 @@ _FITS = {
     ),
     # Either of those two, from a model file of version 1.
     "unseen": "{text}",
+    "one-hot": (
+        "In {sets:count set} of columns, such as {names:names 8}, no row has more than one at 1, "
+        "as with the answers to one question. The pairs within a set show only that, so they are "
+        "never selected."
+    ),
+    "full-one-hot": (
+        "In {sets:count such set}, every row has exactly one at 1. The data then determine only "
+        "the differences between the terms of a set's columns. To measure each against the "
+        "commonest answer, pass `drop={names}`."
+    ),
     "weights": "With these weights, the rows are worth {size:,.1f} equal ones.",
     "of-test-data": "Test data: {note}",
     "test-undetermined": "The test likelihood depends on terms that have no estimate.",
@@ -206,6 +233,12 @@ _ADEQUACY = {
     "unmeasured-moments": (
         "The model's moments cannot be measured, since its chains do not agree. Their draws are "
         "{gap:.1f} standard errors from the data's (root mean square)."
+    ),
+    "false-mode": (
+        "The model has a false mode: about {share:.0%} of its probability is on states unlike any "
+        "row, with some {ones:.0f} variables at 1 where rows have {usual:.1f}. Its interactions "
+        "may still describe the data, but its likelihoods, probabilities and samples do not. The "
+        'method "auto" with `refine=True` avoids that.'
     ),
     "missed-none": _SHARES + "no variable" + _PREDICTED,
     "missed-ones": _SHARES + "exactly {ones:count variable}" + _PREDICTED,
@@ -237,10 +270,23 @@ _ANSWERS = {
         "The log-likelihood is estimated: annealed importance sampling gives the sums over many "
         "missing cells."
     ),
+    "sides-agree": (
+        "Annealing back from {rows} rows gives {backwards:.3f} nats a row, which is within "
+        "{within:.1%} of {forwards:.3f}."
+    ),
+    "sides-differ": (
+        "Annealing gives {forwards:.3f} nats a row forwards, and {backwards:.3f} back from {rows} "
+        "rows. They differ by more than {within:.1%}. The first tends to be too high, and the "
+        "second too low."
+    ),
     "doubted": "That estimate cannot be trusted: {doubt}.",
     "gibbs-draws": (
         "Draws come from {chains} Gibbs chains, {spacing:count sweep} apart (largest R-hat "
         "{r_hat:.3f})."
+    ),
+    "guided-draws": (
+        "Draws come from {chains} Gibbs chains that also jump between modes, {spacing:count sweep} "
+        "apart (largest R-hat {r_hat:.3f})."
     ),
     "tempered-draws": (
         "Draws come from {chains} chains at {levels} temperatures, {spacing:count sweep} apart "

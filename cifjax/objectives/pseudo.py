@@ -4,7 +4,8 @@ Its parameters are centred on `means`. Most methods take them as an upper triang
 the diagonal, and on it each variable's log-odds when the others are at their means.
 """
 
-from typing import TypeAlias
+from collections.abc import Callable
+from typing import TypeAlias, cast
 
 import jax
 import jax.numpy as jnp
@@ -13,24 +14,42 @@ from jaxtyping import Array, Bool, Float
 
 from cifjax._kernel import AnyArray, matmul, namespace, to_jax
 from cifjax.lattice import Terms
+from cifjax.lattice.one_hot import OneHot, Sets, within_sets
 from cifjax.objectives.objective import Objective
 from cifjax.objectives.observations import Observations
+from cifjax.objectives.sparse import SparseRows
 
 Triangle: TypeAlias = Float[AnyArray, "n n"]
 
 
 class PseudoLikelihood(Objective):
-    """Half the mean of minus the log pseudo-likelihood, in which each pair appears twice."""
+    """Half the mean of minus the log pseudo-likelihood, in which each pair appears twice.
+
+    The variables of a `one_hot` set count as one, which is none or one of them. Singly, each would
+    be all but fixed by the others, and say nothing of its other pairs. A set's own pairs are not
+    free.
+    """
 
     data: Observations
     means: Float[Array, " n"]
     free: Bool[Array, "n n"]  # where the triangle has a term
+    one_hot: OneHot | None = None
+    sparse: SparseRows | None = None
 
     @classmethod
-    def of(cls, terms: Terms, data: Observations, means: AnyArray) -> "PseudoLikelihood":
-        """Return the pseudo-likelihood of complete rows."""
-        free = to_triangle(terms, np.ones(len(terms), bool))
-        return cls(terms, jax.tree.map(to_jax, data.astype(float)), to_jax(means), to_jax(free))
+    def of(
+        cls,
+        terms: Terms,
+        data: Observations,
+        means: AnyArray,
+        sets: Sets = (),
+        sparse: SparseRows | None = None,
+        kept: Bool[np.ndarray, " d"] | bool = True,
+    ) -> "PseudoLikelihood":
+        """Return that of the `kept` terms on complete rows, which may also be given as `sparse`."""
+        free = to_triangle(terms, kept & ~within_sets(terms, sets))
+        rows, one_hot = jax.tree.map(to_jax, (data.astype(float), OneHot.of(terms.n, sets)))
+        return cls(terms, rows, to_jax(means), to_jax(free), one_hot, sparse)
 
     def __call__(self, theta: Array) -> Array:
         return self.total(to_triangle(self.terms, theta)) / self.data.effective_size
@@ -54,21 +73,87 @@ class PseudoLikelihood(Objective):
 
     def total(self, phi: Triangle) -> Float[Array, ""]:
         """Return the sum over the observations, in place of the mean."""
-        return matmul(self.frequencies, _cell_losses(self.log_odds(phi), self.data.rows)).sum() / 2
+        log_odds = self.log_odds(phi)
+        rows = to_jax(self.data.rows)
+        losses = _cell_losses(log_odds, rows)
+        if self.one_hot is None:
+            return matmul(self.frequencies, losses).sum() / 2
+        losses = jnp.where(self._in_sets, -rows * log_odds, losses)
+        # A drawn cell can put two on in a set. They then count as two answers.
+        answers = jnp.maximum(self._by_set(rows), 1)
+        of_sets = answers * jnp.log1p(self._by_set(self._odds_in_sets(log_odds)))
+        return (
+            matmul(self.frequencies, losses).sum() + matmul(self.frequencies, of_sets).sum()
+        ) / 2
 
     def log_odds(self, phi: Triangle) -> Float[Array, "rows n"]:
-        """Return each cell's log-odds, given the rest of its row."""
-        return _log_odds(phi, self.centred)
+        """Return each cell's log-odds, given the rest of its row. In a set, it is against none."""
+        if self.sparse is None:
+            return _log_odds(phi, self.centred)
+        return self.sparse.times(symmetric(phi)) + phi.diagonal()[None, :]
+
+    def products(self, cells: Float[Array, "rows m"]) -> Float[Array, "n m"]:
+        """Return the sum over the rows of each centred variable times each of these columns."""
+        if self.sparse is None:
+            return matmul(self.centred.T, cells)
+        return self.sparse.transposed_times(cells)
 
     def back(self, cells: Float[Array, "rows n"]) -> Triangle:
         """Return the transpose of `log_odds`, applied to a value for each cell."""
-        products = matmul(self.centred.T, cells)
+        products = self.products(cells)
         return self.free * (jnp.triu(products + products.T, 1) + jnp.diag(cells.sum(axis=0)))
 
     def variances(self, phi: Triangle) -> Float[Array, "rows n"]:
         """Return each cell's conditional variance, times its row's frequency."""
-        odds = jnp.exp(-abs(self.log_odds(phi)))
-        return self.frequencies[:, None] * odds / (1 + odds) ** 2
+        log_odds = self.log_odds(phi)
+        odds = jnp.exp(-abs(log_odds))
+        variances = odds / (1 + odds) ** 2
+        if self.one_hot is not None:
+            chances = self._chances_in_sets(log_odds)
+            variances = jnp.where(self._in_sets, chances * (1 - chances), variances)
+        return self.frequencies[:, None] * variances
+
+    def hessian(self, phi: Triangle) -> Callable[[Triangle], Triangle]:
+        """Return the product with the Hessian of `total`."""
+        variances = self.variances(phi) / 2
+        if self.one_hot is None:
+            return lambda vector: self.back(variances * self.log_odds(vector))
+        chances = self._chances_in_sets(self.log_odds(phi))
+
+        def product(vector: Triangle) -> Triangle:
+            changes = self.log_odds(vector)
+            rivals = self._to_members(self._by_set(chances * changes)) - chances * changes
+            return self.back(variances * changes - self.frequencies[:, None] / 2 * chances * rivals)
+
+        return product
+
+    def clashes(self, phi: Triangle) -> Float[Array, " sets"]:
+        """Return in how many rows two of each set would be on, if its own pairs had no coupling."""
+        odds = self._odds_in_sets(self.log_odds(phi))
+        sums = self._by_set(odds)
+        pairs = self._by_set(odds * (self._to_members(sums) - odds)) / 2
+        return matmul(self.frequencies, pairs / (1 + sums))
+
+    @property
+    def _belongs(self) -> Float[Array, "n sets"]:
+        return jnp.asarray(cast(OneHot, self.one_hot).belongs, self.means.dtype)
+
+    @property
+    def _in_sets(self) -> Bool[Array, "1 n"]:
+        return self._belongs.any(axis=1)[None, :]
+
+    def _by_set(self, cells: Array) -> Float[Array, "rows sets"]:
+        return matmul(cells, self._belongs)
+
+    def _to_members(self, values: Float[Array, "rows sets"]) -> Array:
+        return matmul(values, self._belongs.T)
+
+    def _odds_in_sets(self, log_odds: Array) -> Array:
+        return jnp.exp(jnp.where(self._in_sets, log_odds, -jnp.inf))
+
+    def _chances_in_sets(self, log_odds: Array) -> Array:
+        odds = self._odds_in_sets(log_odds)
+        return odds / (1 + self._to_members(self._by_set(odds)))
 
 
 def to_triangle(terms: Terms, values: Float[AnyArray, " d"]) -> Triangle:

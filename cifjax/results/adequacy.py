@@ -11,6 +11,7 @@ from cifjax._kernel import seed_key
 from cifjax.data import Dataset
 from cifjax.inference import Engine
 from cifjax.inference.engine import Moments
+from cifjax.inference.modes import false_mode
 from cifjax.lattice import Terms
 from cifjax.notes import Note
 from cifjax.results.checks import ones_in, some_triples
@@ -57,6 +58,13 @@ def moment_gap(
     if not model.trusted:
         return math.nan, [Note("unmeasured-moments", gap=gap)]
     return gap, [Note("unmatched-moments", gap=gap)] if gap > _MOST_GAP else []
+
+
+def false_modes(engine: Engine, data: Dataset, seed: int) -> list[Note]:
+    """Return a warning if much of the model's mass is far from all of the data."""
+    if (mode := false_mode(engine.model, data, seed)) is None:
+        return []
+    return [Note("false-mode", share=mode.share, ones=mode.ones, usual=data.means().sum())]
 
 
 def misses(engine: Engine, data: Dataset, seed: int) -> tuple[Note, ...]:

@@ -8,6 +8,7 @@ import jax
 import numpy as np
 
 from cifjax.data import Dataset
+from cifjax.data.one_hot import one_hot_sets
 from cifjax.estimators.estimate import Errors, Estimate, notes_of, verdict
 from cifjax.exact import Status
 from cifjax.inference import Engine, Quantity, engine_for
@@ -20,7 +21,7 @@ from cifjax.results import adequacy
 from cifjax.results.fit import Fit
 from cifjax.results.lazy import Lazy
 from cifjax.results.record import Likelihoods, StatusName
-from cifjax.results.remarks import boundary_note, unseen_notes
+from cifjax.results.remarks import boundary_note, one_hot_notes, unseen_notes
 
 # One impossible row moves the slope by its whole share. Less than this part of that is rounding.
 _SLOPE_TOLERANCE = 1e-2
@@ -52,7 +53,7 @@ def assemble(
     undetermined = np.asarray(estimate.undetermined) & found
     missing = undetermined | (not found)
     at_limit = status == Status.BOUNDARY and estimate.limits is not None
-    engine = engine_for(model_of(terms, np.where(found, theta, 0)))
+    engine = engine_for(model_of(terms, np.where(found, theta, 0)), data)
 
     explained = undetermined.any() or any(own.holds for own in estimate.findings)
     if status != Status.CONVERGED and not explained:
@@ -61,6 +62,12 @@ def assemble(
     if estimate.may_miss_moments and found:
         gap, warnings = adequacy.moment_gap(engine, data, np.asarray(estimate.kept), seed)
         notes += warnings
+        # Moments that are near the data's leave no room for a false mode.
+        if warnings and (alarms := adequacy.false_modes(engine, data, seed)):
+            notes += alarms
+            status = Status.NOT_CONVERGED if status == Status.CONVERGED else status
+    sets = one_hot_sets(data.observations()) if terms.order > 1 else ()
+    notes += one_hot_notes(data, sets)
     unseen = unseen_notes(data, terms)
     notes += unseen
     if estimate.engine == "approximate" and any(note.kind == "unseen-pairs" for note in unseen):
@@ -97,6 +104,7 @@ def assemble(
         _stderr=Lazy(functools.partial(_errors, estimate.stderr, missing)),
         _likelihoods=likelihoods,
         _misses=Lazy(lambda: adequacy.misses(engine, data, seed) if found else ()),
+        _sets=sets,
     )
 
 
@@ -124,6 +132,7 @@ def _held_out(
     """Return the test data's log-likelihood, and the notes on it."""
     value = engine.log_likelihood(known.psi, test, seed)[1]
     new = [note for note in (*test.notes, *value.notes) if note not in known.train.notes]
+    new += engine.second_opinion(known.psi, value.value, test, seed)
     notes = [*known.train.notes, *(Note("of-test-data", note=note) for note in new)]
     if estimate.limits is None or not estimate.undetermined.any():
         return value, notes

@@ -82,7 +82,7 @@ def check(model: LogLinear, psi: Quantity, data: Dataset, seed: int) -> Checks:
     merged = Dataset.from_rows(data.coding, data.patterns, data.counts)
     shares = np.bincount(number_patterns(data.patterns), data.shares)
     with jax.enable_x64(True):
-        engine = engine_for(model)
+        engine = engine_for(model, data)
         patterns = np.exp(engine.log_likelihood(psi, merged)[0])
         moments, ones, worth, _, drawn = engine.moments(seed_key(seed), sets)
     notes += drawn

@@ -69,6 +69,9 @@ class Fit(Record, display.Report):
     be absent or of the wrong sign. `moment_gap` is the root mean square distance of the model's
     moments from the data's, in standard errors, for the methods that need not match them.
 
+    `one_hot` names the sets of variables that are never on together, as the answers to one question
+    are. A set's own pairs are never selected.
+
     `engine` is "exact", or "approximate" if the fit made no sum over all states. For an estimator
     of your own, it is the engine that answers for the model. Reading a field, `notes` among them,
     computes nothing. `psi`, `log_likelihood`, `deviance`, `misses` and `stderr`, with what rests on
@@ -82,8 +85,9 @@ class Fit(Record, display.Report):
         import pandas as pd
 
         rows = read_rows(data, like=self.coding, **reading)
-        each, mean = queries.row_scores(self._fitted(), self.psi, rows, at_limit=self._at_limit)
-        notes = (*rows.notes, *self.cautions, *mean.notes)
+        model = self._fitted()
+        each, mean, sides = queries.row_scores(model, self.psi, rows, at_limit=self._at_limit)
+        notes = (*rows.notes, *self.cautions, *mean.notes, *sides)
         if impossible := int(rows.counts[each == -np.inf].sum()):
             notes += (Note("impossible-rows", rows=impossible),)
         elif self.status == "boundary" and not (self._at_limit and mean.exact):
@@ -95,8 +99,9 @@ class Fit(Record, display.Report):
         """Return `count` rows in the variables' own labels, exact and independent.
 
         Past the exact engine they come from Markov chains, and `attrs["notes"]` says how those mix.
+        It warns if they do not, or if the model has a false mode.
         """
-        return queries.draw(self._fitted(), self.coding, count, seed)
+        return queries.draw(self._fitted(), self.coding, count, seed, self._false_modes)
 
     def impute(
         self, data: Source, *, seed: int | None = None, **reading: Unpack[Reading]
@@ -117,6 +122,8 @@ class Fit(Record, display.Report):
 
         Past the exact engine it is estimated, with a warning if its error is over 5% of itself.
         """
+        for note in self._false_modes:
+            warnings.warn(note, RuntimeWarning, stacklevel=2)
         if self.status == "boundary" and not self._at_limit:
             warnings.warn(Note("stand-ins"), RuntimeWarning, stacklevel=2)
         return queries.probability(
@@ -129,13 +136,20 @@ class Fit(Record, display.Report):
 
     def check(self, data: Source, *, seed: int = 0, **reading: Unpack[Reading]) -> checks.Checks:
         """Return observed against predicted moments, pattern frequencies and numbers of ones."""
-        return checks.check(self._fitted(), self.psi, read(data, like=self.coding, **reading), seed)
+        tables = checks.check(
+            self._fitted(), self.psi, read(data, like=self.coding, **reading), seed
+        )
+        return dataclasses.replace(tables, notes=(*self._false_modes, *tables.notes))
 
     @property
     def cautions(self) -> tuple[str, ...]:
         """What to bear in mind when using this model."""
-        unseen = tuple(note for note in self.notes if kind_of(note) in _UNSEEN)
-        return unseen if self.status == "converged" else (*unseen, Note(self.status))
+        notes = (*self._false_modes, *(note for note in self.notes if kind_of(note) in _UNSEEN))
+        return notes if self.status == "converged" else (*notes, Note(self.status))
+
+    @property
+    def _false_modes(self) -> tuple[str, ...]:
+        return tuple(note for note in self.notes if kind_of(note) == "false-mode")
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a model file, which `cifjax.load` reads."""
@@ -175,7 +189,7 @@ class Fit(Record, display.Report):
     def to_dict(self, scale: Scale = "bits") -> Json:
         """Return plain data for strict JSON, with `None` wherever there is no finite number."""
         names = ["variables", "rows", "method", "engine", "status", "mean_log_likelihood"]
-        names += ["test_mean_log_likelihood", "deviance", "fdr", "moment_gap", "misses"]
+        names += ["test_mean_log_likelihood", "deviance", "fdr", "moment_gap", "misses", "one_hot"]
         test = self.test_log_likelihood
         return {name: display.plain(getattr(self, name)) for name in names} | {
             "notes": display.plain(self._shown_notes()),
@@ -210,7 +224,8 @@ class Fit(Record, display.Report):
         numbers = scales.rescaled(terms, self.estimate, self.stderr, scale)
         if scale == "spins":
             estimate = numbers["estimate"]
-            selection = select(terms, estimate, numbers["stderr"], self.confidence, self.fdr)
+            stderr = numbers["stderr"]
+            selection = select(terms, estimate, stderr, self.confidence, self.fdr, self._sets)
         else:
             selection = self._selection
         frame = display.term_frame(

@@ -1,5 +1,6 @@
 """Asking a fitted model: scores, draws, missing cells, probabilities and likely states."""
 
+import dataclasses
 import warnings
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
@@ -35,30 +36,36 @@ _UNCHANGED_NATS = 1e-4
 
 def row_scores(
     model: LogLinear, psi: Quantity, rows: Rows, *, at_limit: bool
-) -> tuple[np.ndarray, Quantity]:
-    """Return each row's log-probability of its observed cells, NaN if left out, and their mean."""
+) -> tuple[np.ndarray, Quantity, tuple[Note, ...]]:
+    """Return each row's log-probability (NaN if left out), their mean, and any check on that."""
     used = rows.counts > 0
     scores = np.full(len(rows.bits), np.nan)
     weights = (rows.counts if rows.weights is None else rows.counts * rows.weights)[used]
     data, pattern = _distinct(rows, used)
     with jax.enable_x64(True):
-        values, mean = engine_for(model).log_likelihood(psi, data)
+        engine = engine_for(model, data)
+        values, mean = engine.log_likelihood(psi, data)
         if at_limit and mean.exact:
             values = np.where(_impossible(model, data, values), -np.inf, values)
-    scores[used] = _found(values)[pattern]
-    return scores, mean._replace(value=float(np.average(scores[used], weights=weights)))
+        scores[used] = _found(values)[pattern]
+        mean = mean._replace(value=float(np.average(scores[used], weights=weights)))
+        weighted = dataclasses.replace(data, weights=np.bincount(pattern, weights) / data.counts)
+        return scores, mean, engine.second_opinion(psi, mean.value, weighted)
 
 
-def draw(model: LogLinear, coding: Coding, count: int, seed: int) -> "pd.DataFrame":
-    """Return rows in the variables' own labels. Warn if they come from chains that do not agree."""
+def draw(
+    model: LogLinear, coding: Coding, count: int, seed: int, alarms: tuple[str, ...]
+) -> "pd.DataFrame":
+    """Return rows in the variables' own labels. Warn of `alarms`, and of chains that disagree."""
     count = whole_number("count", count, least=0)
     require_memory(24 * count * model.n, f"drawing {count:,} states", "Draw fewer.")
     with jax.enable_x64(True):
         draws = engine_for(model).sample(seed_key(seed), count)
-    if not draws.trusted:
-        warnings.warn(" ".join(draws.notes), RuntimeWarning, stacklevel=3)
+    notes = (*draws.notes, *alarms)
+    if alarms or not draws.trusted:
+        warnings.warn(" ".join(notes), RuntimeWarning, stacklevel=3)
     table = labelled(coding, draws.rows)
-    table.attrs["notes"] = draws.notes
+    table.attrs["notes"] = notes
     return table
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from cifjax.data.dataset import Coding, Levels
 from cifjax.inference import Quantity
 from cifjax.inference.engine import EngineName
+from cifjax.lattice.one_hot import Sets
 from cifjax.models import LogLinear
 from cifjax.results.lazy import Lazy
 from cifjax.results.selection import Selection, select
@@ -46,6 +47,7 @@ class Record:
     _stderr: Lazy[np.ndarray]
     _likelihoods: Lazy[Likelihoods]
     _misses: Lazy[tuple[str, ...]]
+    _sets: Sets = ()
 
     @property
     def stderr(self) -> np.ndarray:
@@ -64,7 +66,13 @@ class Record:
 
     @functools.cached_property
     def _selection(self) -> Selection:
-        return select(self.model.terms, self.estimate, self.stderr, self.confidence, self.fdr)
+        numbers = (self.estimate, self.stderr, self.confidence)
+        return select(self.model.terms, *numbers, self.fdr, self._sets)
+
+    @property
+    def one_hot(self) -> tuple[tuple[str, ...], ...]:
+        """The sets of variables of which the data never have more than one on."""
+        return tuple(tuple(self.variables[i] for i in own) for own in self._sets)
 
     @property
     def psi(self) -> Quantity:

@@ -1,11 +1,13 @@
-"""Notes on what the data leave open: terms with no estimate, and variables never seen together."""
+"""Notes on what the data leave open: terms with no estimate, one-hot sets, and unseen pairs."""
 
 import itertools
 
 import numpy as np
 
 from cifjax.data import MISSING, Dataset
+from cifjax.data.one_hot import is_full
 from cifjax.lattice import Terms
+from cifjax.lattice.one_hot import Sets
 from cifjax.notes import Note
 from cifjax.notes.text import listed, quoted
 from cifjax.objectives.observations import seen_together
@@ -52,6 +54,20 @@ def unseen_notes(data: Dataset, terms: Terms) -> list[Note]:
     names = np.array([quoted(name) for name in data.variables])
     each = (listed(names[blocks == k], _NAMES_A_BLOCK) for k in range(count))
     return [Note("unseen-blocks", blocks=listed(each, _BLOCKS, "; "))]
+
+
+def one_hot_notes(data: Dataset, sets: Sets) -> list[Note]:
+    """Return what the user should know of these one-hot sets, if there are any."""
+    if not sets:
+        return []
+    notes = [Note("one-hot", sets=len(sets), names=[data.variables[i] for i in sets[0]])]
+    observations = data.observations()
+    full = [own for own in sets if is_full(observations, own)]
+    if full:
+        means = data.means()
+        commonest = [data.variables[max(own, key=lambda i: means[i])] for own in full]
+        notes.append(Note("full-one-hot", sets=len(full), names=commonest))
+    return notes
 
 
 def _empty_cells(data: Dataset, margins: list[tuple[int, ...]]) -> list[str]:

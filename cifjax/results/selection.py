@@ -8,6 +8,7 @@ import numpy as np
 
 from cifjax._kernel import OptionError
 from cifjax.lattice import Terms
+from cifjax.lattice.one_hot import Sets, within_sets
 
 FDR = 0.05
 # Without this floor, many certain terms would buy room for some that are more likely wrong.
@@ -31,14 +32,20 @@ def check_fdr(fdr: object) -> float:
 
 
 def select(
-    terms: Terms, estimate: np.ndarray, stderr: np.ndarray, confidence: np.ndarray, fdr: float
+    terms: Terms,
+    estimate: np.ndarray,
+    stderr: np.ndarray,
+    confidence: np.ndarray,
+    fdr: float,
+    sets: Sets = (),
 ) -> Selection:
     """Return the largest set of interactions whose expected share of errors is at most `fdr`.
 
     With confidences, an error is a wrong or absent sign (Stephens 2017). With standard errors
-    alone, the set is Benjamini and Hochberg's (1995). Main effects are never selected.
+    alone, the set is Benjamini and Hochberg's (1995). Main effects are never selected, nor are
+    the terms within one-hot `sets`, whose certainty would buy room for doubtful ones.
     """
-    candidates = terms.sizes > 1
+    candidates = (terms.sizes > 1) & ~within_sets(terms, sets)
     sure = _sign_confidence(estimate, stderr, _not_zero(terms, confidence))
     with np.errstate(divide="ignore", invalid="ignore"):
         z = np.nan_to_num(abs(estimate) / stderr)

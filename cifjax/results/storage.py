@@ -22,7 +22,7 @@ from cifjax.results.lazy import Lazy
 from cifjax.results.record import Likelihoods, Record, StatusName
 from cifjax.results.selection import FDR
 
-VERSION = 2
+VERSION = 3
 _FORMAT = "cifjax-model"
 # Four times the file of a model with the most terms that `fit` takes.
 _MOST_BYTES = 10**9
@@ -88,6 +88,14 @@ class _Version2(_Content):
     misses: list[_Note]
     notes: list[_Note]
 
+    def migrated(self) -> "_Version3":
+        """Return the same in version 3, with no one-hot sets, so that its selection stands."""
+        return _Version3(**asdict(self), one_hot=[])
+
+
+class _Version3(_Version2):
+    one_hot: list[list[int]]
+
 
 class _Version1(_Content):
     notes: list[str]
@@ -111,7 +119,7 @@ def write(fit: Record, path: str | os.PathLike[str]) -> None:
     numbers = (fit.model.theta, np.isfinite(fit.estimate), fit.stderr, fit.confidence)
     by_term = zip(fit.model.terms, *(np.asarray(own).tolist() for own in numbers), strict=True)
     # msgspec writes NaN as null, and any other float so that it reads back the same.
-    document = _Version2(
+    document = _Version3(
         format=_FORMAT,
         version=VERSION,
         method=fit.method,
@@ -135,6 +143,7 @@ def write(fit: Record, path: str | os.PathLike[str]) -> None:
         moment_gap=fit.moment_gap,
         misses=list(map(_stored, fit.misses)),
         notes=list(map(_stored, fit.notes)),
+        one_hot=list(map(list, fit._sets)),
     )
     require_writable(Path(path))
     content = msgspec.json.format(msgspec.json.encode(document), indent=1)
@@ -153,9 +162,11 @@ def read(path: str | os.PathLike[str]) -> Record:
     try:
         header = msgspec.json.decode(content, type=_Header)
         if header == _Header(_FORMAT, 1):
-            return _restored(msgspec.json.decode(content, type=_Version1).migrated())
+            return _restored(msgspec.json.decode(content, type=_Version1).migrated().migrated())
         if header == _Header(_FORMAT, 2):
-            return _restored(msgspec.json.decode(content, type=_Version2))
+            return _restored(msgspec.json.decode(content, type=_Version2).migrated())
+        if header == _Header(_FORMAT, 3):
+            return _restored(msgspec.json.decode(content, type=_Version3))
     except (ValueError, RecursionError) as error:
         if _FORMAT.encode() in content[:_OPENING_BYTES]:
             raise ValueError(f"{name} is damaged or cut short: {printable(str(error))}") from None
@@ -189,11 +200,14 @@ def _note(stored: _Note) -> Note:
     return Note("text", text=stored.text)
 
 
-def _restored(file: _Version2) -> Record:
+def _restored(file: _Version3) -> Record:
     n = len(file.variables)
     terms = Terms(n, (term.columns for term in file.terms))
     if len({variable.name for variable in file.variables}) < n:
         raise ValueError("two variables have one name.")
+    members = [column for own in file.one_hot for column in own]
+    if len(set(members) & set(range(n))) < len(members):
+        raise ValueError("the one-hot sets overlap, or name no variable.")
     ordered = sorted(file.terms, key=lambda term: terms.index(term.columns))
     numbers = [(term.theta, term.determined, term.stderr, term.confidence) for term in ordered]
     theta, determined, stderr, confidence = np.array(numbers, float).T.copy()
@@ -224,6 +238,7 @@ def _restored(file: _Version2) -> Record:
         _stderr=Lazy(lambda: stderr),
         _likelihoods=Lazy(lambda: likelihoods),
         _misses=Lazy(lambda: misses),
+        _sets=tuple(map(tuple, file.one_hot)),
     )
 
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from cifjax.data.dataset import Coding, Levels
+from cifjax.lattice.one_hot import within_sets
 from cifjax.notes import Note
 from cifjax.notes.text import counted, listed, printable, shortened, term_labels
 from cifjax.results import display
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
 _NAMES_A_CODING = 8
 _NAMES_OF_THE_USUAL = 3
 _CODINGS = 6
+# One-hot sets take a line each, up to so many.
+_ONE_HOT_SETS = 6
 # Labels that a reader would guess.
 _PLAIN_LEVELS = ("0", "1")
 _FORMATS = {
@@ -45,6 +48,7 @@ def parts(
         ("data", f"{counted(fit.rows, 'row')} of {counted(len(fit.variables), 'variable')}"),
     ]
     facts += [("coding", line) for line in _coding_lines(fit.coding, scale, every)]
+    facts += [("one-hot", line) for line in _one_hot_lines(fit, every)]
     facts += _goodness(fit)
     places = _every_term(fit, selection) if every else _leading_terms(fit, selection)
     if terms.order > 1:
@@ -54,6 +58,16 @@ def parts(
     if len(places) < len(terms):
         facts.append(("left out", _left_out(fit, selection, places)))
     return facts, _columns(selection, frame.iloc[places], scale, every)
+
+
+def _one_hot_lines(fit: Record, every: bool) -> list[str]:
+    short = shortened(fit.variables)
+    most = len(short) if every else _NAMES_A_CODING
+    lines = [listed((short[name] for name in own), most) for own in fit.one_hot]
+    if every or len(lines) <= _ONE_HOT_SETS:
+        return lines
+    shown = lines[: _ONE_HOT_SETS - 1]
+    return [*shown, Note("left-out", terms=[f"{len(lines) - len(shown):,} more sets"])]
 
 
 def _goodness(fit: Record) -> list[tuple[str, str]]:
@@ -85,6 +99,7 @@ def _leading_terms(fit: Record, selection: Selection) -> np.ndarray:
         wanted = np.ones(len(terms), bool)
     elif selection.basis == "none":
         wanted = (terms.sizes > 1) & np.isfinite(fit.estimate) & (fit.estimate != 0)
+        wanted &= ~within_sets(terms, fit._sets)
     else:
         wanted = selection.selected
     return places[wanted[places]][: display.SCREEN_ROWS]
@@ -105,10 +120,12 @@ def _left_out(fit: Record, selection: Selection, shown: np.ndarray) -> Note:
     hidden = np.ones(len(fit.estimate), bool)
     hidden[shown] = False
     main = fit.model.terms.sizes == 1
-    lost = ~main & np.isnan(fit.estimate)
+    within = within_sets(fit.model.terms, fit._sets)
+    lost = ~main & ~within & np.isnan(fit.estimate)
     groups = {
         ("more selected interaction", ""): selection.selected,
-        ("other interaction", ""): ~main & ~lost & ~selection.selected,
+        ("other interaction", ""): ~main & ~within & ~lost & ~selection.selected,
+        ("interaction within a one-hot set", "interactions within one-hot sets"): within,
         ("interaction with no estimate", "interactions with no estimate"): lost,
         ("main effect", ""): main,
     }

@@ -2,20 +2,28 @@
 
 import functools
 from collections.abc import Callable
+from typing import TypeAlias
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray, Shaped
 
-from cifjax._kernel import ArrayLike, matmul, whole_number
+from cifjax._kernel import ArrayLike, matmul, to_jax, whole_number
 from cifjax.lattice import Terms, as_states, pair_matrix
+from cifjax.lattice.one_hot import OneHot
 from cifjax.models import LogLinear
+from cifjax.sampling.exchange import exchanger
 from cifjax.sampling.noise import Noise
+
+Sweep: TypeAlias = Callable[..., Array]
 
 # With more than a few blocks of this many sites, a sweep by blocks is the quicker.
 _BLOCK = 32
 _FEW_BLOCKS = 4
+# A site update takes as long as so many factors of high-order terms, or so many multiply-adds.
+_FACTORS_AN_UPDATE = 20
+_NEIGHBOURS_AN_UPDATE = 330
 
 
 def gibbs(
@@ -45,43 +53,73 @@ def run_chains(
     return jax.lax.scan(lambda chains, key: (sweep(key, chains), None), chains, keys)[0].T
 
 
-def sweeper(terms: Terms, theta: Array) -> Callable[..., Array]:
+def sweeper(terms: Terms, theta: Array, one_hot: OneHot | None = None) -> Sweep:
     """Return the function `sweep(key, chains, beta=None, offset=None)`, on chains `[n, chains]`.
 
     Chains lie on the last axis, so that each site's update is contiguous. With a `beta` for each
     chain and an `offset[n, chains]`, a site's log-odds become beta · log-odds + offset: that
-    tempers a chain, and a huge offset holds a site where it is.
+    tempers a chain, and a huge offset holds a site where it is. For pairwise terms, each of the
+    `one_hot` sets is then redrawn as a whole.
     """
     theta = jax.lax.stop_gradient(theta).astype(jnp.float32)
-    n = terms.n
+    if terms.order > 2:
+        return _site_by_site(site_log_odds(terms, theta))
+    weights, biases = map(to_jax, pair_matrix(terms, theta))
+    return pair_sweeper(weights, biases, one_hot)
 
-    def visit(
-        log_odds: Callable[..., Array],
-        x: Array,
-        noise: Noise,
-        beta: Array | None,
-        offset: Array | None,
+
+def pair_sweeper(weights: Array, biases: Array, one_hot: OneHot | None = None) -> Sweep:
+    """Return the same for the log-odds `weights @ x + biases`."""
+    if len(biases) <= _FEW_BLOCKS * _BLOCK:
+        by_sites = _site_by_site(lambda site, x: matmul(weights[site], x) + biases[site])
+    else:
+        by_sites = _block_by_block(weights, biases)
+    if one_hot is None:
+        return by_sites
+    by_sets = exchanger(weights, biases, one_hot)
+
+    def sweep(
+        key: PRNGKeyArray, x: Array, beta: Array | None = None, offset: Array | None = None
     ) -> Array:
-        def update(site: Array, x: Array) -> Array:
-            odds = log_odds(site, x)
-            if beta is not None and offset is not None:
-                odds = beta * odds + offset[site]
-            on = noise.at(site) * (1 + jnp.exp(-odds)) < 1
-            return jax.lax.dynamic_update_index_in_dim(x, on.astype(jnp.float32), site, 0)
+        key_sites, key_sets = jax.random.split(key)
+        return by_sets(key_sets, by_sites(key_sites, x, beta, offset), beta, offset)
 
-        return jax.lax.fori_loop(0, len(x), update, x)
+    return sweep
 
-    if terms.order > 2 or n <= _FEW_BLOCKS * _BLOCK:
-        log_odds = site_log_odds(terms, theta)
-        return lambda key, x, beta=None, offset=None: visit(
-            log_odds, x, Noise.draw(key, x.shape), beta, offset
-        )
 
+def updates_a_sweep(terms: Terms) -> float:
+    """Return about how many site updates of a small pairwise model take as long as one sweep."""
+    if terms.order > 2:
+        return max(terms.n, len(terms) * terms.order / _FACTORS_AN_UPDATE)
+    return terms.n * max(1, terms.n / _NEIGHBOURS_AN_UPDATE)
+
+
+def _visit(
+    log_odds: Callable[..., Array], x: Array, noise: Noise, beta: Array | None, offset: Array | None
+) -> Array:
+    def update(site: Array, x: Array) -> Array:
+        odds = log_odds(site, x)
+        if beta is not None and offset is not None:
+            odds = beta * odds + offset[site]
+        on = noise.at(site) * (1 + jnp.exp(-odds)) < 1
+        return jax.lax.dynamic_update_index_in_dim(x, on.astype(jnp.float32), site, 0)
+
+    return jax.lax.fori_loop(0, len(x), update, x)
+
+
+def _site_by_site(log_odds: Callable[[Array, Array], Array]) -> Sweep:
+    return lambda key, x, beta=None, offset=None: _visit(
+        log_odds, x, Noise.draw(key, x.shape), beta, offset
+    )
+
+
+def _block_by_block(weights: Array, biases: Array) -> Sweep:
+    n = len(biases)
     # What a block of sites feels from outside it is one matrix product.
     blocks = -(-n // _BLOCK)
     size = -(-n // blocks)
     padding = (0, blocks * size - n)
-    weights, biases = (jnp.pad(part, padding) for part in pair_matrix(terms, theta))
+    weights, biases = (jnp.pad(part, padding) for part in (weights, biases))
     own = np.arange(blocks)
     weights = weights.reshape(blocks, size, blocks, size)
     biases = biases.reshape(blocks, size, 1)
@@ -101,7 +139,7 @@ def sweeper(terms: Terms, theta: Array) -> Callable[..., Array]:
             fields = matmul(outside[k], x.reshape(blocks * size, -1)) + biases[k]
             within = inside[k]
             own_offset = None if offsets is None else offsets[k]
-            moved = visit(
+            moved = _visit(
                 lambda i, y: matmul(within[i], y) + fields[i],
                 x[k],
                 noise.block(k),
@@ -126,10 +164,6 @@ def _gibbs(key: PRNGKeyArray, model: LogLinear, x: Array, sweeps: int, dtype: np
 
 def site_log_odds(terms: Terms, theta: Array) -> Callable[[Array, Array], Array]:
     """Return the function from a site and chains `[n, chains]` to that site's log-odds."""
-    if terms.order <= 2:
-        weights, biases = pair_matrix(terms, theta)
-        return lambda site, chains: matmul(weights[site], chains) + biases[site]
-
     # Row i lists the terms that hold variable i, padded with an extra term whose θ is 0.
     members = [np.flatnonzero((terms.columns == site).any(axis=1)) for site in range(terms.n)]
     table = np.full((terms.n, max(map(len, members))), len(terms))

@@ -8,12 +8,14 @@ import functools
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, PRNGKeyArray, UInt8
+from jaxtyping import Array, Bool, Float, PRNGKeyArray, UInt8
 
-from cifjax._kernel import Scalar, matmul, to_jax, whole_number
-from cifjax.lattice import energies
+from cifjax._kernel import AnyArray, Scalar, matmul, to_jax, whole_number
+from cifjax.lattice import energies, pair_matrix
+from cifjax.lattice.one_hot import OneHot
 from cifjax.models import LogLinear
-from cifjax.sampling.chains import run_chains, sweeper
+from cifjax.sampling.chains import Sweep, run_chains, sweeper
+from cifjax.sampling.guide import Guide, pair_energies
 
 # A bridge needs only to be roughly even, so its pilot is small and short.
 _KNOTS = 64
@@ -34,13 +36,19 @@ _HELD = 1e30
 class Bridge(eqx.Module):
     """A model, the log-odds `base` at β = 0, and `knots`: values of β that are equally far apart.
 
-    Distance is by the Fisher metric, in which the whole bridge has this `length`.
+    Distance is by the Fisher metric, in which the whole bridge has this `length`. Its chains also
+    move within the `one_hot` sets.
     """
 
     model: LogLinear
     base: Float[Array, " n"]
     knots: Float[Array, " knots"]
     length: Float[Array, ""]
+    one_hot: OneHot | None = None
+
+    def sweeper(self) -> Sweep:
+        """Return the model's sweep."""
+        return sweeper(self.model.terms, to_jax(self.model.theta), self.one_hot)
 
     def beta(self, share: Scalar) -> Array:
         """Return β at a share of the way."""
@@ -49,8 +57,16 @@ class Bridge(eqx.Module):
 
     def tilt(self, chains: Float[Array, "n chains"]) -> Float[Array, " chains"]:
         """Return the derivative of the log-weight in β."""
+        return self.energy(chains) - matmul(self.base, chains)
+
+    def energy(self, chains: Float[Array, "n chains"]) -> Float[Array, " chains"]:
+        """Return the log-weight at β = 1."""
+        terms = self.model.terms
         theta = jnp.asarray(self.model.theta, jnp.float32)
-        return energies(self.model.terms, theta, chains.T) - matmul(self.base, chains)
+        if terms.order > 2:
+            return energies(terms, theta, chains.T)
+        weights, biases = map(to_jax, pair_matrix(terms, theta))
+        return pair_energies(weights, biases, chains)
 
 
 class Annealing(eqx.Module):
@@ -97,15 +113,26 @@ def anneal(
 
 
 @jax.jit
-def bridge_to(key: PRNGKeyArray, model: LogLinear) -> Bridge:
-    """Return a bridge that pilot chains lay out. Its base covers every mode that they find."""
+def bridge_to(
+    key: PRNGKeyArray,
+    model: LogLinear,
+    one_hot: OneHot | None = None,
+    means: Float[AnyArray, " n"] | None = None,
+) -> Bridge:
+    """Return a bridge that pilot chains lay out, from a base with these `means`.
+
+    Without them, the base covers every mode that the pilot finds.
+    """
     key_start, key_run, key_draw, key_walk = jax.random.split(key, 4)
-    start = dispersed(key_start, _PILOT_CHAINS, model.n)
-    means = run_chains(key_run, model.terms, to_jax(model.theta), start, _PILOT_SWEEPS).mean(axis=0)
+    if means is None:
+        start = dispersed(key_start, _PILOT_CHAINS, model.n)
+        ends = run_chains(key_run, model.terms, to_jax(model.theta), start, _PILOT_SWEEPS)
+        means = ends.mean(axis=0)
+    means = jnp.asarray(means, jnp.float32)
     base = jax.scipy.special.logit(_LEAST_CHANCE + (1 - 2 * _LEAST_CHANCE) * means)
     even = jnp.linspace(0, 1, _KNOTS + 1, dtype=jnp.float32)
-    pilot = Bridge(model, base, even, jnp.float32(1))
-    sweep = sweeper(model.terms, to_jax(model.theta))
+    pilot = Bridge(model, base, even, jnp.float32(1), one_hot)
+    sweep = pilot.sweeper()
 
     def step(chains: Array, k: Array) -> tuple[Array, Array]:
         beta = jnp.full(_PILOT_CHAINS, (k + 0.5) / (2 * _KNOTS), jnp.float32)
@@ -116,7 +143,7 @@ def bridge_to(key: PRNGKeyArray, model: LogLinear) -> Bridge:
     speeds = jax.lax.scan(step, first, jnp.arange(2 * _KNOTS))[1].reshape(_KNOTS, 2).mean(axis=1)
     distances = jnp.pad(jnp.cumsum(speeds + speeds.mean() * _EVEN_SHARE + _LEAST_SPEED), (1, 0))
     knots = jnp.interp(even, distances / distances[-1], even)
-    return Bridge(model, base, knots.at[-1].set(1), speeds.mean())
+    return Bridge(model, base, knots.at[-1].set(1), speeds.mean(), one_hot)
 
 
 def dispersed(key: PRNGKeyArray, chains: int, n: int) -> Float[Array, "chains n"]:
@@ -156,9 +183,16 @@ def backward(
 
 
 @jax.jit
-def settle(key: PRNGKeyArray, model: LogLinear, x: Array, free: Array, betas: Array) -> Array:
+def settle(
+    key: PRNGKeyArray,
+    model: LogLinear,
+    x: Array,
+    free: Array,
+    betas: Array,
+    one_hot: OneHot | None = None,
+) -> Array:
     """Return the chains `x[chains, n]` after a sweep of their `free` sites at each β·E."""
-    sweep = sweeper(model.terms, to_jax(model.theta))
+    sweep = sweeper(model.terms, to_jax(model.theta), one_hot)
     start = x.T.astype(jnp.float32)
     held = _holding(start, free.T)
 
@@ -175,14 +209,16 @@ def temper(
     x: Float[Array, "levels chains n"],
     records: int,
     spacing: int,
+    guide: Guide | None = None,
 ) -> tuple[Float[Array, "levels chains n"], UInt8[Array, "records chains n"], Array]:
     """Return the ladders `x` moved on, level 0 after every `spacing` sweeps, and their swap rates.
 
     Level 0 is the model, and the last is the base. After each sweep, even and odd neighbours take
-    turns to offer a swap (Okabe et al. 2001). With one level this is plain Gibbs sampling.
+    turns to offer a swap (Okabe et al. 2001). With one level this is plain Gibbs sampling, in
+    which a `guide` may offer a jump after each sweep.
     """
     levels, chains, n = x.shape
-    sweep = sweeper(bridge.model.terms, to_jax(bridge.model.theta))
+    sweep = bridge.sweeper()
     betas = bridge.beta(jnp.linspace(1, 0, levels))
     level = jnp.arange(levels)
     beta = jnp.repeat(betas, chains)
@@ -191,7 +227,8 @@ def temper(
     def step(time: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
         key_sweep, key_swap = jax.random.split(jax.random.fold_in(key, time))
         if levels == 1:
-            return sweep(key_sweep, carry[0]), carry[1]
+            state = sweep(key_sweep, carry[0])
+            return state if guide is None else guide.jump(key_swap, bridge.energy, state), carry[1]
         state = sweep(key_sweep, carry[0], beta, offset)
         tilts = bridge.tilt(state).reshape(levels, chains)
         partner = jnp.clip(level + 1 - 2 * ((level + time) % 2), 0, levels - 1)
@@ -211,6 +248,76 @@ def temper(
     return state.T.reshape(x.shape), draws, 2 * swaps[:-1] / (records * spacing)
 
 
+@jax.jit
+def teach(
+    key: PRNGKeyArray,
+    bridge: Bridge,
+    guide: Guide,
+    x: Float[Array, "chains n"],
+    anchored: Bool[Array, " chains"],
+    shares: Float[Array, " steps"],
+    paces: Float[Array, " steps"],
+) -> tuple[Guide, Float[Array, "chains n"]]:
+    """Return a guide and its chains, after a step of both at each share of the way to the model.
+
+    The `anchored` chains never jump, so that the guide keeps covering their modes, however small.
+    """
+    sweep = bridge.sweeper()
+    equal = jnp.full(len(x), 1 / len(x), jnp.float32)
+
+    def step(k: Array, carry: tuple[Guide, Array]) -> tuple[Guide, Array]:
+        guide, chains = carry
+        key_sweep, key_jump = jax.random.split(jax.random.fold_in(key, k))
+        beta = bridge.beta(shares[k])
+        betas = jnp.full(len(x), beta)
+        chains = sweep(key_sweep, chains, betas, jnp.outer(bridge.base, 1 - betas))
+
+        def log_weight(chains: Array) -> Array:
+            return beta * bridge.tilt(chains) + matmul(bridge.base, chains)
+
+        jumped = jnp.where(anchored[None, :], chains, guide.jump(key_jump, log_weight, chains))
+        return guide.learned(chains, equal, paces[k]), jumped
+
+    guide, chains = jax.lax.fori_loop(0, len(shares), step, (guide, x.T.astype(jnp.float32)))
+    return guide, chains.T
+
+
+@functools.partial(jax.jit, static_argnames="back")
+def anneal_by_jumps(
+    key: PRNGKeyArray,
+    bridge: Bridge,
+    guide: Guide,
+    x: Float[Array, "chains n"],
+    steps: int,
+    back: bool,
+) -> Annealing:
+    """Return `forward`, or from the states `x` `backward`, with the guide in place of the base.
+
+    A guide has the model's modes already, so no chain has to find its way into one.
+    """
+    key_start, key_walk = jax.random.split(key)
+    dtype = to_jax(bridge.model.theta).dtype
+    start = x.T.astype(jnp.float32)
+    start = start if back else guide.draw(key_start, jnp.zeros_like(start))
+
+    def tilt(chains: Array) -> Array:
+        return bridge.energy(chains) - guide.log_prob(chains)
+
+    def step(k: Array, carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        total, tilts, chains = carry
+        key_draw, key_accept = jax.random.split(jax.random.fold_in(key_walk, k))
+        beta = 1 - (k + 1) / steps if back else (k + 1) / steps
+        offers = guide.draw(key_draw, chains)
+        offered = tilt(offers)
+        accepted = jax.random.uniform(key_accept, tilts.shape) < jnp.exp(beta * (offered - tilts))
+        chains = jnp.where(accepted[None, :], offers, chains)
+        return total + tilts.astype(dtype), jnp.where(accepted, offered, tilts), chains
+
+    first = (jnp.zeros(len(x), dtype), tilt(start), start)
+    total, _, chains = jax.lax.fori_loop(0, steps, step, first)
+    return Annealing((-total if back else total) / steps, chains.T)
+
+
 def _draw_base(key: PRNGKeyArray, base: Array, chains: int) -> Float[Array, "n chains"]:
     noise = jax.random.uniform(key, (len(base), chains), jnp.float32)
     return (noise < jax.nn.sigmoid(base)[:, None]).astype(jnp.float32)
@@ -225,7 +332,7 @@ def _walk(
 ) -> tuple[Array, Array]:
     """Return each chain's log importance weight from one end to the other, and its last state."""
     theta = to_jax(bridge.model.theta)
-    sweep = sweeper(bridge.model.terms, theta)
+    sweep = bridge.sweeper()
     held = _holding(start, free)
 
     def step(k: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:

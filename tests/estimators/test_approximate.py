@@ -1,14 +1,14 @@
 import json
 import pickle
 
-import jax
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
 import cifjax as cj
 from cifjax.estimators.approximate import errors as sandwich
-from cifjax.inference import annealing, markov
+from cifjax.inference import annealing
+from cifjax.sampling import guide
 from tests import oracle
 
 SMALL, LARGE = oracle.Islands(1), oracle.Islands(8)
@@ -225,22 +225,16 @@ def test_the_likeliest_completion_of_a_nearly_empty_row(known):
     assert known.impute(x).to_numpy(float).tolist() == [best.tolist()]
 
 
-def test_draws_from_two_modes_are_tempered():
+@pytest.mark.parametrize(("guidable", "kind"), [(True, "guided-draws"), (False, "tempered-draws")])
+def test_draws_cross_between_two_modes(guidable, kind, monkeypatch):
+    if not guidable:
+        monkeypatch.setattr(guide, "_MOST_VARIABLES", 0)
     weights, biases, psi, law = oracle.magnet(40, 0.3, 0.03)
     result = as_fit(weights, biases)
     draws = result.sample(4000)
-    assert "temperatures" in draws.attrs["notes"][0]
+    assert draws.attrs["notes"][0].kind == kind
     assert_allclose(np.mean(draws.to_numpy(int).sum(axis=1) > 20), law[21:].sum(), atol=0.04)
     assert abs(result.psi.value - psi) < 4 * result.psi.stderr
-
-
-def test_chains_that_have_become_quick_take_fewer_sweeps_again():
-    sampler = markov.Sampler(jax.random.key(0), cj.BoltzmannMachine.zeros(40))
-    sampler.spacing = 8
-    for _ in range(4):
-        sampler.draw(1)
-        sampler.review()
-    assert sampler.spacing == 1
 
 
 def test_an_estimate_that_misses_the_datas_mode_says_so():

@@ -13,6 +13,7 @@ from tests import oracle
 # Every later release must open these files as they are.
 VERSION_1 = Path(__file__).with_name("model-version-1.json")
 VERSION_2 = Path(__file__).with_name("model-version-2.json")
+VERSION_3 = Path(__file__).with_name("model-version-3.json")
 FRAME = pd.DataFrame({"=1+1": [1, 1, 0, 0, 0], "größe\x1b": [1.5, 2, 7, 9, 3]})
 
 
@@ -51,6 +52,16 @@ def test_a_version_2_file_keeps_its_notes_kinds(write):
     assert cj.load(write(unknown)).notes == result.notes
 
 
+def test_a_version_3_file_keeps_its_one_hot_sets(write):
+    result = cj.load(VERSION_3)
+    assert result.one_hot == (("red", "green"),)
+    assert result.sign_confidence[result.model.terms.index((0, 1))] > 0.99
+    assert result.to_frame().query("selected").index.tolist() == ["red:ripe"]
+    content = json.loads(VERSION_3.read_bytes()) | {"one_hot": [[0, 7]]}
+    with pytest.raises(ValueError, match="damaged"):
+        cj.load(write(json.dumps(content)))
+
+
 @pytest.mark.parametrize("path", [VERSION_1, VERSION_2])
 def test_a_file_of_each_version(path):
     result = cj.load(path)
@@ -67,7 +78,7 @@ def test_a_file_of_each_version(path):
     ("change", "message"),
     [
         (lambda text: text[:400], "cut short"),
-        (lambda text: text.replace('"version": 1', '"version": 3'), "Upgrade"),
+        (lambda text: text.replace('"version": 1', '"version": 4'), "Upgrade"),
         (lambda text: text.replace('"rows": 5', '"rows": "five"'), "damaged"),
         (lambda text: text.replace("größe", "pluie"), "one name"),
         (lambda text: '{"weights": []}', "not a cifjax model"),

@@ -8,18 +8,19 @@ import jax
 import numpy as np
 
 from cifjax._kernel import seed_key, to_jax
+from cifjax.data.one_hot import is_full
+from cifjax.estimators.approximate.groups import correlated_groups, pair_products
 from cifjax.exact.memory import require_memory
 from cifjax.lattice import Terms
+from cifjax.lattice.one_hot import Sets, within_sets
 from cifjax.learning.regressions import Curvature, Groups, observed_curvature
 from cifjax.models import LogLinear
 from cifjax.objectives import Centring, Observations
 from cifjax.objectives.observations import smoothed
-from cifjax.objectives.pseudo import PseudoLikelihood, Triangle, by_term
+from cifjax.objectives.pseudo import PseudoLikelihood, Triangle, by_term, to_triangle
+from cifjax.objectives.sparse import SparseRows
 from cifjax.sampling.tempering import settle
 
-# Up to here each variable's whole regression is cheap. Beyond, it is solved in groups of this size.
-_ONE_GROUP = 128
-_GROUP = 32
 # Each incomplete observation gets as many copies as fill this many cells in all, within bounds.
 _DRAWN_CELLS = 4e6
 _COPIES = (2, 32)
@@ -34,6 +35,12 @@ _SHARES = (0.01, 0.64)
 _REMEMBERED = 0.001
 # It keeps a constant column, or a pair that is never seen, from dividing by zero.
 _TINY = 1e-9
+# No row has two on in a one-hot set. By Jeffreys' prior, the expected number of such rows then has
+# this mean, and its logarithm has this standard deviation.
+_CLASHES = 0.5
+CLASH_SPREAD = math.pi / math.sqrt(2)
+
+_clashes = jax.jit(PseudoLikelihood.clashes)
 
 
 class Completed:
@@ -41,12 +48,16 @@ class Completed:
 
     `seen` is the share of the weight in which both of a pair were observed, and `noise` is the
     variance that drawing the rest adds to that pair's gradient, as a share of the complete data's.
+    The objective lacks the pairs `within` the one-hot `sets`, and the terms that are not `kept`.
     """
 
-    def __init__(self, terms: Terms, data: Observations, seed: int) -> None:
+    def __init__(self, terms: Terms, data: Observations, seed: int, sets: Sets = ()) -> None:
         self.terms = terms
+        self.sets = sets
+        self.within = within_sets(terms, sets)
         self.size = float(data.effective_size)
         self.means = np.asarray(smoothed(data.means(), self.size))
+        self.kept = _kept(terms, data, sets)
         self.centring = Centring.on(terms, self.means)
         self._key = seed_key(seed)
 
@@ -57,13 +68,12 @@ class Completed:
         affordable = np.minimum(_COPIES[0] * counts, _DRAWN_CELLS // max(1, n * int(gaps.sum())))
         most = np.maximum(_MOST_COPIES_OF_A_ROW, affordable)
         copies = np.where(gaps, np.clip(each * counts, each, most), 1).astype(int)
-        groups = _groups(data)
+        members = correlated_groups(data, sets)
         require_memory(
-            80 * int(copies.sum()) * n + 40 * n**2 * (groups.shape[1] + 8),
+            80 * int(copies.sum()) * n + 40 * n**2 * (members.shape[1] + 8),
             f"the pseudo-likelihood of {len(counts):,} patterns of {n:,} variables",
             "Use fewer rows or variables.",
         )
-        self.groups = Groups(to_jax(groups))
 
         rows = np.repeat(data.rows, copies, axis=0)
         self._places = np.flatnonzero(gaps.repeat(copies))
@@ -79,13 +89,18 @@ class Completed:
             self.noise = np.maximum(noises.sum() - (observed.T * noises) @ observed, 0)
             self._gaps = ~self._observed[self._places]
             drawn = np.random.default_rng(seed).random(self._gaps.shape) < self.means
+            drawn[:, [column for own in sets for column in own]] = False
             rows[self._places] = np.where(self._gaps, drawn, rows[self._places])
         self.copies = each
         self.drawn_at = self.start
         self._last = self.start
         weights = None if data.weights is None else np.repeat(data.weights, copies)
         filled = Observations(rows, (counts / copies).repeat(copies), weights=weights)
-        self.objective = PseudoLikelihood.of(terms, filled, self.means)
+        # Drawn cells change from round to round, and with them the shape of a sparse matrix.
+        sparse = None if self.has_gaps else SparseRows.of(rows, self.means)
+        self.objective = PseudoLikelihood.of(terms, filled, self.means, sets, sparse, self.kept)
+        pairs = None if sparse is None else pair_products(rows, self.means, members)
+        self.groups = Groups(to_jax(members), pairs)
 
     @property
     def has_gaps(self) -> bool:
@@ -94,8 +109,11 @@ class Completed:
 
     @property
     def start(self) -> np.ndarray:
-        """The independent model."""
-        return np.diag(np.log(self.means / (1 - self.means)))
+        """The model of independent variables and sets."""
+        off = 1 - self.means
+        for own in map(list, self.sets):
+            off[own] = max(1 - self.means[own].sum(), 1 / (self.size + 1))
+        return np.diag(np.log(self.means / off))
 
     @property
     def rounds(self) -> int:
@@ -122,18 +140,42 @@ class Completed:
         """Draw the missing cells beyond `phi`, along its last move: the further, the more are."""
         # A pair that is never observed has nowhere to go, and momentum would only make it drift.
         root = np.where(self.seen > 0, np.sqrt(np.maximum(self.seen, _SHARES[0])), 1)
-        self.redraw(phi + (1 - root) / (1 + root) * (phi - self._last))
+        self.drawn_at = phi + (1 - root) / (1 + root) * (phi - self._last)
+        if self.has_gaps:
+            self.redraw(self.whole(self.drawn_at))
         self._last = phi
 
     def redraw(self, phi: np.ndarray) -> None:
         """Move the missing cells on by a few Gibbs sweeps of the model."""
-        self.drawn_at = phi
         if self.has_gaps:
             self._key, key = jax.random.split(self._key)
             rows = to_jax(self.objective.data.rows)
-            moved = settle(key, self.model(phi), rows[self._places], self._gaps, np.ones(_SWEEPS))
+            given = rows[self._places]
+            one_hot = self.objective.one_hot
+            moved = settle(key, self.model(phi), given, self._gaps, np.ones(_SWEEPS), one_hot)
             rows = rows.at[self._places].set(moved.astype(rows.dtype))
             self.objective = eqx.tree_at(lambda own: own.data.rows, self.objective, rows)
+
+    def whole(self, phi: np.ndarray) -> np.ndarray:
+        """Return the objective's parameters with those of the sets' own pairs, which it lacks.
+
+        Those get the coupling under which half a row in all would have two of a set on.
+        """
+        if not self.sets:
+            return phi
+        clashes = np.asarray(_clashes(self.objective, phi))
+        own = np.zeros_like(phi)
+        for members, count in zip(self.sets, clashes, strict=True):
+            own[np.ix_(members, members)] = -math.log1p(count / _CLASHES)
+        own *= to_triangle(self.terms, self.within)
+        # They are not centred, so that they leave the rows with at most one on as they are.
+        return phi + own + np.diag((own + own.T) @ self.means)
+
+    def moments(self) -> np.ndarray:
+        """Return the completed rows' η."""
+        data = self.objective.data
+        table = np.asarray(data.rows)
+        return by_term(self.terms, (table.T * np.asarray(data.shares)) @ table)
 
     def theta(self, phi: Triangle) -> np.ndarray:
         """Return the θ of these centred parameters."""
@@ -144,18 +186,13 @@ class Completed:
         return LogLinear(self.terms, self.theta(phi))
 
 
-def _groups(data: Observations) -> np.ndarray:
-    """Return all variables as one group, or many in groups of those that are most correlated."""
-    n = data.rows.shape[1]
-    if n <= _ONE_GROUP:
-        return np.arange(n)[None]
-    from scipy.cluster import hierarchy
+def _kept(terms: Terms, data: Observations, sets: Sets) -> np.ndarray:
+    """Return all terms but the outside pairs of a column that only mirrors a rarer one.
 
-    centred = np.asarray(data.rows - data.means())
-    if data.observed is not None:
-        centred *= data.observed
-    covariance = (centred.T * np.asarray(data.shares)) @ centred
-    spread = np.sqrt(covariance.diagonal()) + _TINY
-    distances = 1 - abs(covariance / spread / spread[:, None])[np.triu_indices(n, 1)]
-    order = hierarchy.leaves_list(hierarchy.linkage(distances, "average"))
-    return np.pad(order, (0, -n % _GROUP), constant_values=n).reshape(-1, _GROUP)
+    Either of the two could carry each of their interactions, so neither would ever be selected.
+    """
+    means = np.asarray(data.means())
+    mirrors = [own for own in sets if len(own) == 2 and is_full(data, own)]
+    commoner = [max(own, key=lambda column: means[column]) for own in mirrors]
+    held = np.isin(terms.columns, commoner).any(axis=1) & (terms.sizes > 1)
+    return ~held | within_sets(terms, sets)

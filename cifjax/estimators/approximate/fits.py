@@ -6,8 +6,9 @@ import jax
 import numpy as np
 
 from cifjax._kernel import to_jax
+from cifjax.data.one_hot import one_hot_sets
 from cifjax.estimators.approximate import errors
-from cifjax.estimators.approximate.completed import Completed
+from cifjax.estimators.approximate.completed import CLASH_SPREAD, Completed
 from cifjax.estimators.approximate.propagation import propagate
 from cifjax.estimators.approximate.refinement import Refined, refine
 from cifjax.estimators.estimate import Estimate, Finding
@@ -15,22 +16,31 @@ from cifjax.estimators.margins import behind_empty_pair_cells
 from cifjax.exact import Status
 from cifjax.exact.newton import is_solved
 from cifjax.lattice import Terms
+from cifjax.lattice.one_hot import Sets
 from cifjax.learning.penalized import WEAK_PENALTY
 from cifjax.learning.regressions import (
     Regressions,
     curvature,
     descend,
     independent_curvature,
+    loss,
     newton_step,
     regressions,
 )
+from cifjax.notes import clock
 from cifjax.notes.progress import progress
 from cifjax.objectives import Observations, Prior
-from cifjax.objectives.pseudo import by_term, pair_means
+from cifjax.objectives.pseudo import by_term, pair_means, to_triangle
 
 # The mode gets so many fresh curvatures, and so many steps with each.
 _MOST_RENEWALS = 25
 _STEPS_A_RENEWAL = 10
+# Columns that fix each other leave nearly flat directions, along which the last digits of the mode
+# take minutes. `auto` stops once so many steps gain so few nats a term: a standard error costs ½.
+_STEPS_A_LOOK = 3
+_NEGLIGIBLE_GAIN = 0.005
+# Under a time limit, the start of a refined fit may take this share of it.
+_START_SHARE = 0.5
 # It keeps θ finite on the boundary. Elsewhere one last step takes it off again.
 _VANISHING_PENALTY = 1e-4
 _LAST_STEP_TOLERANCE = 1e-2
@@ -56,9 +66,11 @@ def pseudo_likelihood(
     for _ in progress("drawing missing cells", range(rows.rounds), unit="round"):
         phi = np.asarray(descend(near.on(rows.objective), prior, phi, 1).theta)
         rows.redraw_ahead(phi)
+        if clock.out_of_time():
+            return _failed(rows, phi, "out-of-time")
     near, phi, solved = _mode(near.on(rows.objective), prior, phi)
     if not solved:
-        return _failed(rows, phi, "pseudo-failed")
+        return _failed(rows, phi, "out-of-time" if clock.out_of_time() else "pseudo-failed")
 
     undetermined = np.zeros(len(terms), bool)
     if not penalty:
@@ -75,7 +87,7 @@ def pseudo_likelihood(
     theta = rows.theta(phi)
     ridge = _VANISHING_PENALTY if undetermined.any() else penalty
     widening = rows.widening
-    result = refine(rows, near, prior, phi, seed) if refined else Refined(phi)
+    result = refine(rows, prior, phi, seed) if refined else Refined(phi)
     return Estimate(
         rows.theta(result.phi),
         Status.NOT_CONVERGED if result.failed else Status.CONVERGED,
@@ -94,25 +106,45 @@ def pseudo_likelihood(
 
 def auto(terms: Terms, data: Observations, refined: bool, seed: int) -> Estimate:
     """Return the spike-and-slab posterior, with half the pseudo-likelihood as the likelihood."""
-    rows = Completed(terms, data, seed)
-    sites, local, phi = propagate(rows)
-    near, phi, solved = _mode(local.complete, local.known.weakened(sites.prior), phi)
-    if not solved:
-        return _failed(rows, phi, "newton-failed")
-    stderr = np.array(sites.stderr)
+    with clock.limited_to_share(_START_SHARE if refined else 1):
+        rows = Completed(terms, data, seed, _closed_sets(terms, data))
+        sites, local, phi = propagate(rows)
+        phi, solved = _rough_mode(local.complete, local.known.weakened(sites.prior), phi)
+        hurried = not solved and clock.out_of_time()
+    if not (solved or hurried):
+        return _failed(rows, rows.whole(phi), "newton-failed")
+    stderr = np.where(to_triangle(terms, rows.kept), sites.stderr, np.nan)
     np.fill_diagonal(stderr, np.sqrt(local.observed.bias_variances()))
-    result = Refined(phi)
+    del local
+    whole = rows.whole(phi)
+    result = Refined(whole)
     if refined:
-        result = refine(rows, near, sites.prior, phi, seed)
+        precision = np.where(to_triangle(terms, rows.within), CLASH_SPREAD**-2, sites.precision)
+        shift = rows.objective.free * sites.shift + precision * (whole - phi)
+        result = refine(rows, Prior(precision, np.asarray(shift)), whole, seed)
     return Estimate(
         rows.theta(result.phi),
-        Status.NOT_CONVERGED if result.failed else Status.CONVERGED,
-        stderr=by_term(terms, stderr),
-        confidence=by_term(terms, sites.confidence),
+        Status.NOT_CONVERGED if result.failed or hurried else Status.CONVERGED,
+        stderr=np.where(rows.within, CLASH_SPREAD, by_term(terms, stderr)),
+        confidence=np.where(rows.within, 1, rows.kept * by_term(terms, sites.confidence)),
+        kept=rows.kept,
         may_miss_moments=not result.matched,
-        findings=[Finding("approximate"), Finding("drawn-cells", rows.has_gaps), *result.findings],
+        findings=[
+            Finding("approximate"),
+            Finding("drawn-cells", rows.has_gaps),
+            Finding("mirrored", not rows.kept.all()),
+            Finding("hurried-errors", hurried),
+            *result.findings,
+        ],
         engine="approximate",
     )
+
+
+def _closed_sets(terms: Terms, data: Observations) -> Sets:
+    """Return the data's one-hot sets that the model can keep so, since it has all their pairs."""
+    present = np.asarray(to_triangle(terms, np.ones(len(terms), bool)))
+    sets = one_hot_sets(data)
+    return tuple(own for own in sets if present[np.ix_(own, own)][np.triu_indices(len(own))].all())
 
 
 def _mode(near: Regressions, prior: Prior, phi: np.ndarray) -> tuple[Regressions, np.ndarray, bool]:
@@ -122,10 +154,32 @@ def _mode(near: Regressions, prior: Prior, phi: np.ndarray) -> tuple[Regressions
         phi = np.asarray(solution.theta)
         if is_solved(solution.status):
             return near, phi, True
+        if clock.out_of_time():
+            break
         near = regressions(near.data, curvature(near.data, near.groups, phi), prior.precision)
     return near, phi, False
 
 
+def _rough_mode(near: Regressions, prior: Prior, phi: np.ndarray) -> tuple[np.ndarray, bool]:
+    """Return the mode to well within its standard errors, and whether it was reached."""
+    last = float(loss(near, prior, phi))
+    for _ in progress("finding the mode", range(_MOST_RENEWALS), unit="round"):
+        if clock.out_of_time():
+            break
+        phi = np.asarray(descend(near, prior, phi, _STEPS_A_LOOK).theta)
+        value = float(loss(near, prior, phi))
+        if last - value <= _NEGLIGIBLE_GAIN * len(near.data.terms):
+            return phi, True
+        last = value
+    return phi, False
+
+
 def _failed(rows: Completed, phi: np.ndarray, kind: str) -> Estimate:
     theta = np.nan_to_num(rows.theta(phi))
-    return Estimate(theta, Status.NOT_CONVERGED, findings=[Finding(kind)], engine="approximate")
+    return Estimate(
+        theta,
+        Status.NOT_CONVERGED,
+        may_miss_moments=True,
+        findings=[Finding(kind)],
+        engine="approximate",
+    )

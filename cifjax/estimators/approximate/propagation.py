@@ -16,6 +16,7 @@ from cifjax.learning.regressions import (
     independent_curvature,
     regressions,
 )
+from cifjax.notes import clock
 from cifjax.notes.progress import progress
 from cifjax.objectives.pseudo import by_term
 
@@ -71,7 +72,7 @@ def propagate(rows: Completed) -> tuple[Sites, Local, np.ndarray]:
             local = _local(rows, *latest, sites)
             change = abs(by_term(rows.terms, sites.confidence - before)).max()
             past_the_start = k >= _FIRST_ROUNDS and k > rows.rounds
-            if past_the_start and change < _SETTLED:
+            if (past_the_start and change < _SETTLED) or clock.out_of_time():
                 break
     return sites, local, phi
 

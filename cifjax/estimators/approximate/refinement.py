@@ -1,44 +1,38 @@
 """From a pseudo-likelihood estimate towards the likelihood's, until the moments match."""
 
+import math
 from typing import NamedTuple
 
 import jax
 import numpy as np
 
-from cifjax._kernel import seed_key, to_jax
+from cifjax._kernel import seed_key
 from cifjax.estimators.approximate.completed import Completed
+from cifjax.estimators.approximate.learner import Learner
 from cifjax.estimators.estimate import Finding
 from cifjax.inference.markov import Sampler
-from cifjax.learning.large import refinement_step
-from cifjax.learning.regressions import Regressions
-from cifjax.notes.progress import progress
-from cifjax.objectives import Centring, Observations, Prior
-from cifjax.objectives.pseudo import by_term, to_triangle
+from cifjax.inference.school import Hints
+from cifjax.learning.scouting import SCOUTS_SHARE
+from cifjax.notes import clock
+from cifjax.objectives import Centring, Prior
+from cifjax.objectives.pseudo import by_term
 
-# Natural-gradient steps that will match the moments do so well within this many.
-_MOST_ROUNDS = 60
-# Site updates in all: some minutes on a CPU. One takes as long as so many multiply-adds.
-_MOST_UPDATES = 1.5e10
-_MULTIPLY_ADDS_AN_UPDATE = 5
+_MOST_ROUNDS = 4
+# Another round is worth its time only if the last one left less than this share of the gap.
+_STALLED = 0.85
+# Of the time that is left, a round takes at most this share, so that it can be checked.
+_LEARNING_SHARE = 0.7
 # No more observations than this are counted in a moment's standard error.
 _MOST_ROWS = 500_000
-# Enough draws for a step's metric. Past so many for each row, the data's own noise prevails.
-_FIRST_DRAWS = 16_384
-_MOST_DRAWS_A_ROW = 6
-# Draws are added until the gradient is this many times their noise. Below the next factor in
-# variance, a step would follow the noise.
-_WANTED_SIGNAL = 4
-_LEAST_SIGNAL_VARIANCE = 2
-# Chains this far apart give no gradient worth following.
-_HOPELESS_R_HAT = 1.5
+# Draws that measure the gap. With so many a row, the data's own noise prevails, and for those the
+# sampler may take so many times its usual work.
+_LEAST_DRAWS = 16_384
+_DRAWS_A_ROW = 5
+_PATIENCE = 2
 # The moments match if the gradient's root mean square is within one standard error, and this share
 # of its terms is within so many. A fit whose root mean square is past that many has failed.
 _CLOSE_SHARE = 0.99
 _CLOSE_ERRORS = 3
-# The trust radius shrinks by this factor if the gap grew by that one, and otherwise widens.
-_SHRINKING = 0.4
-_SETBACK = 1.5
-_WIDENING = 1.25
 
 
 class Refined(NamedTuple):
@@ -50,108 +44,113 @@ class Refined(NamedTuple):
     findings: tuple[Finding, ...] = ()
 
 
-class _Mismatch(NamedTuple):
-    """The gradient; and in each moment's standard error, that and the plain difference."""
+class _Gaps(NamedTuple):
+    """A value for each term, in standard errors of its moment."""
 
-    slope: np.ndarray
     z: np.ndarray
-    plain: np.ndarray
+
+    @property
+    def size(self) -> float:
+        return float(np.sqrt(np.mean(self.z**2)))
+
+    @property
+    def close_share(self) -> float:
+        return float(np.mean(abs(self.z) <= _CLOSE_ERRORS))
+
+    @property
+    def closed(self) -> bool:
+        return self.size <= 1 and self.close_share >= _CLOSE_SHARE
 
 
-def refine(rows: Completed, near: Regressions, prior: Prior, phi: np.ndarray, seed: int) -> Refined:
-    """Return the parameters after natural-gradient steps on the likelihood under `prior`.
+class _Judged(NamedTuple):
+    """Parameters, and what fresh chains show of them.
 
-    It stops when the gradient, in standard errors of the moments, has a root mean square of at most
-    1, and 99% of its terms are within 3. Rounds draw more as the gradient sinks into their noise.
+    `plain` is the model's moments less the data's, and `gradient` adds the prior's slope. `rest` is
+    what remains of that beside the push of the scouts, and so what more steps could remove.
     """
-    sampler = Sampler(jax.random.fold_in(seed_key(seed), 1), rows.model(phi))
-    if sampler.r_hat > _HOPELESS_R_HAT:
-        return Refined(phi, findings=(Finding("unrefined", r_hat=sampler.r_hat),))
-    rng = np.random.default_rng(seed)
-    observed = min(rows.size, _MOST_ROWS)
-    most = _MOST_DRAWS_A_ROW * observed
-    multiply_adds = (2 * len(rows.objective.data.rows) + _FIRST_DRAWS) * rows.terms.n**2
-    step_cost = multiply_adds / _MULTIPLY_ADDS_AN_UPDATE
-    wanted = 0.0
-    radius = 1.0
-    steps = 0
-    last = closest = np.inf
-    best = Refined(phi, failed=True)
-    with progress("matching the moments", unit="round") as bar:
-        for _ in range(_MOST_ROUNDS):
-            asked = int(wanted * sampler.correlation_time)
-            second, count, draws = _draw(sampler, asked, rows.means, rng)
-            sampler.review()
-            slope, z, plain = _mismatch(rows, prior, phi, second / count, observed)
-            gap = _root_mean_square(z)
-            matched = gap <= 1 and np.mean(abs(z) <= _CLOSE_ERRORS) >= _CLOSE_SHARE
-            if matched or gap < closest:
-                closest = gap
-                closeness = _closeness(plain, steps, count)
-                best = Refined(phi, bool(matched), gap > _CLOSE_ERRORS, (closeness,))
-            if matched:
-                return best
-            if sampler.updates + steps * step_cost > _MOST_UPDATES:
-                break
-            bar.set_postfix_str(f"{gap:.1f} standard errors off", refresh=False)
-            bar.update()
-            wanted = min(max(wanted, observed * (_WANTED_SIGNAL / gap) ** 2), most)
-            worth = count / sampler.correlation_time
-            if gap**2 > _LEAST_SIGNAL_VARIANCE * observed / worth or worth > most / 2:
-                radius = min(1.0, radius * (_SHRINKING if gap > _SETBACK * last else _WIDENING))
-                last = gap
-                phi = phi + np.asarray(refinement_step(near, prior, phi, slope, draws, radius))
-                steps += 1
-                rows.redraw(phi)
-                sampler.follow(rows.model(phi))
-    return best._replace(findings=(*best.findings, Finding("refinement-stopped")))
+
+    phi: np.ndarray
+    plain: _Gaps
+    gradient: _Gaps
+    rest: _Gaps
+    draws: int
+    mixed: bool
 
 
-def _root_mean_square(values: np.ndarray) -> float:
-    return float(np.sqrt(np.mean(values**2)))
+def refine(rows: Completed, prior: Prior, phi: np.ndarray, seed: int) -> Refined:
+    """Return the parameters after rounds of stochastic steps on the likelihood under `prior`.
+
+    Fresh chains that start far apart judge the start, and each round. The moments match when the
+    gradient, in their standard errors, has a root mean square of at most 1, and 99% of its terms
+    are within 3.
+    """
+    key_judge, key_learn = jax.random.split(jax.random.fold_in(seed_key(seed), 1))
+    if not clock.out_of_time():
+        sampler = Sampler(key_judge, rows.model(phi), patient=False)
+        if sampler.mixed and (start := _judged(rows, prior, phi, sampler)).gradient.closed:
+            return _concluded(start, 0, hurried=False)
+    learner = Learner(key_learn, rows, prior, phi)
+    rounds: list[_Judged] = []
+    last = math.inf
+    for k in range(_MOST_ROUNDS):
+        with clock.limited_to_share(_LEARNING_SHARE):
+            phi = learner.round(k)
+        hints = Hints(guide=learner.guide)
+        sampler = Sampler(jax.random.fold_in(key_judge, k), rows.model(phi), hints)
+        latest = _judged(rows, prior, phi, sampler, learner.scouts)
+        if latest.mixed and latest.rest.closed:
+            return _concluded(latest, learner.steps, hurried=False)
+        rounds.append(latest)
+        stalled = _CLOSE_ERRORS >= latest.rest.size > _STALLED * last
+        if stalled or learner.hurried or not learner.can_afford(k + 1):
+            break
+        last = latest.rest.size
+    best = min(rounds, key=lambda judged: judged.rest.size)
+    return _concluded(best, learner.steps, learner.hurried)
 
 
-def _closeness(z: np.ndarray, steps: int, draws: int) -> Finding:
-    close = np.mean(abs(z) <= _CLOSE_ERRORS)
-    gap = _root_mean_square(z)
-    return Finding("refined", steps=steps, close=close, errors=_CLOSE_ERRORS, gap=gap, draws=draws)
+def _concluded(best: _Judged, steps: int, hurried: bool) -> Refined:
+    far_off = not best.rest.size <= _CLOSE_ERRORS
+    facts = {"close": best.plain.close_share, "gap": best.plain.size, "draws": best.draws}
+    findings = (
+        Finding("refined", steps=steps, errors=_CLOSE_ERRORS, **facts),
+        Finding(
+            "held-down", not far_off and best.gradient.size > max(1, best.rest.size / _STALLED)
+        ),
+        Finding("refinement-stopped", far_off and not hurried),
+        Finding("out-of-time", hurried),
+    )
+    return Refined(best.phi, best.mixed and best.gradient.closed, far_off or hurried, findings)
 
 
-def _mismatch(
-    rows: Completed, prior: Prior, phi: np.ndarray, second: np.ndarray, observed: float
-) -> _Mismatch:
+def _judged(
+    rows: Completed,
+    prior: Prior,
+    phi: np.ndarray,
+    sampler: Sampler,
+    scouts: np.ndarray | None = None,
+) -> _Judged:
     terms = rows.terms
-    table = np.asarray(rows.objective.data.rows)
-    target = by_term(terms, (table.T * np.asarray(rows.objective.frequencies)) @ table / rows.size)
-    errors = np.sqrt(np.maximum(target * (1 - target), 1 / observed) / observed)
-    difference = by_term(terms, second) - target
-    slope = rows.size * rows.centring.slope(difference) + by_term(terms, prior.slope(phi))
-    uncentred = Centring.on(terms, -rows.means).slope(slope) / rows.size
-    triangle = np.asarray(to_triangle(terms, slope))
-    return _Mismatch(triangle, np.asarray(uncentred / errors), difference / errors)
-
-
-def _draw(
-    sampler: Sampler, count: int, means: np.ndarray, rng: np.random.Generator
-) -> tuple[np.ndarray, int, Observations]:
-    """Return Σ x xᵀ over many draws, their number, and a few weighted ones that stand in for all.
-
-    Rare rows far from the mean rule the curvature, so they are the likeliest to be kept.
-    """
-    second = np.zeros((len(means),) * 2)
-    total = 0
-    kept = []
-    count = max(count, _FIRST_DRAWS)
-    for batch in sampler.batches(count):
+    observed = min(rows.size, _MOST_ROWS)
+    wanted = int(max(_LEAST_DRAWS, _DRAWS_A_ROW * observed * sampler.correlation_time))
+    second = np.zeros((terms.n,) * 2)
+    draws = 0
+    for batch in sampler.batches(sampler.affordable(wanted, _PATIENCE)):
         x = batch.astype(np.float32)
         second += x.T @ x
-        total += len(x)
-        reach = (x @ (1 - 2 * means) + means @ means + 1) ** 3
-        chances = np.minimum(1, (1 + reach / reach.mean()) * _FIRST_DRAWS / 2 / count)
-        chosen = rng.random(len(x)) < chances
-        kept.append((batch[chosen], 1 / chances[chosen]))
-    rows, weights = (np.concatenate(part) for part in zip(*kept, strict=True))
-    # One shape for every round, so that the step compiles once.
-    order = rng.permutation(max(len(rows), _FIRST_DRAWS))[:_FIRST_DRAWS]
-    counts = weights[order % len(rows)] * (order < len(rows))
-    return second, total, Observations(to_jax(rows[order % len(rows)] * 1.0), to_jax(counts))
+        draws += len(x)
+    target = rows.moments()
+    errors = np.sqrt(np.maximum(target * (1 - target), 1 / observed) / observed)
+    difference = by_term(terms, second) / draws - target
+    slope = rows.centring.slope(difference) + by_term(terms, prior.slope(phi)) / rows.size
+    gradient = np.asarray(Centring.on(terms, -rows.means).slope(slope)) / errors
+    gradient = gradient[rows.kept]
+    rest = gradient
+    if scouts is not None and sampler.mixed:
+        # Scouts that are caught show the direction of their push, and the gradient its strength.
+        push = (by_term(terms, scouts.T @ scouts) / len(scouts) - target) / errors
+        push = push[rows.kept]
+        strength = np.clip(-(gradient @ push) / (push @ push), 0, SCOUTS_SHARE)
+        rest = gradient + strength * push
+    plain = _Gaps(difference / errors)
+    return _Judged(phi, plain, _Gaps(gradient), _Gaps(rest), draws, sampler.mixed)

@@ -1,0 +1,26 @@
+"""The sets of a model's variables that all but exclude each other."""
+
+import numpy as np
+
+from cifjax.lattice import pair_matrix
+from cifjax.lattice.one_hot import OneHot
+from cifjax.models import LogLinear
+
+# Below this coupling, a pair is on together too seldom for single flips to pass that way.
+_EXCLUDING = -4.0
+
+
+def exclusive_sets(model: LogLinear) -> OneHot | None:
+    """Return the sets within which chains should move. A wrong set would cost time, and no more."""
+    if model.terms.order != 2:
+        return None
+    weights = np.asarray(pair_matrix(model.terms, np.asarray(model.theta))[0])
+    least = weights.min()
+    if not least < _EXCLUDING:
+        return None
+    from scipy.cluster import hierarchy
+
+    tree = hierarchy.linkage(weights[np.triu_indices(model.n, 1)] - least, "complete")
+    labels = hierarchy.fcluster(tree, _EXCLUDING - least, "distance")
+    sets = (np.flatnonzero(labels == label) for label in np.unique(labels))
+    return OneHot.of(model.n, [own.tolist() for own in sets if len(own) > 1])

@@ -1,0 +1,133 @@
+"""Learning by persistent chains that jump between modes, with scouts that look for false ones."""
+
+import functools
+from typing import NamedTuple, cast
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jaxtyping import Array, Bool, Float, PRNGKeyArray, PyTree
+
+from cifjax._kernel import AnyArray, Scalar, matmul, to_jax
+from cifjax.lattice import Terms, feature_sums, pair_matrix
+from cifjax.lattice.one_hot import OneHot
+from cifjax.learning.loop import Position, take_steps
+from cifjax.learning.rules import Batch, Rule
+from cifjax.objectives import Prior
+from cifjax.sampling.chains import pair_sweeper
+from cifjax.sampling.guide import Guide, can_guide, pair_energies
+
+# One chain in so many is a scout. It starts anew after so many steps, and counts from half of them.
+_CHAINS_A_SCOUT = 32
+_SCOUT_STEPS = 64
+# More than the scouts' share of a gradient.
+SCOUTS_SHARE = 1 / _CHAINS_A_SCOUT
+# Scouts take turns to start with these chances of each variable's rarer value, and of its being on.
+_FAR_STARTS = (1.0, 0.6)
+_PLAIN_STARTS = (1.0, 0.0)
+# Adam with no momentum, since persistent chains lag behind the parameters as it is.
+_SCALING = optax.scale_by_adam(b1=0.0)
+
+
+class Party(NamedTuple):
+    """The chains, scouts first; their guide, if any; and how many steps they have taken."""
+
+    chains: Float[Array, "n chains"]
+    guide: Guide | None
+    steps: Array
+
+
+class Scouted(Rule):
+    """Persistent chains of a pairwise model, whose parameters and moments are centred on `means`.
+
+    Chains that start at the data never see a far mode, however much mass it gains. So scouts start
+    far away, again and again. One that has come back is a draw like any other, and one that has not
+    pushes down the mode that holds it. That bias leaves a model whose chains mix.
+    """
+
+    means: Float[Array, " n"]
+    one_hot: OneHot | None
+    chains: int = eqx.field(static=True)
+    pace: Scalar = 1.0
+
+    def init(self, key: PRNGKeyArray, terms: Terms, data: Batch) -> Party:
+        chains = jnp.asarray(data.resample(key, self.chains).rows, jnp.float32).T
+        guide = Guide.independent(self.means) if can_guide(terms) else None
+        return Party(chains, guide, jnp.int32(0))
+
+    def model_moments(
+        self, key: PRNGKeyArray, terms: Terms, theta: Array, batch: Batch, state: Party
+    ) -> tuple[Array, Party]:
+        key_start, key_sweep, key_jump = jax.random.split(key, 3)
+        weights, biases = map(to_jax, pair_matrix(terms, theta))
+        biases = biases - matmul(weights, self.means)
+        ages = self._ages(state.steps)
+        scouts = len(ages)
+        restarted = jnp.where(ages[None, :] == 0, self._starts(key_start), state.chains[:, :scouts])
+        x = state.chains.at[:, :scouts].set(restarted)
+        x = pair_sweeper(weights, biases, self.one_hot)(key_sweep, x)
+        settled = jnp.ones(self.chains, jnp.float32).at[:scouts].set(0)
+        taught = None
+        if state.guide is not None:
+            taught = state.guide.learned(x, settled / settled.sum(), self.pace)
+            x = state.guide.jump(key_jump, functools.partial(pair_energies, weights, biases), x)
+        counted = settled.at[:scouts].set(ages >= _SCOUT_STEPS // 2)
+        moments = centred_moments(terms, x.T, counted / counted.sum(), self.means)
+        return moments, Party(x, taught, state.steps + 1)
+
+    def counted_scouts(self, party: Party) -> Float[np.ndarray, "scouts n"]:
+        """Return the scouts that joined the last gradient."""
+        ages = np.asarray(self._ages(party.steps - 1))
+        return np.asarray(party.chains).T[: len(ages)][ages >= _SCOUT_STEPS // 2]
+
+    def _ages(self, steps: Array) -> Array:
+        scouts = self.chains // _CHAINS_A_SCOUT
+        return (steps + jnp.arange(scouts) * _SCOUT_STEPS // scouts) % _SCOUT_STEPS
+
+    def _starts(self, key: PRNGKeyArray) -> Array:
+        usual = self.means.round()
+        kinds = [abs(usual - chance) for chance in _FAR_STARTS]
+        kinds += [jnp.full_like(usual, chance) for chance in _PLAIN_STARTS]
+        chances = jnp.stack(kinds, 1)[:, jnp.arange(self.chains // _CHAINS_A_SCOUT) % len(kinds)]
+        return (jax.random.uniform(key, chances.shape, jnp.float32) < chances).astype(jnp.float32)
+
+
+def centred_moments(terms: Terms, rows: Array, shares: Array, means: Array) -> Float[Array, " d"]:
+    """Return the moments of the centred features of pairwise terms that have every main effect."""
+    centred = rows - means[None, :]
+    return feature_sums(terms, centred, shares).at[: terms.n].set(matmul(shares, centred))
+
+
+def set_out(key: PRNGKeyArray, terms: Terms, phi: AnyArray, data: Batch, rule: Scouted) -> Position:
+    """Return where learning starts: at `phi`, with chains at rows of the data."""
+    start = jnp.asarray(phi, jnp.float32)
+    return Position(start, _SCALING.init(start), rule.init(key, terms, data))
+
+
+@eqx.filter_jit
+def advance(
+    key: PRNGKeyArray,
+    terms: Terms,
+    position: Position,
+    rule: Scouted,
+    target: Float[Array, " d"],
+    prior: Prior,
+    mask: Bool[Array, " d"],
+    rate: Array,
+    steps: int,
+) -> Position:
+    """Return the position after steps of one size towards the centred moments `target`.
+
+    The `prior` is that of one observation. Only the terms in the `mask` move.
+    """
+
+    def update(updates: PyTree, state: PyTree, params: PyTree = None) -> tuple[PyTree, PyTree]:
+        direction, state = _SCALING.update(updates + prior.slope(params), state)
+        return -rate * cast(Array, direction), state
+
+    optimizer = optax.GradientTransformation(_SCALING.init, update)
+    # The rule needs no more of the data than its moments.
+    no_rows = Batch(jnp.zeros((0, terms.n)))
+    return take_steps(key, terms, position, no_rows, target, rule, mask, optimizer, steps)[0]

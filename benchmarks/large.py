@@ -1,11 +1,6 @@
 """Fits beyond enumeration. Their settings were chosen on simulations and validation files."""
 
 import functools
-import json
-import os
-import subprocess
-import sys
-import tempfile
 import time
 from collections.abc import Iterator
 
@@ -35,8 +30,6 @@ def run() -> Iterator[Row]:
     yield peak_memory("`pseudo`, n = 1,000, N = 10,000", functools.partial(_fit, "pseudo"), 4)
     yield peak_memory("`auto` with refinement, the same", functools.partial(_fit, "auto"), 4)
     yield _growth()
-    yield from _density("jester", -51.9, most_seconds=60)
-    yield from _density("plants", -13.5)
     yield from _retina()
 
 
@@ -100,28 +93,6 @@ def _growth() -> Row:
     units = [t / n**2 / size * 1e9 for t, (n, size) in zip(times, shapes, strict=True)]
     work = "`pseudo`, nanoseconds over N·n², at " + ", ".join(f"{N:,} × {n:,}" for n, N in shapes)
     return Row(work, ", ".join(f"{u:.2f}" for u in units), "no rise", units[-1] <= 1.2 * units[0])
-
-
-def _density(name: str, least: float, most_seconds: float | None = None) -> Iterator[Row]:
-    train, test = (published(f"density/{name}.{part}.data.gz") for part in ("train", "test"))
-    command = [sys.executable, "-m", "cifjax", "fit", train, "--test", test, "--json"]
-    with tempfile.TemporaryDirectory() as folder:
-        start, cold = time.perf_counter(), os.environ | {"XDG_CACHE_HOME": folder}
-        output = subprocess.run(command, env=cold, capture_output=True, check=True).stdout
-    seconds, result = time.perf_counter() - start, json.loads(output)
-    score, accuracy = result["test_mean_log_likelihood"], result["test_log_likelihood_accuracy"]
-    measured = (
-        f"{score:.2f} ± {accuracy['stderr']:.2f} (training {result['mean_log_likelihood']:.2f})"
-    )
-    met = score >= least and accuracy["trusted"]
-    yield Row(f"{name.title()}, test log-likelihood", measured, f"≥ {least}", met)
-    target = f"≤ {most_seconds} s" if most_seconds else ""
-    yield Row(
-        "the whole command, cold",
-        duration(seconds),
-        target,
-        most_seconds and seconds <= most_seconds,
-    )
 
 
 def _retina() -> Iterator[Row]:

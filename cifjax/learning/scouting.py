@@ -19,11 +19,14 @@ from cifjax.objectives import Prior
 from cifjax.sampling.chains import pair_sweeper
 from cifjax.sampling.guide import Guide, can_guide, pair_energies
 
-# One chain in so many is a scout. It starts anew after so many steps, and counts from half of them.
+# One chain in so many is a scout. Without a guide nothing else controls a far mode's mass, so there
+# are more: a few that stay caught could pass for the data's fullest rows, and then push no further.
 _CHAINS_A_SCOUT = 32
+_UNGUIDED_CHAINS_A_SCOUT = 8
+# More than the scouts' share of any gradient.
+SCOUTS_SHARE = 1 / _UNGUIDED_CHAINS_A_SCOUT
+# A scout starts anew after so many steps, and counts from half of them.
 _SCOUT_STEPS = 64
-# More than the scouts' share of a gradient.
-SCOUTS_SHARE = 1 / _CHAINS_A_SCOUT
 # Scouts take turns to start with these chances of each variable's rarer value, and of its being on.
 _FAR_STARTS = (1.0, 0.6)
 _PLAIN_STARTS = (1.0, 0.0)
@@ -63,9 +66,10 @@ class Scouted(Rule):
         key_start, key_sweep, key_jump = jax.random.split(key, 3)
         weights, biases = map(to_jax, pair_matrix(terms, theta))
         biases = biases - matmul(weights, self.means)
-        ages = self._ages(state.steps)
+        ages = self._ages(state, state.steps)
         scouts = len(ages)
-        restarted = jnp.where(ages[None, :] == 0, self._starts(key_start), state.chains[:, :scouts])
+        starts = self._starts(key_start, scouts)
+        restarted = jnp.where(ages[None, :] == 0, starts, state.chains[:, :scouts])
         x = state.chains.at[:, :scouts].set(restarted)
         x = pair_sweeper(weights, biases, self.one_hot)(key_sweep, x)
         settled = jnp.ones(self.chains, jnp.float32).at[:scouts].set(0)
@@ -79,18 +83,19 @@ class Scouted(Rule):
 
     def counted_scouts(self, party: Party) -> Float[np.ndarray, "scouts n"]:
         """Return the scouts that joined the last gradient."""
-        ages = np.asarray(self._ages(party.steps - 1))
+        ages = np.asarray(self._ages(party, party.steps - 1))
         return np.asarray(party.chains).T[: len(ages)][ages >= _SCOUT_STEPS // 2]
 
-    def _ages(self, steps: Array) -> Array:
-        scouts = self.chains // _CHAINS_A_SCOUT
+    def _ages(self, party: Party, steps: Array) -> Array:
+        each = _UNGUIDED_CHAINS_A_SCOUT if party.guide is None else _CHAINS_A_SCOUT
+        scouts = self.chains // each
         return (steps + jnp.arange(scouts) * _SCOUT_STEPS // scouts) % _SCOUT_STEPS
 
-    def _starts(self, key: PRNGKeyArray) -> Array:
+    def _starts(self, key: PRNGKeyArray, scouts: int) -> Array:
         usual = self.means.round()
         kinds = [abs(usual - chance) for chance in _FAR_STARTS]
         kinds += [jnp.full_like(usual, chance) for chance in _PLAIN_STARTS]
-        chances = jnp.stack(kinds, 1)[:, jnp.arange(self.chains // _CHAINS_A_SCOUT) % len(kinds)]
+        chances = jnp.stack(kinds, 1)[:, jnp.arange(scouts) % len(kinds)]
         return (jax.random.uniform(key, chances.shape, jnp.float32) < chances).astype(jnp.float32)
 
 

@@ -271,13 +271,13 @@ _ANSWERS = {
         "missing cells."
     ),
     "sides-agree": (
-        "Annealing back from {rows} rows gives {backwards:.3f} nats a row, which is within "
-        "{within:.1%} of {forwards:.3f}."
+        "The scored rows get {forwards:.3f} nats a row by annealing to the model, and "
+        "{backwards:.3f} by annealing back from {rows} of them. Those agree within {within:.1%}."
     ),
     "sides-differ": (
-        "Annealing gives {forwards:.3f} nats a row forwards, and {backwards:.3f} back from {rows} "
-        "rows. They differ by more than {within:.1%}. The first tends to be too high, and the "
-        "second too low."
+        "The scored rows get {forwards:.3f} nats a row by annealing to the model, but "
+        "{backwards:.3f} by annealing back from {rows} of them. Those differ by more than "
+        "{within:.1%}. The first tends to be too high, and the second too low."
     ),
     "doubted": "That estimate cannot be trusted: {doubt}.",
     "gibbs-draws": (

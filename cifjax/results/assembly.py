@@ -132,8 +132,8 @@ def _held_out(
     """Return the test data's log-likelihood, and the notes on it."""
     value = engine.log_likelihood(known.psi, test, seed)[1]
     new = [note for note in (*test.notes, *value.notes) if note not in known.train.notes]
-    new += engine.second_opinion(known.psi, value.value, test, seed)
     notes = [*known.train.notes, *(Note("of-test-data", note=note) for note in new)]
+    notes += engine.second_opinion(known.psi, value.value, test, seed)
     if estimate.limits is None or not estimate.undetermined.any():
         return value, notes
     if not value.exact:

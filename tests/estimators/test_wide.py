@@ -144,7 +144,7 @@ def test_the_default_fit_of_baskets_has_none():
     independent = np.log(np.where(x[3000:], means, 1 - means)).sum(axis=1).mean()
     assert result.status == "converged"
     assert result.test_mean_log_likelihood > independent + 0.3
-    assert result.notes[-1].fields["note"].kind == "sides-agree"
+    assert "sides-agree" in kinds(result.notes)
     ends = cj.gibbs(jax.random.key(0), result.model, np.ones((64, 60)), 500)
     assert ends.sum(axis=1).mean() < 10
 

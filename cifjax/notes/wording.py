@@ -147,10 +147,6 @@ _ESTIMATING = {
         "Missing cells were drawn from the model, several times each. A term's error allows for "
         "the rows in which its variables were not observed."
     ),
-    "unrefined": (
-        "The estimate is not refined, since this model's chains do not mix (R-hat {r_hat:.2f}). "
-        "Its interactions stand, but its moments may be far off."
-    ),
     "refined": (
         "After {steps:count step} of likelihood refinement, {close:.1%} of the means and pair "
         "moments are within {errors} standard errors of the data's (root mean square {gap:.2g}, "

@@ -112,6 +112,7 @@ def _whole_sets(train: np.ndarray) -> list[int]:
     """Return the columns of the first one-hot sets that fit in."""
     columns: list[int] = []
     for own in one_hot_sets(cj.data.read(train).observations()):
-        if len(columns) + len(own) <= _COLUMNS:
+        room = _COLUMNS - len(columns) - len(own)
+        if room == 0 or room >= 2:
             columns += own
     return sorted(columns)

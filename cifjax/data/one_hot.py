@@ -75,11 +75,12 @@ class _Table:
     def grown_sets(self, free: np.ndarray) -> set[tuple[int, ...]]:
         """Return the sets that grow from each `free` column, by the nearest or the commonest."""
         places = np.arange(len(free))
-        grown = {
-            self._grown(seed, free, distances)
-            for seed in places[free]
-            for distances in (abs(places - seed), -self.means)
-        }
+        grown: set[tuple[int, ...]] = set()
+        for seed in places[free]:
+            # A set that holds all that the seed excludes is the only one that it can grow into.
+            if tuple(places[free & self.apart[seed] | (places == seed)]) not in grown:
+                grown.add(self._grown(seed, free, abs(places - seed)))
+                grown.add(self._grown(seed, free, -self.means))
         return {own for members in grown if (own := self._pruned(np.array(members)))}
 
     def _grown(self, seed: int, free: np.ndarray, distances: np.ndarray) -> tuple[int, ...]:

@@ -19,7 +19,7 @@ from cifjax.inference.quantity import CHAINS, Quantity
 from cifjax.lattice import energies
 from cifjax.models import LogLinear
 from cifjax.notes import Note, clock
-from cifjax.notes.progress import progress
+from cifjax.notes.progress import extend, progress
 from cifjax.sampling.chains import updates_a_sweep
 from cifjax.sampling.guide import Guide
 from cifjax.sampling.tempering import (
@@ -34,8 +34,13 @@ from cifjax.sampling.tempering import (
 
 # In nats: less than differences between models that matter.
 _WANTED_ERROR = 0.02
+# On sparse data that is much of a likelihood, so the error is also at most this share of the
+# entropy of independent variables.
+_RELATIVE_ERROR = 0.0005
 # Site updates for one annealing: some seconds on a CPU.
 _MOST_UPDATES = 1.5e9
+# So many take about a second.
+_BRIEF_UPDATES = 2e8
 # Fewer steps save little beside compiling, and a model that needs more has other troubles.
 _LEAST_STEPS = 256
 _MOST_STEPS = 16384
@@ -80,7 +85,7 @@ class AnnealedRows(NamedTuple):
 def estimate_psi(
     model: LogLinear, seed: int = 0, data: Dataset | None = None, guide: Guide | None = None
 ) -> Quantity:
-    """Return ψ by annealing, slowly enough for an error of 0.02 if that is affordable.
+    """Return ψ by annealing, slowly enough for an error of at most 0.02 if that is affordable.
 
     Rows of `data` are annealed backwards, which shows any mode of theirs that was missed. The
     chains start from the `guide` if there is one, and otherwise from independent variables.
@@ -89,8 +94,9 @@ def estimate_psi(
     bridge = _bridge(key_bridge, model, guide)
     there, home = _walks(guide)
     unknown = np.full((CHAINS, model.n), np.nan)
+    wanted = _wanted_error(data)
     result, steps = _slow_enough(
-        there, key_forward, bridge, unknown, lambda own: bool(own.stderr <= _WANTED_ERROR)
+        there, key_forward, bridge, unknown, lambda own: bool(own.stderr <= wanted)
     )
     psi = Quantity(float(result.psi), False, float(result.stderr), float(result.effective_size))
     if result.effective_size < _LEAST_EFFECTIVE:
@@ -171,6 +177,15 @@ def search_rows(model: LogLinear, patterns: np.ndarray) -> np.ndarray:
     return best
 
 
+def _wanted_error(data: Dataset | None) -> float:
+    if data is None:
+        return _WANTED_ERROR
+    from scipy.special import entr
+
+    means = data.means()
+    return min(_WANTED_ERROR, _RELATIVE_ERROR * float((entr(means) + entr(1 - means)).sum()))
+
+
 def _bridge(key: PRNGKeyArray, model: LogLinear, guide: Guide | None) -> Bridge:
     bridge = bridge_to(key, model, exclusive_sets(model))
     return bridge if guide is None else dataclasses.replace(bridge, length=_GUIDED_LENGTH)
@@ -214,19 +229,21 @@ def _slow_enough(
     """Return an annealing that `is_good`, or else the longest that is affordable; and its steps."""
     most = _most_steps(bridge.model)
     wanted = int(np.clip(_STEPS_A_SQUARED_LENGTH * float(bridge.length) ** 2, _LEAST_STEPS, most))
-    # Under a time limit, a short walk first shows what a step takes.
-    steps = wanted if math.isinf(clock.seconds_left()) else _LEAST_STEPS
-    with progress("estimating the likelihood", total=0, unit="step") as bar:
+    # Before a long walk, or under a time limit, a short one shows what a step takes.
+    brief = wanted * CHAINS * updates_a_sweep(bridge.model.terms) <= _BRIEF_UPDATES
+    steps = wanted if brief and math.isinf(clock.seconds_left()) else _LEAST_STEPS
+    with progress("estimating the likelihood", total=steps, unit="step") as bar:
         while True:
-            bar.total = bar.n + steps
             started = time.monotonic()
             result = anneal_in_halves(walk, jax.random.fold_in(key, steps), bridge, x, steps)
+            pace = steps / (time.monotonic() - started)
             bar.update(steps)
-            in_time = _TIME_SHARE * clock.seconds_left() * steps / (time.monotonic() - started)
+            in_time = _TIME_SHARE * clock.seconds_left() * pace
             longer = int(min(max(4 * steps, wanted), most, in_time))
             if is_good(result) or longer < 2 * steps:
                 return result, steps
             steps = longer
+            extend(bar, steps, steps / pace)
 
 
 def anneal_in_halves(

@@ -15,7 +15,7 @@ from cifjax.inference.school import NO_HINTS, Hints, School
 from cifjax.lattice import energies
 from cifjax.models import LogLinear
 from cifjax.notes import Note, clock
-from cifjax.notes.progress import progress
+from cifjax.notes.progress import extend, progress
 from cifjax.sampling.chains import updates_a_sweep
 from cifjax.sampling.guide import Guide, can_guide
 from cifjax.sampling.tempering import bridge_to, dispersed, temper
@@ -139,15 +139,21 @@ class Sampler:
 
     def _mix(self, longest: int) -> None:
         """Run until the chains agree, or as long as is affordable."""
-        while True:
-            self.r_hat, self.correlation_time = _diagnose(self.bridge.model, self._batch())
-            plain = self.levels == 1 and self.guide is None
-            separate = plain and self.r_hat > _SEPARATE_R_HAT and self.spacing >= _BRIEF_SPACING
-            dear = 2 * self._updates_a_batch() > _MOST_UPDATES
-            late = _TIME_SHARE * clock.seconds_left() < 2 * self._seconds_a_batch
-            if self.mixed or separate or dear or late or self.spacing >= longest:
-                return
-            self.spacing *= 2
+        with progress("waiting for the chains to agree", total=self.spacing, unit="sweep") as bar:
+            while True:
+                self.r_hat, self.correlation_time = _diagnose(self.bridge.model, self._batch())
+                bar.update(self.spacing)
+                if self.mixed or self.spacing >= longest or not self._is_worth_doubling():
+                    return
+                self.spacing *= 2
+                extend(bar, self.spacing, self._seconds_a_batch)
+
+    def _is_worth_doubling(self) -> bool:
+        plain = self.levels == 1 and self.guide is None
+        separate = plain and self.r_hat > _SEPARATE_R_HAT and self.spacing >= _BRIEF_SPACING
+        dear = 2 * self._updates_a_batch() > _MOST_UPDATES
+        late = _TIME_SHARE * clock.seconds_left() < 2 * self._seconds_a_batch
+        return not (separate or dear or late)
 
     def _find_guide(self, hints: Hints) -> None:
         school = School(self._next_key(), self.bridge, hints)

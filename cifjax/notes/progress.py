@@ -18,3 +18,10 @@ def progress(title: str, items: Iterable[_Item] = (), **options: object) -> "tqd
 
     settings: dict = {"leave": False, "delay": _PATIENCE_SECONDS} | options
     return tqdm(items, title, **settings)
+
+
+def extend(bar: "tqdm", units: int, seconds: float) -> None:
+    """Add work that will take so long in one piece, and show the time left if that is long."""
+    bar.total = bar.n + units
+    if seconds > _PATIENCE_SECONDS:
+        bar.refresh()

@@ -12,6 +12,7 @@ from jaxtyping import Array, PRNGKeyArray
 
 from cifjax._kernel import Scalar, to_jax
 from cifjax.estimators.approximate.completed import Completed
+from cifjax.inference.exclusion import exclusive_sets
 from cifjax.lattice.one_hot import OneHot
 from cifjax.learning.scouting import Scouted, advance, set_out
 from cifjax.notes import clock
@@ -52,7 +53,8 @@ class Learner:
         self._rows = rows
         self._prior = Prior(*(_single(by_term(terms, part) / rows.size) for part in prior))
         chains = _CHAINS if terms.n < _FEWER_CHAINS_FROM else _CHAINS // 2
-        self._rule = Scouted(_single(rows.means), OneHot.of(terms.n, rows.sets), chains)
+        one_hot = OneHot.of(terms.n, rows.sets) or exclusive_sets(rows.model(phi))
+        self._rule = Scouted(_single(rows.means), one_hot, chains)
         start = by_term(terms, phi)
         self._position = set_out(key_start, terms, start, rows.objective.data, self._rule)
         self._target = self._centred_moments()
@@ -84,12 +86,11 @@ class Learner:
                 started = time.monotonic()
                 self._stride(rate, (1 + math.cos(math.pi * done)) / 2)
                 bar.update()
+                left = wanted = strides - taken
                 # The first stride's time is mostly compilation.
-                affordable = clock.seconds_left() / (time.monotonic() - started)
-                wanted = strides - taken
-                left = (
-                    wanted if taken == 1 else min(wanted, max(affordable, _LEAST_STRIDES - taken))
-                )
+                if taken > 1:
+                    affordable = clock.seconds_left() / (time.monotonic() - started)
+                    left = min(wanted, max(affordable, _LEAST_STRIDES - taken))
                 if left < 1:
                     self.hurried = left < wanted
                     break

@@ -99,7 +99,7 @@ def refine(rows: Completed, prior: Prior, phi: np.ndarray, seed: int) -> Refined
         sampler = Sampler(jax.random.fold_in(key_judge, k), rows.model(phi), hints)
         latest = _judged(rows, prior, phi, sampler, learner.scouts)
         if latest.mixed and latest.rest.closed:
-            return _concluded(latest, learner.steps, hurried=False)
+            return _concluded(latest, learner.steps, learner.hurried)
         rounds.append(latest)
         stalled = _CLOSE_ERRORS >= latest.rest.size > _STALLED * last
         if stalled or learner.hurried or not learner.can_afford(k + 1):

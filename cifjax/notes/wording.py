@@ -234,7 +234,7 @@ _ADEQUACY = {
         "The model has a false mode: about {share:.0%} of its probability is on states unlike any "
         "row, with some {ones:.0f} variables at 1 where rows have {usual:.1f}. Its interactions "
         "may still describe the data, but its likelihoods, probabilities and samples do not. The "
-        'method "auto" with `refine=True` avoids that.'
+        'method "auto" avoids that, except with `refine=False`.'
     ),
     "missed-none": _SHARES + "no variable" + _PREDICTED,
     "missed-ones": _SHARES + "exactly {ones:count variable}" + _PREDICTED,

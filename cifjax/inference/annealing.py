@@ -22,15 +22,8 @@ from cifjax.notes import Note, clock
 from cifjax.notes.progress import extend, progress
 from cifjax.sampling.chains import updates_a_sweep
 from cifjax.sampling.guide import Guide
-from cifjax.sampling.tempering import (
-    Annealing,
-    Bridge,
-    anneal_by_jumps,
-    backward,
-    bridge_to,
-    forward,
-    settle,
-)
+from cifjax.sampling.guided import anneal_by_jumps
+from cifjax.sampling.tempering import Annealing, Bridge, backward, bridge_to, forward, settle
 
 # In nats: less than differences between models that matter.
 _WANTED_ERROR = 0.02
@@ -129,9 +122,9 @@ def other_side(
     def agrees(back: Annealing) -> bool:
         return abs(figure(back) - mean) <= _AGREEMENT * abs(mean)
 
-    back, _ = _slow_enough(
-        _walks(guide)[1], key_back, bridge, some_rows(bridge, data, CHAINS, seed), agrees
-    )
+    _, home = _walks(guide)
+    rows = some_rows(bridge, data, CHAINS, seed)
+    back, _ = _slow_enough(home, key_back, bridge, rows, agrees)
     kind = "sides-agree" if agrees(back) else "sides-differ"
     return Note(kind, forwards=mean, backwards=figure(back), rows=CHAINS, within=_AGREEMENT)
 

@@ -12,7 +12,8 @@ from cifjax.inference.annealing import some_rows
 from cifjax.notes import clock
 from cifjax.notes.progress import progress
 from cifjax.sampling.guide import Guide
-from cifjax.sampling.tempering import Bridge, dispersed, teach
+from cifjax.sampling.guided import teach
+from cifjax.sampling.tempering import Bridge, dispersed
 
 # A guide learns from so many chains. The first few are anchors, which never jump.
 _PUPILS = 256

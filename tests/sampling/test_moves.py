@@ -11,6 +11,7 @@ from cifjax.lattice.one_hot import OneHot
 from cifjax.sampling import tempering
 from cifjax.sampling.exchange import exchanger
 from cifjax.sampling.guide import Guide
+from cifjax.sampling.guided import anneal_by_jumps
 from tests import oracle
 
 KEY = jax.random.key(0)
@@ -69,5 +70,5 @@ def test_a_poor_guide_misleads_neither_the_chains_nor_the_annealing():
     assert oracle.fit_p_value(moved, PROBS) > 1e-3
     psi = oracle.Enumerated(6, TERMS, THETA).psi
     for sign in (1, -1):
-        result = tempering.anneal_by_jumps(KEY, bridge, guide, DRAWS[:4000], 20, sign < 0)
+        result = anneal_by_jumps(KEY, bridge, guide, DRAWS[:4000], 20, sign < 0)
         assert abs(sign * result.psi - psi) < 4 * result.stderr < 0.1

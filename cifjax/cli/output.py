@@ -2,6 +2,7 @@
 
 import argparse
 import io
+import itertools
 import json
 import sys
 from collections.abc import Callable, Iterable, Mapping
@@ -22,11 +23,16 @@ if TYPE_CHECKING:
 
 _PICTURES = (".png", ".pdf", ".svg")
 _DOTS_AN_INCH = 120
+# JSON is written in parts of so many pieces. All those of a million terms would take gigabytes.
+_JSON_PIECES = 100_000
 
 
 def print_json(document: Mapping[str, object]) -> None:
     """Print strict JSON."""
-    print(json.dumps(document, indent=2, allow_nan=False))
+    pieces = json.JSONEncoder(indent=2, allow_nan=False).iterencode(document)
+    while part := "".join(itertools.islice(pieces, _JSON_PIECES)):
+        sys.stdout.write(part)
+    print()
 
 
 def spelled(notes: Iterable[str]) -> list[str]:

@@ -36,7 +36,8 @@ def is_full(data: Observations, members: tuple[int, ...]) -> bool:
     judged = np.asarray(data.frequencies) > 0
     if data.observed is not None:
         judged &= np.asarray(data.observed)[:, members].all(axis=1)
-    return bool(judged.any() and np.asarray(data.rows)[judged][:, members].any(axis=1).all())
+    cells = np.asarray(data.rows)[:, members][judged]
+    return bool(judged.any() and cells.any(axis=1).all())
 
 
 class _Table:

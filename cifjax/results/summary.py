@@ -64,10 +64,7 @@ def _one_hot_lines(fit: Record, every: bool) -> list[str]:
     short = shortened(fit.variables)
     most = len(short) if every else _NAMES_A_CODING
     lines = [listed((short[name] for name in own), most) for own in fit.one_hot]
-    if every or len(lines) <= _ONE_HOT_SETS:
-        return lines
-    shown = lines[: _ONE_HOT_SETS - 1]
-    return [*shown, Note("left-out", terms=[f"{len(lines) - len(shown):,} more sets"])]
+    return lines if every else _capped(lines, _ONE_HOT_SETS, "sets")
 
 
 def _goodness(fit: Record) -> list[tuple[str, str]]:
@@ -166,7 +163,12 @@ def _coding_lines(coding: Coding, scale: Scale, every: bool) -> list[str]:
             names = "the other variables"
         if pair not in (_PLAIN_LEVELS, (low, "1")):
             lines.append(printable(f"{line} for {names}" if len(groups) > 1 else line))
-    if every or len(lines) <= _CODINGS:
+    return lines if every else _capped(lines, _CODINGS, "codings")
+
+
+def _capped(lines: list[str], most: int, plural: str) -> list[str]:
+    """Return at `most` so many lines, of which the last counts any that are left out."""
+    if len(lines) <= most:
         return lines
-    shown = lines[: _CODINGS - 1]
-    return [*shown, Note("left-out", terms=[f"{len(lines) - len(shown):,} more codings"])]
+    shown = lines[: most - 1]
+    return [*shown, Note("left-out", terms=[f"{len(lines) - len(shown):,} more {plural}"])]

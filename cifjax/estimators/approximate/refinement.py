@@ -91,7 +91,6 @@ def refine(rows: Completed, prior: Prior, phi: np.ndarray, seed: int) -> Refined
             return _concluded(start, 0, hurried=False)
     learner = Learner(key_learn, rows, prior, phi)
     rounds: list[_Judged] = []
-    last = math.inf
     for k in range(_MOST_ROUNDS):
         with clock.limited_to_share(_LEARNING_SHARE):
             phi = learner.round(k)
@@ -100,11 +99,11 @@ def refine(rows: Completed, prior: Prior, phi: np.ndarray, seed: int) -> Refined
         latest = _judged(rows, prior, phi, sampler, learner.scouts)
         if latest.mixed and latest.rest.closed:
             return _concluded(latest, learner.steps, learner.hurried)
+        last = rounds[-1].rest.size if rounds else math.inf
         rounds.append(latest)
         stalled = _CLOSE_ERRORS >= latest.rest.size > _STALLED * last
         if stalled or learner.hurried or not learner.can_afford(k + 1):
             break
-        last = latest.rest.size
     best = min(rounds, key=lambda judged: judged.rest.size)
     return _concluded(best, learner.steps, learner.hurried)
 

@@ -1,27 +1,30 @@
 """Differentiable information geometry for distributions over {0,1}^n."""
 
 import importlib
+import importlib.util
+from typing import TYPE_CHECKING
 
-from cifjax import coding, data, datasets, experiments, geometry, plot, propositions
-from cifjax.analysis import Fit, bootstrap, codelength, compare, decompose, fit, load
-from cifjax.estimators import Estimate, Estimator, Minimize
-from cifjax.exact import Status, log_partition, match_moments
-from cifjax.experiments import sweep
-from cifjax.geometry import fisher, kl, tailor
-from cifjax.lattice import Terms
-from cifjax.learning import (
-    CDCIF,
-    ContrastiveDivergence,
-    MaximumLikelihood,
-    PersistentContrastiveDivergence,
-    natural_gradient,
-    train,
-)
-from cifjax.models import Bernoulli, BoltzmannMachine, Distribution, Gaussian, LogLinear
-from cifjax.notes import Note
-from cifjax.objectives import Observations
-from cifjax.propositions import verify
-from cifjax.sampling import gibbs
+if TYPE_CHECKING:
+    from cifjax import coding, data, datasets, experiments, geometry, plot, propositions
+    from cifjax.analysis import Fit, bootstrap, codelength, compare, decompose, fit, load
+    from cifjax.estimators import Estimate, Estimator, Minimize
+    from cifjax.exact import Status, log_partition, match_moments
+    from cifjax.experiments import sweep
+    from cifjax.geometry import fisher, kl, tailor
+    from cifjax.lattice import Terms
+    from cifjax.learning import (
+        CDCIF,
+        ContrastiveDivergence,
+        MaximumLikelihood,
+        PersistentContrastiveDivergence,
+        natural_gradient,
+        train,
+    )
+    from cifjax.models import Bernoulli, BoltzmannMachine, Distribution, Gaussian, LogLinear
+    from cifjax.notes import Note
+    from cifjax.objectives import Observations
+    from cifjax.propositions import verify
+    from cifjax.sampling import gibbs
 
 __version__ = "0.1.0"
 
@@ -68,9 +71,25 @@ __all__ = [
     "verify",
 ]
 
+# Where those names are, the lowest layer first.
+_HOMES = (
+    *("lattice", "exact", "models", "geometry", "sampling", "objectives", "learning", "notes"),
+    *("estimators", "analysis", "propositions", "experiments"),
+)
+
 
 def __getattr__(name: str) -> object:
+    """Import a name when it is first used, since JAX and scikit-learn take seconds."""
     if name == "DensityEstimator":
-        # scikit-learn is slow to import.
         return importlib.import_module("cifjax.analysis.density").DensityEstimator
+    if name.isidentifier() and importlib.util.find_spec(f"cifjax.{name}"):
+        return importlib.import_module(f"cifjax.{name}")
+    for home in _HOMES if name in __all__ else ():
+        module = importlib.import_module(f"cifjax.{home}")
+        if name in module.__all__:
+            return globals().setdefault(name, getattr(module, name))
     raise AttributeError(f"module 'cifjax' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -4,7 +4,7 @@ import functools
 import numbers
 from collections.abc import Callable, Sequence
 from types import ModuleType
-from typing import Any, TypeAlias, TypeVar, cast
+from typing import Any, NoReturn, TypeAlias, TypeVar, cast
 
 import jax
 import jax.core
@@ -71,6 +71,12 @@ def as_floats(values: ArrayLike) -> AnyArray:
     raise ValueError(f"expected real numbers, but got an array of {array.dtype}.")
 
 
+def owned(values: ArrayLike) -> AnyArray:
+    """Return floats that no later change to `values` reaches. JAX too may share NumPy's memory."""
+    array = as_floats(values)
+    return array.copy() if isinstance(array, np.ndarray) else array
+
+
 def is_concrete(value: object) -> bool:
     """Return whether a value can be looked at now, not being traced."""
     return not isinstance(value, jax.core.Tracer)
@@ -113,9 +119,48 @@ def require(ok: Condition, values: _Values, message: str | Callable[[], str]) ->
     return values
 
 
+@jax.custom_jvp
+def differentiable_if(ok: Array, values: Array) -> Array:
+    """Return `values`, with NaN for their derivatives unless `ok`."""
+    return values
+
+
+@differentiable_if.defjvp
+def _differentiable_if_jvp(
+    primals: tuple[Array, Array], tangents: tuple[Array, Array]
+) -> tuple[Array, Array]:
+    ok, values = primals
+    factor = jnp.where(ok, 1, jnp.nan).astype(values.dtype)
+    return differentiable_if(ok, values), tangents[1] * factor
+
+
+def without_derivative(values: Array, message: str) -> Array:
+    """Return `values`, or raise `ValueError` if they are being differentiated."""
+    return _without_derivative(message, values)
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
+def _without_derivative(message: str, values: Array) -> Array:
+    return values
+
+
+@_without_derivative.defjvp
+def _without_derivative_jvp(message: str, primals: PyTree, tangents: PyTree) -> NoReturn:
+    raise ValueError(message)
+
+
+@jax.custom_jvp
+def not_negative(value: Array) -> Array:
+    """Return a quantity that only rounding can put below 0. Its derivatives stay as they are."""
+    return jnp.maximum(value, 0)
+
+
+not_negative.defjvp(lambda primals, tangents: (not_negative(*primals), *tangents))
+
+
 def finite(name: str, values: ArrayLike) -> AnyArray:
-    """Return `values` as floats, requiring that none is NaN or infinite."""
-    array = as_floats(values)
+    """Return `values` as `owned` floats, requiring that none is NaN or infinite."""
+    array = owned(values)
     return require(abs(array) < np.inf, array, f"{name} must be finite, but holds NaN or infinity.")
 
 

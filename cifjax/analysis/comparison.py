@@ -17,13 +17,15 @@ from cifjax.data.reader import Reading, Source
 from cifjax.estimators.newton import maximum_likelihood
 from cifjax.exact import Status, TooLargeError, minimize
 from cifjax.exact.newton import is_solved
-from cifjax.inference.choice import require_exact_fit, with_completions
+from cifjax.inference.choice import EXACT_VARIABLES, require_exact_fit, with_completions
 from cifjax.inference.listing import row_log_probs
 from cifjax.lattice import Terms
 from cifjax.models import LogLinear
 from cifjax.notes import Note
 from cifjax.notes.text import quoted
 from cifjax.objectives import Likelihood, Observations
+from cifjax.objectives.curvature import NULL_EIGENVALUE
+from cifjax.objectives.observations import seen_together
 from cifjax.results import display
 from cifjax.results.comparison import Comparison
 
@@ -57,7 +59,8 @@ def compare(
 
     permutations = whole_number("permutations", permutations, least=0)
     check_seed(seed)
-    pooled, counts, name, labels = _split(read(data, group=str(by), **reading), by)
+    whole = read(data, group=str(by), most_variables=EXACT_VARIABLES, **reading)
+    pooled, counts, name, labels = _split(whole, by)
     if permutations and pooled.size > _PERMUTED_ROWS:
         raise TooLargeError(f"permutations take at most {_PERMUTED_ROWS:,} rows. Use the χ² test.")
     terms = Terms.up_to(pooled.n)
@@ -67,10 +70,13 @@ def compare(
     with jax.enable_x64(True):
         rows = with_completions(terms, pooled.observations())
         statistic, null = jax.device_get(_test(terms, rows, counts * 1.0))
-        groups = (dataclasses.replace(rows, counts=own * 1.0) for own in counts)
+        groups = [dataclasses.replace(rows, counts=own * 1.0) for own in counts]
         fits = jax.device_get([maximum_likelihood(terms, group) for group in groups])
         if np.isnan(statistic) or any(fit.status == Status.NOT_CONVERGED for fit in fits):
             raise FloatingPointError("Newton's method did not converge. Try fewer variables.")
+        df = len(terms) - terms.n
+        if any(fit.undetermined.any() for fit in fits):
+            df = _degrees_of_freedom(terms, null, groups)
         if permutations:
             under_first, under_second = (row_log_probs(LogLinear(terms, own), rows) for own in null)
             rng = np.random.default_rng(seed)
@@ -93,6 +99,8 @@ def compare(
     )
     if lost := np.isnan(p_values).sum():
         notes.append(Note("untested-pairs", lost=lost, pairs=len(pairs)))
+    if df < len(pairs):
+        notes.append(Note("fewer-df", df=df, pairs=len(pairs)))
     sizes = counts.sum(axis=1)
     if not permutations and (lost or sizes.min() < _ROWS_A_TERM * len(terms)):
         notes.append(Note("few-rows"))
@@ -100,8 +108,8 @@ def compare(
         by=name,
         groups=dict(zip(labels, sizes.tolist(), strict=True)),
         statistic=float(statistic),
-        df=len(pairs),
-        p_value=float(stats.chi2.sf(statistic, len(pairs))),
+        df=df,
+        p_value=float(stats.chi2.sf(statistic, df)) if df else 1.0,
         permutation_p_value=chance,
         pairs=pairs,
         notes=tuple(notes),
@@ -134,8 +142,7 @@ def _test(terms: Terms, rows: Observations, counts: Array) -> tuple[Array, Array
     d = len(terms)
     sizes = counts.sum(axis=1)
     shares = sizes / sizes.sum()
-    # The null model's parameters are the first group's θ, and then the second's main effects.
-    places = np.stack([np.arange(d), np.r_[d : d + n, n:d]])
+    places = _places(terms)
 
     def likelihood(own: Array) -> Likelihood:
         return Likelihood.of(terms, dataclasses.replace(rows, counts=own))
@@ -161,6 +168,33 @@ def _test(terms: Terms, rows: Observations, counts: Array) -> tuple[Array, Array
     statistic = jnp.maximum(2 * (sizes.sum() * objective(null.theta) - (sizes * best).sum()), 0)
     solved = is_solved(null.status) & is_solved(statuses).all()
     return jnp.where(solved, statistic, jnp.nan), null.theta[places]
+
+
+def _degrees_of_freedom(terms: Terms, null: np.ndarray, groups: list[Observations]) -> int:
+    """Return how many more parameters the groups have apart than under the `null` model.
+
+    As in a Poisson regression, only those count that can move on the states which it leaves
+    possible. A pair that a group never observes is no parameter of that group.
+    """
+    shared = np.zeros((len(terms) + terms.n,) * 2)
+    apart = 0
+    for theta, group, places in zip(null, groups, _places(terms), strict=True):
+        seen = np.asarray(seen_together(group))[*terms.columns.T]
+        fisher = np.asarray(LogLinear(terms, theta).fisher()) * np.outer(seen, seen)
+        apart += _rank(fisher)
+        shared[np.ix_(places, places)] += fisher
+    return apart - _rank(shared)
+
+
+def _rank(fisher: np.ndarray) -> int:
+    return int(np.linalg.matrix_rank(fisher, NULL_EIGENVALUE, hermitian=True))
+
+
+def _places(terms: Terms) -> np.ndarray:
+    """Return each group's places in the null model: the first's θ, then the second's biases."""
+    n = terms.n
+    d = len(terms)
+    return np.stack([np.arange(d), np.r_[d : d + n, n:d]])
 
 
 def _permuted(

@@ -53,7 +53,7 @@ def decompose(
     """
     from scipy import stats
 
-    dataset = read(data, **reading)
+    dataset = read(data, most_variables=MOST_VARIABLES, **reading)
     replicates = whole_number("bootstrap", bootstrap, least=0)
     dataset.require_complete("a decomposition")
     dataset.require_unweighted("a decomposition")

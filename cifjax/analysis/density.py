@@ -1,25 +1,29 @@
 """`fit` as a scikit-learn density estimator. Importing this module imports scikit-learn."""
 
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, DensityMixin
-from sklearn.utils.validation import check_is_fitted, check_random_state
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_array, check_is_fitted, check_random_state
 
 from cifjax._kernel import Keywords
 from cifjax.analysis.fitting import fit
-from cifjax.data.reader import Amounts
-from cifjax.data.reading.sources import Table
+from cifjax.data.amounts import Amounts
+from cifjax.data.reading.frames import Table, as_frame
 from cifjax.estimators.registry import Method
 from cifjax.results.fit import Score
 from cifjax.results.queries import as_value
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 class DensityEstimator(DensityMixin, BaseEstimator):
     """A log-linear density over binary columns. The parameters are those of `cifjax.fit`.
 
-    `options` holds any that are not listed. After `fit`, `result_` is the whole result. Where the
-    training data have no names, later columns are matched by position.
+    `options` holds any that are not listed. After `fit`, `result_` is the whole result. Later
+    columns are matched by name, in any order, or by position where the training data have no names.
     """
 
     def __init__(
@@ -41,18 +45,34 @@ class DensityEstimator(DensityMixin, BaseEstimator):
         self.cutoff = cutoff
         self.ratio = ratio
 
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        tags.input_tags.sparse = True
+        tags.input_tags.string = True
+        return tags
+
     def fit(self, X: Table, y: object = None, sample_weight: Amounts = None) -> Self:
-        """Fit the model. `y` is ignored, and `sample_weight` holds sampling weights."""
+        """Fit the model. `y` is ignored.
+
+        As scikit-learn has it, a whole `sample_weight` stands for so many rows. If some are not
+        whole, they are all taken for sampling weights, whose scale is irrelevant.
+        """
         listed = {"penalty": self.penalty, "cutoff": self.cutoff, "ratio": self.ratio}
         options: Keywords = {name: value for name, value in listed.items() if value is not None}
-        options = {"weights": sample_weight, "seed": self.seed} | options | (self.options or {})
-        if np.ndim(X) != 2:
-            raise ValueError("X must be a table, with a row for each observation.")
-        self.result_ = fit(X, self.method, self.order, **options)
-        if self.result_.status == "not-converged":
-            raise FloatingPointError(" ".join(self.result_.notes))
-        self.n_features_in_ = np.shape(X)[1]
-        self.names_ = options.get("names", list(map(str, getattr(X, "columns", []))) or None)
+        options = {"seed": self.seed} | options | (self.options or {})
+        table = _table(X)
+        options = _amounts(sample_weight, options) | options
+        result = fit(table, self.method, self.order, **options)
+        if result.status == "not-converged":
+            raise FloatingPointError(" ".join(result.notes))
+        self.result_ = result
+        self.n_features_in_ = np.shape(table)[1]
+        columns = list(getattr(table, "columns", []))
+        vars(self).pop("feature_names_in_", None)
+        if columns and all(isinstance(name, str) for name in columns):
+            self.feature_names_in_ = np.array(columns, object)
+        self.names_ = options.get("names", list(map(str, columns)) or None)
         self.reading_ = {
             k: options[k] for k in ("counts", "weights") if isinstance(options.get(k), str)
         }
@@ -62,10 +82,11 @@ class DensityEstimator(DensityMixin, BaseEstimator):
         """Return each row's log-probability of its observed cells, which is 0 if it has none."""
         return self._score(X, {}).each.fillna(0).to_numpy()
 
-    def score(self, X: Table, y: object = None) -> float:  # pyright: ignore[reportIncompatibleMethodOverride]
+    def score(self, X: Table, y: object = None, sample_weight: Amounts = None) -> float:  # pyright: ignore[reportIncompatibleMethodOverride]
         """Return the mean log-likelihood of the observations, in nats a row."""
         check_is_fitted(self)
-        return self._score(X, self.reading_).mean_log_likelihood
+        reading = _amounts(sample_weight, self.reading_) | self.reading_
+        return self._score(X, reading).mean_log_likelihood
 
     def sample(
         self, n_samples: int = 1, random_state: int | np.random.RandomState | None = None
@@ -77,9 +98,38 @@ class DensityEstimator(DensityMixin, BaseEstimator):
 
     def _score(self, X: Table, reading: Keywords) -> Score:
         check_is_fitted(self)
+        table = _table(X)
         names = None
-        if self.names_ is None or not hasattr(X, "columns") or "names" in (self.options or {}):
+        if self.names_ is None or not hasattr(table, "columns") or "names" in (self.options or {}):
             names = self.names_ or [f"x{i}" for i in range(self.n_features_in_)]
-            if np.shape(X)[1:] == (len(self.result_.variables),):
+            width = np.shape(table)[1]
+            if width == len(self.result_.variables):
                 names = self.result_.variables
-        return self.result_.score(X, names=names, **reading)
+            elif width != self.n_features_in_:
+                raise ValueError(
+                    f"X has {width} features, but {type(self).__name__} is expecting "
+                    f"{self.n_features_in_} features as input."
+                )
+        return self.result_.score(table, names=names, **reading)
+
+
+def _table(X: Table) -> "pd.DataFrame | np.ndarray":
+    """Return a data frame, or an array that has passed scikit-learn's own checks."""
+    if (frame := as_frame(X)) is not None:
+        return frame
+    if isinstance(X, np.ma.MaskedArray):
+        return X
+    anything: Keywords = {"accept_sparse": True, "dtype": None, "ensure_all_finite": False}
+    return check_array(X, **anything)
+
+
+def _amounts(sample_weight: Amounts, options: Keywords) -> Keywords:
+    """Return `sample_weight` as the reader's option."""
+    if sample_weight is None or isinstance(sample_weight, str):
+        return {"weights": sample_weight}
+    numbers = np.asarray(sample_weight, float)
+    if not numbers.any():
+        raise ValueError("sample_weight must hold at least one number that is not zero.")
+    counted = "counts" not in options and (np.round(numbers) == numbers).all()
+    aligned = sample_weight if hasattr(sample_weight, "reindex") else numbers
+    return {"counts" if counted else "weights": aligned}

@@ -1,33 +1,31 @@
 """`fit`: from data to a model, by any method."""
 
 import dataclasses
-import itertools
-from collections.abc import Iterable
-from typing import NamedTuple, TypeAlias
+import functools
+from typing import NamedTuple
 
 import jax
 import numpy as np
 
 from cifjax._kernel import Keywords, check_seed, seed_key, whole_number
+from cifjax.analysis.terms import NamedTerms, named_terms
 from cifjax.data import Dataset, read
-from cifjax.data.columns import matches, position
+from cifjax.data.amounts import Amounts
 from cifjax.data.reader import OPTIONS as READING
-from cifjax.data.reader import Amounts, Source
+from cifjax.data.reader import Source
+from cifjax.data.reading.sources import has_sheets
 from cifjax.estimators import Estimator
 from cifjax.estimators.estimate import Finding
 from cifjax.estimators.estimator import solved
 from cifjax.estimators.registry import Method, estimator_for, name_of
 from cifjax.exact import TooLargeError
-from cifjax.inference.choice import EXACT_TERMS, with_completions
+from cifjax.inference.choice import with_completions
 from cifjax.lattice import Terms
 from cifjax.notes import Note, clock, kind_of, message_of
 from cifjax.objectives import Observations
 from cifjax.results.assembly import assemble
 from cifjax.results.fit import Fit
 from cifjax.results.selection import FDR, check_fdr
-
-# Each is "a:b", or the names of its variables.
-NamedTerms: TypeAlias = str | Iterable[str | Iterable[str]]
 
 # All their pairs are two million terms.
 MOST_VARIABLES = 2000
@@ -60,10 +58,10 @@ def fit(
 
     `data` is a path, an array or a DataFrame. `counts`, `weights` and options such as `columns`,
     `drop` and `missing` are those of `cifjax.data.read`. `test` is more data, matched by name, to
-    score the model on. `terms`, such as `["a:b", ("a", "c")]`, replaces `order`: the model then
-    has those interactions, their subsets, and all main effects. `fdr` is the share of the selected
-    interactions that may be expected to be absent or of the wrong sign. The other options are the
-    method's:
+    score the model on. `terms`, such as `["a:b", ("a", "c")]` or by position `[(0, 1)]`, replaces
+    `order`: the model then has those interactions, their subsets, and all main effects. `fdr` is
+    the share of the selected interactions that may be expected to be absent or of the wrong sign.
+    The other options are the method's:
 
     | method | estimate | options |
     |---|---|---|
@@ -86,7 +84,7 @@ def fit(
     options |= {"counts": counts, "weights": weights}
     check_seed(seed)
     fdr = check_fdr(fdr)
-    problem = pose(data, method, order, terms, options)
+    problem = pose(data, method, order, terms, of_training(data, test, options))
     held_out = None if test is None else read_test(test, problem.data, options)
     return solve(problem, held_out, seed, fdr)
 
@@ -97,12 +95,16 @@ def pose(
     """Return the problem that `fit`'s arguments describe, or raise `ValueError`."""
     estimator = estimator_for(method, {k: v for k, v in options.items() if k not in READING})
     order = whole_number("order", order, least=1)
-    data = read(source, **{k: v for k, v in options.items() if k in READING})
+    data = read_training(source, {k: v for k, v in options.items() if k in READING})
     observations = data.observations()
     try:
         if data.n > MOST_VARIABLES:
             raise TooLargeError(f"{data.n:,} variables are past the limit of {MOST_VARIABLES:,}.")
-        terms = Terms.up_to(data.n, order) if named is None else _named_terms(data, named)
+        if named is None:
+            terms = Terms.up_to(data.n, order)
+        else:
+            probe = functools.partial(estimator.suited_to, observations=observations)
+            terms = named_terms(data.variables, named, probe)
         estimator = estimator.suited_to(terms, observations)
     except TooLargeError as error:
         hints = [note for note in data.notes if kind_of(note) == "wide-table"]
@@ -133,27 +135,25 @@ def solve(problem: Problem, test: Dataset | None, seed: int, fdr: float) -> Fit:
         return result
 
 
-def _named_terms(data: Dataset, terms: NamedTerms) -> Terms:
-    subsets: set[tuple[int, ...]] = {(i,) for i in range(data.n)}
-    for term in [terms] if isinstance(terms, str) else terms:
-        if isinstance(term, str):
-            term = [term] if matches(data.variables, term) else term.split(":")
-        columns = sorted({position(data.variables, name) for name in term})
-        if 2 ** len(columns) > EXACT_TERMS:
-            raise TooLargeError(f"a term of {len(columns)} variables has too many subsets.")
-        for size in range(2, len(columns) + 1):
-            subsets.update(itertools.combinations(columns, size))
-    return Terms(data.n, subsets)
+def of_training(data: Source, test: "Source | None", options: Keywords) -> Keywords:
+    """Return the options without `sheet`, if that can only be meant for the test data."""
+    meant_for_test = has_sheets(test) and not has_sheets(data)
+    return {key: own for key, own in options.items() if key != "sheet" or not meant_for_test}
+
+
+def read_training(source: Source, reading: Keywords) -> Dataset:
+    """Return the data to fit, refusing at once a table that is far too wide."""
+    return read(source, most_variables=MOST_VARIABLES, **reading)
 
 
 def read_test(test: Source, data: Dataset, options: Keywords) -> Dataset:
     """Return more data, coded like `data` and read with its options."""
     shared = ["missing", "most_missing"]
     if not isinstance(test, Dataset):
-        shared += ["transpose", "header", "names", "encoding"]
+        shared += ["transpose", "header", "names", "sheet", "encoding"]
         shared += [role for role in ("counts", "weights") if isinstance(options.get(role), str)]
     reading = {key: options[key] for key in shared if options.get(key) is not None}
     try:
-        return read(test, like=data.coding, **reading)
+        return read(test, like=data.coding, conventions=data.conventions, **reading)
     except ValueError as error:
         raise ValueError(Note("in-test-data", problem=message_of(error))) from None

@@ -33,7 +33,7 @@ def codelength(data: Source, *, seed: int = 0, **reading: Unpack[Reading]) -> Co
     Options are the reader's. CIF chooses its pairs from the data, so its lengths include naming
     them. `seed` fixes the sampling of ∫√det J, and the order in which the plug-in code meets rows.
     """
-    dataset = read(data, **reading)
+    dataset = read(data, most_variables=MOST_VARIABLES, **reading)
     dataset.require_complete("a code")
     dataset.require_unweighted("a code")
     if dataset.n > MOST_VARIABLES:

@@ -8,7 +8,8 @@ import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
 from cifjax._kernel import AnyArray, check_seed, seed_key, whole_number
-from cifjax.analysis.fitting import NamedTerms, Problem, pose, solve
+from cifjax.analysis.fitting import Problem, pose, solve
+from cifjax.analysis.terms import NamedTerms
 from cifjax.data.reader import Source
 from cifjax.estimators.estimator import Estimator, Lane, lane
 from cifjax.estimators.registry import Method

@@ -3,8 +3,8 @@
 import argparse
 from pathlib import Path
 
-from cifjax import analysis, data, plot
-from cifjax.analysis.fitting import read_test
+from cifjax import analysis, plot
+from cifjax.analysis.fitting import of_training, read_test, read_training
 from cifjax.cli.output import add_plot_argument, note, prepare_outputs, save_figure, show_fit
 from cifjax.cli.tables import add_table_arguments, name_list, table_options, table_source, yes_or_no
 from cifjax.estimators.options import Option, options_of
@@ -52,7 +52,7 @@ def run(arguments: argparse.Namespace) -> int:
     reading = table_options(arguments)
     options = {name: getattr(arguments, name) for name in [*_options(), "terms", "fdr", "seed"]}
     options = {name: value for name, value in options.items() if value is not None}
-    dataset = data.read(source, **reading)
+    dataset = read_training(source, of_training(source, arguments.test, reading))
     if arguments.test:
         options["test"] = read_test(arguments.test, dataset, reading)
     result = analysis.fit(dataset, arguments.method, arguments.order, **options)
@@ -68,7 +68,7 @@ def run(arguments: argparse.Namespace) -> int:
         except ValueError as error:
             checks = None
             note(Note("no-checks", reason=message_of(error)))
-        save_figure(arguments.plot, plot.overview(result, checks))
+        save_figure(arguments.plot, lambda: plot.overview(result, checks))
     return int(result.status == "not-converged")
 
 

@@ -2,13 +2,14 @@
 
 import argparse
 import io
-import os
+import re
 import sys
 from collections.abc import Sequence
 
 import jax
 
 from cifjax import __version__
+from cifjax._interrupts import INTERRUPTED
 from cifjax.cli import (
     codelength,
     compare,
@@ -49,6 +50,8 @@ def build_parser() -> argparse.ArgumentParser:
         command = commands.add_parser(
             name, help=module.__doc__, description=module.__doc__, allow_abbrev=False
         )
+        # Before Python 3.14, argparse takes a value such as -9,-99 for an unknown flag.
+        command._negative_number_matcher = re.compile(r"-\.?\d")
         module.add_arguments(command)
         command.add_argument("--json", action="store_true", help="print the result as JSON")
         command.set_defaults(run=module.run)
@@ -67,13 +70,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     except ValueError as error:
         return _fail(error, 2)
     except BrokenPipeError:
-        # The reader has gone, as after `| head`. Python would complain again on the way out.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        # The reader has gone, as after `| head`.
         return 1
     except (ArithmeticError, MemoryError, OSError, jax.errors.JaxRuntimeError) as error:
         return _fail(error, 1)
     except KeyboardInterrupt:
-        return _fail(KeyboardInterrupt("interrupted."), 130)
+        return _fail(KeyboardInterrupt("interrupted."), INTERRUPTED)
 
 
 def _fail(error: BaseException, status: int) -> int:

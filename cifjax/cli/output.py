@@ -5,13 +5,23 @@ import io
 import itertools
 import json
 import sys
+import warnings
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from cifjax.analysis import CodeLengths, Comparison, Decomposition, Fit
-from cifjax.data.files import require_writable, table_text, write_atomically, write_table
-from cifjax.notes import worded
+from cifjax.data.files import (
+    STANDARD_INPUT,
+    encoded,
+    is_same_file,
+    is_stream,
+    require_writable,
+    table_text,
+    write_atomically,
+    write_table,
+)
+from cifjax.notes import Note, message_of, worded
 from cifjax.notes.dialects import COMMAND_LINE
 from cifjax.notes.text import printable, quoted
 from cifjax.results.display import records, text
@@ -33,6 +43,18 @@ def print_json(document: Mapping[str, object]) -> None:
     while part := "".join(itertools.islice(pieces, _JSON_PIECES)):
         sys.stdout.write(part)
     print()
+
+
+def print_table(table: "pd.DataFrame") -> None:
+    """Print CSV: for a terminal with its control characters escaped, and else as it is in UTF-8."""
+    csv = table_text(table)
+    if sys.stdout.isatty():
+        sys.stdout.write("\n".join(map(printable, csv.split("\n"))))
+    elif isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.flush()
+        sys.stdout.buffer.write(encoded(csv))
+    else:
+        sys.stdout.write(csv)
 
 
 def spelled(notes: Iterable[str]) -> list[str]:
@@ -75,7 +97,7 @@ def show_rows(arguments: argparse.Namespace, table: "pd.DataFrame") -> None:
     if arguments.json:
         print_json({"rows": records(table), "notes": spelled(notes)})
     elif not arguments.out:
-        print(table_text(table), end="")
+        print_table(table)
     note(*notes)
 
 
@@ -87,9 +109,10 @@ def prepare_outputs(arguments: argparse.Namespace) -> None:
 
     if any(path.suffix.lower() not in _PICTURES for path in paths(["plot"])):
         raise ValueError(f"the name for --plot must end in one of {', '.join(_PICTURES)}.")
-    taken = paths(["file", "test", "names", "model"])
+    inputs = paths(["file", "test", "names", "model"])
+    taken = [STANDARD_INPUT if path == Path("-") else path for path in inputs]
     for path in paths(["out", "csv", "plot"]):
-        if any(path.resolve() == other.resolve() for other in taken):
+        if not is_stream(path) and any(is_same_file(path, other) for other in taken):
             raise ValueError(f"{quoted(path)} is given twice, and would be overwritten.")
         require_writable(path)
         taken.append(path)
@@ -100,17 +123,24 @@ def add_plot_argument(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--plot", metavar="PNG", type=Path, help="draw the result; PDF or SVG too")
 
 
-def save_figure(path: Path, figure: "Figure") -> None:
-    """Write a matplotlib figure, wholly or not at all."""
+def save_figure(path: Path, make: Callable[[], "Figure"]) -> None:
+    """Write a matplotlib figure, wholly or not at all, and print its warnings as notes."""
     picture = io.BytesIO()
-    figure.savefig(picture, format=path.suffix[1:].lower(), dpi=_DOTS_AN_INCH)
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        make().savefig(picture, format=path.suffix[1:].lower(), dpi=_DOTS_AN_INCH)
     write_atomically(path, picture.getvalue())
+    # matplotlib's own warnings are for those who call it.
+    messages = (message_of(own.message) for own in caught if isinstance(own.message, Warning))
+    note(*{own.kind: own for own in messages if isinstance(own, Note)}.values())
 
 
 def save_axes(path: Path, draw: Callable[["Axes"], object], width: float, height: float) -> None:
     """Write what `draw` puts on new axes, with no window."""
     from matplotlib.figure import Figure
 
-    figure = Figure((width, height), layout="constrained")
-    draw(figure.subplots())
-    save_figure(path, figure)
+    def make() -> Figure:
+        figure = Figure((width, height), layout="constrained")
+        draw(figure.subplots())
+        return figure
+
+    save_figure(path, make)

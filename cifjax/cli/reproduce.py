@@ -45,7 +45,7 @@ def run(arguments: argparse.Namespace) -> int:
     for name, table in experiments.reproduce(design, studies):
         tables[name] = table
         write_atomically(folder / f"{name}.csv", table_text(table))
-    save_figure(folder / _PICTURE, plot.figure_3(tables))
+    save_figure(folder / _PICTURE, lambda: plot.figure_3(tables))
     write_atomically(folder / "report.md", report(design, tables, _PICTURE))
 
     claims = experiments.claims(tables)

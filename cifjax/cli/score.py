@@ -3,9 +3,8 @@
 import argparse
 
 from cifjax import analysis
-from cifjax.cli.output import note, print_json, spelled
+from cifjax.cli.output import note, print_json, print_table, spelled
 from cifjax.cli.tables import add_table_arguments, table_options, table_source
-from cifjax.data.files import table_text
 from cifjax.results.display import plain
 
 
@@ -31,7 +30,7 @@ def run(arguments: argparse.Namespace) -> int:
             document["lines"] = list(map(plain, score.each.index))
         print_json(document)
     elif arguments.each:
-        print(table_text(score.each.rename("log_likelihood_nats").reset_index()), end="")
+        print_table(score.each.rename("log_likelihood_nats").reset_index())
     else:
         print(score.summary(notes=False))
     note(*score.notes)

@@ -6,10 +6,13 @@ from pathlib import Path
 import jax
 
 from cifjax import experiments, plot
+from cifjax._interrupts import if_interrupted, say
 from cifjax.cli.output import note, prepare_outputs, print_json, save_axes
 from cifjax.experiments.sweeps import devices
 from cifjax.notes.text import counted, printable
 from cifjax.results import display
+
+_KEPT = "Finished batches are kept. The same command goes on from there."
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -41,9 +44,10 @@ def run(arguments: argparse.Namespace) -> int:
         arguments.plot = arguments.folder / "results.png"
     devices.on_first(lambda: prepare_outputs(arguments))
     try:
-        results = sweep.run(arguments.folder)
+        with if_interrupted(lambda: say(f"note: {_KEPT}")):
+            results = sweep.run(arguments.folder)
     except (OSError, KeyboardInterrupt, jax.errors.JaxRuntimeError):
-        note("Finished batches are kept. The same command goes on from there.")
+        note(_KEPT)
         raise
     if jax.process_index():
         return 0

@@ -32,6 +32,10 @@ _FLAGS: dict[str, tuple[str, Keywords]] = {
         "labels to code 1, each LABEL or COL=LABEL",
         {"metavar": "A,B", "type": name_list},
     ),
+    "na": (
+        "values that mean no answer, each VALUE or COL=VALUE",
+        {"metavar": "VALUES", "type": name_list, "action": "extend"},
+    ),
     "missing": ("what to do with incomplete rows (default use)", {"choices": ["use", "drop"]}),
     "most_missing": ("leave out rows with more missing cells", {"metavar": "K", "type": int}),
     "transpose": ("the rows are the variables", _SWITCH),
@@ -40,7 +44,7 @@ _FLAGS: dict[str, tuple[str, Keywords]] = {
         {"metavar": "yes|no", "type": yes_or_no},
     ),
     "names": ("a file of the columns' names, one on each line", {"metavar": "FILE"}),
-    "sheet": ("which table of a workbook or MATLAB file", {"metavar": "NAME"}),
+    "sheet": ("which table of a file with several", {"metavar": "NAME"}),
     "encoding": ("of a text (default UTF-8)", {"metavar": "NAME"}),
 }
 

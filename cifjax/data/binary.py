@@ -8,9 +8,10 @@ from typing import TypeAlias
 import numpy as np
 
 from cifjax._kernel import OptionError
-from cifjax.data import labels
-from cifjax.data.columns import Column, matches
+from cifjax.data import labels, nonanswers
+from cifjax.data.columns import Column, targets
 from cifjax.data.dataset import Coding, Levels
+from cifjax.data.labels import Key
 from cifjax.notes import Note
 from cifjax.notes.text import listed, quoted
 
@@ -20,6 +21,13 @@ Positive: TypeAlias = str | float | Sequence[str | float] | Mapping[str, object]
 # An error gives so many columns' reasons, and lists their names to copy if they are this short.
 _MOST_REASONS = 50
 _MOST_NAME_CHARACTERS = 60
+# Probabilities that were rounded for a file sum to 1 within this.
+_ROUNDING = 0.011
+# With so many rows, whole numbers that hardly ever recur look like identifiers.
+_IDENTIFIED_ROWS = 20
+_DISTINCT_SHARE = 0.9
+# A column with at most so many values may be two answers and some ways to give none.
+_FEW_VALUES = 5
 _STATISTICS = {
     "median": functools.partial(np.quantile, q=0.5, method="inverted_cdf"),
     "mean": np.average,
@@ -40,6 +48,11 @@ def choose_coding(
 
     The column `group` must be binary as it is.
     """
+    if threshold is None and _are_probabilities(columns):
+        raise ValueError(
+            "this table holds probabilities, but rows of binary data are needed. "
+            "For a distribution, use Distribution.from_probs."
+        )
     if empty := [column.name for column in columns if not column.values]:
         notes.append(Note("empty-columns", names=empty))
     cuts = {
@@ -48,24 +61,27 @@ def choose_coding(
     wrong = [column for column, cut in cuts.items() if cut is None and len(column.values) > 2]
     for column in wrong:
         if column.name == group:
-            raise ValueError(f"{column.why_not_binary()}\nKeep the rows of two groups.")
+            lines = [column.why_not_binary(), *_na_advice([column]), "Keep the rows of two groups."]
+            raise ValueError(Note("lines", lines=lines))
     if wrong and not binary_only:
         reasons = listed((column.why_not_binary() for column in wrong), _MOST_REASONS, "\n")
         raise ValueError(Note("lines", lines=[reasons, *_advice(wrong, len(columns))]))
     if wrong:
         notes.append(Note("not-binary", names=[column.name for column in wrong]))
+        notes += _na_advice([column for column in wrong if _is_binary_but_for_codes(column)])
     cuts = {column: cut for column, cut in cuts.items() if column not in wrong}
     if not cuts:
         raise ValueError("no column is left to use as a variable.")
 
+    notes += _doubts({column: cut for column, cut in cuts.items() if cut is not None})
     if ticks := [c.name for c in cuts if len(c.values) == 1 and (c.codes < 0).any()]:
         notes.append(Note("tick-boxes", names=ticks))
-    pairs = {c: labels.order_levels(c.values) for c, cut in cuts.items() if cut is None}
+    pairs = {
+        c: labels.order_levels(c.values, c.codebook.order) for c, cut in cuts.items() if cut is None
+    }
     full = [list(pair) for pair in dict.fromkeys(tuple(p) for p in pairs.values() if len(p) == 2)]
     levels = {
-        column.name: column.levels(
-            pair if len(pair) == 2 else labels.complete_levels(pair[0], full)
-        )
+        column.name: column.levels(pair if len(pair) == 2 else _completed(column, full))
         for column, pair in pairs.items()
     }
     for name in _reversed(levels, positive):
@@ -75,6 +91,58 @@ def choose_coding(
     }
     names = tuple(column.name for column in cuts)
     return Coding(names, tuple(levels[name] for name in names), tuple(cuts.values()))
+
+
+def _are_probabilities(columns: list[Column]) -> bool:
+    if not all(c.is_numeric and all(0 <= float(v) <= 1 for v in c.values) for c in columns):
+        return False
+    if all(set(column.values) <= {0, 1} for column in columns):
+        return False
+    return abs(sum(column.numbers().sum() for column in columns) - 1) <= _ROUNDING
+
+
+def _completed(column: Column, others: list[list[Key]]) -> Sequence[Key | None]:
+    """Return both levels of a constant column: those that its source declares, if it has two."""
+    pair = [value for value in map(labels.key, column.codebook.order) if value is not None]
+    if len(set(pair)) == len(pair) == 2 and column.values[0] in pair:
+        return labels.order_levels(pair, pair)
+    return labels.complete_levels(column.values[0], others)
+
+
+def _doubts(cuts: dict[Column, float]) -> Iterator[str]:
+    """Yield notes on columns that should perhaps not have been cut as they were."""
+    if coded := [column for column in cuts if nonanswers.suspects(column)]:
+        yield Note("cut-codes", names=[column.name for column in coded], values=_codes(coded))
+    if names := [column.name for column in cuts if _is_identifier(column)]:
+        yield Note("cut-identifiers", names=names)
+    sides = {
+        c.name: {float(value) > cut for value in c.values}
+        for c, cut in cuts.items()
+        if c.is_numeric
+    }
+    if names := [name for name, own in sides.items() if len(own) == 1]:
+        yield Note("cut-constant", names=names)
+
+
+def _is_identifier(column: Column) -> bool:
+    if not column.is_numeric or len(column.values) < _DISTINCT_SHARE * len(column.codes):
+        return False
+    numbers = np.array(column.values)
+    counting = len(numbers) > _FEW_VALUES and np.ptp(numbers) == len(numbers) - 1
+    return bool((numbers % 1 == 0).all() and (counting or len(numbers) >= _IDENTIFIED_ROWS))
+
+
+def _is_binary_but_for_codes(column: Column) -> bool:
+    return len(column.values) - len(nonanswers.suspects(column)) <= 2
+
+
+def _codes(columns: list[Column]) -> list[str]:
+    return list(dict.fromkeys(code for column in columns for code in nonanswers.suspects(column)))
+
+
+def _na_advice(columns: list[Column]) -> list[str]:
+    codes = _codes(columns)
+    return [Note("advise-na", values=codes)] if codes else []
 
 
 def _cut(column: Column, threshold: float | str | None, weights: np.ndarray | None) -> float | None:
@@ -113,12 +181,8 @@ def _reversed(levels: dict[str, Levels], positive: Positive) -> set[str]:
     # A wish for one column comes last, and so overrides a wish for all.
     for wish in sorted(map(str, wishes), key=lambda wish: "=" in wish):
         names = list(levels)
-        label = wish
-        for split in (i for i, char in enumerate(wish) if char == "="):
-            if places := matches(list(levels), wish[:split]):
-                names = [names[place] for place in places]
-                label = wish[split + 1 :]
-                break
+        places, label = targets(names, wish)
+        names = names if places is None else [names[place] for place in places]
         hits = {
             name: bit
             for name in names
@@ -133,12 +197,15 @@ def _reversed(levels: dict[str, Levels], positive: Positive) -> set[str]:
 
 def _advice(wrong: list[Column], columns: int) -> Iterator[str]:
     """Yield the ways out for columns that are not binary, the likeliest first."""
-    numeric = [column for column in wrong if column.is_numeric]
-    if len(wrong) == len(numeric) == 1 and np.min(numbers := np.array(numeric[0].values)) >= 0:
+    numeric = [c for c in wrong if c.is_numeric and not _is_binary_but_for_codes(c)]
+    yield from (offered := _na_advice([c for c in wrong if len(c.values) < _IDENTIFIED_ROWS]))
+    if len(wrong) == 1 and wrong[0].is_numeric and min(numbers := np.array(wrong[0].values)) >= 0:
         whole = (numbers % 1 == 0).all()
-        yield Note("advise-counts" if whole else "advise-weights", name=numeric[0].name)
+        yield Note("advise-counts" if whole else "advise-weights", name=wrong[0].name)
     if any(len(c.values) == 3 and np.bincount(c.codes[c.codes >= 0]).min() == 1 for c in wrong):
         yield "If that cell is a slip, or its line is a footer or a total, mend the file."
+    if not offered and any(len(column.values) <= _FEW_VALUES for column in wrong):
+        yield Note("advise-some-na")
     names = [column.name for column in wrong]
     them = "it" if len(wrong) == 1 else "them"
     if len(",".join(names)) <= _MOST_NAME_CHARACTERS:

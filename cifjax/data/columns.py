@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -10,6 +10,8 @@ import numpy as np
 from cifjax.data import labels
 from cifjax.data.dataset import MISSING, Levels
 from cifjax.data.labels import Key
+from cifjax.data.reading.cells import Codebook
+from cifjax.notes import Note
 from cifjax.notes.text import listed, quoted
 
 if TYPE_CHECKING:
@@ -18,6 +20,7 @@ if TYPE_CHECKING:
 # How many of a column's values, and of a table's names, a message lists.
 _SHOWN_VALUES = 5
 _SHOWN_NAMES = 20
+_NO_CODEBOOK = Codebook()
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -32,14 +35,13 @@ class Column:
     cells: list[object]
     codes: np.ndarray
     places: "pd.Index"
+    codebook: Codebook = _NO_CODEBOOK
 
     @classmethod
-    def of(cls, name: str, series: "pd.Series") -> "Column":
+    def of(cls, name: str, series: "pd.Series", codebook: Codebook | None = None) -> "Column":
         """Return a column, with all spellings of one value merged."""
-        import pandas as pd
-
         try:
-            codes, cells = pd.factorize(series)
+            codes, cells = series.array.factorize()
         except TypeError:
             raise ValueError(f"column {quoted(name)} holds lists or such, not values.") from None
         first: dict[Key, object] = {}
@@ -49,7 +51,17 @@ class Column:
                 first.setdefault(value, cell)
         place = {value: i for i, value in enumerate(first)} | {None: -1}
         merged = np.array([place[v] for v in [*keys, None]], np.min_scalar_type(-1 - len(first)))
-        return cls(name, list(first), list(first.values()), merged[codes], series.index)
+        cells = list(first.values())
+        return cls(name, list(first), cells, merged[codes], series.index, codebook or _NO_CODEBOOK)
+
+    def without(self, gaps: Collection[Key | None]) -> "Column":
+        """Return the column with these values taken for missing cells."""
+        kept = [i for i, value in enumerate(self.values) if value not in gaps]
+        places = np.full(len(self.values) + 1, -1, self.codes.dtype)
+        places[kept] = np.arange(len(kept))
+        values = [self.values[i] for i in kept]
+        cells = [self.cells[i] for i in kept]
+        return dataclasses.replace(self, values=values, cells=cells, codes=places[self.codes])
 
     @property
     def is_numeric(self) -> bool:
@@ -83,7 +95,8 @@ class Column:
 
     def levels(self, pair: Sequence[Key | None]) -> Levels:
         """Return how two values are shown."""
-        cells = dict(zip(self.values, self.cells, strict=True))
+        cells = {labels.key(cell): cell for cell in self.codebook.order}
+        cells |= zip(self.values, self.cells, strict=True)
         off, on = (
             None if value is None else labels.label(cells.get(value, value)) for value in pair
         )
@@ -103,9 +116,9 @@ class Column:
                 known[known.index(None)] = value
             if value not in known:
                 shown = " and ".join(quoted(level) for level in self.levels(known))
-                raise ValueError(
-                    f"column {quoted(self.name)} has {self.found(i)}, but its levels are {shown}."
-                )
+                given = labels.label(self.cells[i])
+                fields = {"name": self.name, "found": self.found(i), "levels": shown}
+                raise ValueError(Note("foreign-level", **fields, value=[given]))
         return np.array([*map(known.index, self.values), MISSING], np.uint8)[self.codes]
 
     def measurements(self) -> np.ndarray:
@@ -141,6 +154,14 @@ def position(columns: Sequence[str], name: object) -> int:
     if len(places) > 1:
         raise ValueError(f"{len(places)} columns are named {quoted(name)}. Rename them.")
     return places[0]
+
+
+def targets(columns: Sequence[str], wish: str) -> tuple[list[int] | None, str]:
+    """Return the places that COLUMN=VALUE names and its value, or `None` and a bare VALUE."""
+    for split in (i for i, char in enumerate(wish) if char == "="):
+        if places := matches(columns, wish[:split]):
+            return places, wish[split + 1 :]
+    return None, wish
 
 
 def matches(columns: Sequence[str], name: object) -> list[int]:

@@ -37,6 +37,22 @@ class Coding(NamedTuple):
         return zip(self.variables, self.levels, self.thresholds, strict=True)
 
 
+class Conventions(NamedTuple):
+    """How a table was read, as far as that bears on later tables for the same model.
+
+    `na` are the values for no answer, each VALUE or COLUMN=VALUE. `counts` and `weights` name
+    columns. `width` is how many columns a table without names should have, if that is known.
+    """
+
+    na: tuple[str, ...] = ()
+    counts: str | None = None
+    weights: str | None = None
+    width: int | None = None
+
+
+NO_CONVENTIONS = Conventions()
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
 class Dataset:
     """Named binary variables, as the distinct patterns observed and a count for each.
@@ -50,6 +66,7 @@ class Dataset:
     counts: np.ndarray
     notes: tuple[str, ...] = ()
     weights: np.ndarray | None = None
+    conventions: Conventions = NO_CONVENTIONS
 
     @classmethod
     def from_rows(

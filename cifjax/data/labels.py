@@ -1,9 +1,10 @@
 """What a cell's text means: a number, a label or nothing; and which label is coded 1."""
 
+import functools
 import math
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import TypeAlias
 
 import numpy as np
@@ -32,7 +33,10 @@ _AFFIRMATIVE = {on for _, on in _PAIRS if isinstance(on, str)}
 
 def clean(cell: object) -> str:
     """Return a cell or a name as text, without stray spaces."""
-    text = unicodedata.normalize("NFC", " ".join(str(cell).split()))
+    return _unmarked(unicodedata.normalize("NFC", " ".join(str(cell).split())))
+
+
+def _unmarked(text: str) -> str:
     # A spreadsheet's mark for text that looks like a formula, which `text.inert` writes too.
     return text[1:] if text.startswith(("'=", "'+", "'-", "'@")) else text
 
@@ -41,7 +45,12 @@ def key(cell: object) -> Key | None:
     """Return the value that a cell stands for, or `None` if it is missing."""
     if isinstance(cell, float):
         return None if math.isnan(cell) else float(cell)
-    text = clean(cell).casefold().replace("−", "-")
+    return _key_of(str(cell))
+
+
+@functools.lru_cache(maxsize=4096)
+def _key_of(spelling: str) -> Key | None:
+    text = clean(spelling).casefold().replace("−", "-")
     if text in _MISSING:
         return None
     if _NUMBER.fullmatch(text) or text.lstrip("+-") == "inf":
@@ -54,7 +63,7 @@ def label(cell: object) -> str:
     value = key(cell)
     if isinstance(value, float) and math.isfinite(value):
         return np.format_float_positional(value + 0.0, trim="-")
-    return clean(cell)
+    return _unmarked(unicodedata.normalize("NFC", str(cell).strip()))
 
 
 def is_ambiguous(cell: object) -> bool:
@@ -67,9 +76,21 @@ def is_usual(value: Key | None) -> bool:
     return not isinstance(value, str) or any(value in pair for pair in _PAIRS)
 
 
-def order_levels(values: Iterable[Key]) -> list[Key]:
-    """Return values with the one coded 1 last: an affirmative, else the later in sort order."""
-    return sorted(values, key=lambda value: (value in _AFFIRMATIVE, isinstance(value, str), value))
+def is_pair(values: Iterable[Key]) -> bool:
+    """Return whether these are the two values of a usual pair, such as no and yes."""
+    return set(values) in map(set, _PAIRS)
+
+
+def order_levels(values: Sequence[Key], order: Sequence[object] = ()) -> list[Key]:
+    """Return values with the one coded 1 last: an affirmative, else the later in `order`.
+
+    Without one, or for two numbers, that is the later in sort order.
+    """
+    numbers = all(isinstance(value, float) for value in values)
+    places = {} if numbers else {key(cell): place for place, cell in enumerate(order)}
+    return sorted(
+        values, key=lambda v: (v in _AFFIRMATIVE, places.get(v, 0), isinstance(v, str), v)
+    )
 
 
 def complete_levels(value: Key, others: list[list[Key]]) -> list[Key | None]:

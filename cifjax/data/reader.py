@@ -1,20 +1,26 @@
 """The one reader: from a path, standard input, an array or a DataFrame to a `Dataset`."""
 
 import collections
+import dataclasses
 import inspect
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Sized
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias, TypedDict, Unpack
 
 import numpy as np
 
-from cifjax._kernel import ArrayLike, OptionError, switch, whole_number
-from cifjax.data import labels
+from cifjax._kernel import OptionError, switch, whole_number
+from cifjax.data import amounts, labels, nonanswers
+from cifjax.data.amounts import ROLES, Amounts
 from cifjax.data.binary import Positive, choose_coding
 from cifjax.data.columns import Column, matches, position
-from cifjax.data.dataset import MISSING, Coding, Dataset
-from cifjax.data.reading.sources import Table, open_table
+from cifjax.data.dataset import NO_CONVENTIONS, Coding, Conventions, Dataset
+from cifjax.data.matching import require_same_width, unused_amounts
+from cifjax.data.nonanswers import NonAnswers
+from cifjax.data.reading.cells import Codebook, Limit
+from cifjax.data.reading.frames import Table
+from cifjax.data.reading.sources import open_table
 from cifjax.notes import Note, kind_of
 from cifjax.notes.text import listed, quoted
 
@@ -23,14 +29,8 @@ if TYPE_CHECKING:
 
 Source: TypeAlias = "str | os.PathLike[str] | Table | Dataset"
 Names: TypeAlias = str | Sequence[str] | None
-# A column's name, or a number for each row.
-Amounts: TypeAlias = "str | ArrayLike | pd.Series | None"
 # The names themselves, or a file of them.
 Header: TypeAlias = str | os.PathLike[str] | Sequence[str] | None
-
-# Sums of counts are exact in float64 up to here.
-_MOST_OBSERVATIONS = 2**53
-_ROLES = {"counts": "whole numbers from 0", "weights": "numbers from 0"}
 
 
 class Reading(TypedDict, total=False):
@@ -43,6 +43,7 @@ class Reading(TypedDict, total=False):
     binary_only: bool
     threshold: float | str | None
     positive: Positive
+    na: NonAnswers
     missing: Literal["use", "drop"]
     most_missing: int | None
     transpose: bool
@@ -54,7 +55,9 @@ class Reading(TypedDict, total=False):
 
 class _Matching(Reading, total=False):
     like: Coding | None
+    conventions: Conventions
     group: str | None
+    most_variables: int | None
 
 
 class Rows(NamedTuple):
@@ -66,10 +69,11 @@ class Rows(NamedTuple):
     counts: np.ndarray
     weights: np.ndarray | None
     notes: tuple[str, ...]
+    conventions: Conventions
 
 
 def read(source: Source, **options: Unpack[_Matching]) -> Dataset:
-    """Return the binary data in a file, standard input ("-"), a 2-D array or a DataFrame.
+    """Return the binary data in a file, standard input ("-"), a 2-D array or a data frame.
 
     | option | meaning |
     |---|---|
@@ -78,20 +82,24 @@ def read(source: Source, **options: Unpack[_Matching]) -> Dataset:
     | `binary_only` | leave out every column that is not binary |
     | `threshold` | code numbers above this as 1; or "median" or "mean", of each column |
     | `positive` | the labels to code 1: one, several, or `{column: label}` |
+    | `na` | the values that mean no answer: one, several, or `{column: values}` |
     | `missing`, `most_missing` | "drop" incomplete rows, or those with more missing cells than so |
     | `transpose` | the rows are the variables |
     | `header` | whether a text's first line holds names, if that is not to be guessed |
     | `names` | the columns' names: a list, or a file with one on each line |
-    | `sheet`, `encoding` | which table of a workbook or MATLAB file; how a text is encoded |
+    | `sheet`, `encoding` | which table of a file with several; how a text is encoded |
     | `like` | other data's `coding`, to match by name and code alike. Named counts are optional |
+    | `conventions` | those data's `conventions`, so that their `na` holds here too |
 
-    Any two labels make a variable: an affirmative such as "yes" is coded 1, and otherwise the later
-    in sort order.
+    Any two labels make a variable: an affirmative such as "yes" is coded 1, and otherwise the
+    higher code, the later category, or the later in sort order.
     """
-    if isinstance(source, Dataset) and all(value is None for value in options.values()):
+    given = [name for name, value in options.items() if value is not None]
+    if isinstance(source, Dataset) and set(given) <= {"most_variables"}:
         return source
-    _, coding, bits, counts, weights, notes = read_rows(source, **options)
-    return Dataset.from_rows(coding, bits, counts, notes, weights)
+    _, coding, bits, counts, weights, notes, conventions = read_rows(source, **options)
+    data = Dataset.from_rows(coding, bits, counts, notes, weights)
+    return dataclasses.replace(data, conventions=conventions)
 
 
 def read_rows(
@@ -104,6 +112,7 @@ def read_rows(
     binary_only: bool = False,
     threshold: float | str | None = None,
     positive: Positive = None,
+    na: NonAnswers = None,
     missing: Literal["use", "drop"] = "use",
     most_missing: int | None = None,
     transpose: bool = False,
@@ -112,9 +121,14 @@ def read_rows(
     sheet: str | None = None,
     encoding: str = "utf-8-sig",
     like: Coding | None = None,
+    conventions: Conventions = NO_CONVENTIONS,
     group: str | None = None,
+    most_variables: int | None = None,
 ) -> Rows:
-    """Return what `read` does, row by row. The column `group` is always kept, and never cut."""
+    """Return what `read` does, row by row. The column `group` is always kept, and never cut.
+
+    A table that plainly has far more than `most_variables` is refused before it is read.
+    """
     if missing not in ("use", "drop"):
         raise OptionError("missing", f"must be use or drop, but is {missing!r}.")
     binary_only = switch("binary_only", binary_only)
@@ -132,18 +146,31 @@ def read_rows(
             "the model fixes the variables and their coding, so pass no option on those."
         )
     notes: list[str] = []
-    known = source.coding if isinstance(source, Dataset) else None
+    earlier = source if isinstance(source, Dataset) else None
     if isinstance(source, Dataset):
-        if any(v is not None for v in (counts, weights, threshold, positive, names)) or transpose:
+        settled = (counts, weights, threshold, positive, na, names)
+        if any(option is not None for option in settled) or transpose:
             raise ValueError(Note("already-read"))
         notes += [note for note in source.notes if kind_of(note) != "missing-cells"]
         counts = source.counts
         weights = source.weights
         source = _as_table(source)
-    whole = open_table(
-        source, notes, transpose=transpose, header=header, sheet=sheet, encoding=encoding
+    all_used = columns is None and like is None and not binary_only
+    dropped = len(drop) if isinstance(drop, Sized) and not isinstance(drop, str) else 1
+    limit = Limit(most_variables, dropped) if most_variables and all_used else None
+    cells = open_table(
+        source,
+        notes,
+        transpose=transpose,
+        header=header,
+        sheet=sheet,
+        if_several=like is not None,
+        encoding=encoding,
+        limit=limit,
     )
-    whole, table = _named(whole, names, encoding, notes)
+    by_place = not cells.named and names is None
+    whole, table = _named(cells.table, names, encoding, notes)
+    codebooks = {whole.columns[place]: book for place, book in cells.codebooks.items()}
     numbers = {}
     for role, given in {"counts": counts, "weights": weights}.items():
         if isinstance(given, str) and (like is None or matches(list(table.columns), given)):
@@ -153,16 +180,23 @@ def read_rows(
         elif isinstance(given, str):
             notes.append(Note("absent-column", name=given, role=role))
         elif given is not None:
-            numbers[role] = _from_array(role, given, table.index)
+            numbers[role] = amounts.from_array(role, given, table.index)
 
     chosen = _chosen(table, columns, drop, like)
+    spare = table.loc[:, ~table.columns.isin(chosen)] if like else table.iloc[:, :0]
+    if like and by_place:
+        require_same_width(whole.shape[1], list(spare.columns), conventions, notes)
     group = None if group is None else _find(table, group)[0]
-    found = _columns(table, chosen if group is None or group in chosen else [group, *chosen])
+    chosen = chosen if group is None or group in chosen else [group, *chosen]
+    wishes = nonanswers.wishes_of(na, list(whole.columns))
+    wishes = () if earlier else tuple(dict.fromkeys([*conventions.na, *wishes]))
+    found = _columns(table, chosen, codebooks)
+    found = nonanswers.blanked(found, wishes, list(whole.columns), notes)
     # A median is of observations, not of lines.
-    amounts = [_amounts(role, column, False) for role, column in numbers.items()]
-    worth = np.prod(np.array(amounts), axis=0) if amounts and threshold is not None else None
-    if known and not like:
-        like = known.of([known.variables.index(column.name) for column in found])
+    factors = [amounts.checked(role, column, False) for role, column in numbers.items()]
+    worth = np.prod(np.array(factors), axis=0) if factors and threshold is not None else None
+    if earlier and not like:
+        like = earlier.coding.of([earlier.variables.index(column.name) for column in found])
     coding = like or choose_coding(
         found,
         worth,
@@ -174,20 +208,26 @@ def read_rows(
     )
     by_name = dict(zip(like.variables, found, strict=True)) if like else {c.name: c for c in found}
     bits = np.empty((len(table), len(coding.variables)), np.uint8, order="F")
-    del table, found
+    del cells, table, found
     for i, (name, levels, cut) in enumerate(coding.each()):
         column = by_name.pop(name)
         bits[:, i] = column.bits(levels, cut)
         if cut is not None and not 0 <= cut < 1 and column.values and set(column.values) <= {0, 1}:
             notes.append(Note("cut-bits", name=name, cut=cut))
-    gaps = _gaps(bits)
+    gaps = amounts.gaps_of(bits)
     n = len(coding.variables)
     if n > len(bits) and not (transpose or like):
         notes.append(Note("wide-table"))
-    frequencies, shares = (_amounts(role, numbers.get(role), gaps < n) for role in _ROLES)
+    frequencies, shares = (amounts.checked(role, numbers.get(role), gaps < n) for role in ROLES)
     frequencies = np.ones(len(bits)) if frequencies is None else frequencies
-    frequencies = _used(frequencies, shares, gaps, n, 0 if missing == "drop" else most, notes)
-    return Rows(whole, coding, bits, frequencies, shares, tuple(notes))
+    most = 0 if missing == "drop" else most
+    frequencies = amounts.used(frequencies, shares, gaps, n, most, notes)
+    notes += unused_amounts(spare, bits, numbers, conventions)
+    roles = {"counts": counts, "weights": weights}
+    named = {role: given for role, given in roles.items() if isinstance(given, str)}
+    own = Conventions(wishes, **named, width=whole.shape[1] if by_place else n)
+    own = earlier.conventions if earlier else own
+    return Rows(whole, coding, bits, frequencies, shares, tuple(notes), own)
 
 
 def _as_table(data: Dataset) -> "pd.DataFrame":
@@ -224,7 +264,7 @@ def _named(
         notes[:] = [note for note in notes if kind_of(note) != "no-header"]
         header[skipped:] = map(labels.clean, names)
     table = table.set_axis(header, axis="columns")
-    return table, table.iloc[:, skipped:]
+    return table, table.iloc[:, skipped:] if skipped else table
 
 
 def _find(table: "pd.DataFrame", names: str | Sequence[str]) -> list[str]:
@@ -243,7 +283,9 @@ def _chosen(table: "pd.DataFrame", columns: Names, drop: Names, like: Coding | N
     return [name for name in names if name not in dropped]
 
 
-def _columns(table: "pd.DataFrame", names: list[str]) -> list[Column]:
+def _columns(
+    table: "pd.DataFrame", names: list[str], codebooks: Mapping[str, Codebook]
+) -> list[Column]:
     if not names:
         raise ValueError("no column is left to use as a variable.")
     if "" in names:
@@ -252,74 +294,8 @@ def _columns(table: "pd.DataFrame", names: list[str]) -> list[Column]:
         raise ValueError(f"a column has no name{where}.")
     if twice := [name for name, times in collections.Counter(names).items() if times > 1]:
         raise ValueError(f"the column {listed(map(quoted, twice))} is given more than once.")
-    return [Column.of(name, table[name]) for name in names]
-
-
-def _from_array(role: str, given: "ArrayLike | pd.Series", index: "pd.Index") -> Column:
-    import pandas as pd
-
-    if np.shape(given) != (len(index),):
-        raise ValueError(
-            f"{role} needs one entry for each of the {len(index)} rows, but has shape "
-            f"{np.shape(given)}."
-        )
-    if (
-        isinstance(given, pd.Series)
-        and not given.index.equals(index)
-        and given.index.isin(index).all()
-    ):
-        given = given.reindex(index)
-    return Column.of(role, pd.Series(np.asarray(given), index))
-
-
-def _amounts(role: str, column: Column | None, needed: np.ndarray | bool) -> np.ndarray | None:
-    """Return a column of counts or weights. A row with no data needs none."""
-    if column is None:
-        return None
-    if role == "counts":
-        column.require_plain(".,")
-    amounts = column.measurements()
-    valid = (amounts >= 0) & (role == "weights" or amounts % 1 == 0)
-    if (bad := needed & ~valid).any():
-        found = column.found(int(column.codes[bad.argmax()]), bad)
-        raise ValueError(f"{role} are {_ROLES[role]}, but {quoted(column.name)} has {found}.")
-    return np.where(valid, amounts, 0)
-
-
-def _gaps(rows: np.ndarray) -> np.ndarray:
-    gaps = np.zeros(len(rows), np.int32)
-    for column in rows.T:
-        gaps += column == MISSING
-    return gaps
-
-
-def _used(
-    counts: np.ndarray,
-    weights: np.ndarray | None,
-    gaps: np.ndarray,
-    n: int,
-    most: float,
-    notes: list[str],
-) -> np.ndarray:
-    """Return the counts with 0 for each row that is left out, and say in `notes` which are."""
-    reasons = {
-        "empty-rows": gaps == n,
-        "weightless-rows": np.zeros(len(gaps), bool) if weights is None else weights == 0,
-        "dropped-rows" if most == 0 else "emptiest-rows": gaps > most,
-    }
-    for kind, out in reasons.items():
-        if total := int(counts[out].sum()):
-            limit = {"most": most} if kind == "emptiest-rows" else {}
-            notes.append(Note(kind, rows=total, **limit))
-            counts = np.where(out, 0, counts)
-    if not counts.any():
-        raise ValueError(Note("lines", lines=["no row of data is left.", *notes[-1:]]))
-    if counts.sum() > _MOST_OBSERVATIONS:
-        raise ValueError(f"the counts must sum to at most 2^53, not {counts.sum():g}.")
-    if total := int(counts[gaps > 0].sum()):
-        notes.append(Note("missing-cells", rows=total, cells=int(counts @ gaps)))
-    return counts
+    return [Column.of(name, table[name], codebooks.get(name)) for name in names]
 
 
 # The keywords of `read`.
-OPTIONS = frozenset(inspect.signature(read_rows).parameters) - {"source"}
+OPTIONS = frozenset(inspect.signature(read_rows).parameters) - {"source", "most_variables"}

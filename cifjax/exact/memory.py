@@ -1,6 +1,10 @@
 """Refusing, from shapes alone, work that cannot fit in memory."""
 
+import contextlib
+import functools
+import math
 import os
+from pathlib import Path
 
 import jax
 import psutil
@@ -8,6 +12,8 @@ import psutil
 from cifjax._kernel import TooLargeError
 
 _VARIABLE = "CIFJAX_MEMORY_GB"
+# By controller: version 2 of Linux's control groups names none.
+_LIMIT_FILES = {"": "memory.max", "memory": "memory.limit_in_bytes"}
 
 
 def memory_limit() -> float:
@@ -18,7 +24,23 @@ def memory_limit() -> float:
         except ValueError:
             raise ValueError(f"{_VARIABLE} must be a number, but is {setting!r}.") from None
     statistics = jax.local_devices()[0].memory_stats() or {}
-    return statistics.get("bytes_limit", psutil.virtual_memory().total)
+    return statistics.get("bytes_limit", min(psutil.virtual_memory().total, container_limit()))
+
+
+@functools.cache
+def container_limit(root: Path = Path("/")) -> float:
+    """Return the least limit on memory of this process's control groups, and those above them."""
+    limits = [math.inf]
+    with contextlib.suppress(OSError):
+        for line in (root / "proc/self/cgroup").read_text().splitlines():
+            _, controller, group = line.split(":", 2)
+            if controller in _LIMIT_FILES:
+                own = Path(group.lstrip("/"))
+                folders = (root / "sys/fs/cgroup" / controller / up for up in [own, *own.parents])
+                files = (folder / _LIMIT_FILES[controller] for folder in folders)
+                texts = (file.read_text().strip() for file in files if file.exists())
+                limits += [int(text) for text in texts if text.isdigit()]
+    return min(limits)
 
 
 def require_memory(needed: int, work: str, advice: str) -> None:

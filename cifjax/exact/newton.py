@@ -11,7 +11,7 @@ import numpy as np
 from jax.scipy.linalg import cho_solve
 from jaxtyping import Array, Float, Int
 
-from cifjax._kernel import AnyArray, matmul
+from cifjax._kernel import AnyArray, differentiable_if, matmul
 from cifjax._linalg import inverse, lane_by_lane, triangular_inverse
 
 Function: TypeAlias = Callable[[Array], Array]
@@ -24,8 +24,9 @@ _HALVINGS = 40
 # Far from the minimum the Hessian can be nearly singular, and the step absurd. The line search
 # starts no further out than this in any coordinate.
 _LONGEST_TRIAL = 8.0
-# Steps in a row that gain nothing before the solver stops waiting for them to shrink.
-_PATIENCE = 3
+# By bytes a number: steps in a row that gain nothing before the solver stops waiting.
+# In float32 a step gains nothing well before a vanishing curvature has sunk into the rounding.
+_PATIENCE = {4: 8, 8: 3}
 # As powers of the rounding error: a decrement that gains nothing, and a step after which the next,
 # being about its square, is of no account.
 FLAT_POWER = 0.75
@@ -36,7 +37,9 @@ _NOISE = 8
 # positive if ‖step‖₁ < 1. So on the boundary the step stays longer than this, for no gain.
 _DRIFTING_STEP = 0.5
 # A curvature is lost if the shift for rounding is this share of it.
-_LOST_SHARE = 0.1
+_LOST_SHARE = {4: 0.55, 8: 0.1}
+# Enough to find the flattest direction, starting from a factor's best guess at it.
+_POWER_STEPS = 4
 # That shift grows by this factor until the Hessian can be factorised, but to no more roundings.
 _SHIFT_GROWTH = 3
 _MOST_SHIFT = 1e4
@@ -95,12 +98,12 @@ def minimize(
     differentiated implicitly, to any order, in whatever the objective closes over; its
     derivatives are NaN unless the status is `CONVERGED`. Give `hessian` if there is a quicker way
     to it than autodiff. Where no such matrix fits, give `direction(theta, slope)`, which
-    approximates Newton's step; the solution then has no derivative. `watch` is called on the host
-    with each step's decrement.
+    approximates Newton's step; the solution's derivatives are then NaN. `watch` is called on the
+    host with each step's decrement.
     """
     if direction is not None:
         state = _iterate(objective, None, direction, start, floor, max_steps, watch)
-        return Solution(jax.lax.stop_gradient(state.theta), state.status, state.steps)
+        return Solution(differentiable_if(jnp.bool_(False), state.theta), state.status, state.steps)
 
     def solve(_: Function, start: Array) -> tuple[Array, Array]:
         state = _iterate(objective, hessian, None, start, floor, max_steps, watch)
@@ -115,7 +118,7 @@ def minimize(
         jax.grad(objective), start, solve, solve_linear, has_aux=True
     )
     status, steps = counts.astype(jnp.int32)
-    return Solution(_differentiable_if(status == Status.CONVERGED, theta), status, steps)
+    return Solution(differentiable_if(status == Status.CONVERGED, theta), status, steps)
 
 
 def _iterate(
@@ -131,6 +134,7 @@ def _iterate(
     # The size of the rounding error in a Hessian's eigenvalues. Adding it keeps a singular
     # Hessian factorable; it slows steps along flat directions, and moves no solution.
     rounding = eps * len(start) ** 0.5
+    patience = _PATIENCE[start.dtype.itemsize]
 
     def gradient(theta: Array) -> tuple[Array, tuple[Array, Array]]:
         value, slope = jax.value_and_grad(objective)(theta)
@@ -162,8 +166,8 @@ def _iterate(
         drifting = jnp.abs(direction).sum() >= _DRIFTING_STEP
         outcomes = [
             (value < floor - noise, Status.INFEASIBLE),
-            (settled | ((flat_steps >= _PATIENCE) & ~drifting), Status.CONVERGED),
-            (flat_steps >= _PATIENCE, Status.BOUNDARY),
+            (settled | ((flat_steps >= patience) & ~drifting), Status.CONVERGED),
+            (flat_steps >= patience, Status.BOUNDARY),
             ((length == 0) | (state.steps + 1 >= max_steps), Status.NOT_CONVERGED),
         ]
         status = jnp.select(
@@ -177,9 +181,21 @@ def _iterate(
     last = jax.lax.while_loop(lambda state: state.status == _RUNNING, step, first)
     # A direction whose curvature has sunk into the rounding no longer shows in the step.
     whitener = lane_by_lane(lambda a: triangular_inverse(a, lower=True), last.factor)
-    singular = rounding * jnp.square(whitener).sum(axis=1).max() >= _LOST_SHARE
+    singular = rounding * _largest_variance(whitener) >= _LOST_SHARE[start.dtype.itemsize]
     hidden = (last.status == Status.CONVERGED) & singular
     return last._replace(status=jnp.where(hidden, jnp.int32(Status.BOUNDARY), last.status))
+
+
+def _largest_variance(whitener: Array) -> Array:
+    """Return about the largest eigenvalue of the inverse Hessian, and no more."""
+    lengths = jnp.square(whitener).sum(axis=1)
+    # That is within a factor of the dimension, which float64 can spare.
+    if whitener.dtype == np.float64:
+        return lengths.max()
+    vector = whitener[lengths.argmax()]
+    for _ in range(_POWER_STEPS):
+        vector = matmul(matmul(whitener, vector / jnp.linalg.norm(vector)), whitener)
+    return jnp.linalg.norm(vector)
 
 
 def _cholesky(hessian: Array, rounding: float) -> Array:
@@ -216,17 +232,3 @@ def _line_search(
         (2 * longest, jnp.bool_(False), jnp.int32(0)),
     )
     return jnp.where(accepted, length, 0)
-
-
-@jax.custom_jvp
-def _differentiable_if(ok: Array, theta: Array) -> Array:
-    return theta
-
-
-@_differentiable_if.defjvp
-def _differentiable_if_jvp(
-    primals: tuple[Array, Array], tangents: tuple[Array, Array]
-) -> tuple[Array, Array]:
-    ok, theta = primals
-    factor = jnp.where(ok, 1, jnp.nan).astype(theta.dtype)
-    return _differentiable_if(ok, theta), tangents[1] * factor

@@ -5,7 +5,7 @@ from typing import Literal, TypeAlias, get_args
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from cifjax._kernel import ArrayLike, as_floats, to_jax, whole_number
+from cifjax._kernel import ArrayLike, as_floats, not_negative, to_jax, whole_number
 from cifjax.lattice import term_count
 from cifjax.models import Bernoulli, Distribution, LogLinear
 
@@ -30,7 +30,8 @@ def from_coordinates(values: ArrayLike, system: System, *, order: int = 2) -> Di
         values = to_jax(as_floats(values))
         first = 1 - values.sum(keepdims=True)
         rounding = (first < 0) & (first > -_ROUNDINGS * jnp.finfo(values.dtype).eps)
-        return Distribution.from_probs(jnp.concatenate([jnp.where(rounding, 0, first), values]))
+        first = jnp.where(rounding, not_negative(first), first)
+        return Distribution.from_probs(jnp.concatenate([first, values]))
     if system == "mixed":
         return Distribution.from_mixed(values, order)
     return Distribution.from_eta(values) if system == "eta" else Distribution.from_theta(values)

@@ -1,6 +1,7 @@
 """How far apart two distributions are."""
 
 import functools
+import math
 
 import jax
 import jax.numpy as jnp
@@ -8,11 +9,15 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from cifjax import exact
-from cifjax._kernel import matmul, to_jax
+from cifjax._kernel import differentiable_if, matmul, not_negative, to_jax
 from cifjax.geometry import charts
 from cifjax.geometry.charts import Point, System
 from cifjax.lattice import Terms
 from cifjax.models import Distribution, Gaussian, LogLinear
+
+# A squared angle as a power series in the squared chord, and up to where so many terms are exact.
+_ANGLE_SERIES = [*(2 / (k**2 * math.comb(2 * k, k)) for k in range(12, 0, -1)), 0]
+_SHORT_CHORD = 0.1
 
 
 def kl(p: Point | Gaussian, q: Point | Gaussian) -> Float[Array, ""]:
@@ -25,28 +30,32 @@ def kl(p: Point | Gaussian, q: Point | Gaussian) -> Float[Array, ""]:
     (0.6931, inf)
     """
     if isinstance(p, LogLinear) and isinstance(q, LogLinear):
-        return _between_models(p, q)
+        return not_negative(_between_models(p, q))
     if isinstance(p, Gaussian) and isinstance(q, Gaussian):
         ratio = to_jax(p.variance / q.variance)
-        return (ratio - 1 - jnp.log(ratio) + (p.mean - q.mean) ** 2 / q.variance) / 2
+        return not_negative(ratio - 1 - jnp.log(ratio) + (p.mean - q.mean) ** 2 / q.variance) / 2
     if isinstance(p, Gaussian) or isinstance(q, Gaussian):
         raise ValueError("a Gaussian can be compared only with another.")
     return _between_tables(*charts.same_variables(p, q))
 
 
-def fisher_rao_distance(p: Point, q: Point) -> Float[Array, ""]:
-    """Return the length of the shortest path in the Fisher metric, 2 arccos Σ √(p q)."""
-    p, q = charts.same_variables(p, q)
-    # The chord keeps its precision for close points, where the cosine is 1 to rounding.
-    return 4 * jnp.arcsin(norm(amplitudes(p) - amplitudes(q)) / 2)
+def fisher_rao_distance(p: Point, q: Point, *, squared: bool = False) -> Float[Array, ""]:
+    """Return the length of the shortest path in the Fisher metric, 2 arccos Σ √(p q).
+
+    At q = p a distance has a kink: its gradient is given as 0, and its second derivatives are NaN,
+    as are those of its square. The `squared` form is smooth, with twice the metric as its Hessian.
+    """
+    square = 4 * squared_angle(*map(amplitudes, charts.same_variables(p, q)))
+    return square if squared else _root(square)
 
 
 def local_distance(
-    p: Point, q: Point, system: System = "mixed", *, order: int = 2
+    p: Point, q: Point, system: System = "mixed", *, order: int = 2, squared: bool = False
 ) -> Float[Array, ""]:
     """Return √(Δᵀ G Δ), for the step Δ from p to q and G at p (Zhao et al. 2014, §3.2).
 
-    For close points it is √(2 KL) in every system. The matrix is never formed.
+    For close points it is √(2 KL) in every system. The matrix is never formed. Derivatives at q = p
+    are as for `fisher_rao_distance`.
     """
     p, q = charts.same_variables(p, q)
     start, end = (charts.coordinates(point, system, order=order) for point in (p, q))
@@ -55,7 +64,8 @@ def local_distance(
         return charts.from_coordinates(values, system, order=order).log_probs()
 
     score = jax.jvp(log_probs, (start,), ((end - start).astype(start.dtype),))[1]
-    return p.require_positive("the local distance", norm(amplitudes(p) * score))
+    square = jnp.square(amplitudes(p) * score).sum()
+    return p.require_positive("the local distance", square if squared else _root(square))
 
 
 def amplitudes(p: Distribution) -> Float[Array, " states"]:
@@ -63,10 +73,27 @@ def amplitudes(p: Distribution) -> Float[Array, " states"]:
     return jnp.exp(p.log_probs() / 2)
 
 
-def norm(vector: Array) -> Float[Array, ""]:
-    """Return the Euclidean length, with derivative 0 at the origin."""
-    square = jnp.square(vector).sum()
-    return jnp.where(square == 0, 0, jnp.sqrt(jnp.where(square == 0, 1, square)))
+@jax.jit
+def squared_angle(start: Array, end: Array) -> Float[Array, ""]:
+    """Return the square of the angle between two unit vectors, smooth even where they meet."""
+    # The chord keeps its precision for close points, where the cosine is 1 to rounding.
+    square = jnp.square(start - end).sum()
+    short = square < _SHORT_CHORD
+    angle = 2 * jnp.arcsin(jnp.sqrt(jnp.where(short, 1, square)) / 2)
+    return jnp.where(short, jnp.polyval(jnp.array(_ANGLE_SERIES, square.dtype), square), angle**2)
+
+
+@jax.custom_jvp
+def _root(square: Array) -> Array:
+    return jnp.sqrt(square)
+
+
+@_root.defjvp
+def _root_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+    (square,) = primals
+    apart = square != 0
+    slope = 0.5 * apart / jnp.sqrt(square + ~apart)
+    return _root(square), differentiable_if(apart, slope) * tangents[0]
 
 
 @jax.jit
@@ -76,7 +103,8 @@ def _between_tables(p: Distribution, q: Distribution) -> Array:
     zero_p = log_p == -np.inf
     zero_q = log_q == -np.inf
     total = (p.probs() * (jnp.where(zero_p, 0, log_p) - jnp.where(zero_q, 0, log_q))).sum()
-    return total + jnp.where((zero_q & ~zero_p).any(), np.inf, 0)
+    infinite = (zero_q & ~zero_p).any()
+    return differentiable_if(~infinite, not_negative(total)) + jnp.where(infinite, np.inf, 0)
 
 
 def _between_models(p: LogLinear, q: LogLinear) -> Array:

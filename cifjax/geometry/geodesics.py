@@ -1,5 +1,6 @@
 """The three straight lines between two distributions."""
 
+import math
 from typing import Literal
 
 import jax.numpy as jnp
@@ -8,8 +9,11 @@ from jaxtyping import Array
 
 from cifjax._kernel import ArrayLike, number, require
 from cifjax.geometry.charts import Point, same_variables
-from cifjax.geometry.divergences import amplitudes, norm
+from cifjax.geometry.divergences import amplitudes, squared_angle
 from cifjax.models import Distribution
+
+# sin(x) / x as a power series in x², to rounding for x² < 1.
+_SINC_SERIES = [(-1) ** k / math.factorial(2 * k + 1) for k in range(10, -1, -1)]
 
 
 def geodesic(
@@ -34,10 +38,18 @@ def geodesic(
     start = amplitudes(p)
     end = amplitudes(q)
     # sinc gives sin(t·angle) / angle, which stays smooth when the two points meet.
-    turn = 2 * jnp.arcsin(norm(start - end) / 2) / np.pi
-    root = (1 - t) * jnp.sinc((1 - t) * turn) * start + t * jnp.sinc(t * turn) * end
+    square = squared_angle(start, end)
+    root = (1 - t) * _sinc((1 - t) ** 2 * square) * start + t * _sinc(t**2 * square) * end
     probs = root**2 / jnp.square(root).sum()
     return Distribution.from_probs(require(root >= 0, probs, outside))
+
+
+def _sinc(square: Array) -> Array:
+    """Return sin(x) / x from x²."""
+    small = square < 1
+    x = jnp.sqrt(jnp.where(small, 1, square))
+    series = jnp.polyval(jnp.array(_SINC_SERIES, square.dtype), jnp.where(small, square, 0))
+    return jnp.where(small, series, jnp.sin(x) / x)
 
 
 def _times(weight: Array, log_probs: Array) -> Array:

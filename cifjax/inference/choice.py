@@ -16,6 +16,7 @@ from cifjax.lattice import Terms
 from cifjax.models import LogLinear
 from cifjax.notes import Note
 from cifjax.objectives import Observations
+from cifjax.objectives.completions import distinct
 
 # A sum over 2^36 states takes seconds on a CPU, and a fit by such sums takes minutes.
 EXACT_VARIABLES = 36
@@ -100,7 +101,11 @@ def with_completions(terms: Terms, data: Observations) -> Observations:
 
 
 def _gaps(data: Observations) -> np.ndarray:
-    return (~np.asarray(data.observed)).sum(axis=1)
+    """Return the number of missing cells of each distinct incomplete row, and a 0."""
+    incomplete = np.asarray(data.incomplete)
+    observed = np.asarray(data.observed)[incomplete]
+    firsts, _ = distinct(np.asarray(data.rows)[incomplete], observed)
+    return np.append((~observed[firsts]).sum(axis=1), 0)
 
 
 def _width(terms: Terms) -> int:

@@ -17,6 +17,7 @@ from cifjax.lattice import Terms
 from cifjax.models import LogLinear
 from cifjax.notes import Note
 from cifjax.objectives import Observations
+from cifjax.objectives.completions import distinct
 
 EngineName: TypeAlias = Literal["exact", "approximate"]
 
@@ -142,4 +143,8 @@ class Engine(abc.ABC):
         return Filled(rows, ~few)
 
     def _listed(self, data: Dataset) -> np.ndarray:
-        return self.listable((data.patterns == MISSING).sum(axis=1), self.model.n)
+        gaps = (data.patterns == MISSING).sum(axis=1)
+        if data.weights is None or not gaps.any():
+            return self.listable(gaps, self.model.n)
+        firsts, patterns = distinct(data.patterns, data.patterns != MISSING)
+        return self.listable(gaps[firsts], self.model.n)[patterns]

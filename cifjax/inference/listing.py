@@ -16,7 +16,8 @@ def row_log_weights(model: LogLinear, data: Observations) -> np.ndarray:
     values = np.concatenate([energies(model.terms, theta, rows) for rows, _ in parts])
     values = values[: len(data.rows)]
     if data.observed is not None:
-        values[data.incomplete] = completions_of(model.terms, data).totals(model.terms, theta)[0]
+        completions = completions_of(model.terms, data)
+        values[data.incomplete] = completions.totals(model.terms, theta)[0][completions.patterns]
     return values
 
 
@@ -32,6 +33,7 @@ def best_completions(
     completions = completions_of(model.terms, data)
     probs = np.asarray(completions.totals(model.terms, to_jax(model.theta))[1]).ravel()
     owners = np.asarray(completions.owners).ravel()
+    wanted = np.asarray(completions.patterns)[wanted]
     first, last = (np.searchsorted(owners, wanted, side) for side in ("left", "right"))
     if rng is None:
         chosen = np.lexsort((-probs, owners))[first]

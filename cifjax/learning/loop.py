@@ -10,9 +10,9 @@ import optax
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
 
 from cifjax import exact
-from cifjax._kernel import ArrayLike, finite, require, whole_number
+from cifjax._kernel import ArrayLike, finite, require, whole_number, without_derivative
 from cifjax.lattice import Terms, as_states
-from cifjax.learning.rules import Batch, Rule
+from cifjax.learning.rules import Batch, Rule, descends_objective, is_sampled
 from cifjax.models import LogLinear
 
 Model = TypeVar("Model", bound=LogLinear)
@@ -21,6 +21,11 @@ Model = TypeVar("Model", bound=LogLinear)
 _DEFAULT_OPTIMIZER = optax.sgd(0.3)
 # The residual is a mean over one step in this many, at the end.
 _TAIL = 10
+_NO_DERIVATIVE = (
+    "training that draws states or rows has no derivative in what those draws depend on: with one "
+    "key they do not move, so autodiff would miss their part. Use MaximumLikelihood() with the "
+    "exact metric, or differences of means over keys, or stop the gradient of train's inputs."
+)
 
 
 class Training(eqx.Module, Generic[Model]):
@@ -69,6 +74,8 @@ def train(
     often each row occurred. Terms that are false in the Boolean array `mask`, or in the rule's own,
     are zero throughout. Optimisers that need the loss itself, such as `optax.lbfgs`, work with
     exact maximum likelihood, the one rule that has a loss. `natural_gradient` works with any rule.
+
+    Exact training can be differentiated. Where draws depend on what is varied, that is an error.
     """
     if not isinstance(rule, Rule):
         raise ValueError(f"rule must be a Rule, such as MaximumLikelihood(), but is {rule!r}.")
@@ -139,7 +146,12 @@ def take_steps(
     record: bool = False,
 ) -> tuple[Position, Array, Array | None]:
     """Return the position after these steps, and `Training`'s residual and trajectory."""
-    optimizer = optax.with_extra_args_support(optimizer)
+    # MultiSteps passes extra arguments on, though optax does not know it.
+    if not isinstance(optimizer, optax.MultiSteps):
+        optimizer = optax.with_extra_args_support(optimizer)
+    random = is_sampled(rule, key, terms, position.theta, data, position.rule_state)
+    if data.counts is not None and batch_size is not None:
+        data = Batch(data.rows, without_derivative(jnp.asarray(data.counts), _NO_DERIVATIVE))
     tail = max(1, steps // _TAIL)
 
     def step(carry: tuple[Position, Array], index: Int[Array, ""]) -> tuple[PyTree, PyTree]:
@@ -147,13 +159,20 @@ def take_steps(
         key_batch, key_rule = jax.random.split(jax.random.fold_in(key, index))
         batch = data if batch_size is None else data.resample(key_batch, batch_size)
         target = (all_moments if batch_size is None else batch.moments(terms)).astype(theta.dtype)
-        moments, next_state = rule.model_moments(key_rule, terms, theta, batch, rule_state)
-        gradient = jnp.where(mask, moments.astype(theta.dtype) - target, 0)
         loss = rule.objective(terms, target)
+        if loss is not None and descends_objective(rule):
+            slope = jax.grad(loss)(theta)
+            next_state = rule_state
+        else:
+            seen = without_derivative(theta, _NO_DERIVATIVE) if random else theta
+            moments, next_state = rule.model_moments(key_rule, terms, seen, batch, rule_state)
+            slope = moments.astype(theta.dtype) - target
+        gradient = jnp.where(mask, slope, 0)
 
         def sampled() -> Array | Callable[[Array], Array]:
             # Fresh draws: the gradient's own would bias the step.
-            draws = rule.draw(jax.random.fold_in(key_rule, 2), terms, theta, batch, rule_state)[0]
+            seen = without_derivative(theta, _NO_DERIVATIVE)
+            draws = rule.draw(jax.random.fold_in(key_rule, 2), terms, seen, batch, rule_state)[0]
             return draws.astype(theta.dtype).covariance(terms)
 
         fishers = {"exact": lambda: exact.fisher_matrix(terms, theta), "sampled": sampled}

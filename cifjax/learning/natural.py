@@ -11,7 +11,17 @@ from jax.flatten_util import ravel_pytree
 from jax.scipy.linalg import cho_solve
 from jaxtyping import Array, Int, PyTree
 
-from cifjax._kernel import ArrayLike, as_floats, matmul, number, require, to_jax, whole_number
+from cifjax._kernel import (
+    ArrayLike,
+    as_floats,
+    differentiable_if,
+    matmul,
+    number,
+    owned,
+    require,
+    to_jax,
+    whole_number,
+)
 from cifjax._linalg import lane_by_lane
 from cifjax.exact import Status
 
@@ -68,8 +78,10 @@ def scale_by_inverse_metric(
 
     A singular matrix or diagonal gives the least-norm step, and the status `SINGULAR`. A singular
     product gives the least-norm step if M⁻¹g exists, and otherwise no step and `SINGULAR`.
+    Derivatives are NaN in a singular matrix, and wherever conjugate gradients fall short.
     """
     iterations = whole_number("iterations", iterations, least=1)
+    metric = metric if isinstance(metric, str) or callable(metric) else owned(metric)
     damping = number("damping", damping)
     damping = require(damping >= 0, damping, "damping must not be negative.")
     if max_length is not None:
@@ -112,7 +124,11 @@ def _evaluate(
 ) -> _Value:
     if isinstance(metric, str):
         if fishers is None:
-            raise ValueError("outside train, pass metric: an array, or a function of the params.")
+            raise ValueError(
+                "outside train, pass metric: an array, or a function of the params. In train, a "
+                "wrapper such as optax.MultiSteps must be the outermost, and given as it is: optax "
+                "drops the Fisher matrix on the way into one that is not."
+            )
         if metric not in fishers:
             raise ValueError(f"metric must be {' or '.join(fishers)}, but is {metric!r}.")
         return fishers[metric]()
@@ -142,6 +158,8 @@ def _directly(metric: Array, gradient: Array, shift: Array, free: Array) -> tupl
         symmetric=True,
         has_aux=True,
     )
+    # A least-norm step also turns with the flat directions, which that derivative leaves out.
+    step += differentiable_if(singular == 0, 0 * matrix[0, 0])
     return step, jnp.where(singular > 0, Status.SINGULAR, Status.CONVERGED)
 
 
@@ -178,4 +196,6 @@ def _by_conjugate_gradients(
     lost = ~(curved & jnp.isfinite(step).all()) & ~jnp.isnan(typical)
     solved = jnp.square(reached - gradient).sum() <= enough**2 * size
     status = jnp.select([lost, solved], [Status.SINGULAR, Status.CONVERGED], Status.NOT_CONVERGED)
-    return jnp.where(lost, 0, jnp.where(jnp.isnan(typical), jnp.nan, step)), status
+    step = jnp.where(lost, 0, jnp.where(jnp.isnan(typical), jnp.nan, step))
+    # Reverse mode would lose a NaN that it had to pass through the iterations.
+    return step + differentiable_if(status == Status.CONVERGED, 0 * typical), status

@@ -24,7 +24,10 @@ _BLOCKS_FROM = 10
 
 
 class Rule(eqx.Module):
-    """A way to estimate the model's moments. To add one, define `draw` or `model_moments`."""
+    """A way to estimate the model's moments. To add one, define `draw` or `model_moments`.
+
+    A subclass that defines only `objective` follows that function's gradient.
+    """
 
     def init(self, key: PRNGKeyArray, terms: Terms, data: Batch) -> PyTree:
         """Return the state that the rule carries from step to step."""
@@ -155,6 +158,30 @@ class CDCIF(ContrastiveDivergence):
         if self.alpha is not None:
             ratio = jnp.clip(1 - self.alpha / data.effective_size, 0, 1)
         return cif_mask(terms, data.moments(terms), ratio=ratio, threshold=self.threshold)
+
+
+def descends_objective(rule: Rule) -> bool:
+    """Return whether a rule overrides the objective, but not the moments that go with it."""
+    moments = _depth(rule, "model_moments")
+    if type(rule).model_moments is Rule.model_moments:
+        moments = _depth(rule, "draw")
+    return _depth(rule, "objective") < moments
+
+
+def is_sampled(rule: Rule, key: PRNGKeyArray, terms: Terms, theta: Array, *rest: PyTree) -> bool:
+    """Return whether a rule's moments, given the rest of their arguments, use their key."""
+    own = type(rule).model_moments
+    if own is Rule.model_moments:
+        return True
+    if isinstance(rule, MaximumLikelihood) and own is MaximumLikelihood.model_moments:
+        return rule.chains is not None
+    program = jax.make_jaxpr(lambda key: rule.model_moments(key, terms, theta, *rest))(key).jaxpr
+    return any(used is program.invars[0] for step in program.eqns for used in step.invars)
+
+
+def _depth(rule: Rule, method: str) -> int:
+    """Return how many classes up a rule's method is defined."""
+    return next(depth for depth, own in enumerate(type(rule).__mro__) if method in vars(own))
 
 
 def _setting(name: str, value: ArrayLike | None, most: float) -> AnyArray | None:

@@ -1,6 +1,8 @@
 """The Boltzmann machine without hidden units, which is also the Ising model."""
 
+import jax.numpy as jnp
 import numpy as np
+from jax.typing import DTypeLike
 from jaxtyping import Float
 
 from cifjax._kernel import AnyArray, ArrayLike, finite, namespace, require
@@ -28,10 +30,15 @@ class BoltzmannMachine(LogLinear):
         super().__init__(Terms.up_to(len(biases), order=2), theta)
 
     @classmethod
-    def zeros(cls, n: int) -> "BoltzmannMachine":
-        """Return the uniform distribution on `n` variables."""
-        n = Terms.up_to(n, order=2).n
-        return cls(np.zeros((n, n)), np.zeros(n))
+    def zeros(cls, n: int, *, dtype: DTypeLike | None = None) -> "BoltzmannMachine":
+        """Return the uniform distribution on `n` variables.
+
+        Like a trained model's, its θ is a JAX array of the default precision. With a `dtype` it is
+        a NumPy array, like a fitted model's. Equinox loads saved leaves only into their like.
+        """
+        terms = Terms.up_to(n, order=2)
+        theta = jnp.zeros(len(terms)) if dtype is None else np.zeros(len(terms), dtype)
+        return cls(np.zeros((terms.n, terms.n)), np.zeros(terms.n)).with_theta(theta)
 
     @classmethod
     def from_spins(cls, J: ArrayLike, h: ArrayLike) -> "BoltzmannMachine":
@@ -55,10 +62,25 @@ class BoltzmannMachine(LogLinear):
         return self.theta[..., : self.n]
 
 
+class SparseBoltzmannMachine(BoltzmannMachine):
+    """A Boltzmann machine whose θ has every bias but only some pairs. The other weights are 0."""
+
+    def __init__(self, terms: Terms, theta: ArrayLike) -> None:
+        if terms.order > 2 or not _has_biases(terms):
+            raise ValueError("these terms must be all the single variables, and some pairs.")
+        LogLinear.__init__(self, terms, theta)
+
+
+def _has_biases(terms: Terms) -> bool:
+    return len(terms) >= terms.n and terms[terms.n - 1] == (terms.n - 1,)
+
+
 def model_of(terms: Terms, theta: AnyArray) -> LogLinear:
     """Return the model, as a `BoltzmannMachine` if it is one."""
     if terms.order <= 2 and len(terms) == terms.n * (terms.n + 1) // 2:
-        return BoltzmannMachine.zeros(terms.n).with_theta(theta)
+        return BoltzmannMachine.zeros(terms.n, dtype=float).with_theta(theta)
+    if terms.order == 2 and _has_biases(terms):
+        return SparseBoltzmannMachine(terms, theta)
     return LogLinear(terms, theta)
 
 

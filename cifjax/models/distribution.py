@@ -12,9 +12,9 @@ from cifjax import lattice
 from cifjax._kernel import (
     AnyArray,
     ArrayLike,
-    as_floats,
     finite,
     is_concrete,
+    owned,
     require,
     to_jax,
     whole_number,
@@ -248,7 +248,7 @@ class Distribution(eqx.Module):
 
 
 def _as_table(name: str, values: ArrayLike) -> AnyArray:
-    table = as_floats(values)
+    table = owned(values)
     if table.ndim > 1 and set(table.shape) == {2}:
         table = table.reshape(-1)
     if table.ndim != 1 or table.size < 2 or table.size & (table.size - 1):
@@ -260,7 +260,7 @@ def _as_table(name: str, values: ArrayLike) -> AnyArray:
 
 
 def _as_coordinates(name: str, values: ArrayLike) -> AnyArray:
-    vector = as_floats(values)
+    vector = owned(values)
     if vector.ndim != 1 or not vector.size or vector.size & (vector.size + 1):
         raise ValueError(
             f"{name} needs 2^n − 1 entries, one for each non-empty subset, but has shape "

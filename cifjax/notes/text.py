@@ -25,7 +25,7 @@ def inert(cell: object) -> object:
     if not isinstance(cell, str):
         return cell
     formula = cell.lstrip().startswith(("=", "+", "-", "@")) and not _NUMBER.fullmatch(cell)
-    return "'" * formula + "\n".join(map(printable, cell.split("\n")))
+    return "'" * formula + cell
 
 
 def quoted(text: object) -> str:

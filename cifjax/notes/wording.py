@@ -30,6 +30,36 @@ _READING = {
     "no-header": "No header was found, so the columns are named x0 to x{last}.",
     "second-header": "Line {line} is a second header, and was skipped.",
     "row-names": "The unnamed first column holds row names, and was set aside.",
+    "index-columns": (
+        "The table's index holds {names:names 8}, which was left out. To use it, make it a column, "
+        "as pandas' reset_index does."
+    ),
+    "sheet": "Read {name:quoted}, of the file's {tables} tables. `sheet=` picks another.",
+    "non-answers": "Took {cells:count cell} for missing, by the values {values:names 8}.",
+    "cut-codes": (
+        "These columns were cut with values that look like codes for no answer: {names:names 8}. "
+        "If so, their interactions are false. Pass `na={values}`."
+    ),
+    "cut-identifiers": (
+        "These columns look like identifiers, but were cut into variables: {names:names 8}. To "
+        "leave them out, pass `drop={names}`."
+    ),
+    "cut-constant": (
+        "The cut leaves every value of these columns on one side: {names:names 8}. Only what is "
+        "above a cut is coded 1. Try another `threshold`."
+    ),
+    "by-position": (
+        "The table has no names, so it was matched by position, without the columns "
+        "{names:names 8}."
+    ),
+    "unused-amounts": (
+        "The model was fitted with the {role} in column {name:quoted}, but here they are not "
+        "used. To use them, pass `{role}={name}`."
+    ),
+    "perhaps-counts": (
+        "Each row counts once. If column {name:quoted} says how often it occurred, pass "
+        "`counts={name}`."
+    ),
     "absent-column": "There is no column {name:quoted}, so the rows have no {role}.",
     "empty-columns": "These columns are empty, and were left out: {names:names 8}.",
     "not-binary": "These columns are not binary, and were left out: {names:names 50}.",
@@ -59,14 +89,32 @@ _READING_ERRORS = {
     ),
     "no-sheets": "it is a text, which has no `sheet`",
     "many-sheets": "it holds the tables {names:names 8}. Pick one with `sheet=`",
+    "no-matlab-table": (
+        "it holds no numeric array. Cell arrays and MATLAB's tables are not read: save those with "
+        "writecell or writetable"
+    ),
+    "other-width": (
+        "the table has no names and {columns:count column}, but the model's had {expected:,}, so "
+        "they cannot be matched by position. Add a header, or pass `names=`."
+    ),
+    "foreign-level": (
+        "column {name:quoted} has {found}, but its levels are {levels}. If that means no answer, "
+        "pass `na={value}`."
+    ),
     "too-many-columns": (
         "its {columns:,} columns are past the limit of {most:,}. If its rows are the variables, "
         "pass `transpose=True`"
+    ),
+    "too-many-to-read": (
+        "the table's {columns:,} columns are past the limit of {most:,} variables. Choose some "
+        "with `columns=`, or if its rows are the variables, pass `transpose=True`"
     ),
     "names-for-rows": (
         "there are {names} names for {columns:,} columns. Perhaps you need `transpose=True`."
     ),
     "already-read": "a Dataset is already read: it takes only `columns`, `drop` and `missing`.",
+    "advise-na": "If {values:names 8} means no answer, pass `na={values}`.",
+    "advise-some-na": "If a value means no answer, pass it to `na=`.",
     "advise-counts": "If it counts how often each row occurred, pass `counts={name}`.",
     "advise-weights": "If it holds sampling weights, pass `weights={name}`.",
     "advise-drop": "To leave {them} out, pass `drop={names}` or `binary_only=True`.",
@@ -308,6 +356,14 @@ _OTHER_VERBS = {
     "ungrouped-rows": "Left out {rows:count row} with no group, or nothing else.",
     "failed-permutations": "{failures} permutations failed to fit, and count as extreme.",
     "untested-pairs": "{lost} of the {pairs} pairs have no finite estimate in one group or both.",
+    "fewer-df": (
+        "Only {df} of the {pairs} pairs' differences can be tested, since a column is constant or "
+        "unobserved in a group, or both groups lack a pattern. The degrees of freedom count those."
+    ),
+    "no-font": (
+        "No installed font has the characters of {names:names 3}, so the picture shows boxes. "
+        "Install one that has, such as a Noto font."
+    ),
     "few-rows": "With so few rows for each pair, χ² cannot be trusted. Pass `permutations=199`.",
     "failed-order": "order {order} did not converge. Pass `order={lower}`.",
     "failed-samples": "Order {order}: {failures} samples failed, and count as extreme.",

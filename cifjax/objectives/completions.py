@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from cifjax._kernel import matmul, to_jax
+from cifjax._kernel import AnyArray, matmul, to_jax
 from cifjax.exact.memory import require_memory
 from cifjax.lattice import Terms, energies, features, superset_sums
 
@@ -21,16 +21,24 @@ _ENTRIES_A_COMPLETION = 16
 
 
 class Completions(eqx.Module):
-    """The completions, in chunks, of the rows at some `places`. One more owner has the padding."""
+    """The completions, in chunks, of the rows at some `places`.
+
+    Equal rows, as those with different weights can be, are of one of the `patterns`. Those own the
+    completions, in the order in which they first occur. One more owner has the padding.
+    """
 
     places: Int[Array, " rows"]
+    patterns: Int[Array, " rows"]
+    count: int = eqx.field(static=True)
     states: Int[Array, "chunks size n"]
     owners: Int[Array, "chunks size"]
 
     @classmethod
     def of(cls, terms: Terms, rows: np.ndarray, observed: np.ndarray) -> "Completions":
         """Return those of every row with a gap. Their number depends on the data, so no `jit`."""
-        places = np.flatnonzero(~observed.all(axis=1))
+        incomplete = np.flatnonzero(~observed.all(axis=1))
+        firsts, patterns = distinct(rows[incomplete], observed[incomplete])
+        places = incomplete[firsts]
         lengths = 2 ** (~observed[places]).sum(axis=1)
         total = int(lengths.sum())
         work = f"using {len(places):,} incomplete patterns"
@@ -47,11 +55,11 @@ class Completions(eqx.Module):
             column[gap] = digits[gap] & 1
             digits >>= gap
         chunked = states.reshape(-1, size, terms.n), owners.reshape(-1, size)
-        return cls(to_jax(places), *map(to_jax, chunked))
+        return cls(to_jax(incomplete), to_jax(patterns), len(places), *map(to_jax, chunked))
 
     @functools.partial(jax.jit, static_argnums=1)
     def totals(self, terms: Terms, theta: Array) -> tuple[Array, Float[Array, "chunks size"]]:
-        """Return each row's log Σ exp(energy), and each completion's conditional probability."""
+        """Return each pattern's log Σ exp(energy), and each completion's probability given it."""
 
         @jax.checkpoint
         def of_chunk(states: Array) -> Array:
@@ -59,21 +67,25 @@ class Completions(eqx.Module):
 
         values = jax.lax.map(of_chunk, self.states).ravel()
         owners = self.owners.ravel()
-        segments = {"num_segments": len(self.places) + 1, "indices_are_sorted": True}
+        segments = {"num_segments": self.count + 1, "indices_are_sorted": True}
         peaks = jax.ops.segment_max(jax.lax.stop_gradient(values), owners, **segments)
         weights = jnp.exp(values - peaks[owners])
         sums = jax.ops.segment_sum(weights, owners, **segments)
         return (peaks + jnp.log(sums))[:-1], (weights / sums[owners]).reshape(self.owners.shape)
 
-    def row_means(self, terms: Terms, probs: Array) -> Float[Array, "rows d"]:
-        """Return each row's mean features, if its completions have these probabilities."""
+    def by_pattern(self, values: Float[AnyArray, " all_rows"]) -> Float[Array, " patterns"]:
+        """Return each pattern's total of a number that every row has, complete or not."""
+        return jax.ops.segment_sum(to_jax(values)[self.places], self.patterns, self.count)
+
+    def row_means(self, terms: Terms, probs: Array) -> Float[Array, "patterns d"]:
+        """Return each pattern's mean features, if its completions have these probabilities."""
 
         def add(means: Array, chunk: tuple[Array, Array, Array]) -> tuple[Array, None]:
             states, owners, probs = chunk
             weighted = features(terms, states.astype(probs.dtype)) * probs[:, None]
             return means.at[owners].add(weighted, indices_are_sorted=True), None
 
-        start = jnp.zeros((len(self.places) + 1, len(terms)), probs.dtype)
+        start = jnp.zeros((self.count + 1, len(terms)), probs.dtype)
         return jax.lax.scan(add, start, (self.states, self.owners, probs))[0][:-1]
 
     def second_moment(self, terms: Terms, weights: Array) -> Float[Array, "d d"]:
@@ -92,3 +104,11 @@ class Completions(eqx.Module):
 
         start = jnp.zeros((len(terms),) * 2, weights.dtype)
         return jax.lax.scan(add, start, (self.states, weights))[0]
+
+
+def distinct(rows: np.ndarray, observed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the first row of each pattern of values and gaps, and each row's pattern."""
+    bits = np.ascontiguousarray(np.packbits(np.hstack([rows == 1, observed]), axis=1))
+    keys = bits.view(f"V{bits.shape[1]}").ravel()
+    _, firsts, patterns = np.unique(keys, return_index=True, return_inverse=True)
+    return np.sort(firsts), np.argsort(np.argsort(firsts))[patterns]

@@ -4,7 +4,7 @@ import equinox as eqx
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from cifjax._kernel import is_concrete, matmul, to_jax
+from cifjax._kernel import is_concrete, matmul
 from cifjax.exact import fisher_matrix, log_partition, moments
 from cifjax.exact.blocks import BLOCKS_FROM
 from cifjax.exact.partition import RouteName
@@ -18,8 +18,8 @@ from cifjax.objectives.observations import Observations
 class Likelihood(Objective):
     """The mean −log p of a sample's observed cells.
 
-    `eta` is the complete rows' part of the sample's moments, and `shares` are the incomplete rows'.
-    It holds no complete row, so samples of all sizes share a compiled program.
+    `eta` is the complete rows' part of the sample's moments, and `shares` are the incomplete
+    patterns'. It holds no complete row, so samples of all sizes share a compiled program.
     """
 
     eta: Float[Array, " d"]
@@ -38,7 +38,7 @@ class Likelihood(Objective):
             return cls(terms, eta, route=route)
         if data.completions is None:
             raise ValueError("the likelihood of incomplete rows needs their completions.")
-        shares = to_jax(data.shares)[data.completions.places]
+        shares = data.completions.by_pattern(data.shares)
         return cls(terms, eta, data.completions, shares, route)
 
     def __call__(self, theta: Array) -> Array:
@@ -80,7 +80,7 @@ class Likelihood(Objective):
         probs = self.completions.totals(self.terms, theta)[1]
         eta = moments(self.terms, theta, route=self.route)
         scores = eta[None, :] - self.completions.row_means(self.terms, probs)
-        return spread + weighted_gram(scores, to_jax(squared_shares(data))[self.completions.places])
+        return spread + weighted_gram(scores, self.completions.by_pattern(squared_shares(data)))
 
     def _lost(self, theta: Array) -> Array:
         """Return the missing cells' information, their conditional covariance (Louis 1982)."""

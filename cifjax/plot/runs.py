@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from cifjax._kernel import Keywords
 from cifjax.experiments.sweeps.summary import summarize, usual_value, varying_axes
 from cifjax.notes.text import printable
-from cifjax.plot.style import BLUE, GREEN, GREY, ORANGE, PINK, RED, axes
+from cifjax.plot.style import BLUE, GREEN, GREY, ORANGE, PINK, RED, axes, verbatim
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -59,7 +59,7 @@ def sweep(
     positions = summary[along].dropna()
     if along in numeric and 0 < _WIDE_RANGE * positions.min() <= positions.max():
         ax.set_xscale("log")
-    plain: Keywords = {"parse_math": False, "usetex": False}
+    plain = verbatim([*labels, printable(value)])
     ax.set_xlabel(along.replace("_", " "), **plain)
     ax.set_ylabel(_TITLES.get(value, printable(value)), **plain)
     title = f"the first {_MOST_LABELS} of {len(labels)}" if len(labels) > _MOST_LABELS else None

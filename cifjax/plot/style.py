@@ -1,9 +1,12 @@
 """What all pictures share. Colours are Okabe and Ito's, which colour-blind readers tell apart."""
 
+import warnings
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from cifjax._kernel import Keywords
+from cifjax.notes import Note
+from cifjax.plot.fonts import families_for
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -29,5 +32,13 @@ def axes(ax: "Axes | None", width: float = 6, height: float = 4) -> "Axes":
 
 
 def lettering(labels: Sequence[str]) -> Keywords:
-    """Return the style of users' names: small if they are many, and never read as mathematics."""
-    return {"parse_math": False, "usetex": False, "fontsize": 9 if len(labels) <= _FEW_NAMES else 7}
+    """Return the style of users' names: `verbatim`, and small if they are many."""
+    return verbatim(labels) | {"fontsize": 9 if len(labels) <= _FEW_NAMES else 7}
+
+
+def verbatim(labels: Sequence[str]) -> Keywords:
+    """Return a style that reads no mathematics in users' text, with fonts that have its letters."""
+    families, lacking = families_for("".join(labels))
+    if names := [label for label in labels if lacking.intersection(label)]:
+        warnings.warn(Note("no-font", names=names), RuntimeWarning, stacklevel=4)
+    return {"parse_math": False, "usetex": False, "fontfamily": families}

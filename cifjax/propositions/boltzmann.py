@@ -94,6 +94,7 @@ CHECKS = (
         "the 2-tailored distribution is the Boltzmann machine q that minimises KL(p ‖ q)",
         _tailored,
         _stationary,
+        scale=1,
         points=_with_machines,
     ),
     Check(
@@ -101,6 +102,7 @@ CHECKS = (
         "so is the maximum-likelihood Boltzmann machine of p's moments",
         _maximum_likelihood,
         _stationary,
+        scale=1,
         points=_with_machines,
     ),
     Check(

@@ -32,9 +32,13 @@ def simplex(rng: np.random.Generator, n: int) -> tuple[np.ndarray]:
     return (weights / weights.sum(axis=1, keepdims=True),)
 
 
-def difference(left: PyTree, right: PyTree) -> float:
-    """Return the largest difference: absolute, or relative where `right` exceeds 1."""
-    return _worst(lambda a, b: np.abs(a - b) / np.maximum(1, np.abs(b)), left, right)
+def difference(left: PyTree, right: PyTree, *, scale: float | None = None) -> float:
+    """Return the largest difference, relative to `right` or, if that is larger, to the `scale`.
+
+    By default an array's scale is its largest magnitude over all points, up to 1. A side that is
+    zero throughout has none of its own, and gets 1.
+    """
+    return _worst(lambda a, b: np.abs(a - b) / _sizes(a, b, scale), left, right)
 
 
 def matrix_difference(left: PyTree, right: PyTree) -> float:
@@ -47,9 +51,9 @@ def matrix_difference(left: PyTree, right: PyTree) -> float:
     return _worst(scaled, left, right)
 
 
-def excess(left: PyTree, right: PyTree) -> float:
+def excess(left: PyTree, right: PyTree, *, scale: float | None = None) -> float:
     """Return by how much `left ≤ right` fails, on the scale of `difference`."""
-    return _worst(lambda a, b: np.maximum(a - b, 0) / np.maximum(1, np.abs(b)), left, right)
+    return _worst(lambda a, b: np.maximum(a - b, 0) / _sizes(a, b, scale), left, right)
 
 
 def against(definition: Callable[..., PyTree]) -> Callable[..., tuple[PyTree, PyTree]]:
@@ -85,7 +89,8 @@ class Check:
 
     `formula(*point)` is the closed form, and `sides(claimed, *point)` turns its value into the
     two things to compare. Both are written for one point, and run under `jit` and `vmap`.
-    `error` and `describe` then get both sides for all points, in NumPy.
+    `error` and `describe` then get both sides for all points, in NumPy. A claim that something
+    is zero should state the `scale` of the numbers that cancel in it, which `error` is then given.
 
     >>> total = Check("total", "Σ p = 1", lambda probs: 1.0, against(jax.numpy.sum))
     >>> total.run().passed
@@ -103,16 +108,23 @@ class Check:
     sizes: Sequence[int] = (2, 3, 4, 5, 6)
     note: str = ""
     describe: Callable[[PyTree, PyTree], Sequence[str]] | None = None  # at the last size
+    scale: float | None = None
 
     def run(self, seed: int = 0) -> Outcome:
         """Return the outcome, in float64 whatever JAX's setting is."""
         seed = whole_number("seed", seed, least=0)
         if not self.sizes:
             raise ValueError("a check needs at least one size.")
+        if self.scale is not None and not 0 < self.scale < math.inf:
+            raise ValueError(f"scale must be a positive number, but is {self.scale!r}.")
         with jax.enable_x64(True):
             pairs = [self._sides(np.random.default_rng([seed, n]), n) for n in self.sizes]
-        error = float(np.max([self.error(*pair) for pair in pairs]))
+        scale = {} if self.scale is None else {"scale": self.scale}
+        error = float(np.max([self.error(*pair, **scale) for pair in pairs]))
         details = tuple(self.describe(*pairs[-1])) if self.describe else ()
+        zeros = not all(np.any(leaf) for leaf in jax.tree.leaves(pairs))
+        if zeros and self.scale is None and self.error in (difference, excess):
+            details += ("One side is zero and no scale is stated, so its error is absolute.",)
         return Outcome(self.name, self.statement, error, self.tolerance, self.note, details)
 
     def _sides(self, rng: np.random.Generator, n: int) -> tuple[PyTree, PyTree]:
@@ -129,6 +141,15 @@ def _at_all_points(function: Callable[..., PyTree], *arguments: PyTree) -> PyTre
 @functools.lru_cache(maxsize=128)
 def _batched(function: Callable[..., PyTree]) -> jax.stages.Wrapped:
     return jax.jit(jax.vmap(function), compiler_options=_QUICK)
+
+
+def _sizes(a: np.ndarray, b: np.ndarray, scale: float | None) -> np.ndarray:
+    if scale is None:
+        largest = [
+            np.max(np.abs(side * 1.0), where=np.isfinite(side), initial=0) for side in (a, b)
+        ]
+        scale = min(1, max(largest)) if all(largest) else 1
+    return np.maximum(scale, np.abs(b))
 
 
 def _worst(

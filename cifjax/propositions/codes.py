@@ -148,6 +148,7 @@ CHECKS = (
         "ε = 1/√(N·J) minimises Equation 18",
         lambda p, size: coding.best_precision(1 / (p * (1 - p)), size),
         _stationary,
+        scale=1,
         points=_coins,
         sizes=(1,),
         note="There the rounding error is ε itself. A real grid's best spacing is √12 times that.",

@@ -105,6 +105,7 @@ def assemble(
         _likelihoods=likelihoods,
         _misses=Lazy(lambda: adequacy.misses(engine, data, seed) if found else ()),
         _sets=sets,
+        _conventions=data.conventions,
     )
 
 

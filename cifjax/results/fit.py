@@ -13,7 +13,7 @@ import numpy as np
 from cifjax._kernel import Json
 from cifjax.data import Dataset, read
 from cifjax.data.files import write_table
-from cifjax.data.reader import Reading, Source, read_rows
+from cifjax.data.reader import Reading, Rows, Source, read_rows
 from cifjax.inference import Quantity
 from cifjax.models import LogLinear
 from cifjax.notes import Note, kind_of
@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _UNSEEN = ("unseen-blocks", "unseen-pairs", "unseen")
+_UNUSED = ("unused-amounts", "perhaps-counts", "by-position")
 # Most readers of JSON hold numbers in float64.
 _LARGEST_JSON_INTEGER = 2**53
 
@@ -77,14 +78,15 @@ class Fit(Record, display.Report):
     computes nothing. `psi`, `log_likelihood`, `deviance`, `misses` and `stderr`, with what rests on
     it, can be dear. They are computed when first asked for, as `summary` and `save` do.
 
-    Methods that take `data` match it by name and code it alike, with the reader's options.
+    Methods that take `data` match it by name and code it alike, with the reader's options. The
+    fit's own `na` holds for them too.
     """
 
     def score(self, data: Source, **reading: Unpack[Reading]) -> Score:
         """Return the log-likelihood of more data. A row counts by its observed cells."""
         import pandas as pd
 
-        rows = read_rows(data, like=self.coding, **reading)
+        rows = self._rows(data, reading)
         model = self._fitted()
         each, mean, sides = queries.row_scores(model, self.psi, rows, at_limit=self._at_limit)
         notes = (*rows.notes, *self.cautions, *mean.notes, *sides)
@@ -113,7 +115,7 @@ class Fit(Record, display.Report):
         if isinstance(data, Dataset):
             patterns = read_rows(data).table
             data = patterns.loc[patterns.index.repeat(data.counts)].reset_index(drop=True)
-        return queries.impute(self._fitted(), read_rows(data, like=self.coding, **reading), seed)
+        return queries.impute(self._fitted(), self._rows(data, reading), seed)
 
     def probability(
         self, event: Mapping[str, object], given: Mapping[str, object] | None = None
@@ -136,10 +138,10 @@ class Fit(Record, display.Report):
 
     def check(self, data: Source, *, seed: int = 0, **reading: Unpack[Reading]) -> checks.Checks:
         """Return observed against predicted moments, pattern frequencies and numbers of ones."""
-        tables = checks.check(
-            self._fitted(), self.psi, read(data, like=self.coding, **reading), seed
-        )
-        return dataclasses.replace(tables, notes=(*self._false_modes, *tables.notes))
+        dataset = read(data, like=self.coding, conventions=self._conventions, **reading)
+        tables = checks.check(self._fitted(), self.psi, dataset, seed)
+        unused = (note for note in dataset.notes if kind_of(note) in _UNUSED)
+        return dataclasses.replace(tables, notes=(*self._false_modes, *unused, *tables.notes))
 
     @property
     def cautions(self) -> tuple[str, ...]:
@@ -172,8 +174,8 @@ class Fit(Record, display.Report):
     def graph(self) -> "nx.Graph":
         """Return the networkx graph of all variables and the selected pairs.
 
-        Nodes have `estimate` and `levels`. Edges have `weight`, `stderr`, `confidence` and
-        `sign_confidence`.
+        Nodes have `estimate`, `level_0` and `level_1`, and give those two as `levels`. Edges have
+        `weight`, `stderr`, `confidence` and `sign_confidence`.
         """
         if self._selection.basis == "none":
             warnings.warn(Note("no-selection"), RuntimeWarning, stacklevel=2)
@@ -182,7 +184,7 @@ class Fit(Record, display.Report):
     def to_networkx(self, least_confidence: float = 0.5) -> "nx.Graph":
         """Return the graph of the pairs that are not zero, nor less confident than this.
 
-        Nodes have `estimate` and `levels`; edges have `weight`, `stderr` and `confidence`.
+        Nodes are as in `graph`; edges have `weight`, `stderr` and `confidence`.
         """
         return self._graph((self.estimate != 0) & ~(self.confidence < least_confidence))
 
@@ -213,6 +215,9 @@ class Fit(Record, display.Report):
             f"terms={len(self.model.terms)})"
         )
 
+    def _rows(self, data: Source, reading: Reading) -> Rows:
+        return read_rows(data, like=self.coding, conventions=self._conventions, **reading)
+
     def _fitted(self) -> LogLinear:
         if np.isnan(self.estimate).all() and math.isnan(self.psi.value):
             raise ValueError("this fit found no estimate, so its model answers nothing.")
@@ -239,15 +244,15 @@ class Fit(Record, display.Report):
         return frame, selection
 
     def _graph(self, edges: np.ndarray, **more: np.ndarray) -> "nx.Graph":
-        import networkx as nx
+        from cifjax.results.graphs import Graph
 
         numbers = {"weight": self.estimate, "stderr": self.stderr, "confidence": self.confidence}
         numbers |= more
-        graph = nx.Graph()
+        levels = self.levels
+        graph = Graph()
         for place, names in enumerate(self.term_names):
             if len(names) == 1:
-                estimate = float(self.estimate[place])
-                graph.add_node(names[0], estimate=estimate, levels=self.levels[names[0]])
+                graph.add_variable(names[0], float(self.estimate[place]), levels[names[0]])
             elif len(names) == 2 and edges[place]:
                 graph.add_edge(*names, **{key: float(own[place]) for key, own in numbers.items()})
         return graph

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from cifjax.data.dataset import Coding, Levels
+from cifjax.data.dataset import NO_CONVENTIONS, Coding, Conventions, Levels
 from cifjax.inference import Quantity
 from cifjax.inference.engine import EngineName
 from cifjax.lattice.one_hot import Sets
@@ -48,6 +48,7 @@ class Record:
     _likelihoods: Lazy[Likelihoods]
     _misses: Lazy[tuple[str, ...]]
     _sets: Sets = ()
+    _conventions: Conventions = NO_CONVENTIONS
 
     @property
     def stderr(self) -> np.ndarray:

@@ -1,18 +1,24 @@
 """Model files: plain JSON with a format version. Loading one runs no code."""
 
 import contextlib
+import gzip
+import hashlib
+import io
 import math
 import os
+import zlib
 from pathlib import Path
 from typing import Annotated, Literal
 
+import jax
 import msgspec
 import numpy as np
 from msgspec.structs import asdict, astuple
 
 from cifjax.data import Coding
+from cifjax.data.dataset import Conventions
 from cifjax.data.files import require_writable, write_atomically
-from cifjax.inference import Quantity
+from cifjax.inference import Quantity, engine_for
 from cifjax.inference.engine import EngineName
 from cifjax.lattice import Terms
 from cifjax.models.boltzmann import model_of
@@ -22,12 +28,15 @@ from cifjax.results.lazy import Lazy
 from cifjax.results.record import Likelihoods, Record, StatusName
 from cifjax.results.selection import FDR
 
-VERSION = 3
+VERSION = 4
 _FORMAT = "cifjax-model"
 # Four times the file of a model with the most terms that `fit` takes.
 _MOST_BYTES = 10**9
 # A model file names its format within this many bytes.
 _OPENING_BYTES = 200
+_GZIP_MARK = b"\x1f\x8b"
+# Two exact sums for ψ, by any route on any device, agree to this share.
+_PSI_TOLERANCE = 1e-9
 
 
 class _Header(msgspec.Struct):
@@ -96,6 +105,22 @@ class _Version2(_Content):
 class _Version3(_Version2):
     one_hot: list[list[int]]
 
+    def migrated(self) -> "_Version4":  # pyright: ignore[reportIncompatibleMethodOverride]
+        """Return the same in version 4. How its data were read is not known."""
+        return _Version4(**asdict(self), reading=_Reading((), None, None, None), checksum=None)
+
+
+class _Reading(msgspec.Struct):
+    na: tuple[str, ...]
+    counts: str | None
+    weights: str | None
+    width: int | None
+
+
+class _Version4(_Version3):
+    reading: _Reading
+    checksum: str | None
+
 
 class _Version1(_Content):
     notes: list[str]
@@ -110,6 +135,9 @@ class _Version1(_Content):
         return _Version2(**content, at_limit=at_limit, fdr=FDR, moment_gap=None, misses=[])
 
 
+_VERSIONS = {1: _Version1, 2: _Version2, 3: _Version3, 4: _Version4}
+
+
 def write(fit: Record, path: str | os.PathLike[str]) -> None:
     """Write `fit`, wholly or not at all."""
     test = fit.test_mean_log_likelihood
@@ -119,7 +147,7 @@ def write(fit: Record, path: str | os.PathLike[str]) -> None:
     numbers = (fit.model.theta, np.isfinite(fit.estimate), fit.stderr, fit.confidence)
     by_term = zip(fit.model.terms, *(np.asarray(own).tolist() for own in numbers), strict=True)
     # msgspec writes NaN as null, and any other float so that it reads back the same.
-    document = _Version3(
+    document = _Version4(
         format=_FORMAT,
         version=VERSION,
         method=fit.method,
@@ -144,6 +172,8 @@ def write(fit: Record, path: str | os.PathLike[str]) -> None:
         misses=list(map(_stored, fit.misses)),
         notes=list(map(_stored, fit.notes)),
         one_hot=list(map(list, fit._sets)),
+        reading=_Reading(*fit._conventions),
+        checksum=_checksum(fit),
     )
     require_writable(Path(path))
     content = msgspec.json.format(msgspec.json.encode(document), indent=1)
@@ -154,19 +184,19 @@ def read(path: str | os.PathLike[str]) -> Record:
     """Return what a model file of any version holds."""
     name = quoted(Path(path).name)
     try:
-        if Path(path).stat().st_size > _MOST_BYTES:
-            raise ValueError(f"{name} is too large to be a model file.")
-        content = Path(path).read_bytes().removeprefix(b"\xef\xbb\xbf")
-    except OSError as error:
-        raise ValueError(f"cannot read {name}: {error.strerror}.") from None
+        content = _content(Path(path))
+    except (OSError, EOFError, zlib.error) as error:
+        reason = getattr(error, "strerror", None) or "it is damaged or cut short"
+        raise ValueError(f"cannot read {name}: {reason}.") from None
+    if content is None:
+        raise ValueError(f"{name} is too large to be a model file.")
     try:
         header = msgspec.json.decode(content, type=_Header)
-        if header == _Header(_FORMAT, 1):
-            return _restored(msgspec.json.decode(content, type=_Version1).migrated().migrated())
-        if header == _Header(_FORMAT, 2):
-            return _restored(msgspec.json.decode(content, type=_Version2).migrated())
-        if header == _Header(_FORMAT, 3):
-            return _restored(msgspec.json.decode(content, type=_Version3))
+        if header.format == _FORMAT and header.version in _VERSIONS:
+            file = msgspec.json.decode(content, type=_VERSIONS[header.version])
+            while not isinstance(file, _Version4):
+                file = file.migrated()
+            return _restored(file)
     except (ValueError, RecursionError) as error:
         if _FORMAT.encode() in content[:_OPENING_BYTES]:
             raise ValueError(f"{name} is damaged or cut short: {printable(str(error))}") from None
@@ -177,6 +207,18 @@ def read(path: str | os.PathLike[str]) -> Record:
             "Upgrade cifjax."
         )
     raise ValueError(f"{name} is not a cifjax model file.")
+
+
+def _content(path: Path) -> bytes | None:
+    """Return the JSON in a file, or `None` if it is too large."""
+    if path.stat().st_size > _MOST_BYTES:
+        return None
+    content = path.read_bytes()
+    # Release 0.1 wrote plain text under any name, so the name does not tell.
+    if content.startswith(_GZIP_MARK):
+        with gzip.open(io.BytesIO(content)) as packed:
+            content = packed.read(_MOST_BYTES + 1)
+    return content.removeprefix(b"\xef\xbb\xbf") if len(content) <= _MOST_BYTES else None
 
 
 def _accuracy(value: Quantity) -> _Accuracy:
@@ -200,11 +242,13 @@ def _note(stored: _Note) -> Note:
     return Note("text", text=stored.text)
 
 
-def _restored(file: _Version3) -> Record:
+def _restored(file: _Version4) -> Record:
     n = len(file.variables)
     terms = Terms(n, (term.columns for term in file.terms))
     if len({variable.name for variable in file.variables}) < n:
         raise ValueError("two variables have one name.")
+    if any(len(set(variable.levels)) < 2 for variable in file.variables):
+        raise ValueError("a variable's two levels are the same.")
     members = [column for own in file.one_hot for column in own]
     if len(set(members) & set(range(n))) < len(members):
         raise ValueError("the one-hot sets overlap, or name no variable.")
@@ -220,7 +264,7 @@ def _restored(file: _Version3) -> Record:
     test = file.test_mean_log_likelihood
     held_out = None if test is None or of_test is None else Quantity(float(test), *astuple(of_test))
     misses = tuple(map(_note, file.misses))
-    return Record(
+    record = Record(
         model=model_of(terms, theta),
         coding=Coding(*zip(*map(astuple, file.variables), strict=True)),
         rows=file.rows,
@@ -239,7 +283,37 @@ def _restored(file: _Version3) -> Record:
         _likelihoods=Lazy(lambda: likelihoods),
         _misses=Lazy(lambda: misses),
         _sets=tuple(map(tuple, file.one_hot)),
+        _conventions=Conventions(*astuple(file.reading)),
     )
+    if file.checksum != _checksum(record):
+        _require_psi(record, unsigned=file.checksum is None)
+    return record
+
+
+def _checksum(fit: Record) -> str:
+    """Return a digest of the model and its ψ, which spares summing again to see that they agree."""
+    terms = fit.model.terms
+    digest = hashlib.sha256(np.append(terms.columns, terms.n).astype("<i4").tobytes())
+    numbers = np.nan_to_num(np.append(np.asarray(fit.model.theta), fit.psi.value)) + 0.0
+    digest.update(numbers.astype("<f8").tobytes())
+    return digest.hexdigest()
+
+
+def _require_psi(fit: Record, *, unsigned: bool) -> None:
+    """Raise `ValueError` unless ψ is the model's, or is an estimate that never had a checksum."""
+    if unsigned and (math.isnan(fit.psi.value) or not fit.psi.exact):
+        return
+    engine = engine_for(fit.model)
+    with jax.enable_x64(True):
+        again = engine.psi() if fit.psi.exact and engine.name == "exact" else None
+    psi = again.value if again and again.exact else math.nan
+    agree = math.isclose(psi, fit.psi.value, rel_tol=_PSI_TOLERANCE, abs_tol=_PSI_TOLERANCE)
+    # A machine with less memory than the one that wrote the file may be unable to tell.
+    if not agree and not (unsigned and math.isnan(psi)):
+        raise ValueError(
+            "its theta and its psi do not belong together, so one was changed. To try other "
+            "parameters, use result.model.with_theta in Python."
+        )
 
 
 def _or_nan(value: float | None) -> float:

@@ -97,7 +97,8 @@ def anneal(
 ) -> Annealing:
     """Return ψ by annealed importance sampling (Neal 2001), for a model of any size.
 
-    Each chain takes one Gibbs sweep at each of `steps` temperatures, in float32.
+    Each chain takes one Gibbs sweep at each of `steps` temperatures, in float32. Derivatives in θ
+    reweight the chains' last states, so those of `psi` estimate η and the Fisher matrix.
 
     >>> from cifjax import BoltzmannMachine
     >>> model = BoltzmannMachine.from_spins([[0, 1], [1, 0]], [0, 0])
@@ -107,9 +108,13 @@ def anneal(
     chains = whole_number("chains", chains, least=2)
     steps = whole_number("steps", steps, least=1)
     key_bridge, key_walk = jax.random.split(key)
-    return forward(
-        key_walk, bridge_to(key_bridge, model), jnp.full((chains, model.n), jnp.nan), steps
-    )
+    theta = to_jax(model.theta)
+    fixed = jax.lax.stop_gradient(theta)
+    bridge = bridge_to(key_bridge, model.with_theta(fixed))
+    ends = forward(key_walk, bridge, jnp.full((chains, model.n), jnp.nan), steps)
+    # This is zero, but its derivatives are those of each last state's log-weight.
+    change = energies(model.terms, theta - fixed, ends.states.astype(theta.dtype))
+    return Annealing(ends.log_weights + change, ends.states)
 
 
 @jax.jit

@@ -72,3 +72,13 @@ def test_the_groups_are_never_cut_or_dropped():
     assert cj.compare(rows, "x0", threshold=2.5).groups == {"1": 4, "2": 4}
     with pytest.raises(ValueError, match="rows of two groups"):
         cj.compare(np.vstack([rows, [3, 1, 1]]), "x0", binary_only=True)
+
+
+@pytest.mark.parametrize(("empty", "df"), [([1, 3, 5, 7], 1), ([6, 7], 3), ([6, 7, 14, 15], 2)])
+def test_only_pairs_that_can_differ_have_a_degree_of_freedom(empty, df):
+    """A column is constant in a group; a pair is never on in one group; or in both."""
+    counts = np.random.default_rng(0).integers(10, 60, 16)
+    counts[empty] = 0
+    result = cj.compare(oracle.states(4), "x0", counts=counts)
+    assert result.df == df
+    assert_allclose(result.p_value, stats.chi2.sf(result.statistic, df))

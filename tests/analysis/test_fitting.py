@@ -1,3 +1,4 @@
+import itertools
 import json
 
 import jax
@@ -121,3 +122,40 @@ def test_named_optimizers(method, optimizer):
     result = cj.fit(oracle.states(2), method, counts=[300, 100, 100, 200], optimizer=optimizer)
     assert result.status == "converged"
     assert_allclose(result.estimate, np.log([1 / 3, 1 / 3, 6]), atol=0.02)
+
+
+def test_terms_by_position_give_a_boltzmann_machine_with_zeros(tmp_path):
+    counts = np.outer([3, 1, 1, 2], [1, 2]).ravel()
+    result = cj.fit(oracle.states(3), "ml", counts=counts, terms=[(1, 0)])
+    result.save(tmp_path / "model.json")
+    for model in (result.model, cj.load(tmp_path / "model.json").model):
+        assert isinstance(model, cj.BoltzmannMachine)
+        assert_allclose(model.weights, np.log([[1, 6, 1], [6, 1, 1], [1, 1, 1]]))
+        assert_allclose(model.biases, np.log([1 / 3, 1 / 3, 2]))
+    for terms in ([(0, 3)], [0, 1]):
+        with pytest.raises(ValueError, match="terms"):
+            cj.fit(oracle.states(3), terms=terms)
+
+
+def test_a_long_list_of_terms_is_refused_at_its_start():
+    terms = itertools.combinations(range(200), 3)
+    with pytest.raises(ValueError, match="too many already"):
+        cj.fit(np.eye(200), terms=terms)
+    assert len(list(terms)) > 1_300_000
+
+
+def test_rows_that_differ_only_in_weight_share_their_completions(monkeypatch):
+    monkeypatch.setattr("cifjax.inference.exact._MOST_COMPLETIONS", 8)
+    rng = np.random.default_rng(0)
+    patterns = np.vstack([oracle.states(2), [[0, np.nan], [1, np.nan]]])
+    chosen = rng.integers(6, size=200)
+    weights = rng.uniform(0.5, 2, 200)
+    result = cj.fit(patterns[chosen], "ml", weights=weights)
+    # With gaps in one column only, the likelihood is that of x0 times that of x1 given x0.
+    totals = np.bincount(chosen, weights)
+    complete = totals[:4].reshape(2, 2)
+    margin = (complete.sum(axis=1) + totals[4:]) / totals.sum()
+    probs = (complete / complete.sum(axis=1, keepdims=True) * margin[:, None]).ravel()
+    assert_allclose(np.exp(result.model.log_prob(oracle.states(2))), probs)
+    assert result.log_likelihood.exact
+    assert_allclose(result.mean_log_likelihood, totals @ np.log([*probs, *margin]) / totals.sum())

@@ -67,7 +67,7 @@ def test_an_unusable_folder_is_refused(command, write):
 
 def test_importing_changes_no_setting_and_loads_nothing_heavy():
     program = (
-        "import sys, jax, equinox, optax; before = dict(jax.config.values); import cifjax;"
+        "import sys, jax, equinox, optax; before = dict(jax.config.values); from cifjax import *;"
         "print(before.items() <= jax.config.values.items(), 'pandas' in sys.modules)"
     )
     run = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)

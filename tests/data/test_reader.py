@@ -5,7 +5,9 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
+import cifjax as cj
 from cifjax.data import Coding, read
+from cifjax.exact import TooLargeError
 from tests import oracle
 
 ROWS = oracle.bits("001 001 010 100 110 111")
@@ -270,3 +272,42 @@ def test_what_is_suspicious_is_noted(write):
 def test_a_positive_label_names_one_column():
     frame = pd.DataFrame({"a": ["<=5", ">5"], "A": ["<=5", ">5"]})
     assert read(frame, positive={"a": "<=5"}).levels == ((">5", "<=5"), ("<=5", ">5"))
+
+
+@pytest.mark.parametrize("separator", ",\t;")
+@pytest.mark.parametrize("place", [0, 1, 2])
+@pytest.mark.parametrize(("first", "last"), [(2, 6), (3, 4)])
+def test_stray_quotes_that_swallow_rows_are_named(first, last, place, separator, write):
+    rows = [["a", "b"], *(["no", "yes"][:: (-1) ** i] for i in range(7))]
+    for number, row in enumerate(rows):
+        row.insert(place, '"' if number in (first, last) else "why" if not number else "fine")
+    text = "\n".join(map(separator.join, rows))
+    with pytest.raises(ValueError, match=f'"why".* line {first + 1} .* line {last + 1}, '):
+        read(write(text), drop="why")
+
+
+def test_a_real_comment_of_several_lines_is_kept_and_counted(write):
+    text = 'a,b,why\n0,1,"first, this\nthen, that, and more\n"\n1,0,\n1,1,\n'
+    assert read(write(text), drop="why").size == 3
+    with pytest.raises(ValueError, match='"7" on line 7'):
+        read(write(text + "1,7,\n"), drop="why")
+
+
+def test_a_file_of_probabilities_is_not_data(command, write):
+    status, _, errors = command("fit", write("0.1,0.2\n0.3,0.4\n"))
+    assert status == 2
+    assert "Distribution.from_probs" in errors
+
+
+def test_a_doubtful_cut_is_noted():
+    frame = pd.DataFrame({"id": range(101, 107), "top": [1, 2, 5, 5, 5, 5], "ok": [1, 2, 3] * 2})
+    notes = read(frame, threshold="median", binary_only=True).notes
+    named = {note.kind: note.fields["names"] for note in notes}
+    assert named == {"cut-identifiers": ["id"], "cut-constant": ["top"]}
+
+
+def test_a_table_far_too_wide_is_refused_before_it_is_parsed(write, monkeypatch):
+    monkeypatch.setattr(pd, "read_csv", pytest.fail)
+    for verb in (cj.fit, cj.decompose, cj.codelength):
+        with pytest.raises(TooLargeError, match="3,000 columns are past"):
+            verb(write((",".join("01" * 1500) + "\n") * 3))

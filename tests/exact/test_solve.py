@@ -82,3 +82,15 @@ def test_no_derivative_on_the_boundary_and_no_harm_to_other_lanes():
     assert_allclose(
         slopes[1], np.linalg.inv(oracle.Enumerated(3, TERMS, np.zeros(6)).fisher)[0], atol=1e-9
     )
+
+
+def test_float32_tells_a_small_curvature_from_the_boundary(float32):
+    terms = Terms.up_to(6)
+    rng = np.random.default_rng(1)
+    truths = [oracle.Enumerated(6, terms, theta) for theta in rng.normal(0, 2, (100, 21))]
+    inside = [own.eta for own in truths if np.linalg.eigvalsh(own.fisher)[0] > 1e-6]
+    # The first two variables are never on together.
+    faces = rng.dirichlet(np.ones(48), 50) @ oracle.features(oracle.states(6)[:48], terms)
+    etas = np.vstack([inside, faces]).astype(np.float32)
+    statuses = jax.vmap(lambda eta: cj.match_moments(terms, eta).status)(etas).tolist()
+    assert statuses == [Status.CONVERGED] * len(inside) + [Status.BOUNDARY] * 50

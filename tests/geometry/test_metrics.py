@@ -86,3 +86,33 @@ def test_a_geodesic_has_a_velocity(kind):
         return geometry.geodesic(point(P), point(Q), t, kind).probs()
 
     assert_allclose(jax.jit(jax.jacrev(path))(0.4), oracle.slope(path, 0.4, 1), atol=1e-8)
+
+
+@pytest.mark.parametrize("distance", [geometry.fisher_rao_distance, geometry.local_distance])
+def test_the_hessian_of_a_squared_distance_is_twice_the_metric(distance):
+    theta = oracle.theta(P)
+    options = {"system": "eta"} if distance is geometry.local_distance else {}
+
+    def to(theta, squared):
+        return distance(point(P), cj.Distribution.from_theta(theta), squared=squared, **options)
+
+    hessian = jax.jit(jax.hessian(to), static_argnums=1)(theta, True)
+    assert_allclose(hessian, 2 * oracle.fisher(P, "theta"), atol=1e-12)
+
+
+def test_kl_and_entropy_are_never_negative(float32):
+    terms = cj.Terms.up_to(6)
+    theta, step = np.random.default_rng(0).normal(size=(2, 200, 21)).astype(np.float32)
+
+    def divergences(theta, step):
+        p, q = cj.LogLinear(terms, theta), cj.LogLinear(terms, theta + 1e-4 * step)
+        normals = cj.Gaussian(0.0, 3.0), cj.Gaussian(0.0, 3 + 1e-4 * step[0])
+        sharp = p.with_theta(50 * theta)
+        return (
+            cj.kl(p, q),
+            cj.kl(cj.Distribution.from_model(p), q),
+            cj.kl(*normals),
+            sharp.entropy(),
+        )
+
+    assert np.min(jax.jit(jax.vmap(divergences))(theta, step)) >= 0

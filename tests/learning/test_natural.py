@@ -127,3 +127,14 @@ def test_bad_metrics():
         apply("exact")
     with pytest.raises(ValueError, match="must have shape"):
         apply(np.eye(2))
+
+
+def test_steps_can_be_accumulated():
+    def trained(steps, optimizer):
+        start = cj.BoltzmannMachine.zeros(3)
+        return cj.train(KEY, start, DATA, cj.MaximumLikelihood(), steps, optimizer).model.theta
+
+    plain = cj.natural_gradient(0.5)
+    assert_allclose(trained(6, optax.MultiSteps(plain, 3)), trained(2, plain))
+    with pytest.raises(ValueError, match="MultiSteps must be the outermost"):
+        trained(6, optax.MultiSteps(plain, 3).gradient_transformation())

@@ -129,3 +129,46 @@ def test_bad_traced_input_spoils_only_its_lane():
 def test_bad_arguments_are_named(arguments, message):
     with pytest.raises(ValueError, match=message):
         cj.train(KEY, START, **{"data": DATA, "rule": cj.MaximumLikelihood()} | arguments)
+
+
+class OwnChains(cj.learning.Rule):
+    def model_moments(self, key, terms, theta, batch, state):
+        moved = cj.gibbs(key, cj.LogLinear(terms, theta), batch.rows)
+        return cj.learning.Batch(moved).moments(terms), state
+
+
+@pytest.mark.parametrize(
+    ("rule", "optimizer"),
+    [
+        (cj.ContrastiveDivergence(), optax.sgd),
+        (cj.PersistentContrastiveDivergence(), optax.sgd),
+        (cj.MaximumLikelihood(chains=8), optax.sgd),
+        (OwnChains(), optax.sgd),
+        (cj.MaximumLikelihood(), lambda rate: cj.natural_gradient(rate, "sampled")),
+    ],
+)
+def test_training_by_draws_refuses_a_derivative(rule, optimizer):
+    def trained(rate):
+        return cj.train(KEY, START, DATA, rule, 5, optimizer(rate)).model.theta.sum()
+
+    with pytest.raises(ValueError, match="has no derivative"):
+        jax.grad(trained)(0.3)
+
+
+def test_so_do_the_counts_of_rows_that_are_drawn():
+    def trained(counts):
+        rule = cj.MaximumLikelihood()
+        return cj.train(KEY, START, DATA[:3], rule, 5, batch_size=2, counts=counts).model.theta[0]
+
+    with pytest.raises(ValueError, match="has no derivative"):
+        jax.grad(trained)(jnp.ones(3))
+
+
+def test_an_objective_of_ones_own_is_descended():
+    class Shrunk(cj.MaximumLikelihood):
+        def objective(self, terms, eta):
+            likelihood = super().objective(terms, eta)
+            return lambda theta: likelihood(theta) + theta @ theta / 2
+
+    theta = np.asarray(cj.train(KEY, START, DATA, Shrunk(), 100).model.theta)
+    assert_allclose(oracle.Enumerated(4, TERMS, theta).eta + theta, ETA, atol=1e-9)

@@ -1,3 +1,4 @@
+import equinox as eqx
 import jax
 import numpy as np
 import pytest
@@ -38,3 +39,14 @@ def test_bad_weights_raise_or_under_jit_give_nan(matrix, message):
     with pytest.raises(ValueError, match=message):
         BoltzmannMachine(matrix, VECTOR)
     assert np.isnan(jax.jit(lambda w: BoltzmannMachine(w, VECTOR).psi())(matrix))
+
+
+def test_saved_leaves_load_into_zeros(float32, tmp_path):
+    fitted = BoltzmannMachine(MATRIX, VECTOR)
+    trained = fitted.with_theta(jax.numpy.asarray(fitted.theta))
+    for model, dtype in [(trained, None), (fitted, np.float64)]:
+        eqx.tree_serialise_leaves(tmp_path / "m.eqx", model)
+        loaded = eqx.tree_deserialise_leaves(
+            tmp_path / "m.eqx", BoltzmannMachine.zeros(4, dtype=dtype)
+        )
+        assert eqx.tree_equal(loaded, model, typematch=True)

@@ -63,3 +63,31 @@ def test_one_model_serves_both_precisions(modes):
     for x64, program in zip(modes, programs, strict=True):
         with jax.enable_x64(x64):
             assert_allclose(program()[0], truth.log_probs[-1], atol=1e-12 if x64 else 1e-4)
+
+
+def test_theta_can_be_given_by_term():
+    given = {term[::-1]: value for term, value in reversed(list(zip(TERMS, THETA, strict=True)))}
+    assert_allclose(cj.LogLinear(cj.Terms(4, given), given).theta, THETA)
+    assert cj.LogLinear(TERMS, THETA).with_theta({(3, 1): 2}).theta.tolist() == [0, 0, 0, 2, 0]
+    for wrong in ({(0, 1): 1, (1, 0): 2}, {(1,): 1}):
+        with pytest.raises(ValueError, match=r"twice|not one of"):
+            cj.LogLinear(TERMS, wrong)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda values: cj.LogLinear(TERMS, values[:5]),
+        lambda values: cj.LogLinear(TERMS, THETA).with_theta(values[:5]),
+        lambda values: cj.Bernoulli(0.5).with_theta(values[:1]),
+        lambda values: cj.Distribution.from_logits(values),
+        lambda values: cj.CDCIF(ratio=values[0, ...]),
+    ],
+)
+def test_a_later_change_to_an_array_changes_nothing(make):
+    # JAX shares the memory of an array that is aligned to 64 bytes.
+    room = np.full(24, 0.5)
+    values = room[-room.ctypes.data % 64 // 8 :][:16]
+    made = make(values)
+    values[:] = 0
+    assert all((leaf == 0.5).all() for leaf in jax.tree.leaves(made))

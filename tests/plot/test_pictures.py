@@ -55,3 +55,14 @@ def test_the_page_of_a_fit(command, write, tmp_path):
     assert command("fit", path, "--counts", "n", "--plot", tmp_path / "fit.svg")[0] == 0
     assert "Number of ones" in (tmp_path / "fit.svg").read_text(encoding="utf-8")
     assert command("fit", path, "--counts", "n", "--plot", tmp_path / "fit.txt")[0] == 2
+
+
+def test_names_get_a_font_that_has_them_or_one_note(command, write, tmp_path):
+    # Of matplotlib's own fonts, STIX has this script letter. No font has an unassigned code point.
+    for name, notes in [("\U0001d49c", 0), ("\u0378", 1)]:
+        data = write(f"{name}1,{name}2\n0,1\n1,0\n1,1\n")
+        status, _, errors = command("fit", data, "--plot", tmp_path / "a.png")
+        assert (status, errors.count("No installed font")) == (0, notes)
+    # A letter that no font of the picture has would be a warning.
+    result = cj.fit(TABLE.rename(columns={"c": "\U0001d49c"}), counts=COUNTS)
+    drawn(lambda ax: plot.estimates(result, ax))

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import cifjax as cj
-from cifjax.propositions import CHECKS, Check, against, boltzmann, definitions
+from cifjax.propositions import CHECKS, Check, against, boltzmann, definitions, excess
 
 
 def scaled(name, factor):
@@ -87,3 +87,15 @@ def test_an_unknown_check(command):
     status, _, errors = command("verify", "proposition-9")
     assert status == 2
     assert "proposition-1" in errors
+
+
+def test_a_claim_about_small_quantities_is_judged_on_their_scale():
+    def outcome(left, right, **options):
+        return Check("c", "", lambda p: left, against(lambda p: right), sizes=[2], **options).run()
+
+    assert not outcome(1e-12, 2e-12).passed
+    assert not outcome(2e-12, 1e-12, error=excess).passed
+    assert outcome(1e-12, 1e-12 + 1e-25).passed
+    assert not outcome(1e-12, 0.0, scale=1e-10).passed
+    assert outcome(1e-12, 0.0, scale=1).passed
+    assert "no scale is stated" in outcome(1e-12, 0.0).details[0]

@@ -152,3 +152,21 @@ def test_the_estimator_scores_observations():
     assert_allclose(estimator.score(with_empty_row), oracle.EXAMPLE @ np.log(oracle.EXAMPLE))
     coded = cj.DensityEstimator("ml").fit(oracle.states(2) + 1)
     assert_allclose(coded.score(coded.sample(5)), -np.log(4))
+
+
+def test_a_table_of_counts_that_is_scored_without_them_gets_a_note():
+    table = pd.DataFrame(oracle.states(2), columns=["a", "b"]).assign(n=[3, 1, 1, 2])
+    by_name, by_array = cj.fit(table, counts="n"), cj.fit(table[["a", "b"]], counts=table["n"])
+    assert [note.kind for note in by_name.score(table[:1]).notes] == ["unused-amounts"]
+    assert [note.kind for note in by_array.score(table).notes] == ["perhaps-counts"]
+    assert by_name.score(table, counts="n").notes == ()
+
+
+def test_a_table_without_names_needs_the_models_width():
+    rows = oracle.states(3)
+    result = cj.fit(rows, drop="x2")
+    assert result.score(rows).rows == result.score(rows[:, :2]).rows == 8
+    with pytest.raises(ValueError, match="4 columns, but the model's had 3"):
+        result.score(np.c_[rows, rows[:, 0]])
+    with pytest.raises(ValueError, match="3 columns, but the model's had 2"):
+        cj.fit(rows[:, :2], test=rows)

@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+import networkx as nx
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_equal
@@ -150,3 +151,15 @@ def test_spins_select_only_the_terms_that_they_can_test():
     assert result.selected[3:].all()
     assert list(result.to_frame("spins").query("selected").index) == ["x0:x1:x2"]
     assert "1 of 4 interactions" in result.summary("spins")
+
+
+def test_a_graph_can_be_saved(tmp_path):
+    result = cj.fit([["a", "x", "no"], ["b", "x", "yes"]], counts=[50, 50])
+    for graph in (result.graph(), result.to_networkx().copy()):
+        assert graph.nodes["x0"]["levels"] == ("a", "b")
+        assert nx.get_node_attributes(graph, "levels")["x1"] == ("x", None)
+        nx.write_gexf(graph, tmp_path / "graph.gexf")
+        nx.write_graphml(graph, tmp_path / "graph.graphml")
+        saved = nx.read_graphml(tmp_path / "graph.graphml")
+        assert saved.nodes["x2"]["level_1"] == "yes"
+        assert saved.edges["x0", "x2"]["weight"] == result.estimate[4]

@@ -14,6 +14,7 @@ from tests import oracle
 VERSION_1 = Path(__file__).with_name("model-version-1.json")
 VERSION_2 = Path(__file__).with_name("model-version-2.json")
 VERSION_3 = Path(__file__).with_name("model-version-3.json")
+VERSION_4 = Path(__file__).with_name("model-version-4.json")
 FRAME = pd.DataFrame({"=1+1": [1, 1, 0, 0, 0], "größe\x1b": [1.5, 2, 7, 9, 3]})
 
 
@@ -62,6 +63,30 @@ def test_a_version_3_file_keeps_its_one_hot_sets(write):
         cj.load(write(json.dumps(content)))
 
 
+def test_a_version_4_file_keeps_how_its_data_were_read():
+    table = pd.DataFrame({"a": [0, 9], "b": [0, 1], "n": [3, 1]})
+    score = cj.load(VERSION_4).score(table)
+    assert_allclose(score.each, np.log([3 / 7, 3 / 7]))
+    assert score.notes[-1].fields == {"role": "counts", "name": "n"}
+
+
+@pytest.mark.parametrize("path", [VERSION_1, VERSION_3, VERSION_4])
+def test_an_edited_theta_is_refused_but_another_layout_is_not(path, write):
+    content = json.loads(path.read_bytes())
+    assert cj.load(write(json.dumps(content))).psi == cj.load(path).psi
+    content["terms"][0]["theta"] += 1
+    with pytest.raises(ValueError, match="do not belong together"):
+        cj.load(write(json.dumps(content)))
+
+
+def test_so_is_one_whose_psi_is_an_estimate(write):
+    content = json.loads(VERSION_4.read_bytes())
+    content["accuracies"][0]["exact"] = False
+    assert not cj.load(write(json.dumps(content))).psi.exact
+    with pytest.raises(ValueError, match="do not belong together"):
+        cj.load(write(json.dumps(content | {"psi": 2.0})))
+
+
 @pytest.mark.parametrize("path", [VERSION_1, VERSION_2])
 def test_a_file_of_each_version(path):
     result = cj.load(path)
@@ -78,7 +103,7 @@ def test_a_file_of_each_version(path):
     ("change", "message"),
     [
         (lambda text: text[:400], "cut short"),
-        (lambda text: text.replace('"version": 1', '"version": 4'), "Upgrade"),
+        (lambda text: text.replace('"version": 1', '"version": 5'), "Upgrade"),
         (lambda text: text.replace('"rows": 5', '"rows": "five"'), "damaged"),
         (lambda text: text.replace("größe", "pluie"), "one name"),
         (lambda text: '{"weights": []}', "not a cifjax model"),

@@ -56,3 +56,16 @@ def test_ladders_cross_between_modes_where_plain_chains_do_not():
 
     assert share_high(1) < 0.01
     assert_allclose(share_high(10), law[16:].sum(), atol=0.04)
+
+
+def test_derivatives_of_an_annealed_psi_estimate_the_moments():
+    terms = cj.Terms.up_to(3, 3)
+    theta = np.random.default_rng(0).normal(size=7)
+    truth = oracle.Enumerated(3, terms, theta)
+
+    def psi(theta):
+        return anneal(KEY, cj.LogLinear(terms, theta), chains=20_000, steps=10).psi
+
+    for derivative in (jax.grad, jax.jacfwd):
+        assert_allclose(derivative(psi)(theta), truth.eta, atol=0.015)
+    assert_allclose(jax.hessian(psi)(theta), truth.fisher, atol=0.01)

@@ -7,6 +7,7 @@ import re
 from typing import TYPE_CHECKING, NamedTuple
 
 from cifjax.data import labels
+from cifjax.data.reading.cells import Cells
 from cifjax.notes import Note
 
 if TYPE_CHECKING:
@@ -38,8 +39,9 @@ def settle(lines: list[str], separators: tuple[str, ...] = _SEPARATORS) -> Layou
         return Layout(None, next(i for i in filled if _BARE.fullmatch(lines[i])), [1])
     if any(map(_SPACED_DECIMALS.fullmatch, late)):
         separators = (" ",)
-    for separator in separators:
-        widths = collections.Counter(len(_cells(line, separator)) for line in late)
+    # A separator that stands only within quotes leaves text after a closing quote.
+    for separator in sorted(separators, key=lambda own: not _is_well_quoted(late[-1], own)):
+        widths = collections.Counter(len(cells_of(line, separator)) for line in late)
         width, agreeing = widths.most_common(1)[0]
         if width > 1 and 2 * agreeing > len(late):
             break
@@ -47,12 +49,12 @@ def settle(lines: list[str], separators: tuple[str, ...] = _SEPARATORS) -> Layou
         separator = next((s for s in separators if s != " " and s in late[0]), ",")
         width = 1
 
-    data = {labels.key(cell) for line in late for cell in _cells(line, separator)}
+    data = {labels.key(cell) for line in late for cell in cells_of(line, separator)}
 
     def is_title(line: str, following: str) -> bool:
-        cells = _cells(line, separator)
+        cells = cells_of(line, separator)
         keys = [labels.key(cell) for cell in cells if cell.strip()]
-        below = {labels.key(cell) for cell in _cells(following, separator)} - {None}
+        below = {labels.key(cell) for cell in cells_of(following, separator)} - {None}
         if len(keys) < len(below) == width and not any(
             labels.is_usual(k) or k in data for k in below
         ):
@@ -64,7 +66,7 @@ def settle(lines: list[str], separators: tuple[str, ...] = _SEPARATORS) -> Layou
 
     pairs = itertools.zip_longest(filled, (lines[i] for i in filled[1:]), fillvalue="")
     start = int(next((i for i, after in pairs if not is_title(lines[int(i)], after)), filled[0]))
-    return Layout(separator, start, [len(_cells(line, separator)) for line in lines[start:]])
+    return Layout(separator, start, [len(cells_of(line, separator)) for line in lines[start:]])
 
 
 def is_blank(line: str) -> bool:
@@ -78,12 +80,12 @@ def name_columns(
     first_width: int,
     header: bool | None,
     notes: list[str],
-) -> "pd.DataFrame":
+) -> Cells:
     """Return the rows of data under their names.
 
     `blank` marks the columns with no text, and `first_width` is the first line's number of cells.
     """
-    used = cells.loc[:, [not empty for empty in blank]]
+    used = cells.loc[:, [not empty for empty in blank]] if any(blank) else cells
     rows = used.iloc[:_HEADER_EVIDENCE].to_numpy(object)
     keys = [[labels.key(cell) for cell in column] for column in rows.T]
     first = [column[0] for column in keys]
@@ -93,7 +95,8 @@ def name_columns(
         notes.append(Note("numbered-header"))
     if header is False or (header is None and not _is_header(first, below)):
         notes.append(Note("no-header", last=len(blank) - 1))
-        return cells.set_axis([f"x{i}" for i in range(len(blank))], axis="columns")
+        names = [f"x{i}" for i in range(len(blank))]
+        return Cells(cells.set_axis(names, axis="columns"), named=False)
     names = list(rows[0])
     # R writes no name above its row names, so its header is one cell short.
     if first_width == len(blank) - 1 and len(set(keys[0][1:])) == len(rows) - 1:
@@ -106,7 +109,7 @@ def name_columns(
     second = second and not any(isinstance(column[1], float) for column in keys)
     if second:
         notes.append(Note("second-header", line=cells.index[1]))
-    return used.iloc[1 + second :].set_axis(names, axis="columns")
+    return Cells(used.iloc[1 + second :].set_axis(names, axis="columns"))
 
 
 def _joined(lines: list[str]) -> list[str]:
@@ -122,9 +125,18 @@ def _joined(lines: list[str]) -> list[str]:
     return lines if joined[start].count('"') % 2 else joined
 
 
-def _cells(line: str, separator: str) -> list[str]:
+def cells_of(line: str, separator: str) -> list[str]:
+    """Return the cells of one line."""
     line = " ".join(line.split()) if separator == " " else line.rstrip("\r\n")
     return next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+
+
+def _is_well_quoted(line: str, separator: str) -> bool:
+    try:
+        next(csv.reader([line.strip()], delimiter=separator, skipinitialspace=True, strict=True))
+    except csv.Error:
+        return False
+    return separator != " " or '"' not in line
 
 
 def _is_header(first: list[labels.Key | None], below: list[set[labels.Key | None]]) -> bool:

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import jax
 
+from cifjax._interrupts import if_interrupted
 from cifjax._kernel import Json
 from cifjax.data.files import DRAFT_PREFIX, require_writable, write_atomically
 from cifjax.experiments.sweeps.devices import on_first
@@ -33,7 +34,7 @@ def claimed(folder: Path, spec: Mapping[str, object]) -> Iterator[None]:
     import filelock
 
     # The system lets go of this lock when its process dies, however that happens.
-    lock = filelock.FileLock(folder / ".lock", blocking=False)
+    lock = filelock.FileLock(folder / ".lock", blocking=False, thread_local=False)
 
     def claim() -> None:
         require_writable(folder / "results.csv")
@@ -50,7 +51,8 @@ def claimed(folder: Path, spec: Mapping[str, object]) -> Iterator[None]:
 
     try:
         on_first(claim)
-        yield
+        with if_interrupted(lock.release):
+            yield
     finally:
         lock.release()
 

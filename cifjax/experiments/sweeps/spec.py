@@ -176,7 +176,9 @@ def _data(source: object, reading: object) -> Dataset:
         raise ValueError("reading must be a table of the reader's options.")
     try:
         for key in reading:
-            _nearest("reading key", sorted(READING - {"like", "group"}), key, exact=True)
+            _nearest(
+                "reading key", sorted(READING - {"like", "conventions", "group"}), key, exact=True
+            )
         data = read(cast(Source, source), **reading)
         data.require_unweighted("a sweep")
     except (ValueError, TypeError, AttributeError) as error:

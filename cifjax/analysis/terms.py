@@ -1,0 +1,63 @@
+"""From the interactions that a user names to a model's `Terms`."""
+
+import functools
+import itertools
+import numbers
+from collections.abc import Callable, Iterable, Sequence
+from typing import TypeAlias
+
+from cifjax._kernel import OptionError, TooLargeError
+from cifjax.data.columns import matches, position
+from cifjax.inference.choice import EXACT_TERMS
+from cifjax.lattice import Terms
+from cifjax.lattice.terms import MAX_TERMS
+from cifjax.notes import Note, message_of
+
+# Each is "a:b", or the names or positions of its variables.
+NamedTerms: TypeAlias = str | Iterable[str | Iterable[str | int]]
+
+
+def named_terms(
+    variables: Sequence[str], terms: NamedTerms, probe: Callable[[Terms], object]
+) -> Terms:
+    """Return those interactions, their subsets, and all main effects.
+
+    A long list takes long to go through, so its start is shown to a `probe`, which may refuse it.
+    """
+    place = functools.cache(functools.partial(_place, variables))
+    with_colons = [name for name in variables if ":" in name]
+    subsets: set[tuple[int, ...]] = {(i,) for i in range(len(variables))}
+    if not isinstance(terms, Iterable):
+        raise OptionError("terms", f'must be a list such as ["a:b"], but is {terms!r}.')
+    for count, term in enumerate([terms] if isinstance(terms, str) else terms, 1):
+        if isinstance(term, str):
+            term = [term] if with_colons and matches(with_colons, term) else term.split(":")
+        if not isinstance(term, Iterable):
+            raise OptionError("terms", f'are each like "a:b" or (0, 1), but one is {term!r}.')
+        columns = sorted(set(map(place, term)))
+        if 2 ** len(columns) > EXACT_TERMS:
+            raise TooLargeError(f"a term of {len(columns)} variables has too many subsets.")
+        few = len(subsets) <= EXACT_TERMS
+        for size in range(2, len(columns) + 1):
+            subsets.update(itertools.combinations(columns, size))
+        if few and len(subsets) > EXACT_TERMS:
+            try:
+                probe(Terms(len(variables), subsets))
+            except TooLargeError as error:
+                lines = [f"the first {count:,} terms are too many already:", message_of(error)]
+                raise TooLargeError(Note("lines", lines=lines)) from None
+        if len(subsets) > MAX_TERMS:
+            raise TooLargeError(
+                f"these terms and their subsets are past the limit of {MAX_TERMS:,}."
+            )
+    return Terms(len(variables), subsets)
+
+
+def _place(variables: Sequence[str], name: str | int) -> int:
+    """Return the place of a name. A whole number that is no name is a place itself."""
+    if isinstance(name, numbers.Integral) and not matches(variables, name):
+        if not 0 <= int(name) < len(variables):
+            last = len(variables) - 1
+            raise OptionError("terms", f"has the position {name}, but those go from 0 to {last}.")
+        return int(name)
+    return position(variables, name)

@@ -1,0 +1,53 @@
+"""The command line's cache of compiled programs, kept sound and within a size.
+
+JAX writes an entry in place, and never replaces one that was cut off. Its own limit on the size
+reads the whole folder at each write, and fails on entries that were written without it.
+"""
+
+import contextlib
+from pathlib import Path
+
+import jax
+import platformdirs
+
+MOST_BYTES = 500 * 10**6
+_ENTRIES = "*-cache"
+# Entries older than this file have been checked.
+_STAMP = "checked"
+
+
+def keep_compiled_programs() -> None:
+    """Turn on the cache, unless the user has set up one of their own."""
+    if jax.config.values["jax_compilation_cache_dir"] is not None:
+        return
+    folder = platformdirs.user_cache_path("cifjax")
+    # Another process may be tidying too, and a cache is never worth an error.
+    with contextlib.suppress(OSError, ImportError):
+        tidy(folder, MOST_BYTES)
+    jax.config.update("jax_compilation_cache_dir", str(folder))
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+
+
+def tidy(folder: Path, most_bytes: int) -> None:
+    """Remove the entries that are cut off, and the least recently used beyond `most_bytes`."""
+    stamp = folder / _STAMP
+    checked = stamp.stat().st_mtime if stamp.exists() else 0
+    stamp.touch()
+    entries = {path: path.stat() for path in folder.glob(_ENTRIES)}
+    room = most_bytes
+    for path, facts in sorted(
+        entries.items(), key=lambda own: -max(own[1].st_atime, own[1].st_mtime)
+    ):
+        room -= facts.st_size
+        if room < 0 or (facts.st_mtime >= checked and not _is_whole(path)):
+            path.unlink(missing_ok=True)
+
+
+def _is_whole(entry: Path) -> bool:
+    from jax._src.compilation_cache import decompress_executable
+
+    try:
+        return bool(decompress_executable(entry.read_bytes()))
+    # Each of the compressors that JAX may use has an error of its own.
+    except Exception:
+        return False

@@ -1,0 +1,101 @@
+"""Values that stand for "no answer": those that the user names, and those that look like one."""
+
+import collections
+import numbers
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TypeAlias
+
+import numpy as np
+
+from cifjax._kernel import OptionError
+from cifjax.data import labels
+from cifjax.data.columns import Column, position, targets
+from cifjax.notes import Note
+
+_Values: TypeAlias = str | float | Sequence[str | float]
+# One value, several, or those of each of some columns.
+NonAnswers: TypeAlias = _Values | Mapping[str, _Values] | None
+
+# The codes that surveys use: 7, 8, 9, 97, 98, 99, 999, 66, 77, 88 and their negatives.
+_CODE = re.compile(r"-?(9*[789]|7+|8+|66+)")
+# Beside a pair such as no and yes, up to so many other words are taken for refusals.
+_MOST_WORDS = 3
+# A code stands at least this far from the answers, and by at least this share of their range.
+_LEAST_GAP = 2
+_LEAST_SHARE = 0.5
+
+
+def wishes_of(na: NonAnswers, header: Sequence[str]) -> tuple[str, ...]:
+    """Return the option as texts, each VALUE or COLUMN=VALUE."""
+    if not isinstance(na, Mapping):
+        return () if na is None else _texts(na)
+    names = {name: header[position(header, name)] for name in na}
+    return tuple(f"{names[name]}={text}" for name, own in na.items() for text in _texts(own))
+
+
+def blanked(
+    columns: list[Column], wishes: Sequence[str], header: Sequence[str], notes: list[str]
+) -> list[Column]:
+    """Return the columns with those values missing, and say in `notes` how many cells held them."""
+    if not wishes:
+        return columns
+    everywhere = []
+    by_name = collections.defaultdict(list)
+    for wish in wishes:
+        places, value = targets(header, wish)
+        for own in [everywhere] if places is None else [by_name[header[i]] for i in places]:
+            own.append(labels.key(value))
+    found = []
+    cells = 0
+    for column in columns:
+        keys = [*everywhere, *by_name[column.name]]
+        found.append(column.without({*keys, *map(column.codebook.labels.get, keys)}))
+        cells += np.count_nonzero(found[-1].codes < 0) - np.count_nonzero(column.codes < 0)
+    notes.append(Note("non-answers", cells=int(cells), values=wishes))
+    return found
+
+
+def suspects(column: Column) -> list[str]:
+    """Return the values of a column that look like codes for "no answer", as `na` takes them."""
+    if len(column.values) <= 2:
+        return []
+    codes = {label: code for code, label in column.codebook.labels.items()}
+    values = [codes.get(value, value) for value in column.values]
+    if len(numeric := [value for value in values if isinstance(value, float)]) == len(values):
+        return list(map(labels.label, _outlying(numeric)))
+    usual = [value for value in column.values if labels.is_usual(value)]
+    if not labels.is_pair(usual) or len(values) > 2 + _MOST_WORDS:
+        return []
+    cells = zip(column.values, column.cells, strict=True)
+    return [labels.clean(cell) for value, cell in cells if value not in usual]
+
+
+def _outlying(values: list[float]) -> list[float]:
+    """Return the usual codes at either end that a gap parts from the other values."""
+    ranked = sorted(values)
+    low = _codes_at_start(ranked)
+    high = _codes_at_start(ranked[::-1])
+    # The most codes that leave two answers, and are parted from them.
+    for below in range(low, -1, -1):
+        for above in range(high, -1, -1):
+            end = len(ranked) - above
+            if end - below < 2:
+                continue
+            gap = max(_LEAST_GAP, _LEAST_SHARE * (ranked[end - 1] - ranked[below]))
+            under = not below or ranked[below] - ranked[below - 1] >= gap
+            if under and (not above or ranked[end] - ranked[end - 1] >= gap):
+                return ranked[:below] + ranked[end:]
+    return []
+
+
+def _codes_at_start(values: list[float]) -> int:
+    others = (i for i, value in enumerate(values) if not _CODE.fullmatch(labels.label(value)))
+    return next(others, len(values))
+
+
+def _texts(given: object) -> tuple[str, ...]:
+    values = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    if not all(value is None or isinstance(value, str | numbers.Real) for value in values):
+        raise OptionError("na", f"must be values, such as 9 or [98, 99], but is {given!r}.")
+    return tuple(labels.label(value) for value in values if value is not None)

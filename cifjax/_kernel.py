@@ -51,7 +51,12 @@ def namespace(*values: PyTree) -> ModuleType:
 def _unshared(array: _Result) -> _Result:
     # JAX 0.10 remembers its conversion of a NumPy object even when the 64-bit mode changes, and
     # would give the host a user's float32 copy. A view is a new object.
-    return array.view() if isinstance(array, np.ndarray) else array
+    if isinstance(array, np.ndarray):
+        return array.view()
+    # A weak float, such as the θ of `zeros`, takes the precision of the mode that it is used in.
+    if isinstance(array, jax.Array) and array.weak_type and array.dtype == np.float32:
+        return cast(_Result, array.astype(float)) if jax.enable_x64.value else array
+    return array
 
 
 def to_jax(values: ArrayLike) -> Array:

@@ -59,9 +59,10 @@ def fit(
     `data` is a path, an array or a DataFrame. `counts`, `weights` and options such as `columns`,
     `drop` and `missing` are those of `cifjax.data.read`. `test` is more data, matched by name, to
     score the model on. `terms`, such as `["a:b", ("a", "c")]` or by position `[(0, 1)]`, replaces
-    `order`: the model then has those interactions, their subsets, and all main effects. `fdr` is
-    the share of the selected interactions that may be expected to be absent or of the wrong sign.
-    The other options are the method's:
+    `order`: the model then has those interactions, their subsets, and all main effects. A position
+    is an array's own, or else that among the variables. `fdr` is the share of the selected
+    interactions that may be expected to be absent or of the wrong sign. The other options are
+    the method's:
 
     | method | estimate | options |
     |---|---|---|
@@ -154,6 +155,8 @@ def read_test(test: Source, data: Dataset, options: Keywords) -> Dataset:
         shared += [role for role in ("counts", "weights") if isinstance(options.get(role), str)]
     reading = {key: options[key] for key in shared if options.get(key) is not None}
     try:
-        return read(test, like=data.coding, conventions=data.conventions, **reading)
+        return read(
+            test, like=data.coding, conventions=data.conventions, sheet_if_several=True, **reading
+        )
     except ValueError as error:
         raise ValueError(Note("in-test-data", problem=message_of(error))) from None

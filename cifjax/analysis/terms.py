@@ -3,6 +3,7 @@
 import functools
 import itertools
 import numbers
+import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import TypeAlias
 
@@ -54,10 +55,11 @@ def named_terms(
 
 
 def _place(variables: Sequence[str], name: str | int) -> int:
-    """Return the place of a name. A whole number that is no name is a place itself."""
-    if isinstance(name, numbers.Integral) and not matches(variables, name):
-        if not 0 <= int(name) < len(variables):
-            last = len(variables) - 1
-            raise OptionError("terms", f"has the position {name}, but those go from 0 to {last}.")
-        return int(name)
-    return position(variables, name)
+    """Return the place of a name. A whole number is a position, unless columns are numbered."""
+    if not isinstance(name, numbers.Integral) or any(map(str.isdigit, variables)):
+        return position(variables, name)
+    of_array = all(re.fullmatch(r"x\d+", own) for own in variables)
+    places = [int(own[1:]) for own in variables] if of_array else range(len(variables))
+    if name not in places:
+        raise OptionError("terms", f"has the position {name}, which is that of no variable.")
+    return places.index(int(name))

@@ -1,12 +1,15 @@
 """Fit a log-linear model to a table of binary data."""
 
 import argparse
+import contextlib
+import sys
 from pathlib import Path
 
 from cifjax import analysis, plot
 from cifjax.analysis.fitting import of_training, read_test, read_training
 from cifjax.cli.output import add_plot_argument, note, prepare_outputs, save_figure, show_fit
 from cifjax.cli.tables import add_table_arguments, name_list, table_options, table_source, yes_or_no
+from cifjax.data.files import STANDARD_OUTPUT, is_same_file
 from cifjax.estimators.options import Option, options_of
 from cifjax.notes import Note, message_of
 from cifjax.notes.dialects import flag
@@ -60,7 +63,11 @@ def run(arguments: argparse.Namespace) -> int:
         result.save(arguments.out)
     if arguments.csv:
         result.to_csv(arguments.csv, arguments.scale)
-    show_fit(arguments, result)
+    files = (path for path in (arguments.out, arguments.csv, arguments.plot) if path)
+    # A file that goes to standard output must be all that does.
+    taken = any(is_same_file(path, STANDARD_OUTPUT) for path in files)
+    with contextlib.redirect_stdout(sys.stderr if taken else sys.stdout):
+        show_fit(arguments, result)
     if arguments.plot:
         try:
             checks = result.check(dataset)

@@ -1,5 +1,6 @@
 """How much each row counts: its frequency, its weight, and whether it is left out."""
 
+import math
 from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
@@ -45,6 +46,11 @@ def checked(role: str, column: Column | None, needed: np.ndarray | bool) -> np.n
         return None
     if role == "counts":
         column.require_plain(".,")
+    if not column.is_numeric:
+        odd = next(i for i, v in enumerate(column.values) if isinstance(v, str) or math.isinf(v))
+        raise ValueError(
+            f"column {quoted(column.name)} needs numbers, but has {column.found(odd)}."
+        )
     amounts = column.measurements()
     valid = (amounts >= 0) & (role == "weights" or amounts % 1 == 0)
     if (bad := needed & ~valid).any():

@@ -2,6 +2,7 @@
 
 import functools
 import math
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TypeAlias
 
@@ -26,6 +27,7 @@ _ROUNDING = 0.011
 # With so many rows, whole numbers that hardly ever recur look like identifiers.
 _IDENTIFIED_ROWS = 20
 _DISTINCT_SHARE = 0.9
+_IDENTIFIER = re.compile(r"(?i:(^|[_ .])id$)|[a-z]I[Dd]$")
 # A column with at most so many values may be two answers and some ways to give none.
 _FEW_VALUES = 5
 _STATISTICS = {
@@ -125,6 +127,8 @@ def _doubts(cuts: dict[Column, float]) -> Iterator[str]:
 
 
 def _is_identifier(column: Column) -> bool:
+    if column.is_numeric and _IDENTIFIER.search(column.name):
+        return True
     if not column.is_numeric or len(column.values) < _DISTINCT_SHARE * len(column.codes):
         return False
     numbers = np.array(column.values)

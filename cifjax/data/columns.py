@@ -79,8 +79,9 @@ class Column:
         """Return each row's number, NaN if it is missing."""
         for i, value in enumerate(self.values):
             if not isinstance(value, float) or not math.isfinite(value):
+                given = [labels.label(self.cells[i])]
                 raise ValueError(
-                    f"column {quoted(self.name)} needs numbers, but has {self.found(i)}."
+                    Note("not-a-number", name=self.name, found=self.found(i), value=given)
                 )
         return np.array([*self.values, np.nan])[self.codes]
 

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 DRAFT_PREFIX = ".cifjax-"
 STANDARD_INPUT = 0
-_STANDARD_OUTPUT = 1
+STANDARD_OUTPUT = 1
 # Outside quotes, a reader could take these for the end of a cell or a line. The csv module does not
 # quote them itself.
 _BREAKS = re.compile(r"[\t;|\r]")
@@ -41,7 +41,7 @@ def require_writable(path: Path) -> None:
     """Make the folder of `path`, and raise `ValueError` now if writing there would fail later."""
     folder = Path(os.path.realpath(path)).parent if os.path.islink(path) else path.parent
     try:
-        if is_stream(path) or is_same_file(path, _STANDARD_OUTPUT):
+        if is_stream(path) or is_same_file(path, STANDARD_OUTPUT):
             return
         folder.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()
@@ -59,8 +59,8 @@ def write_atomically(path: Path, content: str | bytes) -> None:
     content = encoded(content) if isinstance(content, str) else content
     if path.suffix.lower() == ".gz":
         content = gzip.compress(content, mtime=0)
-    if (shown := is_same_file(path, _STANDARD_OUTPUT)) or is_stream(path):
-        with open(_STANDARD_OUTPUT if shown else path, "wb", closefd=not shown) as stream:
+    if (shown := is_same_file(path, STANDARD_OUTPUT)) or is_stream(path):
+        with open(STANDARD_OUTPUT if shown else path, "wb", closefd=not shown) as stream:
             stream.write(content)
         return
     path = Path(os.path.realpath(path))

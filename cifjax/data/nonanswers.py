@@ -12,6 +12,7 @@ from cifjax._kernel import OptionError
 from cifjax.data import labels
 from cifjax.data.columns import Column, position, targets
 from cifjax.notes import Note
+from cifjax.notes.text import quoted
 
 _Values: TypeAlias = str | float | Sequence[str | float]
 # One value, several, or those of each of some columns.
@@ -32,6 +33,14 @@ def wishes_of(na: NonAnswers, header: Sequence[str]) -> tuple[str, ...]:
         return () if na is None else _texts(na)
     names = {name: header[position(header, name)] for name in na}
     return tuple(f"{names[name]}={text}" for name, own in na.items() for text in _texts(own))
+
+
+def require_columns(wishes: Sequence[str], columns: list[Column], header: Sequence[str]) -> None:
+    """Raise `OptionError` for a COLUMN=VALUE that names no column, and is no cell's value."""
+    for wish in wishes:
+        unknown = "=" in wish and targets(header, wish)[0] is None
+        if unknown and not any(labels.key(wish) in column.values for column in columns):
+            raise OptionError("na", f"has {quoted(wish)}, but no column or value is named so.")
 
 
 def blanked(

@@ -58,6 +58,7 @@ class _Matching(Reading, total=False):
     conventions: Conventions
     group: str | None
     most_variables: int | None
+    sheet_if_several: bool
 
 
 class Rows(NamedTuple):
@@ -124,10 +125,12 @@ def read_rows(
     conventions: Conventions = NO_CONVENTIONS,
     group: str | None = None,
     most_variables: int | None = None,
+    sheet_if_several: bool = False,
 ) -> Rows:
     """Return what `read` does, row by row. The column `group` is always kept, and never cut.
 
-    A table that plainly has far more than `most_variables` is refused before it is read.
+    A table that plainly has far more than `most_variables` is refused before it is read. With
+    `sheet_if_several`, a file of one table need not have that `sheet`.
     """
     if missing not in ("use", "drop"):
         raise OptionError("missing", f"must be use or drop, but is {missing!r}.")
@@ -164,7 +167,7 @@ def read_rows(
         transpose=transpose,
         header=header,
         sheet=sheet,
-        if_several=like is not None,
+        if_several=sheet_if_several,
         encoding=encoding,
         limit=limit,
     )
@@ -191,6 +194,8 @@ def read_rows(
     wishes = nonanswers.wishes_of(na, list(whole.columns))
     wishes = () if earlier else tuple(dict.fromkeys([*conventions.na, *wishes]))
     found = _columns(table, chosen, codebooks)
+    if like is None:
+        nonanswers.require_columns(wishes, found, list(whole.columns))
     found = nonanswers.blanked(found, wishes, list(whole.columns), notes)
     # A median is of observations, not of lines.
     factors = [amounts.checked(role, column, False) for role, column in numbers.items()]
@@ -298,4 +303,8 @@ def _columns(
 
 
 # The keywords of `read`.
-OPTIONS = frozenset(inspect.signature(read_rows).parameters) - {"source", "most_variables"}
+OPTIONS = frozenset(inspect.signature(read_rows).parameters) - {
+    "source",
+    "most_variables",
+    "sheet_if_several",
+}

@@ -10,7 +10,7 @@ import optax
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
 
 from cifjax import exact
-from cifjax._kernel import ArrayLike, finite, require, whole_number, without_derivative
+from cifjax._kernel import ArrayLike, finite, require, to_jax, whole_number, without_derivative
 from cifjax.lattice import Terms, as_states
 from cifjax.learning.rules import Batch, Rule, descends_objective, is_sampled
 from cifjax.models import LogLinear
@@ -118,7 +118,7 @@ def _train(
     record: bool,
 ) -> Training[Model]:
     terms = model.terms
-    start = jnp.asarray(model.theta)
+    start = to_jax(model.theta)
     key_init, key_steps = jax.random.split(key)
     mask = mask & rule.mask(terms, data)
     # Rows are float32 for the sampler, but their moments are wanted in θ's precision.

@@ -37,7 +37,7 @@ class BoltzmannMachine(LogLinear):
         a NumPy array, like a fitted model's. Equinox loads saved leaves only into their like.
         """
         terms = Terms.up_to(n, order=2)
-        theta = jnp.zeros(len(terms)) if dtype is None else np.zeros(len(terms), dtype)
+        theta = jnp.full(len(terms), 0.0) if dtype is None else np.zeros(len(terms), dtype)
         return cls(np.zeros((terms.n, terms.n)), np.zeros(terms.n)).with_theta(theta)
 
     @classmethod
@@ -79,7 +79,7 @@ def model_of(terms: Terms, theta: AnyArray) -> LogLinear:
     """Return the model, as a `BoltzmannMachine` if it is one."""
     if terms.order <= 2 and len(terms) == terms.n * (terms.n + 1) // 2:
         return BoltzmannMachine.zeros(terms.n, dtype=float).with_theta(theta)
-    if terms.order == 2 and _has_biases(terms):
+    if terms.order <= 2 and _has_biases(terms):
         return SparseBoltzmannMachine(terms, theta)
     return LogLinear(terms, theta)
 

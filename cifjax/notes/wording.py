@@ -41,8 +41,8 @@ _READING = {
         "If so, their interactions are false. Pass `na={values}`."
     ),
     "cut-identifiers": (
-        "These columns look like identifiers, but were cut into variables: {names:names 8}. To "
-        "leave them out, pass `drop={names}`."
+        "These columns were cut into variables, but could be identifiers: {names:names 8}. If so, "
+        "pass `drop={names}`."
     ),
     "cut-constant": (
         "The cut leaves every value of these columns on one side: {names:names 8}. Only what is "
@@ -97,6 +97,10 @@ _READING_ERRORS = {
         "the table has no names and {columns:count column}, but the model's had {expected:,}, so "
         "they cannot be matched by position. Add a header, or pass `names=`."
     ),
+    "not-a-number": (
+        "column {name:quoted} needs numbers, but has {found}. If that means no answer, pass "
+        "`na={value}`."
+    ),
     "foreign-level": (
         "column {name:quoted} has {found}, but its levels are {levels}. If that means no answer, "
         "pass `na={value}`."
@@ -113,7 +117,7 @@ _READING_ERRORS = {
         "there are {names} names for {columns:,} columns. Perhaps you need `transpose=True`."
     ),
     "already-read": "a Dataset is already read: it takes only `columns`, `drop` and `missing`.",
-    "advise-na": "If {values:names 8} means no answer, pass `na={values}`.",
+    "advise-na": "If no answer is written as {values:names 8}, pass `na={values}`.",
     "advise-some-na": "If a value means no answer, pass it to `na=`.",
     "advise-counts": "If it counts how often each row occurred, pass `counts={name}`.",
     "advise-weights": "If it holds sampling weights, pass `weights={name}`.",
@@ -298,6 +302,10 @@ _ADEQUACY = {
 _ANSWERS = {
     "boundary": "Some terms have no estimate. What rests on those terms is arbitrary.",
     "not-converged": "This model's fit did not converge.",
+    "edited": (
+        "The model file was changed after the fit, so log Z was summed again. Its likelihoods are "
+        "dropped, and its errors and confidences are those of the old estimates."
+    ),
     "stand-ins": (
         "Large values stand in for the terms with no estimate, so what is impossible under this "
         "fit has an arbitrary small probability in place of 0. Other probabilities, and the "

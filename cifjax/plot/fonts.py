@@ -14,7 +14,9 @@ def families_for(text: str) -> tuple[list[str], set[str]]:
     families = list(rcParams["font.family"])
     lacking = {char for char in text if not char.isascii()}
     for family in families if lacking else ():
-        lacking -= _letters(font_manager.findfont(font_manager.FontProperties([family])), lacking)
+        lacking -= _letters(
+            font_manager.findfont(font_manager.FontProperties(family=[family])), lacking
+        )
     if not lacking:
         return families, lacking
     known = font_manager.fontManager.ttflist

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     import networkx as nx
     import pandas as pd
 
-_UNSEEN = ("unseen-blocks", "unseen-pairs", "unseen")
+_CAUTIONS = ("unseen-blocks", "unseen-pairs", "unseen", "edited")
 _UNUSED = ("unused-amounts", "perhaps-counts", "by-position")
 # Most readers of JSON hold numbers in float64.
 _LARGEST_JSON_INTEGER = 2**53
@@ -146,7 +146,7 @@ class Fit(Record, display.Report):
     @property
     def cautions(self) -> tuple[str, ...]:
         """What to bear in mind when using this model."""
-        notes = (*self._false_modes, *(note for note in self.notes if kind_of(note) in _UNSEEN))
+        notes = (*self._false_modes, *(note for note in self.notes if kind_of(note) in _CAUTIONS))
         return notes if self.status == "converged" else (*notes, Note(self.status))
 
     @property

@@ -18,7 +18,7 @@ from cifjax.exact.memory import require_memory
 from cifjax.inference import Quantity, conditionals, engine_for
 from cifjax.inference.listing import row_log_probs
 from cifjax.models import Distribution, LogLinear
-from cifjax.notes import Note
+from cifjax.notes import Note, kind_of
 from cifjax.notes.text import quoted
 from cifjax.objectives.curvature import NULL_EIGENVALUE
 
@@ -72,6 +72,8 @@ def draw(
 def impute(model: LogLinear, rows: Rows, seed: int | None) -> "pd.DataFrame":
     """Return the table with each row's most probable completion, or with a `seed` a random one."""
     table = rows.table.copy()
+    if notes := tuple(note for note in rows.notes if kind_of(note) == "non-answers"):
+        table.attrs["notes"] = notes
     gaps = rows.bits == MISSING
     wanted = gaps.any(axis=1) & ~gaps.all(axis=1)
     if not wanted.any():
@@ -85,7 +87,7 @@ def impute(model: LogLinear, rows: Rows, seed: int | None) -> "pd.DataFrame":
     if approximate.any():
         means = "a search" if seed is None else "annealing"
         note = Note("approximate-completions", rows=approximate.sum(), means=means)
-        table.attrs["notes"] = (note,)
+        table.attrs["notes"] = (*notes, note)
     filled = labelled(rows.coding, bits)
     for i, name in enumerate(rows.coding.variables):
         place = position(list(table.columns), name)

@@ -1,6 +1,7 @@
 """Model files: plain JSON with a format version. Loading one runs no code."""
 
 import contextlib
+import dataclasses
 import gzip
 import hashlib
 import io
@@ -286,7 +287,7 @@ def _restored(file: _Version4) -> Record:
         _conventions=Conventions(*astuple(file.reading)),
     )
     if file.checksum != _checksum(record):
-        _require_psi(record, unsigned=file.checksum is None)
+        return _with_own_psi(record, unsigned=file.checksum is None)
     return record
 
 
@@ -299,21 +300,28 @@ def _checksum(fit: Record) -> str:
     return digest.hexdigest()
 
 
-def _require_psi(fit: Record, *, unsigned: bool) -> None:
-    """Raise `ValueError` unless ψ is the model's, or is an estimate that never had a checksum."""
-    if unsigned and (math.isnan(fit.psi.value) or not fit.psi.exact):
-        return
+def _with_own_psi(fit: Record, *, unsigned: bool) -> Record:
+    """Return the record, with ψ summed again if the stored one is not the model's."""
     engine = engine_for(fit.model)
+    summable = fit.psi.exact and math.isfinite(fit.psi.value) and engine.name == "exact"
     with jax.enable_x64(True):
-        again = engine.psi() if fit.psi.exact and engine.name == "exact" else None
-    psi = again.value if again and again.exact else math.nan
-    agree = math.isclose(psi, fit.psi.value, rel_tol=_PSI_TOLERANCE, abs_tol=_PSI_TOLERANCE)
-    # A machine with less memory than the one that wrote the file may be unable to tell.
-    if not agree and not (unsigned and math.isnan(psi)):
+        psi = engine.psi() if summable else None
+    if psi is None or not psi.exact:
+        if unsigned:
+            return fit
         raise ValueError(
             "its theta and its psi do not belong together, so one was changed. To try other "
             "parameters, use result.model.with_theta in Python."
         )
+    if math.isclose(psi.value, fit.psi.value, rel_tol=_PSI_TOLERANCE, abs_tol=_PSI_TOLERANCE):
+        return fit
+    likelihoods = Likelihoods(psi, Quantity(math.nan), math.nan)
+    return dataclasses.replace(
+        fit,
+        notes=(*fit.notes, Note("edited")),
+        test_log_likelihood=None,
+        _likelihoods=Lazy(lambda: likelihoods),
+    )
 
 
 def _or_nan(value: float | None) -> float:

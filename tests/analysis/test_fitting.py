@@ -132,6 +132,7 @@ def test_terms_by_position_give_a_boltzmann_machine_with_zeros(tmp_path):
         assert isinstance(model, cj.BoltzmannMachine)
         assert_allclose(model.weights, np.log([[1, 6, 1], [6, 1, 1], [1, 1, 1]]))
         assert_allclose(model.biases, np.log([1 / 3, 1 / 3, 2]))
+    assert cj.fit(oracle.states(3), "ml", drop="x0", terms=[(1, 2)]).term_names[-1] == ("x1", "x2")
     for terms in ([(0, 3)], [0, 1]):
         with pytest.raises(ValueError, match="terms"):
             cj.fit(oracle.states(3), terms=terms)

@@ -24,7 +24,7 @@ def survey(write):
 def test_the_error_offers_na_first_and_with_it_no_pair_is_selected(survey, command):
     status, _, errors = command("fit", survey)
     advice = [line for line in errors.splitlines() if "--" in line]
-    assert (status, advice[0]) == (2, 'If "99" means no answer, pass --na 99.')
+    assert (status, advice[0]) == (2, 'If no answer is written as "99", pass --na 99.')
     assert "--threshold" not in errors
     result = json.loads(command("fit", survey, "--na", "99", "--json")[1])
     assert result["rows"] == 540
@@ -86,7 +86,7 @@ def test_a_saved_model_keeps_its_na(tmp_path):
         result.score(frame.assign(b=8))
 
 
-@pytest.mark.parametrize("na", [[[9]], object(), {"z": 9}])
+@pytest.mark.parametrize("na", [[[9]], object(), {"z": 9}, "z=9"])
 def test_bad_values(na):
-    with pytest.raises(ValueError, match=r'na must be|no column "z"'):
+    with pytest.raises(ValueError, match=r"na must be|no column"):
         read([[0], [1]], na=na)

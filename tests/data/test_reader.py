@@ -311,3 +311,29 @@ def test_a_table_far_too_wide_is_refused_before_it_is_parsed(write, monkeypatch)
     for verb in (cj.fit, cj.decompose, cj.codelength):
         with pytest.raises(TooLargeError, match="3,000 columns are past"):
             verb(write((",".join("01" * 1500) + "\n") * 3))
+
+
+@pytest.mark.parametrize(
+    "comment",
+    ["Disliked:\n3, 7, 12, 15", "In 2017, 2018, 2019, 2021\nI came", "Costs:\n1,200,000,000,000"],
+)
+def test_numbers_in_a_comment_are_no_row(comment, write):
+    frame = pd.DataFrame(ROWS, columns=list("abc")).assign(why=["", comment, "", "", "", ""])
+    assert read(write(frame.to_csv(index_label="id")), columns=list("abc")).size == 6
+
+
+def test_stray_quotes_beside_free_text(write):
+    rows = (f"p{i},e{i},{i % 2},1," + ('"' if i in (2, 6) else "ok") for i in range(1, 8))
+    with pytest.raises(ValueError, match="swallows 4 rows"):
+        read(write("\n".join(["name,mail,a,b,why", *rows])), columns=["a", "b"])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "a;b;why\n" + "1;0;fine, thanks\n" * 5 + '0;1;"Great" film\n',
+        '"a" "b" "why"\n' + '1 0 "yes, sure"\n' * 5 + '0 1 "x, y"\n',
+    ],
+)
+def test_quotes_and_the_separator(text, write):
+    assert read(write(text), drop="why").counts.tolist() == [1, 5]

@@ -206,6 +206,15 @@ def test_sheet_reaches_the_test_file(command, tmp_path):
         files = [tmp_path / f"a.{train}", "--test", tmp_path / f"a.{test}"]
         result = json.loads(command("fit", *files, "--sheet", "data", "--json")[1])
         assert result["test_mean_log_likelihood"] == pytest.approx(result["mean_log_likelihood"])
+    with pytest.raises(ValueError, match="no sheet"):
+        read(tmp_path / "a.csv", like=read(FRAME).coding, sheet="data")
+
+
+def test_nothing_in_an_archive_or_a_struct_is_lost_in_silence(tmp_path):
+    np.savez(tmp_path / "a.npz", rows=ROWS, y=ROWS[:, 0])
+    assert read(tmp_path / "a.npz").notes[0].fields == {"name": "rows", "tables": 2}
+    io.savemat(tmp_path / "a.mat", {"s": {"a": [0, 1], "sex": np.array(["f", "m"], object)}})
+    assert read(tmp_path / "a.mat").levels == (("0", "1"), ("f", "m"))
 
 
 @pytest.mark.parametrize("name", ["a.csv.gz", "a.npz"])

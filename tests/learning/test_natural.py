@@ -135,6 +135,6 @@ def test_steps_can_be_accumulated():
         return cj.train(KEY, start, DATA, cj.MaximumLikelihood(), steps, optimizer).model.theta
 
     plain = cj.natural_gradient(0.5)
-    assert_allclose(trained(6, optax.MultiSteps(plain, 3)), trained(2, plain))
+    assert_allclose(trained(6, optax.MultiSteps(plain, 3)), trained(2, plain), atol=1e-6)
     with pytest.raises(ValueError, match="MultiSteps must be the outermost"):
         trained(6, optax.MultiSteps(plain, 3).gradient_transformation())

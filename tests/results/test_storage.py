@@ -71,15 +71,18 @@ def test_a_version_4_file_keeps_how_its_data_were_read():
 
 
 @pytest.mark.parametrize("path", [VERSION_1, VERSION_3, VERSION_4])
-def test_an_edited_theta_is_refused_but_another_layout_is_not(path, write):
+def test_an_edited_theta_gets_its_own_psi(path, write):
     content = json.loads(path.read_bytes())
     assert cj.load(write(json.dumps(content))).psi == cj.load(path).psi
     content["terms"][0]["theta"] += 1
-    with pytest.raises(ValueError, match="do not belong together"):
-        cj.load(write(json.dumps(content)))
+    result = cj.load(write(json.dumps(content)))
+    truth = oracle.Enumerated(result.model.n, result.model.terms, result.model.theta)
+    assert_allclose(result.psi.value, truth.psi)
+    assert "edited" in [note.kind for note in result.cautions]
+    assert "nan" not in result.summary()
 
 
-def test_so_is_one_whose_psi_is_an_estimate(write):
+def test_an_edited_file_whose_psi_is_an_estimate_is_refused(write):
     content = json.loads(VERSION_4.read_bytes())
     content["accuracies"][0]["exact"] = False
     assert not cj.load(write(json.dumps(content))).psi.exact

@@ -158,6 +158,9 @@ def _npz(path: Path) -> Iterator[_Found]:
             yield _Found(name, array)
     if vectors and not matrices:
         yield _Found(path.stem, pd.DataFrame(vectors))
+    elif matrices:
+        numeric = {name: own for name, own in vectors.items() if own.dtype.kind != "U"}
+        yield from (_Found(name, pd.DataFrame({name: own}), True) for name, own in numeric.items())
 
 
 def _matlab(path: Path) -> Iterator[_Found]:
@@ -175,6 +178,10 @@ def _matlab_tables(name: str, array: np.ndarray, *, in_struct: bool) -> Iterator
 
     if array.dtype.kind in "biuf" and array.shape != (1, 1):
         yield _Found(name, array, in_struct)
+    if in_struct and array.dtype == object and min(array.shape) == 1 < array.size:
+        # A cell array, as a column of words is.
+        cells = [cell.item() if cell.size == 1 else None for cell in array.ravel()]
+        yield _Found(name, np.array(cells, object)[:, None], hidden=True)
     if not array.dtype.names or array.shape != (1, 1):
         return
     inner = [

@@ -40,7 +40,8 @@ def settle(lines: list[str], separators: tuple[str, ...] = _SEPARATORS) -> Layou
     if any(map(_SPACED_DECIMALS.fullmatch, late)):
         separators = (" ",)
     # A separator that stands only within quotes leaves text after a closing quote.
-    for separator in sorted(separators, key=lambda own: not _is_well_quoted(late[-1], own)):
+    faults = {own: sum(not _is_well_quoted(line, own) for line in late) for own in separators}
+    for separator in sorted(separators, key=lambda own: 2 * faults[own] > len(late)):
         widths = collections.Counter(len(cells_of(line, separator)) for line in late)
         width, agreeing = widths.most_common(1)[0]
         if width > 1 and 2 * agreeing > len(late):
@@ -132,11 +133,15 @@ def cells_of(line: str, separator: str) -> list[str]:
 
 
 def _is_well_quoted(line: str, separator: str) -> bool:
+    if '"' not in line:
+        return True
+    reader = csv.reader([line.strip()], delimiter=separator, skipinitialspace=True, strict=True)
     try:
-        next(csv.reader([line.strip()], delimiter=separator, skipinitialspace=True, strict=True))
+        cells = next(reader)
     except csv.Error:
         return False
-    return separator != " " or '"' not in line
+    # A cell that still holds one quote has the other end in its neighbour.
+    return not any(cell.count('"') % 2 for cell in cells)
 
 
 def _is_header(first: list[labels.Key | None], below: list[set[labels.Key | None]]) -> bool:

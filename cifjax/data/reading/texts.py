@@ -1,11 +1,13 @@
 """The cells of a text, column by column, and the lines that they stand on."""
 
 import re
+from collections.abc import Callable
 from typing import IO, TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from cifjax.data import labels
+from cifjax.data.labels import Key
 from cifjax.notes.text import counted, quoted
 
 if TYPE_CHECKING:
@@ -14,8 +16,11 @@ if TYPE_CHECKING:
 # Cells are held as Python strings only this many at a time, but in at least so many rows.
 _CHUNK_CELLS = 2**20
 _CHUNK_ROWS = 1000
-# A column with at most so many spellings shows what a row of data looks like.
-_FEW_TEXTS = 20
+# What a row of data looks like is judged by so many rows. A column with few values in them should
+# have one of those, and a line is a row if this share of its cells suit their columns.
+_EVIDENCE_ROWS = 1000
+_FEW_VALUES = 10
+_FITTING_SHARE = 0.8
 
 
 class Texts(NamedTuple):
@@ -88,23 +93,15 @@ def require_no_swallowed_rows(columns: list[Texts], lines: np.ndarray, separator
     ]
     if not spanning:
         return
-    values = {
-        place: set(map(labels.key, column.texts))
-        for place, column in enumerate(columns)
-        if len(column.texts) <= _FEW_TEXTS
-    }
+    tests = {place: test for place, column in enumerate(columns) if (test := _test_for(column))}
 
     def is_row(line: str, own: int) -> bool:
         cells = re.split(r"\s+" if separator == " " else re.escape(separator), line)
-        if len(cells) < max(2, len(columns) - 1):
+        if len(cells) != len(columns):
             return False
-        keys = {i: labels.key(cell.strip('"')) for i, cell in enumerate(cells) if i != own}
-        known = [
-            key in values.get(i, ()) or labels.is_usual(key)
-            for i, key in keys.items()
-            if key is not None and (i in values or labels.is_usual(key))
-        ]
-        return 2 * sum(known) > len(known)
+        keys = {i: labels.key(cells[i].strip('"')) for i in tests if i != own}
+        fits = [tests[i](key) for i, key in keys.items() if key is not None]
+        return bool(fits) and sum(fits) >= _FITTING_SHARE * len(fits)
 
     for place, code, text in spanning:
         opening, *whole, closing = text.split("\n")
@@ -119,3 +116,19 @@ def require_no_swallowed_rows(columns: list[Texts], lines: np.ndarray, separator
                 f"{line + rows}, so one cell spans those lines and swallows "
                 f'{counted(rows, "row")}. Take out those quotes, or write a lone one as """"'
             )
+
+
+def _test_for(column: Texts) -> Callable[[Key], bool] | None:
+    """Return whether a value would suit a column, or `None` if it is free text and any would."""
+    keys = [labels.key(text) for text in column.texts]
+    cells = [
+        key for code in column.codes[1:_EVIDENCE_ROWS].tolist() if (key := keys[code]) is not None
+    ]
+    values = set(cells)
+    if len(values) == 1 and labels.is_usual(cells[0]):
+        return labels.complete_levels(cells[0], []).__contains__
+    if labels.is_pair(values) or (len(values) <= _FEW_VALUES and len(values) < len(cells)):
+        return values.__contains__
+    if values and all(isinstance(value, float) for value in values):
+        return lambda value: isinstance(value, float)
+    return None

@@ -32,6 +32,7 @@ notebooks: $(VENV)/.notebooks
 
 reference: $(VENV)/.test
 	$(BIN)/python docs/reference.py
+	$(BIN)/python -c "from cifjax.cli import catalogue; catalogue.store()"
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

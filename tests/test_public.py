@@ -4,7 +4,7 @@ import argparse
 import difflib
 from pathlib import Path
 
-from cifjax.cli.main import build_parser
+from cifjax.cli.parser import build_parser
 from docs import reference
 
 PINNED = Path(__file__).with_name("public.txt")

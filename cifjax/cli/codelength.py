@@ -1,4 +1,4 @@
-"""Compare models of a table by code length, or weigh a file's contexts."""
+"""The command `cifjax codelength`."""
 
 import argparse
 import math
@@ -7,19 +7,12 @@ import jax
 
 from cifjax import analysis, coding
 from cifjax.cli.output import print_json, show
-from cifjax.cli.tables import add_table_arguments, table_options, table_source
+from cifjax.cli.parser import TEXT_DEPTH
+from cifjax.cli.tables import table_options, table_source
 from cifjax.notes.text import printable
 
 # Weighting takes some 300 bytes of memory for each.
 _MOST_BYTES = 50_000_000
-_DEPTH = 8
-
-
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_table_arguments(parser)
-    parser.add_argument("--seed", type=int, default=0, help="default 0")
-    parser.add_argument("--text", action="store_true", help="code any file by context trees")
-    parser.add_argument("--depth", type=int, help=f"--text: bytes of context (default {_DEPTH})")
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -37,7 +30,7 @@ def _text(arguments: argparse.Namespace) -> int:
     if arguments.example or table_options(arguments):
         raise ValueError("--text takes a FILE as bytes, and none of a table's flags.")
     name = printable(arguments.file)
-    depth = _DEPTH if arguments.depth is None else arguments.depth
+    depth = TEXT_DEPTH if arguments.depth is None else arguments.depth
     try:
         piped = arguments.file == "-"
         with open(0 if piped else arguments.file, "rb", closefd=not piped) as file:

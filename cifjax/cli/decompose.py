@@ -1,20 +1,10 @@
-"""Split a table's dependence into pairwise, third-order and higher parts."""
+"""The command `cifjax decompose`."""
 
 import argparse
 
 from cifjax import analysis, plot
-from cifjax.cli.output import add_plot_argument, prepare_outputs, save_axes, show
-from cifjax.cli.tables import add_table_arguments, table_options, table_source
-
-
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_table_arguments(parser)
-    parser.add_argument("--order", type=int, help="higher orders share one row")
-    parser.add_argument(
-        "--bootstrap", metavar="B", type=int, default=0, help="samples of each null"
-    )
-    parser.add_argument("--seed", type=int, default=0, help="default 0")
-    add_plot_argument(parser)
+from cifjax.cli.output import prepare_outputs, save_axes, show
+from cifjax.cli.tables import table_options, table_source
 
 
 def run(arguments: argparse.Namespace) -> int:

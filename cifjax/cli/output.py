@@ -118,11 +118,6 @@ def prepare_outputs(arguments: argparse.Namespace) -> None:
         taken.append(path)
 
 
-def add_plot_argument(parser: argparse.ArgumentParser) -> None:
-    """Add `--plot`."""
-    parser.add_argument("--plot", metavar="PNG", type=Path, help="draw the result; PDF or SVG too")
-
-
 def save_figure(path: Path, make: Callable[[], "Figure"]) -> None:
     """Write a matplotlib figure, wholly or not at all, and print its warnings as notes."""
     picture = io.BytesIO()

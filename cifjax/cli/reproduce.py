@@ -1,29 +1,17 @@
-"""Run the paper's experiment, with controls, and judge each of its claims."""
+"""The command `cifjax reproduce`."""
 
 import argparse
 import json
-from pathlib import Path
 
 from cifjax import experiments, plot
 from cifjax.cli.output import note, print_json, save_figure
 from cifjax.data.files import table_text, write_atomically
 from cifjax.experiments.paper.report import comparison, report
 from cifjax.experiments.paper.studies import STUDIES
-from cifjax.learning.optimizers import OPTIMIZERS
 from cifjax.notes.text import printable
 
 _PICTURE = "figure-3.png"
 _QUICK = experiments.Design(sample_sizes=(100, 1200), distributions=5, repeats=2)
-
-
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("--out", metavar="DIR", type=Path, default="reproduction", help="default reproduction")
-    add("--sample-sizes", metavar="N,N", type=_sizes, help="Figure 3a alone, at these sizes")
-    add("--studies", metavar="A,B", help=f"all, or some of {', '.join(STUDIES)}")
-    add("--quick", action="store_true", help="5 × 2 runs, at N = 100 and 1200")
-    add("--optimizer", choices=OPTIMIZERS, default="sgd", help="default sgd")
-    add("--seed", type=int, default=0, help="default 0")
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -60,10 +48,3 @@ def run(arguments: argparse.Namespace) -> int:
         print(f"{sum(claim.held for claim in claims)} of the {len(claims)} claims tested held.")
     note(f"The report, the figure and every run are in {printable(str(folder))}.")
     return 0
-
-
-def _sizes(text: str) -> list[int]:
-    try:
-        return [int(size) for size in text.split(",")]
-    except ValueError:
-        raise argparse.ArgumentTypeError(f"expected sizes such as 100,300, not {text!r}") from None

@@ -1,17 +1,11 @@
-"""Give the log-likelihood of a table under a saved model."""
+"""The command `cifjax score`."""
 
 import argparse
 
 from cifjax import analysis
 from cifjax.cli.output import note, print_json, print_table, spelled
-from cifjax.cli.tables import add_table_arguments, table_options, table_source
+from cifjax.cli.tables import table_options, table_source
 from cifjax.results.display import plain
-
-
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", metavar="MODEL", help="a file from fit --out")
-    add_table_arguments(parser, coded=True)
-    parser.add_argument("--each", action="store_true", help="give each row's value, in nats")
 
 
 def run(arguments: argparse.Namespace) -> int:

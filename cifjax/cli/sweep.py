@@ -1,7 +1,6 @@
-"""Run a grid of experiments on all the devices there are, going on from where it stopped."""
+"""The command `cifjax sweep`."""
 
 import argparse
-from pathlib import Path
 
 import jax
 
@@ -13,21 +12,6 @@ from cifjax.notes.text import counted, printable
 from cifjax.results import display
 
 _KEPT = "Finished batches are kept. The same command goes on from there."
-
-
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("file", metavar="SPEC", help="a TOML file")
-    add("--out", dest="folder", metavar="DIR", type=Path, help="the sweep's own folder")
-    add("--dry-run", action="store_true", help="print the number of runs and the memory needed")
-    add("--plot", metavar="PNG", type=Path, nargs="?", const=True, help="default DIR/results.png")
-    add("--batch-size", metavar="RUNS", type=int, help="the most runs at once, on all devices")
-    add("--memory-gb", metavar="GB", type=float, help="for a batch on one device (default half)")
-    add = parser.add_argument_group("on several machines").add_argument
-    add("--coordinator", metavar="HOST:PORT", help="where process 0 listens")
-    add("--processes", metavar="COUNT", type=int, help="how many there are")
-    add("--process-id", metavar="I", type=int, help="this one's number, from 0")
-    add("--slurm", action="store_true", help="take those three from srun")
 
 
 def run(arguments: argparse.Namespace) -> int:

@@ -1,66 +1,11 @@
-"""The arguments that say which table to read, and how."""
+"""The table that the flags name, and the reader's options."""
 
 import argparse
-import csv
 
 from cifjax import datasets
 from cifjax._kernel import Keywords
+from cifjax.cli.table_flags import READING
 from cifjax.data import Dataset
-from cifjax.notes.dialects import flag
-
-
-def name_list(text: str) -> list[str]:
-    """Return comma-separated names; one that holds a comma goes in double quotes."""
-    return [name for row in csv.reader(text.splitlines(), skipinitialspace=True) for name in row]
-
-
-def yes_or_no(text: str) -> bool:
-    if text.lower() not in ("yes", "no"):
-        raise argparse.ArgumentTypeError("expected yes or no")
-    return text.lower() == "yes"
-
-
-_SWITCH = {"action": "store_const", "const": True}
-_FLAGS: dict[str, tuple[str, Keywords]] = {
-    "counts": ("the column of frequencies", {"metavar": "COL"}),
-    "weights": ("the column of sampling weights", {"metavar": "COL"}),
-    "columns": ("use only these columns", {"metavar": "A,B", "type": name_list}),
-    "drop": ("leave these columns out", {"metavar": "A,B", "type": name_list}),
-    "binary_only": ("leave out the columns that are not binary", _SWITCH),
-    "threshold": ("code numbers above T as 1; or median, or mean", {"metavar": "T"}),
-    "positive": (
-        "labels to code 1, each LABEL or COL=LABEL",
-        {"metavar": "A,B", "type": name_list},
-    ),
-    "na": (
-        "values that mean no answer, each VALUE or COL=VALUE",
-        {"metavar": "VALUES", "type": name_list, "action": "extend"},
-    ),
-    "missing": ("what to do with incomplete rows (default use)", {"choices": ["use", "drop"]}),
-    "most_missing": ("leave out rows with more missing cells", {"metavar": "K", "type": int}),
-    "transpose": ("the rows are the variables", _SWITCH),
-    "header": (
-        "whether the first line holds names (default: guess)",
-        {"metavar": "yes|no", "type": yes_or_no},
-    ),
-    "names": ("a file of the columns' names, one on each line", {"metavar": "FILE"}),
-    "sheet": ("which table of a file with several", {"metavar": "NAME"}),
-    "encoding": ("of a text (default UTF-8)", {"metavar": "NAME"}),
-}
-
-
-_CODING = ("columns", "drop", "binary_only", "threshold", "positive")
-
-
-def add_table_arguments(parser: argparse.ArgumentParser, *, coded: bool = False) -> None:
-    """Add FILE and the reader's flags; if a model has `coded` the variables, not those for that."""
-    source = parser.add_mutually_exclusive_group(required=True)
-    source.add_argument("file", nargs="?", metavar="FILE", help="a table, or - for standard input")
-    source.add_argument("--example", choices=datasets.EXAMPLES, help="use a bundled table")
-    reading = parser.add_argument_group("reading the table")
-    for name, (text, options) in _FLAGS.items():
-        if not (coded and name in _CODING):
-            reading.add_argument(flag(name), help=text, **options)
 
 
 def table_source(arguments: argparse.Namespace) -> str | Dataset:
@@ -70,4 +15,6 @@ def table_source(arguments: argparse.Namespace) -> str | Dataset:
 
 def table_options(arguments: argparse.Namespace) -> Keywords:
     """Return the reader's flags that were given, as keywords."""
-    return {name: value for name in _FLAGS if (value := getattr(arguments, name, None)) is not None}
+    return {
+        name: value for name in READING if (value := getattr(arguments, name, None)) is not None
+    }

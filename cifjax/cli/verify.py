@@ -1,4 +1,4 @@
-"""Check the propositions against automatic differentiation."""
+"""The command `cifjax verify`."""
 
 import argparse
 import textwrap
@@ -6,11 +6,6 @@ import textwrap
 from cifjax.cli.output import print_json
 from cifjax.propositions import Outcome
 from cifjax.propositions.suite import outcomes
-
-
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("names", nargs="*", metavar="CHECK", help="run only these (default all)")
-    parser.add_argument("--seed", type=int, default=0, help="for the random points (default 0)")
 
 
 def run(arguments: argparse.Namespace) -> int:

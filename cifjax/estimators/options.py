@@ -26,6 +26,8 @@ class Option(NamedTuple):
 
 def option(*, default: _Default, type: type, check: Check, help: str) -> _Default:
     """Return a field that is an option. `None`, and values that are traced, are not checked."""
+    if type not in (bool, int, float, str):
+        raise ValueError(f"an option is a bool, int, float or str, but this one is a {type}.")
     metadata = {"option": Option(type, check, help)}
     return dataclasses.field(default=default, kw_only=True, metadata=metadata)
 

@@ -1,0 +1,180 @@
+"""Every command's flags. Nothing here imports JAX or NumPy, so help and mistakes come at once."""
+
+import argparse
+import re
+from pathlib import Path
+
+from cifjax import __version__
+from cifjax.cli.catalogue import Catalogue, catalogue
+from cifjax.cli.table_flags import add_table_arguments, name_list, yes_or_no
+
+TEXT_DEPTH = 8
+_TYPES = {"bool": yes_or_no, "int": int, "float": float, "str": str}
+
+
+def build_parser() -> argparse.ArgumentParser:
+    """Return the parser of every command. Its `command` names the module that runs it."""
+    parser = argparse.ArgumentParser(
+        prog="cifjax", description="Information geometry for binary data.", allow_abbrev=False
+    )
+    parser.add_argument("--version", action="version", version=f"cifjax {__version__}")
+    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+    known = catalogue()
+    for name, add_arguments in _COMMANDS.items():
+        purpose = add_arguments.__doc__
+        command = commands.add_parser(name, help=purpose, description=purpose, allow_abbrev=False)
+        # Before Python 3.14, argparse takes a value such as -9,-99 for an unknown flag.
+        command._negative_number_matcher = re.compile(r"-\.?\d")
+        add_arguments(command, known)
+        command.add_argument("--json", action="store_true", help="print the result as JSON")
+        command.set_defaults(command=name)
+    return parser
+
+
+def _fit(parser: argparse.ArgumentParser, known: Catalogue) -> None:
+    """Fit a log-linear model to a table of binary data."""
+    add_table_arguments(parser, known["examples"])
+    parser.add_argument("--method", choices=known["methods"], default="auto", help="default auto")
+    parser.add_argument("--order", type=int, default=2, help="largest interaction (default 2)")
+    parser.add_argument(
+        "--terms", metavar="A:B,C:D", type=name_list, help="only these interactions"
+    )
+    parser.add_argument(
+        "--fdr",
+        type=float,
+        default=known["fdr"],
+        help=f"the expected share of selected terms that are wrong (default {known['fdr']})",
+    )
+    parser.add_argument("--all", action="store_true", help="print every term, not the selected")
+    parser.add_argument(
+        "--scale",
+        choices=["bits", "spins", "odds"],
+        default="bits",
+        help="show 0/1 or ±1 parameters, or odds ratios",
+    )
+    parser.add_argument("--test", metavar="FILE", help="also score the model on this table")
+    parser.add_argument("--out", metavar="MODEL", type=Path, help="save the model, as JSON")
+    parser.add_argument("--csv", metavar="FILE", type=Path, help="save the table of terms")
+    _add_plot(parser)
+    training = parser.add_argument_group("options of some methods")
+    training.add_argument("--seed", type=int, default=0, help="default 0")
+    for own in known["options"].values():
+        metavar = "yes|no" if own["type"] == "bool" else None
+        training.add_argument(
+            own["flag"], type=_TYPES[own["type"]], metavar=metavar, help=own["help"]
+        )
+
+
+def _score(parser: argparse.ArgumentParser, known: Catalogue) -> None:
+    """Give the log-likelihood of a table under a saved model."""
+    parser.add_argument("model", metavar="MODEL", help="a file from fit --out")
+    add_table_arguments(parser, known["examples"], coded=True)
+    parser.add_argument("--each", action="store_true", help="give each row's value, in nats")
+
+
+def _sample(parser: argparse.ArgumentParser, known: Catalogue) -> None:
+    """Draw rows from a saved model, as CSV."""
+    parser.add_argument("model", metavar="MODEL", help="a file from fit --out")
+    parser.add_argument("--count", type=int, default=1000, help="how many rows (default 1000)")
+    _add_seed(parser)
+    parser.add_argument("--out", metavar="FILE", type=Path, help="write them here")
+
+
+def _impute(parser: argparse.ArgumentParser, known: Catalogue) -> None:
+    """Fill in a table's missing cells from a saved model, as CSV."""
+    parser.add_argument("model", metavar="MODEL", help="a file from fit --out")
+    add_table_arguments(parser, known["examples"], coded=True)
+    parser.add_argument("--seed", type=int, help="draw each completion, not the most probable one")
+    parser.add_argument("--out", metavar="FILE", type=Path, help="write the table here")
+
+
+def _decompose(parser: argparse.ArgumentParser, known: Catalogue) -> None:
+    """Split a table's dependence into pairwise, third-order and higher parts."""
+    add_table_arguments(parser, known["examples"])
+    parser.add_argument("--order", type=int, help="higher orders share one row")
+    parser.add_argument(
+        "--bootstrap", metavar="B", type=int, default=0, help="samples of each null"
+    )
+    _add_seed(parser)
+    _add_plot(parser)
+
+
+def _compare(parser: argparse.ArgumentParser, known: Catalogue) -> None:
+    """Test whether two groups differ in their interactions, whatever their base rates."""
+    add_table_arguments(parser, known["examples"])
+    parser.add_argument("--by", metavar="COL", required=True, help="the column of the two groups")
+    parser.add_argument("--permutations", metavar="B", type=int, default=0, help="such as 199")
+    _add_seed(parser)
+    _add_plot(parser)
+
+
+def _codelength(parser: argparse.ArgumentParser, known: Catalogue) -> None:
+    """Compare models of a table by code length, or weigh a file's contexts."""
+    add_table_arguments(parser, known["examples"])
+    _add_seed(parser)
+    parser.add_argument("--text", action="store_true", help="code any file by context trees")
+    parser.add_argument(
+        "--depth", type=int, help=f"--text: bytes of context (default {TEXT_DEPTH})"
+    )
+
+
+def _verify(parser: argparse.ArgumentParser, known: Catalogue) -> None:
+    """Check the propositions against automatic differentiation."""
+    parser.add_argument("names", nargs="*", metavar="CHECK", help="run only these (default all)")
+    parser.add_argument("--seed", type=int, default=0, help="for the random points (default 0)")
+
+
+def _reproduce(parser: argparse.ArgumentParser, known: Catalogue) -> None:
+    """Run the paper's experiment, with controls, and judge each of its claims."""
+    add = parser.add_argument
+    add("--out", metavar="DIR", type=Path, default="reproduction", help="default reproduction")
+    add("--sample-sizes", metavar="N,N", type=_sizes, help="Figure 3a alone, at these sizes")
+    add("--studies", metavar="A,B", help=f"all, or some of {', '.join(known['studies'])}")
+    add("--quick", action="store_true", help="5 × 2 runs, at N = 100 and 1200")
+    add("--optimizer", choices=known["optimizers"], default="sgd", help="default sgd")
+    _add_seed(parser)
+
+
+def _sweep(parser: argparse.ArgumentParser, known: Catalogue) -> None:
+    """Run a grid of experiments on all the devices there are, going on from where it stopped."""
+    add = parser.add_argument
+    add("file", metavar="SPEC", help="a TOML file")
+    add("--out", dest="folder", metavar="DIR", type=Path, help="the sweep's own folder")
+    add("--dry-run", action="store_true", help="print the number of runs and the memory needed")
+    add("--plot", metavar="PNG", type=Path, nargs="?", const=True, help="default DIR/results.png")
+    add("--batch-size", metavar="RUNS", type=int, help="the most runs at once, on all devices")
+    add("--memory-gb", metavar="GB", type=float, help="for a batch on one device (default half)")
+    add = parser.add_argument_group("on several machines").add_argument
+    add("--coordinator", metavar="HOST:PORT", help="where process 0 listens")
+    add("--processes", metavar="COUNT", type=int, help="how many there are")
+    add("--process-id", metavar="I", type=int, help="this one's number, from 0")
+    add("--slurm", action="store_true", help="take those three from srun")
+
+
+_COMMANDS = {
+    "fit": _fit,
+    "score": _score,
+    "sample": _sample,
+    "impute": _impute,
+    "decompose": _decompose,
+    "compare": _compare,
+    "codelength": _codelength,
+    "verify": _verify,
+    "reproduce": _reproduce,
+    "sweep": _sweep,
+}
+
+
+def _add_seed(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--seed", type=int, default=0, help="default 0")
+
+
+def _add_plot(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--plot", metavar="PNG", type=Path, help="draw the result; PDF or SVG too")
+
+
+def _sizes(text: str) -> list[int]:
+    try:
+        return [int(size) for size in text.split(",")]
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"expected sizes such as 100,300, not {text!r}") from None

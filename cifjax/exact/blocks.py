@@ -18,6 +18,7 @@ from jaxtyping import Array, PRNGKeyArray
 
 from cifjax._kernel import matmul
 from cifjax.exact import block_layout
+from cifjax.exact.memory import at_once
 from cifjax.exact.route import Route
 from cifjax.exact.tables import draw_indices
 from cifjax.lattice import Terms, all_states, states_from_indices
@@ -76,7 +77,7 @@ class Blocks(Route):
         c = jax.lax.map(
             lambda row: draw_indices(row[0], factors.ac[row[1]] * factors.bc[row[2]], 1)[0],
             (jax.random.split(key_c, count), a, b),
-            batch_size=max(1, _BATCH_ENTRIES >> sizes[2]),
+            batch_size=max(1, at_once(_BATCH_ENTRIES) >> sizes[2]),
         )
         return jnp.concatenate(list(map(states_from_indices, (a, b, c), sizes)), axis=1)
 
@@ -156,7 +157,7 @@ class Blocks(Route):
                 continue
             halves = np.stack([np.flatnonzero(bit) for bit in all_states(sizes[panel.third]).T])
             body = jax.checkpoint(functools.partial(with_variable_on, panel))
-            if len(halves) * joint.size <= _BATCH_ENTRIES:
+            if len(halves) * joint.size <= at_once(_BATCH_ENTRIES):
                 parts.append(jax.vmap(body)(halves))
             else:
                 parts.append(jax.lax.map(body, halves))

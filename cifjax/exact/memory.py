@@ -12,19 +12,36 @@ import psutil
 from cifjax._kernel import TooLargeError
 
 _VARIABLE = "CIFJAX_MEMORY_GB"
+# An accelerator has so many times the lanes to fill.
+_WIDER_ELSEWHERE = 64
 # By controller: version 2 of Linux's control groups names none.
 _LIMIT_FILES = {"": "memory.max", "memory": "memory.limit_in_bytes"}
 
 
 def memory_limit() -> float:
-    """Return the bytes that one computation may use: the device's, or `CIFJAX_MEMORY_GB`."""
+    """Return the bytes that one computation may use: what is there, or `CIFJAX_MEMORY_GB`.
+
+    On an accelerator that is the unused part of the pool that JAX has set aside, which by default
+    is three quarters of the device. Results come to the host, so they must fit there too.
+    """
     if setting := os.environ.get(_VARIABLE):
         try:
             return float(setting) * 1e9
         except ValueError:
             raise ValueError(f"{_VARIABLE} must be a number, but is {setting!r}.") from None
     statistics = jax.local_devices()[0].memory_stats() or {}
-    return statistics.get("bytes_limit", min(psutil.virtual_memory().total, container_limit()))
+    unused = statistics.get("bytes_limit", math.inf) - statistics.get("bytes_in_use", 0)
+    return min(unused, psutil.virtual_memory().total, container_limit())
+
+
+def on_cpu() -> bool:
+    """Return whether programs run on a CPU, unless their arrays are elsewhere."""
+    return jax.default_backend() == "cpu"
+
+
+def at_once(for_caches: int) -> int:
+    """Return how much to put in a batch, given what suits a CPU's caches."""
+    return for_caches if on_cpu() else for_caches * _WIDER_ELSEWHERE
 
 
 @functools.cache

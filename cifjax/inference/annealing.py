@@ -243,4 +243,5 @@ def anneal_in_halves(
     walk: Callable[..., Annealing], key: PRNGKeyArray, bridge: Bridge, x: np.ndarray, steps: int
 ) -> Annealing:
     """Return `forward` or `backward` from the chains `x`, on two threads."""
-    return in_halves(lambda key, half: walk(key, bridge, half, steps), key, x.astype(np.float32))
+    ends = in_halves(lambda key, half: walk(key, bridge, half, steps), key, x.astype(np.float32))
+    return jax.device_get(ends)

@@ -5,30 +5,39 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import PRNGKeyArray
+
+from cifjax._kernel import AnyArray
+from cifjax.exact.memory import on_cpu
 
 _Chains = TypeVar("_Chains")
 
 
 def in_halves(
-    work: Callable[[PRNGKeyArray, np.ndarray], _Chains],
+    work: Callable[[PRNGKeyArray, AnyArray], _Chains],
     key: PRNGKeyArray,
-    x: np.ndarray,
+    x: AnyArray,
     axis: int = 0,
 ) -> _Chains:
     """Return `work(key, half)` for both halves of the chains `x`, joined along the chains' axis.
 
-    There are two on any machine, so that a seed gives the same draws on all.
+    There are two on any machine, so that a seed gives the same draws on all. On an accelerator
+    they are queued in turn, and the results stay there.
     """
+    keys = jax.random.split(key)
+    if not on_cpu():
+        halves = map(work, keys, jnp.split(x, 2, axis))
+        return jax.tree.map(lambda *parts: jnp.concatenate(parts, axis), *halves)
     # Both settings belong to a thread.
     wide = jax.enable_x64.value
     device = jax.default_device.value
 
-    def run(key: PRNGKeyArray, half: np.ndarray) -> _Chains:
+    def run(key: PRNGKeyArray, half: AnyArray) -> _Chains:
         with jax.enable_x64(wide), jax.default_device(device):
             return jax.device_get(work(key, half))
 
     with ThreadPoolExecutor(2) as pool:
-        halves = list(pool.map(run, jax.random.split(key), np.split(x, 2, axis)))
+        halves = list(pool.map(run, keys, np.split(x, 2, axis)))
     return jax.tree.map(lambda *parts: np.concatenate(parts, axis), *halves)

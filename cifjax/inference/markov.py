@@ -158,7 +158,7 @@ class Sampler:
     def _find_guide(self, hints: Hints) -> None:
         school = School(self._next_key(), self.bridge, hints)
         for _ in range(_MOST_COURSES):
-            self.guide = school.course(self._states[0])
+            self.guide = school.course(np.asarray(self._states[0]))
             self.spacing = 1
             self._batch()
             self._mix(_BRIEF_SPACING)
@@ -191,6 +191,7 @@ class Sampler:
             self._states,
             axis=1,
         )
+        draws, swaps = jax.device_get((draws, swaps))
         self._swaps = swaps.mean(axis=1)
         self._seconds_a_sweep = (time.monotonic() - started) / self.spacing
         return draws

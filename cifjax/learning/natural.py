@@ -17,6 +17,7 @@ from cifjax._kernel import (
     differentiable_if,
     matmul,
     number,
+    only_if,
     owned,
     require,
     to_jax,
@@ -176,7 +177,7 @@ def _least_norm(matrix: Array, vector: Array) -> tuple[Array, Array]:
     factor = jnp.linalg.cholesky(matrix)
     regular = (factor.diagonal() ** 2 > eps**0.5 * matrix.diagonal()).all()
     none = jnp.zeros((), vector.dtype)
-    return jax.lax.cond(regular, lambda: (cho_solve((factor, True), vector), none), by_eigenvalues)
+    return only_if(~regular, by_eigenvalues, (cho_solve((factor, True), vector), none))
 
 
 def _by_conjugate_gradients(

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float
 
-from cifjax._kernel import AnyArray, Condition, matmul, namespace
+from cifjax._kernel import AnyArray, Condition, matmul, namespace, only_if
 from cifjax._linalg import lane_by_lane, triangular_inverse
 
 # The solver stops on the boundary once the vanishing states hold about 1e-12. A cell seen once in
@@ -47,7 +47,7 @@ def invert(hessian: Float[Array, "d d"], suspect: Condition) -> Inverse:
         regular = matmul(root.T, root), jnp.zeros_like(hessian)
         # The inverse's trace is at least one over the least eigenvalue.
         clear = jnp.square(root).sum() < 1 / NULL_EIGENVALUE
-        return jax.lax.cond(suspect & ~clear, singular, lambda _: regular, hessian)
+        return only_if(suspect & ~clear, lambda: singular(hessian), regular)
 
     inverse, flat = lane_by_lane(either, hessian, jnp.asarray(suspect))
     return Inverse(inverse, flat, jnp.linalg.norm(flat, axis=1) > _NULL_LOADING)

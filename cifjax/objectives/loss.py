@@ -12,6 +12,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from cifjax._kernel import Scalar, only_if, to_jax
+from cifjax.exact.memory import at_once
 from cifjax.lattice import Terms
 from cifjax.models import LogLinear
 from cifjax.models.boltzmann import model_of
@@ -72,7 +73,7 @@ class RowLoss(Objective):
     @classmethod
     def of(cls, terms: Terms, loss: Loss, data: Observations) -> "RowLoss":
         """Return the objective, with the rows in chunks that bound the memory."""
-        count = -(-len(data.rows) // max(_LEAST_ROWS, WORKING_NUMBERS // terms.n**2))
+        count = -(-len(data.rows) // max(_LEAST_ROWS, at_once(WORKING_NUMBERS) // terms.n**2))
         padding = (0, -len(data.rows) % count)
         shares = jnp.pad(to_jax(data.shares), padding)
         rows = jnp.pad(jnp.asarray(data.rows, shares.dtype), (padding, (0, 0)))
@@ -88,13 +89,13 @@ class RowLoss(Objective):
 
     def products(self, theta: Array, vectors: Float[Array, "k d"]) -> Float[Array, "k d"]:
         """Return the Hessian times each of the vectors."""
-        at_once = max(1, WORKING_NUMBERS // (self.rows.shape[1] * self.terms.n**2))
+        width = max(1, at_once(WORKING_NUMBERS) // (self.rows.shape[1] * self.terms.n**2))
 
         def add(total: Array, chunk: tuple[Array, Array]) -> tuple[Array, None]:
             product = jax.linearize(jax.grad(lambda theta: self._part(*chunk, theta)), theta)[1]
-            if at_once >= len(vectors):
+            if width >= len(vectors):
                 return total + jax.vmap(product)(vectors), None
-            return total + jax.lax.map(product, vectors, batch_size=at_once), None
+            return total + jax.lax.map(product, vectors, batch_size=width), None
 
         return jax.lax.scan(add, jnp.zeros_like(vectors), (self.rows, self.shares))[0]
 

@@ -10,10 +10,12 @@ import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray, Shaped
 
 from cifjax._kernel import ArrayLike, matmul, to_jax, whole_number
+from cifjax.exact.memory import on_cpu
 from cifjax.lattice import Terms, as_states, pair_matrix
 from cifjax.lattice.one_hot import OneHot
 from cifjax.models import LogLinear
 from cifjax.sampling.exchange import exchanger
+from cifjax.sampling.fused import fused_visit
 from cifjax.sampling.noise import Noise
 
 Sweep: TypeAlias = Callable[..., Array]
@@ -70,7 +72,9 @@ def sweeper(terms: Terms, theta: Array, one_hot: OneHot | None = None) -> Sweep:
 
 def pair_sweeper(weights: Array, biases: Array, one_hot: OneHot | None = None) -> Sweep:
     """Return the same for the log-odds `weights @ x + biases`."""
-    if len(biases) <= _FEW_BLOCKS * _BLOCK:
+    if not on_cpu():
+        by_sites = _all_at_once(weights, biases)
+    elif _blocks(len(biases))[0] == 1:
         by_sites = _site_by_site(lambda site, x: matmul(weights[site], x) + biases[site])
     else:
         by_sites = _block_by_block(weights, biases)
@@ -94,15 +98,46 @@ def updates_a_sweep(terms: Terms) -> float:
     return terms.n * max(1, terms.n / _NEIGHBOURS_AN_UPDATE)
 
 
+def _turns_on(
+    odds: Array,
+    uniform: Array,
+    beta: Array | None,
+    offset: Array | None,
+    sites: Array | int | slice,
+) -> Array:
+    """Return the new values of sites with these log-odds and uniform numbers."""
+    if beta is not None and offset is not None:
+        odds = jnp.broadcast_to(beta, odds.shape) * odds + offset[sites]
+    return (uniform * (1 + jnp.exp(-odds)) < 1).astype(jnp.float32)
+
+
+def _blocks(n: int) -> tuple[int, int]:
+    """Return the number of blocks of sites, and their size."""
+    blocks = 1 if n <= _FEW_BLOCKS * _BLOCK else -(-n // _BLOCK)
+    return blocks, -(-n // blocks)
+
+
+def _all_at_once(weights: Array, biases: Array) -> Sweep:
+    def sweep(
+        key: PRNGKeyArray, x: Array, beta: Array | None = None, offset: Array | None = None
+    ) -> Array:
+        # Drawn by blocks, so that a key gives the same numbers as on a CPU.
+        uniform = Noise.draw(key, (*_blocks(len(x)), x.shape[1])).table()[: len(x)]
+
+        def turns_on(sites: int | slice, odds: Array) -> Array:
+            return _turns_on(odds, uniform[sites], beta, offset, sites)
+
+        return fused_visit(weights, biases, x, turns_on)
+
+    return sweep
+
+
 def _visit(
     log_odds: Callable[..., Array], x: Array, noise: Noise, beta: Array | None, offset: Array | None
 ) -> Array:
     def update(site: Array, x: Array) -> Array:
-        odds = log_odds(site, x)
-        if beta is not None and offset is not None:
-            odds = beta * odds + offset[site]
-        on = noise.at(site) * (1 + jnp.exp(-odds)) < 1
-        return jax.lax.dynamic_update_index_in_dim(x, on.astype(jnp.float32), site, 0)
+        on = _turns_on(log_odds(site, x), noise.at(site), beta, offset, site)
+        return jax.lax.dynamic_update_index_in_dim(x, on, site, 0)
 
     return jax.lax.fori_loop(0, len(x), update, x)
 
@@ -116,8 +151,7 @@ def _site_by_site(log_odds: Callable[[Array, Array], Array]) -> Sweep:
 def _block_by_block(weights: Array, biases: Array) -> Sweep:
     n = len(biases)
     # What a block of sites feels from outside it is one matrix product.
-    blocks = -(-n // _BLOCK)
-    size = -(-n // blocks)
+    blocks, size = _blocks(n)
     padding = (0, blocks * size - n)
     weights, biases = (jnp.pad(part, padding) for part in (weights, biases))
     own = np.arange(blocks)

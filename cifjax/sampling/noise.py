@@ -39,3 +39,9 @@ class Noise(NamedTuple):
         leading = (self.words[site >> 1] >> (16 * (site & 1)).astype(jnp.uint32)) & 0xFFFF
         numbers = (leading.astype(jnp.int32).astype(jnp.float32) + self.lower[site]) * 2.0**-16
         return jnp.minimum(numbers, 1 - 2.0**-24)
+
+    def table(self) -> Float[Array, "sites chains"]:
+        """Return the numbers of every site, block after block."""
+        sites = jnp.arange(self.lower.shape[-1])
+        numbers = jax.vmap(lambda block: jax.vmap(block.at)(sites))(self)
+        return numbers.reshape(-1, numbers.shape[-1])

@@ -1,5 +1,6 @@
 import json
 import shutil
+import tomllib
 from pathlib import Path
 
 import filelock
@@ -20,6 +21,7 @@ SPEC = SMALL | {"methods": ["ml", "cd-cif"], "ratio": [0.3, 0.9]}
 # Every later release must go on from these folders as they are.
 VERSION_1 = Path(__file__).with_name("sweep-version-1")
 VERSION_2 = Path(__file__).with_name("sweep-version-2")
+VERSION_3 = Path(__file__).with_name("sweep-version-3")
 
 
 def toml(spec):
@@ -174,6 +176,42 @@ def test_a_version_2_folder_goes_on(tmp_path):
         cj.sweep(out / "spec.toml", out, estimators={"mine": cj.Minimize(lambda *_: 0)})
 
 
+def test_a_version_3_folder_goes_on(tmp_path):
+    out = shutil.copytree(VERSION_3, tmp_path / "out")
+    kept = json.loads((out / "parts" / "0-4.json").read_text())[1]
+    runs = cj.sweep(out / "spec.toml", out)
+    assert runs["kl"][:4].tolist() == kept["kl"]
+    assert (runs["status"] == "ok").all()
+    wide = tomllib.loads((out / "spec.toml").read_text()) | {"precision": "float64"}
+    with pytest.raises(ValueError, match="different sweep: its precision"):
+        cj.sweep(wide, out)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("preset", ["paper", "fit"])
+def test_float32_gives_the_same_means(preset):
+    spec = {"variables": 6, "sample_sizes": 150, "distributions": 10, "repeats": 3}
+    spec |= {"methods": ["ml", "cd-cif", "auto", "wald"], "preset": preset}
+    wide, narrow = (cj.sweep(spec | {"precision": own}) for own in ("float64", "float32"))
+    assert narrow["status"].tolist() == wide["status"].tolist()
+    assert (narrow["kl"] != wide["kl"]).any()
+    means = wide.groupby("method")["kl"].agg(["mean", "sem"])
+    gaps = narrow.groupby("method")["kl"].mean() - means["mean"]
+    assert (gaps.abs() < means["sem"] / 4).all()
+
+
+def test_float32_is_what_an_estimator_gets():
+    class Width(cj.Estimator):
+        def solve(self, key, terms, observations):
+            bits = 8 * observations.moments(terms).dtype.itemsize
+            return cj.Estimate(np.full(len(terms), bits / 64))
+
+    spec = {"variables": 2, "sample_sizes": 9, "distributions": 1, "repeats": 1, "methods": "own"}
+    options = {"estimators": {"own": Width()}, "metrics": {"bias": lambda _, own: own.theta[0]}}
+    for precision, bias in {"float32": 0.5, "float64": 1}.items():
+        assert cj.sweep(spec | {"precision": precision}, **options)["bias"].item() == bias
+
+
 def test_folders_that_are_not_this_sweeps(tmp_path):
     cj.sweep(SPEC, tmp_path)
     before = (tmp_path / "results.csv").read_bytes()
@@ -183,7 +221,7 @@ def test_folders_that_are_not_this_sweeps(tmp_path):
         cj.sweep(SPEC | {"seed": 1}, tmp_path)
     with filelock.FileLock(tmp_path / ".lock"), pytest.raises(ValueError, match="is writing"):
         cj.sweep(SPEC, tmp_path)
-    for text, message in [(json.dumps(record | {"version": 3}), "Upgrade"), ("[]", "damaged")]:
+    for text, message in [(json.dumps(record | {"version": 4}), "Upgrade"), ("[]", "damaged")]:
         (tmp_path / "sweep.json").write_text(text)
         with pytest.raises(ValueError, match=message):
             cj.sweep(SPEC, tmp_path)

@@ -16,9 +16,9 @@ from cifjax.data.files import DRAFT_PREFIX, require_writable, write_atomically
 from cifjax.experiments.sweeps.devices import on_first
 from cifjax.notes.text import printable, quoted
 
-# Version 2 adds a preset and estimators to the spec, and the status "boundary" to the parts. So a
-# folder of version 1 reads as one of version 2.
-VERSION = 2
+# Version 2 adds a preset and estimators to the spec, and the status "boundary" to the parts.
+# Version 3 adds a precision. Each is left out at its old value, so an older folder reads as it is.
+VERSION = 3
 _FORMAT = "cifjax-sweep"
 _RECORD = "sweep.json"
 # A message shows this much of a value that differs.

@@ -70,8 +70,19 @@ def start(spec: Spec, group: Group, runs: np.ndarray, work: Work) -> tuple[Draw,
     arrays, others = eqx.partition(group.estimator, eqx.is_array)
     leaves, structure = jax.tree.flatten(others)
     statics = (work, Terms.up_to(n), structure, tuple(leaves))
-    over = devices.over_runs if group.estimator.traceable else devices.run_by_run
-    return draw, over(_run, statics, fields, draw.key, sample.rows, sample.counts, shared=(arrays,))
+    own = (fields, draw.key, sample.rows, sample.counts)
+    if not group.estimator.traceable:
+        return draw, devices.run_by_run(_run, statics, *own, shared=(arrays,))
+    # Draws and scores stay in float64, so that both precisions are judged on the same samples.
+    wide = spec.precision == "float64"
+    if not wide:
+        own, arrays = jax.tree.map(_narrowed, (own, arrays))
+    with jax.enable_x64(wide):
+        return draw, devices.over_runs(_run, statics, *own, shared=(arrays,))
+
+
+def _narrowed(array: AnyArray) -> AnyArray:
+    return array.astype(np.float32) if array.dtype == np.float64 else array
 
 
 def score(group: Group, draw: Draw, outcomes: PyTree, metrics: Mapping[str, Metric]) -> PyTree:
@@ -106,6 +117,7 @@ def _score(
     status: Array,
     kept: Array,
 ) -> dict[str, Array]:
+    theta = theta.astype(float)
     psi = log_partition(terms, theta)
     log_likelihood = matmul(theta, draw.true_eta) - psi
     status = jnp.where(jnp.isnan(log_likelihood), Status.NOT_CONVERGED, status)

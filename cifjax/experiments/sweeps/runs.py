@@ -21,7 +21,7 @@ from cifjax.estimators import METHODS, Estimator, Minimize
 from cifjax.estimators.options import positive
 from cifjax.estimators.trained import Descent
 from cifjax.exact import Status, TooLargeError
-from cifjax.exact.memory import memory_limit
+from cifjax.exact.memory import memory_limit, on_cpu
 from cifjax.experiments.sweeps import devices, folder, grid, lanes
 from cifjax.experiments.sweeps.controls import CONTROLS
 from cifjax.experiments.sweeps.lanes import Metric
@@ -88,12 +88,11 @@ class Sweep:
         self._groups = grid.groups_of(self._spec, own, descents)
 
         count = jax.device_count()
-        on_cpu = jax.default_backend() == "cpu"
-        most = max(MOST_ON_CPU, _LEAST_A_DEVICE * count) if on_cpu else _MOST_A_DEVICE * count
+        most = max(MOST_ON_CPU, _LEAST_A_DEVICE * count) if on_cpu() else _MOST_A_DEVICE * count
         most = most if batch_size is None else whole_number("batch_size", batch_size, least=1)
         if memory_gb is not None:
             positive("memory_gb", memory_gb)
-        sharing = jax.local_device_count() if on_cpu else 1
+        sharing = jax.local_device_count() if on_cpu() else 1
         # Machines may differ in memory, but must agree on the batches.
         budget = devices.on_first(lambda: memory_gb or memory_limit() / 2 / sharing / 1e9)
         self._sizes = []
@@ -204,6 +203,8 @@ class Sweep:
             identity["data"] = {"sha256": hashlib.sha256(content).hexdigest()}
         # A folder of version 1 names no preset, and had the paper's.
         identity["preset"] = None if spec.preset == "paper" else spec.preset
+        # Nor does one of version 2 name a precision.
+        identity["precision"] = None if spec.precision == "float64" else spec.precision
         identity["rules"] = _described(self._rules)
         identity["estimators"] = _described(self._estimators)
         terms = Terms.up_to(min(spec.variables))

@@ -29,6 +29,7 @@ SpecSource: TypeAlias = str | os.PathLike[str] | Mapping[str, object]
 Check: TypeAlias = Callable[[object], float | str]
 
 PRESETS = ("paper", "fit")
+_CHOICES = {"preset": PRESETS, "precision": ("float64", "float32")}
 # Far more than any list of settings, so a larger file is something else.
 _MOST_BYTES = 10**7
 # A message shows this much of a bad value.
@@ -81,6 +82,7 @@ class Spec:
     methods: tuple[str, ...]
     sample_sizes: tuple[int, ...]
     preset: str = "paper"
+    precision: str = "float64"
     seed: int = 0
     distributions: int = 20
     repeats: int = 5
@@ -104,7 +106,7 @@ def read_spec(source: SpecSource, methods: Collection[str], optimizers: Collecti
     given = dict(source) if isinstance(source, Mapping) else _from_file(source)
     names = {"methods": methods, "optimizer": optimizers, "family": FAMILIES}
     for key in given:
-        _nearest("key", [*_SINGLE, *_AXES, *names, "preset", "data", "reading"], key, exact=True)
+        _nearest("key", [*_SINGLE, *_AXES, *names, *_CHOICES, "data", "reading"], key, exact=True)
     if absent := [key for key in ("methods", "sample_sizes") if key not in given]:
         raise ValueError(f"the sweep needs the key {absent[0]}.")
     settings: Keywords = {}
@@ -116,8 +118,8 @@ def read_spec(source: SpecSource, methods: Collection[str], optimizers: Collecti
                 settings[key] = _axis(value, _AXES[key])
             elif key in names:
                 settings[key] = _axis(value, functools.partial(_nearest, "value", names[key]))
-            elif key == "preset":
-                settings[key] = _nearest("value", PRESETS, value)
+            elif key in _CHOICES:
+                settings[key] = _nearest("value", _CHOICES[key], value)
         except ValueError as error:
             joint = " " if key in _SINGLE or key in _AXES else ": "
             raise ValueError(f"{key}{joint}{error}") from None

@@ -22,6 +22,7 @@ from cifjax.inference.listing import row_log_probs
 from cifjax.lattice import Terms
 from cifjax.models import LogLinear
 from cifjax.notes import Note
+from cifjax.notes.progress import waiting
 from cifjax.notes.text import quoted
 from cifjax.objectives import Likelihood, Observations
 from cifjax.objectives.curvature import NULL_EIGENVALUE
@@ -46,6 +47,7 @@ class _Groups(NamedTuple):
     labels: list[str]
 
 
+@waiting("comparing")
 def compare(
     data: Source, by: str, *, permutations: int = 0, seed: int = 0, **reading: Unpack[Reading]
 ) -> Comparison:

@@ -17,6 +17,7 @@ from cifjax.exact import TooLargeError, tilting
 from cifjax.exact.newton import is_solved
 from cifjax.lattice import Terms, term_count
 from cifjax.notes import Note
+from cifjax.notes.progress import waiting
 from cifjax.results.decomposition import Decomposition, Order
 
 # Each order's fit holds several tables of all states, and a Hessian of its terms.
@@ -32,6 +33,7 @@ _NO_INFORMATION = 1e-12
 _ROWS_A_TERM = 5
 
 
+@waiting("decomposing")
 def decompose(
     data: Source,
     order: int | None = None,

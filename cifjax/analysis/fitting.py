@@ -22,6 +22,7 @@ from cifjax.exact import TooLargeError
 from cifjax.inference.choice import with_completions
 from cifjax.lattice import Terms
 from cifjax.notes import Note, clock, kind_of, message_of
+from cifjax.notes.progress import waiting
 from cifjax.objectives import Observations
 from cifjax.results.assembly import assemble
 from cifjax.results.fit import Fit
@@ -118,6 +119,7 @@ def pose(
     return Problem(data, observations, terms, name_of(method), estimator)
 
 
+@waiting("fitting")
 def solve(problem: Problem, test: Dataset | None, seed: int, fdr: float) -> Fit:
     """Return the result of solving a problem once."""
     data, observations, terms, method, estimator = problem

@@ -17,6 +17,7 @@ from cifjax.lattice import Terms
 from cifjax.learning import CDCIF
 from cifjax.learning.masks import PAPER_ALPHA
 from cifjax.notes import Note
+from cifjax.notes.progress import waiting
 from cifjax.results.lengths import CodeLengths, Entry
 
 # The saturated model counts every state.
@@ -27,6 +28,7 @@ _THIRD_ORDER_VARIABLES = 18
 _PLUG_IN_ROWS = 10**6
 
 
+@waiting("coding")
 def codelength(data: Source, *, seed: int = 0, **reading: Unpack[Reading]) -> CodeLengths:
     """Return the independent, CIF-reduced, pairwise, third-order and saturated models' lengths.
 

@@ -14,12 +14,12 @@ from cifjax.data.reader import Source
 from cifjax.estimators.estimator import Estimator, Lane, lane
 from cifjax.estimators.registry import Method
 from cifjax.exact import Status
-from cifjax.exact.memory import require_memory
+from cifjax.exact.memory import at_once, memory_limit, require_memory
 from cifjax.inference.choice import numbers_a_fit
 from cifjax.lattice import Terms
 from cifjax.lattice.one_hot import Sets
 from cifjax.notes import Note
-from cifjax.notes.progress import progress
+from cifjax.notes.progress import progress, waiting
 from cifjax.objectives import Observations
 from cifjax.results.bootstrap import Bootstrap
 from cifjax.results.selection import FDR, check_fdr, select
@@ -27,6 +27,8 @@ from cifjax.results.selection import FDR, check_fdr, select
 # Resamples in a batch, and the floats that they may hold. More would outgrow a CPU's caches.
 _LANES = 20
 _BATCH_NUMBERS = 2**24
+# A float64, in a batch that takes half of the memory.
+_BYTES_A_NUMBER = 16
 # A term of a resample is held in its lane, in the joined lanes, and in the estimates.
 _BYTES_AN_ENTRY = 64
 # A stand-in for a limit at infinity is far beyond this. A smaller one has no known sign.
@@ -35,6 +37,7 @@ _RUNAWAY = 10
 _LIKELY = 0.5
 
 
+@waiting("the bootstrap")
 def bootstrap(
     data: Source,
     method: Method = "auto",
@@ -135,7 +138,8 @@ def _batch_size(problem: Problem, resamples: int) -> int:
     numbers += rows * len(problem.terms)
     if (completions := problem.observations.completions) is not None:
         numbers += 4 * completions.owners.size
-    return int(np.clip(_BATCH_NUMBERS // numbers, 1, min(_LANES, resamples)))
+    room = min(at_once(_BATCH_NUMBERS), memory_limit() / _BYTES_A_NUMBER)
+    return int(np.clip(room // numbers, 1, min(at_once(_LANES), resamples)))
 
 
 def _lane(

@@ -9,6 +9,7 @@ from cifjax import analysis, coding
 from cifjax.cli.output import print_json, show
 from cifjax.cli.parser import TEXT_DEPTH
 from cifjax.cli.tables import table_options, table_source
+from cifjax.notes.progress import waiting
 from cifjax.notes.text import printable
 
 # Weighting takes some 300 bytes of memory for each.
@@ -40,7 +41,7 @@ def _text(arguments: argparse.Namespace) -> int:
     if not 0 < len(data) <= _MOST_BYTES:
         problem = f"past the limit of {_MOST_BYTES:,} bytes" if data else "empty"
         raise ValueError(f"{name} is {problem}.")
-    with jax.enable_x64(True):
+    with jax.enable_x64(True), waiting("coding"):
         nats = float(coding.ctw(data, depth))
         markov = float(coding.markov_mixture(data, depth))
     rate, markov_rate = (value / math.log(2) / len(data) for value in (nats, markov))

@@ -22,6 +22,7 @@ from cifjax.data.reading.cells import Codebook, Limit
 from cifjax.data.reading.frames import Table
 from cifjax.data.reading.sources import open_table
 from cifjax.notes import Note, kind_of
+from cifjax.notes.progress import waiting
 from cifjax.notes.text import listed, quoted
 
 if TYPE_CHECKING:
@@ -73,6 +74,7 @@ class Rows(NamedTuple):
     conventions: Conventions
 
 
+@waiting("reading")
 def read(source: Source, **options: Unpack[_Matching]) -> Dataset:
     """Return the binary data in a file, standard input ("-"), a 2-D array or a data frame.
 
@@ -103,6 +105,7 @@ def read(source: Source, **options: Unpack[_Matching]) -> Dataset:
     return dataclasses.replace(data, conventions=conventions)
 
 
+@waiting("reading")
 def read_rows(
     source: Source,
     *,

@@ -21,15 +21,16 @@ def concluded(
     suspect: bool,
     free: AnyArray | None = None,
     unseen: Condition = False,
+    hessian: Array | None = None,
 ) -> Estimate:
     """Return a solution of the `free` terms, with the sandwich of the scores' `spread`.
 
     A `spread` that is one number stands for that multiple of the Hessian, as a likelihood's is.
     Terms along a flat direction have no estimate, nor have the `unseen` ones. Flat directions are
-    looked for on the boundary, and wherever they are `suspect`.
+    looked for on the boundary, and wherever they are `suspect`. Give the `hessian` if it is known.
     """
     free = jnp.ones(len(solution.theta), bool) if free is None else free
-    hessian = objective.information(solution.theta)
+    hessian = objective.information(solution.theta) if hessian is None else hessian
     inverse = invert(hessian, suspect | (solution.status == Status.BOUNDARY))
     stopped = ~is_solved(solution.status)
     saddle = ~stopped & jnp.isnan(inverse.matrix).any()

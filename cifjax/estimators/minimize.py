@@ -9,19 +9,18 @@ import numpy as np
 from jax.scipy.sparse.linalg import cg
 from jaxtyping import Array, PRNGKeyArray
 
-from cifjax._kernel import is_concrete, matmul, to_jax
+from cifjax._kernel import matmul, to_jax
 from cifjax.estimators.conclusion import concluded
 from cifjax.estimators.estimate import Estimate, Finding
 from cifjax.estimators.estimator import Estimator
 from cifjax.estimators.newton import independent_start
 from cifjax.exact import Solution, Status, minimize
+from cifjax.exact.memory import at_once
 from cifjax.exact.newton import is_solved
 from cifjax.inference.choice import require_newton
 from cifjax.lattice import Terms
-from cifjax.notes.progress import progress
 from cifjax.objectives import Centring, Observations
 from cifjax.objectives.loss import WORKING_NUMBERS, Loss, RowLoss, Snapshot
-from cifjax.objectives.objective import Watch
 
 # With more terms, a step by conjugate gradients takes far fewer products than a Hessian does.
 _HESSIAN_TERMS = 256
@@ -61,18 +60,11 @@ class Minimize(Estimator):
         return dataclasses.replace(self, loss=Snapshot.of(self.loss, terms))
 
     def numbers_held(self, terms: Terms, rows: int) -> int:
-        return _COPIES * min(WORKING_NUMBERS, rows * terms.n**2 * len(terms)) + rows * len(terms)
+        working = min(at_once(WORKING_NUMBERS), rows * terms.n**2 * len(terms))
+        return _COPIES * working + rows * len(terms)
 
     def solve(self, key: PRNGKeyArray, terms: Terms, observations: Observations) -> Estimate:
-        if len(terms) <= _HESSIAN_TERMS or not is_concrete(observations.counts):
-            return _estimate(self.loss, terms, observations, None)
-        # The bar is a new static argument, but beside so long a fit compiling again is little.
-        with progress("minimising the loss", unit="step") as bar:
-
-            def watch(decrement: Array) -> None:
-                bar.update()
-
-            return jax.block_until_ready(_estimate(self.loss, terms, observations, watch))
+        return _estimate(self.loss, terms, observations)
 
 
 class _Independent(eqx.Module):
@@ -97,14 +89,14 @@ class _Independent(eqx.Module):
 
 
 @eqx.filter_jit
-def _estimate(loss: Loss, terms: Terms, data: Observations, watch: Watch | None) -> Estimate:
+def _estimate(loss: Loss, terms: Terms, data: Observations) -> Estimate:
     start = independent_start(terms, data)
     metric = _Independent.of(terms, jax.nn.sigmoid(start[: terms.n]))
     objective = _in_nats(RowLoss.of(terms, loss, data), start, metric)
     if len(terms) <= _HESSIAN_TERMS:
         solution = objective.minimum(start)
     else:
-        solution = _without_matrix(objective, start, metric, watch)
+        solution = _without_matrix(objective, start, metric)
     spread = objective.score_spread(solution.theta, data)
     estimate = concluded(objective, solution, spread, suspect=True)
     # A solver that was still moving must have had a flat direction to move along.
@@ -130,9 +122,7 @@ def _in_nats(objective: RowLoss, start: Array, metric: _Independent) -> RowLoss:
     return dataclasses.replace(objective, scale=jnp.where(scale > 0, scale, 1))
 
 
-def _without_matrix(
-    objective: RowLoss, start: Array, metric: _Independent, watch: Watch | None
-) -> Solution:
+def _without_matrix(objective: RowLoss, start: Array, metric: _Independent) -> Solution:
     """Return the minimum, by Newton steps that conjugate gradients solve."""
 
     def direction(theta: Array, slope: Array) -> Array:
@@ -145,4 +135,4 @@ def _without_matrix(
         descends = (matmul(step, downhill) > 0) & jnp.isfinite(step).all()
         return metric.to_theta(jnp.where(descends, step, downhill))
 
-    return minimize(objective, start, direction=direction, watch=watch)
+    return minimize(objective, start, direction=direction)

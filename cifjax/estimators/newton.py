@@ -7,11 +7,11 @@ import jax
 import numpy as np
 from jaxtyping import Array
 
-from cifjax._kernel import AnyArray, only_if, to_jax
+from cifjax._kernel import AnyArray, is_concrete, only_if, to_jax
 from cifjax.estimators.conclusion import concluded
+from cifjax.estimators.duration import announced
 from cifjax.estimators.estimate import Estimate, Finding
 from cifjax.estimators.estimator import Estimator, MissingCells
-from cifjax.estimators.watching import watching
 from cifjax.exact import Solution, Status
 from cifjax.exact.blocks import Blocks
 from cifjax.exact.solve import independent_theta
@@ -19,7 +19,6 @@ from cifjax.inference.choice import require_exact_fit
 from cifjax.lattice import Terms
 from cifjax.objectives import Likelihood, Observations, Restricted
 from cifjax.objectives.curvature import NULL_EIGENVALUE
-from cifjax.objectives.objective import Watch
 from cifjax.objectives.observations import seen_together
 
 # Up to here, a fit by tables of all states takes at most minutes.
@@ -59,15 +58,18 @@ def maximum_likelihood(
 
     def by(likelihood: Likelihood) -> Estimate:
         objective = Restricted(likelihood, free)
-        with watching(likelihood) as watch:
-            solution = jax.block_until_ready(_minimum(objective, start, watch))
+        with announced(likelihood):
+            solution = jax.block_until_ready(_minimum(objective, start))
         if data.weights is None:
             spread = to_jax(1 / data.size)
         else:
             spread = likelihood.score_spread(solution.theta, data)
         # Missing cells can leave a direction flat at a finite θ too.
         suspect = data.observed is not None
-        return concluded(objective, solution, spread, suspect=suspect, free=free, unseen=unseen)
+        hessian = _reusable(solution) if objective.convex else None
+        return concluded(
+            objective, solution, spread, suspect=suspect, free=free, unseen=unseen, hessian=hessian
+        )
 
     likelihood = Likelihood.of(terms, data)
     estimate = by(likelihood)
@@ -81,6 +83,14 @@ def maximum_likelihood(
     return dataclasses.replace(estimate, findings=(*estimate.findings, doubt), engine="exact")
 
 
+def _reusable(solution: Solution) -> Array | None:
+    """Return the solver's last Hessian, if it has one and no derivative is being taken."""
+    hessian = solution.hessian
+    if hessian is None or not is_concrete(hessian) or np.isnan(hessian).any():
+        return None
+    return hessian
+
+
 @eqx.filter_jit
-def _minimum(objective: Restricted, start: AnyArray, watch: Watch | None) -> Solution:
-    return objective.minimum(to_jax(start) * objective.free, watch)
+def _minimum(objective: Restricted, start: AnyArray) -> Solution:
+    return objective.minimum(to_jax(start) * objective.free)

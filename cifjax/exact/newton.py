@@ -11,8 +11,9 @@ import numpy as np
 from jax.scipy.linalg import cho_solve
 from jaxtyping import Array, Float, Int
 
-from cifjax._kernel import AnyArray, differentiable_if, matmul
+from cifjax._kernel import AnyArray, differentiable_if, matmul, only_if
 from cifjax._linalg import inverse, lane_by_lane, triangular_inverse
+from cifjax.exact.thrift import Memory, Thrift, blank, renewed
 
 Function: TypeAlias = Callable[[Array], Array]
 Direction: TypeAlias = Callable[[Array, Array], Array]
@@ -24,6 +25,8 @@ _HALVINGS = 40
 # Far from the minimum the Hessian can be nearly singular, and the step absurd. The line search
 # starts no further out than this in any coordinate.
 _LONGEST_TRIAL = 8.0
+# A cheap step is taken untried if no coordinate moves further than this. The next would undo it.
+_HARMLESS_STEP = 0.05
 # By bytes a number: steps in a row that gain nothing before the solver stops waiting.
 # In float32 a step gains nothing well before a vanishing curvature has sunk into the rounding.
 _PATIENCE = {4: 8, 8: 3}
@@ -66,11 +69,16 @@ def is_solved(status: AnyArray) -> Array:
 
 
 class Solution(eqx.Module):
-    """The last iterate, its `Status`, and the number of Newton steps taken."""
+    """The last iterate, its `Status`, and the number of Newton steps taken.
+
+    After a search with `thrift`, `hessian` is the exact one from just before the last step. It is
+    NaN if there was none, or if that step mattered; and it has no derivative.
+    """
 
     theta: Float[Array, " d"]
     status: Int[Array, ""]
     steps: Int[Array, ""]
+    hessian: Float[Array, "d d"] | None = None
 
 
 class _State(NamedTuple):
@@ -79,6 +87,7 @@ class _State(NamedTuple):
     steps: Array
     flat_steps: Array
     factor: Array
+    memory: Memory | None
 
 
 def minimize(
@@ -90,6 +99,7 @@ def minimize(
     floor: Array | float = -np.inf,
     max_steps: Array | int = 200,
     watch: Callable[[Array], None] | None = None,
+    thrift: Thrift | None = None,
 ) -> Solution:
     """Return the minimiser of a smooth convex `objective`, by Newton steps with a line search.
 
@@ -98,27 +108,40 @@ def minimize(
     differentiated implicitly, to any order, in whatever the objective closes over; its
     derivatives are NaN unless the status is `CONVERGED`. Give `hessian` if there is a quicker way
     to it than autodiff. Where no such matrix fits, give `direction(theta, slope)`, which
-    approximates Newton's step; the solution's derivatives are then NaN. `watch` is called on the
-    host with each step's decrement.
+    approximates Newton's step; the solution's derivatives are then NaN. Where the `hessian` costs
+    many gradients, give `thrift` too. `watch` is called on the host with each step's decrement,
+    which needs JAX's CPU backend even beside a GPU.
     """
     if direction is not None:
-        state = _iterate(objective, None, direction, start, floor, max_steps, watch)
+        state = _iterate(objective, None, direction, start, floor, max_steps, watch, None)
         return Solution(differentiable_if(jnp.bool_(False), state.theta), state.status, state.steps)
 
-    def solve(_: Function, start: Array) -> tuple[Array, Array]:
-        state = _iterate(objective, hessian, None, start, floor, max_steps, watch)
+    def solve(_: Function, start: Array) -> tuple[Array, tuple[Array, Array | None]]:
+        state = _iterate(objective, hessian, None, start, floor, max_steps, watch, thrift)
         # custom_root cannot carry integers through differentiation.
-        return state.theta, jnp.stack([state.status, state.steps]).astype(start.dtype)
+        counts = jnp.stack([state.status, state.steps]).astype(start.dtype)
+        return state.theta, (counts, _last_hessian(state))
 
     def solve_linear(linear: Function, vector: Array) -> Array:
         return matmul(inverse(jax.jacfwd(linear)(jnp.zeros(start.shape, start.dtype))), vector)
 
     start = jax.lax.stop_gradient(start)
-    theta, counts = jax.lax.custom_root(
+    theta, (counts, last) = jax.lax.custom_root(
         jax.grad(objective), start, solve, solve_linear, has_aux=True
     )
     status, steps = counts.astype(jnp.int32)
-    return Solution(differentiable_if(status == Status.CONVERGED, theta), status, steps)
+    if last is not None:
+        # Through θ, since to custom_root this is a constant, whose derivative is zero.
+        last += differentiable_if(jnp.bool_(False), 0 * theta[0])
+    return Solution(differentiable_if(status == Status.CONVERGED, theta), status, steps, last)
+
+
+def _last_hessian(state: _State) -> Array | None:
+    if state.memory is None:
+        return None
+    moved = jnp.abs(state.theta - state.memory.theta).max()
+    near = moved <= np.finfo(moved.dtype).eps ** _SETTLED_POWER
+    return jnp.where(state.memory.exact & near, state.memory.matrix, jnp.nan)
 
 
 def _iterate(
@@ -129,6 +152,7 @@ def _iterate(
     floor: Array | float,
     max_steps: Array | int,
     watch: Callable[[Array], None] | None,
+    thrift: Thrift | None,
 ) -> _State:
     eps = float(np.finfo(start.dtype).eps)
     # The size of the rounding error in a Hessian's eigenvalues. Adding it keeps a singular
@@ -140,44 +164,59 @@ def _iterate(
         value, slope = jax.value_and_grad(objective)(theta)
         return slope, (value, slope)
 
-    def newton(state: _State) -> tuple[Array, Array, Array, Array]:
+    def newton(state: _State) -> tuple[Array, Array, Array, _State]:
         if matrix_free is not None:
             value, slope = gradient(state.theta)[1]
-            return value, slope, matrix_free(state.theta, slope), state.factor
-        if hessian is None:
+            return value, slope, matrix_free(state.theta, slope), state
+        if thrift is not None and state.memory is not None:
+            value, slope = gradient(state.theta)[1]
+            exact = hessian or jax.hessian(objective)
+            memory = renewed(state.memory, thrift, exact, state.theta, slope, state.steps)
+            state = state._replace(memory=memory)
+            curvature = memory.matrix
+        elif hessian is None:
             curvature, (value, slope) = jax.jacfwd(gradient, has_aux=True)(state.theta)
         else:
             curvature = hessian(state.theta)
             value, slope = gradient(state.theta)[1]
         factor = _cholesky(curvature, rounding)
         direction = -lane_by_lane(lambda a, b: cho_solve((a, True), b), factor, slope)
-        return value, slope, direction, factor
+        return value, slope, direction, state._replace(factor=factor)
 
     def step(state: _State) -> _State:
-        value, slope, direction, factor = newton(state)
+        value, slope, direction, state = newton(state)
         decrement = -matmul(slope, direction)
         if watch is not None:
             jax.debug.callback(watch, decrement)
         noise = _NOISE * eps * (1 + jnp.abs(value) + jnp.abs(state.theta).sum())
-        length = _line_search(objective, state.theta, direction, value + noise, decrement)
+        cheap = np.False_ if state.memory is None else ~state.memory.exact
+        longest = jnp.abs(direction).max()
+        length = only_if(
+            True if thrift is None else ~(cheap & (longest <= _HARMLESS_STEP)),
+            lambda: _line_search(objective, state.theta, direction, value + noise, decrement),
+            jnp.ones_like(decrement),
+        )
 
-        flat_steps = jnp.where(decrement <= eps**FLAT_POWER, state.flat_steps + 1, 0)
-        settled = (flat_steps > 0) & (jnp.abs(direction).max() <= eps**_SETTLED_POWER)
+        flat_steps = jnp.where((decrement <= eps**FLAT_POWER) & ~cheap, state.flat_steps + 1, 0)
+        settled = (flat_steps > 0) & (longest <= eps**_SETTLED_POWER)
+        if thrift is not None:
+            settled |= decrement <= thrift.enough
         drifting = jnp.abs(direction).sum() >= _DRIFTING_STEP
         outcomes = [
             (value < floor - noise, Status.INFEASIBLE),
             (settled | ((flat_steps >= patience) & ~drifting), Status.CONVERGED),
             (flat_steps >= patience, Status.BOUNDARY),
-            ((length == 0) | (state.steps + 1 >= max_steps), Status.NOT_CONVERGED),
+            (((length == 0) & ~cheap) | (state.steps + 1 >= max_steps), Status.NOT_CONVERGED),
         ]
         status = jnp.select(
             [holds for holds, _ in outcomes], [jnp.int32(code) for _, code in outcomes], _RUNNING
         )
         theta = jnp.where(length > 0, state.theta + length * direction, state.theta)
-        return _State(theta, status, state.steps + 1, flat_steps, factor)
+        return _State(theta, status, state.steps + 1, flat_steps, state.factor, state.memory)
 
     identity = jnp.eye(len(start) if matrix_free is None else 1, dtype=start.dtype)
-    first = _State(start, jnp.int32(_RUNNING), jnp.int32(0), jnp.int32(0), identity)
+    memory = None if thrift is None else blank(thrift, start)
+    first = _State(start, jnp.int32(_RUNNING), jnp.int32(0), jnp.int32(0), identity, memory)
     last = jax.lax.while_loop(lambda state: state.status == _RUNNING, step, first)
     # A direction whose curvature has sunk into the rounding no longer shows in the step.
     whitener = lane_by_lane(lambda a: triangular_inverse(a, lower=True), last.factor)

@@ -32,6 +32,11 @@ class Route(abc.ABC):
         return terms.n
 
     @classmethod
+    def has_dear_fisher(cls, terms: Terms) -> bool:
+        """Return whether the Fisher matrix costs several times as much as η and a sketch of it."""
+        return False
+
+    @classmethod
     def planned(cls, terms: Terms, itemsize: int) -> "Route":
         """Return the route for numbers of this many bytes, or raise `ValueError` if it has none."""
         return cls(terms)

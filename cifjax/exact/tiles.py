@@ -17,7 +17,7 @@ from jaxtyping import Array, PRNGKeyArray, PyTree
 
 from cifjax._kernel import matmul
 from cifjax.exact.blocks import Blocks
-from cifjax.exact.memory import memory_limit
+from cifjax.exact.memory import memory_limit, on_cpu
 from cifjax.exact.route import Route
 from cifjax.exact.tables import draw_indices, normalize
 from cifjax.lattice import Terms, pair_matrix, states_from_indices
@@ -25,6 +25,8 @@ from cifjax.lattice import Terms, pair_matrix, states_from_indices
 _AXIS = "tiles"
 # Smaller tiles would spend their time outside the products.
 _LEAST_VARIABLES = 15
+# With fewer variables, drawing takes nearly as long as the Fisher matrix.
+_DEAR_FROM = 26
 # Larger tiles take more memory, and would save little time.
 _LARGEST_ON_CPU = 36
 _LARGEST_ELSEWHERE = 42
@@ -53,6 +55,10 @@ class Tiles(Route):
         return Blocks.suits(terms)
 
     @classmethod
+    def has_dear_fisher(cls, terms: Terms) -> bool:
+        return terms.n >= _DEAR_FROM
+
+    @classmethod
     def planned(cls, terms: Terms, itemsize: int) -> Route:
         """Return the three-block route, in as few tiles as the memory and the devices call for."""
         if terms.order > 2 or terms.n < 3:
@@ -61,7 +67,7 @@ class Tiles(Route):
         devices = 1 if _AXIS in mesh.manual_axes else mesh.shape.get(_AXIS, 1)
         # An uneven number of devices needs more tiles, or some would stand idle for long.
         fixed = (devices - 1).bit_length() + 2 * (devices.bit_count() > 1)
-        most = _LARGEST_ON_CPU if jax.default_backend() == "cpu" else _LARGEST_ELSEWHERE
+        most = _LARGEST_ON_CPU if on_cpu() else _LARGEST_ELSEWHERE
         free = max(min(terms.n - fixed, most), _LEAST_VARIABLES)
         budget = memory_limit() / 2 / itemsize
         while free > _LEAST_VARIABLES and Blocks(Terms.up_to(free)).numbers_held() > budget:

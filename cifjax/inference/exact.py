@@ -4,6 +4,7 @@ import contextlib
 import math
 from collections.abc import Sequence
 
+import jax
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
@@ -14,11 +15,14 @@ from cifjax.inference.engine import DRAWS, Draws, Engine, Moments
 from cifjax.inference.quantity import Quantity
 from cifjax.lattice import Terms, superset_sums
 from cifjax.models import Distribution
+from cifjax.notes.progress import progress
 
 # These take a gigabyte or two.
 _MOST_COMPLETIONS = 2**24
 # Up to here a table of all moments is as quick as draws are.
 _TABULATED_MOMENTS = 22
+# Draws come in batches of a few sizes, since each size is a program to compile.
+_BATCHES = (2**13, 2**17)
 
 
 class Exact(Engine):
@@ -36,10 +40,14 @@ class Exact(Engine):
         return Approximate(self.model).psi(seed, data)
 
     def sample(self, key: PRNGKeyArray, count: int, *, or_fewer: bool = False) -> Draws:
-        rows = np.asarray(self.model.sample(key, count))
-        if np.isnan(rows).any():
-            return Approximate(self.model).sample(key, count, or_fewer=or_fewer)
-        return Draws(rows.astype(np.uint8), count)
+        size = next((size for size in _BATCHES if count <= 2 * size), _BATCHES[-1])
+        rows = np.empty((count, self.model.n), np.uint8)
+        for start in progress("drawing", range(0, count, size), unit="batch"):
+            batch = np.asarray(self.model.sample(jax.random.fold_in(key, start), size))
+            if np.isnan(batch).any():
+                return Approximate(self.model).sample(key, count, or_fewer=or_fewer)
+            rows[start : start + size] = batch[: count - start]
+        return Draws(rows, count)
 
     @classmethod
     def most_completions(cls, n: int) -> float:

@@ -18,7 +18,7 @@ import numpy as np
 from jaxtyping import Array
 
 from cifjax import exact
-from cifjax._kernel import AnyArray, ArrayLike, Condition, Scalar, matmul
+from cifjax._kernel import AnyArray, ArrayLike, Condition, Scalar, matmul, only_if
 from cifjax._linalg import whitener
 from cifjax.exact.newton import is_solved
 from cifjax.lattice import Terms
@@ -35,6 +35,10 @@ _OUTLIERS = 0.01
 WIDE_VARIANCE = 10
 # A site's precision is at least this share of its prior's.
 _LEAST_PRECISION = 0.1
+# Where Fisher matrices are dear, a step to the mode is the last if its squared length is this, in
+# standard deviations. And a curvature is kept until θ has moved so far in its metric, squared.
+_NEAR_ENOUGH = 1e-2
+_SAME_CURVATURE = 1e-4
 
 
 class Sites(NamedTuple):
@@ -51,6 +55,15 @@ class Sites(NamedTuple):
     def prior(self) -> Prior:
         """The Gaussian stand-ins."""
         return Prior(self.precision, self.shift)
+
+
+class _Round(NamedTuple):
+    """The mode in centred parameters, the sites, and the likelihood's curvature at an `anchor`."""
+
+    phi: Array
+    sites: Sites
+    curvature: Array
+    anchor: Array
 
 
 def auto(terms: Terms, eta: ArrayLike, sample_size: ArrayLike) -> Posterior:
@@ -79,8 +92,7 @@ def posterior(loss: Objective, means: AnyArray, size: Scalar) -> Posterior:
     # Terms of one order share a prior.
     orders = jnp.asarray(np.unique(terms.sizes)[:, None] == terms.sizes, means.dtype)
 
-    def propagate(phi: Array, sites: Sites, damping: Array) -> Sites:
-        curvature = centred.precision(phi) * size
+    def propagate(phi: Array, curvature: Array, sites: Sites, damping: Array) -> Sites:
         # At the mode, the likelihood's slope balances that of the sites.
         pull = matmul(curvature, phi) + sites.prior.slope(phi)
 
@@ -92,19 +104,33 @@ def posterior(loss: Objective, means: AnyArray, size: Scalar) -> Posterior:
         root = root * (sites.stderr / jnp.linalg.norm(root, axis=0))[None, :]
         return sites._replace(stderr=jnp.linalg.norm(matmul(root, to_theta.T), axis=0))
 
-    def one_round(carry: tuple[Array, Sites], damping: Array) -> tuple[tuple[Array, Sites], Array]:
-        start, sites = carry
-        solution = Penalized(centred, sites.prior, size).minimum(start)
-        phi = solution.theta
-        sites = jax.lax.cond(damping > 0, propagate, lambda *_: sites, phi, sites, damping)
-        return (phi, sites), solution.status
+    def one_round(state: _Round, damping: Array) -> tuple[_Round, Array]:
+        prior = state.sites.prior
+        known = (state.curvature + jnp.diag(prior.precision)) / size
+        solution = Penalized(centred, prior, size).minimum(
+            state.phi, known=known, enough=_NEAR_ENOUGH / size
+        )
+        state = state._replace(phi=solution.theta)
+        return jax.lax.cond(damping > 0, advance, lambda *_: state, state, damping), solution.status
+
+    def advance(state: _Round, damping: Array) -> _Round:
+        moved = state.phi - state.anchor
+        near = matmul(moved, matmul(state.curvature, moved)) / size <= _SAME_CURVATURE
+        curvature, anchor = only_if(
+            ~near if loss.dear else True,
+            lambda: (centred.precision(state.phi) * size, state.phi),
+            (state.curvature, state.anchor),
+        )
+        sites = propagate(state.phi, curvature, state.sites, damping)
+        return _Round(state.phi, sites, curvature, anchor)
 
     one = jnp.ones(len(terms), means.dtype)
     start = (0 * one).at[: len(means)].set(jax.scipy.special.logit(means))
     slab = jnp.where(main, WIDE_VARIANCE, one)
     first = Sites(1 / slab, 0 * one, one / 2, slab, one, one)
-    (phi, sites), statuses = jax.lax.scan(
-        one_round, (start, first), jnp.array([*_DAMPING, 0], means.dtype)
+    unknown = jnp.full_like(to_theta, jnp.nan)
+    (phi, sites, _, _), statuses = jax.lax.scan(
+        one_round, _Round(start, first, unknown, start), jnp.array([*_DAMPING, 0], means.dtype)
     )
     theta = matmul(to_theta, phi)
     # The priors leave no boundary: the solver says so only of a curvature lost in rounding.

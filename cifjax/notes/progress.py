@@ -1,6 +1,10 @@
 """Progress bars on standard error, for work that turns out to be long."""
 
-from collections.abc import Iterable
+import contextlib
+import threading
+import time
+from collections.abc import Iterable, Iterator
+from contextvars import ContextVar
 from typing import TYPE_CHECKING, TypeVar
 
 if TYPE_CHECKING:
@@ -10,6 +14,9 @@ _Item = TypeVar("_Item")
 
 # Work that ends sooner needs no bar.
 _PATIENCE_SECONDS = 5
+_BEAT_SECONDS = 1
+# What is being waited for, from the outermost call to the innermost.
+_TITLES: ContextVar[list[str] | None] = ContextVar("titles", default=None)
 
 
 def progress(title: str, items: Iterable[_Item] = (), **options: object) -> "tqdm[_Item]":
@@ -25,3 +32,36 @@ def extend(bar: "tqdm", units: int, seconds: float) -> None:
     bar.total = bar.n + units
     if seconds > _PATIENCE_SECONDS:
         bar.refresh()
+
+
+@contextlib.contextmanager
+def waiting(title: str) -> Iterator[None]:
+    """Show the title and the time so far, if the work within is long. It is a decorator too.
+
+    A thread does that, so a compiled program needs no call back to the host. Nested contexts
+    share one line, which shows the innermost title.
+    """
+    with contextlib.ExitStack() as stack:
+        titles = _TITLES.get()
+        if titles is None:
+            titles = [title]
+            stack.callback(_TITLES.reset, _TITLES.set(titles))
+            done = threading.Event()
+            clock = threading.Thread(target=_beat, args=(titles, done), daemon=True)
+            clock.start()
+            stack.callback(clock.join)
+            stack.callback(done.set)
+        titles.append(title)
+        stack.callback(titles.pop)
+        yield
+
+
+def _beat(titles: list[str], done: threading.Event) -> None:
+    started = time.monotonic()
+    if done.wait(_PATIENCE_SECONDS):
+        return
+    with progress("", bar_format="{desc}", delay=0) as bar:
+        while not done.is_set():
+            elapsed = bar.format_interval(time.monotonic() - started)
+            bar.set_description_str(f"{titles[-1]}: {elapsed}")
+            done.wait(_BEAT_SECONDS)

@@ -8,6 +8,7 @@ from cifjax._kernel import is_concrete, matmul
 from cifjax.exact import fisher_matrix, log_partition, moments
 from cifjax.exact.blocks import BLOCKS_FROM
 from cifjax.exact.partition import RouteName
+from cifjax.exact.sketch import fisher_sketch, sketch_pays
 from cifjax.lattice import Terms, features
 from cifjax.objectives.completions import Completions
 from cifjax.objectives.curvature import made_positive
@@ -55,6 +56,13 @@ class Likelihood(Objective):
     def convex(self) -> bool:
         return self.completions is None
 
+    @property
+    def dear(self) -> bool:
+        return sketch_pays(self.terms, self.route)
+
+    def sketch(self, theta: Array) -> Array:
+        return self._positive(fisher_sketch(self.terms, theta, self.route), theta)
+
     def information(self, theta: Array) -> Array:
         """Return the Hessian, which is the observed information of one row."""
         return fisher_matrix(self.terms, theta, route=self.route) - self._lost(theta)
@@ -64,11 +72,7 @@ class Likelihood(Objective):
 
         Away from its minimum the loss need not be convex. With all of it, the step is EM's.
         """
-        complete = fisher_matrix(self.terms, theta, route=self.route)
-        if self.completions is None:
-            return complete
-        lost = self._lost(theta)
-        return made_positive(complete - lost, lost)
+        return self._positive(fisher_matrix(self.terms, theta, route=self.route), theta)
 
     def scores(self, theta: Array, rows: Array) -> Array:
         return moments(self.terms, theta, route=self.route)[None, :] - features(self.terms, rows)
@@ -81,6 +85,12 @@ class Likelihood(Objective):
         eta = moments(self.terms, theta, route=self.route)
         scores = eta[None, :] - self.completions.row_means(self.terms, probs)
         return spread + weighted_gram(scores, self.completions.by_pattern(squared_shares(data)))
+
+    def _positive(self, complete: Array, theta: Array) -> Array:
+        if self.completions is None:
+            return complete
+        lost = self._lost(theta)
+        return made_positive(complete - lost, lost)
 
     def _lost(self, theta: Array) -> Array:
         """Return the missing cells' information, their conditional covariance (Louis 1982)."""

@@ -13,11 +13,10 @@ from jaxtyping import Array, Bool, Float
 
 from cifjax._kernel import AnyArray, Scalar, matmul
 from cifjax.exact import Solution, minimize
+from cifjax.exact.thrift import Thrift
 from cifjax.lattice import Terms
 from cifjax.objectives.curvature import positive_part
 from cifjax.objectives.observations import Observations, chunks
-
-Watch = Callable[[Array], None]
 
 
 class Objective(eqx.Module):
@@ -38,6 +37,15 @@ class Objective(eqx.Module):
     def convex(self) -> bool:
         """Whether the Hessian is known to have no negative eigenvalue, anywhere."""
         return False
+
+    @property
+    def dear(self) -> bool:
+        """Whether the `sketch` and a gradient together cost much less than the Hessian."""
+        return False
+
+    def sketch(self, theta: Array) -> Float[Array, "d d"]:
+        """Return a positive matrix near `curvature`."""
+        return self.curvature(theta)
 
     def information(self, theta: Array) -> Float[Array, "d d"]:
         """Return the Hessian."""
@@ -64,9 +72,15 @@ class Objective(eqx.Module):
         parts = chunks(data, self.terms, squared_shares(data))
         return functools.reduce(jnp.add, (_spread(self, theta, *part) for part in parts))
 
-    def minimum(self, start: Array, watch: Watch | None = None) -> Solution:
-        """Return the minimum that Newton's method reaches from `start`."""
-        return minimize(self, start, hessian=self.curvature, floor=self.floor, watch=watch)
+    def minimum(
+        self, start: Array, *, known: Array | None = None, enough: Scalar = -math.inf
+    ) -> Solution:
+        """Return the minimum that Newton's method reaches from `start`.
+
+        If it is `dear`, a `known` Hessian and a decrement that is `enough` save work: see `Thrift`.
+        """
+        thrift = Thrift(self.sketch, known, enough) if self.dear else None
+        return minimize(self, start, hessian=self.curvature, floor=self.floor, thrift=thrift)
 
 
 class Prior(NamedTuple):
@@ -95,6 +109,10 @@ class _Derived(Objective):
     def convex(self) -> bool:
         return self.inner.convex
 
+    @property
+    def dear(self) -> bool:
+        return self.inner.dear
+
     @abc.abstractmethod
     def _matrix(self, of_inner: Callable[[Array], Array], theta: Array) -> Array:
         """Return this objective's Hessian, if `of_inner` gives the inner one's."""
@@ -104,6 +122,9 @@ class _Derived(Objective):
 
     def curvature(self, theta: Array) -> Array:
         return self._matrix(self.inner.curvature, theta)
+
+    def sketch(self, theta: Array) -> Array:
+        return self._matrix(self.inner.sketch, theta)
 
 
 class Penalized(_Derived):

@@ -14,6 +14,7 @@ from cifjax.inference import Quantity, engine_for
 from cifjax.lattice import Terms
 from cifjax.models import LogLinear
 from cifjax.notes import Note
+from cifjax.notes.progress import waiting
 from cifjax.results import display
 
 if TYPE_CHECKING:
@@ -63,6 +64,7 @@ class Checks(display.Report):
         }
 
 
+@waiting("checking the fit")
 def check(model: LogLinear, psi: Quantity, data: Dataset, seed: int) -> Checks:
     """Return the checks, on the complete rows."""
     import pandas as pd

@@ -5,6 +5,8 @@ from typing import Generic, TypeVar
 
 import jax
 
+from cifjax.notes.progress import waiting
+
 _Value = TypeVar("_Value")
 
 
@@ -16,7 +18,7 @@ class Lazy(Generic[_Value]):
 
     def __call__(self) -> _Value:
         if (work := self._work) is not None:
-            with jax.enable_x64(True):
+            with jax.enable_x64(True), waiting("measuring the fit"):
                 self._value = work()
             self._work = None
         return self._value

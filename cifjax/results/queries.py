@@ -19,6 +19,7 @@ from cifjax.inference import Quantity, conditionals, engine_for
 from cifjax.inference.listing import row_log_probs
 from cifjax.models import Distribution, LogLinear
 from cifjax.notes import Note, kind_of
+from cifjax.notes.progress import waiting
 from cifjax.notes.text import quoted
 from cifjax.objectives.curvature import NULL_EIGENVALUE
 
@@ -34,6 +35,7 @@ _FURTHER = 0.05
 _UNCHANGED_NATS = 1e-4
 
 
+@waiting("scoring")
 def row_scores(
     model: LogLinear, psi: Quantity, rows: Rows, *, at_limit: bool
 ) -> tuple[np.ndarray, Quantity, tuple[Note, ...]]:
@@ -59,7 +61,7 @@ def draw(
     """Return rows in the variables' own labels. Warn of `alarms`, and of chains that disagree."""
     count = whole_number("count", count, least=0)
     require_memory(24 * count * model.n, f"drawing {count:,} states", "Draw fewer.")
-    with jax.enable_x64(True):
+    with jax.enable_x64(True), waiting("drawing"):
         draws = engine_for(model).sample(seed_key(seed), count)
     notes = (*draws.notes, *alarms)
     if alarms or not draws.trusted:
@@ -69,6 +71,7 @@ def draw(
     return table
 
 
+@waiting("filling in")
 def impute(model: LogLinear, rows: Rows, seed: int | None) -> "pd.DataFrame":
     """Return the table with each row's most probable completion, or with a `seed` a random one."""
     table = rows.table.copy()
@@ -116,7 +119,7 @@ def probability(
     """Return P(event | given), each as `{variable: label}`."""
     wanted = _bits(coding, event)
     known = _bits(coding, given)
-    with jax.enable_x64(True):
+    with jax.enable_x64(True), waiting("working out the probability"):
         if on_boundary and conditionals.probability(model, known, {}).value < NULL_EIGENVALUE:
             raise ValueError("what is given is impossible under this fit.")
         chance = conditionals.probability(model, wanted, known)
@@ -126,6 +129,7 @@ def probability(
     return chance.value
 
 
+@waiting("finding the likeliest states")
 def most_probable(model: LogLinear, coding: Coding, count: int) -> "pd.Series":
     """Return the probabilities of the likeliest states, indexed by the variables' labels."""
     import pandas as pd

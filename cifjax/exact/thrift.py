@@ -1,0 +1,83 @@
+"""How the solver saves on a Hessian that costs many gradients.
+
+Values and gradients stay exact, so the minimum is the same. Only the matrix of a step is replaced:
+by a sketch after each long step, and by BFGS's update after a short one. The exact Hessian comes
+last, to judge the solution, or sooner if the cheap steps do not get there.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float
+
+from cifjax._kernel import Scalar, matmul, only_if
+
+# A step of this squared length in the Hessian's own metric outdates a sketch.
+_LONG_STEP = 0.02
+# As a power of the rounding error: after a step this short, the next is the last.
+_NEARLY_POWER = 0.4
+# A regular problem takes about half as many cheap steps, and one on the boundary never ends.
+_MOST_CHEAP_STEPS = 30
+# An update needs the slope to have changed along the step by this share of what was expected.
+_LEAST_BEND = 0.01
+
+
+class Thrift(NamedTuple):
+    """A cheap, positive `sketch(theta)` of the Hessian, and what else spares the exact one.
+
+    `known` is a Hessian near the start, or NaN. With `enough`, a cheap step whose decrement is no
+    more than that ends the search as converged.
+    """
+
+    sketch: Callable[[Array], Array]
+    known: Float[Array, "d d"] | None = None
+    enough: Scalar = -np.inf
+
+
+class Memory(NamedTuple):
+    """The matrix of the last step, where that began, and whether steps are `exact` by now."""
+
+    matrix: Float[Array, "d d"]
+    theta: Float[Array, " d"]
+    slope: Float[Array, " d"]
+    exact: Bool[Array, ""]
+
+
+def blank(thrift: Thrift, start: Array) -> Memory:
+    """Return the memory before the first step."""
+    unknown = jnp.full(2 * start.shape, jnp.nan, start.dtype)
+    matrix = unknown if thrift.known is None else thrift.known
+    return Memory(matrix, start, jnp.zeros_like(start), jnp.bool_(False))
+
+
+def renewed(
+    memory: Memory,
+    thrift: Thrift,
+    hessian: Callable[[Array], Array],
+    theta: Array,
+    slope: Array,
+    steps: Array,
+) -> Memory:
+    """Return the memory for a step from `theta`, after so many `steps`."""
+    step = theta - memory.theta
+    change = slope - memory.slope
+    # That includes a step that the line search refused.
+    nearly = jnp.abs(step).max() <= np.finfo(theta.dtype).eps ** _NEARLY_POWER
+    exact = memory.exact | ((steps > 0) & nearly) | (steps >= _MOST_CHEAP_STEPS)
+    outdated = jnp.isnan(memory.matrix[0, 0]) | (matmul(step, change) > _LONG_STEP)
+    matrix = _updated(memory.matrix, step, change)
+    matrix = only_if(outdated & ~exact, lambda: thrift.sketch(theta), matrix)
+    matrix = only_if(exact, lambda: hessian(theta), matrix)
+    return Memory(matrix, theta, slope, exact)
+
+
+def _updated(matrix: Array, step: Array, change: Array) -> Array:
+    """Return the positive matrix nearby that maps this step to this change in slope (BFGS)."""
+    expected = matmul(matrix, step)
+    bend = matmul(step, change)
+    expected_bend = matmul(step, expected)
+    update = jnp.outer(change, change) / bend - jnp.outer(expected, expected) / expected_bend
+    return jax.lax.select(bend > _LEAST_BEND * expected_bend, matrix + update, matrix)

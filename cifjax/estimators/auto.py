@@ -12,6 +12,7 @@ from cifjax.estimators.estimate import Estimate
 from cifjax.estimators.estimator import Estimator, MissingCells
 from cifjax.estimators.options import one_of, option
 from cifjax.estimators.ridge import from_posterior
+from cifjax.estimators.starts import near_start
 from cifjax.inference.choice import can_list, is_quick, require_exact_fit
 from cifjax.lattice import Terms
 from cifjax.learning.confident import posterior
@@ -61,5 +62,7 @@ class Auto(MaybeApproximate):
             with self.on_the_clock():
                 return fits.auto(terms, observations, self.refine, self.seed_for(key))
         likelihood = Likelihood.of(terms, observations)
-        result = posterior(likelihood, observations.means(), observations.effective_size)
-        return from_posterior(result, np.ones(len(terms), bool))
+        every = np.ones(len(terms), bool)
+        near = near_start(likelihood, observations, every)
+        result = posterior(likelihood, observations.means(), observations.effective_size, near)
+        return from_posterior(result, every)

@@ -11,7 +11,7 @@ from cifjax.notes.progress import waiting
 from cifjax.objectives import Likelihood
 
 # A regular fit takes about as long as so many products of 2^n multiply-adds.
-_USUAL_PRODUCTS = 100
+_USUAL_PRODUCTS = 50
 _SECONDS_SHOWN = 120
 
 

@@ -13,7 +13,7 @@ from cifjax._kernel import matmul, to_jax
 from cifjax.estimators.conclusion import concluded
 from cifjax.estimators.estimate import Estimate, Finding
 from cifjax.estimators.estimator import Estimator
-from cifjax.estimators.newton import independent_start
+from cifjax.estimators.starts import independent_start
 from cifjax.exact import Solution, Status, minimize
 from cifjax.exact.memory import at_once
 from cifjax.exact.newton import is_solved

@@ -12,9 +12,9 @@ from cifjax.estimators.conclusion import concluded
 from cifjax.estimators.duration import announced
 from cifjax.estimators.estimate import Estimate, Finding
 from cifjax.estimators.estimator import Estimator, MissingCells
+from cifjax.estimators.starts import independent_start, near_start
 from cifjax.exact import Solution, Status
 from cifjax.exact.blocks import Blocks
-from cifjax.exact.solve import independent_theta
 from cifjax.inference.choice import require_exact_fit
 from cifjax.lattice import Terms
 from cifjax.objectives import Likelihood, Observations, Restricted
@@ -39,16 +39,13 @@ class OnExactLikelihood(Estimator):
         return self
 
 
-def independent_start(terms: Terms, data: Observations) -> Array:
-    """Return the θ of independent variables with the data's means."""
-    return independent_theta(terms, to_jax(data.means()[terms.columns[:, 0]]))
-
-
 def maximum_likelihood(
     terms: Terms, data: Observations, free: AnyArray | None = None, start: AnyArray | None = None
 ) -> Estimate:
     """Return the estimate of the `free` terms, with errors from the information or the sandwich."""
     free = np.ones(len(terms), bool) if free is None else free
+    likelihood = Likelihood.of(terms, data)
+    start = near_start(likelihood, data, free) if start is None else start
     start = independent_start(terms, data) if start is None else start
     # Such a term can have curvature, but only from fitting the noise among other variables.
     unseen = np.zeros(len(terms), bool)
@@ -71,7 +68,6 @@ def maximum_likelihood(
             objective, solution, spread, suspect=suspect, free=free, unseen=unseen, hessian=hessian
         )
 
-    likelihood = Likelihood.of(terms, data)
     estimate = by(likelihood)
     if Blocks.suits(terms) and terms.n <= _RETRY_VARIABLES:
         # On very few rows θ grows until the three-block route underflows. This route cannot.

@@ -1,6 +1,7 @@
 """The one Newton solver. In θ, for an exponential family, its step is the natural gradient."""
 
 import enum
+import functools
 from collections.abc import Callable
 from typing import NamedTuple, TypeAlias, cast
 
@@ -11,7 +12,7 @@ import numpy as np
 from jax.scipy.linalg import cho_solve
 from jaxtyping import Array, Float, Int
 
-from cifjax._kernel import AnyArray, differentiable_if, matmul, only_if
+from cifjax._kernel import AnyArray, Scalar, differentiable_if, matmul, only_if
 from cifjax._linalg import inverse, lane_by_lane, triangular_inverse
 from cifjax.exact.thrift import Memory, Thrift, blank, renewed
 
@@ -34,6 +35,8 @@ _PATIENCE = {4: 8, 8: 3}
 # being about its square, is of no account.
 FLAT_POWER = 0.75
 _SETTLED_POWER = 1 / 3
+# A cheap matrix may understate a step by about this factor.
+_CHEAP_MARGIN = 2
 # The objective's own noise, in roundings of its terms.
 _NOISE = 8
 # With features of range 1, p(x)·(1 + step·(X(x) − η)) has exactly the target moments, and is
@@ -164,6 +167,16 @@ def _iterate(
         value, slope = jax.value_and_grad(objective)(theta)
         return slope, (value, slope)
 
+    def step_by(curvature: Array, slope: Array) -> tuple[Array, Array]:
+        factor = _cholesky(curvature, rounding)
+        return -lane_by_lane(lambda a, b: cho_solve((a, True), b), factor, slope), factor
+
+    def is_last(enough: Scalar, slope: Array, curvature: Array) -> Array:
+        direction = _CHEAP_MARGIN * step_by(curvature, slope)[0]
+        decrement = -matmul(slope, direction)
+        flat = (enough < decrement) & (decrement <= eps**FLAT_POWER)
+        return flat & (jnp.abs(direction).max() <= eps**_SETTLED_POWER)
+
     def newton(state: _State) -> tuple[Array, Array, Array, _State]:
         if matrix_free is not None:
             value, slope = gradient(state.theta)[1]
@@ -171,7 +184,8 @@ def _iterate(
         if thrift is not None and state.memory is not None:
             value, slope = gradient(state.theta)[1]
             exact = hessian or jax.hessian(objective)
-            memory = renewed(state.memory, thrift, exact, state.theta, slope, state.steps)
+            ends = functools.partial(is_last, thrift.enough, slope)
+            memory = renewed(state.memory, thrift, exact, state.theta, slope, state.steps, ends)
             state = state._replace(memory=memory)
             curvature = memory.matrix
         elif hessian is None:
@@ -179,8 +193,7 @@ def _iterate(
         else:
             curvature = hessian(state.theta)
             value, slope = gradient(state.theta)[1]
-        factor = _cholesky(curvature, rounding)
-        direction = -lane_by_lane(lambda a, b: cho_solve((a, True), b), factor, slope)
+        direction, factor = step_by(curvature, slope)
         return value, slope, direction, state._replace(factor=factor)
 
     def step(state: _State) -> _State:
@@ -191,8 +204,9 @@ def _iterate(
         noise = _NOISE * eps * (1 + jnp.abs(value) + jnp.abs(state.theta).sum())
         cheap = np.False_ if state.memory is None else ~state.memory.exact
         longest = jnp.abs(direction).max()
+        untried = longest <= jnp.where(cheap, _HARMLESS_STEP, eps**_SETTLED_POWER)
         length = only_if(
-            True if thrift is None else ~(cheap & (longest <= _HARMLESS_STEP)),
+            True if thrift is None else ~untried,
             lambda: _line_search(objective, state.theta, direction, value + noise, decrement),
             jnp.ones_like(decrement),
         )

@@ -33,7 +33,7 @@ class Route(abc.ABC):
 
     @classmethod
     def has_dear_fisher(cls, terms: Terms) -> bool:
-        """Return whether the Fisher matrix costs several times as much as η and a sketch of it."""
+        """Return whether the Fisher matrix costs several times as much as a step without it."""
         return False
 
     @classmethod

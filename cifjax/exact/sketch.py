@@ -10,16 +10,23 @@ from cifjax.exact.partition import RouteName, route_type, sample
 from cifjax.lattice import Terms, features
 
 # The draws for each term, within bounds. A step then leaves about the root of its inverse.
-_DRAWS_A_TERM = (8, 256)
+_DRAWS_A_TERM = (32, 256)
 # Between those, the draws' covariance takes this many products of 2^n multiply-adds.
 _PRODUCTS = 2
+# With fewer variables, the Fisher matrix takes no more than seconds.
+_PAYS_FROM = 32
 # Draws whose features are held at once.
 _CHUNK = 4096
 
 
-def sketch_pays(terms: Terms, route: RouteName = "auto") -> bool:
-    """Return whether a sketch is much cheaper than the Fisher matrix."""
+def is_dear(terms: Terms, route: RouteName = "auto") -> bool:
+    """Return whether the Fisher matrix costs many gradients, and is worth saving on."""
     return route_type(terms, route).has_dear_fisher(terms)
+
+
+def sketch_pays(terms: Terms, route: RouteName = "auto") -> bool:
+    """Return whether a sketch saves more time than it takes to compile."""
+    return is_dear(terms, route) and route_type(terms, route).width(terms) >= _PAYS_FROM
 
 
 def fisher_sketch(terms: Terms, theta: Array, route: RouteName = "auto") -> Float[Array, "d d"]:
@@ -29,7 +36,9 @@ def fisher_sketch(terms: Terms, theta: Array, route: RouteName = "auto") -> Floa
     a_term = np.clip(_PRODUCTS * product / size**3, *_DRAWS_A_TERM)
     chunks = int(np.ceil(a_term * size / _CHUNK))
     count = chunks * _CHUNK
-    rows = sample(jax.random.key(0), terms, theta, count, route=route).astype(jnp.float32)
+    # Draws that rounding has spoilt only make for a poor step.
+    rows = sample(jax.random.key(0), terms, theta.astype(jnp.float32), count, route=route)
+    rows = rows.astype(jnp.float32)
 
     def add(total: Array, chunk: Array) -> tuple[Array, None]:
         # These are counts, and so exact in float32.

@@ -25,12 +25,17 @@ def draw_indices(
     cumulative sum could not tell 2^24 states apart in float32.
     """
     levels = [weights]
-    while levels[-1].size > 2:
-        levels.append(levels[-1].reshape(-1, 2).sum(axis=1))
-    noise = jax.random.uniform(key, (len(levels), count), weights.dtype)
-    index = jnp.zeros(count, jnp.int32)
-    for level, uniform in zip(reversed(levels), noise, strict=True):
-        off = level[2 * index]
-        on = level[2 * index + 1]
-        index = 2 * index + (uniform * (off + on) < on)
-    return index
+    while levels[-1].size > 1:
+        levels.append(levels[-1][::2] + levels[-1][1::2])
+    # Node i has the children 2i and 2i + 1. A loop over those compiles sooner than one over levels.
+    sums = jnp.concatenate([levels[-1], *reversed(levels[1:])])
+
+    def child(table: Array, node: Array, uniform: Array) -> Array:
+        off = table[2 * node]
+        on = table[2 * node + 1]
+        return 2 * node + (uniform * (off + on) < on)
+
+    noise = jax.random.uniform(key, (len(levels) - 1, count), weights.dtype)
+    roots = jnp.ones(count, jnp.int32)
+    nodes = jax.lax.scan(lambda *step: (child(sums, *step), None), roots, noise[:-1])[0]
+    return child(weights, nodes - len(weights) // 2, noise[-1])

@@ -1,7 +1,7 @@
 """How the solver saves on a Hessian that costs many gradients.
 
 Values and gradients stay exact, so the minimum is the same. Only the matrix of a step is replaced:
-by a sketch after each long step, and by BFGS's update after a short one. The exact Hessian comes
+by BFGS's update of the last one, or by a sketch once that is outdated. The exact Hessian comes
 last, to judge the solution, or sooner if the cheap steps do not get there.
 """
 
@@ -15,10 +15,10 @@ from jaxtyping import Array, Bool, Float
 
 from cifjax._kernel import Scalar, matmul, only_if
 
-# A step of this squared length in the Hessian's own metric outdates a sketch.
+# A matrix is outdated by a step of this squared length in its own metric, unless the slope fell
+# to this share.
 _LONG_STEP = 0.02
-# As a power of the rounding error: after a step this short, the next is the last.
-_NEARLY_POWER = 0.4
+_AS_FORESEEN = 0.1
 # A regular problem takes about half as many cheap steps, and one on the boundary never ends.
 _MOST_CHEAP_STEPS = 30
 # An update needs the slope to have changed along the step by this share of what was expected.
@@ -28,11 +28,11 @@ _LEAST_BEND = 0.01
 class Thrift(NamedTuple):
     """A cheap, positive `sketch(theta)` of the Hessian, and what else spares the exact one.
 
-    `known` is a Hessian near the start, or NaN. With `enough`, a cheap step whose decrement is no
-    more than that ends the search as converged.
+    Without a sketch, the Hessian itself replaces an outdated matrix. `known` is a Hessian near
+    the start, or NaN. A step whose decrement is no more than `enough` ends the search as converged.
     """
 
-    sketch: Callable[[Array], Array]
+    sketch: Callable[[Array], Array] | None = None
     known: Float[Array, "d d"] | None = None
     enough: Scalar = -np.inf
 
@@ -60,17 +60,24 @@ def renewed(
     theta: Array,
     slope: Array,
     steps: Array,
+    is_last: Callable[[Array], Array],
 ) -> Memory:
-    """Return the memory for a step from `theta`, after so many `steps`."""
+    """Return the memory for a step from `theta`, after so many `steps`.
+
+    `is_last(matrix)` says whether a step by that matrix would leave only the exact one to take.
+    """
     step = theta - memory.theta
     change = slope - memory.slope
-    # That includes a step that the line search refused.
-    nearly = jnp.abs(step).max() <= np.finfo(theta.dtype).eps ** _NEARLY_POWER
-    exact = memory.exact | ((steps > 0) & nearly) | (steps >= _MOST_CHEAP_STEPS)
-    outdated = jnp.isnan(memory.matrix[0, 0]) | (matmul(step, change) > _LONG_STEP)
+    refused = (steps > 0) & (step == 0).all()
+    exact = memory.exact | refused | (steps >= _MOST_CHEAP_STEPS)
+    foreseen = jnp.linalg.norm(slope) <= _AS_FORESEEN * jnp.linalg.norm(memory.slope)
+    outdated = jnp.isnan(memory.matrix[0, 0]) | ((matmul(step, change) > _LONG_STEP) & ~foreseen)
     matrix = _updated(memory.matrix, step, change)
-    matrix = only_if(outdated & ~exact, lambda: thrift.sketch(theta), matrix)
-    matrix = only_if(exact, lambda: hessian(theta), matrix)
+    if (sketch := thrift.sketch) is not None:
+        matrix = only_if(outdated & ~exact, lambda: sketch(theta), matrix)
+        outdated = False
+    exact |= is_last(matrix)
+    matrix = only_if(exact | outdated, lambda: hessian(theta), matrix)
     return Memory(matrix, theta, slope, exact)
 
 

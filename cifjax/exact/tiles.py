@@ -25,7 +25,7 @@ from cifjax.lattice import Terms, pair_matrix, states_from_indices
 _AXIS = "tiles"
 # Smaller tiles would spend their time outside the products.
 _LEAST_VARIABLES = 15
-# With fewer variables, drawing takes nearly as long as the Fisher matrix.
+# With fewer variables, a step's other work takes nearly as long as its Fisher matrix.
 _DEAR_FROM = 26
 # Larger tiles take more memory, and would save little time.
 _LARGEST_ON_CPU = 36

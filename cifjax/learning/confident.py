@@ -70,8 +70,8 @@ def auto(terms: Terms, eta: ArrayLike, sample_size: ArrayLike) -> Posterior:
     """Return the estimate from a sample's moments `eta` that keeps what the sample can determine.
 
     It has nothing to tune, is always finite, and tends to maximum likelihood. `terms` must hold
-    their own subsets. Main effects are always kept, with confidence 1. The cost is some 25 Fisher
-    matrices and 100 inversions of that size.
+    their own subsets. Main effects are always kept, with confidence 1. The cost is 100 inversions
+    of the Fisher matrix's size, and some 25 such matrices; from 26 variables, about three.
     """
     smaller = {term[:i] + term[i + 1 :] for term in terms for i in range(len(term))} - {()}
     eta, size = as_sample(terms, eta, sample_size)
@@ -81,8 +81,11 @@ def auto(terms: Terms, eta: ArrayLike, sample_size: ArrayLike) -> Posterior:
 
 
 @jax.jit
-def posterior(loss: Objective, means: AnyArray, size: Scalar) -> Posterior:
-    """Return `auto`'s estimate from any likelihood, given the means of the main effects."""
+def posterior(loss: Objective, means: AnyArray, size: Scalar, near: Array | None = None) -> Posterior:
+    """Return `auto`'s estimate from any likelihood, given the means of the main effects.
+
+    A θ that is `near` it saves steps.
+    """
     terms = loss.terms
     main = terms.sizes == 1
     means = smoothed(means, size)
@@ -115,9 +118,9 @@ def posterior(loss: Objective, means: AnyArray, size: Scalar) -> Posterior:
 
     def advance(state: _Round, damping: Array) -> _Round:
         moved = state.phi - state.anchor
-        near = matmul(moved, matmul(state.curvature, moved)) / size <= _SAME_CURVATURE
+        same = matmul(moved, matmul(state.curvature, moved)) / size <= _SAME_CURVATURE
         curvature, anchor = only_if(
-            ~near if loss.dear else True,
+            ~same if loss.dear else True,
             lambda: (centred.precision(state.phi) * size, state.phi),
             (state.curvature, state.anchor),
         )
@@ -125,7 +128,10 @@ def posterior(loss: Objective, means: AnyArray, size: Scalar) -> Posterior:
         return _Round(state.phi, sites, curvature, anchor)
 
     one = jnp.ones(len(terms), means.dtype)
-    start = (0 * one).at[: len(means)].set(jax.scipy.special.logit(means))
+    if near is None:
+        start = (0 * one).at[: len(means)].set(jax.scipy.special.logit(means))
+    else:
+        start = Centring.on(terms, -by_variable).to_theta(near)
     slab = jnp.where(main, WIDE_VARIANCE, one)
     first = Sites(1 / slab, 0 * one, one / 2, slab, one, one)
     unknown = jnp.full_like(to_theta, jnp.nan)
@@ -150,11 +156,15 @@ def _sweep(
 ) -> tuple[Sites, Array]:
     """Return all sites updated at once, and the whitener of the Gaussian that they replace."""
     root = whitener(curvature + jnp.diag(sites.precision))
-    covariance = matmul(root.T, root)
-    marginal = covariance.diagonal()
+    marginal = jnp.square(root).sum(axis=0)
     # The cavity: what the data and the other terms' priors say about each term.
-    precision = jnp.maximum((covariance * curvature).sum(axis=1) / marginal, 0)
-    shift = matmul(covariance, pull + sites.shift) / marginal - sites.shift
+    if root.dtype == np.float64:
+        precision = 1 / marginal - sites.precision
+    else:
+        # That difference would be lost in rounding where a site says much more than the data.
+        precision = (matmul(root.T, root) * curvature).sum(axis=1) / marginal
+    precision = jnp.maximum(precision, 0)
+    shift = matmul(matmul(root, pull + sites.shift), root) / marginal - sites.shift
     return match_sites(precision, shift, sites, main, orders, size, damping), root
 
 

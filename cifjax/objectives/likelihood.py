@@ -8,7 +8,7 @@ from cifjax._kernel import is_concrete, matmul
 from cifjax.exact import fisher_matrix, log_partition, moments
 from cifjax.exact.blocks import BLOCKS_FROM
 from cifjax.exact.partition import RouteName
-from cifjax.exact.sketch import fisher_sketch, sketch_pays
+from cifjax.exact.sketch import fisher_sketch, is_dear, sketch_pays
 from cifjax.lattice import Terms, features
 from cifjax.objectives.completions import Completions
 from cifjax.objectives.curvature import made_positive
@@ -58,6 +58,10 @@ class Likelihood(Objective):
 
     @property
     def dear(self) -> bool:
+        return is_dear(self.terms, self.route)
+
+    @property
+    def sketches(self) -> bool:
         return sketch_pays(self.terms, self.route)
 
     def sketch(self, theta: Array) -> Array:

@@ -40,7 +40,12 @@ class Objective(eqx.Module):
 
     @property
     def dear(self) -> bool:
-        """Whether the `sketch` and a gradient together cost much less than the Hessian."""
+        """Whether the Hessian costs many gradients."""
+        return False
+
+    @property
+    def sketches(self) -> bool:
+        """Whether the `sketch` costs much less than the Hessian."""
         return False
 
     def sketch(self, theta: Array) -> Float[Array, "d d"]:
@@ -79,7 +84,8 @@ class Objective(eqx.Module):
 
         If it is `dear`, a `known` Hessian and a decrement that is `enough` save work: see `Thrift`.
         """
-        thrift = Thrift(self.sketch, known, enough) if self.dear else None
+        sketch = self.sketch if self.sketches else None
+        thrift = Thrift(sketch, known, enough) if self.dear else None
         return minimize(self, start, hessian=self.curvature, floor=self.floor, thrift=thrift)
 
 
@@ -112,6 +118,10 @@ class _Derived(Objective):
     @property
     def dear(self) -> bool:
         return self.inner.dear
+
+    @property
+    def sketches(self) -> bool:
+        return self.inner.sketches
 
     @abc.abstractmethod
     def _matrix(self, of_inner: Callable[[Array], Array], theta: Array) -> Array:

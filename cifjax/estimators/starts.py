@@ -1,0 +1,80 @@
+"""Where the search for an exact estimate begins."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.scipy.sparse.linalg import cg
+from jaxtyping import Array
+
+from cifjax._kernel import AnyArray, is_concrete, to_jax
+from cifjax.exact import minimize
+from cifjax.exact.solve import independent_theta
+from cifjax.lattice import Terms
+from cifjax.objectives import Centring, Likelihood, Observations
+from cifjax.objectives.observations import smoothed
+from cifjax.objectives.pseudo import PseudoLikelihood
+
+# More rows or steps would bring the start no nearer than one exact step does.
+_MOST_ROWS = 8192
+_NEWTON_STEPS = 6
+_CONJUGATE_STEPS = 15
+
+
+def independent_start(terms: Terms, data: Observations) -> Array:
+    """Return the θ of independent variables with the data's means."""
+    return independent_theta(terms, to_jax(data.means()[terms.columns[:, 0]]))
+
+
+def near_start(likelihood: Likelihood, data: Observations, free: AnyArray) -> Array | None:
+    """Return a θ of the `free` terms near the likelihood's maximum, if that is worth finding.
+
+    That takes dear steps, nothing traced, and terms that are all main effects and some pairs.
+    """
+    terms = likelihood.terms
+    if not (likelihood.dear and all(map(is_concrete, jax.tree.leaves((data, free))))):
+        return None
+    if terms.order != 2 or np.asarray(free)[terms.sizes == 1].sum() < terms.n:
+        return None
+    return _pseudo_start(terms, data, free)
+
+
+def _pseudo_start(terms: Terms, data: Observations, free: AnyArray) -> Array:
+    """Return roughly the pseudo-likelihood's maximum, kept finite by a ridge."""
+    data = jax.device_get(data)
+    means = smoothed(data.means(), data.effective_size)
+    # Rows at even steps through the weight stand for all.
+    steps = (np.arange(_MOST_ROWS) + 0.5) / _MOST_ROWS
+    chosen = np.searchsorted(np.cumsum(data.shares), steps)
+    rows = data.rows[chosen]
+    if data.observed is not None:
+        drawn = np.random.default_rng(0).random(rows.shape) < means
+        rows = np.where(data.observed[chosen], rows, drawn)
+    loss = PseudoLikelihood.of(terms, Observations(rows), means, kept=np.asarray(free))
+    ridge = max(_MOST_ROWS / float(data.effective_size), 1.0)
+    phi = np.asarray(_rough_minimum(loss, ridge))
+    return to_jax(Centring.on(terms, np.asarray(means)).to_theta(phi))
+
+
+@jax.jit
+def _rough_minimum(loss: PseudoLikelihood, ridge: float) -> Array:
+    variances = loss.means * (1 - loss.means)
+    main = jnp.eye(len(variances), dtype=bool)
+    scale = _MOST_ROWS * jnp.where(main, variances[:, None] / 2, jnp.outer(variances, variances))
+    start = jnp.diag(jax.scipy.special.logit(loss.means))
+
+    def objective(flat: Array) -> Array:
+        phi = flat.reshape(start.shape) * loss.free
+        return (loss.total(phi) + ridge * jnp.square(phi - start).sum() / 2) / _MOST_ROWS
+
+    def direction(flat: Array, slope: Array) -> Array:
+        hessian = loss.hessian(flat.reshape(start.shape))
+        step, _ = cg(
+            lambda vector: hessian(vector) + ridge * vector,
+            -_MOST_ROWS * slope.reshape(start.shape),
+            maxiter=_CONJUGATE_STEPS,
+            M=lambda vector: vector / (scale + ridge),
+        )
+        return step.ravel()
+
+    solution = minimize(objective, start.ravel(), direction=direction, max_steps=_NEWTON_STEPS)
+    return solution.theta.reshape(start.shape)[loss.terms.columns[:, 0], loss.terms.columns[:, -1]]

@@ -5,12 +5,18 @@ import contextlib
 import sys
 
 from cifjax import analysis
+from cifjax._compiling import hurried
 from cifjax.analysis.fitting import of_training, read_test, read_training
 from cifjax.cli.catalogue import method_options
 from cifjax.cli.output import note, prepare_outputs, save_figure, show_fit
 from cifjax.cli.tables import table_options, table_source
+from cifjax.data import MISSING, Dataset
 from cifjax.data.files import STANDARD_OUTPUT, is_same_file
 from cifjax.notes import Note, message_of
+
+# Up to so many variables and completed rows, an exact pairwise fit runs sooner than it compiles.
+_FEW_VARIABLES = 18
+_FEW_ROWS = 2**15
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -24,7 +30,19 @@ def run(arguments: argparse.Namespace) -> int:
     dataset = read_training(source, of_training(source, arguments.test, reading))
     if arguments.test:
         options["test"] = read_test(arguments.test, dataset, reading)
-    result = analysis.fit(dataset, arguments.method, arguments.order, **options)
+    with hurried(_is_small(dataset) and arguments.order <= 2 and not arguments.terms):
+        result = analysis.fit(dataset, arguments.method, arguments.order, **options)
+        _write(arguments, result, dataset)
+    return int(result.status == "not-converged")
+
+
+def _is_small(dataset: Dataset) -> bool:
+    if dataset.n > _FEW_VARIABLES:
+        return False
+    return (2 ** (dataset.patterns == MISSING).sum(axis=1)).sum() <= _FEW_ROWS
+
+
+def _write(arguments: argparse.Namespace, result: analysis.Fit, dataset: Dataset) -> None:
     if arguments.out:
         result.save(arguments.out)
     if arguments.csv:
@@ -44,4 +62,3 @@ def run(arguments: argparse.Namespace) -> int:
             checks = None
             note(Note("no-checks", reason=message_of(error)))
         save_figure(arguments.plot, lambda: plot.overview(result, checks))
-    return int(result.status == "not-converged")

@@ -1,9 +1,12 @@
 """From an objective's minimum to an estimate: its status, its errors, and the terms with none."""
 
+import functools
+
 import equinox as eqx
 import jax.numpy as jnp
 from jaxtyping import Array
 
+from cifjax._compiling import program
 from cifjax._kernel import AnyArray, Condition
 from cifjax.estimators.estimate import Estimate, Finding
 from cifjax.exact import Solution, Status
@@ -12,7 +15,7 @@ from cifjax.objectives import Objective
 from cifjax.objectives.curvature import invert, sandwich
 
 
-@eqx.filter_jit
+@functools.partial(program, jit=eqx.filter_jit)
 def concluded(
     objective: Objective,
     solution: Solution,

@@ -1,12 +1,14 @@
 """The exact maximum-likelihood estimate, by Newton's method."""
 
 import dataclasses
+import functools
 
 import equinox as eqx
 import jax
 import numpy as np
 from jaxtyping import Array
 
+from cifjax._compiling import program
 from cifjax._kernel import AnyArray, is_concrete, only_if, to_jax
 from cifjax.estimators.conclusion import concluded
 from cifjax.estimators.duration import announced
@@ -87,6 +89,6 @@ def _reusable(solution: Solution) -> Array | None:
     return hessian
 
 
-@eqx.filter_jit
+@functools.partial(program, jit=eqx.filter_jit)
 def _minimum(objective: Restricted, start: AnyArray) -> Solution:
     return objective.minimum(to_jax(start) * objective.free)

@@ -1,10 +1,10 @@
 """The exact likelihood under a Gaussian penalty."""
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
+from cifjax._compiling import program
 from cifjax._kernel import AnyArray, Scalar
 from cifjax.estimators.estimate import Estimate, Finding
 from cifjax.estimators.newton import OnExactLikelihood
@@ -36,7 +36,7 @@ def shrunk(terms: Terms, data: Observations, penalty: Scalar, free: AnyArray) ->
     return from_posterior(posterior, free)
 
 
-@jax.jit
+@program
 def from_posterior(posterior: Posterior, kept: AnyArray) -> Estimate:
     """Return a posterior as an estimate. A prior leaves no boundary, whatever rounding suggests."""
     failed = ~is_solved(posterior.status)

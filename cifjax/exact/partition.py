@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from cifjax._compiling import program
 from cifjax._kernel import AnyArray, ArrayLike, TooLargeError, finite, matmul, whole_number
 from cifjax.exact.enumeration import Dense, Transform
 from cifjax.exact.memory import require_memory
@@ -154,5 +155,5 @@ def _psi_jvp(route: Route, primals: tuple[Array], tangents: tuple[Array]) -> tup
     return psi, matmul(eta, *tangents)
 
 
-_psi = jax.jit(_psi_rule, static_argnums=0)
+_psi = program(_psi_rule, static_argnums=0)
 _psi_eta = jax.jit(_psi_eta_rule, static_argnums=0)

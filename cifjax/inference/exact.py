@@ -1,20 +1,24 @@
 """The engine that sums over all states."""
 
 import contextlib
+import functools
 import math
 from collections.abc import Sequence
 
 import jax
 import numpy as np
-from jaxtyping import PRNGKeyArray
+from jaxtyping import Array, PRNGKeyArray
 
+from cifjax._compiling import program
+from cifjax._kernel import to_jax
 from cifjax.data import Dataset
 from cifjax.exact import TooLargeError, log_partition
+from cifjax.exact.partition import choose_route
+from cifjax.exact.tables import normalize
 from cifjax.inference.approximate import Approximate
 from cifjax.inference.engine import DRAWS, Draws, Engine, Moments
 from cifjax.inference.quantity import Quantity
-from cifjax.lattice import Terms, superset_sums
-from cifjax.models import Distribution
+from cifjax.lattice import Terms, state_energies, superset_sums
 from cifjax.notes.progress import progress
 
 # These take a gigabyte or two.
@@ -56,7 +60,14 @@ class Exact(Engine):
     def moments(self, key: PRNGKeyArray, sets: Sequence[Terms], count: int = DRAWS) -> Moments:
         if self.model.n > _TABULATED_MOMENTS:
             return super().moments(key, sets, count)
-        probs = Distribution.from_model(self.model).probs()
-        every_eta = np.asarray(superset_sums(probs))
-        ones = np.bincount(np.bitwise_count(np.arange(probs.size)), np.asarray(probs))
+        choose_route(self.model.terms, np.dtype(float).itemsize, "transform")
+        probs, every_eta = jax.device_get(_tables(self.model.terms, to_jax(self.model.theta)))
+        ones = np.bincount(np.bitwise_count(np.arange(probs.size)), probs)
         return Moments([every_eta[terms.bitmasks] for terms in sets], ones)
+
+
+@functools.partial(program, static_argnums=0)
+def _tables(terms: Terms, theta: Array) -> tuple[Array, Array]:
+    """Return every state's probability, and every subset's moment."""
+    probs = normalize(state_energies(terms, theta))[1]
+    return probs, superset_sums(probs)

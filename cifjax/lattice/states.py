@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
+from cifjax._compiling import program
 from cifjax._kernel import AnyArray, ArrayLike, as_floats, matmul, namespace, require, to_jax
 from cifjax.lattice.terms import Terms
 from cifjax.lattice.transforms import subset_sums
@@ -74,7 +75,7 @@ def state_energies(terms: Terms, theta: Float[Array, " d"]) -> Float[Array, " st
     return subset_sums(slots.at[to_jax(terms.bitmasks)].set(theta, unique_indices=True))
 
 
-@functools.partial(jax.jit, static_argnums=0)
+@functools.partial(program, static_argnums=0)
 def energies(
     terms: Terms, theta: Float[Array, " d"], x: Float[Array, "*batch n"]
 ) -> Float[Array, "*batch"]:

@@ -18,6 +18,7 @@ import numpy as np
 from jaxtyping import Array
 
 from cifjax import exact
+from cifjax._compiling import program
 from cifjax._kernel import AnyArray, ArrayLike, Condition, Scalar, matmul, only_if
 from cifjax._linalg import whitener
 from cifjax.exact.newton import is_solved
@@ -80,8 +81,10 @@ def auto(terms: Terms, eta: ArrayLike, sample_size: ArrayLike) -> Posterior:
     return posterior(Likelihood(terms, eta), eta[terms.sizes == 1], size)
 
 
-@jax.jit
-def posterior(loss: Objective, means: AnyArray, size: Scalar, near: Array | None = None) -> Posterior:
+@program
+def posterior(
+    loss: Objective, means: AnyArray, size: Scalar, near: Array | None = None
+) -> Posterior:
     """Return `auto`'s estimate from any likelihood, given the means of the main effects.
 
     A θ that is `near` it saves steps.

@@ -1,10 +1,10 @@
 """Exact fits under a Gaussian penalty, and the classical ways to select terms."""
 
 import equinox as eqx
-import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
+from cifjax._compiling import program
 from cifjax._kernel import AnyArray, ArrayLike, Scalar, number, require, to_jax
 from cifjax._linalg import whitener
 from cifjax.exact.partition import as_term_vector, require_matrix_memory
@@ -68,7 +68,7 @@ def as_sample(terms: Terms, eta: ArrayLike, sample_size: ArrayLike) -> tuple[Arr
     return eta, jnp.asarray(require(size > 0, size, "sample_size must be positive."), eta.dtype)
 
 
-@jax.jit
+@program
 def penalized(
     loss: Objective, means: AnyArray, size: Scalar, penalty: Scalar, mask: AnyArray
 ) -> Posterior:

@@ -31,8 +31,7 @@ class Likelihood(Objective):
     @classmethod
     def of(cls, terms: Terms, data: Observations) -> "Likelihood":
         """Return the likelihood of `data`, which must hold the completions of any gaps."""
-        # Dividing by a reciprocal can put the mean of a constant column just above 1.
-        eta = jnp.minimum(data.moments(terms), 1)
+        eta = data.moments(terms)
         # In a batch, a gather gives small Fisher matrices four times as fast as the dense product.
         route = "auto" if is_concrete(eta) or terms.n >= BLOCKS_FROM else "transform"
         if data.observed is None:

@@ -11,6 +11,7 @@ import numpy as np
 from jax.typing import DTypeLike
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
+from cifjax._compiling import program
 from cifjax._kernel import AnyArray, Scalar, matmul, namespace, to_jax
 from cifjax.lattice import Terms, energies, feature_sums, features
 from cifjax.lattice.states import BATCH_FEATURES
@@ -21,7 +22,7 @@ _COVARIANCE_TERMS = 256
 # Fewer rows in a chunk would make a poor product, and more would be mostly padding.
 _CHUNK_ROWS = (256, 4096)
 
-_feature_sums = jax.jit(feature_sums, static_argnums=0)
+_feature_sums = program(feature_sums, static_argnums=0)
 
 
 class Observations(eqx.Module):
@@ -83,7 +84,7 @@ class Observations(eqx.Module):
         """Return the mean of each term's feature. Incomplete rows count as zeros."""
         plain = self.weights is None and self.observed is None
         weights = self.counts if plain else self.frequencies
-        return term_sums(self, terms, weights) / self.effective_size
+        return _shares_of(term_sums(self, terms, weights), self.effective_size)
 
     def covariance(self, terms: Terms) -> Float[Array, "d d"] | Callable[[Array], Array]:
         """Return the covariance of the features: a matrix, or for many terms its product."""
@@ -140,6 +141,13 @@ def term_sums(data: Observations, terms: Terms, weights: AnyArray | None) -> Flo
     return functools.reduce(
         jnp.add, (_feature_sums(terms, *part) for part in chunks(data, terms, weights))
     )
+
+
+@program
+def _shares_of(sums: Array, total: Scalar) -> Array:
+    # Dividing by a reciprocal can put the mean of a constant column just above 1.
+    shares = sums / total
+    return shares - jax.lax.stop_gradient(jnp.maximum(shares - 1, 0))
 
 
 def seen_together(data: Observations) -> Bool[AnyArray, "n n"]:

@@ -11,15 +11,12 @@ import jax
 import numpy as np
 from jaxtyping import PyTree
 
+from cifjax._compiling import QUICK
 from cifjax._kernel import Json, whole_number
 
 Points: TypeAlias = Callable[[np.random.Generator, int], tuple[PyTree, ...]]
 
 POINTS = 32
-# Each program runs once, on tiny arrays, so nearly all of the time is compilation.
-_QUICK: dict[str, int] = {"xla_backend_optimization_level": 0}
-if jax.__version_info__ < (0, 11):
-    _QUICK["xla_cpu_use_fusion_emitters"] = False
 # Checks compile side by side but run in turn, or their factorisations could block each other.
 _RUNNING = threading.Lock()
 
@@ -140,7 +137,8 @@ def _at_all_points(function: Callable[..., PyTree], *arguments: PyTree) -> PyTre
 
 @functools.lru_cache(maxsize=128)
 def _batched(function: Callable[..., PyTree]) -> jax.stages.Wrapped:
-    return jax.jit(jax.vmap(function), compiler_options=_QUICK)
+    # Each program runs once, on tiny arrays, so nearly all of the time is compilation.
+    return jax.jit(jax.vmap(function), compiler_options=QUICK)
 
 
 def _sizes(a: np.ndarray, b: np.ndarray, scale: float | None) -> np.ndarray:

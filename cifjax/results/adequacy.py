@@ -7,6 +7,7 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
+from cifjax._compiling import program
 from cifjax._kernel import seed_key
 from cifjax.data import Dataset
 from cifjax.inference import Engine
@@ -30,6 +31,8 @@ _LEAST_SHARE = 1e-12
 # Two percentages are rounded so that they differ by this many in the last digit, within a limit.
 _STEPS_APART = 4
 _MOST_DIGITS = 4
+
+_fold_in = program(jax.random.fold_in)
 
 
 class _Compared(NamedTuple):
@@ -96,7 +99,7 @@ def misses(engine: Engine, data: Dataset, seed: int) -> tuple[Note, ...]:
 def _compare(engine: Engine, data: Dataset, sets: list[Terms], seed: int) -> _Compared:
     draws = int(np.clip(_DRAWS_A_ROW * data.effective_size, *_DRAWS))
     # A key of its own, since the fit may have followed the noise of the seed's other draws.
-    model = engine.moments(jax.random.fold_in(seed_key(seed), draws), sets, draws)
+    model = engine.moments(_fold_in(seed_key(seed), draws), sets, draws)
     if not data.incomplete.any():
         return _Compared(data, data.effective_size, model)
     copies = np.where(data.incomplete, np.minimum(data.counts, _MOST_COMPLETIONS), 1)

@@ -1,0 +1,53 @@
+"""Programs that run once on small arrays, and so are not worth the compiler's effort."""
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
+from typing import ParamSpec, TypeVar
+
+import jax
+import numpy as np
+
+from cifjax._kernel import Keywords, is_concrete
+
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
+
+# XLA's options are no stable interface, so CI tries them on the oldest and the newest JAX.
+QUICK: Keywords = {"xla_backend_optimization_level": 0}
+if jax.__version_info__ < (0, 11):
+    QUICK["xla_cpu_use_fusion_emitters"] = False
+
+_HURRIED = ContextVar("hurried", default=False)
+
+
+@contextlib.contextmanager
+def hurried(small: bool) -> Iterator[None]:
+    """Have each `program` compiled sooner and run slower, if the work is `small` and on a CPU."""
+    token = _HURRIED.set(small and jax.default_backend() == "cpu")
+    try:
+        yield
+    finally:
+        _HURRIED.reset(token)
+
+
+def program(
+    function: Callable[_Arguments, _Result], jit: Callable = jax.jit, **options: object
+) -> Callable[_Arguments, _Result]:
+    """Return `jit(function, **options)`, in a form that can be `hurried`."""
+    usual = jit(function, **options)
+    quick = jit(function, **options, compiler_options=QUICK)
+
+    @functools.wraps(function)
+    def call(*arguments: _Arguments.args, **keywords: _Arguments.kwargs) -> _Result:
+        chosen = quick if _HURRIED.get() and _is_outermost(arguments, keywords) else usual
+        return chosen(*arguments, **keywords)
+
+    return call
+
+
+def _is_outermost(*arguments: object) -> bool:
+    """Return whether a call would be a program of its own. No other takes compiler options."""
+    # Within `jit`, even a new constant is traced.
+    return all(map(is_concrete, [jax.device_put(np.False_), *jax.tree.leaves(arguments)]))

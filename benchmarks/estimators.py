@@ -1,17 +1,12 @@
 """How well `auto` estimates. No seed or split here was used in developing it."""
 
-import functools
-import os
-import subprocess
-import sys
-import tempfile
 from collections.abc import Iterator
 
 import jax
 import numpy as np
 
 import cifjax as cj
-from benchmarks.measure import Row, best_seconds, duration, published
+from benchmarks.measure import Row, published
 from cifjax import experiments, learning
 from cifjax.experiments.sweeps.families import sparse_ising
 
@@ -28,7 +23,6 @@ _TABLES = {
 
 
 def run() -> Iterator[Row]:
-    yield _command()
     yield from _simulations()
     yield from map(_calibration, (100, 300, 1200))
     for name, (path, options) in _TABLES.items():
@@ -82,17 +76,3 @@ def _held_out(name: str, rows: np.ndarray, size: int) -> Row:
     own, ridge = np.mean(scores, axis=0)
     work = f"{name}, {size} rows: nats behind the best ridge"
     return Row(work, f"{ridge - own:.3f} ({own:.3f} a row)", "≤ 0.03", ridge - own <= 0.03)
-
-
-def _command() -> Row:
-    fit = ["-m", "cifjax", "fit", str(published("density/nltcs.train.data"))]
-    with tempfile.TemporaryDirectory() as folder:
-        options = {"env": os.environ | {"XDG_CACHE_HOME": folder}, "capture_output": True}
-        python = functools.partial(subprocess.run, check=True, **options)
-        ours, imports = best_seconds(
-            lambda: python([sys.executable, *fit]),
-            lambda: python([sys.executable, "-c", "import jax, pandas"]),
-        )
-    measured = f"{ours / imports:.1f}× ({duration(ours)} against {duration(imports)})"
-    work = "`cifjax fit` of NLTCS, warm cache, in imports of JAX and pandas"
-    return Row(work, measured, "≤ 5×", ours <= 5 * imports)

@@ -15,7 +15,11 @@ _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
 
 # XLA's options are no stable interface, so CI tries them on the oldest and the newest JAX.
-QUICK: Keywords = {"xla_backend_optimization_level": 0}
+QUICK: Keywords = {
+    "xla_backend_optimization_level": 0,
+    "xla_llvm_disable_expensive_passes": True,
+    "xla_cpu_parallel_codegen_split_count": 1,
+}
 if jax.__version_info__ < (0, 11):
     QUICK["xla_cpu_use_fusion_emitters"] = False
 

@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 import math
-import threading
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
@@ -17,8 +16,6 @@ from cifjax._kernel import Json, whole_number
 Points: TypeAlias = Callable[[np.random.Generator, int], tuple[PyTree, ...]]
 
 POINTS = 32
-# Checks compile side by side but run in turn, or their factorisations could block each other.
-_RUNNING = threading.Lock()
 
 
 def simplex(rng: np.random.Generator, n: int) -> tuple[np.ndarray]:
@@ -85,7 +82,7 @@ class Check:
     """A claim about every point that `points(rng, n)` gives, for each n in `sizes`.
 
     `formula(*point)` is the closed form, and `sides(claimed, *point)` turns its value into the
-    two things to compare. Both are written for one point, and run under `jit` and `vmap`.
+    two things to compare. Both are written for one point, and run under `jit`.
     `error` and `describe` then get both sides for all points, in NumPy. A claim that something
     is zero should state the `scale` of the numbers that cancel in it, which `error` is then given.
 
@@ -115,7 +112,10 @@ class Check:
         if self.scale is not None and not 0 < self.scale < math.inf:
             raise ValueError(f"scale must be a positive number, but is {self.scale!r}.")
         with jax.enable_x64(True):
-            pairs = [self._sides(np.random.default_rng([seed, n]), n) for n in self.sizes]
+            points = [self.points(np.random.default_rng([seed, n]), n) for n in self.sizes]
+            claims = jax.device_get(_at_all_points(self.formula)(points))
+            both = [(claimed, *point) for claimed, point in zip(claims, points, strict=True)]
+            pairs = jax.device_get(_at_all_points(self.sides)(both))
         scale = {} if self.scale is None else {"scale": self.scale}
         error = float(np.max([self.error(*pair, **scale) for pair in pairs]))
         details = tuple(self.describe(*pairs[-1])) if self.describe else ()
@@ -124,21 +124,15 @@ class Check:
             details += ("One side is zero and no scale is stated, so its error is absolute.",)
         return Outcome(self.name, self.statement, error, self.tolerance, self.note, details)
 
-    def _sides(self, rng: np.random.Generator, n: int) -> tuple[PyTree, PyTree]:
-        point = self.points(rng, n)
-        return _at_all_points(self.sides, _at_all_points(self.formula, *point), *point)
-
-
-def _at_all_points(function: Callable[..., PyTree], *arguments: PyTree) -> PyTree:
-    program = _batched(function).lower(*arguments).compile()
-    with _RUNNING:
-        return jax.device_get(program(*arguments))
-
 
 @functools.lru_cache(maxsize=128)
-def _batched(function: Callable[..., PyTree]) -> jax.stages.Wrapped:
-    # Each program runs once, on tiny arrays, so nearly all of the time is compilation.
-    return jax.jit(jax.vmap(function), compiler_options=QUICK)
+def _at_all_points(function: Callable[..., PyTree]) -> jax.stages.Wrapped:
+    def at_each_size(sizes: list[tuple[PyTree, ...]]) -> list[PyTree]:
+        # Unlike `vmap`, this traces once, and batches no factorisation that could block another.
+        return [jax.lax.map(lambda point: function(*point), points) for points in sizes]
+
+    # It runs once, on tiny arrays, so nearly all of the time is compilation.
+    return jax.jit(at_each_size, compiler_options=QUICK)
 
 
 def _sizes(a: np.ndarray, b: np.ndarray, scale: float | None) -> np.ndarray:

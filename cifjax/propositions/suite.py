@@ -26,8 +26,8 @@ def verify(*checks: str | Check, seed: int = 0) -> list[Outcome]:
 def outcomes(checks: Iterable[str | Check], seed: int) -> Iterator[Outcome]:
     """Yield `verify`'s outcomes in order, each as soon as it is known."""
     chosen = [_named(check) for check in checks] or CHECKS.values()
-    # XLA compiles without the interpreter's lock.
-    with ThreadPoolExecutor(min(4, os.cpu_count() or 1)) as pool:
+    # XLA compiles without the interpreter's lock. One more thread than cores is always tracing.
+    with ThreadPoolExecutor(min(4, 1 + (os.cpu_count() or 1))) as pool:
         yield from pool.map(lambda check: check.run(seed), chosen)
 
 

@@ -4,12 +4,29 @@ from pathlib import Path
 import jax
 import pytest
 
+from cifjax._compiling import QUICK
 from cifjax.cli.main import main
+from cifjax.notes import progress
 
 jax.config.update("jax_numpy_rank_promotion", "raise")
 
 # Each compiled program takes memory maps, and XLA crashes at Linux's usual limit of 65,530.
 MAPS, MOST_MAPS = Path("/proc/self/maps"), 30_000
+
+
+def pytest_configure(config):
+    """Have `make test`, which is mostly compilation, optimise less. Slow tests compile as usual."""
+    if config.option.markexpr == "not slow":
+        options = QUICK | {"xla_backend_optimization_level": 1}
+        flags = " ".join(f"--{name}={value}".lower() for name, value in options.items())
+        os.environ.setdefault("XLA_FLAGS", flags)
+
+
+@pytest.fixture(autouse=True)
+def no_progress(monkeypatch):
+    """What is printed must not depend on the machine's speed."""
+    monkeypatch.setattr(progress, "_PATIENCE_SECONDS", 10**6)
+    monkeypatch.setenv("TQDM_DISABLE", "1")
 
 
 @pytest.fixture(autouse=True)

@@ -22,7 +22,7 @@ class Estimator(eqx.Module):
     """A way from observations to θ. Its fields are its settings, and it needs only `solve`.
 
     `fit` calls `solve` once. `bootstrap` and `sweep` map it over many samples under `jit`, or loop
-    if it is not `traceable`. All three call it in JAX's 64-bit mode.
+    if it is not `traceable`. It runs in JAX's 64-bit mode, unless a sweep asks for float32.
     """
 
     def __check_init__(self) -> None:

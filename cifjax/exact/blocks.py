@@ -20,7 +20,7 @@ from cifjax._kernel import matmul
 from cifjax.exact import block_layout
 from cifjax.exact.memory import at_once
 from cifjax.exact.route import Route
-from cifjax.exact.tables import draw_indices
+from cifjax.exact.tables import Used, draw_indices
 from cifjax.lattice import Terms, all_states, states_from_indices
 
 # Work on tables smaller than this is batched; on larger ones it is a loop, to bound memory.
@@ -69,11 +69,12 @@ class Blocks(Route):
         fisher = table[block_layout.union_positions(self.terms)] - jnp.outer(eta, eta)
         return factors.psi, eta, fisher
 
-    def sample(self, key: PRNGKeyArray, theta: Array, count: int) -> Array:
+    def sample(self, key: PRNGKeyArray, theta: Array, count: int, used: Used = None) -> Array:
         factors = self._factors(theta)
         sizes = block_layout.block_sizes(self.terms.n)
         key_ab, key_c = jax.random.split(key)
-        a, b = jnp.divmod(draw_indices(key_ab, factors.joint_ab.ravel(), count), 2 ** sizes[1])
+        both = draw_indices(key_ab, factors.joint_ab.ravel(), count, used)
+        a, b = jnp.divmod(both, 2 ** sizes[1])
         c = jax.lax.map(
             lambda row: draw_indices(row[0], factors.ac[row[1]] * factors.bc[row[2]], 1)[0],
             (jax.random.split(key_c, count), a, b),

@@ -7,7 +7,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from cifjax._kernel import matmul, to_jax
 from cifjax.exact.route import Route
-from cifjax.exact.tables import draw_indices, normalize
+from cifjax.exact.tables import Used, draw_indices, normalize
 from cifjax.lattice import Terms, feature_matrix, state_energies, states_from_indices, superset_sums
 
 # A state-feature matrix of this many entries stays in a CPU's cache.
@@ -22,9 +22,9 @@ class _Enumeration(Route):
     def psi(self, theta: Array) -> Array:
         return normalize(self.energies(theta))[0]
 
-    def sample(self, key: PRNGKeyArray, theta: Array, count: int) -> Array:
+    def sample(self, key: PRNGKeyArray, theta: Array, count: int, used: Used = None) -> Array:
         _, probs = normalize(self.energies(theta))
-        return states_from_indices(draw_indices(key, probs, count), self.terms.n)
+        return states_from_indices(draw_indices(key, probs, count, used), self.terms.n)
 
 
 class Dense(_Enumeration):

@@ -1,10 +1,12 @@
 """ψ and its derivatives: the choice of route, and the rules that make `jax.hessian` one pass."""
 
 import functools
+import math
 from typing import TypeAlias
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from cifjax._compiling import program
@@ -12,6 +14,7 @@ from cifjax._kernel import AnyArray, ArrayLike, TooLargeError, finite, matmul, w
 from cifjax.exact.enumeration import Dense, Transform
 from cifjax.exact.memory import require_memory
 from cifjax.exact.route import Route
+from cifjax.exact.tables import Used
 from cifjax.exact.tiles import Tiles
 from cifjax.lattice import Terms
 
@@ -26,6 +29,8 @@ RouteName: TypeAlias = str
 
 # With more terms than this, η is differentiated without forming the Fisher matrix.
 _MATRIX_TERMS = 2048
+# A count of draws is rounded up to a multiple of a power of two within these bounds.
+_PADDED_STEPS = (2**13, 2**18)
 
 
 def log_partition(terms: Terms, theta: ArrayLike, *, route: RouteName = "auto") -> Float[Array, ""]:
@@ -67,6 +72,14 @@ def sample(
         3 * count * terms.n * theta.dtype.itemsize, f"drawing {count:,} states", "Draw fewer."
     )
     return _sample(key, chosen, theta, count)
+
+
+def sample_on_host(key: PRNGKeyArray, terms: Terms, theta: ArrayLike, count: int) -> np.ndarray:
+    """Return `sample`'s draws, from a program that serves many counts."""
+    chosen, theta = _prepare(terms, theta, "auto")
+    step = int(np.clip(2 ** count.bit_length(), *_PADDED_STEPS))
+    padded = step * math.ceil(max(count, 1) / step)
+    return np.asarray(_sample(key, chosen, theta, padded, count))[:count]
 
 
 def route_type(terms: Terms, name: RouteName = "auto") -> type[Route]:
@@ -118,9 +131,9 @@ def _prepare(terms: Terms, theta: ArrayLike, name: RouteName) -> tuple[Route, Ar
 
 
 @functools.partial(jax.jit, static_argnums=(1, 3))
-def _sample(key: PRNGKeyArray, route: Route, theta: Array, count: int) -> Array:
+def _sample(key: PRNGKeyArray, route: Route, theta: Array, count: int, used: Used = None) -> Array:
     theta = jax.lax.stop_gradient(theta)
-    states = route.sample(key, theta, count).astype(theta.dtype)
+    states = route.sample(key, theta, count, used).astype(theta.dtype)
     return jnp.where(jnp.isfinite(route.psi(theta)), states, jnp.nan)
 
 

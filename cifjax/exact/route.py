@@ -6,6 +6,7 @@ from typing import ClassVar
 
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from cifjax.exact.tables import Used
 from cifjax.lattice import Terms
 
 
@@ -58,5 +59,5 @@ class Route(abc.ABC):
         """Return ψ, η and the Fisher matrix."""
 
     @abc.abstractmethod
-    def sample(self, key: PRNGKeyArray, theta: Float[Array, " d"], count: int) -> Array:
+    def sample(self, key: PRNGKeyArray, theta: Array, count: int, used: Used = None) -> Array:
         """Return `count` independent states, as integers."""

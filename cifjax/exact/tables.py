@@ -1,8 +1,14 @@
 """Tables of 2^k probabilities: normalising one, and drawing from it."""
 
+from typing import TypeAlias
+
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
+
+# How many of some draws are wanted, which may be traced. Those are the same as if no more had been
+# drawn, and the rest is padding.
+Used: TypeAlias = Array | int | None
 
 
 def normalize(energies: Float[Array, " states"]) -> tuple[Array, Float[Array, " states"]]:
@@ -17,7 +23,7 @@ def normalize(energies: Float[Array, " states"]) -> tuple[Array, Float[Array, " 
 
 
 def draw_indices(
-    key: PRNGKeyArray, weights: Float[Array, " states"], count: int
+    key: PRNGKeyArray, weights: Float[Array, " states"], count: int, used: Used = None
 ) -> Int[Array, " count"]:
     """Return `count` indices drawn in proportion to `weights`, in O(2^k + count·k) time.
 
@@ -36,6 +42,8 @@ def draw_indices(
         return 2 * node + (uniform * (off + on) < on)
 
     noise = jax.random.uniform(key, (len(levels) - 1, count), weights.dtype)
+    if used is not None:
+        noise = noise.ravel()[used * jnp.arange(len(noise))[:, None] + jnp.arange(count)[None, :]]
     roots = jnp.ones(count, jnp.int32)
     nodes = jax.lax.scan(lambda *step: (child(sums, *step), None), roots, noise[:-1])[0]
     return child(weights, nodes - len(weights) // 2, noise[-1])

@@ -19,7 +19,7 @@ from cifjax._kernel import matmul
 from cifjax.exact.blocks import Blocks
 from cifjax.exact.memory import memory_limit, on_cpu
 from cifjax.exact.route import Route
-from cifjax.exact.tables import draw_indices, normalize
+from cifjax.exact.tables import Used, draw_indices, normalize
 from cifjax.lattice import Terms, pair_matrix, states_from_indices
 
 _AXIS = "tiles"
@@ -102,19 +102,19 @@ class Tiles(Route):
         psi, (eta, second) = self._mean(of_tile, theta)
         return psi, eta, second - jnp.outer(eta, eta)
 
-    def sample(self, key: PRNGKeyArray, theta: Array, count: int) -> Array:
+    def sample(self, key: PRNGKeyArray, theta: Array, count: int, used: Used = None) -> Array:
         def psi_of(tile: Array) -> Array:
             inner, constant, _ = self._tile(theta, tile)
             return constant + self._inner.psi(inner)
 
         key_tiles, key_rest = jax.random.split(key)
         probs = normalize(jax.lax.map(psi_of, jnp.arange(2**self.fixed)))[1]
-        chosen = draw_indices(key_tiles, probs, count)
+        chosen = draw_indices(key_tiles, probs, count, used)
 
         def fill(tile: Array, rest: Array) -> Array:
             def drawn() -> Array:
                 own = jax.random.fold_in(key_rest, tile)
-                rows = self._inner.sample(own, self._tile(theta, tile)[0], count)
+                rows = self._inner.sample(own, self._tile(theta, tile)[0], count, used)
                 return jnp.where((chosen == tile)[:, None], rows.astype(rest.dtype), rest)
 
             return jax.lax.cond((chosen == tile).any(), drawn, lambda: rest)

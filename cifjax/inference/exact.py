@@ -13,20 +13,17 @@ from cifjax._compiling import program
 from cifjax._kernel import to_jax
 from cifjax.data import Dataset
 from cifjax.exact import TooLargeError, log_partition
-from cifjax.exact.partition import choose_route
+from cifjax.exact.partition import choose_route, sample_on_host
 from cifjax.exact.tables import normalize
 from cifjax.inference.approximate import Approximate
 from cifjax.inference.engine import DRAWS, Draws, Engine, Moments
 from cifjax.inference.quantity import Quantity
 from cifjax.lattice import Terms, state_energies, superset_sums
-from cifjax.notes.progress import progress
 
 # These take a gigabyte or two.
 _MOST_COMPLETIONS = 2**24
 # Up to here a table of all moments is as quick as draws are.
 _TABULATED_MOMENTS = 22
-# Draws come in batches of a few sizes, since each size is a program to compile.
-_BATCHES = (2**13, 2**17)
 
 
 class Exact(Engine):
@@ -44,14 +41,10 @@ class Exact(Engine):
         return Approximate(self.model).psi(seed, data)
 
     def sample(self, key: PRNGKeyArray, count: int, *, or_fewer: bool = False) -> Draws:
-        size = next((size for size in _BATCHES if count <= 2 * size), _BATCHES[-1])
-        rows = np.empty((count, self.model.n), np.uint8)
-        for start in progress("drawing", range(0, count, size), unit="batch"):
-            batch = np.asarray(self.model.sample(jax.random.fold_in(key, start), size))
-            if np.isnan(batch).any():
-                return Approximate(self.model).sample(key, count, or_fewer=or_fewer)
-            rows[start : start + size] = batch[: count - start]
-        return Draws(rows, count)
+        rows = sample_on_host(key, self.model.terms, self.model.theta, count)
+        if np.isnan(rows).any():
+            return Approximate(self.model).sample(key, count, or_fewer=or_fewer)
+        return Draws(rows.astype(np.uint8), count)
 
     @classmethod
     def most_completions(cls, n: int) -> float:

@@ -29,3 +29,12 @@ def test_that_limit_is_respected(monkeypatch):
     monkeypatch.setattr(memory, "container_limit", lambda: 10**9)
     with pytest.raises(ValueError, match="limit here is 1 GB"):
         memory.require_memory(2 * 10**9, "this", "")
+
+
+def test_an_accelerator_has_only_the_unused_part_of_its_pool(monkeypatch):
+    class Device:
+        def memory_stats(self):
+            return {"bytes_limit": 9000, "bytes_in_use": 2000}
+
+    monkeypatch.setattr(memory.jax, "local_devices", lambda: [Device()])
+    assert memory.memory_limit() == 7000

@@ -34,7 +34,7 @@ class Coins(Route):
         psi, eta = self.psi_eta(theta)
         return psi, eta, jnp.diag(eta * (1 - eta))
 
-    def sample(self, key, theta, count):
+    def sample(self, key, theta, count, used=None):
         return jax.random.bernoulli(key, jax.nn.sigmoid(theta)[None], (count, len(theta)))
 
 

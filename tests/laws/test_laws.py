@@ -10,6 +10,7 @@ from jax.flatten_util import ravel_pytree
 from numpy.testing import assert_allclose
 
 from cifjax import coding, exact, geometry, lattice, learning, sampling
+from cifjax._compiling import QUICK
 from tests.laws.kernels import DISCRETE, ESTIMATED, IN_A_SCAN, KERNELS, RANDOM_KERNELS
 
 EVERY = KERNELS | RANDOM_KERNELS
@@ -18,8 +19,6 @@ STEP = 1e-3
 OFFSETS = STEP * np.arange(-2, 3)
 FIRST = np.array([1, -8, 0, 8, -1]) / (12 * STEP)
 SECOND = np.array([-1, 16, -30, 16, -1]) / (12 * STEP**2)
-# Each program runs once, so its compilation is all that counts.
-QUICK = {"xla_backend_optimization_level": 0}
 
 
 def test_every_public_kernel_is_listed():

@@ -7,8 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
-import jax
-
+from cifjax.exact.memory import on_cpu
 from cifjax.experiments.paper.calibration import RATIOS, SEPARATE_TRUTHS
 from cifjax.experiments.paper.trajectories import trajectories
 from cifjax.experiments.sweeps.folder import claimed
@@ -59,8 +58,7 @@ class Design:
         spec |= own | {"methods": methods, "sample_sizes": sorted(sizes)}
         place = self.folder and Path(self.folder, "sweeps", title.lower().replace(" ", "-"))
         # Batches of one size let the studies share their compiled programs.
-        on_cpu = jax.default_backend() == "cpu"
-        size = min(self.distributions * self.repeats, MOST_ON_CPU) if on_cpu else None
+        size = min(self.distributions * self.repeats, MOST_ON_CPU) if on_cpu() else None
         return sweep(spec, place, batch_size=size, progress=self.progress and title)
 
     @property

@@ -4,14 +4,13 @@ import contextlib
 import functools
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
-from typing import ParamSpec, TypeVar
+from typing import TypeVar
 
 import jax
 import numpy as np
 
 from cifjax._kernel import Keywords, is_concrete
 
-_Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
 
 # XLA's options are no stable interface, so CI tries them on the oldest and the newest JAX.
@@ -37,14 +36,14 @@ def hurried(small: bool) -> Iterator[None]:
 
 
 def program(
-    function: Callable[_Arguments, _Result], jit: Callable = jax.jit, **options: object
-) -> Callable[_Arguments, _Result]:
+    function: Callable[..., _Result], jit: Callable = jax.jit, **options: object
+) -> Callable[..., _Result]:
     """Return `jit(function, **options)`, in a form that can be `hurried`."""
     usual = jit(function, **options)
     quick = jit(function, **options, compiler_options=QUICK)
 
     @functools.wraps(function)
-    def call(*arguments: _Arguments.args, **keywords: _Arguments.kwargs) -> _Result:
+    def call(*arguments: object, **keywords: object) -> _Result:
         chosen = quick if _HURRIED.get() and _is_outermost(arguments, keywords) else usual
         return chosen(*arguments, **keywords)
 

@@ -134,7 +134,7 @@ def posterior(
     if near is None:
         start = (0 * one).at[: len(means)].set(jax.scipy.special.logit(means))
     else:
-        start = Centring.on(terms, -by_variable).to_theta(near)
+        start = jnp.asarray(Centring.on(terms, -by_variable).to_theta(near))
     slab = jnp.where(main, WIDE_VARIANCE, one)
     first = Sites(1 / slab, 0 * one, one / 2, slab, one, one)
     unknown = jnp.full_like(to_theta, jnp.nan)

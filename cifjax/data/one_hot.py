@@ -40,13 +40,19 @@ def is_full(data: Observations, members: tuple[int, ...]) -> bool:
     return bool(judged.any() and cells.any(axis=1).all())
 
 
+def _never_together(on: np.ndarray) -> np.ndarray:
+    # After a product, NumPy's threads would spin for a while, and halve the speed of the next fit.
+    bits = np.packbits(np.ascontiguousarray(np.pad(on, ((0, -len(on) % 64), (0, 0))).T), axis=1)
+    words = bits.view(np.uint64)
+    return np.array([~(column & words).any(axis=1) for column in words])
+
+
 class _Table:
     """Which pairs are never on together, and how surprising that is."""
 
     def __init__(self, data: Observations) -> None:
         weights = np.asarray(data.frequencies)
-        on = np.asarray(data.rows, np.float32)
-        weighted = on.T * weights.astype(np.float32)
+        on = np.asarray(data.rows) != 0
         n = on.shape[1]
         self.size = float(weights.sum())
         self.means = np.asarray(data.means())
@@ -55,9 +61,9 @@ class _Table:
         both = self.size
         if data.observed is not None:
             observed = np.asarray(data.observed, np.float32)
-            exposed = weighted @ observed
+            exposed = (on.T * weights.astype(np.float32)) @ observed
             both = np.maximum((observed.T * weights.astype(np.float32)) @ observed, 1)
-        self.apart = (weighted @ on == 0) & (exposed > 0) & (exposed.T > 0)
+        self.apart = _never_together(on[weights > 0]) & (exposed > 0) & (exposed.T > 0)
         self._exposed = exposed * self.apart
         self._expected = self._exposed * exposed.T / both
         # Any pair might have been a set, but only one of n columns can join one that stands.

@@ -6,6 +6,7 @@ import numpy as np
 from jax.scipy.sparse.linalg import cg
 from jaxtyping import Array
 
+from cifjax._compiling import hurried, program
 from cifjax._kernel import AnyArray, is_concrete, to_jax
 from cifjax.exact import minimize
 from cifjax.exact.solve import independent_theta
@@ -51,11 +52,12 @@ def _pseudo_start(terms: Terms, data: Observations, free: AnyArray) -> Array:
         rows = np.where(data.observed[chosen], rows, drawn)
     loss = PseudoLikelihood.of(terms, Observations(rows), means, kept=np.asarray(free))
     ridge = max(_MOST_ROWS / float(data.effective_size), 1.0)
-    phi = np.asarray(_rough_minimum(loss, ridge))
+    with hurried(small=True):
+        phi = np.asarray(_rough_minimum(loss, ridge))
     return to_jax(Centring.on(terms, np.asarray(means)).to_theta(phi))
 
 
-@jax.jit
+@program
 def _rough_minimum(loss: PseudoLikelihood, ridge: float) -> Array:
     variances = loss.means * (1 - loss.means)
     main = jnp.eye(len(variances), dtype=bool)

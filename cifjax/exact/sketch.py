@@ -13,8 +13,8 @@ from cifjax.lattice import Terms, features
 _DRAWS_A_TERM = (32, 256)
 # Between those, the draws' covariance takes this many products of 2^n multiply-adds.
 _PRODUCTS = 2
-# With fewer variables, the Fisher matrix takes no more than seconds.
-_PAYS_FROM = 32
+# With fewer variables, a Fisher matrix takes about as long as compiling the sketch.
+_PAYS_FROM = 34
 # Draws whose features are held at once.
 _CHUNK = 4096
 

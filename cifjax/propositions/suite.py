@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 
+from cifjax.notes.progress import waiting
 from cifjax.propositions import boltzmann, codes, coordinates, natural, reduction
 from cifjax.propositions.check import Check, Outcome
 
@@ -14,6 +15,7 @@ CHECKS = {
 }
 
 
+@waiting("verifying")
 def verify(*checks: str | Check, seed: int = 0) -> list[Outcome]:
     """Return the outcomes of these checks, by name or your own; by default, of all `CHECKS`.
 

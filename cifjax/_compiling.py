@@ -9,7 +9,7 @@ from typing import TypeVar
 import jax
 import numpy as np
 
-from cifjax._kernel import Keywords, is_concrete
+from cifjax._kernel import Keywords, is_concrete, on_cpu
 
 _Result = TypeVar("_Result")
 
@@ -28,7 +28,7 @@ _HURRIED = ContextVar("hurried", default=False)
 @contextlib.contextmanager
 def hurried(small: bool) -> Iterator[None]:
     """Have each `program` compiled sooner and run slower, if the work is `small` and on a CPU."""
-    token = _HURRIED.set(small and jax.default_backend() == "cpu")
+    token = _HURRIED.set(small and on_cpu())
     try:
         yield
     finally:

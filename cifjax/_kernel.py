@@ -87,6 +87,11 @@ def is_concrete(value: object) -> bool:
     return not isinstance(value, jax.core.Tracer)
 
 
+def on_cpu() -> bool:
+    """Return whether programs run on a CPU, unless their arrays are elsewhere."""
+    return jax.default_backend() == "cpu"
+
+
 def only_if(needed: Condition, compute: Callable[[], _Result], otherwise: _Result) -> _Result:
     """Return `compute()` if it is `needed`, or else the arrays `otherwise`.
 

@@ -13,7 +13,7 @@ from cifjax.exact.solve import independent_theta
 from cifjax.lattice import Terms
 from cifjax.objectives import Centring, Likelihood, Observations
 from cifjax.objectives.observations import smoothed
-from cifjax.objectives.pseudo import PseudoLikelihood
+from cifjax.objectives.pseudo import PseudoLikelihood, Triangle, by_term
 
 # More rows or steps would bring the start no nearer than one exact step does.
 _MOST_ROWS = 8192
@@ -53,12 +53,12 @@ def _pseudo_start(terms: Terms, data: Observations, free: AnyArray) -> Array:
     loss = PseudoLikelihood.of(terms, Observations(rows), means, kept=np.asarray(free))
     ridge = max(_MOST_ROWS / float(data.effective_size), 1.0)
     with hurried(small=True):
-        phi = np.asarray(_rough_minimum(loss, ridge))
+        phi = by_term(terms, _rough_minimum(loss, ridge))
     return to_jax(Centring.on(terms, np.asarray(means)).to_theta(phi))
 
 
 @program
-def _rough_minimum(loss: PseudoLikelihood, ridge: float) -> Array:
+def _rough_minimum(loss: PseudoLikelihood, ridge: float) -> Triangle:
     variances = loss.means * (1 - loss.means)
     main = jnp.eye(len(variances), dtype=bool)
     scale = _MOST_ROWS * jnp.where(main, variances[:, None] / 2, jnp.outer(variances, variances))
@@ -79,4 +79,4 @@ def _rough_minimum(loss: PseudoLikelihood, ridge: float) -> Array:
         return step.ravel()
 
     solution = minimize(objective, start.ravel(), direction=direction, max_steps=_NEWTON_STEPS)
-    return solution.theta.reshape(start.shape)[loss.terms.columns[:, 0], loss.terms.columns[:, -1]]
+    return solution.theta.reshape(start.shape)

@@ -9,7 +9,7 @@ from pathlib import Path
 import jax
 import psutil
 
-from cifjax._kernel import TooLargeError
+from cifjax._kernel import TooLargeError, on_cpu
 
 _VARIABLE = "CIFJAX_MEMORY_GB"
 # An accelerator has so many times the lanes to fill.
@@ -32,11 +32,6 @@ def memory_limit() -> float:
     statistics = jax.local_devices()[0].memory_stats() or {}
     unused = statistics.get("bytes_limit", math.inf) - statistics.get("bytes_in_use", 0)
     return min(unused, psutil.virtual_memory().total, container_limit())
-
-
-def on_cpu() -> bool:
-    """Return whether programs run on a CPU, unless their arrays are elsewhere."""
-    return jax.default_backend() == "cpu"
 
 
 def at_once(for_caches: int) -> int:

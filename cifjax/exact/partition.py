@@ -77,7 +77,7 @@ def sample(
 def sample_on_host(key: PRNGKeyArray, terms: Terms, theta: ArrayLike, count: int) -> np.ndarray:
     """Return `sample`'s draws, from a program that serves many counts."""
     chosen, theta = _prepare(terms, theta, "auto")
-    step = int(np.clip(2 ** count.bit_length(), *_PADDED_STEPS))
+    step = int(np.clip(2 ** (count - 1).bit_length(), *_PADDED_STEPS))
     padded = step * math.ceil(max(count, 1) / step)
     return np.asarray(_sample(key, chosen, theta, padded, count))[:count]
 

@@ -15,9 +15,9 @@ import numpy as np
 from jax.sharding import Mesh, PartitionSpec
 from jaxtyping import Array, PRNGKeyArray, PyTree
 
-from cifjax._kernel import matmul
+from cifjax._kernel import matmul, on_cpu
 from cifjax.exact.blocks import Blocks
-from cifjax.exact.memory import memory_limit, on_cpu
+from cifjax.exact.memory import memory_limit
 from cifjax.exact.route import Route
 from cifjax.exact.tables import Used, draw_indices, normalize
 from cifjax.lattice import Terms, pair_matrix, states_from_indices

@@ -9,8 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
-from cifjax._kernel import AnyArray
-from cifjax.exact.memory import on_cpu
+from cifjax._kernel import AnyArray, on_cpu
 
 _Chains = TypeVar("_Chains")
 

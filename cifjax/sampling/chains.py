@@ -9,8 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray, Shaped
 
-from cifjax._kernel import ArrayLike, matmul, to_jax, whole_number
-from cifjax.exact.memory import on_cpu
+from cifjax._kernel import ArrayLike, matmul, on_cpu, to_jax, whole_number
 from cifjax.lattice import Terms, as_states, pair_matrix
 from cifjax.lattice.one_hot import OneHot
 from cifjax.models import LogLinear

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
-from cifjax.exact.memory import on_cpu
+from cifjax._kernel import on_cpu
 from cifjax.experiments.paper.calibration import RATIOS, SEPARATE_TRUTHS
 from cifjax.experiments.paper.trajectories import trajectories
 from cifjax.experiments.sweeps.folder import claimed

@@ -15,13 +15,13 @@ import jax
 import numpy as np
 from jaxtyping import PyTree
 
-from cifjax._kernel import whole_number
+from cifjax._kernel import on_cpu, whole_number
 from cifjax.data.files import table_text, write_atomically
 from cifjax.estimators import METHODS, Estimator, Minimize
 from cifjax.estimators.options import positive
 from cifjax.estimators.trained import Descent
 from cifjax.exact import Status, TooLargeError
-from cifjax.exact.memory import memory_limit, on_cpu
+from cifjax.exact.memory import memory_limit
 from cifjax.experiments.sweeps import devices, folder, grid, lanes
 from cifjax.experiments.sweeps.controls import CONTROLS
 from cifjax.experiments.sweeps.lanes import Metric

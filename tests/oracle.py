@@ -259,3 +259,20 @@ def set_pseudo_likelihood(x, sets, weights, biases):
         energies = [((y @ weights / 2 + biases) * y).sum(axis=-1) for y in (options, x)]
         total += (special.logsumexp(energies[0], axis=0) - energies[1]).sum() / 2
     return total
+
+
+def chain(theta, x=None):
+    """Return ψ and η of a chain by forward and backward messages; with `x`, given its 0s and 1s."""
+    theta = np.asarray(theta, float)
+    n = (len(theta) + 1) // 2
+    own = np.outer(theta[:n], [0, 1])
+    if x is not None:
+        own[np.asarray(x)[:, None] == [1, 0]] = -np.inf
+    pairs = theta[n:, None, None] * np.array([[0, 0], [0, 1]])
+    ahead, behind = own.copy(), np.zeros((n, 2))
+    for i, j in zip(range(1, n), range(n - 2, -1, -1), strict=True):
+        ahead[i] += np.logaddexp(*(ahead[i - 1][:, None] + pairs[i - 1]))
+        behind[j] = np.logaddexp(*(pairs[j] + own[j + 1] + behind[j + 1]).T)
+    psi = np.logaddexp(*ahead[-1])
+    both = ahead[:-1, 1] + theta[n:] + own[1:, 1] + behind[1:, 1]
+    return psi, np.exp(np.append(ahead[:, 1] + behind[:, 1], both) - psi)

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from cifjax._kernel import Keywords, check_seed, seed_key, whole_number
-from cifjax.analysis.terms import NamedTerms, named_terms
+from cifjax._kernel import Keywords, check_seed, seed_key, switch, whole_number
+from cifjax.analysis.terms import NamedTerms, best_tree, named_terms
 from cifjax.data import Dataset, read
 from cifjax.data.amounts import Amounts
 from cifjax.data.reader import OPTIONS as READING
@@ -50,6 +50,7 @@ def fit(
     counts: Amounts = None,
     weights: Amounts = None,
     terms: NamedTerms | None = None,
+    tree: bool = False,
     test: "Source | None" = None,
     fdr: float = FDR,
     seed: int = 0,
@@ -61,9 +62,10 @@ def fit(
     `drop` and `missing` are those of `cifjax.data.read`. `test` is more data, matched by name, to
     score the model on. `terms`, such as `["a:b", ("a", "c")]` or by position `[(0, 1)]`, replaces
     `order`: the model then has those interactions, their subsets, and all main effects. A position
-    is an array's own, or else that among the variables. `fdr` is the share of the selected
-    interactions that may be expected to be absent or of the wrong sign. The other options are
-    the method's:
+    is an array's own, or else that among the variables. `terms` may also be a `Terms`, or the
+    `Path` of a file with a term on each line. With `tree`, the terms are the tree that fits best.
+    `fdr` is the share of the selected interactions that may be expected to be absent or of the
+    wrong sign. The other options are the method's:
 
     | method | estimate | options |
     |---|---|---|
@@ -83,7 +85,7 @@ def fit(
     >>> result.status, np.exp(result.estimate[-1]).round(6).item()
     ('converged', 6.0)
     """
-    options |= {"counts": counts, "weights": weights}
+    options |= {"counts": counts, "weights": weights, "tree": tree}
     check_seed(seed)
     fdr = check_fdr(fdr)
     problem = pose(data, method, order, terms, of_training(data, test, options))
@@ -95,18 +97,26 @@ def pose(
     source: Source, method: Method, order: int, named: NamedTerms | None, options: Keywords
 ) -> Problem:
     """Return the problem that `fit`'s arguments describe, or raise `ValueError`."""
+    options = dict(options)
+    tree = switch("tree", options.pop("tree", False))
+    if tree and (named is not None or order != 2):
+        raise ValueError(Note("tree-and-terms"))
     estimator = estimator_for(method, {k: v for k, v in options.items() if k not in READING})
     order = whole_number("order", order, least=1)
     data = read_training(source, {k: v for k, v in options.items() if k in READING})
     observations = data.observations()
+    notes = list(data.notes)
     try:
         if data.n > MOST_VARIABLES:
             raise TooLargeError(f"{data.n:,} variables are past the limit of {MOST_VARIABLES:,}.")
-        if named is None:
+        if tree:
+            terms = best_tree(observations)
+            notes.append(Note("tree", pairs=len(terms) - data.n))
+        elif named is None:
             terms = Terms.up_to(data.n, order)
         else:
             probe = functools.partial(estimator.suited_to, observations=observations)
-            terms = named_terms(data.variables, named, probe)
+            terms = named_terms(data.variables, named, probe, notes)
         estimator = estimator.suited_to(terms, observations)
     except TooLargeError as error:
         hints = [note for note in data.notes if kind_of(note) == "wide-table"]
@@ -116,6 +126,7 @@ def pose(
         data.require_complete(user)
     elif estimator.missing_cells == "listed":
         observations = with_completions(terms, observations)
+    data = dataclasses.replace(data, notes=tuple(notes))
     return Problem(data, observations, terms, name_of(method), estimator)
 
 

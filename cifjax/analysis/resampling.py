@@ -137,7 +137,7 @@ def _batch_size(problem: Problem, resamples: int) -> int:
     numbers = numbers_a_fit(problem.terms) + problem.estimator.numbers_held(problem.terms, rows)
     numbers += rows * len(problem.terms)
     if (completions := problem.observations.completions) is not None:
-        numbers += 4 * completions.owners.size
+        numbers += 4 * completions.size
     room = min(at_once(_BATCH_NUMBERS), memory_limit() / _BYTES_A_NUMBER)
     return int(np.clip(room // numbers, 1, min(at_once(_LANES), resamples)))
 

@@ -1,25 +1,35 @@
-"""From the interactions that a user names to a model's `Terms`."""
+"""From the interactions that a user names, or that make the best tree, to a model's `Terms`."""
 
 import functools
 import itertools
 import numbers
+import os
 import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import TypeAlias
 
+import numpy as np
+
 from cifjax._kernel import OptionError, TooLargeError
 from cifjax.data.columns import matches, position
+from cifjax.data.term_lists import read_terms
 from cifjax.inference.choice import EXACT_TERMS
 from cifjax.lattice import Terms
 from cifjax.lattice.terms import MAX_TERMS
 from cifjax.notes import Note, message_of
+from cifjax.objectives import Observations
 
-# Each is "a:b", or the names or positions of its variables.
-NamedTerms: TypeAlias = str | Iterable[str | Iterable[str | int]]
+# Each is "a:b", or the names or positions of its variables. A `Path` is a file of them.
+NamedTerms: TypeAlias = str | Iterable[str | Iterable[str | int]] | os.PathLike[str]
+
+# Less information than this, in nats, is rounding.
+_NO_INFORMATION = 1e-13
+# The table is turned into floats so many cells at a time.
+_CHUNK_CELLS = 2**22
 
 
 def named_terms(
-    variables: Sequence[str], terms: NamedTerms, probe: Callable[[Terms], object]
+    variables: Sequence[str], terms: NamedTerms, probe: Callable[[Terms], object], notes: list[str]
 ) -> Terms:
     """Return those interactions, their subsets, and all main effects.
 
@@ -28,6 +38,8 @@ def named_terms(
     place = functools.cache(functools.partial(_place, variables))
     with_colons = [name for name in variables if ":" in name]
     subsets: set[tuple[int, ...]] = {(i,) for i in range(len(variables))}
+    if isinstance(terms, os.PathLike):
+        terms = read_terms(terms, variables, notes)
     if not isinstance(terms, Iterable):
         raise OptionError("terms", f'must be a list such as ["a:b"], but is {terms!r}.')
     for count, term in enumerate([terms] if isinstance(terms, str) else terms, 1):
@@ -52,6 +64,30 @@ def named_terms(
                 f"these terms and their subsets are past the limit of {MAX_TERMS:,}."
             )
     return Terms(len(variables), subsets)
+
+
+def best_tree(data: Observations) -> Terms:
+    """Return the tree with the most mutual information along its edges (Chow and Liu 1968).
+
+    A pair counts in the rows that have both cells. Pairs with no information are left out.
+    """
+    from scipy.sparse import csr_array
+    from scipy.sparse.csgraph import minimum_spanning_tree
+    from scipy.special import entr
+
+    n = data.rows.shape[1]
+    cells = np.zeros((2, 2, n, n))
+    shares = np.asarray(data.shares)
+    step = max(1, _CHUNK_CELLS // n)
+    for part in (slice(start, start + step) for start in range(0, len(shares), step)):
+        on = np.asarray(data.rows[part], float)
+        both = np.stack([(1 if data.observed is None else data.observed[part]) - on, on])
+        cells += (both * shares[part, None]).mT[:, None] @ both[None]
+    margins = entr(cells.sum(axis=0)).sum(axis=0) + entr(cells.sum(axis=1)).sum(axis=0)
+    gains = margins - entr(cells).sum(axis=(0, 1)) - entr(cells.sum(axis=(0, 1)))
+    # A dense array would lose its small entries, which SciPy takes for absent edges.
+    costs = csr_array(-np.triu(gains, 1) * (gains > _NO_INFORMATION))
+    return Terms.from_graph(n, np.transpose(minimum_spanning_tree(costs).nonzero()).tolist())
 
 
 def _place(variables: Sequence[str], name: str | int) -> int:

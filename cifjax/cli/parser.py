@@ -36,9 +36,12 @@ def _fit(parser: argparse.ArgumentParser, known: Catalogue) -> None:
     add_table_arguments(parser, known["examples"])
     parser.add_argument("--method", choices=known["methods"], default="auto", help="default auto")
     parser.add_argument("--order", type=int, default=2, help="largest interaction (default 2)")
-    parser.add_argument(
-        "--terms", metavar="A:B,C:D", type=name_list, help="only these interactions"
+    terms = parser.add_mutually_exclusive_group()
+    terms.add_argument("--terms", metavar="A:B,C:D", type=name_list, help="only these interactions")
+    terms.add_argument(
+        "--terms-file", metavar="FILE", type=Path, help="the same, one on each line: A:B or A,B"
     )
+    terms.add_argument("--tree", action="store_true", help="only the pairs of the best tree")
     parser.add_argument(
         "--fdr",
         type=float,

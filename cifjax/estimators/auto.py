@@ -49,7 +49,7 @@ class Auto(MaybeApproximate):
         if engine == "exact" and self.time_limit is not None and not is_quick(terms):
             raise ValueError(Note("exact-time-limit"))
         if engine == "auto":
-            quick = is_quick(terms) and can_list(observations)
+            quick = is_quick(terms) and can_list(terms, observations)
             engine = "exact" if quick or terms.order > 2 else "approximate"
         if engine == "exact":
             require_exact_fit(terms)

@@ -6,7 +6,7 @@ import time
 import jax.numpy as jnp
 
 from cifjax._kernel import is_concrete, matmul
-from cifjax.inference.choice import is_slow
+from cifjax.inference.choice import fit_width, is_slow
 from cifjax.notes.progress import waiting
 from cifjax.objectives import Likelihood
 
@@ -19,7 +19,7 @@ def announced(likelihood: Likelihood) -> contextlib.AbstractContextManager:
     """Return a context that shows the time that is expected, if this is one long fit."""
     if not (is_slow(likelihood.terms) and is_concrete(likelihood.eta)):
         return contextlib.nullcontext()
-    seconds = _seconds_a_multiply_add() * 2.0**likelihood.terms.n * _USUAL_PRODUCTS
+    seconds = _seconds_a_multiply_add() * 2.0 ** fit_width(likelihood.terms) * _USUAL_PRODUCTS
     length = f"{seconds / 60:.0f} minutes" if seconds > _SECONDS_SHOWN else f"{seconds:.0f} seconds"
     return waiting(f"an exact fit, which takes about {length}")
 

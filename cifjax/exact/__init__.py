@@ -2,7 +2,7 @@
 
 from cifjax._kernel import TooLargeError
 from cifjax.exact.newton import Solution, Status, minimize
-from cifjax.exact.partition import fisher_matrix, log_partition, moments, sample
+from cifjax.exact.partition import fisher_matrix, log_partition, mode, moments, sample
 from cifjax.exact.solve import match_moments
 from cifjax.exact.tiles import on_devices
 
@@ -14,6 +14,7 @@ __all__ = [
     "log_partition",
     "match_moments",
     "minimize",
+    "mode",
     "moments",
     "on_devices",
     "sample",

@@ -82,6 +82,17 @@ class Blocks(Route):
         )
         return jnp.concatenate(list(map(states_from_indices, (a, b, c), sizes)), axis=1)
 
+    def mode(self, theta: Array) -> Array:
+        ab, ac, bc = self._energies(theta)
+
+        def table(rows: tuple[Array, Array]) -> Array:
+            return rows[0][:, None] + rows[1][None, :] + bc
+
+        a = jax.lax.map(lambda rows: table(rows).max(), (ab, ac)).argmax()
+        b, c = jnp.divmod(table((ab[a], ac[a])).argmax(), bc.shape[1])
+        sizes = block_layout.block_sizes(self.terms.n)
+        return jnp.concatenate(list(map(states_from_indices, (a, b, c), sizes)))
+
     def _energies(self, theta: Array) -> tuple[Array, Array, Array]:
         """Return E_ab, E_ac and E_bc, each as a single thin product."""
         n = self.terms.n

@@ -1,13 +1,16 @@
-"""Refusing, from shapes alone, work that cannot fit in memory."""
+"""Keeping work within the memory: by batches, or by refusing it from shapes alone."""
 
 import contextlib
 import functools
 import math
 import os
+from collections.abc import Callable
 from pathlib import Path
 
 import jax
+import jax.numpy as jnp
 import psutil
+from jaxtyping import PyTree
 
 from cifjax._kernel import TooLargeError, on_cpu
 
@@ -39,6 +42,21 @@ def at_once(for_caches: int) -> int:
     return for_caches if on_cpu() else for_caches * _WIDER_ELSEWHERE
 
 
+def in_parts(function: Callable[[PyTree], PyTree], arrays: PyTree, together: int) -> PyTree:
+    """Return `jax.vmap(function)(arrays)`, with at most so many rows `together`.
+
+    Unlike those of `jax.lax.map`, the parts are of one size, so that `function` compiles once.
+    """
+    rows = len(jax.tree.leaves(arrays)[0])
+    if rows <= together:
+        return jax.vmap(function)(arrays)
+    parts = math.ceil(rows / together)
+    size = math.ceil(rows / parts)
+    chosen = jnp.minimum(jnp.arange(parts * size), rows - 1).reshape(parts, size)
+    results = jax.lax.map(jax.vmap(function), jax.tree.map(lambda own: own[chosen], arrays))
+    return jax.tree.map(lambda own: own.reshape(parts * size, *own.shape[2:])[:rows], results)
+
+
 @functools.cache
 def container_limit(root: Path = Path("/")) -> float:
     """Return the least limit on memory of this process's control groups, and those above them."""
@@ -59,7 +77,12 @@ def require_memory(needed: int, work: str, advice: str) -> None:
     """Raise `TooLargeError` if `work` needs more bytes than the limit."""
     limit = memory_limit()
     if needed > limit:
-        size = f"about {needed / 1e9:.3g} GB" if needed < 1e18 else "more than 10^9 GB"
         raise TooLargeError(
-            f"{work} needs {size} of memory, and the limit here is {limit / 1e9:.3g} GB. {advice}"
+            f"{work} needs {gigabytes(needed)} of memory, and the limit here is "
+            f"{limit / 1e9:.3g} GB. {advice}"
         )
+
+
+def gigabytes(size: int) -> str:
+    """Return a number of bytes, which may be past any float, in words."""
+    return f"about {size / 1e9:.3g} GB" if size < 1e18 else "more than 10^9 GB"

@@ -103,6 +103,7 @@ def minimize(
     max_steps: Array | int = 200,
     watch: Callable[[Array], None] | None = None,
     thrift: Thrift | None = None,
+    tangent_solve: Callable[[Function, Array], Array] | None = None,
 ) -> Solution:
     """Return the minimiser of a smooth convex `objective`, by Newton steps with a line search.
 
@@ -111,16 +112,16 @@ def minimize(
     differentiated implicitly, to any order, in whatever the objective closes over; its
     derivatives are NaN unless the status is `CONVERGED`. Give `hessian` if there is a quicker way
     to it than autodiff. Where no such matrix fits, give `direction(theta, slope)`, which
-    approximates Newton's step; the solution's derivatives are then NaN. Where the `hessian` costs
-    many gradients, give `thrift` too. `watch` is called on the host with each step's decrement,
-    which needs JAX's CPU backend even beside a GPU.
+    approximates Newton's step; derivatives are then NaN, unless `tangent_solve` is given, as for
+    `jax.lax.custom_root`. Where the `hessian` costs many gradients, give `thrift` too. `watch` is
+    called on the host with each step's decrement, which needs JAX's CPU backend even beside a GPU.
     """
-    if direction is not None:
+    if direction is not None and tangent_solve is None:
         state = _iterate(objective, None, direction, start, floor, max_steps, watch, None)
         return Solution(differentiable_if(jnp.bool_(False), state.theta), state.status, state.steps)
 
     def solve(_: Function, start: Array) -> tuple[Array, tuple[Array, Array | None]]:
-        state = _iterate(objective, hessian, None, start, floor, max_steps, watch, thrift)
+        state = _iterate(objective, hessian, direction, start, floor, max_steps, watch, thrift)
         # custom_root cannot carry integers through differentiation.
         counts = jnp.stack([state.status, state.steps]).astype(start.dtype)
         return state.theta, (counts, _last_hessian(state))
@@ -130,7 +131,7 @@ def minimize(
 
     start = jax.lax.stop_gradient(start)
     theta, (counts, last) = jax.lax.custom_root(
-        jax.grad(objective), start, solve, solve_linear, has_aux=True
+        jax.grad(objective), start, solve, tangent_solve or solve_linear, has_aux=True
     )
     status, steps = counts.astype(jnp.int32)
     if last is not None:

@@ -2,6 +2,7 @@
 
 import functools
 import math
+import operator
 from typing import TypeAlias
 
 import jax
@@ -11,8 +12,9 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from cifjax._compiling import program
 from cifjax._kernel import AnyArray, ArrayLike, TooLargeError, finite, matmul, whole_number
+from cifjax.exact.elimination import Elimination
 from cifjax.exact.enumeration import Dense, Transform
-from cifjax.exact.memory import require_memory
+from cifjax.exact.memory import gigabytes, memory_limit, require_memory
 from cifjax.exact.route import Route
 from cifjax.exact.tables import Used
 from cifjax.exact.tiles import Tiles
@@ -21,6 +23,7 @@ from cifjax.lattice import Terms
 # Every route by name, in order of preference.
 ROUTES: dict[str, type[Route]] = {
     "dense": Dense,
+    "elimination": Elimination,
     "blocks": Tiles,
     "transform": Transform,
 }
@@ -37,9 +40,10 @@ def log_partition(terms: Terms, theta: ArrayLike, *, route: RouteName = "auto") 
     """Return ψ(θ) = log Σ_x exp(Σ_I θ_I X_I(x)) (Zhao et al. 2014, Equation 2).
 
     `jax.grad` gives η and `jax.hessian` the Fisher matrix, each in one pass over the states.
-    `route` is chosen from the shapes: "dense" for few states, "blocks" for pairwise terms
-    (2^n multiply-adds, in bounded memory), and otherwise "transform" (time n·2^n, memory 2^n).
-    "blocks" gives NaN where couplings conflict by some 650 nats (55 in float32).
+    `route` is chosen from the terms: "dense" for few states, "elimination" where they are sparse
+    (time n·2^`terms.width` at any n, and a pass for each column of the Hessian), "blocks" for
+    pairs (2^n multiply-adds, in bounded memory), and otherwise "transform" (time n·2^n, memory
+    2^n). "blocks" gives NaN where couplings conflict by some 650 nats (55 in float32).
 
     >>> terms = Terms.up_to(2, order=2)
     >>> jax.grad(lambda theta: log_partition(terms, theta))(jnp.zeros(3)).tolist()
@@ -57,7 +61,7 @@ def fisher_matrix(
     terms: Terms, theta: ArrayLike, *, route: RouteName = "auto"
 ) -> Float[Array, "d d"]:
     """Return ∇²ψ, the Fisher matrix in θ. It is `jax.hessian` of ψ, less a product with I."""
-    chosen, theta = _prepare(terms, theta, route)
+    chosen, theta = _prepare(terms, theta, route, matrix=True)
     require_matrix_memory(terms, theta.dtype.itemsize)
     return _psi_eta_fisher(chosen, theta)[2]
 
@@ -74,6 +78,11 @@ def sample(
     return _sample(key, chosen, theta, count)
 
 
+def mode(terms: Terms, theta: ArrayLike, *, route: RouteName = "auto") -> Float[Array, " n"]:
+    """Return a most probable state, in θ's dtype. Couplings of any strength give the right one."""
+    return _mode(*_prepare(terms, theta, route))
+
+
 def sample_on_host(key: PRNGKeyArray, terms: Terms, theta: ArrayLike, count: int) -> np.ndarray:
     """Return `sample`'s draws, from a program that serves many counts."""
     chosen, theta = _prepare(terms, theta, "auto")
@@ -82,25 +91,39 @@ def sample_on_host(key: PRNGKeyArray, terms: Terms, theta: ArrayLike, count: int
     return np.asarray(_sample(key, chosen, theta, padded, count))[:count]
 
 
-def route_type(terms: Terms, name: RouteName = "auto") -> type[Route]:
-    """Return the route of this name, or for "auto" the first that suits the terms."""
+def route_type(terms: Terms, name: RouteName = "auto", *, matrix: bool = False) -> type[Route]:
+    """Return the named route, or for "auto" the first that suits the terms, or their `matrix`."""
     if name == "auto":
-        return next(route for route in ROUTES.values() if route.suits(terms))
+        suits = operator.methodcaller("suits_matrix" if matrix else "suits", terms)
+        return next(filter(suits, ROUTES.values()))
     if name not in ROUTES:
         raise ValueError(f"route must be auto or one of {', '.join(ROUTES)}, but is {name!r}.")
     return ROUTES[name]
 
 
-def choose_route(terms: Terms, itemsize: int, name: RouteName = "auto") -> Route:
+def choose_route(
+    terms: Terms, itemsize: int, name: RouteName = "auto", *, matrix: bool = False
+) -> Route:
     """Return the route for these terms, or raise `TooLargeError` if it cannot fit."""
-    kind = route_type(terms, name)
+    kind = route_type(terms, name, matrix=matrix)
     route = kind.planned(terms, itemsize)
-    work = f"the exact sum over {terms.n} variables at order {terms.order}"
-    advice = "Use fewer variables" + ("." if terms.order <= 2 else ", or order 2.")
-    if kind.width(terms) > kind.most_width:
-        raise TooLargeError(f"{work} is past the limit of {kind.most_width}. {advice}")
-    require_memory(route.numbers_held() * itemsize, work, advice)
-    return route
+    width = kind.matrix_width(terms) if matrix else kind.width(terms)
+    needed = route.numbers_held() * itemsize
+    if width <= kind.most_width and needed <= memory_limit():
+        return route
+    work = f"the exact sum over {terms.n} variables at order {terms.order} and width {terms.width}"
+    advice = (
+        f"Use fewer variables{', order 2' * (terms.order > 2)} or sparser terms, such as a tree; "
+        "or estimate it, with cifjax.sampling or the approximate engine."
+    )
+    if width > kind.most_width and kind is not Elimination:
+        table = gigabytes(itemsize << terms.n)
+        raise TooLargeError(
+            f"{work} is past the limit of {kind.most_width} variables: a table of its states would "
+            f"need {table} of memory. {advice}"
+        )
+    require_memory(needed, work, advice)
+    raise TooLargeError(f"{work} would take as long as one over 2^{width} states. {advice}")
 
 
 def require_matrix_memory(terms: Terms, itemsize: int) -> None:
@@ -125,9 +148,11 @@ def as_term_vector(name: str, terms: Terms, values: ArrayLike) -> AnyArray:
     return values
 
 
-def _prepare(terms: Terms, theta: ArrayLike, name: RouteName) -> tuple[Route, Array]:
+def _prepare(
+    terms: Terms, theta: ArrayLike, name: RouteName, *, matrix: bool = False
+) -> tuple[Route, Array]:
     array = jnp.asarray(as_term_vector("theta", terms, theta))
-    return choose_route(terms, array.dtype.itemsize, name), array
+    return choose_route(terms, array.dtype.itemsize, name, matrix=matrix), array
 
 
 @functools.partial(jax.jit, static_argnums=(1, 3))
@@ -135,6 +160,12 @@ def _sample(key: PRNGKeyArray, route: Route, theta: Array, count: int, used: Use
     theta = jax.lax.stop_gradient(theta)
     states = route.sample(key, theta, count, used).astype(theta.dtype)
     return jnp.where(jnp.isfinite(route.psi(theta)), states, jnp.nan)
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _mode(route: Route, theta: Array) -> Array:
+    theta = jax.lax.stop_gradient(theta)
+    return jnp.where(jnp.isfinite(theta).all(), route.mode(theta).astype(theta.dtype), jnp.nan)
 
 
 @functools.partial(jax.jit, static_argnums=0)
@@ -151,7 +182,7 @@ def _psi_eta_rule(route: Route, theta: Array) -> tuple[Array, Array]:
 def _psi_eta_jvp(
     route: Route, primals: tuple[Array], tangents: tuple[Array]
 ) -> tuple[tuple[Array, Array], tuple[Array, Array]]:
-    if len(route.terms) > _MATRIX_TERMS:
+    if route.differentiates_eta or len(route.terms) > _MATRIX_TERMS:
         return jax.jvp(route.psi_eta, primals, tangents)
     psi, eta, fisher = _psi_eta_fisher(route, *primals)
     return (psi, eta), (matmul(eta, *tangents), matmul(fisher, *tangents))

@@ -7,12 +7,12 @@ from typing import ClassVar
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from cifjax.exact.tables import Used
-from cifjax.lattice import Terms
+from cifjax.lattice import Terms, state_energies, states_from_indices
 
 
 @dataclasses.dataclass(frozen=True)
 class Route(abc.ABC):
-    """One way to sum over all states. Methods are plain JAX, with no custom derivative.
+    """One way to sum over all states.
 
     Each returns all the lower derivatives too, because they come from the same pass.
     """
@@ -21,6 +21,8 @@ class Route(abc.ABC):
 
     # A table's entries are numbered in 32 bits.
     most_width: ClassVar[int] = 30
+    # Whether `psi_eta` has a derivative of its own, which costs less than the Fisher matrix.
+    differentiates_eta: ClassVar[bool] = False
 
     @classmethod
     @abc.abstractmethod
@@ -28,9 +30,19 @@ class Route(abc.ABC):
         """Return whether to take this route, if none before it in `ROUTES` suits the terms."""
 
     @classmethod
+    def suits_matrix(cls, terms: Terms) -> bool:
+        """Return the same, where the whole Fisher matrix is wanted."""
+        return cls.suits(terms)
+
+    @classmethod
     def width(cls, terms: Terms) -> int:
-        """Return the w for which the sum costs about 2^w."""
+        """Return the number of variables whose every state takes as long to sum over."""
         return terms.n
+
+    @classmethod
+    def matrix_width(cls, terms: Terms) -> int:
+        """Return the same for the Fisher matrix."""
+        return cls.width(terms)
 
     @classmethod
     def has_dear_fisher(cls, terms: Terms) -> bool:
@@ -61,3 +73,7 @@ class Route(abc.ABC):
     @abc.abstractmethod
     def sample(self, key: PRNGKeyArray, theta: Array, count: int, used: Used = None) -> Array:
         """Return `count` independent states, as integers."""
+
+    def mode(self, theta: Float[Array, " d"]) -> Array:
+        """Return a most probable state, as integers; by default from a table of all."""
+        return states_from_indices(state_energies(self.terms, theta).argmax(), self.terms.n)

@@ -21,18 +21,18 @@ _CHUNK = 4096
 
 def is_dear(terms: Terms, route: RouteName = "auto") -> bool:
     """Return whether the Fisher matrix costs many gradients, and is worth saving on."""
-    return route_type(terms, route).has_dear_fisher(terms)
+    return route_type(terms, route, matrix=True).has_dear_fisher(terms)
 
 
 def sketch_pays(terms: Terms, route: RouteName = "auto") -> bool:
     """Return whether a sketch saves more time than it takes to compile."""
-    return is_dear(terms, route) and route_type(terms, route).width(terms) >= _PAYS_FROM
+    return is_dear(terms, route) and _width(terms, route) >= _PAYS_FROM
 
 
 def fisher_sketch(terms: Terms, theta: Array, route: RouteName = "auto") -> Float[Array, "d d"]:
     """Return a positive matrix near the Fisher matrix, which is the same at every call."""
     size = len(terms)
-    product = 2.0 ** route_type(terms, route).width(terms)
+    product = 2.0 ** _width(terms, route)
     a_term = np.clip(_PRODUCTS * product / size**3, *_DRAWS_A_TERM)
     chunks = int(np.ceil(a_term * size / _CHUNK))
     count = chunks * _CHUNK
@@ -51,3 +51,7 @@ def fisher_sketch(terms: Terms, theta: Array, route: RouteName = "auto") -> Floa
     covariance = second - jnp.outer(second.diagonal(), second.diagonal())
     # A direction that no draw moves along gets the curvature of about one draw.
     return covariance + jnp.eye(size, dtype=theta.dtype) / (4 * count)
+
+
+def _width(terms: Terms, route: RouteName) -> int:
+    return route_type(terms, route, matrix=True).matrix_width(terms)

@@ -7,8 +7,16 @@ import jax.numpy as jnp
 from jaxtyping import Array
 
 from cifjax._kernel import AnyArray, ArrayLike, matmul, whole_number
+from cifjax.exact.matrix_free import goes_by_products, search_by_products
 from cifjax.exact.newton import Solution, minimize
-from cifjax.exact.partition import RouteName, as_term_vector, log_partition, require_matrix_memory
+from cifjax.exact.partition import (
+    RouteName,
+    as_term_vector,
+    fisher_matrix,
+    log_partition,
+    require_matrix_memory,
+    route_type,
+)
 from cifjax.lattice import Terms
 
 # A constant column starts here, where Newton's method still has a curvature to go by.
@@ -22,10 +30,12 @@ def match_moments(
 
     It minimises the cross-entropy ψ(θ) − θ·η, so for a sample's moments it is the
     maximum-likelihood estimate. The status is `BOUNDARY` where only a limit of models has these
-    moments, and `INFEASIBLE` where no distribution has them. Each step costs one Fisher matrix.
+    moments, and `INFEASIBLE` where no distribution has them. Each step costs one Fisher matrix,
+    or for many sparse terms some dozens of products with it.
     """
     eta = jnp.asarray(as_term_vector("eta", terms, eta))
-    require_matrix_memory(terms, eta.dtype.itemsize)
+    if not goes_by_products(terms, route):
+        require_matrix_memory(terms, eta.dtype.itemsize)
     return _match_moments(terms, eta, route, whole_number("max_steps", max_steps, least=1))
 
 
@@ -40,4 +50,10 @@ def _match_moments(terms: Terms, eta: Array, route: RouteName, max_steps: int) -
     def cross_entropy(theta: Array) -> Array:
         return log_partition(terms, theta, route=route) - matmul(theta, eta)
 
-    return minimize(cross_entropy, independent_theta(terms, eta), floor=0, max_steps=max_steps)
+    start = independent_theta(terms, eta)
+    search = functools.partial(minimize, cross_entropy, start, floor=0, max_steps=max_steps)
+    if goes_by_products(terms, route):
+        return search_by_products(search, terms, eta, route)
+    if route_type(terms, route).differentiates_eta:
+        return search(hessian=functools.partial(fisher_matrix, terms, route=route))
+    return search()

@@ -20,13 +20,13 @@ from cifjax.exact.blocks import Blocks
 from cifjax.exact.memory import memory_limit
 from cifjax.exact.route import Route
 from cifjax.exact.tables import Used, draw_indices, normalize
-from cifjax.lattice import Terms, pair_matrix, states_from_indices
+from cifjax.lattice import Terms, energies, pair_matrix, states_from_indices
 
 _AXIS = "tiles"
 # Smaller tiles would spend their time outside the products.
 _LEAST_VARIABLES = 15
 # With fewer variables, a step's other work takes nearly as long as its Fisher matrix.
-_DEAR_FROM = 26
+DEAR_FROM = 26
 # Larger tiles take more memory, and would save little time.
 _LARGEST_ON_CPU = 36
 _LARGEST_ELSEWHERE = 42
@@ -56,7 +56,7 @@ class Tiles(Route):
 
     @classmethod
     def has_dear_fisher(cls, terms: Terms) -> bool:
-        return terms.n >= _DEAR_FROM
+        return terms.n >= DEAR_FROM
 
     @classmethod
     def planned(cls, terms: Terms, itemsize: int) -> Route:
@@ -122,6 +122,16 @@ class Tiles(Route):
         rest = jnp.zeros((count, self._inner.terms.n), jnp.int32)
         rest = jax.lax.fori_loop(0, 2**self.fixed, fill, rest)
         return jnp.concatenate([states_from_indices(chosen, self.fixed), rest], axis=1)
+
+    def mode(self, theta: Array) -> Array:
+        def best_of(tile: Array) -> tuple[Array, Array]:
+            inner, constant, _ = self._tile(theta, tile)
+            rest = self._inner.mode(inner)
+            return constant + energies(self._inner.terms, inner, rest.astype(theta.dtype)), rest
+
+        peaks, rests = jax.lax.map(best_of, jnp.arange(2**self.fixed))
+        tile = peaks.argmax()
+        return jnp.concatenate([states_from_indices(tile, self.fixed), rests[tile]])
 
     def _tile(self, theta: Array, tile: Array) -> tuple[Array, Array, Array]:
         """Return a tile's own θ, its constant energy, and each term's factor from fixed bits."""

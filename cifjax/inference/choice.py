@@ -6,12 +6,13 @@ import numpy as np
 
 from cifjax.data import Dataset
 from cifjax.exact import TooLargeError
-from cifjax.exact.memory import require_memory
+from cifjax.exact.elimination import Elimination
+from cifjax.exact.memory import gigabytes, require_memory
 from cifjax.exact.partition import choose_route, require_matrix_memory, route_type
 from cifjax.inference.approximate import Approximate
 from cifjax.inference.engine import Engine
 from cifjax.inference.exact import Exact
-from cifjax.inference.listing import completions_of
+from cifjax.inference.listing import MOST_ENTRIES, completions_of, goes_by_pieces, plan_for
 from cifjax.lattice import Terms
 from cifjax.models import LogLinear
 from cifjax.notes import Note
@@ -24,6 +25,10 @@ EXACT_VARIABLES = 36
 EXACT_TERMS = 10_000
 # Up to here the dozens of Fisher matrices that `auto` needs take seconds.
 _QUICK_VARIABLES = 28
+# So do as many factorisations of a matrix of this side.
+_QUICK_TERMS = 1000
+# And as many passes over incomplete rows that cost so many entries of a table.
+_QUICK_ENTRIES = 3e7
 # From here an exact fit takes long enough to need a progress bar.
 _SLOW_VARIABLES = 31
 # `auto` holds the most: the curvature in two charts, its factors, and their working copies.
@@ -33,7 +38,7 @@ _FLOAT64_BYTES = 8
 
 def engine_for(model: LogLinear, data: Dataset | None = None) -> Engine:
     """Return the exact engine if the model's terms allow it, or else the approximate one."""
-    if _width(model.terms) > EXACT_VARIABLES:
+    if route_type(model.terms).width(model.terms) > EXACT_VARIABLES:
         return Approximate(model, data)
     try:
         choose_route(model.terms, _FLOAT64_BYTES)
@@ -44,20 +49,25 @@ def engine_for(model: LogLinear, data: Dataset | None = None) -> Engine:
 
 def is_quick(terms: Terms) -> bool:
     """Return whether an exact fit of these terms takes only seconds."""
-    return _width(terms) <= _QUICK_VARIABLES
+    few = len(terms) <= _QUICK_TERMS or terms.n <= _QUICK_VARIABLES
+    return few and fit_width(terms) <= _QUICK_VARIABLES
 
 
 def is_slow(terms: Terms) -> bool:
     """Return whether an exact fit of these terms keeps its user waiting."""
-    return _width(terms) >= _SLOW_VARIABLES
+    return fit_width(terms) >= _SLOW_VARIABLES
 
 
 def require_exact_fit(terms: Terms) -> None:
     """Raise `TooLargeError` unless Newton's method on the exact likelihood is in reach."""
-    if _width(terms) > EXACT_VARIABLES:
+    if fit_width(terms) > EXACT_VARIABLES:
+        if goes_by_pieces(terms):
+            memory = gigabytes(Elimination(terms).numbers_held() * _FLOAT64_BYTES)
+            note = Note("too-wide-terms", terms=len(terms), width=terms.width, memory=memory)
+            raise TooLargeError(note)
         raise TooLargeError(Note("too-many-variables", most=EXACT_VARIABLES, variables=terms.n))
     require_newton(terms)
-    choose_route(terms, _FLOAT64_BYTES)
+    choose_route(terms, _FLOAT64_BYTES, matrix=True)
 
 
 def require_newton(terms: Terms) -> None:
@@ -73,31 +83,51 @@ def require_newton(terms: Terms) -> None:
 def numbers_a_fit(terms: Terms) -> int:
     """Return about how many floats a fit holds in Hessians, and in its exact sums if it has any."""
     hessians = _HESSIANS * len(terms) ** 2
-    if _width(terms) > EXACT_VARIABLES:
+    if fit_width(terms) > EXACT_VARIABLES:
         return hessians
-    return hessians + route_type(terms).planned(terms, _FLOAT64_BYTES).numbers_held()
+    return hessians + route_type(terms, matrix=True).planned(terms, _FLOAT64_BYTES).numbers_held()
 
 
-def can_list(data: Observations) -> bool:
-    """Return whether an exact fit can sum over the completions of every row."""
-    return data.observed is None or bool(Exact.listable(_gaps(data), data.rows.shape[1]).all())
+def can_list(terms: Terms, data: Observations) -> bool:
+    """Return whether the incomplete rows leave a fit by many Fisher matrices in reach."""
+    if data.observed is None:
+        return True
+    whole = bool(Exact.listable(_gaps(data), terms.n).all())
+    if not goes_by_pieces(terms) or (whole and terms.n <= _QUICK_VARIABLES):
+        return whole
+    return plan_for(terms, data, matrix=True).cost <= _QUICK_ENTRIES
 
 
 def with_completions(terms: Terms, data: Observations) -> Observations:
     """Return the data with their completions listed, or raise `TooLargeError`."""
     if data.observed is None:
         return data
-    gaps = _gaps(data)
-    if not can_list(data):
-        affordable = gaps[Exact.listable(gaps, terms.n)].max(initial=0)
-        most = Exact.most_completions(terms.n)
-        note = Note("too-many-gaps", gaps=gaps.max(), most=most, affordable=affordable)
-        raise TooLargeError(note)
-    rows = int(np.count_nonzero(gaps))
+    rows = _in_pieces(terms, data) if goes_by_pieces(terms) else _whole(terms, data)
     # Each row's mean features, and two working copies.
     needed = 3 * _FLOAT64_BYTES * rows * len(terms)
     require_memory(needed, f"using {rows:,} incomplete patterns", "Leave some of them out.")
-    return dataclasses.replace(data, completions=completions_of(terms, data))
+    return dataclasses.replace(data, completions=completions_of(terms, data, matrix=True))
+
+
+def _whole(terms: Terms, data: Observations) -> int:
+    """Return the number of incomplete patterns, or raise `TooLargeError`."""
+    gaps = _gaps(data)
+    listable = Exact.listable(gaps, terms.n)
+    if not listable.all():
+        most = Exact.most_completions(terms.n)
+        affordable = gaps[listable].max(initial=0)
+        note = Note("too-many-gaps", gaps=gaps.max(), most=most, affordable=affordable)
+        raise TooLargeError(note)
+    return int(np.count_nonzero(gaps))
+
+
+def _in_pieces(terms: Terms, data: Observations) -> int:
+    """Return the same for sparse terms."""
+    plan = plan_for(terms, data, matrix=True)
+    if plan.cost > MOST_ENTRIES:
+        gaps = plan.parts.gaps.sum(axis=1).max()
+        raise TooLargeError(Note("too-many-pieces", gaps=gaps, times=plan.cost / MOST_ENTRIES))
+    return len(plan.parts.gaps)
 
 
 def _gaps(data: Observations) -> np.ndarray:
@@ -108,5 +138,6 @@ def _gaps(data: Observations) -> np.ndarray:
     return np.append((~observed[firsts]).sum(axis=1), 0)
 
 
-def _width(terms: Terms) -> int:
-    return route_type(terms).width(terms)
+def fit_width(terms: Terms) -> int:
+    """Return the number of variables whose full fit takes as long as that of these terms."""
+    return route_type(terms, matrix=True).matrix_width(terms)

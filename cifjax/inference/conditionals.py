@@ -1,6 +1,5 @@
 """The probability of some variables' values, given those of others."""
 
-import collections
 import math
 from collections.abc import Mapping
 
@@ -8,7 +7,6 @@ import numpy as np
 
 from cifjax.inference.choice import engine_for
 from cifjax.inference.quantity import Quantity
-from cifjax.lattice import Terms
 from cifjax.models import LogLinear
 
 
@@ -31,17 +29,12 @@ def probability(model: LogLinear, event: Mapping[int, int], given: Mapping[int, 
 
 def _log_sum(model: LogLinear, fixed: Mapping[int, int]) -> Quantity:
     """Return log Σ exp(energy) over the states that have these values."""
-    free = {column: i for i, column in enumerate(sorted(set(range(model.n)) - set(fixed)))}
-    theta: dict[tuple[int, ...], float] = collections.defaultdict(float)
-    theta.update({(i,): 0.0 for i in free.values()})
-    for term, value in zip(model.terms, np.asarray(model.theta).tolist(), strict=True):
-        if all(fixed.get(column, 1) for column in term):
-            theta[tuple(free[column] for column in term if column in free)] += value
-    constant = theta.pop((), 0.0)
-    if not free:
+    state = np.zeros(model.n)
+    state[list(fixed)] = list(fixed.values())
+    constant = -float(model.energy(state))
+    if len(fixed) == model.n:
         return Quantity(constant)
-    terms = Terms(len(free), theta)
-    psi = engine_for(LogLinear(terms, np.array([theta[term] for term in terms]))).psi()
+    psi = engine_for(model.conditional(fixed)).psi()
     if psi.doubt:
         raise FloatingPointError(f"this probability cannot be estimated: {psi.doubt}.")
     return psi._replace(value=constant + psi.value)

@@ -17,6 +17,7 @@ from cifjax.exact.partition import choose_route, sample_on_host
 from cifjax.exact.tables import normalize
 from cifjax.inference.approximate import Approximate
 from cifjax.inference.engine import DRAWS, Draws, Engine, Moments
+from cifjax.inference.listing import MOST_ENTRIES, goes_by_pieces, plan_for
 from cifjax.inference.quantity import Quantity
 from cifjax.lattice import Terms, state_energies, superset_sums
 
@@ -24,6 +25,8 @@ from cifjax.lattice import Terms, state_energies, superset_sums
 _MOST_COMPLETIONS = 2**24
 # Up to here a table of all moments is as quick as draws are.
 _TABULATED_MOMENTS = 22
+# Draws that stand in for a model have at most so many cells.
+_MOST_CELLS = 2**26
 
 
 class Exact(Engine):
@@ -41,6 +44,7 @@ class Exact(Engine):
         return Approximate(self.model).psi(seed, data)
 
     def sample(self, key: PRNGKeyArray, count: int, *, or_fewer: bool = False) -> Draws:
+        count = min(count, _MOST_CELLS // self.model.n) if or_fewer else count
         rows = sample_on_host(key, self.model.terms, self.model.theta, count)
         if np.isnan(rows).any():
             return Approximate(self.model).sample(key, count, or_fewer=or_fewer)
@@ -57,6 +61,13 @@ class Exact(Engine):
         probs, every_eta = jax.device_get(_tables(self.model.terms, to_jax(self.model.theta)))
         ones = np.bincount(np.bitwise_count(np.arange(probs.size)), probs)
         return Moments([every_eta[terms.bitmasks] for terms in sets], ones)
+
+    def _listed(self, data: Dataset) -> np.ndarray:
+        terms = self.model.terms
+        in_pieces = goes_by_pieces(terms) and data.incomplete.any()
+        if in_pieces and plan_for(terms, data.observations(), matrix=False).cost <= MOST_ENTRIES:
+            return np.ones(len(data.counts), bool)
+        return super()._listed(data)
 
 
 @functools.partial(program, static_argnums=0)

@@ -15,6 +15,8 @@ from cifjax.lattice.transforms import subset_sums
 
 # This many features take 32 MB.
 BATCH_FEATURES = 2**22
+# Pairs go by a matrix product, unless that has so many entries for each term.
+_ENTRIES_A_TERM = 128
 
 
 def all_states(n: int) -> Int[np.ndarray, "states n"]:
@@ -50,8 +52,8 @@ def features(terms: Terms, x: Float[Array, "*batch n"]) -> Float[Array, "*batch 
 def feature_sums(
     terms: Terms, x: Float[Array, "rows n"], weights: Float[Array, " rows"] | None = None
 ) -> Float[Array, " d"]:
-    """Return Σ_r weights[r] X_I(x[r]). Pairwise terms take one product and no features."""
-    if terms.order <= 2:
+    """Return Σ_r weights[r] X_I(x[r]). Dense pairs take one product and no features."""
+    if _fills_matrix(terms):
         weighted = x.T if weights is None else x.T * weights[None, :]
         return matmul(weighted, x)[terms.columns[:, 0], terms.columns[:, -1]]
     return matmul(jnp.ones(len(x), x.dtype) if weights is None else weights, features(terms, x))
@@ -80,7 +82,7 @@ def energies(
     terms: Terms, theta: Float[Array, " d"], x: Float[Array, "*batch n"]
 ) -> Float[Array, "*batch"]:
     """Return Σ_I θ_I X_I(x), the log-probability before normalising."""
-    if terms.order <= 2:
+    if _fills_matrix(terms):
         weights, biases = pair_matrix(terms, theta)
         return (matmul(x, weights) * x).sum(axis=-1) / 2 + matmul(x, biases)
     # In batches, so that the features of all rows are never held at once.
@@ -90,3 +92,7 @@ def energies(
         batch_size=max(1, BATCH_FEATURES // len(terms)),
     )
     return rows.reshape(x.shape[:-1])
+
+
+def _fills_matrix(terms: Terms) -> bool:
+    return terms.order <= 2 and terms.n**2 <= _ENTRIES_A_TERM * len(terms)

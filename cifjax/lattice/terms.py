@@ -1,15 +1,22 @@
 """The set of interactions that a model has."""
 
+import bisect
 import functools
 import itertools
 import math
+import numbers
 import operator
 from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
 from cifjax._kernel import TooLargeError, whole_number
+from cifjax.lattice.graph import Ordering, best_ordering
 from cifjax.lattice.ordering import term_count
+
+if TYPE_CHECKING:
+    import networkx
 
 # Listing this many takes hundreds of megabytes.
 MAX_TERMS = 2**22
@@ -46,6 +53,21 @@ class Terms:
         n = whole_number("n", n, least=1)
         return _up_to(n, min(n, whole_number("order", order, least=1)))
 
+    @staticmethod
+    def from_graph(n: int, edges: "Iterable[Iterable[int]] | networkx.Graph") -> "Terms":
+        """Return the main effects of `n` variables, and a pair for each edge.
+
+        `edges` lists pairs of columns, or is a networkx graph. If its nodes are not all columns,
+        as a grid's are not, it must have `n`, which are numbered in the graph's own order.
+
+        >>> chain = Terms.from_graph(3, [(0, 1), (2, 1)])
+        >>> list(chain), chain.width
+        ([(0,), (1,), (2,), (0, 1), (1, 2)], 1)
+        """
+        n = whole_number("n", n, least=1)
+        pairs = {_edge(n, edge) for edge in _edges(n, edges)}
+        return Terms(n, [*((i,) for i in range(n)), *pairs])
+
     @property
     def n(self) -> int:
         """The number of variables."""
@@ -55,6 +77,28 @@ class Terms:
     def order(self) -> int:
         """The size of the largest term."""
         return len(self._terms[-1])
+
+    @property
+    def width(self) -> int:
+        """The w for which an exact sum takes at most about n·2^w steps.
+
+        It is 0 for independent variables, 1 for a tree, k for a k × k grid and n − 1 for all pairs.
+        It comes from the best of a few heuristic orders, so it may exceed the graph's treewidth.
+        """
+        return self.ordering.width
+
+    @functools.cached_property
+    def ordering(self) -> Ordering:
+        """The order in which elimination sums the variables out."""
+        if self.has_every_pair:
+            return Ordering(range(self.n), self.n - 1, 2**self.n - 1)
+        return _ordering(self)
+
+    @functools.cached_property
+    def has_every_pair(self) -> bool:
+        """Whether each pair of variables is a term."""
+        pairs = bisect.bisect(self._terms, 2, key=len) - bisect.bisect(self._terms, 1, key=len)
+        return pairs == math.comb(self.n, 2)
 
     @functools.cached_property
     def sizes(self) -> np.ndarray:
@@ -144,6 +188,34 @@ def _term(n: int, subset: Iterable[int]) -> tuple[int, ...]:
             f"a term holds one or more different columns from 0 to {n - 1}, but got {term}."
         )
     return term
+
+
+def _edge(n: int, edge: Iterable[int]) -> tuple[int, ...]:
+    pair = _term(n, edge)
+    if len(pair) != 2:
+        raise ValueError(f"an edge is two columns, but got {pair}. Terms(n, …) takes any terms.")
+    return pair
+
+
+def _edges(n: int, edges: "Iterable[Iterable[int]] | networkx.Graph") -> Iterable[Iterable[int]]:
+    """Return a graph's edges by column. networkx is slow to import, so it is known by its form."""
+    if not hasattr(edges, "edges"):
+        return edges
+    graph = cast("networkx.Graph", edges)
+    if all(isinstance(node, numbers.Integral) and 0 <= int(node) < n for node in graph):
+        return graph.edges()
+    if len(graph) != n:
+        raise ValueError(
+            f"the graph's nodes are not columns from 0 to {n - 1}, so it must have {n} of them, "
+            f"but it has {len(graph)}."
+        )
+    columns = {node: column for column, node in enumerate(graph)}
+    return [(columns[first], columns[second]) for first, second in graph.edges()]
+
+
+@functools.lru_cache(maxsize=64)
+def _ordering(terms: Terms) -> Ordering:
+    return best_ordering(terms.n, terms)
 
 
 @functools.lru_cache(maxsize=64)

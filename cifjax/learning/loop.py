@@ -11,6 +11,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
 
 from cifjax import exact
 from cifjax._kernel import ArrayLike, finite, require, to_jax, whole_number, without_derivative
+from cifjax.exact.matrix_free import fisher_product, goes_by_products
 from cifjax.lattice import Terms, as_states
 from cifjax.learning.rules import Batch, Rule, descends_objective, is_sampled
 from cifjax.models import LogLinear
@@ -175,7 +176,11 @@ def take_steps(
             draws = rule.draw(jax.random.fold_in(key_rule, 2), terms, seen, batch, rule_state)[0]
             return draws.astype(theta.dtype).covariance(terms)
 
-        fishers = {"exact": lambda: exact.fisher_matrix(terms, theta), "sampled": sampled}
+        def exactly() -> Array | Callable[[Array], Array]:
+            fisher = fisher_product if goes_by_products(terms) else exact.fisher_matrix
+            return fisher(terms, theta)
+
+        fishers = {"exact": exactly, "sampled": sampled}
         extras: dict[str, PyTree] = {"fishers": fishers, "learned": mask}
         if loss is not None:
             # optax's line searches refuse any extra that this function does not name.

@@ -25,6 +25,7 @@ from cifjax._kernel import (
 )
 from cifjax._linalg import lane_by_lane
 from cifjax.exact import Status
+from cifjax.exact.matrix_free import Linear, Product
 
 # A matrix, a diagonal, or the product with a gradient.
 _Value: TypeAlias = ArrayLike | Callable[[PyTree], PyTree]
@@ -108,7 +109,10 @@ def scale_by_inverse_metric(
             def product(vector: Array) -> Array:
                 return free * ravel_pytree(value(restore(free * vector)))[0] + shift * vector
 
-            step, status = _by_conjugate_gradients(product, free * gradient, iterations)
+            def guide(vector: Array) -> Array:
+                return free * value.rough_inverse(vector) if isinstance(value, Product) else vector
+
+            step, status = _by_conjugate_gradients(product, guide, free * gradient, iterations)
         else:
             step, status = _directly(to_jax(as_floats(value)), free * gradient, shift, free)
         if max_length is not None:
@@ -181,13 +185,13 @@ def _least_norm(matrix: Array, vector: Array) -> tuple[Array, Array]:
 
 
 def _by_conjugate_gradients(
-    product: Callable[[Array], Array], gradient: Array, iterations: int
+    product: Linear, guide: Linear, gradient: Array, iterations: int
 ) -> tuple[Array, Array]:
     eps = float(np.finfo(gradient.dtype).eps)
     # Just over half of the digits are asked for, and just under half count as solved.
     asked = eps**0.6
     enough = eps**0.4
-    step = jax.scipy.sparse.linalg.cg(product, gradient, tol=asked, maxiter=iterations)[0]
+    step = jax.scipy.sparse.linalg.cg(product, gradient, tol=asked, maxiter=iterations, M=guide)[0]
     reached = product(step)
     size = matmul(gradient, gradient)
     typical = matmul(gradient, product(gradient))

@@ -9,6 +9,7 @@ from jaxtyping import Array, Bool, Float, PRNGKeyArray, PyTree
 
 from cifjax import exact
 from cifjax._kernel import AnyArray, ArrayLike, matmul, number, require, to_jax, whole_number
+from cifjax.exact.blocks import BLOCKS_FROM
 from cifjax.lattice import Terms
 from cifjax.learning.masks import cif_mask
 from cifjax.objectives import Observations
@@ -78,8 +79,8 @@ class MaximumLikelihood(Rule):
         self, key: PRNGKeyArray, terms: Terms, theta: Array, batch: Batch, state: None
     ) -> tuple[Array, None]:
         if self.chains is None:
-            route = "blocks" if terms.order <= 2 and terms.n >= _BLOCKS_FROM else "auto"
-            return exact.moments(terms, theta, route=route), None
+            early = terms.order <= 2 and _BLOCKS_FROM <= terms.n < BLOCKS_FROM
+            return exact.moments(terms, theta, route="blocks" if early else "auto"), None
         return super().model_moments(key, terms, theta, batch, state)
 
     def draw(

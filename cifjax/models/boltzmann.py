@@ -61,6 +61,9 @@ class BoltzmannMachine(LogLinear):
         """The vector b."""
         return self.theta[..., : self.n]
 
+    def _like(self, terms: Terms, theta: AnyArray) -> LogLinear:
+        return model_of(terms, theta)
+
 
 class SparseBoltzmannMachine(BoltzmannMachine):
     """A Boltzmann machine whose θ has every bias but only some pairs. The other weights are 0."""

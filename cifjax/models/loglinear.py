@@ -5,12 +5,24 @@ from typing import TypeAlias, cast
 
 import equinox as eqx
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from cifjax import exact
-from cifjax._kernel import AnyArray, ArrayLike, namespace, not_negative, number, to_jax
+from cifjax._kernel import (
+    AnyArray,
+    ArrayLike,
+    as_floats,
+    namespace,
+    not_negative,
+    number,
+    to_jax,
+    whole_number,
+)
+from cifjax.exact.marginals import log_sums
 from cifjax.exact.partition import as_term_vector
 from cifjax.lattice import Terms, as_states, energies, features
+from cifjax.lattice.clamping import reduced
 from cifjax.models.family import ExponentialFamily
 
 # A vector in term order, or the values of the terms that are not zero.
@@ -73,6 +85,58 @@ class LogLinear(ExponentialFamily):
     def sample(self, key: PRNGKeyArray, count: int) -> Float[Array, "count n"]:
         """Return `count` exact, independent draws."""
         return exact.sample(key, self.terms, self.theta, count)
+
+    def mode(self) -> Float[Array, " n"]:
+        """Return the most probable state, or one of them."""
+        return exact.mode(self.terms, self.theta)
+
+    def conditional(self, given: Mapping[int, ArrayLike]) -> "LogLinear":
+        """Return the model of the other columns, in their order, once some are `given` as 0 or 1.
+
+        It takes no sum, so it works at any n. The values may be traced.
+
+        >>> LogLinear(Terms.up_to(2), [0.5, -1.0, 3.0]).conditional({0: 1}).theta.tolist()
+        [2.0]
+        """
+        if not isinstance(given, Mapping):
+            raise ValueError(f"given must be {{column: 0 or 1}}, but is {given!r}.")
+        columns = tuple(whole_number("a column", column, least=0) for column in given)
+        if max(columns, default=0) >= self.n:
+            raise ValueError(f"columns go from 0 to {self.n - 1}, but {max(columns)} is given.")
+        if len(columns) == self.n:
+            raise ValueError("every column is given, which leaves no model. Use log_prob.")
+        values = [number("a given value", value) for value in given.values()]
+        values = as_states(namespace(values).asarray(values), len(columns))
+        return self._like(*reduced(self.terms, as_floats(self.theta), columns, values))
+
+    def log_marginal(self, x: ArrayLike, observed: ArrayLike) -> Float[Array, "*batch"]:
+        """Return the log-probability of the cells of `x[..., n]` where `observed[..., n]` is true.
+
+        The other cells may hold anything, even NaN. The mask may be traced, and each row costs
+        as much as ψ does.
+
+        >>> model = LogLinear(Terms.up_to(2), [0.0, 0.0, np.log(2)])
+        >>> round(float(jnp.exp(model.log_marginal([1, 0], [True, False]))), 4)
+        0.6
+        """
+        library = namespace(x, observed)
+        x = as_floats(x)
+        observed = library.asarray(observed)
+        if observed.dtype != bool or not x.shape[-1:] == observed.shape[-1:] == (self.n,):
+            raise ValueError(
+                f"x and the Boolean mask observed need {self.n} columns each, but have the shapes "
+                f"{x.shape} and {observed.shape}, and the mask holds {observed.dtype}."
+            )
+        shape = np.broadcast_shapes(x.shape, observed.shape)
+        x, observed = (
+            library.broadcast_to(own, shape).reshape(-1, self.n) for own in (x, observed)
+        )
+        theta = to_jax(self.theta)
+        x = jnp.asarray(as_states(library.where(observed, x, 0), self.n), theta.dtype)
+        return log_sums(self.terms, theta, x, observed).reshape(shape[:-1]) - self.psi()
+
+    def _like(self, terms: Terms, theta: AnyArray) -> "LogLinear":
+        return LogLinear(terms, theta)
 
     def _checked(self, theta: ArrayLike) -> AnyArray:
         return _as_theta(self.terms, theta)

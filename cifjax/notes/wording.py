@@ -142,6 +142,23 @@ _LIMITS = {
         "{work} takes at most {most} variables, but there are {variables:,}. Choose some with "
         "`columns=`."
     ),
+    "too-wide-terms": (
+        "an exact fit of these {terms:,} terms is past the limit: their width is {width}, so each "
+        "of their sums needs {memory} of memory, and a step takes a sum for every term. Choose "
+        "sparser ones, such as `tree=True`. For pairs, the methods auto and pseudo have no limit."
+    ),
+    "too-many-pieces": (
+        "the missing cells, of which up to {gaps} in one row are joined by terms, make an exact "
+        "fit {times:.2g} times as dear as the limit. Leave out the emptiest rows with "
+        "`most_missing=`. The methods auto and pseudo have no such limit for pairs."
+    ),
+    "tree": (
+        "These {pairs:count pair is/pairs are} the tree that fits best (Chow and Liu 1968). The "
+        "errors, confidences and selection ignore that the same data chose it, so they flatter "
+        "its weak pairs."
+    ),
+    "tree-and-terms": "`tree=True` chooses the pairs, so it takes no terms and no other `order`.",
+    "terms-header": "Line {line} of {name} names no variable, and was taken for a header.",
     "too-many-gaps": (
         "a row with m missing cells costs 2^m, and these rows, with up to {gaps}, are past the "
         "limit of {most:,} in all. Pass `most_missing={affordable}` to leave out the emptiest, or "

@@ -1,6 +1,6 @@
 """Observations, and what is minimised on them."""
 
-from cifjax.objectives.centring import Centring
+from cifjax.lattice.centring import Centring
 from cifjax.objectives.likelihood import Likelihood
 from cifjax.objectives.objective import Objective, Penalized, Prior, Reparametrized, Restricted
 from cifjax.objectives.observations import Observations

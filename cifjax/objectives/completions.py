@@ -11,6 +11,7 @@ from jaxtyping import Array, Float, Int
 from cifjax._kernel import AnyArray, matmul, to_jax
 from cifjax.exact.memory import require_memory
 from cifjax.lattice import Terms, energies, features, superset_sums
+from cifjax.objectives.gaps import Gaps
 
 # A chunk's features stay in a CPU's cache, unless its states would then be too few or too many.
 _CHUNK_FEATURES = 2**17
@@ -20,7 +21,7 @@ _TRANSFORMED_VARIABLES = 24
 _ENTRIES_A_COMPLETION = 16
 
 
-class Completions(eqx.Module):
+class Completions(Gaps):
     """The completions, in chunks, of the rows at some `places`.
 
     Equal rows, as those with different weights can be, are of one of the `patterns`. Those own the
@@ -74,8 +75,26 @@ class Completions(eqx.Module):
         return (peaks + jnp.log(sums))[:-1], (weights / sums[owners]).reshape(self.owners.shape)
 
     def by_pattern(self, values: Float[AnyArray, " all_rows"]) -> Float[Array, " patterns"]:
-        """Return each pattern's total of a number that every row has, complete or not."""
         return jax.ops.segment_sum(to_jax(values)[self.places], self.patterns, self.count)
+
+    @property
+    def size(self) -> int:
+        return self.owners.size
+
+    def log_sums(self, terms: Terms, theta: Array) -> Array:
+        return self.totals(terms, theta)[0]
+
+    def row_log_sums(self, terms: Terms, theta: Array) -> Array:
+        return self.log_sums(terms, theta)[self.patterns]
+
+    def lost(self, terms: Terms, theta: Array, shares: Array) -> Array:
+        probs = self.totals(terms, theta)[1]
+        means = self.row_means(terms, probs)
+        second = self.second_moment(terms, probs * jnp.append(shares, 0)[self.owners])
+        return second - matmul(means.T * shares[None, :], means)
+
+    def expected(self, terms: Terms, theta: Array, weights: AnyArray) -> tuple[Array, Array]:
+        return self.row_means(terms, self.totals(terms, theta)[1]), self.by_pattern(weights)
 
     def row_means(self, terms: Terms, probs: Array) -> Float[Array, "patterns d"]:
         """Return each pattern's mean features, if its completions have these probabilities."""

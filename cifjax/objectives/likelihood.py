@@ -10,8 +10,8 @@ from cifjax.exact.blocks import BLOCKS_FROM
 from cifjax.exact.partition import RouteName
 from cifjax.exact.sketch import fisher_sketch, is_dear, sketch_pays
 from cifjax.lattice import Terms, features
-from cifjax.objectives.completions import Completions
 from cifjax.objectives.curvature import made_positive
+from cifjax.objectives.gaps import Gaps
 from cifjax.objectives.objective import Objective, squared_shares, weighted_gram
 from cifjax.objectives.observations import Observations
 
@@ -19,12 +19,12 @@ from cifjax.objectives.observations import Observations
 class Likelihood(Objective):
     """The mean −log p of a sample's observed cells.
 
-    `eta` is the complete rows' part of the sample's moments, and `shares` are the incomplete
+    `eta` is the known part of the sample's moments, and `shares` are the incomplete
     patterns'. It holds no complete row, so samples of all sizes share a compiled program.
     """
 
     eta: Float[Array, " d"]
-    completions: Completions | None = None
+    completions: Gaps | None = None
     shares: Float[Array, " incomplete"] | None = None
     route: RouteName = eqx.field(static=True, default="auto")
 
@@ -39,13 +39,14 @@ class Likelihood(Objective):
         if data.completions is None:
             raise ValueError("the likelihood of incomplete rows needs their completions.")
         shares = data.completions.by_pattern(data.shares)
+        eta += data.completions.known_moments(terms, data.shares)
         return cls(terms, eta, data.completions, shares, route)
 
     def __call__(self, theta: Array) -> Array:
         loss = log_partition(self.terms, theta, route=self.route) - matmul(theta, self.eta)
         if self.completions is None or self.shares is None:
             return loss
-        return loss - matmul(self.shares, self.completions.totals(self.terms, theta)[0])
+        return loss - matmul(self.shares, self.completions.log_sums(self.terms, theta))
 
     @property
     def floor(self) -> float:
@@ -84,10 +85,9 @@ class Likelihood(Objective):
         spread = super().score_spread(theta, data)
         if self.completions is None:
             return spread
-        probs = self.completions.totals(self.terms, theta)[1]
+        means, weights = self.completions.expected(self.terms, theta, squared_shares(data))
         eta = moments(self.terms, theta, route=self.route)
-        scores = eta[None, :] - self.completions.row_means(self.terms, probs)
-        return spread + weighted_gram(scores, self.completions.by_pattern(squared_shares(data)))
+        return spread + weighted_gram(eta[None, :] - means, weights)
 
     def _positive(self, complete: Array, theta: Array) -> Array:
         if self.completions is None:
@@ -96,11 +96,6 @@ class Likelihood(Objective):
         return made_positive(complete - lost, lost)
 
     def _lost(self, theta: Array) -> Array:
-        """Return the missing cells' information, their conditional covariance (Louis 1982)."""
         if self.completions is None or self.shares is None:
             return jnp.zeros((), theta.dtype)
-        probs = self.completions.totals(self.terms, theta)[1]
-        weights = probs * jnp.append(self.shares, 0)[self.completions.owners]
-        means = self.completions.row_means(self.terms, probs)
-        second = self.completions.second_moment(self.terms, weights)
-        return second - weighted_gram(means, self.shares)
+        return self.completions.lost(self.terms, theta, self.shares)

@@ -15,7 +15,7 @@ from cifjax._compiling import program
 from cifjax._kernel import AnyArray, Scalar, matmul, namespace, to_jax
 from cifjax.lattice import Terms, energies, feature_sums, features
 from cifjax.lattice.states import BATCH_FEATURES
-from cifjax.objectives.completions import Completions
+from cifjax.objectives.gaps import Gaps
 
 # With more terms, a few products with the covariance cost less than the matrix.
 _COVARIANCE_TERMS = 256
@@ -38,7 +38,7 @@ class Observations(eqx.Module):
     _: dataclasses.KW_ONLY
     observed: Bool[AnyArray, "rows n"] | None = None
     weights: Float[AnyArray, " rows"] | None = None
-    completions: Completions | None = None
+    completions: Gaps | None = None
 
     @property
     def size(self) -> Scalar:

@@ -1,11 +1,13 @@
 """From a path, standard input or a table in memory to its cells."""
 
+import contextlib
 import csv
 import gzip
 import io
 import os
 import sys
 import zlib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
 
@@ -17,6 +19,7 @@ from cifjax.data.reading.frames import Table, cells_of
 from cifjax.notes import Note, message_of
 from cifjax.notes.text import printable, quoted
 
+_FAULTS = (OSError, EOFError, LookupError, ValueError, csv.Error, zlib.error)
 _BLOCK_BYTES = 2**24
 # No gzipped file expands by more, as zlib's technical notes show.
 _MOST_EXPANSION = 1032
@@ -57,18 +60,36 @@ def open_table(
             raise ValueError(Note("unreadable", name=name, reason=WAYS_OUT[suffix])) from None
         expected = encoding.removesuffix("-sig").upper()
         raise ValueError(Note("wrong-encoding", name=name, encoding=expected)) from None
-    except (OSError, EOFError, LookupError, ValueError, csv.Error, zlib.error) as error:
-        reason = getattr(error, "strerror", None) or message_of(error)
-        if not isinstance(reason, Note):
-            reason = printable(reason.rstrip("."))
-        kind = TooLargeError if isinstance(error, TooLargeError) else ValueError
-        raise kind(Note("unreadable", name=name, reason=reason)) from None
+    except _FAULTS as error:
+        raise _unreadable(name, error) from None
+
+
+@contextlib.contextmanager
+def whole_text(source: str | os.PathLike[str]) -> Iterator[str]:
+    """Give the text of a UTF-8 file that is no table. A `ValueError` within names that file."""
+    path = Path(source)
+    try:
+        require_bytes(path.stat().st_size)
+        with _bytes(path, path) as raw, io.TextIOWrapper(raw, "utf-8-sig") as file:
+            yield file.read()
+    except UnicodeError:
+        raise _unreadable(quoted(path.name), ValueError("it is not UTF-8 text")) from None
+    except _FAULTS as error:
+        raise _unreadable(quoted(path.name), error) from None
 
 
 def has_sheets(source: object) -> bool:
     """Return whether a source is a file of a kind that can hold several tables."""
     kind = isinstance(source, str | os.PathLike) and FORMATS.get(Path(source).suffix.lower())
     return bool(kind and kind.has_sheets)
+
+
+def _unreadable(name: str, error: Exception) -> ValueError:
+    reason = getattr(error, "strerror", None) or message_of(error)
+    if not isinstance(reason, Note):
+        reason = printable(reason.rstrip("."))
+    kind = TooLargeError if isinstance(error, TooLargeError) else ValueError
+    return kind(Note("unreadable", name=name, reason=reason))
 
 
 def _within(limit: Limit | None, cells: Cells) -> Cells:

@@ -9,8 +9,8 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from cifjax._kernel import AnyArray, namespace, to_jax
-from cifjax.lattice import Terms, all_states
-from cifjax.lattice.terms import subset_positions
+from cifjax.lattice.states import all_states
+from cifjax.lattice.terms import Terms, subset_positions
 
 
 class Centring(eqx.Module):

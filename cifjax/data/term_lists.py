@@ -1,0 +1,97 @@
+"""Files that list a model's interactions.
+
+A line is one term, as `a:b` or as an edge list's `a,b`, or it holds several terms with colons.
+A `#` starts a comment. Names may hold any separator, so a line is split in the first way that
+gives names of variables.
+"""
+
+import csv
+import functools
+import os
+import re
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+from cifjax.data.columns import matches, position
+from cifjax.data.reading.sources import whole_text
+from cifjax.notes import Note
+from cifjax.notes.text import listed, quoted
+
+_SHOWN_NAMES = 8
+_SEPARATORS = "\t;,| "
+# What networkx writes after an edge.
+_ATTRIBUTES = re.compile(r"\s\{.*\}$")
+_COMMENT = re.compile(r"(^|\s)#.*")
+_LONE_ZERO = re.compile(r"(?<![\w.])0(?![\w.])")
+
+
+def read_terms(
+    path: str | os.PathLike[str], variables: Sequence[str], notes: list[str]
+) -> Iterator[list[str]]:
+    """Yield each term's variables, and add what was assumed to `notes`.
+
+    Whole numbers are positions from 0, provided that a 0 occurs: else they might count from 1.
+    """
+    with whole_text(path) as text:
+        named = functools.cache(functools.partial(_name, variables, bool(_LONE_ZERO.search(text))))
+        begun = False
+        found = False
+        for number, line in enumerate(text.split("\n"), 1):
+            readings = functools.partial(_readings, line.strip(), named)
+            terms = next((own for own in readings() if all(map(named, _names(own)))), None)
+            if terms is not None:
+                found |= bool(terms)
+                yield from ([str(named(name)) for name in term] for term in terms)
+            elif begun or any(any(map(named, _names(own))) for own in readings()):
+                _refuse(number, readings(), named, variables)
+            else:
+                notes.append(Note("terms-header", line=number, name=quoted(Path(path).name)))
+            begun |= terms != []
+        if not found:
+            raise ValueError("no line of it names a term, such as a:b or a,b, of these variables")
+
+
+def _name(variables: Sequence[str], by_position: bool, cell: str) -> str | None:
+    """Return the variable that a cell stands for, if any."""
+    if matches(variables, cell):
+        return variables[position(variables, cell)]
+    if not (by_position and cell.strip().isdecimal()):
+        return None
+    if all(re.fullmatch(r"x\d+", own) for own in variables):
+        return f"x{int(cell)}" if f"x{int(cell)}" in variables else None
+    numbered = any(map(str.isdigit, variables))
+    return variables[int(cell)] if int(cell) < len(variables) and not numbered else None
+
+
+def _names(terms: list[list[str]]) -> list[str]:
+    return [name for term in terms for name in term]
+
+
+def _readings(line: str, named: Callable[[str], str | None]) -> Iterator[list[list[str]]]:
+    """Yield the ways to read a line as terms: as it is, and then without its remarks."""
+    for text in dict.fromkeys([line, _ATTRIBUTES.sub("", _COMMENT.sub("", line).strip())]):
+        yield _terms([text], named)
+        for separator in (own for own in _SEPARATORS if own in text or '"' in text):
+            rows = csv.reader([text], delimiter=separator, skipinitialspace=True)
+            yield _terms(next(rows), named)
+
+
+def _terms(cells: list[str], named: Callable[[str], str | None]) -> list[list[str]]:
+    cells = [cell for cell in cells if cell.strip()]
+    parts = [cell.split(":") if ":" in cell and not named(cell) else [cell] for cell in cells]
+    return parts if any(len(own) > 1 for own in parts) or not cells else [cells]
+
+
+def _refuse(
+    number: int,
+    readings: Iterator[list[list[str]]],
+    named: Callable[[str], str | None],
+    variables: Sequence[str],
+) -> None:
+    """Raise `ValueError` for the first unknown name, in the reading that knows the most."""
+    names = max(map(_names, readings), key=lambda own: sum(named(name) is not None for name in own))
+    unknown = next(name for name in names if named(name) is None)
+    raise ValueError(
+        f"line {number} has {quoted(unknown.strip())}, which is no variable. The variables are "
+        f"{listed(map(quoted, variables), _SHOWN_NAMES)}"
+    )

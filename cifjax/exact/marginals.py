@@ -1,0 +1,56 @@
+"""Exact answers about rows with gaps. Each row costs one sum, whatever its number of gaps."""
+
+import functools
+import math
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, PRNGKeyArray, PyTree
+
+from cifjax.exact.memory import at_once, in_parts
+from cifjax.exact.partition import choose_route, log_partition, mode, sample
+from cifjax.lattice import Terms
+from cifjax.lattice.clamping import clamped, closure
+
+# Rows go together while their sums hold no more numbers than this.
+_BATCH_NUMBERS = 2**20
+
+
+def log_sum(terms: Terms, theta: Array, x: Array, observed: Array) -> Float[Array, ""]:
+    """Return log Σ exp(θ·X) over the states that agree with one row's `observed` cells."""
+    rest, constant = clamped(terms, theta, x, observed)
+    # The observed variables are left in the sum as fair coins.
+    coins = observed.sum(dtype=theta.dtype) * math.log(2)
+    return constant + (log_partition(closure(terms).terms, rest) - coins)
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def log_sums(
+    terms: Terms, theta: Array, x: Float[Array, "rows n"], observed: Bool[Array, "rows n"]
+) -> Float[Array, " rows"]:
+    """Return each row's `log_sum`."""
+    return by_row(terms, functools.partial(log_sum, terms, theta), x, observed)
+
+
+@functools.partial(jax.jit, static_argnums=1)
+def completed(
+    key: PRNGKeyArray | None, terms: Terms, theta: Array, x: Array, observed: Array
+) -> Float[Array, "rows n"]:
+    """Return each row with its gaps drawn, or without a `key` given their likeliest values."""
+    closed = closure(terms).terms
+
+    def fill(row: Array, given: Array, number: Array) -> Array:
+        rest = clamped(terms, theta, row, given)[0]
+        if key is None:
+            return jnp.where(given, row, mode(closed, rest))
+        return jnp.where(given, row, sample(jax.random.fold_in(key, number), closed, rest, 1)[0])
+
+    return by_row(terms, fill, x, observed, jnp.arange(len(x)))
+
+
+def by_row(terms: Terms, function: Callable[..., PyTree], x: Array, *others: Array) -> PyTree:
+    """Return `jax.vmap(function)` of these arrays, in parts of bounded size."""
+    held = choose_route(closure(terms).terms, x.dtype.itemsize).numbers_held()
+    together = max(1, at_once(_BATCH_NUMBERS) // held)
+    return in_parts(lambda row: function(*row), (x, *others), together)

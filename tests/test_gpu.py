@@ -32,6 +32,7 @@ def tiled(model):
 
 PROGRAMS = {
     "tiles": tiled,
+    "elimination": lambda model: exact.fisher_matrix(model.terms, model.theta, route="elimination"),
     "solver": lambda model: cj.match_moments(model.terms, model.eta()).theta,
     "natural": trained(cj.MaximumLikelihood(), optimizer=cj.natural_gradient(0.1, damping=1e-3)),
     "cd-cif": trained(cj.CDCIF(ratio=np.float32(0.5))),

@@ -62,10 +62,10 @@ def fit(
     `drop` and `missing` are those of `cifjax.data.read`. `test` is more data, matched by name, to
     score the model on. `terms`, such as `["a:b", ("a", "c")]` or by position `[(0, 1)]`, replaces
     `order`: the model then has those interactions, their subsets, and all main effects. A position
-    is an array's own, or else that among the variables. `terms` may also be a `Terms`, or the
-    `Path` of a file with a term on each line. With `tree`, the terms are the tree that fits best.
-    `fdr` is the share of the selected interactions that may be expected to be absent or of the
-    wrong sign. The other options are the method's:
+    is an array's own, or else that among the variables. `terms` may also be a `Terms`, a
+    networkx graph, or the `Path` of a file with a term on each line. With `tree`, they are the
+    tree that fits best. `fdr` is the share of the selected interactions that may be expected to be
+    absent or of the wrong sign. The other options are the method's:
 
     | method | estimate | options |
     |---|---|---|

@@ -40,6 +40,11 @@ def named_terms(
     subsets: set[tuple[int, ...]] = {(i,) for i in range(len(variables))}
     if isinstance(terms, os.PathLike):
         terms = read_terms(terms, variables, notes)
+    elif isinstance(terms, Terms) and terms.n == len(variables):
+        terms = ([variables[i] for i in term] for term in terms)
+    elif (edges := getattr(terms, "edges", None)) is not None:
+        # A networkx graph would list its nodes.
+        terms = edges()
     if not isinstance(terms, Iterable):
         raise OptionError("terms", f'must be a list such as ["a:b"], but is {terms!r}.')
     for count, term in enumerate([terms] if isinstance(terms, str) else terms, 1):

@@ -91,7 +91,8 @@ def _refuse(
     """Raise `ValueError` for the first unknown name, in the reading that knows the most."""
     names = max(map(_names, readings), key=lambda own: sum(named(name) is not None for name in own))
     unknown = next(name for name in names if named(name) is None)
+    hint = " Positions count from 0, and one of them must be 0." * unknown.strip()[:1].isdecimal()
     raise ValueError(
-        f"line {number} has {quoted(unknown.strip())}, which is no variable. The variables are "
-        f"{listed(map(quoted, variables), _SHOWN_NAMES)}"
+        f"line {number} has {quoted(unknown.strip())}, which is no variable.{hint} "
+        f"The variables are {listed(map(quoted, variables), _SHOWN_NAMES)}"
     )

@@ -21,6 +21,7 @@ from cifjax.exact.schedule import Schedule, layout, schedule
 from cifjax.exact.tables import Used
 from cifjax.exact.tiles import DEAR_FROM, Tiles
 from cifjax.lattice import Terms
+from cifjax.lattice.terms import elimination_order, has_every_pair
 
 # Costs are in entries of a table. Starting a step takes as long as so many do, on a CPU.
 _STEP_ENTRIES = 64
@@ -47,7 +48,7 @@ class Elimination(Route):
     @classmethod
     def suits(cls, terms: Terms) -> bool:
         # With fewer variables compiling takes longer than any sum, and is quicker by other routes.
-        if terms.n < BLOCKS_FROM or terms.has_every_pair:
+        if terms.n < BLOCKS_FROM or has_every_pair(terms):
             return False
         if terms.n > _rival(terms).most_width:
             return True
@@ -120,7 +121,7 @@ class Elimination(Route):
 
 def entries(terms: Terms) -> int:
     """Return what one elimination costs, in entries of a table."""
-    return terms.ordering.entries + terms.n * _STEP_ENTRIES // 4
+    return elimination_order(terms).entries + terms.n * _STEP_ENTRIES // 4
 
 
 def _rival(terms: Terms) -> type[Route]:

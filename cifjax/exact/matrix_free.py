@@ -73,7 +73,7 @@ def rough_inverse(terms: Terms, eta: Float[Array, " d"]) -> Linear:
     own = np.arange(terms.order)[None, :] < terms.sizes[:, None]
     variances = jnp.where(own, (means * (1 - means))[terms.columns], 1).prod(axis=1)
     centring = Centring.on(terms, means)
-    return lambda vector: centring.to_theta(centring.slope(vector) / variances)
+    return lambda vector: jnp.asarray(centring.to_theta(centring.slope(vector) / variances))
 
 
 def search_by_products(

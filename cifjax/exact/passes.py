@@ -18,7 +18,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PyTree
 
-from cifjax._kernel import Keywords, matmul
+from cifjax._kernel import AnyArray, Keywords, matmul
 from cifjax.exact.schedule import Choices, Schedule, Steps
 
 # What is left of a logit when its variable goes: `softplus` for a sum, `relu` for a maximum.
@@ -35,7 +35,7 @@ class _Unwritten(NamedTuple):
 
     buffer: Array
     entries: Array
-    place: Array
+    place: AnyArray
 
     def written(self) -> Array:
         """Return the buffer with those entries."""
@@ -74,8 +74,8 @@ def psi_eta(plan: Schedule, theta: Array) -> tuple[Array, Array]:
     def leg(buffer: Array, steps: Steps, _: Choices, logits: Array) -> tuple[Array, tuple]:
         first = (buffer, taken(buffer, _last(steps)))
         each = (steps, _following(steps), logits)
-        (buffer, _), sums = jax.lax.scan(step, first, each, reverse=True)
-        return buffer, sums
+        last, sums = jax.lax.scan(step, first, each, reverse=True)
+        return last[0], sums
 
     zeros = jnp.zeros(plan.buffer, theta.dtype)
     _, (parts, (sums, masses)) = _up_and_down(plan, softplus, theta, leg, zeros)
@@ -107,7 +107,7 @@ def states(
             x, index = carry
             choices, following = own
             part, entry = jnp.divmod(index, table.shape[1])
-            values = choose(choices.variable, table[choices.start + part, entry])
+            values = choose(jnp.asarray(choices.variable), table[choices.start + part, entry])
             x = x.at[choices.variable].set(values & (choices.variable < n))
             return (x, index_of(x, following)), None
 
@@ -184,7 +184,7 @@ def _index(plan: Schedule, steps: Steps) -> Int[Array, "inputs 2 rows columns"]:
     """Return where a step's entries are in each input, with the variable off and with it on."""
     rows = jnp.asarray(plan.rows)[steps.table][:, None, :, None]
     columns = jnp.asarray(plan.columns)[steps.table][:, None, None, :]
-    return steps.reads[:, 1:, None, None] + rows + columns
+    return rows + steps.reads[:, 1:, None, None] + columns
 
 
 def _features(plan: Schedule, steps: Steps, dtype: np.dtype) -> tuple[Array, Array]:

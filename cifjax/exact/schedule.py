@@ -16,6 +16,7 @@ import numpy as np
 
 from cifjax.lattice import Terms
 from cifjax.lattice.graph import graph_of, scopes
+from cifjax.lattice.terms import elimination_order
 
 # A step has at most 2^this entries, which stay in a CPU's cache, unless steps would be too many.
 _CACHED_BITS = 12
@@ -153,7 +154,8 @@ def schedule(terms: Terms, overhead: int) -> Schedule:
             masks[number, slot] = sum(1 << bit_of[own] for own in others)
 
     def offsets(index: np.ndarray, own_strides: np.ndarray) -> np.ndarray:
-        return sum((index >> bit & 1) * own_strides[..., bit] for bit in range(width))
+        parts = ((index >> bit & 1) * own_strides[..., bit] for bit in range(width))
+        return functools.reduce(np.add, parts)
 
     table, part = _numbered(plan)
     first = (part << plan.bits)[..., None]
@@ -170,7 +172,7 @@ def schedule(terms: Terms, overhead: int) -> Schedule:
         np.array([*(not own.scope for own in tables), False])[table],
     )
     low = (plan.bits + 1) // 2
-    rows = offsets(np.arange(0, 1 << plan.bits, 1 << low, np.int32), strides[:, :, None])
+    rows = offsets(np.arange(0, 1 << plan.bits, 1 << low, dtype=np.int32), strides[:, :, None])
     columns = offsets(np.arange(1 << low, dtype=np.int32), strides[:, :, None])
     masks &= (1 << plan.bits) - 1
     return Schedule(steps, _choices(terms, plan), rows, columns, masks, plan.buffer)
@@ -178,7 +180,7 @@ def schedule(terms: Terms, overhead: int) -> Schedule:
 
 def _roots(terms: Terms) -> list[_Table]:
     """Return the last table of each connected part. A term goes with its first variable."""
-    order = terms.ordering.variables
+    order = elimination_order(terms).variables
     places = np.argsort(order).tolist()
     buckets: list[list[tuple[int, list[int]]]] = [[] for _ in order]
     for position, term in enumerate(terms):
@@ -223,7 +225,7 @@ def _best_bits(widths: list[int], overhead: int) -> int:
 
     def cost(bits: int) -> float:
         steps = counts @ 2.0 ** np.maximum(np.arange(len(counts)) - bits, 0)
-        return steps * (overhead + 2.0**bits)
+        return float(steps * (overhead + 2.0**bits))
 
     return min(range(min(least, max(widths)), most + 1), key=cost)
 
@@ -255,7 +257,7 @@ def _numbered(plan: Layout) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _choices(terms: Terms, plan: Layout) -> Choices:
-    order, width, _ = terms.ordering
+    order, width, _ = elimination_order(terms)
     shape = (len(plan.legs), max(sum(own.summed is not None for own in leg) for leg in plan.legs))
     variable = np.full(shape, terms.n, np.int32)
     scope = np.full((*shape, width), terms.n, np.int32)

@@ -85,20 +85,7 @@ class Terms:
         It is 0 for independent variables, 1 for a tree, k for a k × k grid and n − 1 for all pairs.
         It comes from the best of a few heuristic orders, so it may exceed the graph's treewidth.
         """
-        return self.ordering.width
-
-    @functools.cached_property
-    def ordering(self) -> Ordering:
-        """The order in which elimination sums the variables out."""
-        if self.has_every_pair:
-            return Ordering(range(self.n), self.n - 1, 2**self.n - 1)
-        return _ordering(self)
-
-    @functools.cached_property
-    def has_every_pair(self) -> bool:
-        """Whether each pair of variables is a term."""
-        pairs = bisect.bisect(self._terms, 2, key=len) - bisect.bisect(self._terms, 1, key=len)
-        return pairs == math.comb(self.n, 2)
+        return elimination_order(self).width
 
     @functools.cached_property
     def sizes(self) -> np.ndarray:
@@ -151,6 +138,20 @@ class Terms:
         if len(self) == term_count(self.n, self.order):
             return f"Terms.up_to({self.n}, order={self.order})"
         return f"Terms({self.n}, {list(self)})"
+
+
+@functools.lru_cache(maxsize=64)
+def elimination_order(terms: Terms) -> Ordering:
+    """Return the order in which to sum the variables out."""
+    if has_every_pair(terms):
+        return Ordering(range(terms.n), terms.n - 1, 2**terms.n - 1)
+    return best_ordering(terms.n, terms)
+
+
+def has_every_pair(terms: Terms) -> bool:
+    """Return whether each pair of variables is a term."""
+    singles, pairs = (bisect.bisect(terms, size, key=len) for size in (1, 2))
+    return pairs - singles == math.comb(terms.n, 2)
 
 
 @functools.lru_cache(maxsize=8)
@@ -211,11 +212,6 @@ def _edges(n: int, edges: "Iterable[Iterable[int]] | networkx.Graph") -> Iterabl
         )
     columns = {node: column for column, node in enumerate(graph)}
     return [(columns[first], columns[second]) for first, second in graph.edges()]
-
-
-@functools.lru_cache(maxsize=64)
-def _ordering(terms: Terms) -> Ordering:
-    return best_ordering(terms.n, terms)
 
 
 @functools.lru_cache(maxsize=64)

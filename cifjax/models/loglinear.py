@@ -121,7 +121,7 @@ class LogLinear(ExponentialFamily):
         """
         library = namespace(x, observed)
         x = as_floats(x)
-        observed = library.asarray(observed)
+        observed = cast(AnyArray, library.asarray(observed))
         if observed.dtype != bool or not x.shape[-1:] == observed.shape[-1:] == (self.n,):
             raise ValueError(
                 f"x and the Boolean mask observed need {self.n} columns each, but have the shapes "

@@ -143,9 +143,9 @@ _LIMITS = {
         "`columns=`."
     ),
     "too-wide-terms": (
-        "an exact fit of these {terms:,} terms is past the limit: their width is {width}, so each "
-        "of their sums needs {memory} of memory, and a step takes a sum for every term. Choose "
-        "sparser ones, such as `tree=True`. For pairs, the methods auto and pseudo have no limit."
+        "an exact fit of these {terms:,} terms would take too long: a step takes a sum for every "
+        "term, and at their width of {width} one sum needs {memory} of memory. Choose sparser "
+        "terms, such as `tree=True`. For pairs, the methods auto and pseudo have no such limit."
     ),
     "too-many-pieces": (
         "the missing cells, of which up to {gaps} in one row are joined by terms, make an exact "

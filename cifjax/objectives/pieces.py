@@ -10,6 +10,7 @@ import functools
 import itertools
 from typing import NamedTuple
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -61,7 +62,7 @@ def split(terms: Terms, rows: np.ndarray, observed: np.ndarray) -> Split:
     on = (rows[cells] == 1) & observed[cells]
     states = sparse.csr_array((on[on], (near[on], neighbour[on])), gaps.shape)
 
-    both = sparse.hstack([gaps, states], format="csr").sorted_indices()
+    both = sparse.csr_array(sparse.hstack([gaps, states])).sorted_indices()
     keys = (both.indices[start:stop].tobytes() for start, stop in itertools.pairwise(both.indptr))
     firsts: dict[bytes, int] = {}
     same = np.fromiter(map(firsts.setdefault, keys, itertools.count()), int, count)
@@ -80,7 +81,7 @@ class Pieces(Gaps):
     """
 
     places: Int[Array, " rows"]
-    rows: Int[Array, "rows n"]
+    rows: Bool[Array, "rows n"]
     owners: Int[Array, " pieces"]
     patterns: Int[Array, " pieces"]
     states: Bool[Array, "patterns n"]
@@ -92,8 +93,15 @@ class Pieces(Gaps):
         """Return the pieces of these rows, with those of at most `most_gaps` listed."""
         small = int((parts.gaps.sum(axis=1) <= most_gaps).sum())
         listed = Completions.of(terms, parts.states[:small], ~parts.gaps[:small])
-        own = (parts.places, rows[parts.places] == 1, parts.owners, parts.patterns, parts.states)
-        return cls(*map(to_jax, own), listed, to_jax(~parts.gaps[small:]))
+        return cls(
+            places=to_jax(parts.places),
+            rows=to_jax(rows[parts.places] == 1),
+            owners=to_jax(parts.owners),
+            patterns=to_jax(parts.patterns),
+            states=to_jax(parts.states),
+            listed=listed,
+            observed=to_jax(~parts.gaps[small:]),
+        )
 
     @property
     def size(self) -> int:
@@ -103,7 +111,7 @@ class Pieces(Gaps):
         shares = to_jax(values)[self.places][self.owners]
         return jax.ops.segment_sum(shares, self.patterns, len(self.states))
 
-    @functools.partial(jax.jit, static_argnums=1)
+    @eqx.filter_jit
     def known_moments(self, terms: Terms, shares: AnyArray) -> Array:
         own = feature_sums(terms, self.rows.astype(shares.dtype), shares[self.places])
         return own - feature_sums(terms, self.states.astype(shares.dtype), self.by_pattern(shares))
@@ -114,7 +122,7 @@ class Pieces(Gaps):
             sums.append(marginals.log_sums(terms, theta, *self.large(theta)))
         return jnp.concatenate(sums)
 
-    @functools.partial(jax.jit, static_argnums=1)
+    @eqx.filter_jit
     def row_log_sums(self, terms: Terms, theta: Array) -> Array:
         added = self.log_sums(terms, theta) - energies(
             terms, theta, self.states.astype(theta.dtype)

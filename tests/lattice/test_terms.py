@@ -1,3 +1,4 @@
+import networkx as nx
 import numpy as np
 import pytest
 
@@ -43,3 +44,16 @@ def test_bad_terms_are_refused(subsets, message):
 def test_too_many_terms_are_refused_before_they_are_listed():
     with pytest.raises(ValueError, match="limit of 4,194,304 terms"):
         Terms.up_to(1000, order=500)
+
+
+def test_terms_of_a_graph():
+    expected = Terms(4, [(0,), (1,), (2,), (3,), (0, 2), (1, 2)])
+    edges = [(2, 1), (0, 2), (2, 0)]
+    for graph in [edges, np.array(edges), nx.Graph(edges), nx.MultiDiGraph(edges)]:
+        assert Terms.from_graph(4, graph) == expected
+    named = nx.empty_graph("dcba")
+    named.add_edges_from(["db", "cb"])
+    assert Terms.from_graph(4, named) == expected
+    for graph, message in [(named, "must have 5"), ([(0, 1, 2)], "two"), ([(1, 1)], "different")]:
+        with pytest.raises(ValueError, match=message):
+            Terms.from_graph(5, graph)

@@ -283,7 +283,7 @@ IN_A_SCAN = {"auto", "code_lengths"}
 DISCRETE = {
     *("all_states", "all_subsets", "as_states", "feature_matrix", "features", "term_count"),
     *("states_from_indices", "on_devices", "cif_mask", "wald_mask", "fisher_volume"),
-    *("most_probable_tree", "nml_complexity"),
+    *("mode", "most_probable_tree", "nml_complexity"),
 }
 # Its derivatives are estimates, which the tests of tempering set against the exact ones.
 ESTIMATED = {"anneal"}

@@ -44,28 +44,28 @@ def run() -> Iterator[Row]:
     for name in ("tretail", "msweb", "pumsb_star"):
         yield _both_engines(name)
     for name, seconds in _TIME_LIMITS.items():
-        result, taken, _ = _command(name, "--time-limit", str(seconds))
+        result, taken, _ = command(name, "--time-limit", str(seconds))
         score = result["test_mean_log_likelihood"]
         work = f"{name} with `--time-limit {seconds}`"
         yield Row(work, f"{score:.2f}, {result['status']}; {duration(taken)}", "", None)
 
 
-def _path(name: str, part: str) -> str:
+def path_of(name: str, part: str) -> str:
     return str(published(f"density/{name}.{part}.data" + ".gz" * (name != "nltcs")))
 
 
-def _table(name: str, part: str) -> np.ndarray:
-    return np.loadtxt(_path(name, part), np.uint8, delimiter=",")
+def table_of(name: str, part: str) -> np.ndarray:
+    return np.loadtxt(path_of(name, part), np.uint8, delimiter=",")
 
 
-def _command(name: str, *flags: str) -> tuple[dict[str, Any], float, float]:
+def command(name: str, *flags: str) -> tuple[dict[str, Any], float, float]:
     """Return the result of the whole command with an empty cache, its seconds and its peak GB."""
-    files = [_path(name, "train"), "--test", _path(name, "test")]
-    command = [sys.executable, "-m", "cifjax", "fit", *files, "--json", *flags]
+    files = [path_of(name, "train"), "--test", path_of(name, "test")]
+    words = [sys.executable, "-m", "cifjax", "fit", *files, "--json", *flags]
     with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile() as output:
         start = time.perf_counter()
         cold = os.environ | {"XDG_CACHE_HOME": folder}
-        child = subprocess.Popen(command, env=cold, stdout=output)
+        child = subprocess.Popen(words, env=cold, stdout=output)
         _, child.returncode, usage = os.wait4(child.pid, 0)
         seconds = time.perf_counter() - start
         output.seek(0)
@@ -74,10 +74,10 @@ def _command(name: str, *flags: str) -> tuple[dict[str, Any], float, float]:
 
 
 def _default_fit(name: str, least: float | None) -> Row:
-    train = _table(name, "train")
+    train = table_of(name, "train")
     means = (train.sum(axis=0) + 0.5) / (len(train) + 1)
-    independent = np.log(np.where(_table(name, "test"), means, 1 - means)).sum(axis=1).mean()
-    result, seconds, gigabytes = _command(name)
+    independent = np.log(np.where(table_of(name, "test"), means, 1 - means)).sum(axis=1).mean()
+    result, seconds, gigabytes = command(name)
     score = result["test_mean_log_likelihood"]
     accuracy = result["test_log_likelihood_accuracy"]
     figure = f"{score:.3f}" + f" ± {accuracy['stderr']:.3f}" * (not accuracy["exact"])
@@ -96,9 +96,9 @@ def _default_fit(name: str, least: float | None) -> Row:
 
 
 def _both_engines(name: str) -> Row:
-    train = _table(name, "train")
+    train = table_of(name, "train")
     columns = _whole_sets(train) or sorted(np.argsort(-train.sum(axis=0, dtype=int))[:_COLUMNS])
-    test = _table(name, "test")[:, columns]
+    test = table_of(name, "test")[:, columns]
     exact, approximate = (
         cj.fit(train[:, columns], engine=engine, test=test).test_mean_log_likelihood
         for engine in ("exact", "approximate")

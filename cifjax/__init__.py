@@ -15,12 +15,20 @@ if TYPE_CHECKING:
     from cifjax.learning import (
         CDCIF,
         ContrastiveDivergence,
+        IterativeProjection,
         MaximumLikelihood,
         PersistentContrastiveDivergence,
         natural_gradient,
         train,
     )
-    from cifjax.models import Bernoulli, BoltzmannMachine, Distribution, Gaussian, LogLinear
+    from cifjax.models import (
+        Bernoulli,
+        BoltzmannMachine,
+        Distribution,
+        Gaussian,
+        LogLinear,
+        RestrictedBoltzmannMachine,
+    )
     from cifjax.notes import Note
     from cifjax.objectives import Observations
     from cifjax.propositions import verify
@@ -38,12 +46,14 @@ __all__ = [
     "Estimator",
     "Fit",
     "Gaussian",
+    "IterativeProjection",
     "LogLinear",
     "MaximumLikelihood",
     "Minimize",
     "Note",
     "Observations",
     "PersistentContrastiveDivergence",
+    "RestrictedBoltzmannMachine",
     "Status",
     "Terms",
     "bootstrap",

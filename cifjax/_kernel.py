@@ -28,6 +28,9 @@ Keywords: TypeAlias = dict[str, Any]
 _Values = TypeVar("_Values", bound=AnyArray)
 _Result = TypeVar("_Result")
 
+# By bytes a number: the terms of the series for log(1 + t) that make it exact for t ≤ 1.
+_SERIES_TERMS = {4: 8, 8: 17}
+
 # Recent GPUs round float32 products to 10 bits unless told not to.
 matmul = functools.partial(jnp.matmul, precision="highest")
 
@@ -166,6 +169,25 @@ def not_negative(value: Array) -> Array:
 
 
 not_negative.defjvp(lambda primals, tangents: (not_negative(*primals), *tangents))
+
+
+@jax.custom_jvp
+def softplus(logits: Array) -> Array:
+    """Return log(1 + exp(logits)), by a series that vectorises, as XLA's logarithm does not.
+
+    It has no `abs` and no `maximum`, so its derivatives at 0 are right even without its rule.
+    """
+    positive = logits > 0
+    small = jnp.exp(jnp.where(positive, -logits, logits))
+    # log(1 + t) = 2 artanh(t / (2 + t)).
+    ratio = small / (2 + small)
+    series = 0
+    for power in reversed(range(_SERIES_TERMS[logits.dtype.itemsize])):
+        series = series * ratio**2 + 2 / (2 * power + 1)
+    return jnp.where(positive, logits, 0) + series * ratio
+
+
+softplus.defjvps(lambda tangent, _, logits: jax.nn.sigmoid(logits) * tangent)
 
 
 def finite(name: str, values: ArrayLike) -> AnyArray:

@@ -276,3 +276,25 @@ def chain(theta, x=None):
     psi = np.logaddexp(*ahead[-1])
     both = ahead[:-1, 1] + theta[n:] + own[1:, 1] + behind[1:, 1]
     return psi, np.exp(np.append(ahead[:, 1] + behind[:, 1], both) - psi)
+
+
+class Restricted:
+    """A machine with hidden units, from the table of both its layers."""
+
+    def __init__(self, weights, visible, hidden, pairs=None):
+        n, units = np.shape(weights)
+        terms = subsets(n + units, 1) + list(itertools.product(range(n), range(n, n + units)))
+        values = [*visible, *hidden, *np.ravel(weights)]
+        if pairs is not None:
+            terms += subsets(n, 2)[n:]
+            values += [pairs[pair] for pair in subsets(n, 2)[n:]]
+        both = Enumerated(n + units, terms, values)
+        self.psi, self.eta, self.joint_fisher = both.psi, both.eta, both.fisher
+        self.joint = both.probs.reshape(2**n, -1)
+        self.probs = self.joint.sum(axis=1)
+        self.log_probs = np.log(self.probs)
+        self.theta = theta(self.probs)
+        given = self.joint / self.probs[:, None]
+        self.hidden = given @ states(units)
+        self.expected = np.einsum("xh,xhd->xd", given, both.features.reshape(*given.shape, -1))
+        self.fisher = np.cov(self.expected.T, aweights=self.probs, ddof=0)

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import jax
 import numpy as np
@@ -51,6 +51,8 @@ def fit(
     weights: Amounts = None,
     terms: NamedTerms | None = None,
     tree: bool = False,
+    hidden: int | Literal["auto"] | None = None,
+    valid: "Source | None" = None,
     test: "Source | None" = None,
     fdr: float = FDR,
     seed: int = 0,
@@ -78,6 +80,10 @@ def fit(
     | "cd", "pcd" | contrastive divergence | `optimizer`, `steps`, `learning_rate`, `sweeps` |
     | "cd-cif" | the same, of those that CIF keeps | those of "cd" and of "cif" |
 
+    With `hidden`, a number or "auto", the model is a `RestrictedBoltzmannMachine`, trained by
+    "auto" or "pcd", "cd", "ml" or a `Rule`. Its options are `pairs`, `steps` and `time_limit`.
+    What is left open is chosen by the rows of `valid`, or else by some that are held out.
+
     `method` may also be `Minimize(loss)`, any other `Estimator`, or a `Rule` of `train`, which then
     takes `optimizer`, `steps` and `learning_rate`. All compute in float64, whatever JAX's setting.
 
@@ -85,7 +91,13 @@ def fit(
     >>> result.status, np.exp(result.estimate[-1]).round(6).item()
     ('converged', 6.0)
     """
-    options |= {"counts": counts, "weights": weights, "tree": tree}
+    options |= {
+        "counts": counts,
+        "weights": weights,
+        "tree": tree,
+        "hidden": hidden,
+        "valid": valid,
+    }
     check_seed(seed)
     fdr = check_fdr(fdr)
     problem = pose(data, method, order, terms, of_training(data, test, options))
@@ -101,9 +113,17 @@ def pose(
     tree = switch("tree", options.pop("tree", False))
     if tree and (named is not None or order != 2):
         raise ValueError(Note("tree-and-terms"))
+    valid = options.pop("valid", None)
+    if options.get("hidden") is None:
+        options.pop("hidden", None)
+        if valid is not None:
+            raise ValueError(Note("valid-without-hidden"))
     estimator = estimator_for(method, {k: v for k, v in options.items() if k not in READING})
     order = whole_number("order", order, least=1)
     data = read_training(source, {k: v for k, v in options.items() if k in READING})
+    if valid is not None:
+        held = read_test(valid, data, options, "in-valid-data")
+        estimator = dataclasses.replace(estimator, valid=held)
     observations = data.observations()
     notes = list(data.notes)
     try:
@@ -160,7 +180,9 @@ def read_training(source: Source, reading: Keywords) -> Dataset:
     return read(source, most_variables=MOST_VARIABLES, **reading)
 
 
-def read_test(test: Source, data: Dataset, options: Keywords) -> Dataset:
+def read_test(
+    test: Source, data: Dataset, options: Keywords, fault: str = "in-test-data"
+) -> Dataset:
     """Return more data, coded like `data` and read with its options."""
     shared = ["missing", "most_missing"]
     if not isinstance(test, Dataset):
@@ -172,4 +194,4 @@ def read_test(test: Source, data: Dataset, options: Keywords) -> Dataset:
             test, like=data.coding, conventions=data.conventions, sheet_if_several=True, **reading
         )
     except ValueError as error:
-        raise ValueError(Note("in-test-data", problem=message_of(error))) from None
+        raise ValueError(Note(fault, problem=message_of(error))) from None

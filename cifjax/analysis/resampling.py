@@ -59,6 +59,9 @@ def bootstrap(
         raise ValueError(f"level must lie between 0 and 1, such as 0.95, but is {level}.")
     check_seed(seed)
     fdr = check_fdr(fdr)
+    if options.get("hidden") is not None:
+        reason = "differ from one resample to the next, and so cannot be matched"
+        raise ValueError(Note("not-for-hidden", verb="the bootstrap", reason=reason))
     problem = pose(data, method, order, terms, options)
     needed = _BYTES_AN_ENTRY * resamples * len(problem.terms)
     require_memory(needed, f"{resamples:,} resamples", "Draw fewer.")

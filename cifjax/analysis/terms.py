@@ -38,6 +38,8 @@ def named_terms(
     place = functools.cache(functools.partial(_place, variables))
     with_colons = [name for name in variables if ":" in name]
     subsets: set[tuple[int, ...]] = {(i,) for i in range(len(variables))}
+    if isinstance(terms, str) and os.path.isfile(terms) and not matches(variables, terms):
+        raise ValueError(Note("terms-as-path"))
     if isinstance(terms, os.PathLike):
         terms = read_terms(terms, variables, notes)
     elif isinstance(terms, Terms) and terms.n == len(variables):

@@ -24,13 +24,16 @@ def run(arguments: argparse.Namespace) -> int:
     source = table_source(arguments)
     reading = table_options(arguments)
     terms = arguments.terms_file or arguments.terms
-    names = [*method_options(), "tree", "fdr", "seed"]
+    names = [*method_options(), "tree", "hidden", "pairs", "fdr", "seed"]
     options = {name: getattr(arguments, name) for name in names} | {"terms": terms}
     options = {name: value for name, value in options.items() if value is not None}
     dataset = read_training(source, of_training(source, arguments.test, reading))
     if arguments.test:
         options["test"] = read_test(arguments.test, dataset, reading)
-    with hurried(_is_small(dataset) and arguments.order <= 2 and not (terms or arguments.tree)):
+    if arguments.valid:
+        options["valid"] = read_test(arguments.valid, dataset, reading, "in-valid-data")
+    pairwise = arguments.order <= 2 and not (terms or arguments.tree or arguments.hidden)
+    with hurried(pairwise and _is_small(dataset)):
         result = analysis.fit(dataset, arguments.method, arguments.order, **options)
         _write(arguments, result, dataset)
     return int(result.status == "not-converged")

@@ -109,7 +109,7 @@ def prepare_outputs(arguments: argparse.Namespace) -> None:
 
     if any(path.suffix.lower() not in _PICTURES for path in paths(["plot"])):
         raise ValueError(f"the name for --plot must end in one of {', '.join(_PICTURES)}.")
-    inputs = paths(["file", "test", "names", "terms_file", "model"])
+    inputs = paths(["file", "test", "valid", "names", "terms_file", "model"])
     taken = [STANDARD_INPUT if path == Path("-") else path for path in inputs]
     for path in paths(["out", "csv", "plot"]):
         if not is_stream(path) and any(is_same_file(path, other) for other in taken):

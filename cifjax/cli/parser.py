@@ -42,6 +42,9 @@ def _fit(parser: argparse.ArgumentParser, known: Catalogue) -> None:
         "--terms-file", metavar="FILE", type=Path, help="the same, one on each line: A:B or A,B"
     )
     terms.add_argument("--tree", action="store_true", help="only the pairs of the best tree")
+    parser.add_argument("--hidden", metavar="H|auto", type=_units, help="fit hidden units")
+    parser.add_argument("--pairs", metavar="yes|no", type=yes_or_no, help="keep pairs beside those")
+    parser.add_argument("--valid", metavar="FILE", help="the rows that choose among such machines")
     parser.add_argument(
         "--fdr",
         type=float,
@@ -66,6 +69,10 @@ def _fit(parser: argparse.ArgumentParser, known: Catalogue) -> None:
         training.add_argument(
             own["flag"], type=_TYPES[own["type"]], metavar=metavar, help=own["help"]
         )
+
+
+def _units(text: str) -> int | str:
+    return int(text) if text.strip().isdecimal() else text.lower()
 
 
 def _score(parser: argparse.ArgumentParser, known: Catalogue) -> None:

@@ -22,7 +22,7 @@ _SEPARATORS = "\t;,| "
 # What networkx writes after an edge.
 _ATTRIBUTES = re.compile(r"\s\{.*\}$")
 _COMMENT = re.compile(r"(^|\s)#.*")
-_LONE_ZERO = re.compile(r"(?<![\w.])0(?![\w.])")
+_NUMBERS = re.compile(r'[\d\s:;,|"]*')
 
 
 def read_terms(
@@ -30,18 +30,20 @@ def read_terms(
 ) -> Iterator[list[str]]:
     """Yield each term's variables, and add what was assumed to `notes`.
 
-    Whole numbers are positions from 0, provided that a 0 occurs: else they might count from 1.
+    A file of nothing but whole numbers gives positions, unless the variables are named so.
     """
     with whole_text(path) as text:
-        named = functools.cache(functools.partial(_name, variables, bool(_LONE_ZERO.search(text))))
+        lines = text.split("\n")
+        by_position = not any(map(str.isdigit, variables)) and _has_positions(lines)
+        named = functools.cache(functools.partial(_name, variables, by_position))
         begun = False
         found = False
-        for number, line in enumerate(text.split("\n"), 1):
+        for number, line in enumerate(lines, 1):
             readings = functools.partial(_readings, line.strip(), named)
             terms = next((own for own in readings() if all(map(named, _names(own)))), None)
             if terms is not None:
                 found |= bool(terms)
-                yield from ([str(named(name)) for name in term] for term in terms)
+                yield from (_distinct(number, [str(named(own)) for own in term]) for term in terms)
             elif begun or any(any(map(named, _names(own))) for own in readings()):
                 _refuse(number, readings(), named, variables)
             else:
@@ -49,6 +51,24 @@ def read_terms(
             begun |= terms != []
         if not found:
             raise ValueError("no line of it names a term, such as a:b or a,b, of these variables")
+
+
+def _bare(line: str) -> str:
+    return _ATTRIBUTES.sub("", _COMMENT.sub("", line).strip())
+
+
+def _has_positions(lines: list[str]) -> bool:
+    """Return whether all but a header is numbers. Raise `ValueError` if they may count from 1."""
+    filled = list(filter(None, map(_bare, lines)))
+    body = filled if filled and _NUMBERS.fullmatch(filled[0]) else filled[1:]
+    numbers = re.findall(r"\d+", " ".join(body))
+    if not (numbers and all(map(_NUMBERS.fullmatch, body))):
+        return False
+    if "0" not in numbers:
+        raise ValueError(
+            "its numbers hold no 0, so they may count from 0 or from 1. Use the variables' names"
+        )
+    return True
 
 
 def _name(variables: Sequence[str], by_position: bool, cell: str) -> str | None:
@@ -59,8 +79,7 @@ def _name(variables: Sequence[str], by_position: bool, cell: str) -> str | None:
         return None
     if all(re.fullmatch(r"x\d+", own) for own in variables):
         return f"x{int(cell)}" if f"x{int(cell)}" in variables else None
-    numbered = any(map(str.isdigit, variables))
-    return variables[int(cell)] if int(cell) < len(variables) and not numbered else None
+    return variables[int(cell)] if int(cell) < len(variables) else None
 
 
 def _names(terms: list[list[str]]) -> list[str]:
@@ -69,7 +88,7 @@ def _names(terms: list[list[str]]) -> list[str]:
 
 def _readings(line: str, named: Callable[[str], str | None]) -> Iterator[list[list[str]]]:
     """Yield the ways to read a line as terms: as it is, and then without its remarks."""
-    for text in dict.fromkeys([line, _ATTRIBUTES.sub("", _COMMENT.sub("", line).strip())]):
+    for text in dict.fromkeys([line, _bare(line)]):
         yield _terms([text], named)
         for separator in (own for own in _SEPARATORS if own in text or '"' in text):
             rows = csv.reader([text], delimiter=separator, skipinitialspace=True)
@@ -82,6 +101,12 @@ def _terms(cells: list[str], named: Callable[[str], str | None]) -> list[list[st
     return parts if any(len(own) > 1 for own in parts) or not cells else [cells]
 
 
+def _distinct(number: int, names: list[str]) -> list[str]:
+    if len(set(names)) < len(names):
+        raise ValueError(f"line {number} has a variable twice. Leave out weights and row numbers")
+    return names
+
+
 def _refuse(
     number: int,
     readings: Iterator[list[list[str]]],
@@ -91,8 +116,7 @@ def _refuse(
     """Raise `ValueError` for the first unknown name, in the reading that knows the most."""
     names = max(map(_names, readings), key=lambda own: sum(named(name) is not None for name in own))
     unknown = next(name for name in names if named(name) is None)
-    hint = " Positions count from 0, and one of them must be 0." * unknown.strip()[:1].isdecimal()
     raise ValueError(
-        f"line {number} has {quoted(unknown.strip())}, which is no variable.{hint} "
+        f"line {number} has {quoted(unknown.strip())}, which is no variable. "
         f"The variables are {listed(map(quoted, variables), _SHOWN_NAMES)}"
     )

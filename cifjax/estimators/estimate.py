@@ -11,6 +11,7 @@ from cifjax._kernel import AnyArray, ArrayLike, Condition, as_floats, namespace
 from cifjax.exact import Status
 from cifjax.exact.newton import is_solved
 from cifjax.inference.engine import EngineName
+from cifjax.models import RestrictedBoltzmannMachine
 from cifjax.notes import Note
 
 # An estimator that cannot be traced may put off dear standard errors until they are wanted.
@@ -37,7 +38,7 @@ class Estimate(eqx.Module):
     for the terms that the method holds at zero. `undetermined` is true for those that have no
     finite estimate, where θ only stands in for one. A θ with any NaN is no estimate, and
     counts as not converged. If the method `may_miss_moments` of the data, `fit` measures by how
-    much. `limits`, `findings` and `engine` serve the built-in methods.
+    much. `limits`, `findings`, `engine` and `machine` serve the built-in methods.
     """
 
     theta: Float[AnyArray, " d"]
@@ -52,6 +53,8 @@ class Estimate(eqx.Module):
     findings: tuple[Finding, ...]
     # Without one, the engine that answers for the model is named.
     engine: EngineName | None = eqx.field(static=True)
+    # With hidden units, this is the model, and θ holds the interactions that it has.
+    machine: RestrictedBoltzmannMachine | None
 
     def __init__(
         self,
@@ -66,6 +69,7 @@ class Estimate(eqx.Module):
         limits: Array | None = None,
         findings: Sequence[Finding] = (),
         engine: EngineName | None = None,
+        machine: RestrictedBoltzmannMachine | None = None,
     ) -> None:
         if isinstance(status, bool | np.bool_ | str):
             raise ValueError(f"status must be a Status, such as Status.CONVERGED, not {status!r}.")
@@ -88,6 +92,7 @@ class Estimate(eqx.Module):
         self.limits = limits
         self.findings = tuple(findings)
         self.engine = engine
+        self.machine = machine
 
 
 def verdict(estimate: Estimate) -> Int[AnyArray, ""]:

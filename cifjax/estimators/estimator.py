@@ -110,6 +110,8 @@ def lane(
     except jax.errors.JAXTypeError as error:
         error.add_note(f"If {type(estimator).__name__} is not all JAX, give it traceable = False.")
         raise
+    if estimate.machine is not None:
+        raise ValueError("a sweep scores models by their terms, and so takes no hidden units.")
     stderr = None
     if errors:
         stderr = estimate.stderr() if callable(estimate.stderr) else estimate.stderr

@@ -8,6 +8,7 @@ from cifjax.estimators.auto import Auto
 from cifjax.estimators.cif import CIF
 from cifjax.estimators.contrastive import CD, ConfidentCD, PersistentCD
 from cifjax.estimators.estimator import Estimator
+from cifjax.estimators.hidden.estimator import RULES, Hidden
 from cifjax.estimators.ml import ML
 from cifjax.estimators.options import options_of
 from cifjax.estimators.pseudo import Pseudo
@@ -34,7 +35,11 @@ Method: TypeAlias = str | Estimator | Rule
 
 def estimator_for(method: Method, options: Mapping[str, object]) -> Estimator:
     """Return a method with these options, or raise `ValueError` if it takes no such ones."""
-    if isinstance(method, Rule):
+    if "hidden" in options and isinstance(method, Rule | str):
+        if isinstance(method, str) and method not in RULES:
+            raise ValueError(Note("method-without-hidden", method=method, methods=list(RULES)))
+        estimator = Hidden(rule=RULES[method] if isinstance(method, str) else method)
+    elif isinstance(method, Rule):
         estimator = ByRule(rule=method)
     elif isinstance(method, Estimator):
         estimator = method
@@ -46,7 +51,8 @@ def estimator_for(method: Method, options: Mapping[str, object]) -> Estimator:
             f"as Minimize(loss), but is {method!r}."
         )
     if foreign := sorted(options.keys() - options_of(type(estimator))):
-        raise ValueError(Note("foreign-options", method=name_of(method), options=foreign))
+        name = name_of(method) + " with hidden units" * isinstance(estimator, Hidden)
+        raise ValueError(Note("foreign-options", method=name, options=foreign))
     return dataclasses.replace(estimator, **options) if options else estimator
 
 

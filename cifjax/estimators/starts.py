@@ -17,6 +17,8 @@ from cifjax.objectives.pseudo import PseudoLikelihood, Triangle, by_term
 
 # More rows or steps would bring the start no nearer than one exact step does.
 _MOST_ROWS = 8192
+# It works on all pairs. Sparse terms on more variables get there sooner by exact steps.
+_MOST_VARIABLES = 300
 _NEWTON_STEPS = 6
 _CONJUGATE_STEPS = 15
 
@@ -34,7 +36,9 @@ def near_start(likelihood: Likelihood, data: Observations, free: AnyArray) -> Ar
     terms = likelihood.terms
     if not (likelihood.dear and all(map(is_concrete, jax.tree.leaves((data, free))))):
         return None
-    if terms.order != 2 or np.asarray(free)[terms.sizes == 1].sum() < terms.n:
+    if terms.order != 2 or terms.n > _MOST_VARIABLES:
+        return None
+    if np.asarray(free)[terms.sizes == 1].sum() < terms.n:
         return None
     return _pseudo_start(terms, data, free)
 

@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, PRNGKeyArray
 
-from cifjax._kernel import TooLargeError, matmul
+from cifjax._kernel import TooLargeError, matmul, softplus
 from cifjax.exact import passes
 from cifjax.exact.blocks import BLOCKS_FROM
 from cifjax.exact.enumeration import Transform
@@ -98,7 +98,7 @@ class Elimination(Route):
             noise = jax.random.uniform(jax.random.fold_in(key, variable), (count,), theta.dtype)
             return noise < jax.nn.sigmoid(logits)
 
-        return passes.states(self._schedule, passes.softplus, theta, (self.terms.n, count), draw).T
+        return passes.states(self._schedule, softplus, theta, (self.terms.n, count), draw).T
 
     def mode(self, theta: Array) -> Array:
         shape = (self.terms.n, 1)

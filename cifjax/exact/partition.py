@@ -12,6 +12,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from cifjax._compiling import program
 from cifjax._kernel import AnyArray, ArrayLike, TooLargeError, finite, matmul, whole_number
+from cifjax.exact import layered
 from cifjax.exact.elimination import Elimination
 from cifjax.exact.enumeration import Dense, Transform
 from cifjax.exact.memory import gigabytes, memory_limit, require_memory
@@ -19,6 +20,7 @@ from cifjax.exact.route import Route
 from cifjax.exact.tables import Used
 from cifjax.exact.tiles import Tiles
 from cifjax.lattice import Terms
+from cifjax.lattice.layers import Layers, Structure
 
 # Every route by name, in order of preference.
 ROUTES: dict[str, type[Route]] = {
@@ -36,7 +38,9 @@ _MATRIX_TERMS = 2048
 _PADDED_STEPS = (2**13, 2**18)
 
 
-def log_partition(terms: Terms, theta: ArrayLike, *, route: RouteName = "auto") -> Float[Array, ""]:
+def log_partition(
+    terms: Structure, theta: ArrayLike, *, route: RouteName = "auto"
+) -> Float[Array, ""]:
     """Return ψ(θ) = log Σ_x exp(Σ_I θ_I X_I(x)) (Zhao et al. 2014, Equation 2).
 
     `jax.grad` gives η and `jax.hessian` the Fisher matrix, each in one pass over the states.
@@ -49,11 +53,15 @@ def log_partition(terms: Terms, theta: ArrayLike, *, route: RouteName = "auto") 
     >>> jax.grad(lambda theta: log_partition(terms, theta))(jnp.zeros(3)).tolist()
     [0.5, 0.5, 0.25]
     """
+    if isinstance(terms, Layers):
+        return layered.psi(terms, _of_layers(terms, theta, route))
     return _psi(*_prepare(terms, theta, route))
 
 
-def moments(terms: Terms, theta: ArrayLike, *, route: RouteName = "auto") -> Float[Array, " d"]:
+def moments(terms: Structure, theta: ArrayLike, *, route: RouteName = "auto") -> Float[Array, " d"]:
     """Return η = ∇ψ, the expectation of each term's feature (Equations 1 and 3)."""
+    if isinstance(terms, Layers):
+        return jax.grad(layered.psi, argnums=1)(terms, _of_layers(terms, theta, route))
     return _psi_eta(*_prepare(terms, theta, route))[1]
 
 
@@ -67,15 +75,17 @@ def fisher_matrix(
 
 
 def sample(
-    key: PRNGKeyArray, terms: Terms, theta: ArrayLike, count: int, *, route: RouteName = "auto"
+    key: PRNGKeyArray, terms: Structure, theta: ArrayLike, count: int, *, route: RouteName = "auto"
 ) -> Float[Array, "count n"]:
     """Return `count` exact, independent draws, in θ's dtype; NaN wherever ψ is."""
-    chosen, theta = _prepare(terms, theta, route)
     count = whole_number("count", count, least=0)
+    theta = jnp.asarray(as_term_vector("theta", terms, theta))
     require_memory(
         3 * count * terms.n * theta.dtype.itemsize, f"drawing {count:,} states", "Draw fewer."
     )
-    return _sample(key, chosen, theta, count)
+    if isinstance(terms, Layers):
+        return layered.sample(key, terms, _of_layers(terms, theta, route), count)
+    return _sample(key, *_prepare(terms, theta, route), count)
 
 
 def mode(terms: Terms, theta: ArrayLike, *, route: RouteName = "auto") -> Float[Array, " n"]:
@@ -83,12 +93,13 @@ def mode(terms: Terms, theta: ArrayLike, *, route: RouteName = "auto") -> Float[
     return _mode(*_prepare(terms, theta, route))
 
 
-def sample_on_host(key: PRNGKeyArray, terms: Terms, theta: ArrayLike, count: int) -> np.ndarray:
+def sample_on_host(key: PRNGKeyArray, terms: Structure, theta: ArrayLike, count: int) -> np.ndarray:
     """Return `sample`'s draws, from a program that serves many counts."""
-    chosen, theta = _prepare(terms, theta, "auto")
     step = int(np.clip(2 ** (count - 1).bit_length(), *_PADDED_STEPS))
     padded = step * math.ceil(max(count, 1) / step)
-    return np.asarray(_sample(key, chosen, theta, padded, count))[:count]
+    if isinstance(terms, Layers):
+        return np.asarray(sample(key, terms, theta, padded))[:count]
+    return np.asarray(_sample(key, *_prepare(terms, theta, "auto"), padded, count))[:count]
 
 
 def route_type(terms: Terms, name: RouteName = "auto", *, matrix: bool = False) -> type[Route]:
@@ -126,7 +137,7 @@ def choose_route(
     raise TooLargeError(f"{work} would take as long as one over 2^{width} states. {advice}")
 
 
-def require_matrix_memory(terms: Terms, itemsize: int) -> None:
+def require_matrix_memory(terms: Structure, itemsize: int) -> None:
     """Raise `TooLargeError` unless a Fisher matrix and its working copies fit."""
     require_memory(
         5 * len(terms) ** 2 * itemsize,
@@ -135,9 +146,9 @@ def require_matrix_memory(terms: Terms, itemsize: int) -> None:
     )
 
 
-def as_term_vector(name: str, terms: Terms, values: ArrayLike) -> AnyArray:
+def as_term_vector(name: str, terms: Structure, values: ArrayLike) -> AnyArray:
     """Return `values` as floats, requiring one finite entry a term."""
-    if not isinstance(terms, Terms):
+    if not isinstance(terms, Structure):
         raise ValueError(f"expected a Terms, such as Terms.up_to(n), but got {type(terms)}.")
     values = finite(name, values)
     if values.shape != (len(terms),):
@@ -146,6 +157,12 @@ def as_term_vector(name: str, terms: Terms, values: ArrayLike) -> AnyArray:
             f"{values.shape}. For a batch, use jax.vmap."
         )
     return values
+
+
+def _of_layers(layers: Layers, theta: ArrayLike, name: RouteName) -> Array:
+    if name != "auto":
+        raise ValueError(f"a machine with hidden units has one route, auto, but got {name!r}.")
+    return jnp.asarray(as_term_vector("theta", layers, theta))
 
 
 def _prepare(

@@ -18,7 +18,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PyTree
 
-from cifjax._kernel import AnyArray, Keywords, matmul
+from cifjax._kernel import AnyArray, Keywords, matmul, softplus
 from cifjax.exact.schedule import Choices, Schedule, Steps
 
 # What is left of a logit when its variable goes: `softplus` for a sum, `relu` for a maximum.
@@ -26,8 +26,6 @@ Rectifier: TypeAlias = Callable[[Array], Array]
 _Carry = TypeVar("_Carry")
 
 _IN_BOUNDS: Keywords = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
-# By bytes a number: the terms of the series for log(1 + t) that make it exact for t ≤ 1.
-_SERIES_TERMS = {4: 8, 8: 17}
 
 
 class _Unwritten(NamedTuple):
@@ -115,21 +113,6 @@ def states(
         return jax.lax.scan(step, first, (choices, _following(choices)), reverse=True)[0][0], None
 
     return _up_and_down(plan, rectify, theta, leg, jnp.zeros((n + 1, count), bool))[0][:n]
-
-
-@jax.custom_jvp
-def softplus(logits: Array) -> Array:
-    """Return log(1 + exp(logits)). A series vectorises, which XLA's logarithm does not."""
-    small = jnp.exp(-jnp.abs(logits))
-    # log(1 + t) = 2 artanh(t / (2 + t)).
-    ratio = small / (2 + small)
-    series = 0
-    for power in reversed(range(_SERIES_TERMS[logits.dtype.itemsize])):
-        series = series * ratio**2 + 2 / (2 * power + 1)
-    return jnp.maximum(logits, 0) + series * ratio
-
-
-softplus.defjvps(lambda tangent, _, logits: jax.nn.sigmoid(logits) * tangent)
 
 
 def _up(

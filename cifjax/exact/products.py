@@ -36,17 +36,19 @@ def hessian_products(
 
 
 def _compute(*operands: Array, gradient: Gradient, together: int) -> Array:
+    shared = {place: own[0] for place, own in enumerate(operands) if len(own) == 1}
+
     def along(function: Gradient, direction: Array, theta: Array) -> Array:
         return jax.jvp(function, (theta,), (direction,))[1]
 
     def of_lane(rows: dict[int, Array]) -> Array:
-        theta, *directions = (rows.get(place, own[0]) for place, own in enumerate(operands))
+        theta, *directions = ((shared | rows)[place] for place in range(len(operands)))
         function = gradient
         for direction in directions:
             function = functools.partial(along, function, direction)
         return function(theta)
 
-    varying = {place: own for place, own in enumerate(operands) if len(own) != 1}
+    varying = {place: own for place, own in enumerate(operands) if place not in shared}
     return in_parts(of_lane, varying, together) if varying else of_lane({})[None]
 
 

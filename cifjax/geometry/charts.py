@@ -7,10 +7,11 @@ from jaxtyping import Array, Float
 
 from cifjax._kernel import ArrayLike, as_floats, not_negative, to_jax, whole_number
 from cifjax.lattice import term_count
-from cifjax.models import Bernoulli, Distribution, LogLinear
+from cifjax.models import Bernoulli, Distribution
+from cifjax.models.restricted import Machine
 
 System: TypeAlias = Literal["p", "eta", "theta", "mixed"]
-Point: TypeAlias = Distribution | LogLinear | Bernoulli
+Point: TypeAlias = Distribution | Machine | Bernoulli
 
 # Probabilities that should sum to 1 may pass it by this many roundings.
 _ROUNDINGS = 8

@@ -17,7 +17,7 @@ from cifjax.inference.exclusion import exclusive_sets
 from cifjax.inference.halves import in_halves
 from cifjax.inference.quantity import CHAINS, Quantity
 from cifjax.lattice import energies
-from cifjax.models import LogLinear
+from cifjax.models.restricted import Machine
 from cifjax.notes import Note, clock
 from cifjax.notes.progress import extend, progress
 from cifjax.sampling.chains import updates_a_sweep
@@ -76,7 +76,7 @@ class AnnealedRows(NamedTuple):
 
 
 def estimate_psi(
-    model: LogLinear, seed: int = 0, data: Dataset | None = None, guide: Guide | None = None
+    model: Machine, seed: int = 0, data: Dataset | None = None, guide: Guide | None = None
 ) -> Quantity:
     """Return ψ by annealing, slowly enough for an error of at most 0.02 if that is affordable.
 
@@ -106,7 +106,7 @@ def estimate_psi(
 
 
 def other_side(
-    model: LogLinear, psi: float, mean: float, data: Dataset, seed: int, guide: Guide | None
+    model: Machine, psi: float, mean: float, data: Dataset, seed: int, guide: Guide | None
 ) -> Note:
     """Return how the `mean` log-likelihood of `data` under `psi` compares with annealing back.
 
@@ -129,7 +129,7 @@ def other_side(
     return Note(kind, forwards=mean, backwards=figure(back), rows=CHAINS, within=_AGREEMENT)
 
 
-def anneal_rows(model: LogLinear, patterns: np.ndarray, seed: int) -> AnnealedRows:
+def anneal_rows(model: Machine, patterns: np.ndarray, seed: int) -> AnnealedRows:
     """Return the sums over the missing cells. A completion is drawn from the chains by weight."""
     key = seed_key(seed)
     rng = np.random.default_rng(seed)
@@ -153,7 +153,7 @@ def anneal_rows(model: LogLinear, patterns: np.ndarray, seed: int) -> AnnealedRo
     return AnnealedRows(*(np.concatenate(column)[: len(patterns)] for column in columns))
 
 
-def search_rows(model: LogLinear, patterns: np.ndarray) -> np.ndarray:
+def search_rows(model: Machine, patterns: np.ndarray) -> np.ndarray:
     """Return each pattern's best completion among a few that were drawn and then cooled."""
     gaps = patterns == MISSING
     best = patterns.copy()
@@ -179,7 +179,7 @@ def _wanted_error(data: Dataset | None) -> float:
     return min(_WANTED_ERROR, _RELATIVE_ERROR * float((entr(means) + entr(1 - means)).sum()))
 
 
-def _bridge(key: PRNGKeyArray, model: LogLinear, guide: Guide | None) -> Bridge:
+def _bridge(key: PRNGKeyArray, model: Machine, guide: Guide | None) -> Bridge:
     bridge = bridge_to(key, model, exclusive_sets(model))
     return bridge if guide is None else dataclasses.replace(bridge, length=_GUIDED_LENGTH)
 
@@ -207,7 +207,7 @@ def some_rows(bridge: Bridge, data: Dataset, count: int, seed: int) -> np.ndarra
     return np.array(settle(seed_key(seed), bridge.model, rows, gaps, betas, bridge.one_hot))
 
 
-def _most_steps(model: LogLinear) -> int:
+def _most_steps(model: Machine) -> int:
     updates = CHAINS * updates_a_sweep(model.terms)
     return int(np.clip(_MOST_UPDATES / updates, _LEAST_STEPS, _MOST_STEPS))
 

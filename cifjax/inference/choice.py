@@ -7,6 +7,7 @@ import numpy as np
 from cifjax.data import Dataset
 from cifjax.exact import TooLargeError
 from cifjax.exact.elimination import Elimination
+from cifjax.exact.layered import listed_units
 from cifjax.exact.memory import gigabytes, require_memory
 from cifjax.exact.partition import choose_route, require_matrix_memory, route_type
 from cifjax.inference.approximate import Approximate
@@ -15,12 +16,15 @@ from cifjax.inference.exact import Exact
 from cifjax.inference.listing import MOST_ENTRIES, completions_of, goes_by_pieces, plan_for
 from cifjax.lattice import Terms
 from cifjax.models import LogLinear
+from cifjax.models.restricted import Machine
 from cifjax.notes import Note
 from cifjax.objectives import Observations
 from cifjax.objectives.completions import distinct
 
 # A sum over 2^36 states takes seconds on a CPU, and a fit by such sums takes minutes.
 EXACT_VARIABLES = 36
+# So does one over so many units of a hidden machine's states.
+_EXACT_UNITS = 2**29
 # Newton's method holds a few matrices of this side, of 0.8 GB each.
 EXACT_TERMS = 10_000
 # Up to here the dozens of Fisher matrices that `auto` needs take seconds.
@@ -36,8 +40,11 @@ _HESSIANS = 12
 _FLOAT64_BYTES = 8
 
 
-def engine_for(model: LogLinear, data: Dataset | None = None) -> Engine:
+def engine_for(model: Machine, data: Dataset | None = None) -> Engine:
     """Return the exact engine if the model's terms allow it, or else the approximate one."""
+    if not isinstance(model, LogLinear):
+        units = (model.n + model.terms.hidden) << listed_units(model.terms)
+        return (Exact if units <= _EXACT_UNITS else Approximate)(model, data)
     if route_type(model.terms).width(model.terms) > EXACT_VARIABLES:
         return Approximate(model, data)
     try:

@@ -7,10 +7,10 @@ import numpy as np
 
 from cifjax.inference.choice import engine_for
 from cifjax.inference.quantity import Quantity
-from cifjax.models import LogLinear
+from cifjax.models.restricted import Machine
 
 
-def probability(model: LogLinear, event: Mapping[int, int], given: Mapping[int, int]) -> Quantity:
+def probability(model: Machine, event: Mapping[int, int], given: Mapping[int, int]) -> Quantity:
     """Return P(event | given), each as `{column: 0 or 1}`."""
     if any(given.get(column, bit) != bit for column, bit in event.items()):
         return Quantity(0.0)
@@ -27,14 +27,17 @@ def probability(model: LogLinear, event: Mapping[int, int], given: Mapping[int, 
     return Quantity(value, part.exact and rest.exact, relative_error * value)
 
 
-def _log_sum(model: LogLinear, fixed: Mapping[int, int]) -> Quantity:
+def _log_sum(model: Machine, fixed: Mapping[int, int]) -> Quantity:
     """Return log Σ exp(energy) over the states that have these values."""
     state = np.zeros(model.n)
     state[list(fixed)] = list(fixed.values())
     constant = -float(model.energy(state))
     if len(fixed) == model.n:
         return Quantity(constant)
-    psi = engine_for(model.conditional(fixed)).psi()
+    rest = model.conditional(fixed)
+    # With hidden units, the state of all zeros has an energy too.
+    constant += float(rest.energy(np.zeros(rest.n)))
+    psi = engine_for(rest).psi()
     if psi.doubt:
         raise FloatingPointError(f"this probability cannot be estimated: {psi.doubt}.")
     return psi._replace(value=constant + psi.value)

@@ -14,7 +14,7 @@ from cifjax.inference import annealing
 from cifjax.inference.listing import best_completions, row_log_weights
 from cifjax.inference.quantity import Quantity
 from cifjax.lattice import Terms
-from cifjax.models import LogLinear
+from cifjax.models.restricted import Machine
 from cifjax.notes import Note
 from cifjax.objectives import Observations
 from cifjax.objectives.completions import distinct
@@ -63,7 +63,7 @@ class Engine(abc.ABC):
     Any `data` that the model is meant for help chains to find its modes.
     """
 
-    model: LogLinear
+    model: Machine
     data: Dataset | None = None
 
     name: ClassVar[EngineName]

@@ -13,6 +13,7 @@ from cifjax._compiling import program
 from cifjax._kernel import to_jax
 from cifjax.data import Dataset
 from cifjax.exact import TooLargeError, log_partition
+from cifjax.exact.layered import visible_table
 from cifjax.exact.partition import choose_route, sample_on_host
 from cifjax.exact.tables import normalize
 from cifjax.inference.approximate import Approximate
@@ -20,6 +21,7 @@ from cifjax.inference.engine import DRAWS, Draws, Engine, Moments
 from cifjax.inference.listing import MOST_ENTRIES, goes_by_pieces, plan_for
 from cifjax.inference.quantity import Quantity
 from cifjax.lattice import Terms, state_energies, superset_sums
+from cifjax.lattice.layers import Structure
 
 # These take a gigabyte or two.
 _MOST_COMPLETIONS = 2**24
@@ -57,21 +59,27 @@ class Exact(Engine):
     def moments(self, key: PRNGKeyArray, sets: Sequence[Terms], count: int = DRAWS) -> Moments:
         if self.model.n > _TABULATED_MOMENTS:
             return super().moments(key, sets, count)
-        choose_route(self.model.terms, np.dtype(float).itemsize, "transform")
-        probs, every_eta = jax.device_get(_tables(self.model.terms, to_jax(self.model.theta)))
+        own = self.model.terms
+        if isinstance(own, Terms):
+            choose_route(own, np.dtype(float).itemsize, "transform")
+        probs, every_eta = jax.device_get(_tables(own, to_jax(self.model.theta)))
         ones = np.bincount(np.bitwise_count(np.arange(probs.size)), probs)
         return Moments([every_eta[terms.bitmasks] for terms in sets], ones)
 
     def _listed(self, data: Dataset) -> np.ndarray:
         terms = self.model.terms
-        in_pieces = goes_by_pieces(terms) and data.incomplete.any()
-        if in_pieces and plan_for(terms, data.observations(), matrix=False).cost <= MOST_ENTRIES:
-            return np.ones(len(data.counts), bool)
+        if data.incomplete.any() and goes_by_pieces(terms):
+            cost = plan_for(terms, data.observations(), matrix=False).cost
+            if cost <= MOST_ENTRIES:
+                return np.ones(len(data.counts), bool)
         return super()._listed(data)
 
 
 @functools.partial(program, static_argnums=0)
-def _tables(terms: Terms, theta: Array) -> tuple[Array, Array]:
+def _tables(terms: Structure, theta: Array) -> tuple[Array, Array]:
     """Return every state's probability, and every subset's moment."""
-    probs = normalize(state_energies(terms, theta))[1]
+    if isinstance(terms, Terms):
+        probs = normalize(state_energies(terms, theta))[1]
+    else:
+        probs = normalize(visible_table(terms, theta))[1]
     return probs, superset_sums(probs)

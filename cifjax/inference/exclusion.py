@@ -2,19 +2,21 @@
 
 import numpy as np
 
+from cifjax._kernel import AnyArray
 from cifjax.lattice import pair_matrix
 from cifjax.lattice.one_hot import OneHot
 from cifjax.models import LogLinear
+from cifjax.models.restricted import Machine
 
 # Below this coupling, a pair is on together too seldom for single flips to pass that way.
 _EXCLUDING = -4.0
 
 
-def exclusive_sets(model: LogLinear) -> OneHot | None:
+def exclusive_sets(model: Machine) -> OneHot | None:
     """Return the sets within which chains should move. A wrong set would cost time, and no more."""
-    if model.terms.order != 2:
+    if (pairs := _pairs(model)) is None:
         return None
-    weights = np.asarray(pair_matrix(model.terms, np.asarray(model.theta))[0])
+    weights = np.asarray(pairs)
     least = weights.min()
     if not least < _EXCLUDING:
         return None
@@ -24,3 +26,9 @@ def exclusive_sets(model: LogLinear) -> OneHot | None:
     labels = hierarchy.fcluster(tree, _EXCLUDING - least, "distance")
     sets = (np.flatnonzero(labels == label) for label in np.unique(labels))
     return OneHot.of(model.n, [own.tolist() for own in sets if len(own) > 1])
+
+
+def _pairs(model: Machine) -> AnyArray | None:
+    if not isinstance(model, LogLinear):
+        return model.pairs
+    return pair_matrix(model.terms, np.asarray(model.theta))[0] if model.terms.order == 2 else None

@@ -1,6 +1,6 @@
 """Exact answers about incomplete rows, by listing their completions or those of their pieces."""
 
-from typing import NamedTuple
+from typing import NamedTuple, TypeGuard, cast
 
 import jax
 import numpy as np
@@ -10,7 +10,9 @@ from cifjax.exact import marginals
 from cifjax.exact.elimination import Elimination, entries
 from cifjax.exact.partition import route_type
 from cifjax.lattice import Terms, energies
+from cifjax.lattice.layers import Structure
 from cifjax.models import LogLinear
+from cifjax.models.restricted import Machine
 from cifjax.objectives.completions import Completions
 from cifjax.objectives.observations import Observations, chunks
 from cifjax.objectives.pieces import Pieces, Split, split
@@ -32,9 +34,9 @@ class Plan(NamedTuple):
     cost: float
 
 
-def goes_by_pieces(terms: Terms) -> bool:
+def goes_by_pieces(terms: Structure) -> TypeGuard[Terms]:
     """Return whether the terms are sparse enough for a row's gaps to fall into pieces."""
-    return route_type(terms) is Elimination
+    return isinstance(terms, Terms) and route_type(terms) is Elimination
 
 
 def plan_for(terms: Terms, data: Observations, *, matrix: bool) -> Plan:
@@ -52,7 +54,7 @@ def plan_for(terms: Terms, data: Observations, *, matrix: bool) -> Plan:
 
 
 def completions_of(
-    terms: Terms, data: Observations, *, matrix: bool = False
+    terms: Structure, data: Observations, *, matrix: bool = False
 ) -> Completions | Pieces:
     """Return the gaps of data that have missing cells."""
     if not goes_by_pieces(terms):
@@ -61,35 +63,36 @@ def completions_of(
     return Pieces.of(terms, np.asarray(data.rows), plan.parts, plan.most_gaps)
 
 
-def row_log_weights(model: LogLinear, data: Observations) -> np.ndarray:
+def row_log_weights(model: Machine, data: Observations) -> np.ndarray:
     """Return each row's log Σ exp(θ·X) over its completions."""
     theta = to_jax(model.theta)
     parts = chunks(data, model.terms, data.frequencies)
     values = np.concatenate([energies(model.terms, theta, rows) for rows, _ in parts])
     values = values[: len(data.rows)]
     if data.observed is not None:
-        values[data.incomplete] = completions_of(model.terms, data).row_log_sums(model.terms, theta)
+        gaps = completions_of(model.terms, data)
+        values[data.incomplete] = gaps.row_log_sums(cast(Terms, model.terms), theta)
     return values
 
 
-def row_log_probs(model: LogLinear, data: Observations) -> np.ndarray:
+def row_log_probs(model: Machine, data: Observations) -> np.ndarray:
     """Return each row's log-probability of its observed cells."""
     return row_log_weights(model, data) - float(model.psi())
 
 
 def best_completions(
-    model: LogLinear, data: Observations, wanted: np.ndarray, rng: np.random.Generator | None
+    model: Machine, data: Observations, wanted: np.ndarray, rng: np.random.Generator | None
 ) -> np.ndarray:
     """Return a completion of each `wanted` incomplete row: the likeliest, or a random one."""
     gaps = completions_of(model.terms, data)
     if isinstance(gaps, Pieces):
-        return _by_pieces(model, gaps, wanted, rng)
+        return _by_pieces(cast(LogLinear, model), gaps, wanted, rng)
     states = np.asarray(gaps.states).reshape(-1, model.n)
     return states[_chosen(model, gaps, np.asarray(gaps.patterns)[wanted], rng)]
 
 
 def _chosen(
-    model: LogLinear, completions: Completions, wanted: np.ndarray, rng: np.random.Generator | None
+    model: Machine, completions: Completions, wanted: np.ndarray, rng: np.random.Generator | None
 ) -> np.ndarray:
     """Return the place of a completion of each `wanted` pattern."""
     probs = np.asarray(completions.totals(model.terms, to_jax(model.theta))[1]).ravel()

@@ -13,7 +13,7 @@ from cifjax.inference.exclusion import exclusive_sets
 from cifjax.inference.halves import in_halves
 from cifjax.inference.school import NO_HINTS, Hints, School
 from cifjax.lattice import energies
-from cifjax.models import LogLinear
+from cifjax.models.restricted import Machine
 from cifjax.notes import Note, clock
 from cifjax.notes.progress import extend, progress
 from cifjax.sampling.chains import updates_a_sweep
@@ -61,7 +61,7 @@ class Sampler:
     """
 
     def __init__(
-        self, key: PRNGKeyArray, model: LogLinear, hints: Hints = NO_HINTS, *, patient: bool = True
+        self, key: PRNGKeyArray, model: Machine, hints: Hints = NO_HINTS, *, patient: bool = True
     ) -> None:
         self._key = key
         self.guide: Guide | None = None
@@ -201,7 +201,7 @@ class Sampler:
         return key
 
 
-def _diagnose(model: LogLinear, draws: np.ndarray) -> tuple[float, float]:
+def _diagnose(model: Machine, draws: np.ndarray) -> tuple[float, float]:
     """Return the largest split R̂, and how many draws are worth an independent one."""
     x = draws.astype(np.float32)
     energy = np.asarray(energies(model.terms, np.asarray(model.theta, np.float32), x))

@@ -13,7 +13,7 @@ from cifjax.inference.annealing import anneal_in_halves
 from cifjax.inference.exclusion import exclusive_sets
 from cifjax.inference.listing import row_log_weights
 from cifjax.inference.quantity import CHAINS
-from cifjax.models import LogLinear
+from cifjax.models.restricted import Machine
 from cifjax.objectives import Observations
 from cifjax.sampling.tempering import bridge_to, dispersed, forward, settle
 
@@ -41,13 +41,13 @@ class FalseMode(NamedTuple):
 class _Reach:
     """The bounds that the data keep to: on their ones, their rarer values, and their energy."""
 
-    model: LogLinear
+    model: Machine
     directions: np.ndarray
     bounds: np.ndarray
     highest_energy: float
 
     @classmethod
-    def of(cls, model: LogLinear, data: Dataset) -> "_Reach":
+    def of(cls, model: Machine, data: Dataset) -> "_Reach":
         means = data.means()
         directions = np.column_stack([np.ones(data.n), -np.ones(data.n), 1 - 2 * means.round()])
         observed = data.patterns != MISSING
@@ -67,7 +67,7 @@ class _Reach:
         return (x @ self.directions > self.bounds).any(axis=1) | (energies > self.highest_energy)
 
 
-def false_mode(model: LogLinear, data: Dataset, seed: int) -> FalseMode | None:
+def false_mode(model: Machine, data: Dataset, seed: int) -> FalseMode | None:
     """Return the model's false mode, if scouts that start far from the data find one.
 
     A mode that catches scouts may still have no mass. So it is weighed against the data's own, by
@@ -92,7 +92,7 @@ def false_mode(model: LogLinear, data: Dataset, seed: int) -> FalseMode | None:
 
 
 def _annealed(
-    key: PRNGKeyArray, model: LogLinear, means: np.ndarray
+    key: PRNGKeyArray, model: Machine, means: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the ends of an annealing from a base with these means, and their log-weights."""
     key_bridge, key_walk = jax.random.split(key)

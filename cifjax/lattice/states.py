@@ -10,6 +10,7 @@ from jaxtyping import Array, Float, Int
 
 from cifjax._compiling import program
 from cifjax._kernel import AnyArray, ArrayLike, as_floats, matmul, namespace, require, to_jax
+from cifjax.lattice.layers import Layers, Structure
 from cifjax.lattice.terms import Terms
 from cifjax.lattice.transforms import subset_sums
 
@@ -79,9 +80,11 @@ def state_energies(terms: Terms, theta: Float[Array, " d"]) -> Float[Array, " st
 
 @functools.partial(program, static_argnums=0)
 def energies(
-    terms: Terms, theta: Float[Array, " d"], x: Float[Array, "*batch n"]
+    terms: Structure, theta: Float[Array, " d"], x: Float[Array, "*batch n"]
 ) -> Float[Array, "*batch"]:
-    """Return Σ_I θ_I X_I(x), the log-probability before normalising."""
+    """Return Σ_I θ_I X_I(x), the log-probability before normalising; or that of `Layers`."""
+    if isinstance(terms, Layers):
+        return terms.split(theta).log_weights(x)
     if _fills_matrix(terms):
         weights, biases = pair_matrix(terms, theta)
         return (matmul(x, weights) * x).sum(axis=-1) / 2 + matmul(x, biases)

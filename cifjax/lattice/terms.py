@@ -58,7 +58,8 @@ class Terms:
         """Return the main effects of `n` variables, and a pair for each edge.
 
         `edges` lists pairs of columns, or is a networkx graph. If its nodes are not all columns,
-        as a grid's are not, it must have `n`, which are numbered in the graph's own order.
+        as a grid's are not, it must have `n`. Whole numbers then take the columns in ascending
+        order, and other nodes in the graph's own.
 
         >>> chain = Terms.from_graph(3, [(0, 1), (2, 1)])
         >>> list(chain), chain.width
@@ -200,17 +201,20 @@ def _edge(n: int, edge: Iterable[int]) -> tuple[int, ...]:
 
 def _edges(n: int, edges: "Iterable[Iterable[int]] | networkx.Graph") -> Iterable[Iterable[int]]:
     """Return a graph's edges by column. networkx is slow to import, so it is known by its form."""
+    if not isinstance(edges, Iterable):
+        raise ValueError(f"edges must be a list of pairs or a networkx graph, but are {edges!r}.")
     if not hasattr(edges, "edges"):
         return edges
     graph = cast("networkx.Graph", edges)
-    if all(isinstance(node, numbers.Integral) and 0 <= int(node) < n for node in graph):
+    numbered = all(isinstance(node, numbers.Integral) for node in graph)
+    if numbered and all(0 <= node < n for node in graph):
         return graph.edges()
     if len(graph) != n:
         raise ValueError(
             f"the graph's nodes are not columns from 0 to {n - 1}, so it must have {n} of them, "
             f"but it has {len(graph)}."
         )
-    columns = {node: column for column, node in enumerate(graph)}
+    columns = {node: column for column, node in enumerate(sorted(graph) if numbered else graph)}
     return [(columns[first], columns[second]) for first, second in graph.edges()]
 
 

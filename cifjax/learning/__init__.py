@@ -5,6 +5,7 @@ from cifjax.learning.loop import Training, train
 from cifjax.learning.masks import cif_mask
 from cifjax.learning.natural import natural_gradient, scale_by_inverse_metric
 from cifjax.learning.penalized import Posterior, ridge, wald_mask
+from cifjax.learning.projection import IterativeProjection
 from cifjax.learning.rules import (
     CDCIF,
     Batch,
@@ -18,6 +19,7 @@ __all__ = [
     "CDCIF",
     "Batch",
     "ContrastiveDivergence",
+    "IterativeProjection",
     "MaximumLikelihood",
     "PersistentContrastiveDivergence",
     "Posterior",

@@ -9,14 +9,20 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
 
-from cifjax import exact
 from cifjax._kernel import ArrayLike, finite, require, to_jax, whole_number, without_derivative
-from cifjax.exact.matrix_free import fisher_product, goes_by_products
 from cifjax.lattice import Terms, as_states
+from cifjax.lattice.layers import Layers, Structure
 from cifjax.learning.rules import Batch, Rule, descends_objective, is_sampled
-from cifjax.models import LogLinear
+from cifjax.learning.statistics import (
+    Metric,
+    exact_metric,
+    mean_log_weight,
+    moments_of,
+    sampled_metric,
+)
+from cifjax.models.restricted import Machine
 
-Model = TypeVar("Model", bound=LogLinear)
+Model = TypeVar("Model", bound=Machine)
 
 # The step size of the reproduction. The paper gives none.
 _DEFAULT_OPTIMIZER = optax.sgd(0.3)
@@ -75,6 +81,7 @@ def train(
     often each row occurred. Terms that are false in the Boolean array `mask`, or in the rule's own,
     are zero throughout. Optimisers that need the loss itself, such as `optax.lbfgs`, work with
     exact maximum likelihood, the one rule that has a loss. `natural_gradient` works with any rule.
+    Exact `IterativeProjection` makes its own steps, and leaves the optimiser unused.
 
     Exact training can be differentiated. Where draws depend on what is varied, that is an error.
     """
@@ -123,7 +130,7 @@ def _train(
     key_init, key_steps = jax.random.split(key)
     mask = mask & rule.mask(terms, data)
     # Rows are float32 for the sampler, but their moments are wanted in θ's precision.
-    all_moments = data.astype(start.dtype).moments(terms)
+    all_moments = data.astype(start.dtype).moments(terms) if isinstance(terms, Terms) else None
     # Bad traced input arrives as NaN, which a mask or a sampler's comparison would swallow.
     usable = jnp.stack([~jnp.isnan(leaf).any() for leaf in _floats((data, rule, start))]).all()
     start = jnp.where(usable, jnp.where(mask, start, 0), jnp.nan)
@@ -135,10 +142,10 @@ def _train(
 
 def take_steps(
     key: PRNGKeyArray,
-    terms: Terms,
+    terms: Structure,
     position: Position,
     data: Batch,
-    all_moments: Float[Array, " d"],
+    all_moments: Float[Array, " d"] | None,
     rule: Rule,
     mask: Array,
     optimizer: optax.GradientTransformation,
@@ -146,7 +153,10 @@ def take_steps(
     batch_size: int | None = None,
     record: bool = False,
 ) -> tuple[Position, Array, Array | None]:
-    """Return the position after these steps, and `Training`'s residual and trajectory."""
+    """Return the position after these steps, and `Training`'s residual and trajectory.
+
+    With hidden units the data's moments depend on θ, so there are no `all_moments`.
+    """
     # MultiSteps passes extra arguments on, though optax does not know it.
     if not isinstance(optimizer, optax.MultiSteps):
         optimizer = optax.with_extra_args_support(optimizer)
@@ -155,12 +165,16 @@ def take_steps(
         data = Batch(data.rows, without_derivative(jnp.asarray(data.counts), _NO_DERIVATIVE))
     tail = max(1, steps // _TAIL)
 
-    def step(carry: tuple[Position, Array], index: Int[Array, ""]) -> tuple[PyTree, PyTree]:
-        (theta, optimizer_state, rule_state), residual = carry
+    def step(carry: PyTree, index: Int[Array, ""]) -> tuple[PyTree, PyTree]:
+        (theta, optimizer_state, rule_state), residual, held = carry
         key_batch, key_rule = jax.random.split(jax.random.fold_in(key, index))
         batch = data if batch_size is None else data.resample(key_batch, batch_size)
-        target = (all_moments if batch_size is None else batch.moments(terms)).astype(theta.dtype)
-        loss = rule.objective(terms, target)
+        held = held if held is None else jnp.where(index % rule._holds == 0, theta, held)
+        target = all_moments
+        if target is None or batch_size is not None:
+            target = moments_of(terms, theta if held is None else held, batch)
+        target = target.astype(theta.dtype)
+        loss = _loss(rule, terms, batch, target)
         if loss is not None and descends_objective(rule):
             slope = jax.grad(loss)(theta)
             next_state = rule_state
@@ -170,32 +184,46 @@ def take_steps(
             slope = moments.astype(theta.dtype) - target
         gradient = jnp.where(mask, slope, 0)
 
-        def sampled() -> Array | Callable[[Array], Array]:
+        def sampled() -> Metric:
             # Fresh draws: the gradient's own would bias the step.
             seen = without_derivative(theta, _NO_DERIVATIVE)
             draws = rule.draw(jax.random.fold_in(key_rule, 2), terms, seen, batch, rule_state)[0]
-            return draws.astype(theta.dtype).covariance(terms)
+            return sampled_metric(terms, seen, draws)
 
-        def exactly() -> Array | Callable[[Array], Array]:
-            fisher = fisher_product if goes_by_products(terms) else exact.fisher_matrix
-            return fisher(terms, theta)
-
-        fishers = {"exact": exactly, "sampled": sampled}
+        fishers = {"exact": lambda: exact_metric(terms, theta), "sampled": sampled}
         extras: dict[str, PyTree] = {"fishers": fishers, "learned": mask}
+        if isinstance(terms, Layers):
+            extras["moments"] = target
         if loss is not None:
             # optax's line searches refuse any extra that this function does not name.
-            def value_fn(theta: Array, fishers: object = None, learned: object = None) -> Array:
+            def value_fn(
+                theta: Array, fishers: object = None, learned: object = None, moments: object = None
+            ) -> Array:
                 return loss(jnp.where(mask, theta, 0))
 
             extras |= {"value": loss(theta), "grad": gradient, "value_fn": value_fn}
-        update, optimizer_state = optimizer.update(gradient, optimizer_state, theta, **extras)
+        update = rule._whole_step(terms, theta, target, mask)
+        if update is None:
+            update, optimizer_state = optimizer.update(gradient, optimizer_state, theta, **extras)
         theta = theta + jnp.where(mask, jnp.asarray(update, theta.dtype), 0)
         residual = residual + jnp.where(index >= steps - tail, gradient / tail, 0)
-        return (Position(theta, optimizer_state, next_state), residual), theta if record else None
+        reached = Position(theta, optimizer_state, next_state)
+        return (reached, residual, held), theta if record else None
 
-    first = (position, jnp.zeros_like(position.theta))
-    (last, residual), trajectory = jax.lax.scan(step, first, jnp.arange(steps))
+    first = (position, jnp.zeros_like(position.theta), position.theta if rule._holds > 1 else None)
+    (last, residual, _), trajectory = jax.lax.scan(step, first, jnp.arange(steps))
     return last, residual, trajectory
+
+
+def _loss(
+    rule: Rule, terms: Structure, batch: Batch, target: Array
+) -> Callable[[Array], Array] | None:
+    """Return the rule's objective. With hidden units, its data's part is no longer linear in θ."""
+    if isinstance(terms, Terms):
+        return rule.objective(terms, target)
+    if (of_model := rule.objective(terms, jnp.zeros_like(target))) is None:
+        return None
+    return lambda theta: of_model(theta) - mean_log_weight(terms, theta, batch)
 
 
 def _floats(tree: PyTree) -> list[Array]:

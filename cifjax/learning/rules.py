@@ -11,7 +11,9 @@ from cifjax import exact
 from cifjax._kernel import AnyArray, ArrayLike, matmul, number, require, to_jax, whole_number
 from cifjax.exact.blocks import BLOCKS_FROM
 from cifjax.lattice import Terms
+from cifjax.lattice.layers import Structure
 from cifjax.learning.masks import cif_mask
+from cifjax.learning.statistics import moments_of
 from cifjax.objectives import Observations
 from cifjax.sampling import run_chains
 
@@ -27,33 +29,43 @@ _BLOCKS_FROM = 10
 class Rule(eqx.Module):
     """A way to estimate the model's moments. To add one, define `draw` or `model_moments`.
 
-    A subclass that defines only `objective` follows that function's gradient.
+    A subclass that defines only `objective` follows that function's gradient. With hidden units,
+    `terms` are the machine's `Layers`, and states are still the visible ones.
     """
 
-    def init(self, key: PRNGKeyArray, terms: Terms, data: Batch) -> PyTree:
+    @property
+    def _holds(self) -> int:
+        """For how many steps the hidden units' probabilities given the data stay as they are."""
+        return 1
+
+    def _whole_step(self, terms: Structure, theta: Array, eta: Array, mask: Array) -> Array | None:
+        """Return a whole step towards the moments `eta`, if the rule follows no gradient."""
+        return None
+
+    def init(self, key: PRNGKeyArray, terms: Structure, data: Batch) -> PyTree:
         """Return the state that the rule carries from step to step."""
         return None
 
-    def mask(self, terms: Terms, data: Batch) -> Bool[Array, " d"]:
+    def mask(self, terms: Structure, data: Batch) -> Bool[Array, " d"]:
         """Return which terms are learned. The others are zero throughout."""
         return jnp.ones(len(terms), bool)
 
-    def objective(self, terms: Terms, eta: Array) -> Callable[[Array], Array] | None:
+    def objective(self, terms: Structure, eta: Array) -> Callable[[Array], Array] | None:
         """Return the function of θ that the rule descends, if it has one."""
         return None
 
     def draw(
-        self, key: PRNGKeyArray, terms: Terms, theta: Array, batch: Batch, state: PyTree
+        self, key: PRNGKeyArray, terms: Structure, theta: Array, batch: Batch, state: PyTree
     ) -> tuple[Batch, PyTree]:
         """Return states that stand in for the model at `theta`, and the next state."""
         raise ValueError(f"{type(self).__name__} draws no states: it needs a `draw` method.")
 
     def model_moments(
-        self, key: PRNGKeyArray, terms: Terms, theta: Array, batch: Batch, state: PyTree
+        self, key: PRNGKeyArray, terms: Structure, theta: Array, batch: Batch, state: PyTree
     ) -> tuple[Float[Array, " d"], PyTree]:
         """Return the estimate at `theta`, and the next state."""
         draws, state = self.draw(key, terms, theta, batch, state)
-        return draws.moments(terms), state
+        return moments_of(terms, theta, draws), state
 
 
 class MaximumLikelihood(Rule):
@@ -70,21 +82,22 @@ class MaximumLikelihood(Rule):
         self.chains = None if chains is None else whole_number("chains", chains, least=1)
         self.sweeps = whole_number("sweeps", sweeps, least=1)
 
-    def objective(self, terms: Terms, eta: Array) -> Callable[[Array], Array] | None:
+    def objective(self, terms: Structure, eta: Array) -> Callable[[Array], Array] | None:
         if self.chains is not None:
             return None
         return lambda theta: exact.log_partition(terms, theta) - matmul(theta, eta)
 
     def model_moments(
-        self, key: PRNGKeyArray, terms: Terms, theta: Array, batch: Batch, state: None
+        self, key: PRNGKeyArray, terms: Structure, theta: Array, batch: Batch, state: None
     ) -> tuple[Array, None]:
         if self.chains is None:
-            early = terms.order <= 2 and _BLOCKS_FROM <= terms.n < BLOCKS_FROM
+            pairwise = isinstance(terms, Terms) and terms.order <= 2
+            early = pairwise and _BLOCKS_FROM <= terms.n < BLOCKS_FROM
             return exact.moments(terms, theta, route="blocks" if early else "auto"), None
         return super().model_moments(key, terms, theta, batch, state)
 
     def draw(
-        self, key: PRNGKeyArray, terms: Terms, theta: Array, batch: Batch, state: None
+        self, key: PRNGKeyArray, terms: Structure, theta: Array, batch: Batch, state: None
     ) -> tuple[Batch, None]:
         if self.chains is None:
             return Batch(exact.sample(key, terms, theta, _EXACT_DRAWS)), None
@@ -102,7 +115,7 @@ class ContrastiveDivergence(Rule):
         self.sweeps = whole_number("sweeps", sweeps, least=1)
 
     def draw(
-        self, key: PRNGKeyArray, terms: Terms, theta: Array, batch: Batch, state: None
+        self, key: PRNGKeyArray, terms: Structure, theta: Array, batch: Batch, state: None
     ) -> tuple[Batch, None]:
         moved = run_chains(key, terms, theta, to_jax(batch.rows), self.sweeps)
         return Batch(moved, batch.counts), None
@@ -118,11 +131,11 @@ class PersistentContrastiveDivergence(Rule):
         self.sweeps = whole_number("sweeps", sweeps, least=1)
         self.chains = whole_number("chains", chains, least=1)
 
-    def init(self, key: PRNGKeyArray, terms: Terms, data: Batch) -> Array:
+    def init(self, key: PRNGKeyArray, terms: Structure, data: Batch) -> Array:
         return to_jax(data.resample(key, self.chains).rows)
 
     def draw(
-        self, key: PRNGKeyArray, terms: Terms, theta: Array, batch: Batch, state: Array
+        self, key: PRNGKeyArray, terms: Structure, theta: Array, batch: Batch, state: Array
     ) -> tuple[Batch, Array]:
         chains = run_chains(key, terms, theta, state, self.sweeps)
         return Batch(chains), chains
@@ -154,7 +167,9 @@ class CDCIF(ContrastiveDivergence):
         self.ratio = _setting("ratio", ratio, 1)
         self.alpha = _setting("alpha", alpha, float("inf"))
 
-    def mask(self, terms: Terms, data: Batch) -> Bool[Array, " d"]:
+    def mask(self, terms: Structure, data: Batch) -> Bool[Array, " d"]:
+        if not isinstance(terms, Terms):
+            raise ValueError("CD-CIF ranks terms by the data, and hidden units' terms have none.")
         ratio = self.ratio
         if self.alpha is not None:
             ratio = jnp.clip(1 - self.alpha / data.effective_size, 0, 1)
@@ -169,7 +184,9 @@ def descends_objective(rule: Rule) -> bool:
     return _depth(rule, "objective") < moments
 
 
-def is_sampled(rule: Rule, key: PRNGKeyArray, terms: Terms, theta: Array, *rest: PyTree) -> bool:
+def is_sampled(
+    rule: Rule, key: PRNGKeyArray, terms: Structure, theta: Array, *rest: PyTree
+) -> bool:
     """Return whether a rule's moments, given the rest of their arguments, use their key."""
     own = type(rule).model_moments
     if own is Rule.model_moments:

@@ -12,6 +12,7 @@ from jaxtyping import Array, Bool, Float, PRNGKeyArray, PyTree
 
 from cifjax._kernel import AnyArray, Scalar, matmul, to_jax
 from cifjax.lattice import Terms, feature_sums, pair_matrix
+from cifjax.lattice.layers import Structure
 from cifjax.lattice.one_hot import OneHot
 from cifjax.learning.loop import Position, take_steps
 from cifjax.learning.rules import Batch, Rule
@@ -55,14 +56,16 @@ class Scouted(Rule):
     chains: int = eqx.field(static=True)
     pace: Scalar = 1.0
 
-    def init(self, key: PRNGKeyArray, terms: Terms, data: Batch) -> Party:
+    def init(self, key: PRNGKeyArray, terms: Structure, data: Batch) -> Party:
         chains = jnp.asarray(data.resample(key, self.chains).rows, jnp.float32).T
         guide = Guide.independent(self.means) if can_guide(terms) else None
         return Party(chains, guide, jnp.int32(0))
 
     def model_moments(
-        self, key: PRNGKeyArray, terms: Terms, theta: Array, batch: Batch, state: Party
+        self, key: PRNGKeyArray, terms: Structure, theta: Array, batch: Batch, state: Party
     ) -> tuple[Array, Party]:
+        if not isinstance(terms, Terms):
+            raise ValueError("scouts are for pairwise terms, with no hidden units.")
         key_start, key_sweep, key_jump = jax.random.split(key, 3)
         weights, biases = map(to_jax, pair_matrix(terms, theta))
         biases = biases - matmul(weights, self.means)

@@ -4,6 +4,7 @@ from cifjax.models.boltzmann import BoltzmannMachine
 from cifjax.models.distribution import Distribution
 from cifjax.models.family import ExponentialFamily
 from cifjax.models.loglinear import LogLinear
+from cifjax.models.restricted import RestrictedBoltzmannMachine
 from cifjax.models.scalar import Bernoulli, Gaussian
 
 __all__ = [
@@ -13,4 +14,5 @@ __all__ = [
     "ExponentialFamily",
     "Gaussian",
     "LogLinear",
+    "RestrictedBoltzmannMachine",
 ]

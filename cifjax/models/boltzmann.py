@@ -23,7 +23,7 @@ class BoltzmannMachine(LogLinear):
     """
 
     def __init__(self, weights: ArrayLike, biases: ArrayLike) -> None:
-        weights, biases = _checked("weights", weights, "biases", biases)
+        weights, biases = checked_pairs("weights", weights, "biases", biases)
         rows, columns = np.triu_indices(len(biases), 1)
         pairs = weights[rows, columns] / 2 + weights[columns, rows] / 2
         theta = namespace(weights, biases).concatenate([biases, pairs])
@@ -43,7 +43,7 @@ class BoltzmannMachine(LogLinear):
     @classmethod
     def from_spins(cls, J: ArrayLike, h: ArrayLike) -> "BoltzmannMachine":
         """Return the model p(s) ∝ exp(Σ_{i<j} J_ij s_i s_j + h·s), where s = 2x − 1."""
-        J, h = _checked("J", J, "h", h)
+        J, h = checked_pairs("J", J, "h", h)
         return cls(4 * J, 2 * h - 2 * J.sum(axis=1))
 
     def to_spins(self) -> tuple[Float[AnyArray, "n n"], Float[AnyArray, " n"]]:
@@ -87,9 +87,10 @@ def model_of(terms: Terms, theta: AnyArray) -> LogLinear:
     return LogLinear(terms, theta)
 
 
-def _checked(
+def checked_pairs(
     name: str, matrix: ArrayLike, vector_name: str, vector: ArrayLike
 ) -> tuple[AnyArray, AnyArray]:
+    """Return couplings and biases as floats, requiring symmetry and a zero diagonal."""
     matrix = finite(name, matrix)
     vector = finite(vector_name, vector)
     if vector.ndim != 1 or not vector.size or matrix.shape != 2 * vector.shape:

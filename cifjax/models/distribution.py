@@ -19,12 +19,13 @@ from cifjax._kernel import (
     to_jax,
     whole_number,
 )
-from cifjax.exact import tables
+from cifjax.exact import layered, tables
 from cifjax.exact.memory import require_memory
 from cifjax.exact.newton import is_solved
 from cifjax.exact.partition import choose_route
 from cifjax.exact.tilting import mixed_logits
 from cifjax.models.loglinear import LogLinear
+from cifjax.models.restricted import Machine, RestrictedBoltzmannMachine
 from cifjax.models.scalar import Bernoulli
 
 # By bytes a number: loose enough for probabilities that were typed, or summed in that precision.
@@ -119,12 +120,14 @@ class Distribution(eqx.Module):
         return cls(require(solved, logits, message), logarithmic=True)
 
     @classmethod
-    def from_model(cls, model: "LogLinear | Bernoulli | Distribution") -> "Distribution":
+    def from_model(cls, model: "Machine | Bernoulli | Distribution") -> "Distribution":
         """Return a model's table. A `Distribution` is returned as it is."""
         if isinstance(model, Distribution):
             return model
         if isinstance(model, Bernoulli):
             return cls.from_theta(model.theta)
+        if isinstance(model, RestrictedBoltzmannMachine):
+            return cls.from_logits(layered.visible_table(model.terms, to_jax(model.theta)))
         if not isinstance(model, LogLinear):
             raise ValueError(
                 f"expected a Distribution or a model of bits, but got {type(model).__name__}. "

@@ -98,15 +98,7 @@ class LogLinear(ExponentialFamily):
         >>> LogLinear(Terms.up_to(2), [0.5, -1.0, 3.0]).conditional({0: 1}).theta.tolist()
         [2.0]
         """
-        if not isinstance(given, Mapping):
-            raise ValueError(f"given must be {{column: 0 or 1}}, but is {given!r}.")
-        columns = tuple(whole_number("a column", column, least=0) for column in given)
-        if max(columns, default=0) >= self.n:
-            raise ValueError(f"columns go from 0 to {self.n - 1}, but {max(columns)} is given.")
-        if len(columns) == self.n:
-            raise ValueError("every column is given, which leaves no model. Use log_prob.")
-        values = [number("a given value", value) for value in given.values()]
-        values = as_states(namespace(values).asarray(values), len(columns))
+        columns, values = checked_given(given, self.n)
         return self._like(*reduced(self.terms, as_floats(self.theta), columns, values))
 
     def log_marginal(self, x: ArrayLike, observed: ArrayLike) -> Float[Array, "*batch"]:
@@ -133,13 +125,27 @@ class LogLinear(ExponentialFamily):
         )
         theta = to_jax(self.theta)
         x = jnp.asarray(as_states(library.where(observed, x, 0), self.n), theta.dtype)
-        return log_sums(self.terms, theta, x, observed).reshape(shape[:-1]) - self.psi()
+        sums = log_sums(self.terms, theta, x, observed).reshape(shape[:-1])
+        return -not_negative(self.psi() - sums)
 
     def _like(self, terms: Terms, theta: AnyArray) -> "LogLinear":
         return LogLinear(terms, theta)
 
     def _checked(self, theta: ArrayLike) -> AnyArray:
         return _as_theta(self.terms, theta)
+
+
+def checked_given(given: Mapping[int, ArrayLike], n: int) -> tuple[tuple[int, ...], AnyArray]:
+    """Return the columns that a conditional is given, and their values."""
+    if not isinstance(given, Mapping):
+        raise ValueError(f"given must be {{column: 0 or 1}}, but is {given!r}.")
+    columns = tuple(whole_number("a column", column, least=0) for column in given)
+    if max(columns, default=0) >= n:
+        raise ValueError(f"columns go from 0 to {n - 1}, but {max(columns)} is given.")
+    if len(columns) == n:
+        raise ValueError("every column is given, which leaves no model. Use log_prob.")
+    values = [number("a given value", value) for value in given.values()]
+    return columns, as_states(namespace(values).asarray(values), len(columns))
 
 
 def _as_theta(terms: Terms, theta: Theta) -> AnyArray:

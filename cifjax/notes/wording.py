@@ -157,6 +157,38 @@ _LIMITS = {
         "errors, confidences and selection ignore that the same data chose it, so they flatter "
         "its weak pairs."
     ),
+    "hidden-and-terms": "`hidden` units take the place of terms, of a `tree`, and of any `order`.",
+    "valid-without-hidden": "`valid` rows choose among machines with hidden units. Pass `hidden=`.",
+    "method-without-hidden": "the method {method} trains no hidden units. Use {methods:names 8}.",
+    "few-rows-for-hidden": (
+        "hidden units are chosen by held-out rows, which takes at least {least} rows, or `valid=`."
+    ),
+    "too-many-listed": (
+        "training hidden units by the exact likelihood takes a layer of at most {most} units, "
+        'which with pairs must be the visible one. Pass fewer as `hidden=`, or `method="pcd"`.'
+    ),
+    "hidden-units": (
+        "Hidden units are not unique: another seed can give other units that fit as well. They "
+        "have no errors. Each term's estimate is the interaction that the whole machine has where "
+        "all other variables are 0, and it has interactions of every higher order too."
+    ),
+    "hidden-recipe": (
+        "Of {trials:count machine/machines}, {rows:,} held-out rows chose a shrinkage of "
+        "{shrinkage:.2g} and {steps:,} steps, at {score:.3f} nats a row."
+    ),
+    "no-hidden-units": (
+        "No hidden units are kept. On {rows:,} held-out rows the pairwise model has {pairwise:.3f} "
+        "nats a row, and the best of {trials:count machine/machines} with them has {score:.3f}."
+    ),
+    "unjudged-hidden": (
+        "No machine had a held-out likelihood that could be trusted, so this one was not chosen, "
+        "and may be poor. Try fewer `hidden` units, or none."
+    ),
+    "hurried-hidden": "The `time_limit` cut the training short.",
+    "without-hidden": "this model has no hidden units. Fit it with `hidden=`.",
+    "not-for-hidden": "{verb} has no meaning for hidden units, which {reason}.",
+    "in-valid-data": "in the validation data, {problem}",
+    "terms-as-path": "`terms` names a file. To read it, pass it as a pathlib.Path.",
     "tree-and-terms": "`tree=True` chooses the pairs, so it takes no terms and no other `order`.",
     "terms-header": "Line {line} of {name} names no variable, and was taken for a header.",
     "too-many-gaps": (

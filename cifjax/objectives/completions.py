@@ -11,6 +11,7 @@ from jaxtyping import Array, Float, Int
 from cifjax._kernel import AnyArray, matmul, to_jax
 from cifjax.exact.memory import require_memory
 from cifjax.lattice import Terms, energies, features, superset_sums
+from cifjax.lattice.layers import Structure
 from cifjax.objectives.gaps import Gaps
 
 # A chunk's features stay in a CPU's cache, unless its states would then be too few or too many.
@@ -35,7 +36,7 @@ class Completions(Gaps):
     owners: Int[Array, "chunks size"]
 
     @classmethod
-    def of(cls, terms: Terms, rows: np.ndarray, observed: np.ndarray) -> "Completions":
+    def of(cls, terms: Structure, rows: np.ndarray, observed: np.ndarray) -> "Completions":
         """Return those of every row with a gap. Their number depends on the data, so no `jit`."""
         incomplete = np.flatnonzero(~observed.all(axis=1))
         firsts, patterns = distinct(rows[incomplete], observed[incomplete])
@@ -59,7 +60,7 @@ class Completions(Gaps):
         return cls(to_jax(incomplete), to_jax(patterns), len(places), *map(to_jax, chunked))
 
     @functools.partial(jax.jit, static_argnums=1)
-    def totals(self, terms: Terms, theta: Array) -> tuple[Array, Float[Array, "chunks size"]]:
+    def totals(self, terms: Structure, theta: Array) -> tuple[Array, Float[Array, "chunks size"]]:
         """Return each pattern's log Σ exp(energy), and each completion's probability given it."""
 
         @jax.checkpoint

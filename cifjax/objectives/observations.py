@@ -14,6 +14,7 @@ from jaxtyping import Array, Bool, Float, PRNGKeyArray
 from cifjax._compiling import program
 from cifjax._kernel import AnyArray, Scalar, matmul, namespace, to_jax
 from cifjax.lattice import Terms, energies, feature_sums, features
+from cifjax.lattice.layers import Structure
 from cifjax.lattice.states import BATCH_FEATURES
 from cifjax.objectives.gaps import Gaps
 
@@ -114,7 +115,7 @@ class Observations(eqx.Module):
 
 
 def chunks(
-    data: Observations, terms: Terms, weights: AnyArray
+    data: Observations, terms: Structure, weights: AnyArray
 ) -> Iterator[tuple[AnyArray, AnyArray]]:
     """Yield the rows, and a weight for each that is 0 if it is incomplete.
 

@@ -1,7 +1,7 @@
 """Pictures of results. matplotlib is imported on use."""
 
 from cifjax.plot.diagnostics import checks, information, overview, training
-from cifjax.plot.model import couplings, estimates, network
+from cifjax.plot.model import couplings, estimates, network, units
 from cifjax.plot.paper import figure_3
 from cifjax.plot.runs import sweep
 
@@ -15,4 +15,5 @@ __all__ = [
     "overview",
     "sweep",
     "training",
+    "units",
 ]

@@ -80,9 +80,8 @@ def training(
     ax = axes(ax)
     fitted = result.model
     steps = np.unique(np.geomspace(1, len(result.trajectory), _MOST_STEPS).round().astype(int))
-    eta = fitted.statistics(data).mean(axis=0)
     thetas = result.trajectory[steps - 1]
-    scores = (thetas * eta[None]).sum(axis=1) - jax.lax.map(fitted.log_partition, thetas)
+    scores = jax.lax.map(lambda theta: fitted.with_theta(theta).log_prob(data).mean(), thetas)
     ax.semilogx(steps, scores, label=label)
     ax.set(xlabel="step", ylabel="log-likelihood, nats a row")
     if label:
@@ -91,7 +90,7 @@ def training(
 
 
 def overview(fit: Fit, result: Checks | None = None) -> "Figure":
-    """Return one page: the network, the couplings, the estimates, and any checks."""
+    """Return one page: the network, the couplings, the estimates or units, and any checks."""
     from matplotlib.figure import Figure
 
     side = 6.5 + min(3.5, math.sqrt(len(fit.variables)) / 2)
@@ -99,7 +98,7 @@ def overview(fit: Fit, result: Checks | None = None) -> "Figure":
     (first, second), (third, fourth) = figure.subfigures(2, 2, height_ratios=[5, 4])  # pyright: ignore
     model.network(fit, first.subplots())
     model.couplings(fit, second.subplots())
-    model.estimates(fit, third.subplots())
+    (model.units if fit._units else model.estimates)(fit, third.subplots())
     if result is not None:
         panels = fourth.subplot_mosaic([["moments", "patterns"], ["ones", "ones"]])
         for panel in _PANELS:

@@ -6,6 +6,8 @@ import numpy as np
 
 from cifjax._kernel import Keywords
 from cifjax.analysis import Bootstrap, Comparison, Fit
+from cifjax.models import RestrictedBoltzmannMachine
+from cifjax.notes import Note
 from cifjax.notes.text import shortened, term_labels
 from cifjax.plot.style import BLUE, GREY, RED, axes, lettering
 from cifjax.results.scales import INTERVAL_ERRORS
@@ -93,7 +95,7 @@ def couplings(fit: Fit, ax: "Axes | None" = None) -> "Axes":
     ax = axes(ax, 9, 8)
     names = list(shortened(fit.variables, _NAME_LENGTH).values())
     matrix = _matrix(fit, fit.estimate)
-    title = "Couplings"
+    title = "Couplings, where all other variables are 0" if fit._units else "Couplings"
     if _selects(fit):
         title = "Couplings: all above the diagonal, the selected below"
         matrix = np.triu(matrix) + np.tril(matrix * _matrix(fit, fit.selected))
@@ -107,6 +109,24 @@ def couplings(fit: Fit, ax: "Axes | None" = None) -> "Axes":
     return ax
 
 
+def units(fit: Fit, ax: "Axes | None" = None, *, most: int = 40) -> "Axes":
+    """Draw the weights of the first hidden units, which are those that vary the most."""
+    if not isinstance(fit.model, RestrictedBoltzmannMachine):
+        raise ValueError(Note("without-hidden"))
+    ax = axes(ax, 9, 6)
+    names = list(shortened(fit.variables, _NAME_LENGTH).values())
+    every = np.asarray(fit.model.weights).T
+    weights = every[:most]
+    reach = float(abs(weights).max()) or 1.0
+    image = ax.imshow(weights, "RdBu", vmin=-reach, vmax=reach, aspect="auto")
+    step = -(-len(names) // _TICKS)
+    ax.set_xticks(range(0, len(names), step), names[::step], rotation=90, **lettering(names))
+    ax.set_yticks(range(len(weights)), [f"h{k}" for k in range(len(weights))], fontsize=7)
+    ax.figure.colorbar(image, ax=ax, shrink=0.6, label="weight")
+    ax.set_title(f"{len(weights)} of {len(every):,} hidden units, which are not unique")
+    return ax
+
+
 def estimates(
     result: Fit | Bootstrap | Comparison, ax: "Axes | None" = None, *, most: int = 30
 ) -> "Axes":
@@ -116,7 +136,7 @@ def estimates(
     """
     frame = result.to_frame().assign(reported=True)
     fit = result.fit if isinstance(result, Bootstrap) else result
-    if isinstance(fit, Fit) and _selects(fit) and fit.model.terms.order > 1:
+    if isinstance(fit, Fit) and _selects(fit) and fit.terms.order > 1:
         frame = frame.assign(reported=fit.selected)
     title = "estimate ± 1.96 errors"
     if isinstance(result, Comparison):
@@ -160,7 +180,7 @@ def _selects(fit: Fit) -> bool:
 
 
 def _matrix(fit: Fit, values: np.ndarray) -> np.ndarray:
-    terms = fit.model.terms
+    terms = fit.terms
     matrix = np.zeros((terms.n, terms.n))
     pairs = terms.sizes == 2
     matrix[terms.columns[pairs, 0], terms.columns[pairs, -1]] = values[pairs]

@@ -5,12 +5,12 @@ from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 
 from cifjax.notes.progress import waiting
-from cifjax.propositions import boltzmann, codes, coordinates, natural, reduction
+from cifjax.propositions import boltzmann, codes, coordinates, hidden, natural, reduction
 from cifjax.propositions.check import Check, Outcome
 
 CHECKS = {
     check.name: check
-    for module in (coordinates, reduction, boltzmann, natural, codes)
+    for module in (coordinates, reduction, boltzmann, hidden, natural, codes)
     for check in module.CHECKS
 }
 

@@ -44,14 +44,13 @@ class _Compared(NamedTuple):
 
 
 def moment_gap(
-    engine: Engine, data: Dataset, kept: np.ndarray, seed: int
+    engine: Engine, terms: Terms, data: Dataset, kept: np.ndarray, seed: int
 ) -> tuple[float, list[Note]]:
     """Return the root mean square distance of the kept terms' moments, and any warning on it.
 
     It is in standard errors of the data's moments, less the noise of any draws. A standard error
     is that of no more rows than the draws are worth.
     """
-    terms = engine.model.terms
     data, rows, model = _compare(engine, data, [terms], seed)
     rows = min(rows, model.worth)
     observed = data.moments(terms)

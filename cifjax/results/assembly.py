@@ -14,6 +14,7 @@ from cifjax.exact import Status
 from cifjax.inference import Engine, Quantity, engine_for
 from cifjax.inference.choice import with_completions
 from cifjax.lattice import Terms
+from cifjax.models import LogLinear
 from cifjax.models.boltzmann import model_of
 from cifjax.notes import Note
 from cifjax.objectives import Likelihood
@@ -22,6 +23,7 @@ from cifjax.results.fit import Fit
 from cifjax.results.lazy import Lazy
 from cifjax.results.record import Likelihoods, StatusName
 from cifjax.results.remarks import boundary_note, one_hot_notes, unseen_notes
+from cifjax.results.units import units_of
 
 # One impossible row moves the slope by its whole share. Less than this part of that is rounding.
 _SLOPE_TOLERANCE = 1e-2
@@ -53,19 +55,23 @@ def assemble(
     undetermined = np.asarray(estimate.undetermined) & found
     missing = undetermined | (not found)
     at_limit = status == Status.BOUNDARY and estimate.limits is not None
-    engine = engine_for(model_of(terms, np.where(found, theta, 0)), data)
+    machine = estimate.machine
+    engine = engine_for(machine or model_of(terms, np.where(found, theta, 0)), data)
+    parameters = int(np.sum(estimate.kept)) if machine is None else len(machine.theta)
 
     explained = undetermined.any() or any(own.holds for own in estimate.findings)
     if status != Status.CONVERGED and not explained:
         notes.append(Note(status.label))
     gap = math.nan
+    suspect = machine is not None and estimate.engine == "approximate"
     if estimate.may_miss_moments and found:
-        gap, warnings = adequacy.moment_gap(engine, data, np.asarray(estimate.kept), seed)
+        gap, warnings = adequacy.moment_gap(engine, terms, data, np.asarray(estimate.kept), seed)
         notes += warnings
         # Moments that are near the data's leave no room for a false mode.
-        if warnings and (alarms := adequacy.false_modes(engine, data, seed)):
-            notes += alarms
-            status = Status.NOT_CONVERGED if status == Status.CONVERGED else status
+        suspect = bool(warnings)
+    if suspect and (alarms := adequacy.false_modes(engine, data, seed)):
+        notes += alarms
+        status = Status.NOT_CONVERGED if status == Status.CONVERGED else status
     sets = one_hot_sets(data.observations()) if terms.order > 1 else ()
     notes += one_hot_notes(data, sets)
     unseen = unseen_notes(data, terms)
@@ -84,7 +90,7 @@ def assemble(
     likelihoods = Lazy(lambda: _likelihoods(engine, data, seed) if found else _NO_LIKELIHOODS)
     held_out = None if test is None else Quantity(math.nan)
     if test is not None and found:
-        held_out, remarks = _held_out(engine, likelihoods(), data, test, estimate, seed)
+        held_out, remarks = _held_out(engine, terms, likelihoods(), data, test, estimate, seed)
         notes += remarks
     return Fit(
         model=engine.model,
@@ -97,7 +103,7 @@ def assemble(
         confidence=np.where(missing, np.nan, estimate.confidence),
         fdr=fdr,
         moment_gap=gap,
-        df=2**terms.n - 1 - int(np.sum(estimate.kept)),
+        df=max(0, 2**terms.n - 1 - parameters),
         notes=tuple(notes),
         test_log_likelihood=held_out,
         _at_limit=at_limit,
@@ -106,6 +112,7 @@ def assemble(
         _misses=Lazy(lambda: adequacy.misses(engine, data, seed) if found else ()),
         _sets=sets,
         _conventions=data.conventions,
+        _units=() if machine is None else units_of(machine, data),
     )
 
 
@@ -120,7 +127,7 @@ def _has_deviance(data: Dataset) -> bool:
 def _likelihoods(engine: Engine, data: Dataset, seed: int) -> Likelihoods:
     psi = engine.psi(seed, data)
     train = engine.log_likelihood(psi, data, seed)[1]
-    if not (train.exact and _has_deviance(data)):
+    if not (train.exact and _has_deviance(data) and isinstance(engine.model, LogLinear)):
         return Likelihoods(psi, train, math.nan)
     # The divergence from the data cannot be negative, except by rounding.
     deviance = float(np.maximum(0, -2 * data.size * (train.value + data.entropy())))
@@ -128,7 +135,13 @@ def _likelihoods(engine: Engine, data: Dataset, seed: int) -> Likelihoods:
 
 
 def _held_out(
-    engine: Engine, known: Likelihoods, data: Dataset, test: Dataset, estimate: Estimate, seed: int
+    engine: Engine,
+    terms: Terms,
+    known: Likelihoods,
+    data: Dataset,
+    test: Dataset,
+    estimate: Estimate,
+    seed: int,
 ) -> tuple[Quantity, list[Note]]:
     """Return the test data's log-likelihood, and the notes on it."""
     value = engine.log_likelihood(known.psi, test, seed)[1]
@@ -139,7 +152,6 @@ def _held_out(
         return value, notes
     if not value.exact:
         return value, [*notes, Note("stand-ins")]
-    terms = engine.model.terms
     likelihood = Likelihood.of(terms, with_completions(terms, test.observations()))
     along_limits = np.asarray(_slope(likelihood, estimate.theta)) @ estimate.limits
     if np.linalg.norm(along_limits) <= _SLOPE_TOLERANCE * test.shares.min():

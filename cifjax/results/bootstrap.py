@@ -81,6 +81,6 @@ class Bootstrap(display.Report):
         facts.append(("selected", "how often the method keeps it at all"))
         columns = {name: display.cells(numbers[name], ".3f", "none") for name in numbers.columns}
         if "chosen" in columns:
-            main = self.fit.model.terms.sizes == 1
+            main = self.fit.terms.sizes == 1
             columns["chosen"] = display.cells(np.where(main, np.nan, self.chosen), ".3f")
         return facts, {"term": term_labels(self.fit.term_names)} | columns

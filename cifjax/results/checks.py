@@ -12,7 +12,7 @@ from cifjax.data import Dataset
 from cifjax.data.dataset import number_patterns
 from cifjax.inference import Quantity, engine_for
 from cifjax.lattice import Terms
-from cifjax.models import LogLinear
+from cifjax.models.restricted import Machine
 from cifjax.notes import Note
 from cifjax.notes.progress import waiting
 from cifjax.results import display
@@ -65,7 +65,7 @@ class Checks(display.Report):
 
 
 @waiting("checking the fit")
-def check(model: LogLinear, psi: Quantity, data: Dataset, seed: int) -> Checks:
+def check(model: Machine, psi: Quantity, data: Dataset, seed: int) -> Checks:
     """Return the checks, on the complete rows."""
     import pandas as pd
 

@@ -15,7 +15,7 @@ from cifjax.data import Dataset, read
 from cifjax.data.files import write_table
 from cifjax.data.reader import Reading, Rows, Source, read_rows
 from cifjax.inference import Quantity
-from cifjax.models import LogLinear
+from cifjax.models.restricted import Machine
 from cifjax.notes import Note, kind_of
 from cifjax.notes.text import counted
 from cifjax.results import checks, display, queries, scales, storage, summary
@@ -73,6 +73,9 @@ class Fit(Record, display.Report):
     `one_hot` names the sets of variables that are never on together, as the answers to one question
     are. A set's own pairs are never selected.
 
+    With hidden units, `estimate` holds the main effects and pairs that the machine induces where
+    all other variables are 0. They have no errors, and none is selected.
+
     `engine` is "exact", or "approximate" if the fit made no sum over all states. For an estimator
     of your own, it is the engine that answers for the model. Reading a field, `notes` among them,
     computes nothing. `psi`, `log_likelihood`, `deviance`, `misses` and `stderr`, with what rests on
@@ -116,6 +119,15 @@ class Fit(Record, display.Report):
             patterns = read_rows(data).table
             data = patterns.loc[patterns.index.repeat(data.counts)].reset_index(drop=True)
         return queries.impute(self._fitted(), self._rows(data, reading), seed)
+
+    def hidden(self, data: Source, **reading: Unpack[Reading]) -> "pd.DataFrame":
+        """Return each row's probability that each hidden unit is on, indexed like `score`'s `each`.
+
+        With missing cells it is a mean over 64 drawn completions.
+        """
+        if not self._units and not any(kind_of(own) == "no-hidden-units" for own in self.notes):
+            raise ValueError(Note("without-hidden"))
+        return queries.hidden(self._fitted(), self._rows(data, reading))
 
     def probability(
         self, event: Mapping[str, object], given: Mapping[str, object] | None = None
@@ -193,17 +205,21 @@ class Fit(Record, display.Report):
         names = ["variables", "rows", "method", "engine", "status", "mean_log_likelihood"]
         names += ["test_mean_log_likelihood", "deviance", "fdr", "moment_gap", "misses", "one_hot"]
         test = self.test_log_likelihood
-        return {name: display.plain(getattr(self, name)) for name in names} | {
-            "notes": display.plain(self._shown_notes()),
-            "note_kinds": list(map(kind_of, self._shown_notes())),
-            "df": self.df if self.df < _LARGEST_JSON_INTEGER else None,
-            "log_likelihood_accuracy": self.log_likelihood.accuracy(),
-            "test_log_likelihood_accuracy": test and test.accuracy(),
-            "levels": {name: list(pair) for name, pair in self.levels.items()},
-            "order": self.model.terms.order,
-            "scale": scale,
-            "terms": display.records(self.to_frame(scale).drop(columns="order")),
-        }
+        return (
+            {name: display.plain(getattr(self, name)) for name in names}
+            | {
+                "notes": display.plain(self._shown_notes()),
+                "note_kinds": list(map(kind_of, self._shown_notes())),
+                "df": self.df if self.df < _LARGEST_JSON_INTEGER else None,
+                "log_likelihood_accuracy": self.log_likelihood.accuracy(),
+                "test_log_likelihood_accuracy": test and test.accuracy(),
+                "levels": {name: list(pair) for name, pair in self.levels.items()},
+                "order": self.terms.order,
+                "scale": scale,
+                "terms": display.records(self.to_frame(scale).drop(columns="order")),
+            }
+            | summary.hidden_part(self)
+        )
 
     def summary(self, scale: Scale = "bits", *, notes: bool = True, all: bool = False) -> str:
         """Return the selected terms, or `all`, as text for a terminal, on a scale of `to_frame`."""
@@ -212,20 +228,23 @@ class Fit(Record, display.Report):
     def __repr__(self) -> str:
         return (
             f"Fit(method={self.method!r}, status={self.status!r}, rows={self.rows}, "
-            f"terms={len(self.model.terms)})"
+            f"terms={len(self.terms)})"
         )
 
     def _rows(self, data: Source, reading: Reading) -> Rows:
         return read_rows(data, like=self.coding, conventions=self._conventions, **reading)
 
-    def _fitted(self) -> LogLinear:
+    def _fitted(self) -> Machine:
         if np.isnan(self.estimate).all() and math.isnan(self.psi.value):
             raise ValueError("this fit found no estimate, so its model answers nothing.")
         return self.model
 
     def _on_scale(self, scale: Scale) -> tuple["pd.DataFrame", Selection]:
         """Return the terms and their selection. Above order 2, spins have other signs to test."""
-        terms = self.model.terms
+        terms = self.terms
+        if self._units and scale == "spins":
+            reason = "give terms of every order, all of which add to the pairs in ±1 coding"
+            raise ValueError(Note("not-for-hidden", verb="the scale of spins", reason=reason))
         numbers = scales.rescaled(terms, self.estimate, self.stderr, scale)
         if scale == "spins":
             estimate = numbers["estimate"]
@@ -263,6 +282,8 @@ class Fit(Record, display.Report):
 
     def _parts(self, scale: Scale = "bits", every: bool = False) -> display.Parts:
         frame, selection = self._on_scale(scale)
+        if self._units:
+            return summary.hidden_parts(self, every)
         return summary.parts(self, frame, selection, scale, every)
 
 

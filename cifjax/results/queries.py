@@ -17,11 +17,13 @@ from cifjax.exact import TooLargeError
 from cifjax.exact.memory import require_memory
 from cifjax.inference import Quantity, conditionals, engine_for
 from cifjax.inference.listing import row_log_probs
-from cifjax.models import Distribution, LogLinear
+from cifjax.models import Distribution, RestrictedBoltzmannMachine
+from cifjax.models.restricted import Machine
 from cifjax.notes import Note, kind_of
 from cifjax.notes.progress import waiting
 from cifjax.notes.text import quoted
 from cifjax.objectives.curvature import NULL_EIGENVALUE
+from cifjax.results.units import chances_of
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -37,7 +39,7 @@ _UNCHANGED_NATS = 1e-4
 
 @waiting("scoring")
 def row_scores(
-    model: LogLinear, psi: Quantity, rows: Rows, *, at_limit: bool
+    model: Machine, psi: Quantity, rows: Rows, *, at_limit: bool
 ) -> tuple[np.ndarray, Quantity, tuple[Note, ...]]:
     """Return each row's log-probability (NaN if left out), their mean, and any check on that."""
     used = rows.counts > 0
@@ -56,7 +58,7 @@ def row_scores(
 
 
 def draw(
-    model: LogLinear, coding: Coding, count: int, seed: int, alarms: tuple[str, ...]
+    model: Machine, coding: Coding, count: int, seed: int, alarms: tuple[str, ...]
 ) -> "pd.DataFrame":
     """Return rows in the variables' own labels. Warn of `alarms`, and of chains that disagree."""
     count = whole_number("count", count, least=0)
@@ -72,7 +74,7 @@ def draw(
 
 
 @waiting("filling in")
-def impute(model: LogLinear, rows: Rows, seed: int | None) -> "pd.DataFrame":
+def impute(model: Machine, rows: Rows, seed: int | None) -> "pd.DataFrame":
     """Return the table with each row's most probable completion, or with a `seed` a random one."""
     table = rows.table.copy()
     if notes := tuple(note for note in rows.notes if kind_of(note) == "non-answers"):
@@ -108,8 +110,21 @@ def impute(model: LogLinear, rows: Rows, seed: int | None) -> "pd.DataFrame":
     return table.infer_objects()
 
 
+@waiting("finding the hidden units")
+def hidden(model: Machine, rows: Rows) -> "pd.DataFrame":
+    """Return each row's probability of each hidden unit, of which there may be none."""
+    import pandas as pd
+
+    if not isinstance(model, RestrictedBoltzmannMachine):
+        return pd.DataFrame(index=rows.table.index)
+    data, pattern = _distinct(rows, np.ones(len(rows.bits), bool))
+    with jax.enable_x64(True):
+        chances = chances_of(engine_for(model), model, data)[pattern]
+    return pd.DataFrame(chances, rows.table.index).add_prefix("h")
+
+
 def probability(
-    model: LogLinear,
+    model: Machine,
     coding: Coding,
     event: Mapping[str, object],
     given: Mapping[str, object],
@@ -130,7 +145,7 @@ def probability(
 
 
 @waiting("finding the likeliest states")
-def most_probable(model: LogLinear, coding: Coding, count: int) -> "pd.Series":
+def most_probable(model: Machine, coding: Coding, count: int) -> "pd.Series":
     """Return the probabilities of the likeliest states, indexed by the variables' labels."""
     import pandas as pd
 
@@ -184,7 +199,7 @@ def _bits(coding: Coding, settings: Mapping[str, object]) -> dict[int, int]:
     return bits
 
 
-def _impossible(model: LogLinear, data: Dataset, log_probs: np.ndarray) -> np.ndarray:
+def _impossible(model: Machine, data: Dataset, log_probs: np.ndarray) -> np.ndarray:
     """Return which rows have no probability at the limit that θ stands in for.
 
     Going on towards that limit leaves a possible row's probability as it is.

@@ -9,10 +9,12 @@ import numpy as np
 from cifjax.data.dataset import NO_CONVENTIONS, Coding, Conventions, Levels
 from cifjax.inference import Quantity
 from cifjax.inference.engine import EngineName
+from cifjax.lattice import Terms
 from cifjax.lattice.one_hot import Sets
-from cifjax.models import LogLinear
+from cifjax.models.restricted import Machine
 from cifjax.results.lazy import Lazy
 from cifjax.results.selection import Selection, select
+from cifjax.results.units import Unit
 
 StatusName: TypeAlias = Literal["converged", "boundary", "not-converged"]
 
@@ -29,7 +31,7 @@ class Likelihoods(NamedTuple):
 class Record:
     """The content of a model file. `Fit` describes the fields."""
 
-    model: LogLinear
+    model: Machine
     coding: Coding
     rows: int
     method: str
@@ -49,6 +51,13 @@ class Record:
     _misses: Lazy[tuple[str, ...]]
     _sets: Sets = ()
     _conventions: Conventions = NO_CONVENTIONS
+    _units: tuple[Unit, ...] = ()
+
+    @property
+    def terms(self) -> Terms:
+        """The terms that the arrays are over: the model's, or with hidden units all up to pairs."""
+        terms = self.model.terms
+        return terms if isinstance(terms, Terms) else Terms.up_to(terms.n)
 
     @property
     def stderr(self) -> np.ndarray:
@@ -68,7 +77,7 @@ class Record:
     @functools.cached_property
     def _selection(self) -> Selection:
         numbers = (self.estimate, self.stderr, self.confidence)
-        return select(self.model.terms, *numbers, self.fdr, self._sets)
+        return select(self.terms, *numbers, self.fdr, self._sets)
 
     @property
     def one_hot(self) -> tuple[tuple[str, ...], ...]:
@@ -118,4 +127,4 @@ class Record:
     @property
     def term_names(self) -> list[tuple[str, ...]]:
         """Each term, as the names of its variables."""
-        return [tuple(self.variables[i] for i in term) for term in self.model.terms]
+        return [tuple(self.variables[i] for i in term) for term in self.terms]

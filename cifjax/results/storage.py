@@ -23,13 +23,15 @@ from cifjax.inference import Quantity, engine_for
 from cifjax.inference.engine import EngineName
 from cifjax.lattice import Terms
 from cifjax.models.boltzmann import model_of
+from cifjax.models.restricted import Machine, RestrictedBoltzmannMachine
 from cifjax.notes import Note, kind_of
 from cifjax.notes.text import printable, quoted
 from cifjax.results.lazy import Lazy
 from cifjax.results.record import Likelihoods, Record, StatusName
 from cifjax.results.selection import FDR
+from cifjax.results.units import Unit
 
-VERSION = 4
+VERSION = 5
 _FORMAT = "cifjax-model"
 # Four times the file of a model with the most terms that `fit` takes.
 _MOST_BYTES = 10**9
@@ -122,6 +124,27 @@ class _Version4(_Version3):
     reading: _Reading
     checksum: str | None
 
+    def migrated(self) -> "_Version5":  # pyright: ignore[reportIncompatibleMethodOverride]
+        """Return the same in version 5, with no hidden units."""
+        return _Version5(**asdict(self), hidden=None)
+
+
+class _Unit(msgspec.Struct):
+    bias: float
+    weights: list[float]
+    share: Annotated[float, msgspec.Meta(ge=0, le=1)]
+    columns: list[Annotated[int, msgspec.Meta(ge=0)]]
+
+
+class _Hidden(msgspec.Struct):
+    visible_biases: list[float]
+    pairs: list[float] | None  # the upper triangle, row by row
+    units: Annotated[list[_Unit], msgspec.Meta(min_length=1)]
+
+
+class _Version5(_Version4):
+    hidden: _Hidden | None  # with it, `terms` are empty, since they follow from it
+
 
 class _Version1(_Content):
     notes: list[str]
@@ -136,7 +159,7 @@ class _Version1(_Content):
         return _Version2(**content, at_limit=at_limit, fdr=FDR, moment_gap=None, misses=[])
 
 
-_VERSIONS = {1: _Version1, 2: _Version2, 3: _Version3, 4: _Version4}
+_VERSIONS = {1: _Version1, 2: _Version2, 3: _Version3, 4: _Version4, 5: _Version5}
 
 
 def write(fit: Record, path: str | os.PathLike[str]) -> None:
@@ -145,10 +168,8 @@ def write(fit: Record, path: str | os.PathLike[str]) -> None:
     if test is not None and not math.isfinite(test):
         test = "nan" if math.isnan(test) else "-inf"
     held_out = fit.test_log_likelihood
-    numbers = (fit.model.theta, np.isfinite(fit.estimate), fit.stderr, fit.confidence)
-    by_term = zip(fit.model.terms, *(np.asarray(own).tolist() for own in numbers), strict=True)
     # msgspec writes NaN as null, and any other float so that it reads back the same.
-    document = _Version4(
+    document = _Version5(
         format=_FORMAT,
         version=VERSION,
         method=fit.method,
@@ -166,7 +187,7 @@ def write(fit: Record, path: str | os.PathLike[str]) -> None:
             None if held_out is None else _accuracy(held_out),
         ),
         variables=[_Variable(*variable) for variable in fit.coding.each()],
-        terms=[_Term(list(term), *own) for term, *own in by_term],
+        terms=_stored_terms(fit),
         at_limit=fit._at_limit,
         fdr=fit.fdr,
         moment_gap=fit.moment_gap,
@@ -175,6 +196,7 @@ def write(fit: Record, path: str | os.PathLike[str]) -> None:
         one_hot=list(map(list, fit._sets)),
         reading=_Reading(*fit._conventions),
         checksum=_checksum(fit),
+        hidden=_stored_hidden(fit),
     )
     require_writable(Path(path))
     content = msgspec.json.format(msgspec.json.encode(document), indent=1)
@@ -195,7 +217,7 @@ def read(path: str | os.PathLike[str]) -> Record:
         header = msgspec.json.decode(content, type=_Header)
         if header.format == _FORMAT and header.version in _VERSIONS:
             file = msgspec.json.decode(content, type=_VERSIONS[header.version])
-            while not isinstance(file, _Version4):
+            while not isinstance(file, _Version5):
                 file = file.migrated()
             return _restored(file)
     except (ValueError, RecursionError) as error:
@@ -243,9 +265,8 @@ def _note(stored: _Note) -> Note:
     return Note("text", text=stored.text)
 
 
-def _restored(file: _Version4) -> Record:
+def _restored(file: _Version5) -> Record:
     n = len(file.variables)
-    terms = Terms(n, (term.columns for term in file.terms))
     if len({variable.name for variable in file.variables}) < n:
         raise ValueError("two variables have one name.")
     if any(len(set(variable.levels)) < 2 for variable in file.variables):
@@ -253,9 +274,9 @@ def _restored(file: _Version4) -> Record:
     members = [column for own in file.one_hot for column in own]
     if len(set(members) & set(range(n))) < len(members):
         raise ValueError("the one-hot sets overlap, or name no variable.")
-    ordered = sorted(file.terms, key=lambda term: terms.index(term.columns))
-    numbers = [(term.theta, term.determined, term.stderr, term.confidence) for term in ordered]
-    theta, determined, stderr, confidence = np.array(numbers, float).T.copy()
+    hidden = file.hidden
+    model, numbers = _of_hidden(n, hidden) if hidden else _of_terms(n, file.terms)
+    estimate, stderr, confidence = numbers
     of_psi, of_train, of_test = file.accuracies
     likelihoods = Likelihoods(
         Quantity(_or_nan(file.psi), *astuple(of_psi)),
@@ -266,13 +287,13 @@ def _restored(file: _Version4) -> Record:
     held_out = None if test is None or of_test is None else Quantity(float(test), *astuple(of_test))
     misses = tuple(map(_note, file.misses))
     record = Record(
-        model=model_of(terms, theta),
+        model=model,
         coding=Coding(*zip(*map(astuple, file.variables), strict=True)),
         rows=file.rows,
         method=file.method,
         status=file.status,
         engine=file.engine,
-        estimate=np.where(determined, theta, np.nan),
+        estimate=estimate,
         confidence=confidence,
         fdr=file.fdr,
         moment_gap=_or_nan(file.moment_gap),
@@ -285,16 +306,65 @@ def _restored(file: _Version4) -> Record:
         _misses=Lazy(lambda: misses),
         _sets=tuple(map(tuple, file.one_hot)),
         _conventions=Conventions(*astuple(file.reading)),
+        _units=tuple(Unit(own.share, tuple(own.columns)) for own in hidden.units) if hidden else (),
     )
     if file.checksum != _checksum(record):
         return _with_own_psi(record, unsigned=file.checksum is None)
     return record
 
 
+def _stored_terms(fit: Record) -> list[_Term]:
+    if fit._units:
+        return []
+    numbers = (fit.model.theta, np.isfinite(fit.estimate), fit.stderr, fit.confidence)
+    by_term = zip(fit.terms, *(np.asarray(own).tolist() for own in numbers), strict=True)
+    return [_Term(list(term), *own) for term, *own in by_term]
+
+
+def _stored_hidden(fit: Record) -> _Hidden | None:
+    machine = fit.model
+    if not isinstance(machine, RestrictedBoltzmannMachine):
+        return None
+    each = zip(machine.hidden_biases.tolist(), machine.weights.T.tolist(), fit._units, strict=True)
+    units = [_Unit(bias, weights, unit.share, list(unit.columns)) for bias, weights, unit in each]
+    pairs = machine.pairs
+    upper = None if pairs is None else pairs[np.triu_indices(machine.n, 1)].tolist()
+    return _Hidden(machine.visible_biases.tolist(), upper, units)
+
+
+def _of_terms(n: int, stored: list[_Term]) -> tuple[Machine, np.ndarray]:
+    """Return the model, and each term's estimate, standard error and confidence."""
+    terms = Terms(n, (term.columns for term in stored))
+    ordered = sorted(stored, key=lambda term: terms.index(term.columns))
+    numbers = [(term.theta, term.determined, term.stderr, term.confidence) for term in ordered]
+    theta, determined, *errors = np.array(numbers, float).T.copy()
+    return model_of(terms, theta), np.array([np.where(determined, theta, np.nan), *errors])
+
+
+def _of_hidden(n: int, stored: _Hidden) -> tuple[Machine, np.ndarray]:
+    """Return the same for a machine with hidden units."""
+    units = stored.units
+    lengths = {len(stored.visible_biases), *(len(unit.weights) for unit in units)}
+    if lengths != {n} or any(column >= n for unit in units for column in unit.columns):
+        raise ValueError(f"its hidden units are not all on its {n} variables.")
+    pairs = None
+    if stored.pairs is not None:
+        pairs = np.zeros((n, n))
+        pairs[np.triu_indices(n, 1)] = stored.pairs
+        pairs += pairs.T
+    weights = np.transpose([unit.weights for unit in units])
+    biases = stored.visible_biases, [unit.bias for unit in units]
+    machine = RestrictedBoltzmannMachine(weights, *biases, pairs)
+    with jax.enable_x64(True):
+        estimate = np.asarray(machine.interactions(2))
+    return machine, np.vstack([estimate, np.full((2, len(estimate)), np.nan)])
+
+
 def _checksum(fit: Record) -> str:
     """Return a digest of the model and its ψ, which spares summing again to see that they agree."""
     terms = fit.model.terms
-    digest = hashlib.sha256(np.append(terms.columns, terms.n).astype("<i4").tobytes())
+    shape = terms.columns if isinstance(terms, Terms) else (terms.hidden, terms.pairs)
+    digest = hashlib.sha256(np.append(shape, terms.n).astype("<i4").tobytes())
     numbers = np.nan_to_num(np.append(np.asarray(fit.model.theta), fit.psi.value)) + 0.0
     digest.update(numbers.astype("<f8").tobytes())
     return digest.hexdigest()

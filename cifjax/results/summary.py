@@ -1,15 +1,17 @@
 """A fit on one screen: what was read, how well the model fits, and the terms to report."""
 
 import math
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
+from cifjax._kernel import Json
 from cifjax.data.dataset import Coding, Levels
 from cifjax.lattice.one_hot import within_sets
+from cifjax.models import RestrictedBoltzmannMachine
 from cifjax.notes import Note
 from cifjax.notes.text import counted, listed, printable, shortened, term_labels
-from cifjax.results import display
+from cifjax.results import display, units
 from cifjax.results.record import Record
 from cifjax.results.scales import Scale
 from cifjax.results.selection import Selection
@@ -40,16 +42,8 @@ def parts(
     fit: Record, frame: "pd.DataFrame", selection: Selection, scale: Scale, every: bool
 ) -> display.Parts:
     """Return the facts, and the columns of the selected terms in `frame`, or of `every` term."""
-    terms = fit.model.terms
-    facts = [
-        ("method", f"{printable(fit.method)}, order {terms.order}"),
-        ("engine", fit.engine),
-        ("status", fit.status),
-        ("data", f"{counted(fit.rows, 'row')} of {counted(len(fit.variables), 'variable')}"),
-    ]
-    facts += [("coding", line) for line in _coding_lines(fit.coding, scale, every)]
-    facts += [("one-hot", line) for line in _one_hot_lines(fit, every)]
-    facts += _goodness(fit)
+    terms = fit.terms
+    facts = _facts(fit, f"order {terms.order}", scale, every)
     places = _every_term(fit, selection) if every else _leading_terms(fit, selection)
     if terms.order > 1:
         facts.append(("selected", _selected(fit, selection)))
@@ -58,6 +52,56 @@ def parts(
     if len(places) < len(terms):
         facts.append(("left out", _left_out(fit, selection, places)))
     return facts, _columns(selection, frame.iloc[places], scale, every)
+
+
+def hidden_parts(fit: Record, every: bool) -> display.Parts:
+    """Return the facts of a machine with hidden units, and its first units, or `every` one."""
+    machine = cast(RestrictedBoltzmannMachine, fit.model)
+    shape = counted(len(fit._units), "hidden unit") + " and pairs" * machine.terms.pairs
+    facts = _facts(fit, shape, "bits", every)
+    shown = fit._units if every else fit._units[: display.SCREEN_ROWS]
+    if hidden := len(fit._units) - len(shown):
+        facts.append(("left out", Note("left-out", terms=[counted(hidden, "more unit")])))
+    weights = np.asarray(machine.weights).T
+    meanings = [units.meaning(unit, weights[k], fit.coding) for k, unit in enumerate(shown)]
+    digits = len(str(len(shown)))
+    return facts, {
+        "unit, and what turns it on": [
+            f"h{k:<{digits}}  {text}" for k, text in enumerate(meanings)
+        ],
+        "on in": [f"{unit.share:.1%}" for unit in shown],
+    }
+
+
+def hidden_part(fit: Record) -> Json:
+    """Return what a machine with hidden units adds to a fit's JSON."""
+    machine = fit.model
+    if not isinstance(machine, RestrictedBoltzmannMachine):
+        return {}
+    each = zip(fit._units, machine.hidden_biases.tolist(), machine.weights.T.tolist(), strict=True)
+    described = [
+        {
+            "share": unit.share,
+            "variables": [fit.variables[i] for i in unit.columns],
+            "readable": units.is_readable(unit),
+            "bias": bias,
+            "weights": weights,
+        }
+        for unit, bias, weights in each
+    ]
+    return {"hidden": len(described), "pairs": machine.terms.pairs, "units": described}
+
+
+def _facts(fit: Record, shape: str, scale: Scale, every: bool) -> list[tuple[str, str]]:
+    facts = [
+        ("method", f"{printable(fit.method)}, {shape}"),
+        ("engine", fit.engine),
+        ("status", fit.status),
+        ("data", f"{counted(fit.rows, 'row')} of {counted(len(fit.variables), 'variable')}"),
+    ]
+    facts += [("coding", line) for line in _coding_lines(fit.coding, scale, every)]
+    facts += [("one-hot", line) for line in _one_hot_lines(fit, every)]
+    return facts + _goodness(fit)
 
 
 def _one_hot_lines(fit: Record, every: bool) -> list[str]:
@@ -84,14 +128,14 @@ def _goodness(fit: Record) -> list[tuple[str, str]]:
 
 def _every_term(fit: Record, selection: Selection) -> np.ndarray:
     """Return the selected terms, the other interactions, each by clarity, and the main effects."""
-    main = fit.model.terms.sizes == 1
+    main = fit.terms.sizes == 1
     clarity = np.where(main, 0, selection.clarity)
     return np.lexsort((-clarity, ~selection.selected, main))
 
 
 def _leading_terms(fit: Record, selection: Selection) -> np.ndarray:
     places = _every_term(fit, selection)
-    terms = fit.model.terms
+    terms = fit.terms
     if terms.order == 1:
         wanted = np.ones(len(terms), bool)
     elif selection.basis == "none":
@@ -103,7 +147,7 @@ def _leading_terms(fit: Record, selection: Selection) -> np.ndarray:
 
 
 def _selected(fit: Record, selection: Selection) -> str:
-    interactions = counted((fit.model.terms.sizes > 1).sum(), "interaction")
+    interactions = counted((fit.terms.sizes > 1).sum(), "interaction")
     some = f"{selection.selected.sum():,} of {interactions}"
     rate = f"{100 * fit.fdr:g}%"
     return {
@@ -116,8 +160,8 @@ def _selected(fit: Record, selection: Selection) -> str:
 def _left_out(fit: Record, selection: Selection, shown: np.ndarray) -> Note:
     hidden = np.ones(len(fit.estimate), bool)
     hidden[shown] = False
-    main = fit.model.terms.sizes == 1
-    within = within_sets(fit.model.terms, fit._sets)
+    main = fit.terms.sizes == 1
+    within = within_sets(fit.terms, fit._sets)
     lost = ~main & ~within & np.isnan(fit.estimate)
     groups = {
         ("more selected interaction", ""): selection.selected,

@@ -11,11 +11,12 @@ from jaxtyping import Array, Float, PRNGKeyArray, Shaped
 
 from cifjax._kernel import ArrayLike, matmul, on_cpu, to_jax, whole_number
 from cifjax.lattice import Terms, as_states, pair_matrix
+from cifjax.lattice.layers import Layers, Parts, Structure
 from cifjax.lattice.one_hot import OneHot
-from cifjax.models import LogLinear
+from cifjax.models.restricted import Machine
 from cifjax.sampling.exchange import exchanger
 from cifjax.sampling.fused import fused_visit
-from cifjax.sampling.noise import Noise
+from cifjax.sampling.noise import Noise, layer_noise
 
 Sweep: TypeAlias = Callable[..., Array]
 
@@ -28,13 +29,15 @@ _NEIGHBOURS_AN_UPDATE = 330
 
 
 def gibbs(
-    key: PRNGKeyArray, model: LogLinear, x: ArrayLike, sweeps: int = 1
+    key: PRNGKeyArray, model: Machine, x: ArrayLike, sweeps: int = 1
 ) -> Shaped[Array, "chains n"]:
     """Return the chains `x[chains, n]` after sequential Gibbs sweeps, in the dtype of `x`.
 
     A sweep redraws x_0, x_1, … in turn, each given the newest values of the others, and so
     leaves the model invariant; updating all at once would not. It costs n² a chain for pairwise
-    terms, in float32. Under tracing, bad input gives NaN, or for integers the dtype's maximum.
+    terms, in float32. A machine's hidden layer is drawn first, and then its visible one, each
+    as a whole unless there are pairs. Under tracing, bad input gives NaN, or for integers the
+    dtype's maximum.
     """
     sweeps = whole_number("sweeps", sweeps, least=0)
     states = as_states(x, model.n)
@@ -45,7 +48,7 @@ def gibbs(
 
 
 def run_chains(
-    key: PRNGKeyArray, terms: Terms, theta: Array, x: Float[Array, "chains n"], sweeps: int
+    key: PRNGKeyArray, terms: Structure, theta: Array, x: Float[Array, "chains n"], sweeps: int
 ) -> Float[Array, "chains n"]:
     """Return `x` after `sweeps` sweeps, in float32: `gibbs` without its checks, for inner loops."""
     sweep = sweeper(terms, theta)
@@ -54,7 +57,7 @@ def run_chains(
     return jax.lax.scan(lambda chains, key: (sweep(key, chains), None), chains, keys)[0].T
 
 
-def sweeper(terms: Terms, theta: Array, one_hot: OneHot | None = None) -> Sweep:
+def sweeper(terms: Structure, theta: Array, one_hot: OneHot | None = None) -> Sweep:
     """Return the function `sweep(key, chains, beta=None, offset=None)`, on chains `[n, chains]`.
 
     Chains lie on the last axis, so that each site's update is contiguous. With a `beta` for each
@@ -63,6 +66,8 @@ def sweeper(terms: Terms, theta: Array, one_hot: OneHot | None = None) -> Sweep:
     `one_hot` sets is then redrawn as a whole.
     """
     theta = jax.lax.stop_gradient(theta).astype(jnp.float32)
+    if isinstance(terms, Layers):
+        return _layer_by_layer(terms.split(theta), one_hot)
     if terms.order > 2:
         return _site_by_site(site_log_odds(terms, theta))
     weights, biases = map(to_jax, pair_matrix(terms, theta))
@@ -90,8 +95,11 @@ def pair_sweeper(weights: Array, biases: Array, one_hot: OneHot | None = None) -
     return sweep
 
 
-def updates_a_sweep(terms: Terms) -> float:
+def updates_a_sweep(terms: Structure) -> float:
     """Return about how many site updates of a small pairwise model take as long as one sweep."""
+    if isinstance(terms, Layers):
+        products = terms.n * (2 * terms.hidden + terms.pairs * terms.n)
+        return max(terms.n + terms.hidden, products / _NEIGHBOURS_AN_UPDATE)
     if terms.order > 2:
         return max(terms.n, len(terms) * terms.order / _FACTORS_AN_UPDATE)
     return terms.n * max(1, terms.n / _NEIGHBOURS_AN_UPDATE)
@@ -114,6 +122,32 @@ def _blocks(n: int) -> tuple[int, int]:
     """Return the number of blocks of sites, and their size."""
     blocks = 1 if n <= _FEW_BLOCKS * _BLOCK else -(-n // _BLOCK)
     return blocks, -(-n // blocks)
+
+
+def _layer_by_layer(parts: Parts, one_hot: OneHot | None) -> Sweep:
+    """Return the sweep that draws the hidden layer and then the visible one, which it keeps."""
+    weights, visible, hidden = map(to_jax, parts[:3])
+    pairs = None if parts.pairs is None else to_jax(parts.pairs)
+    if pairs is None and one_hot is not None:
+        pairs = jnp.zeros(2 * visible.shape, jnp.float32)
+    by_sites = None if pairs is None else pair_sweeper(pairs, visible, one_hot)
+
+    def sweep(
+        key: PRNGKeyArray, x: Array, beta: Array | None = None, offset: Array | None = None
+    ) -> Array:
+        key_hidden, key_visible = jax.random.split(key)
+        beta = jnp.ones(x.shape[1], jnp.float32) if beta is None else beta
+        units = _drawn(key_hidden, beta[None, :] * (matmul(weights.T, x) + hidden[:, None]))
+        fields = beta[None, :] * matmul(weights, units) + (0 if offset is None else offset)
+        if by_sites is not None:
+            return by_sites(key_visible, x, beta, fields)
+        return _drawn(key_visible, fields + jnp.outer(visible, beta))
+
+    return sweep
+
+
+def _drawn(key: PRNGKeyArray, odds: Float[Array, "units chains"]) -> Array:
+    return _turns_on(odds, layer_noise(key, *odds.shape), None, None, 0)
 
 
 def _all_at_once(weights: Array, biases: Array) -> Sweep:
@@ -187,7 +221,7 @@ def _block_by_block(weights: Array, biases: Array) -> Sweep:
 
 
 @functools.partial(jax.jit, static_argnums=(3, 4))
-def _gibbs(key: PRNGKeyArray, model: LogLinear, x: Array, sweeps: int, dtype: np.dtype) -> Array:
+def _gibbs(key: PRNGKeyArray, model: Machine, x: Array, sweeps: int, dtype: np.dtype) -> Array:
     theta = jnp.asarray(model.theta)
     moved = run_chains(key, model.terms, theta, x, sweeps).astype(dtype)
     valid = jnp.isfinite(theta).all() & jnp.isfinite(x).all()

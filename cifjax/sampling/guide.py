@@ -15,6 +15,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from cifjax._kernel import AnyArray, Scalar, matmul
 from cifjax.lattice import Terms
+from cifjax.lattice.layers import Structure
 from cifjax.sampling.chains import pair_sweeper
 
 # With more variables, a guide has too many parameters to be learned in minutes.
@@ -82,9 +83,9 @@ class Guide(eqx.Module):
         return matmul(slopes, x) + intercepts[:, None]
 
 
-def can_guide(terms: Terms) -> bool:
+def can_guide(terms: Structure) -> bool:
     """Return whether a guide can learn a model of these terms."""
-    return terms.order <= 2 and terms.n <= _MOST_VARIABLES
+    return isinstance(terms, Terms) and terms.order <= 2 and terms.n <= _MOST_VARIABLES
 
 
 def pair_energies(weights: Array, biases: Array, x: Float[Array, "n chains"]) -> Array:

@@ -36,7 +36,7 @@ def teach(
         chains = sweep(key_sweep, chains, betas, jnp.outer(bridge.base, 1 - betas))
 
         def log_weight(chains: Array) -> Array:
-            return beta * bridge.tilt(chains) + matmul(bridge.base, chains)
+            return bridge.gain(chains, jnp.zeros_like(beta), beta) + matmul(bridge.base, chains)
 
         jumped = jnp.where(anchored[None, :], chains, guide.jump(key_jump, log_weight, chains))
         return guide.learned(chains, equal, paces[k]), jumped

@@ -36,12 +36,24 @@ class Noise(NamedTuple):
 
     def at(self, site: Array) -> Float[Array, " chains"]:
         """Return a site's numbers, in [0, 1)."""
-        leading = (self.words[site >> 1] >> (16 * (site & 1)).astype(jnp.uint32)) & 0xFFFF
-        numbers = (leading.astype(jnp.int32).astype(jnp.float32) + self.lower[site]) * 2.0**-16
-        return jnp.minimum(numbers, 1 - 2.0**-24)
+        leading = self.words[site >> 1] >> (16 * (site & 1)).astype(jnp.uint32)
+        return _uniform(leading, self.lower[site])
 
     def table(self) -> Float[Array, "sites chains"]:
         """Return the numbers of every site, block after block."""
         sites = jnp.arange(self.lower.shape[-1])
         numbers = jax.vmap(lambda block: jax.vmap(block.at)(sites))(self)
         return numbers.reshape(-1, numbers.shape[-1])
+
+
+def layer_noise(key: PRNGKeyArray, sites: int, chains: int) -> Float[Array, "sites chains"]:
+    """Return such numbers for sites that are all drawn at once."""
+    words, lower = Noise.draw(key, (sites, chains))
+    halves = words[:, None, :] >> jnp.array([0, 16], jnp.uint32)[None, :, None]
+    return _uniform(halves.reshape(-1, chains)[:sites], lower[:, None])
+
+
+def _uniform(words: Array, lower: Array) -> Array:
+    """Return the numbers whose leading bits are the words' last sixteen."""
+    numbers = ((words & 0xFFFF).astype(jnp.int32).astype(jnp.float32) + lower) * 2.0**-16
+    return jnp.minimum(numbers, 1 - 2.0**-24)

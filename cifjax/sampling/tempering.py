@@ -1,19 +1,31 @@
 """Chains on the bridge from independent variables to a model: annealing, and parallel tempering.
 
-At β the bridge has the log-weight β·E(x) + (1 − β)·base·x, where E is the model's energy.
+At β the bridge has the log-weight β·E(x) + (1 − β)·base·x, where E is the model's energy. Any
+hidden units are summed out of that, so for them it is not linear in β.
 """
 
 import functools
+import math
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray, UInt8
 
-from cifjax._kernel import AnyArray, Scalar, matmul, to_jax, whole_number
-from cifjax.lattice import energies, pair_matrix
+from cifjax._kernel import (
+    AnyArray,
+    ArrayLike,
+    Scalar,
+    matmul,
+    softplus,
+    to_jax,
+    whole_number,
+    without_derivative,
+)
+from cifjax.lattice import as_states, energies, pair_matrix
+from cifjax.lattice.layers import Layers
 from cifjax.lattice.one_hot import OneHot
-from cifjax.models import LogLinear
+from cifjax.models.restricted import Machine
 from cifjax.sampling.chains import Sweep, run_chains, sweeper
 from cifjax.sampling.guide import Guide, pair_energies
 
@@ -40,7 +52,7 @@ class Bridge(eqx.Module):
     move within the `one_hot` sets.
     """
 
-    model: LogLinear
+    model: Machine
     base: Float[Array, " n"]
     knots: Float[Array, " knots"]
     length: Float[Array, ""]
@@ -55,18 +67,47 @@ class Bridge(eqx.Module):
         places = jnp.linspace(0, 1, len(self.knots), dtype=jnp.float32)
         return jnp.interp(jnp.asarray(share, jnp.float32), places, self.knots)
 
-    def tilt(self, chains: Float[Array, "n chains"]) -> Float[Array, " chains"]:
+    def gain(self, chains: Float[Array, "n chains"], old: Array, new: Array) -> Array:
+        """Return how much the log-weights grow from one β to another, which may be by chain."""
+        gain = (new - old) * (self._visible_energy(chains) - matmul(self.base, chains))
+        if (logits := self._hidden_logits(chains)) is None:
+            return gain
+        before, after = (jnp.broadcast_to(beta, logits.shape) * logits for beta in (old, new))
+        return gain + (softplus(after) - softplus(before)).sum(axis=0)
+
+    def tilt(self, chains: Float[Array, "n chains"], beta: Array) -> Float[Array, " chains"]:
         """Return the derivative of the log-weight in β."""
-        return self.energy(chains) - matmul(self.base, chains)
+        return jax.jvp(lambda new: self.gain(chains, beta, new), (beta,), (jnp.ones_like(beta),))[1]
 
     def energy(self, chains: Float[Array, "n chains"]) -> Float[Array, " chains"]:
         """Return the log-weight at β = 1."""
+        logits = self._hidden_logits(chains)
+        return self._visible_energy(chains) + (
+            0 if logits is None else softplus(logits).sum(axis=0)
+        )
+
+    @property
+    def coins(self) -> float:
+        """What the hidden units, which are fair coins at β = 0, add to the base's ψ."""
+        terms = self.model.terms
+        return terms.hidden * math.log(2) if isinstance(terms, Layers) else 0
+
+    def _visible_energy(self, chains: Array) -> Array:
         terms = self.model.terms
         theta = jnp.asarray(self.model.theta, jnp.float32)
+        if isinstance(terms, Layers):
+            return terms.split(theta).visible_energies(chains.T)
         if terms.order > 2:
             return energies(terms, theta, chains.T)
         weights, biases = map(to_jax, pair_matrix(terms, theta))
         return pair_energies(weights, biases, chains)
+
+    def _hidden_logits(self, chains: Array) -> Float[Array, "hidden chains"] | None:
+        terms = self.model.terms
+        if not isinstance(terms, Layers):
+            return None
+        parts = terms.split(jnp.asarray(self.model.theta, jnp.float32))
+        return matmul(parts.weights.T, chains) + parts.hidden_biases[:, None]
 
 
 class Annealing(eqx.Module):
@@ -92,9 +133,7 @@ class Annealing(eqx.Module):
         return jnp.sqrt(jnp.maximum(chains / self.effective_size - 1, 0) / (chains - 1))
 
 
-def anneal(
-    key: PRNGKeyArray, model: LogLinear, *, chains: int = 512, steps: int = 1000
-) -> Annealing:
+def anneal(key: PRNGKeyArray, model: Machine, *, chains: int = 512, steps: int = 1000) -> Annealing:
     """Return ψ by annealed importance sampling (Neal 2001), for a model of any size.
 
     Each chain takes one Gibbs sweep at each of `steps` temperatures, in float32. Derivatives in θ
@@ -108,19 +147,35 @@ def anneal(
     chains = whole_number("chains", chains, least=2)
     steps = whole_number("steps", steps, least=1)
     key_bridge, key_walk = jax.random.split(key)
-    theta = to_jax(model.theta)
-    fixed = jax.lax.stop_gradient(theta)
+    fixed = jax.lax.stop_gradient(to_jax(model.theta))
     bridge = bridge_to(key_bridge, model.with_theta(fixed))
     ends = forward(key_walk, bridge, jnp.full((chains, model.n), jnp.nan), steps)
-    # This is zero, but its derivatives are those of each last state's log-weight.
-    change = energies(model.terms, theta - fixed, ends.states.astype(theta.dtype))
-    return Annealing(ends.log_weights + change, ends.states)
+    return Annealing(ends.log_weights + _zero_with_slope(model, ends.states), ends.states)
+
+
+def anneal_back(
+    key: PRNGKeyArray, model: Machine, x: ArrayLike, *, chains: int = 16, steps: int = 1000
+) -> Float[Array, "*batch"]:
+    """Return each log p(x), cautiously, by annealing from x to the base (Burda et al. 2015).
+
+    `anneal` underestimates ψ in the mean, and so flatters a likelihood. On rows like the model's
+    own, this errs the other way, and the two meet as the steps grow. It has no derivative.
+    """
+    chains = whole_number("chains", chains, least=1)
+    steps = whole_number("steps", steps, least=1)
+    theta = without_derivative(to_jax(model.theta), "annealing back has no derivative.")
+    x = jnp.asarray(as_states(x, model.n), theta.dtype)
+    key_bridge, key_walk = jax.random.split(key)
+    starts = x.reshape(-1, model.n).repeat(chains, axis=0)
+    ends = backward(key_walk, bridge_to(key_bridge, model), starts, steps)
+    by_row = Annealing(ends.log_weights.reshape(*x.shape[:-1], chains), ends.states)
+    return energies(model.terms, theta, x) + by_row.psi
 
 
 @jax.jit
 def bridge_to(
     key: PRNGKeyArray,
-    model: LogLinear,
+    model: Machine,
     one_hot: OneHot | None = None,
     means: Float[AnyArray, " n"] | None = None,
 ) -> Bridge:
@@ -142,7 +197,7 @@ def bridge_to(
     def step(chains: Array, k: Array) -> tuple[Array, Array]:
         beta = jnp.full(_PILOT_CHAINS, (k + 0.5) / (2 * _KNOTS), jnp.float32)
         chains = sweep(jax.random.fold_in(key_walk, k), chains, beta, jnp.outer(base, 1 - beta))
-        return chains, pilot.tilt(chains).std()
+        return chains, pilot.tilt(chains, beta).std()
 
     first = _draw_base(key_draw, base, _PILOT_CHAINS)
     speeds = jax.lax.scan(step, first, jnp.arange(2 * _KNOTS))[1].reshape(_KNOTS, 2).mean(axis=1)
@@ -169,9 +224,8 @@ def forward(
     start = jnp.where(free, drawn, given.T).astype(jnp.float32)
     gains, chains = _walk(key_walk, bridge, start, free, steps, (0, 1))
     base = base.astype(gains.dtype)
-    return Annealing(
-        gains + jnp.where(free, jax.nn.softplus(base), base * start).sum(axis=0), chains.T
-    )
+    at_base = jnp.where(free, jax.nn.softplus(base), base * start).sum(axis=0) + bridge.coins
+    return Annealing(gains + at_base, chains.T)
 
 
 @jax.jit
@@ -184,13 +238,14 @@ def backward(
     """
     start = states.T.astype(jnp.float32)
     gains, chains = _walk(key, bridge, start, jnp.ones(start.shape, bool), steps, (1, 0))
-    return Annealing(gains - jax.nn.softplus(bridge.base.astype(gains.dtype)).sum(), chains.T)
+    at_base = jax.nn.softplus(bridge.base.astype(gains.dtype)).sum() + bridge.coins
+    return Annealing(gains - at_base, chains.T)
 
 
 @jax.jit
 def settle(
     key: PRNGKeyArray,
-    model: LogLinear,
+    model: Machine,
     x: Array,
     free: Array,
     betas: Array,
@@ -235,9 +290,9 @@ def temper(
             state = sweep(key_sweep, carry[0])
             return state if guide is None else guide.jump(key_swap, bridge.energy, state), carry[1]
         state = sweep(key_sweep, carry[0], beta, offset)
-        tilts = bridge.tilt(state).reshape(levels, chains)
         partner = jnp.clip(level + 1 - 2 * ((level + time) % 2), 0, levels - 1)
-        gain = (betas - betas[partner])[:, None] * (tilts[partner] - tilts)
+        gain = bridge.gain(state, beta, betas[partner].repeat(chains)).reshape(levels, chains)
+        gain += gain[partner]
         noise = jax.random.uniform(key_swap, gain.shape, jnp.float32)[jnp.minimum(level, partner)]
         swap = noise < jnp.exp(gain)
         state = state.reshape(n, levels, chains)
@@ -251,6 +306,13 @@ def temper(
     first = x.reshape(-1, n).T.astype(jnp.float32), jnp.zeros((levels, chains), jnp.float32)
     (state, swaps), draws = jax.lax.scan(record, first, jnp.arange(records))
     return state.T.reshape(x.shape), draws, 2 * swaps[:-1] / (records * spacing)
+
+
+def _zero_with_slope(model: Machine, states: Array) -> Array:
+    """Return zeros whose derivatives are those of each state's log-weight."""
+    theta = to_jax(model.theta)
+    log_weights = energies(model.terms, theta, states.astype(theta.dtype))
+    return log_weights - jax.lax.stop_gradient(log_weights)
 
 
 def _draw_base(key: PRNGKeyArray, base: Array, chains: int) -> Float[Array, "n chains"]:
@@ -273,7 +335,7 @@ def _walk(
     def step(k: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
         gains, chains = carry
         old, new = (bridge.beta(ends[0] + (ends[1] - ends[0]) * i / steps) for i in (k, k + 1))
-        gains += (new - old) * bridge.tilt(chains).astype(gains.dtype)
+        gains += bridge.gain(chains, old, new).astype(gains.dtype)
         beta = jnp.full(len(gains), new)
         offset = held + (1 - new) * bridge.base[:, None]
         return gains, sweep(jax.random.fold_in(key, k), chains, beta, offset)

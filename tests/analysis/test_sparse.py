@@ -147,6 +147,10 @@ def test_a_file_of_terms_however_it_is_typed(text, write):
     ("text", "message"),
     [
         ("a:f\na:g\n", 'line 2 has "g"'),
+        (",source,target\n0,a,f\n", 'line 2 has "0"'),
+        ("a f 1\nf a 0\n", 'line 1 has "1"'),
+        ("# from 0\n1,2\n2,3", "from 0 or from 1"),
+        ("0 1 1\n", "twice"),
         ("a,f,0.5\n", 'line 1 has "0.5"'),
         ("1 2\n2 3\n", "from 0"),
         ("\n", "no line"),

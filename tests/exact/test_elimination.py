@@ -83,6 +83,8 @@ def test_three_derivatives_in_both_modes_and_in_lanes(monkeypatch):
         third, product = jax.grad(curvature, (0, 1))(theta, u)
         return jax.hessian(psi)(theta), jax.jacrev(jax.grad(psi))(theta), product, third
 
+    none = jax.vmap(lambda theta: jax.jvp(jax.grad(psi), (theta,), (u,))[1])
+    assert jax.jit(none).lower(np.zeros((0, 5))).out_info.shape == (0, 5)
     found = jax.jit(jax.vmap(derivatives))(np.stack(thetas))
     for theta, *values in zip(thetas, *found, strict=True):
         truth = oracle.Enumerated(4, terms, theta)

@@ -152,9 +152,9 @@ def test_the_route_follows_the_shapes():
 )
 def test_what_cannot_fit_is_refused_with_the_limit(n, order, limit, monkeypatch):
     monkeypatch.setenv("CIFJAX_MEMORY_GB", "8")
-    terms = Terms(n, [range(order)])
+    terms = Terms.up_to(n, order)
     with pytest.raises(exact.TooLargeError, match=f"limit {limit}"):
-        cj.log_partition(terms, [0.0])
+        cj.log_partition(terms, np.zeros(len(terms)))
 
 
 def test_bad_parameters_raise_or_under_jit_give_nan():

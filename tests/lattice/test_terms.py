@@ -51,6 +51,7 @@ def test_terms_of_a_graph():
     edges = [(2, 1), (0, 2), (2, 0)]
     for graph in [edges, np.array(edges), nx.Graph(edges), nx.MultiDiGraph(edges)]:
         assert Terms.from_graph(4, graph) == expected
+    assert Terms.from_graph(4, nx.Graph({3: [2, 1], 4: []})) == expected
     named = nx.empty_graph("dcba")
     named.add_edges_from(["db", "cb"])
     assert Terms.from_graph(4, named) == expected

@@ -285,5 +285,5 @@ DISCRETE = {
     *("states_from_indices", "on_devices", "cif_mask", "wald_mask", "fisher_volume"),
     *("mode", "most_probable_tree", "nml_complexity"),
 }
-# Its derivatives are estimates, which the tests of tempering set against the exact ones.
-ESTIMATED = {"anneal"}
+# The first has derivatives that are estimates, tested with tempering. The second refuses any.
+ESTIMATED = {"anneal", "anneal_back"}

@@ -47,6 +47,7 @@ WRONG = {
     "natural-invariance": lambda probs, data: (data - probs)[1:],
     "jeffreys-bernoulli": lambda probs: jnp.log(8 / np.pi * jnp.sqrt(probs.prod())),
     "best-precision": lambda p, size: jnp.sqrt(12 * p * (1 - p) / size),
+    "iterative-projection": scaled("iterative-projection", 100),
     "gibbs-sweep": boltzmann.after_parallel_update,
     "parallel-update": boltzmann.after_sweep,
 }

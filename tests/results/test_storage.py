@@ -15,6 +15,7 @@ VERSION_1 = Path(__file__).with_name("model-version-1.json")
 VERSION_2 = Path(__file__).with_name("model-version-2.json")
 VERSION_3 = Path(__file__).with_name("model-version-3.json")
 VERSION_4 = Path(__file__).with_name("model-version-4.json")
+VERSION_5 = Path(__file__).with_name("model-version-5.json")
 FRAME = pd.DataFrame({"=1+1": [1, 1, 0, 0, 0], "größe\x1b": [1.5, 2, 7, 9, 3]})
 
 
@@ -70,6 +71,18 @@ def test_a_version_4_file_keeps_how_its_data_were_read():
     assert score.notes[-1].fields == {"role": "counts", "name": "n"}
 
 
+def test_a_version_5_file_keeps_its_hidden_units():
+    stored = json.loads(VERSION_5.read_bytes())["hidden"]
+    upper = np.zeros((3, 3))
+    upper[np.triu_indices(3, 1)] = stored["pairs"]
+    weights, biases = ([unit[key] for unit in stored["units"]] for key in ("weights", "bias"))
+    truth = oracle.Restricted(np.transpose(weights), stored["visible_biases"], biases, upper)
+    result = cj.load(VERSION_5)
+    assert_allclose(result.model.log_prob(oracle.states(3)), truth.log_probs)
+    assert_allclose(result.psi.value, truth.psi)
+    assert "edited" not in [note.kind for note in result.notes]
+
+
 @pytest.mark.parametrize("path", [VERSION_1, VERSION_3, VERSION_4])
 def test_an_edited_theta_gets_its_own_psi(path, write):
     content = json.loads(path.read_bytes())
@@ -106,7 +119,7 @@ def test_a_file_of_each_version(path):
     ("change", "message"),
     [
         (lambda text: text[:400], "cut short"),
-        (lambda text: text.replace('"version": 1', '"version": 5'), "Upgrade"),
+        (lambda text: text.replace('"version": 1', '"version": 6'), "Upgrade"),
         (lambda text: text.replace('"rows": 5', '"rows": "five"'), "damaged"),
         (lambda text: text.replace("größe", "pluie"), "one name"),
         (lambda text: '{"weights": []}', "not a cifjax model"),

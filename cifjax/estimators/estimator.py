@@ -71,7 +71,10 @@ class Estimator(eqx.Module):
 
 
 class Lane(NamedTuple):
-    """What a bootstrap or a sweep keeps of one sample's estimate; `stderr` only if it asks."""
+    """What a bootstrap or a sweep keeps of one sample's estimate; `stderr` only if it asks.
+
+    With hidden units, `theta` is the machine's.
+    """
 
     theta: AnyArray
     status: AnyArray
@@ -110,12 +113,9 @@ def lane(
     except jax.errors.JAXTypeError as error:
         error.add_note(f"If {type(estimator).__name__} is not all JAX, give it traceable = False.")
         raise
-    if estimate.machine is not None:
-        raise ValueError("a sweep scores models by their terms, and so takes no hidden units.")
     stderr = None
     if errors:
         stderr = estimate.stderr() if callable(estimate.stderr) else estimate.stderr
     status = verdict(estimate)
-    return Lane(
-        estimate.theta, status, estimate.kept, estimate.confidence, estimate.undetermined, stderr
-    )
+    theta = estimate.theta if estimate.machine is None else estimate.machine.theta
+    return Lane(theta, status, estimate.kept, estimate.confidence, estimate.undetermined, stderr)

@@ -22,6 +22,7 @@ SPEC = SMALL | {"methods": ["ml", "cd-cif"], "ratio": [0.3, 0.9]}
 VERSION_1 = Path(__file__).with_name("sweep-version-1")
 VERSION_2 = Path(__file__).with_name("sweep-version-2")
 VERSION_3 = Path(__file__).with_name("sweep-version-3")
+VERSION_4 = Path(__file__).with_name("sweep-version-4")
 
 
 def toml(spec):
@@ -187,6 +188,24 @@ def test_a_version_3_folder_goes_on(tmp_path):
         cj.sweep(wide, out)
 
 
+def test_a_version_4_folder_goes_on_and_its_hidden_units_are_scored(tmp_path):
+    out = shutil.copytree(VERSION_4, tmp_path / "out")
+    kept = json.loads((out / "parts" / "0-1.json").read_text())[1]
+    runs = cj.sweep(out / "spec.toml", out)
+    assert runs["kl"][:1].tolist() == kept["kl"]
+    assert runs[["method", "hidden", "pairs_kept"]].to_numpy().tolist() == [
+        ["pcd", 2, 0],
+        ["uniform", 0, 0],
+    ]
+    metrics = {f"p{i}": lambda truth, _, i=i: truth.probs()[i] for i in range(8)}
+    metrics |= {f"t{i}": lambda _, machine, i=i: machine.theta[i] for i in range(11)}
+    spec = tomllib.loads((out / "spec.toml").read_text()) | {"methods": ["pcd"]}
+    run = cj.sweep(spec, metrics=metrics).iloc[0]
+    truth, theta = (run.filter(regex=rf"^{part}\d").to_numpy(float) for part in "pt")
+    machine = oracle.Restricted(theta[5:].reshape(3, 2), theta[:3], theta[3:5])
+    assert_allclose(run["kl"], special.rel_entr(truth, machine.probs).sum())
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("preset", ["paper", "fit"])
 def test_float32_gives_the_same_means(preset):
@@ -221,7 +240,7 @@ def test_folders_that_are_not_this_sweeps(tmp_path):
         cj.sweep(SPEC | {"seed": 1}, tmp_path)
     with filelock.FileLock(tmp_path / ".lock"), pytest.raises(ValueError, match="is writing"):
         cj.sweep(SPEC, tmp_path)
-    for text, message in [(json.dumps(record | {"version": 4}), "Upgrade"), ("[]", "damaged")]:
+    for text, message in [(json.dumps(record | {"version": 5}), "Upgrade"), ("[]", "damaged")]:
         (tmp_path / "sweep.json").write_text(text)
         with pytest.raises(ValueError, match=message):
             cj.sweep(SPEC, tmp_path)

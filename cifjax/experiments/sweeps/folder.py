@@ -17,8 +17,9 @@ from cifjax.experiments.sweeps.devices import on_first
 from cifjax.notes.text import printable, quoted
 
 # Version 2 adds a preset and estimators to the spec, and the status "boundary" to the parts.
-# Version 3 adds a precision. Each is left out at its old value, so an older folder reads as it is.
-VERSION = 3
+# Version 3 adds a precision, and version 4 hidden units. Each is left out at its old value, so an
+# older folder reads as it is.
+VERSION = 4
 _FORMAT = "cifjax-sweep"
 _RECORD = "sweep.json"
 # A message shows this much of a value that differs.

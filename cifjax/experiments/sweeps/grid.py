@@ -46,6 +46,7 @@ class Group(NamedTuple):
     estimator: Estimator
     axes: Mapping[str, Sequence[float]]
     first: int
+    hidden: int = 0
 
     @property
     def runs(self) -> int:
@@ -91,6 +92,7 @@ def groups_of(
                     estimator=variant.estimator.suited_to(Terms.up_to(n), blank),
                     axes=truths | variant.axes | samples,
                     first=first,
+                    hidden=variant.hidden,
                 )
                 groups.append(group)
                 first += group.runs
@@ -102,6 +104,11 @@ def groups_of(
     return groups
 
 
+def axes_of(spec: Spec) -> tuple[str, ...]:
+    """Return the axes that are columns of the results. The hidden units are one only if swept."""
+    return (*AXES, "hidden") if spec.hidden else AXES
+
+
 def table_of(spec: Spec, groups: list[Group]) -> "pd.DataFrame":
     """Return a row for each run, with its place."""
     import pandas as pd
@@ -109,8 +116,10 @@ def table_of(spec: Spec, groups: list[Group]) -> "pd.DataFrame":
     tables = []
     for group in groups:
         fixed = {name: value for name, value in group._asdict().items() if name in AXES and value}
+        fixed["hidden"] = group.hidden
         tables.append(pd.DataFrame(fixed | group.places(group.first + np.arange(group.runs))))
-    table = pd.concat(tables, ignore_index=True).reindex(columns=[*AXES, "distribution", "repeat"])
+    columns = [*axes_of(spec), "distribution", "repeat"]
+    table = pd.concat(tables, ignore_index=True).reindex(columns=columns)
     run = (table["distribution"] - spec.first_distribution) * spec.repeats + table["repeat"]
     return table.astype({"steps": "Int64", "sweeps": "Int64"}).assign(run=run)
 
@@ -123,7 +132,7 @@ def bytes_a_run(spec: Spec, group: Group) -> int:
     counted = table and not group.estimator.wants_rows(group.sample_size)
     numbers = numbers_a_fit(terms) + 8 * n * (group.sample_size + table)
     numbers += group.estimator.numbers_held(terms, table if counted else group.sample_size)
-    numbers += (8 << n) * FAMILIES[group.family].table
+    numbers += (8 << n) * (FAMILIES[group.family].table or group.hidden > 0)
     if group.family == "data" and spec.data is not None:
         numbers += 4 * (n + 2) * spec.data.size
     return 8 * numbers

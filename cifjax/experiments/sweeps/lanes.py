@@ -16,16 +16,19 @@ from cifjax.estimators import Estimator
 from cifjax.estimators.estimator import lane
 from cifjax.estimators.trained import Trained
 from cifjax.exact import Status, log_partition
+from cifjax.exact.layered import visible_table
 from cifjax.experiments.sweeps import devices, families
 from cifjax.experiments.sweeps.controls import Floor
 from cifjax.experiments.sweeps.families import Draw, Truth
 from cifjax.experiments.sweeps.grid import Group
 from cifjax.experiments.sweeps.spec import Spec
 from cifjax.lattice import Terms
-from cifjax.models import BoltzmannMachine
+from cifjax.lattice.layers import Layers, Structure
+from cifjax.learning.statistics import mean_log_weight
+from cifjax.models import BoltzmannMachine, Distribution, RestrictedBoltzmannMachine
 from cifjax.objectives import Observations
 
-Metric: TypeAlias = Callable[[Truth, BoltzmannMachine], Array]
+Metric: TypeAlias = Callable[[Truth, BoltzmannMachine | RestrictedBoltzmannMachine], Array]
 # What to keep of an estimator's work on one sample.
 Work: TypeAlias = Callable[[Estimator, PRNGKeyArray, Terms, Observations], PyTree]
 
@@ -88,7 +91,8 @@ def _narrowed(array: AnyArray) -> AnyArray:
 def score(group: Group, draw: Draw, outcomes: PyTree, metrics: Mapping[str, Metric]) -> PyTree:
     """Return each run's figures, and its `status`."""
     n = group.variables
-    statics = Terms.up_to(n), tuple(metrics.items()), group.estimator.takes_steps
+    terms = Layers(n, group.hidden) if group.hidden else Terms.up_to(n)
+    statics = terms, tuple(metrics.items()), group.estimator.takes_steps
     return devices.over_runs(_score, statics, draw.counted(n), *outcomes)
 
 
@@ -109,7 +113,7 @@ def _run(
 
 
 def _score(
-    terms: Terms,
+    terms: Structure,
     metrics: tuple[tuple[str, Metric], ...],
     takes_steps: bool,
     draw: Draw,
@@ -119,17 +123,30 @@ def _score(
 ) -> dict[str, Array]:
     theta = theta.astype(float)
     psi = log_partition(terms, theta)
-    log_likelihood = matmul(theta, draw.true_eta) - psi
+    if isinstance(terms, Layers):
+        model = RestrictedBoltzmannMachine(*terms.split(theta))
+        log_likelihood = _mean_log_weight(terms, theta, draw.truth) - psi
+        kept = jnp.zeros_like(kept)
+    else:
+        model = BoltzmannMachine.zeros(terms.n).with_theta(theta)
+        log_likelihood = matmul(theta, draw.true_eta) - psi
     status = jnp.where(jnp.isnan(log_likelihood), Status.NOT_CONVERGED, status)
-    if takes_steps:
+    if takes_steps and isinstance(terms, Terms):
         eta = families.observations(terms.n, draw.rows, draw.counts).moments(terms)
         sane = psi - matmul(theta, eta) < _DIVERGED_LENGTH * terms.n * math.log(2)
         status = jnp.where(sane, status, DIVERGED)
     scores = {"kl": -draw.entropy - log_likelihood, "log_likelihood": log_likelihood}
     for name, metric in metrics:
-        scores[name] = to_jax(metric(draw.truth, BoltzmannMachine.zeros(terms.n).with_theta(theta)))
+        scores[name] = to_jax(metric(draw.truth, model))
         if shape := scores[name].shape:
             raise ValueError(f"the metric {name!r} must give one number, but gave {shape}.")
     usable = status == Status.CONVERGED
     scores = {name: jnp.where(usable, value, jnp.nan) for name, value in scores.items()}
     return scores | {"pairs_kept": kept[terms.n :].sum(), "status": status}
+
+
+def _mean_log_weight(layers: Layers, theta: Array, truth: Truth) -> Array:
+    """Return the truth's mean of a machine's log p(x) + ψ."""
+    if isinstance(truth, Observations):
+        return mean_log_weight(layers, theta, truth)
+    return matmul(Distribution.from_model(truth).probs(), visible_table(layers, theta))

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from cifjax.estimators import METHODS, Estimator
+from cifjax.estimators.hidden.estimator import RULES, Hidden
 from cifjax.estimators.options import options_of
 from cifjax.estimators.trained import ByRule, Descent, Trained
 from cifjax.experiments.sweeps.controls import CONTROLS
@@ -39,12 +40,30 @@ class Variant(NamedTuple):
     optimizer: str | None = None
     steps: int | None = None
     sweeps: int | None = None
+    hidden: int = 0
 
 
 def variants(
     name: str, spec: Spec, own: Mapping[str, Estimator | Rule], optimizers: Mapping[str, Descent]
 ) -> Iterator[Variant]:
-    """Yield a method's variants. A user's `own` estimator is taken as it is, and has just one."""
+    """Yield a method's variants. Those with hidden units are `fit`'s, whatever the preset."""
+    rule = own.get(name, RULES.get(name))
+    if not spec.hidden or not isinstance(rule, Rule):
+        yield from _pairwise(name, spec, own, optimizers)
+        return
+    for hidden in spec.hidden:
+        if not hidden:
+            yield from _pairwise(name, spec, own, optimizers)
+            continue
+        for steps in spec.steps or [None]:
+            estimator = Hidden(rule=rule, hidden=hidden, steps=steps)
+            yield Variant(estimator, {}, steps=steps, hidden=hidden)
+
+
+def _pairwise(
+    name: str, spec: Spec, own: Mapping[str, Estimator | Rule], optimizers: Mapping[str, Descent]
+) -> Iterator[Variant]:
+    """Yield those with none. A user's `own` estimator is taken as it is, and has just one."""
     method = own.get(name)
     if isinstance(method, Estimator):
         yield Variant(method, {})

@@ -81,10 +81,11 @@ class Sweep:
         names = [*METHODS, *CONTROLS]
         self._rules = _own("rules", rules, names, Rule)
         self._estimators = _own("estimators", estimators, [*names, *self._rules], Estimator | Rule)
-        self._metrics = _own("metrics", metrics, [*grid.AXES, *_LEADING, "distribution", "repeat"])
         descents = _own("optimizers", optimizers, OPTIMIZERS)
         own = {**self._rules, **self._estimators}
         self._spec = read_spec(spec, [*names, *own], [*OPTIMIZERS, *descents])
+        columns = [*grid.axes_of(self._spec), *_LEADING, "distribution", "repeat"]
+        self._metrics = _own("metrics", metrics, columns)
         self._groups = grid.groups_of(self._spec, own, descents)
 
         count = jax.device_count()

@@ -18,6 +18,7 @@ from cifjax._kernel import Keywords
 from cifjax.data import Dataset, read
 from cifjax.data.reader import OPTIONS as READING
 from cifjax.data.reader import Source
+from cifjax.estimators.hidden.estimator import MOST_UNITS
 from cifjax.experiments.sweeps.families import FAMILIES
 from cifjax.inference.choice import EXACT_VARIABLES
 from cifjax.notes import message_of, worded
@@ -53,6 +54,8 @@ def _number(kind: type, least: float, most: float = math.inf, *, open_below: boo
     return check
 
 
+# A table of all their states takes 8 MB a run.
+_MOST_WITH_HIDDEN = 20
 _POSITIVE = _number(float, 0, open_below=True)
 _COUNT = _number(int, 1, 2**31 - 1)
 _SINGLE: dict[str, Check] = {
@@ -70,6 +73,7 @@ _AXES: dict[str, Check] = {
     "learning_rate": _POSITIVE,
     "steps": _COUNT,
     "sweeps": _COUNT,
+    "hidden": _number(int, 0, MOST_UNITS),
     "ratio": _number(float, 0, 1),
     "alpha": _number(float, 0),
 }
@@ -96,6 +100,7 @@ class Spec:
     learning_rate: tuple[float, ...] = ()
     steps: tuple[int, ...] = ()
     sweeps: tuple[int, ...] = (1,)
+    hidden: tuple[int, ...] = ()
     ratio: tuple[float, ...] = ()
     alpha: tuple[float, ...] = ()
     data: Dataset | None = None
@@ -193,6 +198,10 @@ def _data(source: object, reading: object) -> Dataset:
 
 
 def _consistent(spec: Spec) -> Spec:
+    if any(spec.hidden) and max(spec.variables) > _MOST_WITH_HIDDEN:
+        raise ValueError(
+            f"hidden units are scored on all states, of at most {_MOST_WITH_HIDDEN} variables."
+        )
     if spec.ratio and spec.alpha:
         raise ValueError("ratio and alpha both set CIF's r. Give one of them.")
     for name, family in FAMILIES.items():

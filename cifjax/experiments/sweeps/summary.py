@@ -47,5 +47,6 @@ def usual_value(results: "pd.DataFrame") -> str:
 
 def varying_axes(results: "pd.DataFrame") -> list[str]:
     """Return the sample size, and the other axes but the method that have several values."""
-    others = (name for name in AXES if name in results and name not in ("method", "sample_size"))
+    axes = (name for name in (*AXES, "hidden") if name in results)
+    others = (name for name in axes if name not in ("method", "sample_size"))
     return [*(name for name in others if results[name].nunique() > 1), "sample_size"]

@@ -46,16 +46,16 @@ def _against_scikit_learn(
 ) -> Iterator[Row]:
     """Both sides choose on the validation file: they their rate, and we the fewest steps."""
     peers = [(*_theirs(rate), rate) for rate in _RATES]
-    scores = [search.judged(machine, valid, 0).value for machine, *_ in peers]
+    scores = [search.judged(machine, valid, 0).mean.value for machine, *_ in peers]
     peer, their_seconds, rate = peers[int(np.argmax(scores))]
     enough = (
-        k for k in _STEPS if search.judged(_ours(train, 100, k), valid, 0).value > max(scores)
+        k for k in _STEPS if search.judged(_ours(train, 100, k), valid, 0).mean.value > max(scores)
     )
     steps = next(enough, _STEPS[-1])
     start = time.perf_counter()
     machine = _ours(train, 100, steps)
     seconds = time.perf_counter() - start
-    ours, theirs = (search.judged(own, test, 0).value for own in (machine, peer))
+    ours, theirs = (search.judged(own, test, 0).mean.value for own in (machine, peer))
     yield Row(
         f"Plants, H = 100: {steps:,} steps, against 50 epochs of `BernoulliRBM` at the rate {rate}",
         f"{ours:.2f} in {duration(seconds)}, against {theirs:.2f} in {duration(their_seconds)}",

@@ -177,8 +177,9 @@ _LIMITS = {
         "{shrinkage:.2g} and {steps:,} steps, at {score:.3f} nats a row."
     ),
     "no-hidden-units": (
-        "No hidden units are kept. On {rows:,} held-out rows the pairwise model has {pairwise:.3f} "
-        "nats a row, and the best of {trials:count machine/machines} with them has {score:.3f}."
+        "No hidden units are kept, since none predicted clearly better. On {rows:,} held-out rows "
+        "the pairwise model has {pairwise:.3f} nats a row, and the best of "
+        "{trials:count machine/machines} with them has {score:.3f}."
     ),
     "unjudged-hidden": (
         "No machine had a held-out likelihood that could be trusted, so this one was not chosen, "

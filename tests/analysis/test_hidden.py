@@ -120,12 +120,20 @@ def test_the_search_climbs_each_setting_and_trusts_no_doubtful_score():
     def attempt(recipe):
         misses = np.log([recipe.hidden / 16, recipe.shrinkage / 0.9, recipe.steps / 16_000])
         score = cj.inference.Quantity(-1 - misses @ misses + recipe.pairs, doubt="x" * recipe.pairs)
-        return search.Trial(recipe, None, search.cautious(score))
+        return search.Trial(recipe, None, search.Verdict(None, score))
 
     best = search.Search(attempt, 10).run(
         Recipe(64, False, 0.1, 4000), {"hidden", "pairs", "steps"}
     )
     assert best.recipe == (16, False, pytest.approx(0.9), 16_000)
+
+
+@pytest.mark.parametrize(("spread", "clear"), [(0.4, True), (0.6, False)])
+def test_a_gain_must_be_more_than_chance(spread, clear):
+    held = cj.data.read([[0], [1]], counts=[50, 50])
+    own = search.Verdict(0.1 + np.array([spread, -spread]), cj.inference.Quantity(0.1))
+    rival = search.Verdict(np.zeros(2), cj.inference.Quantity(0.0))
+    assert search.clearly_beats(search.Trial(None, None, own), rival, held) == clear
 
 
 def test_held_out_rows_are_split_from_a_table_of_counts():

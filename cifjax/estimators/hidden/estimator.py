@@ -11,7 +11,7 @@ from cifjax._kernel import OptionError, TooLargeError, switch
 from cifjax.data import MISSING, Coding, Dataset
 from cifjax.estimators.approximate.base import MaybeApproximate
 from cifjax.estimators.auto import Auto
-from cifjax.estimators.estimate import Estimate, Finding, verdict
+from cifjax.estimators.estimate import Estimate, Finding
 from cifjax.estimators.estimator import Estimator, MissingCells
 from cifjax.estimators.hidden import search
 from cifjax.estimators.hidden.training import BATCH, STRIDE, Recipe, Table, trained
@@ -107,12 +107,12 @@ class Hidden(MaybeApproximate):
                 pairwise = _pairwise(key, terms, own)
         with clock.limited_to_share(_SEARCH_SHARE):
             best, trials = self._searched(key, own, held, seed)
-        facts = {"rows": held.size, "trials": trials, "score": best.score}
-        if pairwise is not None and verdict(pairwise) == Status.CONVERGED:
+        facts = {"rows": held.size, "trials": trials, "score": best.verdict.mean.value}
+        if pairwise is not None and np.isfinite(pairwise.theta).all():
             rival = search.judged(model_of(terms, np.asarray(pairwise.theta)), held, seed)
-            if not rival.doubt and rival.value >= best.score:
+            if not search.clearly_beats(best, rival, held):
                 final = pairwise if own is data else _pairwise(key, terms, data)
-                finding = Finding("no-hidden-units", pairwise=rival.value, **facts)
+                finding = Finding("no-hidden-units", pairwise=rival.mean.value, **facts)
                 return dataclasses.replace(final, findings=(*final.findings, finding))
         machine = best.machine
         if own is not data:
@@ -138,8 +138,7 @@ class Hidden(MaybeApproximate):
 
         def attempt(recipe: Recipe) -> search.Trial:
             machine = trained(key, table, recipe, self.rule)
-            score = search.judged(machine, held, seed)
-            return search.Trial(recipe, machine, search.cautious(score))
+            return search.Trial(recipe, machine, search.judged(machine, held, seed))
 
         chooses = self.hidden == "auto"
         free = {"hidden": chooses, "pairs": chooses and self.pairs is None, "steps": not self.steps}

@@ -17,9 +17,13 @@ from cifjax.notes import clock
 # Each setting moves by these factors, and stays within these bounds.
 _FACTORS = {"shrinkage": 3, "hidden": 2, "steps": 4}
 _BOUNDS = {"shrinkage": (0.01, 10), "hidden": (1, 1024), "steps": (1000, 256_000)}
-# The search's work, as `Recipe.seconds` has it, and what judging one machine counts as.
-_SECONDS = 480
-_JUDGING_SECONDS = 15
+# The search's work, as `Recipe.seconds` has it. Wide tables take longer outside it.
+_SECONDS = 500
+_SECONDS_A_VARIABLE = 0.2
+# What judging one machine counts as: in any case, and for each parameter.
+_JUDGING_SECONDS = (15, 1e-4)
+# Hidden units must beat the pairwise model by so many standard errors. They had many tries.
+_CLEAR_ERRORS = 2
 # A costlier recipe must gain this share of the log-likelihood.
 _LEAST_GAIN = 3e-4
 # The share of the rows that is held out, unless that gives too many, or fewer than so many.
@@ -27,12 +31,25 @@ _HELD_SHARES = (0.1, 0.25)
 _HELD_ROWS = (500, 10_000)
 
 
+class Verdict(NamedTuple):
+    """The log-likelihood of `each` held-out pattern, and their `mean`."""
+
+    each: np.ndarray
+    mean: Quantity
+
+
 class Trial(NamedTuple):
-    """A recipe, its machine, and that machine's `judged` log-likelihood."""
+    """A recipe, its machine, and what the held-out rows say of that."""
 
     recipe: Recipe
     machine: RestrictedBoltzmannMachine
-    score: float
+    verdict: Verdict
+
+    @property
+    def score(self) -> float:
+        """The mean less its standard error, since noise flatters a winner; or −∞ if in doubt."""
+        mean = self.verdict.mean
+        return -math.inf if mean.doubt or math.isnan(mean.value) else mean.value - mean.stderr
 
 
 def split(data: Dataset, seed: int) -> tuple[Dataset, Dataset]:
@@ -49,15 +66,18 @@ def split(data: Dataset, seed: int) -> tuple[Dataset, Dataset]:
     return first, second
 
 
-def judged(model: Machine, held: Dataset, seed: int) -> Quantity:
-    """Return the held-out rows' mean log-likelihood."""
+def judged(model: Machine, held: Dataset, seed: int) -> Verdict:
+    """Return the held-out rows' log-likelihoods."""
     engine = engine_for(model, held)
-    return engine.log_likelihood(engine.psi(seed, held), held, seed)[1]
+    return Verdict(*engine.log_likelihood(engine.psi(seed, held), held, seed))
 
 
-def cautious(score: Quantity) -> float:
-    """Return a score less its standard error, or −∞ if it is in doubt. Noise flatters a winner."""
-    return -math.inf if score.doubt or math.isnan(score.value) else score.value - score.stderr
+def clearly_beats(trial: Trial, rival: Verdict, held: Dataset) -> bool:
+    """Return whether a trial's gain, row by row, is more than chance and annealing explain."""
+    gains = trial.verdict.each - rival.each
+    variance = held.shares @ (gains - held.shares @ gains) ** 2 / held.effective_size
+    error = math.hypot(math.sqrt(variance), rival.mean.stderr)
+    return trial.score - rival.mean.value > _CLEAR_ERRORS * error
 
 
 @dataclasses.dataclass
@@ -94,11 +114,15 @@ class Search:
             if self.best is not start:
                 return
 
+    def _seconds(self, recipe: Recipe) -> float:
+        judging = np.dot(_JUDGING_SECONDS, (1, len(recipe.layers(self.n))))
+        return recipe.seconds(self.n) + float(judging)
+
     def _gains(self, recipe: Recipe) -> bool:
         """Try a recipe, if it is new and affordable. Return whether it is now the best."""
         recipes = [*(trial.recipe for trial in self.trials), recipe]
-        work = sum(own.seconds(self.n) + _JUDGING_SECONDS for own in recipes)
-        late = recipe.seconds(self.n) + _JUDGING_SECONDS > clock.seconds_left()
+        work = sum(map(self._seconds, recipes)) + _SECONDS_A_VARIABLE * self.n
+        late = self._seconds(recipe) > clock.seconds_left()
         if recipe in recipes[:-1] or work > _SECONDS or late:
             return False
         trial = self.attempt(recipe)

@@ -39,7 +39,7 @@ $(BIN)/python:
 
 # One stamp for each extra of pyproject.toml.
 $(VENV)/.test $(VENV)/.lint $(VENV)/.notebooks: $(VENV)/.%: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable ".[$*]" $(PINS)
+	$(BIN)/python -m pip install --quiet --no-compile --editable ".[$*]" $(PINS)
 	touch $@
 
 # A peer that will not install stops nothing: the table lists it as missing.

@@ -12,7 +12,7 @@ from cifjax.exact import minimize
 from cifjax.exact.solve import independent_theta
 from cifjax.lattice import Terms
 from cifjax.objectives import Centring, Likelihood, Observations
-from cifjax.objectives.observations import smoothed
+from cifjax.objectives.observations import at_even_steps, smoothed
 from cifjax.objectives.pseudo import PseudoLikelihood, Triangle, by_term
 
 # More rows or steps would bring the start no nearer than one exact step does.
@@ -47,9 +47,7 @@ def _pseudo_start(terms: Terms, data: Observations, free: AnyArray) -> Array:
     """Return roughly the pseudo-likelihood's maximum, kept finite by a ridge."""
     data = jax.device_get(data)
     means = smoothed(data.means(), data.effective_size)
-    # Rows at even steps through the weight stand for all.
-    steps = (np.arange(_MOST_ROWS) + 0.5) / _MOST_ROWS
-    chosen = np.searchsorted(np.cumsum(data.shares), steps)
+    chosen = at_even_steps(data.shares, _MOST_ROWS)
     rows = data.rows[chosen]
     if data.observed is not None:
         drawn = np.random.default_rng(0).random(rows.shape) < means

@@ -58,8 +58,10 @@ class Elimination(Route):
 
     @classmethod
     def suits_matrix(cls, terms: Terms) -> bool:
-        if not cls.suits(terms) or terms.n > _rival(terms).most_width:
-            return cls.suits(terms)
+        if not cls.suits(terms):
+            return False
+        if terms.n > _rival(terms).most_width:
+            return True
         if terms.order <= 2:
             return len(terms) * entries(terms) < _BLOCK_GRADIENTS * _rival_entries(terms)
         fits = Transform(terms).numbers_held() * _FLOAT64_BYTES <= memory_limit()

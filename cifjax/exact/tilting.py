@@ -21,6 +21,7 @@ from cifjax.exact.newton import FLAT_POWER, Status, minimize
 from cifjax.exact.partition import require_matrix_memory
 from cifjax.exact.tables import normalize
 from cifjax.lattice import Terms
+from cifjax.lattice.clamping import holds_subsets
 from cifjax.lattice.transforms import ZETA, kronecker_power
 
 _SPINS = np.array([[1, 1], [1, -1]])
@@ -77,8 +78,7 @@ def mixed_logits(terms: Terms, mixed: Array) -> Tilted:
 
 
 def _basis(terms: Terms) -> _Basis:
-    smaller = terms.bitmasks[:, None] & ~(1 << np.arange(terms.n))
-    return _SPIN_BASIS if np.isin(smaller[smaller > 0], terms.bitmasks).all() else _BITS_BASIS
+    return _SPIN_BASIS if holds_subsets(terms) else _BITS_BASIS
 
 
 def _tilt(terms: Terms, basis: _Basis, base: Array, target: Array) -> Tilted:

@@ -20,6 +20,8 @@ from cifjax.models.restricted import Machine
 from cifjax.notes import Note
 from cifjax.objectives import Observations
 from cifjax.objectives.completions import distinct
+from cifjax.objectives.gaps import Gaps
+from cifjax.objectives.pieces import Pieces
 
 # A sum over 2^36 states takes seconds on a CPU, and a fit by such sums takes minutes.
 EXACT_VARIABLES = 36
@@ -109,15 +111,12 @@ def with_completions(terms: Terms, data: Observations) -> Observations:
     """Return the data with their completions listed, or raise `TooLargeError`."""
     if data.observed is None:
         return data
-    rows = _in_pieces(terms, data) if goes_by_pieces(terms) else _whole(terms, data)
-    # Each row's mean features, and two working copies.
-    needed = 3 * _FLOAT64_BYTES * rows * len(terms)
-    require_memory(needed, f"using {rows:,} incomplete patterns", "Leave some of them out.")
-    return dataclasses.replace(data, completions=completions_of(terms, data, matrix=True))
+    gaps = _in_pieces(terms, data) if goes_by_pieces(terms) else _whole(terms, data)
+    return dataclasses.replace(data, completions=gaps)
 
 
-def _whole(terms: Terms, data: Observations) -> int:
-    """Return the number of incomplete patterns, or raise `TooLargeError`."""
+def _whole(terms: Terms, data: Observations) -> Gaps:
+    """Return the completions of whole rows, or raise `TooLargeError`."""
     gaps = _gaps(data)
     listable = Exact.listable(gaps, terms.n)
     if not listable.all():
@@ -125,16 +124,24 @@ def _whole(terms: Terms, data: Observations) -> int:
         affordable = gaps[listable].max(initial=0)
         note = Note("too-many-gaps", gaps=gaps.max(), most=most, affordable=affordable)
         raise TooLargeError(note)
-    return int(np.count_nonzero(gaps))
+    _require_room(terms, int(np.count_nonzero(gaps)))
+    return completions_of(terms, data)
 
 
-def _in_pieces(terms: Terms, data: Observations) -> int:
+def _in_pieces(terms: Terms, data: Observations) -> Gaps:
     """Return the same for sparse terms."""
     plan = plan_for(terms, data, matrix=True)
     if plan.cost > MOST_ENTRIES:
         gaps = plan.parts.gaps.sum(axis=1).max()
         raise TooLargeError(Note("too-many-pieces", gaps=gaps, times=plan.cost / MOST_ENTRIES))
-    return len(plan.parts.gaps)
+    _require_room(terms, len(plan.parts.gaps))
+    return Pieces.of(terms, np.asarray(data.rows), plan.parts, plan.most_gaps)
+
+
+def _require_room(terms: Terms, patterns: int) -> None:
+    # Each pattern's mean features, and two working copies.
+    needed = 3 * _FLOAT64_BYTES * patterns * len(terms)
+    require_memory(needed, f"using {patterns:,} incomplete patterns", "Leave some of them out.")
 
 
 def _gaps(data: Observations) -> np.ndarray:

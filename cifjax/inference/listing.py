@@ -53,13 +53,11 @@ def plan_for(terms: Terms, data: Observations, *, matrix: bool) -> Plan:
     return Plan(parts, most, float(cost))
 
 
-def completions_of(
-    terms: Structure, data: Observations, *, matrix: bool = False
-) -> Completions | Pieces:
+def completions_of(terms: Structure, data: Observations) -> Completions | Pieces:
     """Return the gaps of data that have missing cells."""
     if not goes_by_pieces(terms):
         return Completions.of(terms, np.asarray(data.rows), np.asarray(data.observed))
-    plan = plan_for(terms, data, matrix=matrix)
+    plan = plan_for(terms, data, matrix=False)
     return Pieces.of(terms, np.asarray(data.rows), plan.parts, plan.most_gaps)
 
 

@@ -159,6 +159,11 @@ def seen_together(data: Observations) -> Bool[AnyArray, "n n"]:
     return observed.T @ observed > 0
 
 
+def at_even_steps(shares: AnyArray, count: int) -> np.ndarray:
+    """Return the places of `count` rows at even steps through the weight, which stand for all."""
+    return np.searchsorted(np.cumsum(shares), (np.arange(count) + 0.5) / count)
+
+
 def smoothed(means: AnyArray, size: Scalar) -> AnyArray:
     """Return the means of `size` observations and of half an imagined one at each value."""
     return (size * means + 0.5) / (size + 1)

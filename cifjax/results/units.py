@@ -8,6 +8,7 @@ from cifjax.data import MISSING, Coding, Dataset
 from cifjax.inference import Engine
 from cifjax.models import RestrictedBoltzmannMachine
 from cifjax.notes.text import printable, shortened
+from cifjax.objectives.observations import at_even_steps
 
 # A unit's variables are those that move it the most, up to this share of its log-odds' variance.
 _EXPLAINED = 0.8
@@ -32,8 +33,7 @@ class Unit(NamedTuple):
 def units_of(machine: RestrictedBoltzmannMachine, data: Dataset) -> tuple[Unit, ...]:
     """Return each unit as the data show it. A missing cell counts as its variable's usual value."""
     means = data.means()
-    places = np.searchsorted(data.shares.cumsum(), (np.arange(_PATTERNS) + 0.5) / _PATTERNS)
-    rows = data.patterns[places]
+    rows = data.patterns[at_even_steps(data.shares, _PATTERNS)]
     chances = np.asarray(machine.hidden(np.where(rows == MISSING, means.round(), rows)))
     shares = chances.mean(axis=0)
     used = chances.var(axis=0) > _LEAST_USE * shares * (1 - shares)

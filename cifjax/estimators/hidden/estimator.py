@@ -114,10 +114,9 @@ class Hidden(MaybeApproximate):
                 final = pairwise if own is data else _pairwise(key, terms, data)
                 finding = Finding("no-hidden-units", pairwise=rival.mean.value, **facts)
                 return dataclasses.replace(final, findings=(*final.findings, finding))
-        machine = best.machine
-        if own is not data:
-            machine = trained(key, Table.of(data, seed), best.recipe, self.rule)
-        machine = _in_order(machine, Table.of(data, seed).rows)
+        table = Table.of(data, seed)
+        machine = best.machine if own is data else trained(key, table, best.recipe, self.rule)
+        machine = _in_order(machine, table.rows)
         unjudged = not np.isfinite(best.score)
         findings = [
             Finding("hidden-units"),

@@ -19,7 +19,7 @@ from cifjax.models import RestrictedBoltzmannMachine
 from cifjax.notes import clock
 from cifjax.notes.progress import progress
 from cifjax.objectives import Observations
-from cifjax.objectives.observations import smoothed
+from cifjax.objectives.observations import at_even_steps, smoothed
 from cifjax.sampling.tempering import settle
 
 # Rows in a batch, and chains in a persistent rule.
@@ -74,8 +74,7 @@ class Table(NamedTuple):
         """Return the data's own rows if they are few and unweighted, and else an even resample."""
         wanted = data.size * (1 if data.weights is None else _OVERSAMPLING)
         count = min(wanted, _MOST_CELLS // data.n)
-        places = np.searchsorted(data.shares.cumsum(), (np.arange(count) + 0.5) / count)
-        patterns = data.patterns[places]
+        patterns = data.patterns[at_even_steps(data.shares, count)]
         means = np.asarray(smoothed(data.means(), data.effective_size), np.float32)
         gaps = patterns == MISSING
         rows = patterns.astype(np.float32)

@@ -1,6 +1,7 @@
 """The estimator behind `hidden=`."""
 
 import dataclasses
+import math
 from typing import Literal
 
 import jax
@@ -144,9 +145,9 @@ class Hidden(MaybeApproximate):
         first = _FIRST._replace(
             hidden=min(_FIRST.hidden, _UNITS_A_VARIABLE * own.n) if chooses else int(self.hidden),
             pairs=bool(self.pairs),
-            steps=self.steps or _FIRST.steps,
+            steps=STRIDE * math.ceil((self.steps or _FIRST.steps) / STRIDE),
         )
-        trials = search.Search(attempt, own.n)
+        trials = search.Search(attempt, own.n, retrained=self.valid is None)
         return trials.run(first, {name for name in free if free[name]}), len(trials.trials)
 
 

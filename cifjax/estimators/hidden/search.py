@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cifjax.data import Dataset
-from cifjax.estimators.hidden.training import Recipe
+from cifjax.estimators.hidden.training import STRIDE, Recipe
 from cifjax.inference import Quantity, engine_for
 from cifjax.models import RestrictedBoltzmannMachine
 from cifjax.models.restricted import Machine
@@ -18,14 +18,16 @@ from cifjax.notes import clock
 _FACTORS = {"shrinkage": 3, "hidden": 2, "steps": 4}
 _BOUNDS = {"shrinkage": (0.01, 10), "hidden": (1, 1024), "steps": (1000, 256_000)}
 # The search's work, as `Recipe.seconds` has it. Wide tables take longer outside it.
-_SECONDS = 500
-_SECONDS_A_VARIABLE = 0.2
+_SECONDS = 700
+_SECONDS_A_VARIABLE = 0.4
 # What judging one machine counts as: in any case, and for each parameter.
 _JUDGING_SECONDS = (15, 1e-4)
 # Hidden units must beat the pairwise model by so many standard errors. They had many tries.
 _CLEAR_ERRORS = 2
 # A costlier recipe must gain this share of the log-likelihood.
 _LEAST_GAIN = 3e-4
+# The longest training takes more units if those lost at most this share in a shorter one.
+_MOST_LOSS = 2e-3
 # The share of the rows that is held out, unless that gives too many, or fewer than so many.
 _HELD_SHARES = (0.1, 0.25)
 _HELD_ROWS = (500, 10_000)
@@ -82,10 +84,14 @@ def clearly_beats(trial: Trial, rival: Verdict, held: Dataset) -> bool:
 
 @dataclasses.dataclass
 class Search:
-    """The `trials` so far on `n` variables, of which `attempt` makes each."""
+    """The `trials` so far on `n` variables, of which `attempt` makes each.
+
+    If the best is to be `retrained`, the longest training leaves room for that.
+    """
 
     attempt: Callable[[Recipe], Trial]
     n: int
+    retrained: bool = False
     trials: list[Trial] = dataclasses.field(default_factory=list)
     best: Trial = dataclasses.field(init=False)
 
@@ -96,23 +102,56 @@ class Search:
         self._climb("shrinkage")
         if "pairs" in free:
             self._gains(self.best.recipe._replace(pairs=not first.pairs))
-        # More units need more steps to pay, so their number is tried again after those.
-        for setting in ("hidden", "steps", "hidden"):
-            if setting in free:
-                self._climb(setting)
+        if "hidden" in free:
+            self._climb("hidden")
+        if "steps" not in free:
+            return self.best
+        if not self._gains(self._moved("steps", _FACTORS["steps"])):
+            self._gains(self._moved("steps", 1 / _FACTORS["steps"]))
+            return self.best
+        # More units need more steps to pay, so their number is tried again.
+        if "hidden" in free:
+            self._gains(self._moved("hidden", _FACTORS["hidden"]))
+        while self._gains(self._longer()):
+            pass
         return self.best
 
     def _climb(self, setting: str) -> None:
         """Move a setting up while that helps; or if it does not, down."""
         for factor in (_FACTORS[setting], 1 / _FACTORS[setting]):
             start = self.best
-            while True:
-                old = getattr(self.best.recipe, setting)
-                new = type(old)(np.clip(old * factor, *_BOUNDS[setting]))
-                if not self._gains(self.best.recipe._replace(**{setting: new})):
-                    break
+            while self._gains(self._moved(setting, factor)):
+                pass
             if self.best is not start:
                 return
+
+    def _moved(self, setting: str, factor: float) -> Recipe:
+        old = getattr(self.best.recipe, setting)
+        new = type(old)(np.clip(old * factor, *_BOUNDS[setting]))
+        return self.best.recipe._replace(**{setting: new})
+
+    def _longer(self) -> Recipe:
+        """Return the next longer training. The last one that is affordable takes all the work."""
+        recipe = self._moved("steps", _FACTORS["steps"])
+        left = min(self._work_left, clock.seconds_left()) / (1 + self.retrained)
+        if (1 + _FACTORS["steps"]) * self._seconds(recipe) <= left:
+            return recipe
+        best = self.best.recipe
+        widths = [
+            trial.recipe.hidden
+            for trial in self.trials
+            if trial.recipe._replace(hidden=best.hidden) == best
+            and trial.score >= self.best.score - _MOST_LOSS * abs(self.best.score)
+        ]
+        stride = best._replace(hidden=max(widths), steps=STRIDE)
+        strides = (left - self._seconds(stride)) // stride.seconds(self.n)
+        steps = int(min(strides * STRIDE, _BOUNDS["steps"][1]))
+        return stride._replace(steps=steps) if steps > best.steps else best
+
+    @property
+    def _work_left(self) -> float:
+        spent = sum(self._seconds(trial.recipe) for trial in self.trials)
+        return _SECONDS - _SECONDS_A_VARIABLE * self.n - spent
 
     def _seconds(self, recipe: Recipe) -> float:
         judging = np.dot(_JUDGING_SECONDS, (1, len(recipe.layers(self.n))))
@@ -120,10 +159,8 @@ class Search:
 
     def _gains(self, recipe: Recipe) -> bool:
         """Try a recipe, if it is new and affordable. Return whether it is now the best."""
-        recipes = [*(trial.recipe for trial in self.trials), recipe]
-        work = sum(map(self._seconds, recipes)) + _SECONDS_A_VARIABLE * self.n
-        late = self._seconds(recipe) > clock.seconds_left()
-        if recipe in recipes[:-1] or work > _SECONDS or late:
+        tried = any(recipe == trial.recipe for trial in self.trials)
+        if tried or self._seconds(recipe) > min(self._work_left, clock.seconds_left()):
             return False
         trial = self.attempt(recipe)
         self.trials.append(trial)

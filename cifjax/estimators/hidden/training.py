@@ -12,7 +12,7 @@ from jaxtyping import Array, PRNGKeyArray
 from cifjax._kernel import matmul
 from cifjax.data import MISSING, Dataset
 from cifjax.lattice.layers import Layers, Parts
-from cifjax.learning import Rule
+from cifjax.learning import PersistentContrastiveDivergence, Rule
 from cifjax.learning.centred import Shrinkage, centred
 from cifjax.learning.loop import Position, take_steps
 from cifjax.models import RestrictedBoltzmannMachine
@@ -24,7 +24,13 @@ from cifjax.sampling.tempering import settle
 
 # Rows in a batch, and chains in a persistent rule.
 BATCH = 256
+# Past so many steps or units the rate is less, or the machine grows modes that no chain visits.
 _RATE = 0.015
+_FULL_RATE_STEPS = 32_000
+_FULL_RATE_UNITS = 128
+# To find such modes, so many persistent chains start afresh after each stride, until near the end.
+_RESTARTS = 8
+_RESTARTING_UNTIL = 0.97
 _ADAM_MEMORY = 0.99
 # The spread of the starting weights.
 _START_SCALE = 0.1
@@ -53,6 +59,13 @@ class Recipe(NamedTuple):
     def layers(self, n: int) -> Layers:
         """Return the machine's shape."""
         return Layers(n, self.hidden, self.pairs)
+
+    @property
+    def rate(self) -> float:
+        """The learning rate at the start."""
+        return _RATE * min(
+            1, (_FULL_RATE_STEPS / self.steps) ** 0.5, _FULL_RATE_UNITS / self.hidden
+        )
 
     def seconds(self, n: int) -> float:
         """Return about how long it takes. Unlike a clock, this gives every machine the same fit."""
@@ -96,21 +109,33 @@ def trained(
     strides = -(-recipe.steps // STRIDE)
     allowed = clock.seconds_left()
     for stride in progress(f"training {recipe.hidden} hidden units", range(strides), unit="stride"):
-        key, key_fill, key_steps = jax.random.split(key, 3)
+        key, key_fill, key_steps, key_restart = jax.random.split(key, 4)
         if len(incomplete):
             own = (rows[incomplete], table.gaps[incomplete], np.ones(_FILLING_SWEEPS))
             rows = rows.at[incomplete].set(settle(key_fill, shell.with_theta(position.theta), *own))
         spent = 0 if np.isinf(allowed) else 1 - clock.seconds_left() / max(allowed, 1e-9)
         done = max((stride + 0.5) / strides, spent)
-        rate = _RATE * np.cos(np.pi / 2 * done) ** 2
+        rate = recipe.rate * np.cos(np.pi / 2 * done) ** 2
         pull = recipe.shrinkage * np.interp(done, _SHRINKING_FROM, (0, 1))
         shrinkage = Shrinkage(table.size, pull, _PAIR_SHRINKAGE * recipe.shrinkage)
         pace = jax.tree.map(np.float32, (shrinkage, rate))
         position = _stride(key_steps, layers, rule, position, rows, means, *pace)
+        if isinstance(rule, PersistentContrastiveDivergence) and done < _RESTARTING_UNTIL:
+            position = position._replace(rule_state=_restarted(key_restart, position.rule_state))
         jax.block_until_ready(position)
         if clock.out_of_time():
             break
     return shell.with_theta(np.asarray(position.theta, float))
+
+
+@jax.jit
+def _restarted(key: PRNGKeyArray, chains: Array) -> Array:
+    """Return the chains, with a few at random states, each with its own share of ones."""
+    key_places, key_shares, key_states = jax.random.split(key, 3)
+    places = jax.random.randint(key_places, (_RESTARTS,), 0, len(chains))
+    shares = jax.random.uniform(key_shares, (_RESTARTS, 1))
+    states = jax.random.bernoulli(key_states, shares, (_RESTARTS, chains.shape[1]))
+    return chains.at[places].set(states.astype(chains.dtype))
 
 
 def _adam(rate: Array | float) -> optax.GradientTransformation:

@@ -1,32 +1,25 @@
-"""Do two groups differ in their interactions, whatever their base rates?"""
+"""Do groups differ in their interactions, whatever their base rates?"""
 
 import dataclasses
-import functools
 import math
-from typing import NamedTuple, Unpack
+from typing import Unpack, cast
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array
 
 from cifjax._kernel import check_seed, whole_number
-from cifjax.data import MISSING, Dataset, read
-from cifjax.data.columns import position
+from cifjax.analysis.groups import dependent, ratio
+from cifjax.analysis.groups.splitting import pairing_notes, split
+from cifjax.data import read
 from cifjax.data.reader import Reading, Source
 from cifjax.estimators.newton import maximum_likelihood
-from cifjax.exact import Status, TooLargeError, minimize
-from cifjax.exact.newton import is_solved
+from cifjax.exact import Status, TooLargeError
 from cifjax.inference.choice import EXACT_VARIABLES, require_exact_fit, with_completions
-from cifjax.inference.listing import row_log_probs
 from cifjax.lattice import Terms
-from cifjax.models import LogLinear
 from cifjax.notes import Note
 from cifjax.notes.progress import waiting
-from cifjax.notes.text import quoted
-from cifjax.objectives import Likelihood, Observations
-from cifjax.objectives.curvature import NULL_EIGENVALUE
-from cifjax.objectives.observations import seen_together
+from cifjax.objectives import Observations
+from cifjax.objectives.design import Design
 from cifjax.results import display
 from cifjax.results.comparison import Comparison
 
@@ -34,189 +27,181 @@ from cifjax.results.comparison import Comparison
 _PERMUTED_ROWS = 10**7
 # A permuted G² that is this close to the data's ties with it.
 _TIE = 1e-7
-# With fewer rows a term in either group, χ² rejects too often.
-_ROWS_A_TERM = 10
-
-
-class _Groups(NamedTuple):
-    """The pooled data, each pattern's `counts` in both groups, and their column and labels."""
-
-    pooled: Dataset
-    counts: np.ndarray
-    name: str
-    labels: list[str]
+# Up to each number of variables, so many resamples correct G². Fewer only cost a little power.
+_CORRECTING_DRAWS = {12: 99, 18: 39, 24: 9, EXACT_VARIABLES: 3}
+# With fewer degrees of freedom in a group, its clusters are too few for a test to be of much use.
+_FEW_CLUSTERS = 5
+# It keeps a difference with no error from making its pair's matrix singular.
+_LEAST_VARIANCE = 1e-14
 
 
 @waiting("comparing")
 def compare(
-    data: Source, by: str, *, permutations: int = 0, seed: int = 0, **reading: Unpack[Reading]
+    data: Source,
+    by: str,
+    *,
+    paired: str | None = None,
+    cluster: str | None = None,
+    permutations: int = 0,
+    seed: int = 0,
+    **reading: Unpack[Reading],
 ) -> Comparison:
     """Return the test of the group × pair terms, with the group × variable terms left free.
 
-    `by` is the binary column of the groups. Rows of groups with different base rates are not
-    exchangeable, so each of `permutations` deals out the labels by the odds that the null model
-    gives each row; with equal base rates, that is a plain shuffle. Other options are the reader's.
+    `by` is the column of the groups. `paired` is that of people who have a row in several groups,
+    and `cluster` that of any rows that may be dependent. Other options are the reader's.
+
+    Rows of groups with different base rates are not exchangeable, so each of `permutations` deals
+    out the labels by the odds that the null model gives each row; with equal base rates, that is a
+    plain shuffle. A few such resamples also correct the `p_value` of a small sample.
     """
     from scipy import stats
 
     permutations = whole_number("permutations", permutations, least=0)
     check_seed(seed)
-    whole = read(data, group=str(by), most_variables=EXACT_VARIABLES, **reading)
-    pooled, counts, name, labels = _split(whole, by)
+    if paired is not None and cluster is not None:
+        raise ValueError(Note("paired-and-cluster"))
+    cluster = cluster if paired is None else paired
+    whole = read(data, group=str(by), cluster=cluster, most_variables=EXACT_VARIABLES, **reading)
+    whole.require_unweighted("a comparison")
+    whole.require_designs("a comparison", ["cluster"])
+    parts = split(whole, str(by))
+    pooled, counts, name, labels = parts
+    if permutations and pooled.study is not None:
+        raise ValueError(Note("dependent-permutations"))
     if permutations and pooled.size > _PERMUTED_ROWS:
         raise TooLargeError(f"permutations take at most {_PERMUTED_ROWS:,} rows. Use the χ² test.")
     terms = Terms.up_to(pooled.n)
     require_exact_fit(terms)
-    notes = list(pooled.notes)
-    chance = math.nan
+    notes = [*pooled.notes, *(pairing_notes(parts) if paired is not None else ())]
+    rng = np.random.default_rng(seed)
     with jax.enable_x64(True):
-        rows = with_completions(terms, pooled.observations())
-        statistic, null = jax.device_get(_test(terms, rows, counts * 1.0))
+        designed = with_completions(terms, pooled.observations())
+        rows = dataclasses.replace(designed, design=None)
+        statistic, null = ratio.likelihood_ratio(terms, rows, counts)
         groups = [dataclasses.replace(rows, counts=own * 1.0) for own in counts]
         fits = jax.device_get([maximum_likelihood(terms, group) for group in groups])
         if np.isnan(statistic) or any(fit.status == Status.NOT_CONVERGED for fit in fits):
             raise FloatingPointError("Newton's method did not converge. Try fewer variables.")
-        df = len(terms) - terms.n
+        pair_count = len(terms) - terms.n
+        df = most = pair_count * (len(groups) - 1)
         if any(fit.undetermined.any() for fit in fits):
-            df = _degrees_of_freedom(terms, null, groups)
+            df = ratio.degrees_of_freedom(terms, null, groups)
+        p_value = plain = float(stats.chi2.sf(statistic, df)) if df else 1.0
+        chance = math.nan
         if permutations:
-            under_first, under_second = (row_log_probs(LogLinear(terms, own), rows) for own in null)
-            rng = np.random.default_rng(seed)
-            drawn = _permuted(rng, terms, rows, counts, under_second - under_first, permutations)
+            deals = (ratio.permuted if len(groups) == 2 else ratio.dealt)(
+                rng, terms, rows, counts, null
+            )
+            drawn = ratio.ratios(terms, rows, deals, permutations)
             chance = (1 + np.count_nonzero(~(drawn < statistic - _TIE))) / (1 + permutations)
             if failures := np.isnan(drawn).sum():
                 notes.append(Note("failed-permutations", failures=failures))
+        variances = np.transpose([np.asarray(fit.stderr)[pooled.n :] ** 2 for fit in fits])
+        covariances = variances[:, :, None] * np.eye(len(fits))
+        freedom = math.inf
+        if designed.design is not None:
+            groups = [dataclasses.replace(own, design=designed.design) for own in groups]
+            covariances, freedom = dependent.covariances(terms, [own.theta for own in fits], groups)
+            p_value = _by_flips(rng, terms, null, groups, str(pooled.plan.cluster), notes)
+            notes += [Note("few-clusters")] * (freedom < _FEW_CLUSTERS)
+        elif df and not ratio.is_large(terms, null, groups):
+            p_value = _corrected(seed, terms, rows, counts, null, statistic, df, notes)
 
-    first, second = (np.where(fit.undetermined, np.nan, fit.theta)[pooled.n :] for fit in fits)
-    stderr = np.hypot(*(np.asarray(fit.stderr)[pooled.n :] for fit in fits))
-    p_values = 2 * stats.norm.sf(abs(second - first) / stderr)
-    pairs = display.term_frame(
-        [tuple(pooled.variables[i] for i in term) for term in terms][pooled.n :],
-        first=first,
-        second=second,
-        difference=second - first,
-        stderr=stderr,
-        p_value=p_values,
-        adjusted_p_value=_holm(p_values),
-    )
-    if lost := np.isnan(p_values).sum():
+    estimates = np.transpose([np.where(fit.undetermined, np.nan, fit.theta) for fit in fits])
+    names = [tuple(pooled.variables[i] for i in term) for term in terms][pooled.n :]
+    pairs = display.term_frame(names, **_pair_tests(estimates[pooled.n :], covariances, freedom))
+    if lost := pairs["p_value"].isna().sum():
         notes.append(Note("untested-pairs", lost=lost, pairs=len(pairs)))
-    if df < len(pairs):
-        notes.append(Note("fewer-df", df=df, pairs=len(pairs)))
-    sizes = counts.sum(axis=1)
-    if not permutations and (lost or sizes.min() < _ROWS_A_TERM * len(terms)):
-        notes.append(Note("few-rows"))
+    if df < most:
+        notes.append(Note("fewer-df", df=df, pairs=most))
     return Comparison(
         by=name,
-        groups=dict(zip(labels, sizes.tolist(), strict=True)),
-        statistic=float(statistic),
+        groups=dict(zip(labels, counts.sum(axis=1).tolist(), strict=True)),
+        statistic=statistic,
         df=df,
-        p_value=float(stats.chi2.sf(statistic, df)) if df else 1.0,
+        p_value=p_value,
         permutation_p_value=chance,
         pairs=pairs,
         notes=tuple(notes),
+        chi2_p_value=plain,
+        stderr_df=freedom,
     )
 
 
-def _split(whole: Dataset, by: str) -> _Groups:
-    whole.require_unweighted("a comparison")
-    place = position(whole.variables, by)
-    group = whole.patterns[:, place]
-    rows = np.delete(whole.patterns, place, axis=1)
-    if whole.n < 3:
-        raise ValueError("a comparison needs at least 2 variables beside the groups.")
-    used = (group != MISSING) & (rows != MISSING).any(axis=1)
-    if len(set(group[used].tolist())) < 2:
-        raise ValueError(f"column {quoted(whole.variables[place])} needs rows in two groups.")
-    notes = whole.notes
-    if not used.all():
-        notes += (Note("ungrouped-rows", rows=whole.counts[~used].sum()),)
-    coding = whole.coding.of([i for i in range(whole.n) if i != place])
-    pooled = Dataset(coding, rows[used], whole.counts[used], notes)
-    counts = np.stack([pooled.counts * (group[used] == bit) for bit in (0, 1)])
-    return _Groups(pooled, counts, whole.variables[place], list(map(str, whole.levels[place])))
+def _corrected(
+    seed: int,
+    terms: Terms,
+    rows: Observations,
+    counts: np.ndarray,
+    null: np.ndarray,
+    statistic: float,
+    df: int,
+    notes: list[str],
+) -> float:
+    """Return the p-value of G² over its mean in resamples (Bartlett's correction; Rocke 1989).
 
-
-@functools.partial(jax.jit, static_argnums=0)
-def _test(terms: Terms, rows: Observations, counts: Array) -> tuple[Array, Array]:
-    """Return G², NaN if a fit failed, and each group's θ under shared couplings."""
-    n = terms.n
-    d = len(terms)
-    sizes = counts.sum(axis=1)
-    shares = sizes / sizes.sum()
-    places = _places(terms)
-
-    def likelihood(own: Array) -> Likelihood:
-        return Likelihood.of(terms, dataclasses.replace(rows, counts=own))
-
-    losses = [likelihood(own) for own in counts]
-
-    def objective(shared: Array) -> Array:
-        return jnp.stack([shares[g] * losses[g](shared[places[g]]) for g in (0, 1)]).sum()
-
-    def curvature(shared: Array) -> Array:
-        total = jnp.zeros((d + n, d + n), shared.dtype)
-        for share, loss, own in zip(shares, losses, places, strict=True):
-            total = total.at[np.ix_(own, own)].add(share * loss.curvature(shared[own]))
-        return total
-
-    def alone(own: Array) -> tuple[Array, Array]:
-        loss = likelihood(own)
-        solution = loss.minimum(jnp.zeros(d))
-        return loss(solution.theta), solution.status
-
-    null = minimize(objective, jnp.zeros(d + n), hessian=curvature)
-    best, statuses = jax.lax.map(alone, counts)
-    statistic = jnp.maximum(2 * (sizes.sum() * objective(null.theta) - (sizes * best).sum()), 0)
-    solved = is_solved(null.status) & is_solved(statuses).all()
-    return jnp.where(solved, statistic, jnp.nan), null.theta[places]
-
-
-def _degrees_of_freedom(terms: Terms, null: np.ndarray, groups: list[Observations]) -> int:
-    """Return how many more parameters the groups have apart than under the `null` model.
-
-    As in a Poisson regression, only those count that can move on the states which it leaves
-    possible. A pair that a group never observes is no parameter of that group.
+    That ratio has an F distribution, which allows for the mean's own noise.
     """
-    shared = np.zeros((len(terms) + terms.n,) * 2)
-    apart = 0
-    for theta, group, places in zip(null, groups, _places(terms), strict=True):
-        seen = np.asarray(seen_together(group))[*terms.columns.T]
-        fisher = np.asarray(LogLinear(terms, theta).fisher()) * np.outer(seen, seen)
-        apart += _rank(fisher)
-        shared[np.ix_(places, places)] += fisher
-    return apart - _rank(shared)
+    from scipy import stats
+
+    times = next(draws for most, draws in _CORRECTING_DRAWS.items() if terms.n <= most)
+    deals = ratio.dealt(np.random.default_rng([seed, 1]), terms, rows, counts, null)
+    drawn = ratio.ratios(terms, rows, deals, times)
+    drawn = drawn[np.isfinite(drawn)]
+    if not drawn.sum() > _TIE:
+        notes.append(Note("uncorrected"))
+        return float(stats.chi2.sf(statistic, df))
+    notes.append(Note("few-rows", draws=len(drawn), mean=drawn.mean()))
+    return float(stats.f.sf(statistic / drawn.mean(), df, df * len(drawn)))
 
 
-def _rank(fisher: np.ndarray) -> int:
-    return int(np.linalg.matrix_rank(fisher, NULL_EIGENVALUE, hermitian=True))
-
-
-def _places(terms: Terms) -> np.ndarray:
-    """Return each group's places in the null model: the first's θ, then the second's biases."""
-    n = terms.n
-    d = len(terms)
-    return np.stack([np.arange(d), np.r_[d : d + n, n:d]])
-
-
-def _permuted(
+def _by_flips(
     rng: np.random.Generator,
     terms: Terms,
-    patterns: Observations,
-    counts: np.ndarray,
-    log_odds: np.ndarray,
-    times: int,
-) -> np.ndarray:
-    totals = counts.sum(axis=0)
-    statistics = []
-    rows = np.arange(len(totals)).repeat(totals)
-    for _ in range(times):
-        # Rosén's Pareto sampling: a sample of fixed size, with these odds of inclusion.
-        ranked = np.argpartition(log_odds[rows] + rng.logistic(size=len(rows)), counts[0].sum())
-        second = np.bincount(rows[ranked[counts[0].sum() :]], minlength=len(totals))
-        dealt = np.stack([totals - second, second]) * 1.0
-        statistics.append(float(_test(terms, patterns, dealt)[0]))
-    return np.array(statistics)
+    null: np.ndarray,
+    groups: list[Observations],
+    name: str,
+    notes: list[str],
+) -> float:
+    clusters = cast(np.ndarray, cast(Design, groups[0].design).clusters)
+    p_value, flips = dependent.flip_test(rng, terms, null, groups, clusters)
+    notes.append(Note("flipped-clusters", name=name, flips=flips, clusters=clusters.max() + 1))
+    return p_value
+
+
+def _pair_tests(
+    estimates: np.ndarray, covariances: np.ndarray, freedom: float
+) -> dict[str, object]:
+    """Return the columns of each pair's Wald test, from its `estimates[pairs, groups]`."""
+    from scipy import stats
+
+    count = estimates.shape[1] - 1
+    lost = np.isnan(estimates).any(axis=1)
+    known = np.where(lost[:, None], 0, estimates)
+    covariances = np.where(lost[:, None, None], np.eye(count + 1), covariances)
+    contrasts = np.diff(np.eye(count + 1), axis=0)
+    differences = known @ contrasts.T
+    spreads = contrasts @ covariances @ contrasts.T + _LEAST_VARIANCE * np.eye(count)
+    wald = (differences * np.linalg.solve(spreads, differences[:, :, None])[:, :, 0]).sum(axis=1)
+    if math.isinf(freedom):
+        p_values = stats.chi2.sf(wald, count)
+    else:
+        p_values = stats.f.sf(wald / count, count, freedom)
+    p_values = np.where(lost, np.nan, p_values)
+    if count == 1:
+        shown = {"first": estimates[:, 0], "second": estimates[:, 1]}
+        contrast = contrasts.repeat(len(known), axis=0)
+    else:
+        shown = {"estimates": list(map(tuple, estimates.tolist()))}
+        contrast = np.eye(count + 1)[known.argmax(axis=1)] - np.eye(count + 1)[known.argmin(axis=1)]
+    variances = np.einsum("pg,pgh,ph->p", contrast, covariances, contrast)
+    return shown | {
+        "difference": (contrast * estimates).sum(axis=1),
+        "stderr": np.where(lost, np.nan, np.sqrt(np.maximum(variances, 0))),
+        "p_value": p_values,
+        "adjusted_p_value": _holm(p_values),
+    }
 
 
 def _holm(p_values: np.ndarray) -> np.ndarray:

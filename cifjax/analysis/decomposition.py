@@ -59,6 +59,7 @@ def decompose(
     replicates = whole_number("bootstrap", bootstrap, least=0)
     dataset.require_complete("a decomposition")
     dataset.require_unweighted("a decomposition")
+    dataset.require_designs("a decomposition")
     check_seed(seed)
     n = dataset.n
     size = dataset.size

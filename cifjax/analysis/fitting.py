@@ -12,7 +12,7 @@ from cifjax.analysis.terms import NamedTerms, best_tree, named_terms
 from cifjax.data import Dataset, read
 from cifjax.data.amounts import Amounts
 from cifjax.data.reader import OPTIONS as READING
-from cifjax.data.reader import Source
+from cifjax.data.reader import Names, Source
 from cifjax.data.reading.sources import has_sheets
 from cifjax.estimators import Estimator
 from cifjax.estimators.estimate import Finding
@@ -52,6 +52,11 @@ def fit(
     terms: NamedTerms | None = None,
     tree: bool = False,
     hidden: int | Literal["auto"] | None = None,
+    covariates: Names = None,
+    cluster: str | None = None,
+    time: bool = False,
+    lag: int | None = None,
+    sum_at_least: int | None = None,
     valid: "Source | None" = None,
     test: "Source | None" = None,
     fdr: float = FDR,
@@ -80,6 +85,17 @@ def fit(
     | "cd", "pcd" | contrastive divergence | `optimizer`, `steps`, `learning_rate`, `sweeps` |
     | "cd-cif" | the same, of those that CIF keeps | those of "cd" and of "cif" |
 
+    "auto", "ml" and "pseudo" also take a study's design:
+
+    | option | says that |
+    |---|---|
+    | `covariates` | main effects depend on these columns |
+    | `categorical` | they also depend on these, whose numbers are only labels |
+    | `cluster` | rows with one value in this column may be dependent |
+    | `time` | the rows are a time series, or one for each cluster |
+    | `lag` | so many previous rows are covariates |
+    | `sum_at_least` | rows were included for having so many ones; this takes an exact fit |
+
     With `hidden`, a number or "auto", the model is a `RestrictedBoltzmannMachine`, trained by
     "auto" or "pcd", "cd", "ml" or a `Rule`. Its options are `pairs`, `steps` and `time_limit`.
     What is left open is chosen by the rows of `valid`, or else by some that are held out.
@@ -97,6 +113,11 @@ def fit(
         "tree": tree,
         "hidden": hidden,
         "valid": valid,
+        "covariates": covariates,
+        "cluster": cluster,
+        "time": None if time is False else time,
+        "lag": lag,
+        "sum_at_least": sum_at_least,
     }
     check_seed(seed)
     fdr = check_fdr(fdr)
@@ -121,6 +142,12 @@ def pose(
     estimator = estimator_for(method, {k: v for k, v in options.items() if k not in READING})
     order = whole_number("order", order, least=1)
     data = read_training(source, {k: v for k, v in options.items() if k in READING})
+    user = f"the method {name_of(method)}" + " with hidden units" * ("hidden" in options)
+    user = "training by steps" if estimator.takes_steps else user
+    approximate = getattr(estimator, "engine", None) == "approximate"
+    data.require_designs("the approximate engine" if approximate else user, estimator.designs)
+    if tree:
+        data.require_designs("the choice of a tree", ("cluster", "time"))
     if valid is not None:
         held = read_test(valid, data, options, "in-valid-data")
         estimator = dataclasses.replace(estimator, valid=held)
@@ -142,7 +169,6 @@ def pose(
         hints = [note for note in data.notes if kind_of(note) == "wide-table"]
         raise TooLargeError(Note("lines", lines=[message_of(error), *hints])) from None
     if estimator.missing_cells == "refused":
-        user = "training by steps" if estimator.takes_steps else f"the method {name_of(method)}"
         data.require_complete(user)
     elif estimator.missing_cells == "listed":
         observations = with_completions(terms, observations)

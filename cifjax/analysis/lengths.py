@@ -38,6 +38,7 @@ def codelength(data: Source, *, seed: int = 0, **reading: Unpack[Reading]) -> Co
     dataset = read(data, most_variables=MOST_VARIABLES, **reading)
     dataset.require_complete("a code")
     dataset.require_unweighted("a code")
+    dataset.require_designs("a code")
     if dataset.n > MOST_VARIABLES:
         facts = {"most": MOST_VARIABLES, "variables": dataset.n}
         raise TooLargeError(Note("too-wide", work="a code length", **facts))

@@ -10,7 +10,9 @@ from jaxtyping import Array, PRNGKeyArray
 from cifjax._kernel import AnyArray, check_seed, seed_key, whole_number
 from cifjax.analysis.fitting import Problem, pose, solve
 from cifjax.analysis.terms import NamedTerms
+from cifjax.data import Dataset
 from cifjax.data.reader import Source
+from cifjax.estimators.designed import effect_count
 from cifjax.estimators.estimator import Estimator, Lane, lane
 from cifjax.estimators.registry import Method
 from cifjax.exact import Status
@@ -21,6 +23,7 @@ from cifjax.lattice.one_hot import Sets
 from cifjax.notes import Note
 from cifjax.notes.progress import progress, waiting
 from cifjax.objectives import Observations
+from cifjax.objectives.dependence import Pooling, cosine_count
 from cifjax.results.bootstrap import Bootstrap
 from cifjax.results.selection import FDR, check_fdr, select
 
@@ -35,6 +38,8 @@ _BYTES_AN_ENTRY = 64
 _RUNAWAY = 10
 # Above this confidence a term is more likely there than not.
 _LIKELY = 0.5
+# With fewer degrees of freedom, a 95% interval by percentiles covers less than about 92%.
+_ENOUGH_UNITS = 20
 
 
 @waiting("the bootstrap")
@@ -53,6 +58,7 @@ def bootstrap(
     """Return `fit`'s estimate on each of many resamples of the rows. The options are `fit`'s.
 
     A row that `counts` repeats is drawn as that many rows, and a row keeps its sampling weight.
+    With `cluster` whole clusters are drawn, and with `time` blocks of consecutive rows.
     """
     resamples = whole_number("resamples", resamples, least=1)
     if not 0 < level < 1:
@@ -63,7 +69,7 @@ def bootstrap(
         reason = "differ from one resample to the next, and so cannot be matched"
         raise ValueError(Note("not-for-hidden", verb="the bootstrap", reason=reason))
     problem = pose(data, method, order, terms, options)
-    needed = _BYTES_AN_ENTRY * resamples * len(problem.terms)
+    needed = _BYTES_AN_ENTRY * resamples * (len(problem.terms) + effect_count(problem.observations))
     require_memory(needed, f"{resamples:,} resamples", "Draw fewer.")
     fit = solve(problem, None, seed, fdr)
     # From far out on the boundary, Newton's method would have a long way back.
@@ -79,6 +85,8 @@ def bootstrap(
     limits = np.where(abs(lanes.theta) > _RUNAWAY, np.copysign(np.inf, lanes.theta), np.nan)
     estimates = np.where(lanes.undetermined, limits, lanes.theta)
     estimates[failed] = np.nan
+    effects = lanes.effects
+    effects = None if effects is None else np.where(failed[:, None, None], np.nan, effects)
     troubles = {
         "constant-resamples": constant,
         "boundary-resamples": on_boundary & ~failed,
@@ -90,20 +98,27 @@ def bootstrap(
         for kind, hit in troubles.items()
         if hit.any()
     ]
+    pooling = Pooling.of(problem.observations)
+    if pooling is not None and pooling.freedom < _ENOUGH_UNITS:
+        notes.append(Note("few-units-to-resample", freedom=pooling.freedom))
     degenerate = int(np.any(list(troubles.values()), axis=0).sum())
     # A method without confidences has NaN for each.
     kept = lanes.kept & ~(lanes.confidence <= _LIKELY)
     selected = np.sum(kept[~failed], axis=0) / max(1, (~failed).sum())
-    chosen = _chosen(problem.terms, jax.tree.map(lambda own: own[~failed], lanes), fdr, fit._sets)
-    return Bootstrap(fit, estimates, selected, level, degenerate, (*fit.notes, *notes), chosen)
+    chosen = _chosen(
+        problem.terms, jax.tree.map(lambda own: own[~failed], lanes), fdr, fit._sets, fit.stderr_df
+    )
+    return Bootstrap(
+        fit, estimates, selected, level, degenerate, (*fit.notes, *notes), chosen, effects
+    )
 
 
-def _chosen(terms: Terms, lanes: Lane, fdr: float, sets: Sets) -> np.ndarray:
+def _chosen(terms: Terms, lanes: Lane, fdr: float, sets: Sets, freedom: float) -> np.ndarray:
     """Return in what share of the lanes each term is selected; NaN if no lane could select."""
     numbers = np.array([lanes.theta, lanes.stderr, lanes.confidence])
     numbers[:, lanes.undetermined] = np.nan
     selections = [
-        select(terms, theta, stderr, confidence, fdr, sets)
+        select(terms, theta, stderr, confidence, fdr, sets, freedom)
         for theta, stderr, confidence in numbers.swapaxes(0, 1)
     ]
     if all(selection.basis == "none" for selection in selections):
@@ -122,19 +137,44 @@ def _resample(problem: Problem, resamples: int, seed: int) -> tuple[Lane, np.nda
     size = _batch_size(problem, resamples)
     batches = []
     for first in progress("resampling", range(0, resamples, size), unit="batch"):
-        counts = rng.multinomial(data.size, data.counts / data.size, size).astype(float)
-        if estimator.traceable:
+        counts, resampled = _drawn(rng, data, observations, size)
+        if _is_mapped(problem):
             lanes = _mapped(estimator, key, terms, observations, first + np.arange(size), counts)
         else:
-            alone = _lane(estimator, key, terms, observations, first, counts[0])
+            alone = _lane(estimator, key, terms, resampled, first, counts[0])
             lanes = jax.tree.map(lambda leaf: leaf[None], alone)
         never_off, never_on = (counts @ (data.patterns == bit) == 0 for bit in (0, 1))
         batches.append((jax.device_get(lanes), (never_off | never_on).any(axis=1)))
     return jax.tree.map(lambda *parts: np.concatenate(parts)[:resamples], *batches)
 
 
+def _drawn(
+    rng: np.random.Generator, data: Dataset, observations: Observations, size: int
+) -> tuple[np.ndarray, Observations]:
+    """Return the counts of `size` resamples, which is 1 for dependent rows, and the rows to fit."""
+    design = observations.design
+    if design is None or not design.dependent:
+        return rng.multinomial(data.size, data.counts / data.size, size).astype(float), observations
+    if design.clusters is None:
+        # Blocks go round the end, so that every row is drawn as often (Politis and Romano 1992).
+        length = len(data.counts)
+        blocks = cosine_count(observations)
+        starts = rng.integers(length, size=(blocks, 1))
+        drawn = (starts + np.arange(-(-length // blocks))).ravel()[:length] % length
+        copies = np.bincount(drawn, minlength=length)
+    else:
+        count = design.clusters.max() + 1
+        copies = np.bincount(rng.integers(count, size=count), minlength=count)[design.clusters]
+    design = dataclasses.replace(design, copies=copies)
+    return (data.counts * copies * 1.0)[None], dataclasses.replace(observations, design=design)
+
+
+def _is_mapped(problem: Problem) -> bool:
+    return problem.estimator.traceable and problem.observations.design is None
+
+
 def _batch_size(problem: Problem, resamples: int) -> int:
-    if not problem.estimator.traceable:
+    if not _is_mapped(problem):
         return 1
     rows = len(problem.observations.rows)
     numbers = numbers_a_fit(problem.terms) + problem.estimator.numbers_held(problem.terms, rows)

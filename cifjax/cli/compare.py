@@ -9,7 +9,8 @@ from cifjax.cli.tables import table_options, table_source
 
 def run(arguments: argparse.Namespace) -> int:
     prepare_outputs(arguments)
-    options = {"permutations": arguments.permutations, "seed": arguments.seed}
+    names = ("paired", "cluster", "permutations", "seed")
+    options = {name: getattr(arguments, name) for name in names}
     result = analysis.compare(
         table_source(arguments), arguments.by, **options, **table_options(arguments)
     )

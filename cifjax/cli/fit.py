@@ -17,6 +17,7 @@ from cifjax.notes import Note, message_of
 # Up to so many variables and completed rows, an exact pairwise fit runs sooner than it compiles.
 _FEW_VARIABLES = 18
 _FEW_ROWS = 2**15
+_DESIGN = ("covariates", "categorical", "cluster", "time", "lag", "sum_at_least")
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -27,13 +28,14 @@ def run(arguments: argparse.Namespace) -> int:
     names = [*method_options(), "tree", "hidden", "pairs", "fdr", "seed"]
     options = {name: getattr(arguments, name) for name in names} | {"terms": terms}
     options = {name: value for name, value in options.items() if value is not None}
-    dataset = read_training(source, of_training(source, arguments.test, reading))
+    design = {name: getattr(arguments, name) for name in _DESIGN}
+    dataset = read_training(source, of_training(source, arguments.test, reading) | design)
     if arguments.test:
         options["test"] = read_test(arguments.test, dataset, reading)
     if arguments.valid:
         options["valid"] = read_test(arguments.valid, dataset, reading, "in-valid-data")
     pairwise = arguments.order <= 2 and not (terms or arguments.tree or arguments.hidden)
-    with hurried(pairwise and _is_small(dataset)):
+    with hurried(pairwise and dataset.study is None and _is_small(dataset)):
         result = analysis.fit(dataset, arguments.method, arguments.order, **options)
         _write(arguments, result, dataset)
     return int(result.status == "not-converged")

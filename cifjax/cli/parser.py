@@ -42,6 +42,15 @@ def _fit(parser: argparse.ArgumentParser, known: Catalogue) -> None:
         "--terms-file", metavar="FILE", type=Path, help="the same, one on each line: A:B or A,B"
     )
     terms.add_argument("--tree", action="store_true", help="only the pairs of the best tree")
+    design = parser.add_argument_group("the study's design").add_argument
+    design("--covariates", metavar="A,B", type=name_list, help="adjust for these columns")
+    design(
+        "--categorical", metavar="A,B", type=name_list, help="the same, where numbers are labels"
+    )
+    design("--cluster", metavar="COL", help="rows of one person or site may be dependent")
+    design("--time", action="store_const", const=True, help="the rows are a time series")
+    design("--lag", metavar="K", type=int, help="adjust for the previous K rows")
+    design("--sum-at-least", metavar="K", type=int, help="rows were included for having K ones")
     parser.add_argument("--hidden", metavar="H|auto", type=_units, help="fit hidden units")
     parser.add_argument("--pairs", metavar="yes|no", type=yes_or_no, help="keep pairs beside those")
     parser.add_argument("--valid", metavar="FILE", help="the rows that choose among such machines")
@@ -86,8 +95,16 @@ def _sample(parser: argparse.ArgumentParser, known: Catalogue) -> None:
     """Draw rows from a saved model, as CSV."""
     parser.add_argument("model", metavar="MODEL", help="a file from fit --out")
     parser.add_argument("--count", type=int, default=1000, help="how many rows (default 1000)")
+    _add_given(parser)
     _add_seed(parser)
     parser.add_argument("--out", metavar="FILE", type=Path, help="write them here")
+
+
+def _probability(parser: argparse.ArgumentParser, known: Catalogue) -> None:
+    """Give the probability of some values under a saved model."""
+    parser.add_argument("model", metavar="MODEL", help="a file from fit --out")
+    parser.add_argument("event", metavar="A=LABEL", nargs="+", type=name_list, help="the values")
+    _add_given(parser)
 
 
 def _impute(parser: argparse.ArgumentParser, known: Catalogue) -> None:
@@ -110,9 +127,15 @@ def _decompose(parser: argparse.ArgumentParser, known: Catalogue) -> None:
 
 
 def _compare(parser: argparse.ArgumentParser, known: Catalogue) -> None:
-    """Test whether two groups differ in their interactions, whatever their base rates."""
+    """Test whether groups differ in their interactions, whatever their base rates."""
     add_table_arguments(parser, known["examples"])
-    parser.add_argument("--by", metavar="COL", required=True, help="the column of the two groups")
+    parser.add_argument("--by", metavar="COL", required=True, help="the column of the groups")
+    parser.add_argument(
+        "--paired", metavar="ID", help="the column of people who are in several groups"
+    )
+    parser.add_argument(
+        "--cluster", metavar="COL", help="rows of one site or family may be dependent"
+    )
     parser.add_argument("--permutations", metavar="B", type=int, default=0, help="such as 199")
     _add_seed(parser)
     _add_plot(parser)
@@ -165,6 +188,7 @@ _COMMANDS = {
     "fit": _fit,
     "score": _score,
     "sample": _sample,
+    "probability": _probability,
     "impute": _impute,
     "decompose": _decompose,
     "compare": _compare,
@@ -177,6 +201,18 @@ _COMMANDS = {
 
 def _add_seed(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--seed", type=int, default=0, help="default 0")
+
+
+def _add_given(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--given",
+        metavar="A=LABEL",
+        nargs="+",
+        type=name_list,
+        action="extend",
+        default=[],
+        help="hold these variables fixed; every covariate needs a value",
+    )
 
 
 def _add_plot(parser: argparse.ArgumentParser) -> None:

@@ -48,7 +48,7 @@ def choose_coding(
 ) -> Coding:
     """Return the variables among `columns`, coded, and add what was left out to `notes`.
 
-    The column `group` must be binary as it is.
+    The column `group` is never cut.
     """
     if threshold is None and _are_probabilities(columns):
         raise ValueError(
@@ -61,10 +61,6 @@ def choose_coding(
         c: _cut(c, None if c.name == group else threshold, weights) for c in columns if c.values
     }
     wrong = [column for column, cut in cuts.items() if cut is None and len(column.values) > 2]
-    for column in wrong:
-        if column.name == group:
-            lines = [column.why_not_binary(), *_na_advice([column]), "Keep the rows of two groups."]
-            raise ValueError(Note("lines", lines=lines))
     if wrong and not binary_only:
         reasons = listed((column.why_not_binary() for column in wrong), _MOST_REASONS, "\n")
         raise ValueError(Note("lines", lines=[reasons, *_advice(wrong, len(columns))]))

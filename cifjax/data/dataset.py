@@ -2,12 +2,13 @@
 
 import dataclasses
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
 import jax
 import numpy as np
 
+from cifjax.data.study import NO_PLAN, Plan, Study
 from cifjax.lattice import Terms
 from cifjax.notes import Note
 from cifjax.objectives.observations import Observations, chunks, term_sums
@@ -42,12 +43,14 @@ class Conventions(NamedTuple):
 
     `na` are the values for no answer, each VALUE or COLUMN=VALUE. `counts` and `weights` name
     columns. `width` is how many columns a table without names should have, if that is known.
+    `plan` is the study's design.
     """
 
     na: tuple[str, ...] = ()
     counts: str | None = None
     weights: str | None = None
     width: int | None = None
+    plan: Plan = NO_PLAN
 
 
 NO_CONVENTIONS = Conventions()
@@ -59,6 +62,8 @@ class Dataset:
 
     A pattern holds 0, 1 and `MISSING`. Patterns are sorted, so a table of counts and its rows give
     the same data set. With sampling `weights`, a pattern is listed once for each of its weights.
+    In a `study` it is listed once for each cluster and value of the covariates, and a time series
+    keeps its rows in order. `autocorrelation` is a note on that in rows that were merged.
     """
 
     coding: Coding
@@ -67,6 +72,8 @@ class Dataset:
     notes: tuple[str, ...] = ()
     weights: np.ndarray | None = None
     conventions: Conventions = NO_CONVENTIONS
+    study: Study | None = None
+    autocorrelation: Note | None = None
 
     @classmethod
     def from_rows(
@@ -76,19 +83,28 @@ class Dataset:
         counts: np.ndarray,
         notes: tuple[str, ...] = (),
         weights: np.ndarray | None = None,
+        study: Study | None = None,
     ) -> "Dataset":
         """Return the data set of `rows`, merging equal ones and dropping those never seen."""
         pattern = number_patterns(rows)
         if weights is not None:
             kinds, kind = np.unique(weights, return_inverse=True)
             pattern = np.unique(pattern * len(kinds) + kind, return_inverse=True)[1]
+        if study is not None:
+            pattern = np.unique(study.kinds() * len(rows) + pattern, return_inverse=True)[1]
         totals = np.bincount(pattern, counts).astype(np.int64)
         example = np.empty(len(totals), np.int64)
         example[pattern] = np.arange(len(rows))
         example = example[totals > 0]
         totals = totals[totals > 0]
         weights = None if weights is None else weights[example] / weights[example].max()
-        return cls(coding, rows[example].astype(np.uint8), totals, notes, weights)
+        study = None if study is None else study.only(example)
+        return cls(coding, rows[example].astype(np.uint8), totals, notes, weights, study=study)
+
+    @property
+    def plan(self) -> Plan:
+        """The study's design."""
+        return NO_PLAN if self.study is None else self.study.plan
 
     @property
     def variables(self) -> tuple[str, ...]:
@@ -133,7 +149,8 @@ class Dataset:
     def observations(self) -> Observations:
         """Return the numbers alone, as estimators take them."""
         compact = self._compact()
-        return dataclasses.replace(compact, rows=compact.rows.astype(np.float32))
+        design = None if self.study is None else self.study.design(self.n, self.shares)
+        return dataclasses.replace(compact, rows=compact.rows.astype(np.float32), design=design)
 
     def _compact(self) -> Observations:
         counts = self.counts.astype(float)
@@ -146,7 +163,9 @@ class Dataset:
     def only(self, chosen: np.ndarray) -> "Dataset":
         """Return the data set of the patterns that are true in `chosen`."""
         weights = None if self.weights is None else self.weights[chosen]
-        return Dataset(self.coding, self.patterns[chosen], self.counts[chosen], (), weights)
+        study = None if self.study is None else self.study.only(chosen)
+        patterns = self.patterns[chosen]
+        return Dataset(self.coding, patterns, self.counts[chosen], (), weights, study=study)
 
     def require_complete(self, user: str) -> None:
         """Raise `ValueError` if a row has a missing cell, which `user` cannot use."""
@@ -157,6 +176,11 @@ class Dataset:
         """Raise `ValueError` if there are sampling weights, which `user` cannot use."""
         if self.weights is not None:
             raise ValueError(f"{user} takes counts, but no sampling weights.")
+
+    def require_designs(self, user: str, designs: Collection[str] = ()) -> None:
+        """Raise `ValueError` if the study has more than these `designs`, which `user` takes."""
+        if foreign := [name for name in self.plan.options if name not in designs]:
+            raise ValueError(Note("foreign-design", user=user, options=foreign))
 
     def rows(self) -> np.ndarray:
         """Return one row for each observation: of integers, or with NaN for missing cells."""

@@ -44,9 +44,16 @@ def require_columns(wishes: Sequence[str], columns: list[Column], header: Sequen
 
 
 def blanked(
-    columns: list[Column], wishes: Sequence[str], header: Sequence[str], notes: list[str]
+    columns: list[Column],
+    wishes: Sequence[str],
+    header: Sequence[str],
+    notes: list[str],
+    identifier: str | None = None,
 ) -> list[Column]:
-    """Return the columns with those values missing, and say in `notes` how many cells held them."""
+    """Return the columns with those values missing, and say in `notes` how many cells held them.
+
+    In the column of an `identifier` any number is real, unless a wish names that column.
+    """
     if not wishes:
         return columns
     everywhere = []
@@ -58,7 +65,7 @@ def blanked(
     found = []
     cells = 0
     for column in columns:
-        keys = [*everywhere, *by_name[column.name]]
+        keys = by_name[column.name] + everywhere * (column.name != identifier)
         found.append(column.without({*keys, *map(column.codebook.labels.get, keys)}))
         cells += np.count_nonzero(found[-1].codes < 0) - np.count_nonzero(column.codes < 0)
     notes.append(Note("non-answers", cells=int(cells), values=wishes))

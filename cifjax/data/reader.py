@@ -11,16 +11,18 @@ from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias, TypedDict, Unp
 import numpy as np
 
 from cifjax._kernel import OptionError, switch, whole_number
-from cifjax.data import amounts, labels, nonanswers
+from cifjax.data import amounts, designs, labels, nonanswers, symptoms
 from cifjax.data.amounts import ROLES, Amounts
 from cifjax.data.binary import Positive, choose_coding
 from cifjax.data.columns import Column, matches, position
 from cifjax.data.dataset import NO_CONVENTIONS, Coding, Conventions, Dataset
+from cifjax.data.designs import Wishes
 from cifjax.data.matching import require_same_width, unused_amounts
 from cifjax.data.nonanswers import NonAnswers
 from cifjax.data.reading.cells import Codebook, Limit
 from cifjax.data.reading.frames import Table
 from cifjax.data.reading.sources import open_table
+from cifjax.data.study import NO_PLAN, Study
 from cifjax.notes import Note, kind_of
 from cifjax.notes.progress import waiting
 from cifjax.notes.text import listed, quoted
@@ -55,6 +57,12 @@ class Reading(TypedDict, total=False):
 
 
 class _Matching(Reading, total=False):
+    covariates: Names
+    categorical: Names
+    cluster: str | None
+    time: bool
+    lag: int | None
+    sum_at_least: int | None
     like: Coding | None
     conventions: Conventions
     group: str | None
@@ -72,6 +80,7 @@ class Rows(NamedTuple):
     weights: np.ndarray | None
     notes: tuple[str, ...]
     conventions: Conventions
+    study: Study | None = None
 
 
 @waiting("reading")
@@ -91,6 +100,8 @@ def read(source: Source, **options: Unpack[_Matching]) -> Dataset:
     | `header` | whether a text's first line holds names, if that is not to be guessed |
     | `names` | the columns' names: a list, or a file with one on each line |
     | `sheet`, `encoding` | which table of a file with several; how a text is encoded |
+    | `covariates`, `categorical` | columns to adjust for, and those whose numbers are labels |
+    | `cluster`, `time`, `lag`, `sum_at_least` | the rest of a study's design, as in `fit` |
     | `like` | other data's `coding`, to match by name and code alike. Named counts are optional |
     | `conventions` | those data's `conventions`, so that their `na` holds here too |
 
@@ -100,9 +111,23 @@ def read(source: Source, **options: Unpack[_Matching]) -> Dataset:
     given = [name for name, value in options.items() if value is not None]
     if isinstance(source, Dataset) and set(given) <= {"most_variables"}:
         return source
-    _, coding, bits, counts, weights, notes, conventions = read_rows(source, **options)
-    data = Dataset.from_rows(coding, bits, counts, notes, weights)
-    return dataclasses.replace(data, conventions=conventions)
+    like = options.get("like")
+    if isinstance(source, Dataset) and source.study is not None and source.coding == like:
+        effects = options.get("conventions", NO_CONVENTIONS).plan.effects(source.variables)
+        own = source.plan.effects(source.variables)
+        if list(map(str.casefold, own)) == list(map(str.casefold, effects)):
+            return source
+    _, coding, bits, counts, weights, notes, conventions, study = read_rows(source, **options)
+    data = Dataset.from_rows(coding, bits, counts, notes, weights, study)
+    if data.study is not None and like is None:
+        designs.require_estimable(data.study, data.n)
+    plan = data.plan
+    merged = isinstance(source, Dataset) or "counts" in given
+    unexplained = not (like or merged or plan.cluster or plan.time or plan.lag)
+    note = (
+        symptoms.autocorrelation(bits, counts > 0, coding.variables, study) if unexplained else None
+    )
+    return dataclasses.replace(data, conventions=conventions, autocorrelation=note)
 
 
 @waiting("reading")
@@ -124,6 +149,12 @@ def read_rows(
     names: Header = None,
     sheet: str | None = None,
     encoding: str = "utf-8-sig",
+    covariates: Names = None,
+    categorical: Names = None,
+    cluster: str | None = None,
+    time: bool = False,
+    lag: int | None = None,
+    sum_at_least: int | None = None,
     like: Coding | None = None,
     conventions: Conventions = NO_CONVENTIONS,
     group: str | None = None,
@@ -131,6 +162,8 @@ def read_rows(
     sheet_if_several: bool = False,
 ) -> Rows:
     """Return what `read` does, row by row. The column `group` is always kept, and never cut.
+
+    With two labels that is a variable, and with more it gives the `study` its groups.
 
     A table that plainly has far more than `most_variables` is refused before it is read. With
     `sheet_if_several`, a file of one table need not have that `sheet`.
@@ -151,18 +184,24 @@ def read_rows(
         raise ValueError(
             "the model fixes the variables and their coding, so pass no option on those."
         )
+    wished = Wishes.of(covariates, categorical, cluster, time, lag, sum_at_least)
+    if like and wished.given:
+        raise ValueError(Note("design-is-fixed"))
     notes: list[str] = []
     earlier = source if isinstance(source, Dataset) else None
     if isinstance(source, Dataset):
         settled = (counts, weights, threshold, positive, na, names)
-        if any(option is not None for option in settled) or transpose:
+        if any(option is not None for option in settled) or transpose or wished.time or wished.lag:
             raise ValueError(Note("already-read"))
+        if source.study is not None:
+            raise ValueError(Note("already-designed"))
         notes += [note for note in source.notes if kind_of(note) != "missing-cells"]
         counts = source.counts
         weights = source.weights
         source = _as_table(source)
     all_used = columns is None and like is None and not binary_only
     dropped = len(drop) if isinstance(drop, Sized) and not isinstance(drop, str) else 1
+    dropped += len(wished.columns)
     limit = Limit(most_variables, dropped) if most_variables and all_used else None
     cells = open_table(
         source,
@@ -188,18 +227,26 @@ def read_rows(
         elif given is not None:
             numbers[role] = amounts.from_array(role, given, table.index)
 
-    chosen = _chosen(table, columns, drop, like)
+    wishes = nonanswers.wishes_of(na, list(whole.columns))
+    wishes = () if earlier else tuple(dict.fromkeys([*conventions.na, *wishes]))
+    wished = wished.in_table(list(table.columns), conventions.plan if like else NO_PLAN)
+    aside = _columns(table, wished.columns, codebooks) if wished.columns else []
+    chosen = [name for name in _chosen(table, columns, drop, like) if name not in wished.columns]
+    table = table.drop(columns=wished.columns) if aside else table
     spare = table.loc[:, ~table.columns.isin(chosen)] if like else table.iloc[:, :0]
     if like and by_place:
         require_same_width(whole.shape[1], list(spare.columns), conventions, notes)
     group = None if group is None else _find(table, group)[0]
     chosen = chosen if group is None or group in chosen else [group, *chosen]
-    wishes = nonanswers.wishes_of(na, list(whole.columns))
-    wishes = () if earlier else tuple(dict.fromkeys([*conventions.na, *wishes]))
-    found = _columns(table, chosen, codebooks)
+    found = _columns(table, chosen, codebooks) + aside
     if like is None:
         nonanswers.require_columns(wishes, found, list(whole.columns))
-    found = nonanswers.blanked(found, wishes, list(whole.columns), notes)
+    found = nonanswers.blanked(found, wishes, list(whole.columns), notes, wished.cluster)
+    aside = {column.name: column for column in found[len(chosen) :]}
+    groups = next((own for own in found if own.name == group and len(own.values) > 2), None)
+    found = [column for column in found[: len(chosen)] if column is not groups]
+    if groups and (codes := nonanswers.suspects(groups)):
+        notes.append(Note("group-codes", codes=codes, values=[f"{group}={own}" for own in codes]))
     # A median is of observations, not of lines.
     factors = [amounts.checked(role, column, False) for role, column in numbers.items()]
     worth = np.prod(np.array(factors), axis=0) if factors and threshold is not None else None
@@ -229,13 +276,21 @@ def read_rows(
     frequencies, shares = (amounts.checked(role, numbers.get(role), gaps < n) for role in ROLES)
     frequencies = np.ones(len(bits)) if frequencies is None else frequencies
     most = 0 if missing == "drop" else most
+    study = None
+    if wished.given or groups:
+        plan = wished.plan(aside, conventions.plan if like else None, notes)
+        study = designs.study_of(plan, aside, groups, bits)
+        frequencies = designs.usable(study, bits, frequencies, notes)
     frequencies = amounts.used(frequencies, shares, gaps, n, most, notes)
+    if study is not None and like is None:
+        study = designs.without_unused_levels(study, frequencies > 0)
     notes += unused_amounts(spare, bits, numbers, conventions)
     roles = {"counts": counts, "weights": weights}
     named = {role: given for role, given in roles.items() if isinstance(given, str)}
     own = Conventions(wishes, **named, width=whole.shape[1] if by_place else n)
     own = earlier.conventions if earlier else own
-    return Rows(whole, coding, bits, frequencies, shares, tuple(notes), own)
+    own = own._replace(plan=NO_PLAN if study is None else study.plan)
+    return Rows(whole, coding, bits, frequencies, shares, tuple(notes), own, study)
 
 
 def _as_table(data: Dataset) -> "pd.DataFrame":

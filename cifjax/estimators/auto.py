@@ -3,21 +3,40 @@
 import dataclasses
 
 import numpy as np
-from jaxtyping import PRNGKeyArray
+from jaxtyping import Array, PRNGKeyArray
 
 from cifjax._kernel import switch
 from cifjax.estimators.approximate import fits
 from cifjax.estimators.approximate.base import MaybeApproximate, require_pairs
+from cifjax.estimators.designed import (
+    APPROXIMATE_DESIGNS,
+    EVERY_DESIGN,
+    chart_of,
+    effect_count,
+    pooled_spread,
+    reported,
+)
 from cifjax.estimators.estimate import Estimate
 from cifjax.estimators.estimator import Estimator, MissingCells
 from cifjax.estimators.options import one_of, option
 from cifjax.estimators.ridge import from_posterior
 from cifjax.estimators.starts import near_start
-from cifjax.inference.choice import can_list, is_quick, require_exact_fit
+from cifjax.exact.newton import is_solved
+from cifjax.inference.choice import (
+    can_list,
+    is_quick,
+    is_quick_given,
+    require_exact_fit,
+    require_exact_given,
+)
 from cifjax.lattice import Terms
-from cifjax.learning.confident import posterior
+from cifjax.learning.confident import Extras, posterior
 from cifjax.notes import Note
-from cifjax.objectives import Likelihood, Observations
+from cifjax.objectives import Likelihood, Objective, Observations
+from cifjax.objectives.conditional import likelihood_of
+from cifjax.objectives.dependence import Pooling
+from cifjax.objectives.design import Design
+from cifjax.objectives.quadrature import solved_on
 
 
 class Auto(MaybeApproximate):
@@ -44,14 +63,21 @@ class Auto(MaybeApproximate):
     def missing_cells(self) -> MissingCells:
         return "masked" if self.engine == "approximate" else "listed"
 
+    @property
+    def designs(self) -> tuple[str, ...]:
+        return APPROXIMATE_DESIGNS if self.engine == "approximate" else EVERY_DESIGN
+
     def suited_to(self, terms: Terms, observations: Observations) -> Estimator:
         engine = self.engine
         if engine == "exact" and self.time_limit is not None and not is_quick(terms):
             raise ValueError(Note("exact-time-limit"))
         if engine == "auto":
-            quick = is_quick(terms) and can_list(terms, observations)
-            engine = "exact" if quick or terms.order > 2 else "approximate"
+            design = observations.design
+            needs_exact = terms.order > 2 or (design is not None and design.least_sum > 0)
+            engine = "exact" if needs_exact or _is_quick(terms, observations) else "approximate"
         if engine == "exact":
+            if observations.conditional:
+                require_exact_given(terms, observations)
             require_exact_fit(terms)
         else:
             require_pairs(terms)
@@ -61,8 +87,35 @@ class Auto(MaybeApproximate):
         if self.engine == "approximate":
             with self.on_the_clock():
                 return fits.auto(terms, observations, self.refine, self.seed_for(key))
-        likelihood = Likelihood.of(terms, observations)
+        likelihood = likelihood_of(terms, observations)
         every = np.ones(len(terms), bool)
-        near = near_start(likelihood, observations, every)
+        plain = isinstance(likelihood, Likelihood)
+        near = near_start(likelihood, observations, every) if plain else None
+        if observations.design is not None:
+            return _under_design(likelihood, near, observations, observations.design)
         result = posterior(likelihood, observations.means(), observations.effective_size, near)
         return from_posterior(result, every)
+
+
+def _is_quick(terms: Terms, data: Observations) -> bool:
+    if data.conditional:
+        return is_quick_given(terms, data)
+    return is_quick(terms) and can_list(terms, data)
+
+
+def _under_design(
+    likelihood: Objective, near: Array | None, data: Observations, design: Design
+) -> Estimate:
+    """Return the posterior. For dependent rows, one that takes them as independent comes first."""
+    sample = (data.means(), data.effective_size, near)
+    terms = likelihood.terms
+    pooling = Pooling.of(data)
+    size = len(terms) + effect_count(data)
+    spread = None if pooling is None else np.zeros((size, size))
+    extras = Extras(design.roles(terms.n).ravel(), chart_of(terms, data), spread)
+    used, result = solved_on(likelihood, lambda own: posterior(own, *sample, extras))
+    if pooling is not None and is_solved(result.status):
+        spread = pooling.tail_widening * pooled_spread(likelihood, result.theta, data, pooling)
+        result = posterior(used, *sample, extras._replace(spread=spread))
+    estimate = from_posterior(result, np.ones(size, bool))
+    return reported(estimate, terms, data, pooling, widened=True)

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array
 
 from cifjax._compiling import program
-from cifjax._kernel import AnyArray, Condition
+from cifjax._kernel import AnyArray, Condition, to_jax
 from cifjax.estimators.estimate import Estimate, Finding
 from cifjax.exact import Solution, Status
 from cifjax.exact.newton import is_solved
@@ -25,16 +25,21 @@ def concluded(
     free: AnyArray | None = None,
     unseen: Condition = False,
     hessian: Array | None = None,
+    chart: AnyArray | None = None,
 ) -> Estimate:
     """Return a solution of the `free` terms, with the sandwich of the scores' `spread`.
 
     A `spread` that is one number stands for that multiple of the Hessian, as a likelihood's is.
     Terms along a flat direction have no estimate, nor have the `unseen` ones. Flat directions are
     looked for on the boundary, and wherever they are `suspect`. Give the `hessian` if it is known.
+    With a `chart`, the errors and the terms with no estimate are those of `chart` · θ.
     """
     free = jnp.ones(len(solution.theta), bool) if free is None else free
     hessian = objective.information(solution.theta) if hessian is None else hessian
     inverse = invert(hessian, suspect | (solution.status == Status.BOUNDARY))
+    if chart is not None:
+        spread = spread if spread.ndim else spread * hessian
+        inverse = inverse.seen_in(to_jax(chart))
     stopped = ~is_solved(solution.status)
     saddle = ~stopped & jnp.isnan(inverse.matrix).any()
     failed = stopped | saddle

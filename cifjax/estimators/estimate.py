@@ -1,7 +1,8 @@
 """What an estimator returns."""
 
+import math
 from collections.abc import Callable, Sequence
-from typing import TypeAlias, get_args
+from typing import NamedTuple, TypeAlias, get_args
 
 import equinox as eqx
 import numpy as np
@@ -31,6 +32,18 @@ class Finding(eqx.Module):
         self.fields = fields
 
 
+class Effects(NamedTuple):
+    """Each covariate's effect on each variable's log-odds, in its own units, as `Estimate` has θ.
+
+    `freedom` is that of the t distribution of each covariate's errors.
+    """
+
+    values: Float[np.ndarray, "n k"]
+    stderr: Float[np.ndarray, "n k"]
+    undetermined: Bool[np.ndarray, "n k"]
+    freedom: Float[np.ndarray, " k"]
+
+
 class Estimate(eqx.Module):
     """A fitted θ, and whatever more the estimator knows about each term.
 
@@ -38,7 +51,7 @@ class Estimate(eqx.Module):
     for the terms that the method holds at zero. `undetermined` is true for those that have no
     finite estimate, where θ only stands in for one. A θ with any NaN is no estimate, and
     counts as not converged. If the method `may_miss_moments` of the data, `fit` measures by how
-    much. `limits`, `findings`, `engine` and `machine` serve the built-in methods.
+    much. The other fields serve the built-in methods.
     """
 
     theta: Float[AnyArray, " d"]
@@ -55,6 +68,9 @@ class Estimate(eqx.Module):
     engine: EngineName | None = eqx.field(static=True)
     # With hidden units, this is the model, and θ holds the interactions that it has.
     machine: RestrictedBoltzmannMachine | None
+    effects: Effects | None
+    # The degrees of freedom of the errors' t distribution.
+    freedom: float = eqx.field(static=True)
 
     def __init__(
         self,
@@ -70,6 +86,8 @@ class Estimate(eqx.Module):
         findings: Sequence[Finding] = (),
         engine: EngineName | None = None,
         machine: RestrictedBoltzmannMachine | None = None,
+        effects: Effects | None = None,
+        freedom: float = math.inf,
     ) -> None:
         if isinstance(status, bool | np.bool_ | str):
             raise ValueError(f"status must be a Status, such as Status.CONVERGED, not {status!r}.")
@@ -93,6 +111,8 @@ class Estimate(eqx.Module):
         self.findings = tuple(findings)
         self.engine = engine
         self.machine = machine
+        self.effects = effects
+        self.freedom = freedom
 
 
 def verdict(estimate: Estimate) -> Int[AnyArray, ""]:

@@ -44,6 +44,11 @@ class Estimator(eqx.Module):
         return "refused"
 
     @property
+    def designs(self) -> tuple[str, ...]:
+        """The options of a study's design that it heeds, such as "cluster"; by default none."""
+        return ()
+
+    @property
     def takes_steps(self) -> bool:
         """Whether it trains for a set time, so that θ is its estimate even short of converging."""
         return False
@@ -82,6 +87,7 @@ class Lane(NamedTuple):
     confidence: AnyArray
     undetermined: AnyArray
     stderr: AnyArray | None
+    effects: AnyArray | None = None
 
 
 def solved(estimator: Estimator, key: PRNGKeyArray, terms: Terms, data: Observations) -> Estimate:
@@ -118,4 +124,7 @@ def lane(
         stderr = estimate.stderr() if callable(estimate.stderr) else estimate.stderr
     status = verdict(estimate)
     theta = estimate.theta if estimate.machine is None else estimate.machine.theta
-    return Lane(theta, status, estimate.kept, estimate.confidence, estimate.undetermined, stderr)
+    own = estimate.effects
+    effects = None if own is None else np.where(own.undetermined, np.nan, own.values)
+    flags = (estimate.kept, estimate.confidence, estimate.undetermined)
+    return Lane(theta, status, *flags, stderr, effects)

@@ -11,6 +11,7 @@ from jaxtyping import Array
 from cifjax._compiling import program
 from cifjax._kernel import AnyArray, is_concrete, only_if, to_jax
 from cifjax.estimators.conclusion import concluded
+from cifjax.estimators.designed import chart_of, dependent_errors, extended, pooled_spread, reported
 from cifjax.estimators.duration import announced
 from cifjax.estimators.estimate import Estimate, Finding
 from cifjax.estimators.estimator import Estimator, MissingCells
@@ -20,8 +21,11 @@ from cifjax.exact.blocks import Blocks
 from cifjax.inference.choice import require_exact_fit
 from cifjax.lattice import Terms
 from cifjax.objectives import Likelihood, Observations, Restricted
+from cifjax.objectives.conditional import Conditional, likelihood_of
 from cifjax.objectives.curvature import NULL_EIGENVALUE
+from cifjax.objectives.dependence import Pooling
 from cifjax.objectives.observations import seen_together
+from cifjax.objectives.quadrature import solved_on
 
 # Up to here, a fit by tables of all states takes at most minutes.
 _RETRY_VARIABLES = 24
@@ -46,32 +50,57 @@ def maximum_likelihood(
 ) -> Estimate:
     """Return the estimate of the `free` terms, with errors from the information or the sandwich."""
     free = np.ones(len(terms), bool) if free is None else free
-    likelihood = Likelihood.of(terms, data)
-    start = near_start(likelihood, data, free) if start is None else start
-    start = independent_start(terms, data) if start is None else start
+    likelihood = likelihood_of(terms, data)
+    pooling = Pooling.of(data)
+    if isinstance(likelihood, Conditional):
+        start = extended(independent_start(terms, data), data, 0)
+    else:
+        start = near_start(likelihood, data, free) if start is None else start
+        start = independent_start(terms, data) if start is None else start
     # Such a term can have curvature, but only from fitting the noise among other variables.
     unseen = np.zeros(len(terms), bool)
     if data.observed is not None:
         pairs = seen_together(data)[terms.columns[:, :, None], terms.columns[:, None, :]]
         unseen = ~to_jax(pairs).all(axis=(1, 2))
+    free = extended(free, data, True)
+    unseen = extended(unseen, data, False)
 
-    def by(likelihood: Likelihood) -> Estimate:
-        objective = Restricted(likelihood, free)
+    def by(likelihood: Likelihood | Conditional) -> Estimate:
         with announced(likelihood):
-            solution = jax.block_until_ready(_minimum(objective, start))
+            used, solution = solved_on(
+                likelihood, lambda own: _minimum(Restricted(own, free), start)
+            )
+            jax.block_until_ready(solution)
+        objective = Restricted(used, free)
         if data.weights is None:
             spread = to_jax(1 / data.size)
         else:
             spread = likelihood.score_spread(solution.theta, data)
         # Missing cells can leave a direction flat at a finite θ too.
-        suspect = data.observed is not None
+        suspect = data.observed is not None or data.conditional
         hessian = _reusable(solution) if objective.convex else None
-        return concluded(
-            objective, solution, spread, suspect=suspect, free=free, unseen=unseen, hessian=hessian
+        conclude = functools.partial(
+            concluded,
+            objective,
+            solution,
+            suspect=suspect,
+            free=free,
+            unseen=unseen,
+            hessian=hessian,
+            chart=chart_of(terms, data),
         )
+        estimate = conclude(spread)
+        if pooling is not None:
+            pooled = conclude(to_jax(pooled_spread(likelihood, solution.theta, data, pooling)))
+            interactions = np.asarray(extended(terms.sizes > 1, data, False))
+            stderr = dependent_errors(
+                np.asarray(pooled.stderr), np.asarray(estimate.stderr), interactions, data
+            )
+            estimate = dataclasses.replace(estimate, stderr=stderr)
+        return reported(estimate, terms, data, pooling)
 
     estimate = by(likelihood)
-    if Blocks.suits(terms) and terms.n <= _RETRY_VARIABLES:
+    if isinstance(likelihood, Likelihood) and Blocks.suits(terms) and terms.n <= _RETRY_VARIABLES:
         # On very few rows θ grows until the three-block route underflows. This route cannot.
         safe = dataclasses.replace(likelihood, route="transform")
         estimate = only_if(estimate.status == Status.NOT_CONVERGED, lambda: by(safe), estimate)

@@ -7,12 +7,14 @@ from jaxtyping import PRNGKeyArray
 from cifjax._kernel import switch
 from cifjax.estimators.approximate import fits
 from cifjax.estimators.approximate.base import MaybeApproximate, require_pairs
+from cifjax.estimators.designed import APPROXIMATE_DESIGNS
 from cifjax.estimators.estimate import Estimate, Finding
 from cifjax.estimators.estimator import Estimator, MissingCells
 from cifjax.estimators.options import not_negative, option
 from cifjax.exact import Status
 from cifjax.exact.newton import is_solved
 from cifjax.lattice import Terms
+from cifjax.notes import Note
 from cifjax.objectives import Observations, Penalized, Prior
 from cifjax.objectives.pseudo import PseudoLikelihood
 
@@ -40,8 +42,14 @@ class Pseudo(MaybeApproximate):
     def missing_cells(self) -> MissingCells:
         return "refused" if self.plain else "masked"
 
+    @property
+    def designs(self) -> tuple[str, ...]:
+        return () if self.plain else APPROXIMATE_DESIGNS
+
     def suited_to(self, terms: Terms, observations: Observations) -> Estimator:
         require_pairs(terms)
+        if self.refine and observations.conditional:
+            raise ValueError(Note("no-refining"))
         return self
 
     def numbers_held(self, terms: Terms, rows: int) -> int:

@@ -129,22 +129,35 @@ def other_side(
     return Note(kind, forwards=mean, backwards=figure(back), rows=CHAINS, within=_AGREEMENT)
 
 
-def anneal_rows(model: Machine, patterns: np.ndarray, seed: int) -> AnnealedRows:
-    """Return the sums over the missing cells. A completion is drawn from the chains by weight."""
+def anneal_rows(
+    model: Machine, patterns: np.ndarray, seed: int, fields: np.ndarray | None = None
+) -> AnnealedRows:
+    """Return the sums over the missing cells. A completion is drawn from the chains by weight.
+
+    Each row's `fields` add to the main effects.
+    """
+    walk = forward
+    if fields is not None:
+        usual = fields.mean(axis=0)
+        model = model.with_theta(model.theta + np.pad(usual, (0, len(model.theta) - model.n)))
+        fields = fields - usual
+        walk = _forward_in_fields
     key = seed_key(seed)
     rng = np.random.default_rng(seed)
     bridge = bridge_to(key, model, exclusive_sets(model))
     gaps = patterns == MISSING
     padding = (0, -len(patterns) % _ROWS_A_BATCH)
-    given = np.pad(np.where(gaps, np.nan, patterns).astype(np.float32), (padding, (0, 0)))
+    given = np.where(gaps, np.nan, patterns)
+    given = given if fields is None else np.hstack([given, fields])
+    given = np.pad(given.astype(np.float32), (padding, (0, 0)))
     wanted = _ROW_STEPS_A_SQUARED_LENGTH * float(bridge.length) ** 2 * gaps.mean()
     steps = int(np.clip(wanted, *_ROW_STEPS))
     shape = (_ROWS_A_BATCH, _ROW_CHAINS)
     parts = []
-    batches = given.reshape(-1, _ROWS_A_BATCH, model.n)
+    batches = given.reshape(-1, _ROWS_A_BATCH, given.shape[1])
     for k, rows in enumerate(progress("summing over missing cells", batches)):
         chains = rows.repeat(_ROW_CHAINS, axis=0)
-        result = anneal_in_halves(forward, jax.random.fold_in(key, k), bridge, chains, steps)
+        result = anneal_in_halves(walk, jax.random.fold_in(key, k), bridge, chains, steps)
         by_row = Annealing(result.log_weights.reshape(shape), result.states.reshape(*shape, -1))
         chosen = (by_row.log_weights + rng.gumbel(size=shape)).argmax(axis=1)
         states = np.asarray(by_row.states, np.uint8)[np.arange(_ROWS_A_BATCH), chosen]
@@ -153,20 +166,30 @@ def anneal_rows(model: Machine, patterns: np.ndarray, seed: int) -> AnnealedRows
     return AnnealedRows(*(np.concatenate(column)[: len(patterns)] for column in columns))
 
 
-def search_rows(model: Machine, patterns: np.ndarray) -> np.ndarray:
+def _forward_in_fields(
+    key: PRNGKeyArray, bridge: Bridge, both: np.ndarray, steps: int
+) -> Annealing:
+    given, fields = np.split(both, 2, axis=1)
+    return forward(key, bridge, given, steps, fields)
+
+
+def search_rows(
+    model: Machine, patterns: np.ndarray, fields: np.ndarray | None = None
+) -> np.ndarray:
     """Return each pattern's best completion among a few that were drawn and then cooled."""
     gaps = patterns == MISSING
     best = patterns.copy()
     highest = np.full(len(patterns), -np.inf)
-    drawn = anneal_rows(model, patterns, 0).states
+    drawn = anneal_rows(model, patterns, 0, fields).states
     one_hot = exclusive_sets(model)
     for key in jax.random.split(seed_key(0), _SEARCHES):
-        cooled = settle(key, model, drawn, gaps, _COOLING, one_hot)
+        cooled = settle(key, model, drawn, gaps, _COOLING, one_hot, fields)
         energy = np.asarray(energies(model.terms, np.asarray(model.theta), cooled))
+        energy = energy if fields is None else energy + (fields * np.asarray(cooled)).sum(axis=1)
         better = energy > highest
         best[better] = np.asarray(cooled)[better]
         highest[better] = energy[better]
-        drawn = settle(jax.random.fold_in(key, 1), model, cooled, gaps, _WARMING, one_hot)
+        drawn = settle(jax.random.fold_in(key, 1), model, cooled, gaps, _WARMING, one_hot, fields)
     return best
 
 

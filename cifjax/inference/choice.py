@@ -1,11 +1,13 @@
 """Which engine a model gets. How far the exact engine reaches is known here alone."""
 
 import dataclasses
+from typing import cast
 
+import jax
 import numpy as np
 
 from cifjax.data import Dataset
-from cifjax.exact import TooLargeError
+from cifjax.exact import TooLargeError, tilts
 from cifjax.exact.elimination import Elimination
 from cifjax.exact.layered import listed_units
 from cifjax.exact.memory import gigabytes, require_memory
@@ -20,8 +22,11 @@ from cifjax.models.restricted import Machine
 from cifjax.notes import Note
 from cifjax.objectives import Observations
 from cifjax.objectives.completions import distinct
+from cifjax.objectives.conditional import Conditional, Strata
+from cifjax.objectives.design import Design
 from cifjax.objectives.gaps import Gaps
 from cifjax.objectives.pieces import Pieces
+from cifjax.objectives.quadrature import condensed
 
 # A sum over 2^36 states takes seconds on a CPU, and a fit by such sums takes minutes.
 EXACT_VARIABLES = 36
@@ -40,6 +45,12 @@ _SLOW_VARIABLES = 31
 # `auto` holds the most: the curvature in two charts, its factors, and their working copies.
 _HESSIANS = 12
 _FLOAT64_BYTES = 8
+# With covariates, a value takes a multiply-add for each state of each sum. A fit takes half a
+# minute with the first of these, and a quarter of an hour with the second.
+_QUICK_TILTS = 2**31
+_MOST_TILTS = 2**36
+# Such a fit holds so many copies of each sum's halves and moments.
+_TILT_COPIES = 6
 
 
 def engine_for(model: Machine, data: Dataset | None = None) -> Engine:
@@ -79,6 +90,38 @@ def require_exact_fit(terms: Terms) -> None:
     choose_route(terms, _FLOAT64_BYTES, matrix=True)
 
 
+def can_tilt(n: int, sums: int) -> bool:
+    """Return whether so many sums over all states, each under its own field, are in reach."""
+    return n <= tilts.MOST_VARIABLES and sums << n <= _MOST_TILTS
+
+
+def is_quick_given(terms: Terms, data: Observations) -> bool:
+    """Return whether an exact fit of the conditional likelihood takes at most a minute or so."""
+    n = terms.n
+    k = cast(Design, data.design).k
+    if not can_tilt(n, len(Strata.of(data).held)) or len(terms) + n * k > _QUICK_TERMS:
+        return False
+    with jax.enable_x64(True):
+        sums = len(condensed(Conditional.of(terms, data)).weights)
+    # A Hessian takes about n/2 products, and one more for each covariate.
+    return (sums << n) * (1 + k / n) <= _QUICK_TILTS
+
+
+def require_exact_given(terms: Terms, data: Observations) -> None:
+    """Raise `TooLargeError` unless Newton's method on the conditional likelihood is in reach."""
+    n = terms.n
+    if n > tilts.MOST_VARIABLES:
+        raise TooLargeError(Note("too-many-given", most=tilts.MOST_VARIABLES, variables=n))
+    sums = len(Strata.of(data).held)
+    if not can_tilt(n, sums):
+        raise TooLargeError(Note("too-many-sums", sums=sums, most=_MOST_TILTS >> n, variables=n))
+    size = len(terms) + n * cast(Design, data.design).k
+    if size > EXACT_TERMS:
+        raise TooLargeError(Note("too-many-parameters", parameters=size, most=EXACT_TERMS))
+    numbers = _HESSIANS * size**2 + _TILT_COPIES * sums * (2 ** -(-n // 2) + n**2 + len(terms))
+    require_memory(_FLOAT64_BYTES * numbers, f"an exact fit of {sums:,} sums", "Use fewer rows.")
+
+
 def require_newton(terms: Terms) -> None:
     """Raise `TooLargeError` unless a Hessian of these terms can be held and factorised."""
     if len(terms) > EXACT_TERMS:
@@ -109,7 +152,7 @@ def can_list(terms: Terms, data: Observations) -> bool:
 
 def with_completions(terms: Terms, data: Observations) -> Observations:
     """Return the data with their completions listed, or raise `TooLargeError`."""
-    if data.observed is None:
+    if data.observed is None or data.conditional:
         return data
     gaps = _in_pieces(terms, data) if goes_by_pieces(terms) else _whole(terms, data)
     return dataclasses.replace(data, completions=gaps)

@@ -8,6 +8,10 @@ Newton's method then moves the quadratic form to the mode under those sites, for
 
 Main effects share a Gaussian too, but one in a hundred is taken to come from a much wider one.
 Without that, a rare variable among common ones would be pulled towards them.
+
+A covariate's effects keep a wide prior, since shrinking them would leave some of its confounding in
+the pairs. Where rows are dependent, what the data say of each term is divided by its *inflation*:
+the factor by which the sandwich exceeds the variance that independent rows would give.
 """
 
 from typing import NamedTuple
@@ -25,6 +29,8 @@ from cifjax.exact.newton import is_solved
 from cifjax.lattice import Terms
 from cifjax.learning.penalized import Posterior, as_sample
 from cifjax.objectives import Centring, Likelihood, Objective, Penalized, Prior, Reparametrized
+from cifjax.objectives.curvature import sandwich
+from cifjax.objectives.design import Role
 from cifjax.objectives.observations import smoothed
 
 # The share of each site's update that is taken, round by round. It falls so that the sites settle.
@@ -40,6 +46,8 @@ _LEAST_PRECISION = 0.1
 # standard deviations. And a curvature is kept until θ has moved so far in its metric, squared.
 _NEAR_ENOUGH = 1e-2
 _SAME_CURVATURE = 1e-4
+# Past this, a term is as good as unknown, and its site would only spoil the curvature.
+_MOST_INFLATION = 1e8
 
 
 class Sites(NamedTuple):
@@ -57,6 +65,29 @@ class Sites(NamedTuple):
         """The Gaussian stand-ins."""
         return Prior(self.precision, self.shift)
 
+    def against(self, inflation: Scalar) -> Prior:
+        """Return what weighs against the likelihood as the `prior` would against a weaker one."""
+        return Prior(self.precision * inflation, self.shift * inflation)
+
+
+class Extras(NamedTuple):
+    """What a design adds: the `Role` of each effect that follows θ, and more for the errors.
+
+    Those are of `chart` · θ. `spread` is the covariance of the mean score of dependent rows.
+    """
+
+    roles: AnyArray = np.zeros(0, int)
+    chart: AnyArray | None = None
+    spread: AnyArray | None = None
+
+
+class _Classes(NamedTuple):
+    """Which parameters are `main` effects, which keep a `wide` prior, and which `share` one."""
+
+    main: np.ndarray
+    wide: Condition
+    share: Array
+
 
 class _Round(NamedTuple):
     """The mode in centred parameters, the sites, and the likelihood's curvature at an `anchor`."""
@@ -65,6 +96,7 @@ class _Round(NamedTuple):
     sites: Sites
     curvature: Array
     anchor: Array
+    inflation: Scalar
 
 
 def auto(terms: Terms, eta: ArrayLike, sample_size: ArrayLike) -> Posterior:
@@ -83,35 +115,41 @@ def auto(terms: Terms, eta: ArrayLike, sample_size: ArrayLike) -> Posterior:
 
 @program
 def posterior(
-    loss: Objective, means: AnyArray, size: Scalar, near: Array | None = None
+    loss: Objective,
+    means: AnyArray,
+    size: Scalar,
+    near: Array | None = None,
+    extras: Extras | None = None,
 ) -> Posterior:
     """Return `auto`'s estimate from any likelihood, given the means of the main effects.
 
     A θ that is `near` it saves steps.
     """
     terms = loss.terms
-    main = terms.sizes == 1
+    roles, chart, spread = extras or Extras()
     means = smoothed(means, size)
-    by_variable = jnp.zeros(terms.n, means.dtype).at[terms.columns[main, 0]].set(means)
-    to_theta = Centring.on(terms, by_variable).matrix(len(terms))
+    classes = _classes(terms, roles, means.dtype)
+    main = classes.main
+    by_variable = jnp.zeros(terms.n, means.dtype).at[terms.columns[terms.sizes == 1, 0]].set(means)
+    to_theta = Centring.on(terms, by_variable).matrix(len(main))
     centred = Reparametrized(loss, to_theta)
-    # Terms of one order share a prior.
-    orders = jnp.asarray(np.unique(terms.sizes)[:, None] == terms.sizes, means.dtype)
+    to_reported = to_theta if chart is None else matmul(chart, to_theta)
+    if spread is not None:
+        spread = size**2 * matmul(matmul(to_theta.T, spread), to_theta)
 
-    def propagate(phi: Array, curvature: Array, sites: Sites, damping: Array) -> Sites:
-        # At the mode, the likelihood's slope balances that of the sites.
-        pull = matmul(curvature, phi) + sites.prior.slope(phi)
-
+    def propagate(
+        pull: Array, curvature: Array, sites: Sites, inflation: Scalar, damping: Array
+    ) -> Sites:
         def sweep(carry: tuple[Sites, Array], _: None) -> tuple[tuple[Sites, Array], None]:
-            return _sweep(curvature, pull, carry[0], main, orders, size, damping), None
+            return _sweep(curvature, pull, carry[0], inflation, classes, size, damping), None
 
         sites, root = jax.lax.scan(sweep, (sites, jnp.zeros_like(curvature)), length=_SWEEPS)[0]
         # A Gaussian cannot be wider than its cavity, so each term's own variance is put back.
         root = root * (sites.stderr / jnp.linalg.norm(root, axis=0))[None, :]
-        return sites._replace(stderr=jnp.linalg.norm(matmul(root, to_theta.T), axis=0))
+        return sites._replace(stderr=jnp.linalg.norm(matmul(root, to_reported.T), axis=0))
 
     def one_round(state: _Round, damping: Array) -> tuple[_Round, Array]:
-        prior = state.sites.prior
+        prior = state.sites.against(state.inflation)
         known = (state.curvature + jnp.diag(prior.precision)) / size
         solution = Penalized(centred, prior, size).minimum(
             state.phi, known=known, enough=_NEAR_ENOUGH / size
@@ -127,19 +165,23 @@ def posterior(
             lambda: (centred.precision(state.phi) * size, state.phi),
             (state.curvature, state.anchor),
         )
-        sites = propagate(state.phi, curvature, state.sites, damping)
-        return _Round(state.phi, sites, curvature, anchor)
+        prior = state.sites.against(state.inflation)
+        # At the mode, the likelihood's slope balances that of the sites.
+        pull = matmul(curvature, state.phi) + prior.slope(state.phi)
+        inflation = state.inflation if spread is None else _inflation(curvature, spread, prior)
+        sites = propagate(pull, curvature, state.sites, inflation, damping)
+        return _Round(state.phi, sites, curvature, anchor, inflation)
 
-    one = jnp.ones(len(terms), means.dtype)
+    one = jnp.ones(len(main), means.dtype)
     if near is None:
         start = (0 * one).at[: len(means)].set(jax.scipy.special.logit(means))
     else:
         start = jnp.asarray(Centring.on(terms, -by_variable).to_theta(near))
-    slab = jnp.where(main, WIDE_VARIANCE, one)
+    slab = jnp.where(main | classes.wide, WIDE_VARIANCE, one)
     first = Sites(1 / slab, 0 * one, one / 2, slab, one, one)
     unknown = jnp.full_like(to_theta, jnp.nan)
-    (phi, sites, _, _), statuses = jax.lax.scan(
-        one_round, _Round(start, first, unknown, start), jnp.array([*_DAMPING, 0], means.dtype)
+    (phi, sites, *_), statuses = jax.lax.scan(
+        one_round, _Round(start, first, unknown, start, one), jnp.array([*_DAMPING, 0], means.dtype)
     )
     theta = matmul(to_theta, phi)
     # The priors leave no boundary: the solver says so only of a curvature lost in rounding.
@@ -148,27 +190,59 @@ def posterior(
     return Posterior(theta, sites.stderr, sites.confidence, status)
 
 
+def _classes(terms: Terms, roles: AnyArray, dtype: np.dtype) -> _Classes:
+    """Return the classes. Terms of one order share a prior, and so do lags of one role."""
+    sizes = np.pad(terms.sizes, (0, len(roles)))
+    share = jnp.asarray(np.unique(terms.sizes)[:, None] == sizes, dtype)
+    if not len(roles):
+        return _Classes(sizes == 1, False, share)
+    roles = jnp.pad(roles, (len(terms), 0))
+    lags = jnp.stack([roles == Role.OWN_LAG, roles == Role.OTHER_LAG])
+    return _Classes(sizes == 1, roles == Role.ADJUSTMENT, jnp.vstack([share, lags.astype(dtype)]))
+
+
+def _inflation(curvature: Array, spread: Array, prior: Prior) -> Array:
+    """Return by what factor dependence grows the variance of each term's mode, and at least 1."""
+    root = whitener(curvature + jnp.diag(prior.precision))
+    covariance = matmul(root.T, root)
+    dependent, independent = (sandwich(covariance, middle) for middle in (spread, curvature))
+    return jnp.where(dependent > independent, (dependent / independent) ** 2, 1).clip(
+        max=_MOST_INFLATION
+    )
+
+
 def _sweep(
     curvature: Array,
     pull: Array,
     sites: Sites,
-    main: np.ndarray,
-    orders: Array,
+    inflation: Scalar,
+    classes: _Classes,
     size: Scalar,
     damping: Array,
 ) -> tuple[Sites, Array]:
     """Return all sites updated at once, and the whitener of the Gaussian that they replace."""
-    root = whitener(curvature + jnp.diag(sites.precision))
+    prior = sites.against(inflation)
+    root = whitener(curvature + jnp.diag(prior.precision))
     marginal = jnp.square(root).sum(axis=0)
     # The cavity: what the data and the other terms' priors say about each term.
     if root.dtype == np.float64:
-        precision = 1 / marginal - sites.precision
+        precision = 1 / marginal - prior.precision
     else:
         # That difference would be lost in rounding where a site says much more than the data.
         precision = (matmul(root.T, root) * curvature).sum(axis=1) / marginal
     precision = jnp.maximum(precision, 0)
-    shift = matmul(matmul(root, pull + sites.shift), root) / marginal - sites.shift
-    return match_sites(precision, shift, sites, main, orders, size, damping), root
+    shift = matmul(matmul(root, pull + prior.shift), root) / marginal - prior.shift
+    precision /= inflation
+    shift /= inflation
+    moved = match_sites(precision, shift, sites, classes.main, classes.share, size, damping)
+    return keeping_wide(moved, classes.wide, precision), root
+
+
+def keeping_wide(sites: Sites, wide: Condition, cavity: Array) -> Sites:
+    """Return the sites, with the wide Gaussian in place of some, given their cavity's precision."""
+    stderr = (cavity + 1 / WIDE_VARIANCE) ** -0.5
+    fixed = Sites(1 / WIDE_VARIANCE, 0, sites.share, WIDE_VARIANCE, 1, stderr)  # pyright: ignore
+    return jax.tree.map(lambda new, old: jnp.where(wide, new, old), fixed, sites)
 
 
 def match_sites(

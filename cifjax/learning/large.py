@@ -6,21 +6,23 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Float
 
-from cifjax._kernel import AnyArray, Scalar
-from cifjax.learning.confident import WIDE_VARIANCE, Sites, match_sites
+from cifjax._kernel import AnyArray, Condition, Scalar
+from cifjax.learning.confident import WIDE_VARIANCE, Sites, keeping_wide, match_sites
 from cifjax.learning.regressions import Regressions
 from cifjax.objectives import Prior
+from cifjax.objectives.design import Role
 from cifjax.objectives.pseudo import PseudoLikelihood, Triangle, pair_means
 
 # Steps of EM on the prior in each round. They need no pass over the rows.
 _EM_STEPS = 10
+_LEARNED_ROLES = (Role.TERM, Role.OWN_LAG, Role.OTHER_LAG)
 
 
 @jax.jit
-def first_sites(data: PseudoLikelihood) -> Sites:
+def first_sites(data: PseudoLikelihood, wide: Condition = False) -> Sites:
     """Return the sites of a Gaussian prior under which no variable's log-odds vary by much."""
     n = len(data.means)
-    main = jnp.eye(n, dtype=bool)
+    main = jnp.eye(n, dtype=bool) | wide
     one = jnp.ones((n, n), data.means.dtype)
     precision = jnp.where(
         main, 1 / WIDE_VARIANCE, one * jnp.maximum(1, (data.means * (1 - data.means)).sum() / 4)
@@ -89,18 +91,21 @@ def next_sites(
     noise: Triangle,
     sites: Sites,
     damping: Scalar,
+    roles: AnyArray | None = None,
 ) -> Sites:
     """Return the sites after a round of expectation propagation, given their mode `phi`.
 
     Drawing the missing cells has added to each cavity `noise` times the complete rows' variance.
     Main effects keep their wide prior. The pseudo-likelihood understates what the data say about
-    them, so a learned one would be so narrow as to move the means.
+    them, so a learned one would be so narrow as to move the means. With covariates, `roles` has
+    each pair's `Role`.
     """
     main = jnp.eye(len(data.means), dtype=bool)
     variance = known.observed + noise * known.complete
     signal = jnp.where(variance > 0, known.observed / variance, 0)
     precision, shift = (jnp.ravel(signal * part) for part in cavity)
-    orders = (data.free & ~main).reshape(1, -1).astype(data.means.dtype)
+    classes = [True] if roles is None else [roles == own for own in _LEARNED_ROLES]
+    orders = jnp.stack([(data.free & ~main & own).ravel() for own in classes]).astype(phi.dtype)
     # Of several equal columns, each pair's cavity has it alone make up for the others. EM would
     # then widen the slab without end, so it is kept within the reach of the actual estimates.
     widest = 1 + jnp.square(jnp.triu(phi, 1)).max()
@@ -113,4 +118,6 @@ def next_sites(
         0, _EM_STEPS, lambda _, s: matched(s, 0), jax.tree.map(jnp.ravel, sites)
     )
     moved = jax.tree.map(lambda leaf: leaf.reshape(main.shape), matched(flat, damping))
+    if roles is not None:
+        moved = keeping_wide(moved, roles == Role.ADJUSTMENT, precision.reshape(main.shape))
     return jax.tree.map(lambda old, new: jnp.where(main, old, new), sites, moved)

@@ -15,7 +15,7 @@ from jax.scipy.sparse.linalg import cg
 from jaxtyping import Array, Bool, Float, Int
 
 from cifjax import exact
-from cifjax._kernel import matmul
+from cifjax._kernel import AnyArray, matmul
 from cifjax._linalg import whitener
 from cifjax.objectives import Prior
 from cifjax.objectives.pseudo import PseudoLikelihood, Triangle, symmetric
@@ -83,9 +83,9 @@ class Regressions(eqx.Module):
         own = own / self.total - (self.centres * slopes).sum(axis=1)
         return 2 * self.data.free * (jnp.triu(pairs + pairs.T, 1) + jnp.diag(own))
 
-    def bias_variances(self) -> Float[Array, " n"]:
-        """Return the variance of each variable's log-odds when all the others are 0."""
-        distance = self.centres + self.data.means[None, :]
+    def bias_variances(self, origin: Float[AnyArray, " n"]) -> Float[Array, " n"]:
+        """Return the variance of each variable's log-odds when the others are at their `origin`."""
+        distance = self.centres + (self.data.means - origin)[None, :]
         return 1 / self.total + (distance * self._solve(distance)).sum(axis=1)
 
     def _solve(self, values: Float[Array, "n n"]) -> Float[Array, "n n"]:

@@ -133,6 +133,114 @@ _READING_ERRORS = {
     ),
 }
 
+_DESIGNS = {
+    "foreign-design": (
+        "{user} takes no {options:options}. In fit, the methods auto and ml take every design, and "
+        "pseudo all but a least sum."
+    ),
+    "design-is-fixed": "the model fixes the study's design, so pass no option on that.",
+    "already-designed": (
+        "a Dataset that was read with a design cannot be read again. Pass the table itself."
+    ),
+    "numeric-covariate": (
+        "The covariate {name:quoted} is taken as a quantity. If its numbers are only labels, pass "
+        "`categorical={name}`."
+    ),
+    "covariate-codes": (
+        "The covariate {name:quoted} has values that look like codes for no answer: "
+        "{codes:names 8}. If so, pass `na={values}`."
+    ),
+    "many-levels": (
+        "the covariate {name:quoted} has {levels:,} different labels, and the limit is {most}. If "
+        "it identifies people or sites, pass it as `cluster={name}` alone."
+    ),
+    "many-effects": (
+        "the covariates and lags give each variable {effects:,} effects, and the limit is {most:,}."
+    ),
+    "foreign-category": (
+        "the covariate {name:quoted} has {found}, but its levels are {levels:names 8}."
+    ),
+    "constant-covariate": (
+        "the covariate {name:quoted} has one value in all the rows that are used."
+    ),
+    "collinear-covariate": (
+        "the covariates before {name:quoted} fix it, wholly or in part, so its effect cannot be "
+        "told from theirs. Leave one of them out."
+    ),
+    "one-cluster": "the column {name:quoted} must have at least two clusters.",
+    "counts-in-time": "a time series has a row for each moment, and so takes no `counts`.",
+    "short-series": "a series in `time` needs at least {least} rows.",
+    "sum-too-large": "`sum_at_least` must be less than the number of variables, {variables}.",
+    "needs-covariate-columns": "this model needs each row's covariates, but {problem}",
+    "needs-covariates": "this model needs a value for {names:names 8}, in `given=`.",
+    "not-covariates": "this model has no covariate {names:names 8}.",
+    "one-series": "There is no column {name:quoted}, so the rows are taken as one series.",
+    "unclustered-rows": "Left out {rows:count row} with no cluster.",
+    "rows-without-covariates": "Left out {rows:count row} with a covariate missing.",
+    "rows-without-past": (
+        "Left out {rows:count row} whose lags are not all known: at the start of a series, or "
+        "after a missing cell."
+    ),
+    "low-rows": "Left out {rows:count row} whose sum is below the least one.",
+    "unfilled-rows": (
+        "{rows:count incomplete row is/incomplete rows are} left unfilled, for lack of a covariate "
+        "or a lag, or of a way to reach the least sum."
+    ),
+    "too-many-given": (
+        "an exact fit with covariates, lags or a least sum takes at most {most} variables, but "
+        "there are {variables:,}. For covariates and lags, the methods auto and pseudo take more."
+    ),
+    "too-many-sums": (
+        "an exact fit takes a sum for each distinct value of the covariates and each incomplete "
+        "row. On {variables} variables the limit is {most:,}, and there are {sums:,}. Round the "
+        "covariates, or use the method auto or pseudo."
+    ),
+    "too-many-parameters": (
+        "an exact fit takes at most {most:,} terms and effects, but there are {parameters:,}. Use "
+        "fewer covariates, or the method auto or pseudo."
+    ),
+    "truncated-gaps": "with a least sum, a row to fill may lack at most {most} cells.",
+    "no-refining": "a fit with covariates or lags takes no `refine`.",
+    "unrefined": (
+        "With covariates the approximate fit is not refined, so its likelihoods, probabilities and "
+        "samples are rougher than its interactions."
+    ),
+    "cluster-errors": (
+        "Errors and the selection allow for dependence within clusters, by a t distribution on "
+        "{freedom:.3g} degrees of freedom. That widens errors, and removes no confounding: if a "
+        "cluster's rates rise together, also name it among the `covariates`."
+    ),
+    "serial-errors": (
+        "Errors and the selection allow for autocorrelation, by a t distribution on {freedom:.3g} "
+        "degrees of freedom."
+    ),
+    "lost-effects": (
+        "{effects:count effect of a covariate has/effects of covariates have} no finite estimate, "
+        'as when a variable is constant at one level. The method "auto" gives each one.'
+    ),
+    "some-effects": "{selected}; {hidden:,} are left out, see `all=True`",
+    "population": (
+        "The likelihood is that of rows with a sum of at least {least}. Samples and probabilities "
+        "are of the whole population, which rests on the model's form where no row was seen."
+    ),
+    "autocorrelation": (
+        "Rows resemble their neighbours: {columns:count column has/columns have} clear "
+        "autocorrelation, up to {size:.2f} in {name:quoted}. Independent rows are assumed, so "
+        "pairs may be selected falsely. For a time series, pass `time=True` or `lag=1`; for rows "
+        "in groups, `cluster=`. If the table is only sorted, nothing is wrong."
+    ),
+    "truncated-sums": (
+        "No row has fewer than {least:count variable} at 1, though {rows:,} have exactly that "
+        "many. If rows were included for their sum, the pairs are too negative: pass "
+        "`sum_at_least={least}`."
+    ),
+    "dependent-checks": "The checks' z take the rows as independent, and so are too large.",
+    "few-units-to-resample": (
+        "The clusters or blocks give only {freedom:.3g} degrees of freedom, so intervals by "
+        "percentiles are too narrow. The fit's own errors allow for that."
+    ),
+}
+
 _LIMITS = {
     "too-many-variables": (
         "an exact fit takes at most {most} variables, but there are {variables:,}. Choose some "
@@ -413,16 +521,50 @@ _OTHER_VERBS = {
     "failed-resamples": "In {hit:,} of {resamples:,} resamples the fit failed.",
     "ungrouped-rows": "Left out {rows:count row} with no group, or nothing else.",
     "failed-permutations": "{failures} permutations failed to fit, and count as extreme.",
-    "untested-pairs": "{lost} of the {pairs} pairs have no finite estimate in one group or both.",
+    "untested-pairs": "{lost} of the {pairs} pairs have no finite estimate in some group.",
     "fewer-df": (
-        "Only {df} of the {pairs} pairs' differences can be tested, since a column is constant or "
-        "unobserved in a group, or both groups lack a pattern. The degrees of freedom count those."
+        "Only {df} of the {pairs} differences can be tested, since a column is constant or "
+        "unobserved in a group, or all groups lack a pattern. The degrees of freedom count those."
     ),
     "no-font": (
         "No installed font has the characters of {names:names 3}, so the picture shows boxes. "
         "Install one that has, such as a Noto font."
     ),
-    "few-rows": "With so few rows for each pair, χ² cannot be trusted. Pass `permutations=199`.",
+    "few-rows": (
+        "With so few rows for each pair, plain χ² rejects too often. So the p-value sets G² "
+        "against its mean in {draws} resamples under equal couplings, which is {mean:.3g}."
+    ),
+    "uncorrected": (
+        "With so few rows for each pair, χ² cannot be trusted, and no resample had a fit."
+    ),
+    "flipped-clusters": (
+        "The p-value allows for dependence within each {name:quoted}: it is from {flips:,} random "
+        "signs of the {clusters:,} clusters' scores. G² and its plain χ² take the rows as "
+        "independent."
+    ),
+    "few-clusters": (
+        "A group has so few clusters that the test has little power, and a rough level."
+    ),
+    "many-groups": (
+        "column {name:quoted} has {groups:,} different values, and a comparison takes at most "
+        "{most} groups."
+    ),
+    "group-codes": (
+        "Some groups look like codes for no answer: {codes:names 8}. If so, pass `na={values}`."
+    ),
+    "repeated-pair": (
+        "some {name:quoted} has several rows in one group. If that is meant, pass it as "
+        "`cluster=` in place of `paired=`."
+    ),
+    "no-pairs": "no {name:quoted} is in more than one group, so nothing is `paired`.",
+    "unmatched-pairs": (
+        "{people:count person lacks/people lack} a row in some group. The rows that are there are "
+        "used."
+    ),
+    "paired-and-cluster": "pass `cluster=` alone: it also covers the pairs within its clusters.",
+    "dependent-permutations": (
+        "`permutations` take the rows as independent, and pairs or clusters are resampled anyway."
+    ),
     "failed-order": "order {order} did not converge. Pass `order={lower}`.",
     "failed-samples": "Order {order}: {failures} samples failed, and count as extreme.",
     "sparse-table": (
@@ -444,6 +586,7 @@ WORDING = (
     _ANY
     | _READING
     | _READING_ERRORS
+    | _DESIGNS
     | _LIMITS
     | _ESTIMATING
     | _FITS

@@ -97,6 +97,9 @@ class Completions(Gaps):
     def expected(self, terms: Terms, theta: Array, weights: AnyArray) -> tuple[Array, Array]:
         return self.row_means(terms, self.totals(terms, theta)[1]), self.by_pattern(weights)
 
+    def row_expected(self, terms: Terms, theta: Array) -> Array:
+        return self.row_means(terms, self.totals(terms, theta)[1])[self.patterns]
+
     def row_means(self, terms: Terms, probs: Array) -> Float[Array, "patterns d"]:
         """Return each pattern's mean features, if its completions have these probabilities."""
 

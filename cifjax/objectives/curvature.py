@@ -31,6 +31,11 @@ class Inverse(NamedTuple):
     flat: Float[Array, "d d"]
     undetermined: Bool[Array, " d"]
 
+    def seen_in(self, chart: Float[Array, "d d"]) -> "Inverse":
+        """Return what gives `chart` · θ its sandwich. The matrix is then no longer symmetric."""
+        loadings = jnp.linalg.norm(matmul(chart, self.flat), axis=1)
+        return Inverse(matmul(chart, self.matrix), self.flat, loadings > _NULL_LOADING)
+
 
 def invert(hessian: Float[Array, "d d"], suspect: Condition) -> Inverse:
     """Return the inverse. Flat directions are looked for only if they are `suspect`."""

@@ -46,3 +46,7 @@ class Gaps(eqx.Module):
     @abc.abstractmethod
     def expected(self, terms: Terms, theta: Array, weights: AnyArray) -> tuple[Array, Array]:
         """Return each row's mean features given its cells, and its weight; equal rows as one."""
+
+    @abc.abstractmethod
+    def row_expected(self, terms: Terms, theta: Array) -> Float[Array, "rows d"]:
+        """Return those mean features for each row apart."""

@@ -2,6 +2,7 @@
 
 import equinox as eqx
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float
 
 from cifjax._kernel import is_concrete, matmul
@@ -80,6 +81,14 @@ class Likelihood(Objective):
 
     def scores(self, theta: Array, rows: Array) -> Array:
         return moments(self.terms, theta, route=self.route)[None, :] - features(self.terms, rows)
+
+    def row_scores(self, theta: Array, data: Observations) -> np.ndarray:
+        scores = super().row_scores(theta, data)
+        if self.completions is not None:
+            eta = moments(self.terms, theta, route=self.route)
+            means = self.completions.row_expected(self.terms, theta)
+            scores[np.asarray(self.completions.places)] = eta[None, :] - means
+        return scores
 
     def score_spread(self, theta: Array, data: Observations) -> Array:
         spread = super().score_spread(theta, data)

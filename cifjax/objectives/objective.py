@@ -9,6 +9,7 @@ from typing import NamedTuple
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Bool, Float
 
 from cifjax._kernel import AnyArray, Scalar, matmul
@@ -71,6 +72,11 @@ class Objective(eqx.Module):
     def scores(self, theta: Array, rows: Array) -> Float[Array, "rows d"]:
         """Return the gradient of each of these complete rows' own loss."""
         raise NotImplementedError(f"{type(self).__name__} is no mean over rows.")
+
+    def row_scores(self, theta: Array, data: Observations) -> Float[np.ndarray, "rows d"]:
+        """Return the score of every row of the data, complete or not."""
+        parts = chunks(data, self.terms, np.ones(len(data.rows)))
+        return np.concatenate([_scores(self, theta, rows) for rows, _ in parts])[: len(data.rows)]
 
     def score_spread(self, theta: Array, data: Observations) -> Float[Array, "d d"]:
         """Return Σ w² s sᵀ / (Σ w)² over the observations' scores s: the sandwich's middle."""
@@ -195,3 +201,8 @@ def weighted_gram(vectors: Array, weights: AnyArray) -> Float[Array, "d d"]:
 @eqx.filter_jit
 def _spread(objective: Objective, theta: Array, rows: AnyArray, weights: AnyArray) -> Array:
     return weighted_gram(objective.scores(theta, jnp.asarray(rows, theta.dtype)), weights)
+
+
+@eqx.filter_jit
+def _scores(objective: Objective, theta: Array, rows: AnyArray) -> Array:
+    return objective.scores(theta, jnp.asarray(rows, theta.dtype))

@@ -16,6 +16,7 @@ from cifjax._kernel import AnyArray, Scalar, matmul, namespace, to_jax
 from cifjax.lattice import Terms, energies, feature_sums, features
 from cifjax.lattice.layers import Structure
 from cifjax.lattice.states import BATCH_FEATURES
+from cifjax.objectives.design import Design
 from cifjax.objectives.gaps import Gaps
 
 # With more terms, a few products with the covariance cost less than the matrix.
@@ -31,7 +32,8 @@ class Observations(eqx.Module):
 
     A count may be 0, as in a resample. `observed` is false at the missing cells, where `rows` holds
     0; `None` means that there are none. `weights` are sampling weights. `shares` and `moments`
-    take both counts and weights into account.
+    take both counts and weights into account. Only an estimator that names its `designs` gets rows
+    with a `design`.
     """
 
     rows: Float[AnyArray, "rows n"]
@@ -40,6 +42,12 @@ class Observations(eqx.Module):
     observed: Bool[AnyArray, "rows n"] | None = None
     weights: Float[AnyArray, " rows"] | None = None
     completions: Gaps | None = None
+    design: Design | None = None
+
+    @property
+    def conditional(self) -> bool:
+        """Whether the likelihood is conditional on covariates, or on a row's sum."""
+        return self.design is not None and self.design.conditional
 
     @property
     def size(self) -> Scalar:

@@ -142,6 +142,9 @@ class Pieces(Gaps):
         return jax.lax.scan(add, total, (*self.large(theta), shares[small:]))[0]
 
     def expected(self, terms: Terms, theta: Array, weights: AnyArray) -> tuple[Array, Array]:
+        return self.row_expected(terms, theta), to_jax(weights)[self.places]
+
+    def row_expected(self, terms: Terms, theta: Array) -> Array:
         means = [self.listed.row_means(terms, self.listed.totals(terms, theta)[1])]
         if len(self.observed):
             slope = functools.partial(jax.grad(marginals.log_sum, 1), terms, theta)
@@ -152,7 +155,7 @@ class Pieces(Gaps):
         for start in range(0, len(self.owners), step):
             part = slice(start, start + step)
             rows = rows.at[self.owners[part]].add(added[self.patterns[part]])
-        return rows, to_jax(weights)[self.places]
+        return rows
 
     def large(self, theta: Array) -> tuple[Float[Array, "large n"], Bool[Array, "large n"]]:
         """Return the states of the patterns that are not listed, in θ's dtype, and their masks."""

@@ -7,6 +7,7 @@ the diagonal, and on it each variable's log-odds when the others are at their me
 from collections.abc import Callable
 from typing import TypeAlias, cast
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -27,7 +28,7 @@ class PseudoLikelihood(Objective):
 
     The variables of a `one_hot` set count as one, which is none or one of them. Singly, each would
     be all but fixed by the others, and say nothing of its other pairs. A set's own pairs are not
-    free.
+    free. Only the first columns are `predicted`, if the others are centred covariates.
     """
 
     data: Observations
@@ -35,6 +36,7 @@ class PseudoLikelihood(Objective):
     free: Bool[Array, "n n"]  # where the triangle has a term
     one_hot: OneHot | None = None
     sparse: SparseRows | None = None
+    predicted: int | None = eqx.field(static=True, default=None)
 
     @classmethod
     def of(
@@ -45,11 +47,12 @@ class PseudoLikelihood(Objective):
         sets: Sets = (),
         sparse: SparseRows | None = None,
         kept: Bool[np.ndarray, " d"] | bool = True,
+        predicted: int | None = None,
     ) -> "PseudoLikelihood":
         """Return that of the `kept` terms on complete rows, which may also be given as `sparse`."""
         free = to_triangle(terms, kept & ~within_sets(terms, sets))
         rows, one_hot = jax.tree.map(to_jax, (data.astype(float), OneHot.of(terms.n, sets)))
-        return cls(terms, rows, to_jax(means), to_jax(free), one_hot, sparse)
+        return cls(terms, rows, to_jax(means), to_jax(free), one_hot, sparse, predicted)
 
     def __call__(self, theta: Array) -> Array:
         return self.total(to_triangle(self.terms, theta)) / self.data.effective_size
@@ -75,7 +78,7 @@ class PseudoLikelihood(Objective):
         """Return the sum over the observations, in place of the mean."""
         log_odds = self.log_odds(phi)
         rows = to_jax(self.data.rows)
-        losses = _cell_losses(log_odds, rows)
+        losses = self._of_variables(_cell_losses(log_odds, rows))
         if self.one_hot is None:
             return matmul(self.frequencies, losses).sum() / 2
         losses = jnp.where(self._in_sets, -rows * log_odds, losses)
@@ -111,7 +114,15 @@ class PseudoLikelihood(Objective):
         if self.one_hot is not None:
             chances = self._chances_in_sets(log_odds)
             variances = jnp.where(self._in_sets, chances * (1 - chances), variances)
-        return self.frequencies[:, None] * variances
+        return self.frequencies[:, None] * self._of_variables(variances)
+
+    def residuals(self, phi: Triangle) -> Float[Array, "rows n"]:
+        """Return each cell less its chance given the rest of its row."""
+        log_odds = self.log_odds(phi)
+        chances = jax.nn.sigmoid(log_odds)
+        if self.one_hot is not None:
+            chances = jnp.where(self._in_sets, self._chances_in_sets(log_odds), chances)
+        return self.data.rows - chances
 
     def hessian(self, phi: Triangle) -> Callable[[Triangle], Triangle]:
         """Return the product with the Hessian of `total`."""
@@ -133,6 +144,11 @@ class PseudoLikelihood(Objective):
         sums = self._by_set(odds)
         pairs = self._by_set(odds * (self._to_members(sums) - odds)) / 2
         return matmul(self.frequencies, pairs / (1 + sums))
+
+    def _of_variables(self, cells: Array) -> Array:
+        if self.predicted is None:
+            return cells
+        return jnp.where((np.arange(self.terms.n) < self.predicted)[None, :], cells, 0)
 
     @property
     def _belongs(self) -> Float[Array, "n sets"]:

@@ -10,7 +10,7 @@ from cifjax.models import RestrictedBoltzmannMachine
 from cifjax.notes import Note
 from cifjax.notes.text import shortened, term_labels
 from cifjax.plot.style import BLUE, GREY, RED, axes, lettering
-from cifjax.results.scales import INTERVAL_ERRORS
+from cifjax.results.scales import interval_errors
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -138,15 +138,19 @@ def estimates(
     fit = result.fit if isinstance(result, Bootstrap) else result
     if isinstance(fit, Fit) and _selects(fit) and fit.terms.order > 1:
         frame = frame.assign(reported=fit.selected)
-    title = "estimate ± 1.96 errors"
+    errors = float(
+        interval_errors(result.stderr_df if isinstance(result, Fit | Comparison) else np.inf)
+    )
+    title = f"estimate ± {errors:.2f} errors"
     if isinstance(result, Comparison):
         frame = frame.assign(estimate=frame["difference"])
-        title = "second less first, ± 1.96 errors"
+        what = "second less first" if len(result.groups) == 2 else "highest group less lowest"
+        title = f"{what}, ± {errors:.2f} errors"
     if isinstance(result, Bootstrap):
         title = f"estimate, with its {100 * result.level:g}% bootstrap interval"
     else:
-        frame = frame.assign(low=frame["estimate"] - INTERVAL_ERRORS * frame["stderr"])
-        frame = frame.assign(high=frame["estimate"] + INTERVAL_ERRORS * frame["stderr"])
+        frame = frame.assign(low=frame["estimate"] - errors * frame["stderr"])
+        frame = frame.assign(high=frame["estimate"] + errors * frame["stderr"])
     if frame["low"].isna().all():
         title = "estimate; this method gives no errors"
     if (interactions := frame["variables"].map(len) > 1).any():

@@ -9,20 +9,22 @@ import numpy as np
 
 from cifjax.data import Dataset
 from cifjax.data.one_hot import one_hot_sets
-from cifjax.estimators.estimate import Errors, Estimate, notes_of, verdict
+from cifjax.data.study import Study
+from cifjax.estimators.estimate import Effects, Errors, Estimate, notes_of, verdict
 from cifjax.exact import Status
 from cifjax.inference import Engine, Quantity, engine_for
+from cifjax.inference.adjusted import shifted
 from cifjax.inference.choice import with_completions
 from cifjax.lattice import Terms
 from cifjax.models import LogLinear
 from cifjax.models.boltzmann import model_of
 from cifjax.notes import Note
 from cifjax.objectives import Likelihood
-from cifjax.results import adequacy
+from cifjax.results import adequacy, covariates
 from cifjax.results.fit import Fit
 from cifjax.results.lazy import Lazy
 from cifjax.results.record import Likelihoods, StatusName
-from cifjax.results.remarks import boundary_note, one_hot_notes, unseen_notes
+from cifjax.results.remarks import boundary_note, design_notes, one_hot_notes, unseen_notes
 from cifjax.results.units import units_of
 
 # One impossible row moves the slope by its whole share. Less than this part of that is rounding.
@@ -57,6 +59,8 @@ def assemble(
     at_limit = status == Status.BOUNDARY and estimate.limits is not None
     machine = estimate.machine
     engine = engine_for(machine or model_of(terms, np.where(found, theta, 0)), data)
+    plan = data.plan
+    effects = estimate.effects if plan.adjusts else None
     parameters = int(np.sum(estimate.kept)) if machine is None else len(machine.theta)
 
     explained = undetermined.any() or any(own.holds for own in estimate.findings)
@@ -64,16 +68,23 @@ def assemble(
         notes.append(Note(status.label))
     gap = math.nan
     suspect = machine is not None and estimate.engine == "approximate"
-    if estimate.may_miss_moments and found:
+    judged = engine
+    if plan.adjusts:
+        # No one model has the data's moments, but that of the mean row can have a false mode.
+        usual = cast(Effects, effects).values @ (data.shares @ cast(Study, data.study).values)
+        judged = engine_for(shifted(cast(LogLinear, engine.model), np.nan_to_num(usual)), data)
+        suspect = estimate.may_miss_moments and found
+    elif estimate.may_miss_moments and found:
         gap, warnings = adequacy.moment_gap(engine, terms, data, np.asarray(estimate.kept), seed)
         notes += warnings
         # Moments that are near the data's leave no room for a false mode.
         suspect = bool(warnings)
-    if suspect and (alarms := adequacy.false_modes(engine, data, seed)):
+    if suspect and (alarms := adequacy.false_modes(judged, data, seed)):
         notes += alarms
         status = Status.NOT_CONVERGED if status == Status.CONVERGED else status
     sets = one_hot_sets(data.observations()) if terms.order > 1 else ()
     notes += one_hot_notes(data, sets)
+    notes += design_notes(data, sets)
     unseen = unseen_notes(data, terms)
     notes += unseen
     if estimate.engine == "approximate" and any(note.kind == "unseen-pairs" for note in unseen):
@@ -87,9 +98,14 @@ def assemble(
     if undetermined.any() and _has_deviance(data) and engine.name == "exact":
         notes.append(Note("nominal-df"))
 
-    likelihoods = Lazy(lambda: _likelihoods(engine, data, seed) if found else _NO_LIKELIHOODS)
+    likelihoods = Lazy(
+        lambda: _likelihoods(engine, estimate, data, seed) if found else _NO_LIKELIHOODS
+    )
     held_out = None if test is None else Quantity(math.nan)
-    if test is not None and found:
+    if test is not None and found and plan.conditional:
+        held_out = _given_design(engine, estimate, test, seed)
+        notes += [Note("of-test-data", note=note) for note in (*test.notes, *held_out.notes)]
+    elif test is not None and found:
         held_out, remarks = _held_out(engine, terms, likelihoods(), data, test, estimate, seed)
         notes += remarks
     return Fit(
@@ -109,10 +125,14 @@ def assemble(
         _at_limit=at_limit,
         _stderr=Lazy(functools.partial(_errors, estimate.stderr, missing)),
         _likelihoods=likelihoods,
-        _misses=Lazy(lambda: adequacy.misses(engine, data, seed) if found else ()),
+        _misses=Lazy(
+            lambda: adequacy.misses(engine, data, seed) if found and not plan.options else ()
+        ),
         _sets=sets,
         _conventions=data.conventions,
         _units=() if machine is None else units_of(machine, data),
+        _effects=effects,
+        _freedom=estimate.freedom,
     )
 
 
@@ -121,10 +141,18 @@ def _errors(stderr: Errors, missing: np.ndarray) -> np.ndarray:
 
 
 def _has_deviance(data: Dataset) -> bool:
-    return data.weights is None and not data.incomplete.any()
+    return data.weights is None and data.study is None and not data.incomplete.any()
 
 
-def _likelihoods(engine: Engine, data: Dataset, seed: int) -> Likelihoods:
+def _given_design(engine: Engine, estimate: Estimate, data: Dataset, seed: int) -> Quantity:
+    effects = cast(Effects, estimate.effects)
+    return covariates.log_likelihood(cast(LogLinear, engine.model), effects, data, seed)
+
+
+def _likelihoods(engine: Engine, estimate: Estimate, data: Dataset, seed: int) -> Likelihoods:
+    if data.plan.conditional:
+        psi = Quantity(math.nan) if data.plan.adjusts else engine.psi(seed)
+        return Likelihoods(psi, _given_design(engine, estimate, data, seed), math.nan)
     psi = engine.psi(seed, data)
     train = engine.log_likelihood(psi, data, seed)[1]
     if not (train.exact and _has_deviance(data) and isinstance(engine.model, LogLinear)):

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from cifjax._kernel import Json
-from cifjax.notes.text import term_labels
+from cifjax.notes.text import printable, term_labels
 from cifjax.results import display
+from cifjax.results.covariates import effect_frame
 from cifjax.results.fit import Fit
 
 if TYPE_CHECKING:
@@ -24,7 +25,8 @@ class Bootstrap(display.Report):
 
     `chosen` is how often each term was among a resample's selected interactions, as in
     `Fit.selected`; it is NaN for a method with no errors. `selected` is how often the method kept
-    the term at all; for "auto", with a confidence above ½.
+    the term at all; for "auto", with a confidence above ½. `effects` are each resample's effects of
+    any covariates.
     """
 
     fit: Fit
@@ -34,14 +36,26 @@ class Bootstrap(display.Report):
     degenerate: int
     notes: tuple[str, ...]
     chosen: np.ndarray | float = math.nan
+    effects: np.ndarray | None = None
 
     @property
     def interval(self) -> tuple[np.ndarray, np.ndarray]:
         """The percentile interval. An unknown entry counts against both ends."""
+        return self._percentiles(self.estimates)
+
+    def covariates(self) -> "pd.DataFrame":
+        """Return a row for each variable and covariate: the effect, and its interval."""
+        fit = self.fit
+        effects = fit.effects.values[None] if self.effects is None else self.effects
+        low, high = self._percentiles(effects)
+        estimate = fit.covariates()["estimate"].to_numpy()
+        return effect_frame(fit.variables, fit.plan, estimate=estimate, low=low, high=high)
+
+    def _percentiles(self, estimates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         tail = (1 - self.level) / 2
-        unknown = np.isnan(self.estimates)
-        low = np.quantile(np.where(unknown, -np.inf, self.estimates), tail, 0, method="lower")
-        high = np.quantile(np.where(unknown, np.inf, self.estimates), 1 - tail, 0, method="higher")
+        unknown = np.isnan(estimates)
+        low = np.quantile(np.where(unknown, -np.inf, estimates), tail, 0, method="lower")
+        high = np.quantile(np.where(unknown, np.inf, estimates), 1 - tail, 0, method="higher")
         return low, high
 
     def to_frame(self) -> "pd.DataFrame":
@@ -61,6 +75,7 @@ class Bootstrap(display.Report):
         """Return the result for strict JSON."""
         counts = {"resamples": len(self.estimates), "degenerate": self.degenerate}
         rest = {"terms": display.records(self.to_frame()), "notes": display.plain(self.notes)}
+        rest["covariates"] = display.records(self.covariates())
         return {"method": self.fit.method, "level": self.level, "fdr": self.fit.fdr} | counts | rest
 
     def __repr__(self) -> str:
@@ -83,4 +98,15 @@ class Bootstrap(display.Report):
         if "chosen" in columns:
             main = self.fit.terms.sizes == 1
             columns["chosen"] = display.cells(np.where(main, np.nan, self.chosen), ".3f")
-        return facts, {"term": term_labels(self.fit.term_names)} | columns
+        columns = {"term": term_labels(self.fit.term_names)} | columns
+        effects = self.covariates()
+        for name, cells in columns.items():
+            if name == "term":
+                cells += map(printable, effects["variable"] + " ← " + effects["covariate"])
+            else:
+                cells += (
+                    display.cells(effects[name], ".3f", "none")
+                    if name in effects
+                    else [""] * len(effects)
+                )
+        return facts, columns

@@ -14,10 +14,15 @@ if TYPE_CHECKING:
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Comparison(display.Report):
-    """The likelihood-ratio test that all pairs interact alike in both groups, and each pair's part.
+    """The test that all pairs interact alike in all groups, and each pair's own test.
 
-    `groups` gives each label's number of rows. In `pairs`, `difference` is the second group's
-    coupling less the first's, and `adjusted_p_value` is by Holm's method.
+    `statistic` is G², and `chi2_p_value` its plain p-value. `p_value` is the one to report: it is
+    corrected for a small sample, or allows for pairs and clusters. `groups` gives each label's
+    number of rows.
+
+    In `pairs`, `difference` is the second group's coupling less the first's. With more groups it is
+    the highest of their `estimates` less the lowest, and the pair's `p_value` is for all at once.
+    `adjusted_p_value` is by Holm's method. `stderr` goes with a t distribution on `stderr_df`.
     """
 
     by: str
@@ -28,6 +33,8 @@ class Comparison(display.Report):
     permutation_p_value: float
     pairs: "pd.DataFrame"
     notes: tuple[str, ...]
+    chi2_p_value: float = math.nan
+    stderr_df: float = math.inf
 
     def to_frame(self) -> "pd.DataFrame":
         """Return a row for each pair."""
@@ -36,6 +43,7 @@ class Comparison(display.Report):
     def to_dict(self) -> Json:
         """Return plain data for strict JSON."""
         names = "by", "groups", "statistic", "df", "p_value", "permutation_p_value", "notes"
+        names += ("chi2_p_value", "stderr_df")
         facts = {name: display.plain(getattr(self, name)) for name in names}
         return facts | {"terms": display.records(self.pairs)}
 
@@ -43,9 +51,11 @@ class Comparison(display.Report):
         return f"Comparison(by={self.by!r}, statistic={self.statistic:.4g}, df={self.df})"
 
     def _parts(self) -> display.Parts:
+        two = len(self.groups) == 2
+        places = ["first", "second"] if two else [f"group {k + 1}" for k in range(len(self.groups))]
         facts = [
             (place, printable(f"{self.by} = {label}, {rows:,} rows"))
-            for place, (label, rows) in zip(["first", "second"], self.groups.items(), strict=True)
+            for place, (label, rows) in zip(places, self.groups.items(), strict=True)
         ]
         facts.append(
             (
@@ -53,11 +63,16 @@ class Comparison(display.Report):
                 f"G² = {self.statistic:.3f} on {self.df} df, p = {self.p_value:.3g}",
             )
         )
+        if self.chi2_p_value != self.p_value and not math.isnan(self.chi2_p_value):
+            facts.append(("by plain χ²", f"p = {self.chi2_p_value:.3g}"))
         if not math.isnan(self.permutation_p_value):
             facts.append(("by permutation", f"p = {self.permutation_p_value:.3g}"))
         pairs = self.pairs.sort_values("p_value", kind="stable")
         columns = {}
-        for name in ("first", "second", "difference", "stderr"):
+        if not two:
+            for place, own in zip(places, zip(*pairs["estimates"], strict=True), strict=True):
+                columns[place] = display.cells(own, ".3f", "none")
+        for name in ("first", "second", "difference", "stderr") if two else ():
             columns[name] = display.cells(pairs[name], ".3f", "none")
         for title, name in {"p": "p_value", "Holm's p": "adjusted_p_value"}.items():
             columns[title] = display.cells(pairs[name], ".3g")

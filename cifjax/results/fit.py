@@ -6,7 +6,7 @@ import os
 import warnings
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, Unpack
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias, Unpack, cast
 
 import numpy as np
 
@@ -15,10 +15,12 @@ from cifjax.data import Dataset, read
 from cifjax.data.files import write_table
 from cifjax.data.reader import Reading, Rows, Source, read_rows
 from cifjax.inference import Quantity
+from cifjax.inference.adjusted import shifted
+from cifjax.models import LogLinear
 from cifjax.models.restricted import Machine
 from cifjax.notes import Note, kind_of
-from cifjax.notes.text import counted
-from cifjax.results import checks, display, queries, scales, storage, summary
+from cifjax.notes.text import counted, quoted
+from cifjax.results import checks, covariates, display, queries, scales, storage, summary
 from cifjax.results.record import Record
 from cifjax.results.scales import Scale
 from cifjax.results.selection import Selection, select
@@ -27,7 +29,10 @@ if TYPE_CHECKING:
     import networkx as nx
     import pandas as pd
 
-_CAUTIONS = ("unseen-blocks", "unseen-pairs", "unseen", "edited")
+# Values by the names of variables or covariates.
+Settings: TypeAlias = Mapping[str, object]
+
+_CAUTIONS = ("unseen-blocks", "unseen-pairs", "unseen", "edited", "population", "unrefined")
 _UNUSED = ("unused-amounts", "perhaps-counts", "by-position")
 # Most readers of JSON hold numbers in float64.
 _LARGEST_JSON_INTEGER = 2**53
@@ -76,6 +81,10 @@ class Fit(Record, display.Report):
     With hidden units, `estimate` holds the main effects and pairs that the machine induces where
     all other variables are 0. They have no errors, and none is selected.
 
+    `plan` is the study's design. With covariates, the main effects are those where all of them are
+    0 or at their first level, `psi` is NaN, and `covariates()` gives their effects. For dependent
+    rows, `stderr` allows for that, and goes with a t distribution on `stderr_df`.
+
     `engine` is "exact", or "approximate" if the fit made no sum over all states. For an estimator
     of your own, it is the engine that answers for the model. Reading a field, `notes` among them,
     computes nothing. `psi`, `log_likelihood`, `deviance`, `misses` and `stderr`, with what rests on
@@ -91,7 +100,11 @@ class Fit(Record, display.Report):
 
         rows = self._rows(data, reading)
         model = self._fitted()
-        each, mean, sides = queries.row_scores(model, self.psi, rows, at_limit=self._at_limit)
+        sides = ()
+        if self.plan.conditional:
+            each, mean = queries.adjusted_scores(cast(LogLinear, model), self.effects, rows)
+        else:
+            each, mean, sides = queries.row_scores(model, self.psi, rows, at_limit=self._at_limit)
         notes = (*rows.notes, *self.cautions, *mean.notes, *sides)
         if impossible := int(rows.counts[each == -np.inf].sum()):
             notes += (Note("impossible-rows", rows=impossible),)
@@ -100,13 +113,37 @@ class Fit(Record, display.Report):
         series = pd.Series(each, rows.table.index, name="log_likelihood")
         return Score(mean.value, int(rows.counts.sum()), series, notes, mean)
 
-    def sample(self, count: int, *, seed: int = 0) -> "pd.DataFrame":
+    def sample(self, count: int, *, seed: int = 0, given: Settings | None = None) -> "pd.DataFrame":
         """Return `count` rows in the variables' own labels, exact and independent.
 
         Past the exact engine they come from Markov chains, and `attrs["notes"]` says how those mix.
-        It warns if they do not, or if the model has a false mode.
+        It warns if they do not, or if the model has a false mode. `given` holds some variables
+        fixed, and must have each covariate's value; those come back as further columns.
         """
-        return queries.draw(self._fitted(), self.coding, count, seed, self._false_modes)
+        model, adjusting, fixed = self._given(given)
+        table = queries.draw(model, self.coding, count, seed, self._false_modes, fixed)
+        for own in self.plan.covariates:
+            table[own.name] = adjusting[own.name]
+        return table
+
+    def model_at(self, covariates: Settings) -> Machine:
+        """Return the model of the variables where the covariates have these values.
+
+        The previous row's `a` is the covariate "a[-1]". `model` itself has every numeric covariate
+        and lag at 0, and every categorical one at its first level.
+        """
+        model, _, others = self._given(covariates)
+        if others:
+            raise ValueError(Note("not-covariates", names=list(map(str, others))))
+        return model
+
+    def covariates(self, scale: Scale = "bits") -> "pd.DataFrame":
+        """Return a row for each variable and covariate, with the effect on the variable's log-odds.
+
+        An effect is of one unit of a number, or of a level against the first. It has its error, the
+        `df` of that, and whether Benjamini and Hochberg's rule has `selected` it at the rate `fdr`.
+        """
+        return covariates.table(self.variables, self.plan, self.effects, self.fdr, scale)
 
     def impute(
         self, data: Source, *, seed: int | None = None, **reading: Unpack[Reading]
@@ -118,7 +155,7 @@ class Fit(Record, display.Report):
         if isinstance(data, Dataset):
             patterns = read_rows(data).table
             data = patterns.loc[patterns.index.repeat(data.counts)].reset_index(drop=True)
-        return queries.impute(self._fitted(), self._rows(data, reading), seed)
+        return queries.impute(self._fitted(), self.effects, self._rows(data, reading), seed)
 
     def hidden(self, data: Source, **reading: Unpack[Reading]) -> "pd.DataFrame":
         """Return each row's probability that each hidden unit is on, indexed like `score`'s `each`.
@@ -134,25 +171,30 @@ class Fit(Record, display.Report):
     ) -> float:
         """Return P(event | given), each as `{variable: label}`. True and False mean 1 and 0.
 
+        `given` must also have each covariate's value.
         Past the exact engine it is estimated, with a warning if its error is over 5% of itself.
         """
         for note in self._false_modes:
             warnings.warn(note, RuntimeWarning, stacklevel=2)
         if self.status == "boundary" and not self._at_limit:
             warnings.warn(Note("stand-ins"), RuntimeWarning, stacklevel=2)
-        return queries.probability(
-            self._fitted(), self.coding, event, given or {}, on_boundary=self._at_limit
-        )
+        model, _, fixed = self._given(given)
+        return queries.probability(model, self.coding, event, fixed)
 
-    def most_probable(self, count: int = 10) -> "pd.Series":
+    def most_probable(self, count: int = 10, *, covariates: Settings | None = None) -> "pd.Series":
         """Return the probabilities of the likeliest states, indexed by the variables' labels."""
-        return queries.most_probable(self._fitted(), self.coding, count)
+        return queries.most_probable(self.model_at(covariates or {}), self.coding, count)
 
     def check(self, data: Source, *, seed: int = 0, **reading: Unpack[Reading]) -> checks.Checks:
         """Return observed against predicted moments, pattern frequencies and numbers of ones."""
+        if self.plan.conditional:
+            options = self.plan._replace(cluster=None, time=False).options
+            raise ValueError(Note("foreign-design", user="the check of a fit", options=options))
         dataset = read(data, like=self.coding, conventions=self._conventions, **reading)
         tables = checks.check(self._fitted(), self.psi, dataset, seed)
-        unused = (note for note in dataset.notes if kind_of(note) in _UNUSED)
+        unused = [note for note in dataset.notes if kind_of(note) in _UNUSED]
+        if self.plan.options:
+            unused.append(Note("dependent-checks"))
         return dataclasses.replace(tables, notes=(*self._false_modes, *unused, *tables.notes))
 
     @property
@@ -174,14 +216,26 @@ class Fit(Record, display.Report):
 
         The `scale` "spins" is for ±1 coding, where a term has an error, and can be selected, only
         if no larger term holds it. "odds" gives exp(θ), which for a pair is its odds ratio, with
-        `low` and `high` at ±1.96 errors in place of `stderr`.
+        `low` and `high` at the ends of a 95% interval in place of `stderr`.
         """
         frame, _ = self._on_scale(scale)
         return frame
 
     def to_csv(self, path: str | os.PathLike[str], scale: Scale = "bits") -> None:
-        """Write the terms for a spreadsheet. A name that could start a formula gets a leading '."""
-        write_table(Path(path), self.to_frame(scale).drop(columns="variables").reset_index())
+        """Write the terms, and then any covariates' effects, for a spreadsheet.
+
+        A name that could start a formula gets a leading '.
+        """
+        import pandas as pd
+
+        frame = self.to_frame(scale).drop(columns="variables").reset_index()
+        if self.plan.adjusts:
+            effects = self.covariates(scale)
+            effects = effects.assign(
+                term=effects["variable"] + " ← " + effects["covariate"], order=1
+            )
+            frame = pd.concat([frame, effects[effects.columns.intersection(frame.columns)]])
+        write_table(Path(path), frame)
 
     def graph(self) -> "nx.Graph":
         """Return the networkx graph of all variables and the selected pairs.
@@ -219,6 +273,7 @@ class Fit(Record, display.Report):
                 "terms": display.records(self.to_frame(scale).drop(columns="order")),
             }
             | summary.hidden_part(self)
+            | summary.design_part(self, scale)
         )
 
     def summary(self, scale: Scale = "bits", *, notes: bool = True, all: bool = False) -> str:
@@ -234,6 +289,18 @@ class Fit(Record, display.Report):
     def _rows(self, data: Source, reading: Reading) -> Rows:
         return read_rows(data, like=self.coding, conventions=self._conventions, **reading)
 
+    def _given(self, given: Settings | None) -> tuple[Machine, Settings, Settings]:
+        """Return the model at the given covariates, their settings, and those of the variables."""
+        model = self._fitted()
+        if not isinstance(given, Mapping | None):
+            raise ValueError(f"expected {{variable: label}}, but got {quoted(given)}.")
+        values, adjusting, fixed = covariates.values_in(given or {}, self.plan, self.coding)
+        if self.plan.adjusts:
+            model = shifted(cast(LogLinear, model), self.effects.values @ values)
+        if self._at_limit and fixed:
+            queries.require_possible(model, self.coding, fixed)
+        return model, adjusting, fixed
+
     def _fitted(self) -> Machine:
         if np.isnan(self.estimate).all() and math.isnan(self.psi.value):
             raise ValueError("this fit found no estimate, so its model answers nothing.")
@@ -245,11 +312,13 @@ class Fit(Record, display.Report):
         if self._units and scale == "spins":
             reason = "give terms of every order, all of which add to the pairs in ±1 coding"
             raise ValueError(Note("not-for-hidden", verb="the scale of spins", reason=reason))
-        numbers = scales.rescaled(terms, self.estimate, self.stderr, scale)
+        numbers = scales.rescaled(terms, self.estimate, self.stderr, scale, self._freedom)
         if scale == "spins":
             estimate = numbers["estimate"]
             stderr = numbers["stderr"]
-            selection = select(terms, estimate, stderr, self.confidence, self.fdr, self._sets)
+            selection = select(
+                terms, estimate, stderr, self.confidence, self.fdr, self._sets, self._freedom
+            )
         else:
             selection = self._selection
         frame = display.term_frame(

@@ -3,7 +3,7 @@
 import dataclasses
 import warnings
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import jax
 import numpy as np
@@ -13,16 +13,20 @@ from cifjax.data import MISSING, Coding, Dataset, labels
 from cifjax.data.columns import position
 from cifjax.data.dataset import number_patterns
 from cifjax.data.reader import Rows
+from cifjax.data.study import Study
+from cifjax.estimators.estimate import Effects
 from cifjax.exact import TooLargeError
 from cifjax.exact.memory import require_memory
 from cifjax.inference import Quantity, conditionals, engine_for
+from cifjax.inference.engine import Draws
 from cifjax.inference.listing import row_log_probs
-from cifjax.models import Distribution, RestrictedBoltzmannMachine
+from cifjax.models import Distribution, LogLinear, RestrictedBoltzmannMachine
 from cifjax.models.restricted import Machine
 from cifjax.notes import Note, kind_of
 from cifjax.notes.progress import waiting
 from cifjax.notes.text import quoted
 from cifjax.objectives.curvature import NULL_EIGENVALUE
+from cifjax.results.covariates import adjusted, bit_of
 from cifjax.results.units import chances_of
 
 if TYPE_CHECKING:
@@ -57,38 +61,73 @@ def row_scores(
         return scores, mean, engine.second_opinion(psi, mean.value, weighted)
 
 
+@waiting("scoring")
+def adjusted_scores(model: LogLinear, effects: Effects, rows: Rows) -> tuple[np.ndarray, Quantity]:
+    """Return the same for rows that have covariates, or a least sum."""
+    used = rows.counts > 0
+    scores = np.full(len(rows.bits), np.nan)
+    weights = (rows.counts if rows.weights is None else rows.counts * rows.weights)[used]
+    own = adjusted(model, effects, cast(Study, rows.study).only(used))
+    with jax.enable_x64(True):
+        values, mean = own.log_likelihood(rows.bits[used], weights / weights.sum())
+    scores[used] = _found(values)
+    return scores, mean
+
+
 def draw(
-    model: Machine, coding: Coding, count: int, seed: int, alarms: tuple[str, ...]
+    model: Machine,
+    coding: Coding,
+    count: int,
+    seed: int,
+    alarms: tuple[str, ...],
+    given: Mapping[str, object],
 ) -> "pd.DataFrame":
     """Return rows in the variables' own labels. Warn of `alarms`, and of chains that disagree."""
     count = whole_number("count", count, least=0)
     require_memory(24 * count * model.n, f"drawing {count:,} states", "Draw fewer.")
-    with jax.enable_x64(True), waiting("drawing"):
-        draws = engine_for(model).sample(seed_key(seed), count)
+    fixed = _bits(coding, given)
+    rows = np.zeros((count, model.n), np.uint8)
+    rows[:, list(fixed)] = list(fixed.values())
+    draws = Draws(rows[:, :0], count)
+    if free := [column for column in range(model.n) if column not in fixed]:
+        with jax.enable_x64(True), waiting("drawing"):
+            rest = model.conditional(fixed) if fixed else model
+            draws = engine_for(rest).sample(seed_key(seed), count)
+    rows[:, free] = draws.rows
     notes = (*draws.notes, *alarms)
     if alarms or not draws.trusted:
         warnings.warn(" ".join(notes), RuntimeWarning, stacklevel=3)
-    table = labelled(coding, draws.rows)
+    table = labelled(coding, rows)
     table.attrs["notes"] = notes
     return table
 
 
 @waiting("filling in")
-def impute(model: Machine, rows: Rows, seed: int | None) -> "pd.DataFrame":
+def impute(model: Machine, effects: Effects, rows: Rows, seed: int | None) -> "pd.DataFrame":
     """Return the table with each row's most probable completion, or with a `seed` a random one."""
     table = rows.table.copy()
     if notes := tuple(note for note in rows.notes if kind_of(note) == "non-answers"):
         table.attrs["notes"] = notes
     gaps = rows.bits == MISSING
     wanted = gaps.any(axis=1) & ~gaps.all(axis=1)
+    study = rows.study
+    if study is not None:
+        usable = np.isfinite(study.values).all(axis=1)
+        usable &= np.count_nonzero(rows.bits, axis=1) >= study.plan.sum_at_least
+        if left := np.count_nonzero(wanted & ~usable):
+            table.attrs["notes"] = notes = (*notes, Note("unfilled-rows", rows=left))
+        wanted &= usable
     if not wanted.any():
         return table
     if seed is not None and (rows.counts[wanted] > 1).any():
         raise ValueError("random completions need a row for each observation, and no counts.")
-    data, pattern = _distinct(rows, wanted)
     seed = None if seed is None else whole_number("seed", seed, least=0)
     with jax.enable_x64(True):
-        bits, approximate = engine_for(model).fill(data, pattern, seed)
+        if study is None:
+            bits, approximate = engine_for(model).fill(*_distinct(rows, wanted), seed)
+        else:
+            own = adjusted(cast(LogLinear, model), effects, study.only(wanted), seed or 0)
+            bits, approximate = own.fill(rows.bits[wanted], drawn=seed is not None)
     if approximate.any():
         means = "a search" if seed is None else "annealing"
         note = Note("approximate-completions", rows=approximate.sum(), means=means)
@@ -123,20 +162,20 @@ def hidden(model: Machine, rows: Rows) -> "pd.DataFrame":
     return pd.DataFrame(chances, rows.table.index).add_prefix("h")
 
 
+def require_possible(model: Machine, coding: Coding, given: Mapping[str, object]) -> None:
+    """Raise `ValueError` if a model on the boundary leaves no chance for what is `given`."""
+    with jax.enable_x64(True):
+        if conditionals.probability(model, _bits(coding, given), {}).value < NULL_EIGENVALUE:
+            raise ValueError("what is given is impossible under this fit.")
+
+
 def probability(
-    model: Machine,
-    coding: Coding,
-    event: Mapping[str, object],
-    given: Mapping[str, object],
-    *,
-    on_boundary: bool,
+    model: Machine, coding: Coding, event: Mapping[str, object], given: Mapping[str, object]
 ) -> float:
     """Return P(event | given), each as `{variable: label}`."""
     wanted = _bits(coding, event)
     known = _bits(coding, given)
     with jax.enable_x64(True), waiting("working out the probability"):
-        if on_boundary and conditionals.probability(model, known, {}).value < NULL_EIGENVALUE:
-            raise ValueError("what is given is impossible under this fit.")
         chance = conditionals.probability(model, wanted, known)
     if chance.stderr > _MOST_ERROR * chance.value:
         note = Note("rough-probability", value=chance.value, stderr=chance.stderr)
@@ -186,16 +225,7 @@ def _bits(coding: Coding, settings: Mapping[str, object]) -> dict[int, int]:
     bits = {}
     for name, value in settings.items():
         column = position(coding.variables, name)
-        levels = coding.levels[column]
-        key = labels.key(value)
-        known = [None if level is None else labels.key(level) for level in levels]
-        if key is not None and key in known:
-            bits[column] = known.index(key)
-        elif isinstance(value, bool | np.bool_):
-            bits[column] = int(value)
-        else:
-            shown = " and ".join(quoted(level) for level in levels if level is not None)
-            raise ValueError(f"{quoted(name)} has the levels {shown}, but not {quoted(value)}.")
+        bits[column] = bit_of(name, coding.levels[column], value)
     return bits
 
 

@@ -2,16 +2,20 @@
 
 import dataclasses
 import functools
+import math
 from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
 from cifjax.data.dataset import NO_CONVENTIONS, Coding, Conventions, Levels
+from cifjax.data.study import Plan
+from cifjax.estimators.estimate import Effects
 from cifjax.inference import Quantity
 from cifjax.inference.engine import EngineName
 from cifjax.lattice import Terms
 from cifjax.lattice.one_hot import Sets
 from cifjax.models.restricted import Machine
+from cifjax.results.covariates import no_effects
 from cifjax.results.lazy import Lazy
 from cifjax.results.selection import Selection, select
 from cifjax.results.units import Unit
@@ -52,6 +56,23 @@ class Record:
     _sets: Sets = ()
     _conventions: Conventions = NO_CONVENTIONS
     _units: tuple[Unit, ...] = ()
+    _effects: Effects | None = None
+    _freedom: float = math.inf
+
+    @property
+    def plan(self) -> Plan:
+        """The study's design: its `covariates`, `cluster`, `time`, `lag` and `sum_at_least`."""
+        return self._conventions.plan
+
+    @property
+    def effects(self) -> Effects:
+        """The covariates' effects as arrays `[variables, covariates]`."""
+        return no_effects(len(self.variables)) if self._effects is None else self._effects
+
+    @property
+    def stderr_df(self) -> float:
+        """The degrees of freedom of the terms' t distribution; infinite where it is Gaussian."""
+        return self._freedom
 
     @property
     def terms(self) -> Terms:
@@ -77,7 +98,7 @@ class Record:
     @functools.cached_property
     def _selection(self) -> Selection:
         numbers = (self.estimate, self.stderr, self.confidence)
-        return select(self.terms, *numbers, self.fdr, self._sets)
+        return select(self.terms, *numbers, self.fdr, self._sets, self._freedom)
 
     @property
     def one_hot(self) -> tuple[tuple[str, ...], ...]:

@@ -1,4 +1,4 @@
-"""Notes on what the data leave open: terms with no estimate, one-hot sets, and unseen pairs."""
+"""Notes on what the data leave open: terms with no estimate, one-hot sets, and the design."""
 
 import itertools
 
@@ -6,6 +6,7 @@ import numpy as np
 
 from cifjax.data import MISSING, Dataset
 from cifjax.data.one_hot import is_full
+from cifjax.data.symptoms import truncated_sums
 from cifjax.lattice import Terms
 from cifjax.lattice.one_hot import Sets
 from cifjax.notes import Note
@@ -68,6 +69,14 @@ def one_hot_notes(data: Dataset, sets: Sets) -> list[Note]:
         commonest = [data.variables[max(own, key=lambda i: means[i])] for own in full]
         notes.append(Note("full-one-hot", sets=len(full), names=commonest))
     return notes
+
+
+def design_notes(data: Dataset, sets: Sets) -> list[Note]:
+    """Return what to know of the study's design, and any signs of one that was not named."""
+    notes = [] if data.autocorrelation is None else [data.autocorrelation]
+    if data.plan.sum_at_least:
+        return [*notes, Note("population", least=data.plan.sum_at_least)]
+    return notes + truncated_sums(data, sets)
 
 
 def _empty_cells(data: Dataset, margins: list[tuple[int, ...]]) -> list[str]:

@@ -16,17 +16,32 @@ _MOST_LOG_ODDS = 700
 
 
 def rescaled(
-    terms: Terms, theta: np.ndarray, stderr: np.ndarray, scale: Scale
+    terms: Terms, theta: np.ndarray, stderr: np.ndarray, scale: Scale, freedom: float = np.inf
 ) -> dict[str, np.ndarray]:
     """Return the estimates and their errors, or for odds their intervals."""
     if scale == "spins":
         return _in_spins(terms, theta, stderr)
     if scale == "odds":
-        ends = {"estimate": 0, "low": -INTERVAL_ERRORS * stderr, "high": INTERVAL_ERRORS * stderr}
-        return {name: np.exp(np.minimum(theta + gap, _MOST_LOG_ODDS)) for name, gap in ends.items()}
+        return as_odds(theta, stderr, freedom)
     if scale != "bits":
         raise ValueError(f"scale must be bits, spins or odds, but is {scale!r}.")
     return {"estimate": theta, "stderr": stderr}
+
+
+def as_odds(
+    theta: np.ndarray, stderr: np.ndarray, freedom: np.ndarray | float
+) -> dict[str, np.ndarray]:
+    """Return odds ratios, and the ends of their 95% intervals."""
+    reach = interval_errors(freedom) * stderr
+    ends = {"estimate": 0, "low": -reach, "high": reach}
+    return {name: np.exp(np.minimum(theta + gap, _MOST_LOG_ODDS)) for name, gap in ends.items()}
+
+
+def interval_errors(freedom: np.ndarray | float) -> np.ndarray:
+    """Return the half-width of a 95% interval, in errors with so many degrees of freedom."""
+    from scipy.special import stdtrit
+
+    return np.where(np.isinf(freedom), INTERVAL_ERRORS, stdtrit(freedom, 0.975))
 
 
 def _in_spins(terms: Terms, theta: np.ndarray, stderr: np.ndarray) -> dict[str, np.ndarray]:

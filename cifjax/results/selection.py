@@ -1,6 +1,7 @@
 """Which interactions to report, so that few of them are absent or have the wrong sign."""
 
 import itertools
+import math
 import numbers
 from typing import Literal, NamedTuple
 
@@ -38,11 +39,13 @@ def select(
     confidence: np.ndarray,
     fdr: float,
     sets: Sets = (),
+    freedom: float = math.inf,
 ) -> Selection:
     """Return the largest set of interactions whose expected share of errors is at most `fdr`.
 
     With confidences, an error is a wrong or absent sign (Stephens 2017). With standard errors
-    alone, the set is Benjamini and Hochberg's (1995). Main effects are never selected, nor are
+    alone, the set is Benjamini and Hochberg's (1995), by the t distribution with so many degrees
+    of `freedom`. Main effects are never selected, nor are
     the terms within one-hot `sets`, whose certainty would buy room for doubtful ones.
     """
     candidates = (terms.sizes > 1) & ~within_sets(terms, sets)
@@ -54,7 +57,7 @@ def select(
         ranks = np.lexsort((z, np.nan_to_num(sure).round(3))).argsort()
         return Selection("signs", _by_sign(sure, candidates, fdr), sure, ranks)
     if np.isfinite(stderr).any():
-        return Selection("tests", _by_tests(z, candidates, fdr), sure, z)
+        return Selection("tests", by_tests(z, candidates, fdr, freedom), sure, z)
     return Selection("none", np.zeros(len(terms), bool), sure, np.nan_to_num(abs(estimate)))
 
 
@@ -95,11 +98,13 @@ def _by_sign(sure: np.ndarray, candidates: np.ndarray, fdr: float) -> np.ndarray
     return selected
 
 
-def _by_tests(z: np.ndarray, candidates: np.ndarray, fdr: float) -> np.ndarray:
+def by_tests(
+    z: np.ndarray, candidates: np.ndarray, fdr: float, freedom: np.ndarray | float
+) -> np.ndarray:
     """Return the rejected Wald tests. A term with no z, or held at zero, counts with p = 1."""
-    from scipy.special import ndtr
+    from scipy.special import ndtr, stdtr
 
-    p = 2 * ndtr(-z)
+    p = 2 * (ndtr(-z) if np.isinf(freedom).all() else stdtr(freedom, -z))
     ascending = np.sort(p[candidates])
     passing = ascending <= fdr * np.arange(1, len(ascending) + 1) / max(1, len(ascending))
     return candidates & (p <= ascending[passing].max(initial=-1))

@@ -9,29 +9,29 @@ import math
 import os
 import zlib
 from pathlib import Path
-from typing import Annotated, Literal
 
 import jax
 import msgspec
 import numpy as np
-from msgspec.structs import asdict, astuple
+from msgspec.structs import astuple
 
 from cifjax.data import Coding
 from cifjax.data.dataset import Conventions
 from cifjax.data.files import require_writable, write_atomically
+from cifjax.data.study import NO_PLAN, Covariate, Plan
+from cifjax.estimators.estimate import Effects
 from cifjax.inference import Quantity, engine_for
-from cifjax.inference.engine import EngineName
 from cifjax.lattice import Terms
 from cifjax.models.boltzmann import model_of
 from cifjax.models.restricted import Machine, RestrictedBoltzmannMachine
 from cifjax.notes import Note, kind_of
 from cifjax.notes.text import printable, quoted
+from cifjax.results import schema
 from cifjax.results.lazy import Lazy
-from cifjax.results.record import Likelihoods, Record, StatusName
-from cifjax.results.selection import FDR
+from cifjax.results.record import Likelihoods, Record
 from cifjax.results.units import Unit
 
-VERSION = 5
+VERSION = 6
 _FORMAT = "cifjax-model"
 # Four times the file of a model with the most terms that `fit` takes.
 _MOST_BYTES = 10**9
@@ -42,126 +42,6 @@ _GZIP_MARK = b"\x1f\x8b"
 _PSI_TOLERANCE = 1e-9
 
 
-class _Header(msgspec.Struct):
-    format: str = ""
-    version: int = 0
-
-
-class _Variable(msgspec.Struct):
-    name: str
-    levels: tuple[str | None, str | None]
-    threshold: float | None
-
-
-class _Term(msgspec.Struct):
-    columns: list[int]
-    theta: float
-    determined: bool  # if not, θ only stands in for a limit
-    stderr: Annotated[float, msgspec.Meta(ge=0)] | None
-    confidence: Annotated[float, msgspec.Meta(ge=0, le=1)] | None
-
-
-class _Accuracy(msgspec.Struct):
-    exact: bool
-    stderr: float
-    effective_size: float | None
-    doubt: str
-
-
-class _Note(msgspec.Struct):
-    text: str
-    kind: str
-    fields: dict[str, object]  # a note among them is a `_Note` too
-
-
-class _Content(msgspec.Struct):
-    """What every version holds."""
-
-    format: str
-    version: int
-    method: str
-    status: StatusName
-    engine: EngineName
-    rows: int
-    parameters: int
-    mean_log_likelihood: float | None
-    test_mean_log_likelihood: float | Literal["-inf", "nan"] | None
-    deviance: float | None
-    psi: float | None
-    accuracies: tuple[_Accuracy, _Accuracy, _Accuracy | None]  # of ψ and the two likelihoods
-    variables: list[_Variable]
-    terms: list[_Term]
-
-
-class _Version2(_Content):
-    at_limit: bool
-    fdr: Annotated[float, msgspec.Meta(gt=0, lt=1)]
-    moment_gap: Annotated[float, msgspec.Meta(ge=0)] | None
-    misses: list[_Note]
-    notes: list[_Note]
-
-    def migrated(self) -> "_Version3":
-        """Return the same in version 3, with no one-hot sets, so that its selection stands."""
-        return _Version3(**asdict(self), one_hot=[])
-
-
-class _Version3(_Version2):
-    one_hot: list[list[int]]
-
-    def migrated(self) -> "_Version4":  # pyright: ignore[reportIncompatibleMethodOverride]
-        """Return the same in version 4. How its data were read is not known."""
-        return _Version4(**asdict(self), reading=_Reading((), None, None, None), checksum=None)
-
-
-class _Reading(msgspec.Struct):
-    na: tuple[str, ...]
-    counts: str | None
-    weights: str | None
-    width: int | None
-
-
-class _Version4(_Version3):
-    reading: _Reading
-    checksum: str | None
-
-    def migrated(self) -> "_Version5":  # pyright: ignore[reportIncompatibleMethodOverride]
-        """Return the same in version 5, with no hidden units."""
-        return _Version5(**asdict(self), hidden=None)
-
-
-class _Unit(msgspec.Struct):
-    bias: float
-    weights: list[float]
-    share: Annotated[float, msgspec.Meta(ge=0, le=1)]
-    columns: list[Annotated[int, msgspec.Meta(ge=0)]]
-
-
-class _Hidden(msgspec.Struct):
-    visible_biases: list[float]
-    pairs: list[float] | None  # the upper triangle, row by row
-    units: Annotated[list[_Unit], msgspec.Meta(min_length=1)]
-
-
-class _Version5(_Version4):
-    hidden: _Hidden | None  # with it, `terms` are empty, since they follow from it
-
-
-class _Version1(_Content):
-    notes: list[str]
-
-    def migrated(self) -> _Version2:
-        """Return the same in version 2. Version 1 kept only a note's words."""
-        kinds = ("unseen" if text.startswith("No row observes") else "text" for text in self.notes)
-        notes = [_Note(t, kind, {"text": t}) for t, kind in zip(self.notes, kinds, strict=True)]
-        at_limit = self.status == "boundary" and self.method in ("ml", "wald", "cif")
-        content = asdict(self)
-        content["notes"] = notes
-        return _Version2(**content, at_limit=at_limit, fdr=FDR, moment_gap=None, misses=[])
-
-
-_VERSIONS = {1: _Version1, 2: _Version2, 3: _Version3, 4: _Version4, 5: _Version5}
-
-
 def write(fit: Record, path: str | os.PathLike[str]) -> None:
     """Write `fit`, wholly or not at all."""
     test = fit.test_mean_log_likelihood
@@ -169,7 +49,7 @@ def write(fit: Record, path: str | os.PathLike[str]) -> None:
         test = "nan" if math.isnan(test) else "-inf"
     held_out = fit.test_log_likelihood
     # msgspec writes NaN as null, and any other float so that it reads back the same.
-    document = _Version5(
+    document = schema.Version6(
         format=_FORMAT,
         version=VERSION,
         method=fit.method,
@@ -186,7 +66,7 @@ def write(fit: Record, path: str | os.PathLike[str]) -> None:
             _accuracy(fit.log_likelihood),
             None if held_out is None else _accuracy(held_out),
         ),
-        variables=[_Variable(*variable) for variable in fit.coding.each()],
+        variables=[schema.Variable(*variable) for variable in fit.coding.each()],
         terms=_stored_terms(fit),
         at_limit=fit._at_limit,
         fdr=fit.fdr,
@@ -194,9 +74,10 @@ def write(fit: Record, path: str | os.PathLike[str]) -> None:
         misses=list(map(_stored, fit.misses)),
         notes=list(map(_stored, fit.notes)),
         one_hot=list(map(list, fit._sets)),
-        reading=_Reading(*fit._conventions),
+        reading=schema.Reading(*fit._conventions[:-1]),
         checksum=_checksum(fit),
         hidden=_stored_hidden(fit),
+        design=_stored_design(fit),
     )
     require_writable(Path(path))
     content = msgspec.json.format(msgspec.json.encode(document), indent=1)
@@ -214,16 +95,16 @@ def read(path: str | os.PathLike[str]) -> Record:
     if content is None:
         raise ValueError(f"{name} is too large to be a model file.")
     try:
-        header = msgspec.json.decode(content, type=_Header)
-        if header.format == _FORMAT and header.version in _VERSIONS:
-            file = msgspec.json.decode(content, type=_VERSIONS[header.version])
-            while not isinstance(file, _Version5):
+        header = msgspec.json.decode(content, type=schema.Header)
+        if header.format == _FORMAT and header.version in schema.VERSIONS:
+            file = msgspec.json.decode(content, type=schema.VERSIONS[header.version])
+            while not isinstance(file, schema.Version6):
                 file = file.migrated()
             return _restored(file)
     except (ValueError, RecursionError) as error:
         if _FORMAT.encode() in content[:_OPENING_BYTES]:
             raise ValueError(f"{name} is damaged or cut short: {printable(str(error))}") from None
-        header = _Header()
+        header = schema.Header()
     if header.format == _FORMAT and header.version > VERSION:
         raise ValueError(
             f"{name} has format version {header.version}, and this cifjax reads up to {VERSION}. "
@@ -244,20 +125,20 @@ def _content(path: Path) -> bytes | None:
     return content.removeprefix(b"\xef\xbb\xbf") if len(content) <= _MOST_BYTES else None
 
 
-def _accuracy(value: Quantity) -> _Accuracy:
-    return _Accuracy(value.exact, value.stderr, value.effective_size, value.doubt)
+def _accuracy(value: Quantity) -> schema.Accuracy:
+    return schema.Accuracy(value.exact, value.stderr, value.effective_size, value.doubt)
 
 
-def _stored(note: str) -> _Note:
+def _stored(note: str) -> schema.StoredNote:
     fields = note.fields if isinstance(note, Note) else {"text": note}
     fields = {name: _stored(own) if isinstance(own, Note) else own for name, own in fields.items()}
-    return _Note(str(note), kind_of(note), fields)
+    return schema.StoredNote(str(note), kind_of(note), fields)
 
 
-def _note(stored: _Note) -> Note:
+def _note(stored: schema.StoredNote) -> Note:
     """Return the note, or its stored words if this release cannot word its kind and fields."""
     fields = {
-        name: _note(msgspec.convert(own, _Note)) if isinstance(own, dict) else own
+        name: _note(msgspec.convert(own, schema.StoredNote)) if isinstance(own, dict) else own
         for name, own in stored.fields.items()
     }
     with contextlib.suppress(KeyError, TypeError, ValueError):
@@ -265,7 +146,7 @@ def _note(stored: _Note) -> Note:
     return Note("text", text=stored.text)
 
 
-def _restored(file: _Version5) -> Record:
+def _restored(file: schema.Version6) -> Record:
     n = len(file.variables)
     if len({variable.name for variable in file.variables}) < n:
         raise ValueError("two variables have one name.")
@@ -286,6 +167,7 @@ def _restored(file: _Version5) -> Record:
     test = file.test_mean_log_likelihood
     held_out = None if test is None or of_test is None else Quantity(float(test), *astuple(of_test))
     misses = tuple(map(_note, file.misses))
+    plan, effects, freedom = _of_design(file, model)
     record = Record(
         model=model,
         coding=Coding(*zip(*map(astuple, file.variables), strict=True)),
@@ -305,7 +187,9 @@ def _restored(file: _Version5) -> Record:
         _likelihoods=Lazy(lambda: likelihoods),
         _misses=Lazy(lambda: misses),
         _sets=tuple(map(tuple, file.one_hot)),
-        _conventions=Conventions(*astuple(file.reading)),
+        _conventions=Conventions(*astuple(file.reading), plan=plan),
+        _effects=effects,
+        _freedom=freedom,
         _units=tuple(Unit(own.share, tuple(own.columns)) for own in hidden.units) if hidden else (),
     )
     if file.checksum != _checksum(record):
@@ -313,26 +197,59 @@ def _restored(file: _Version5) -> Record:
     return record
 
 
-def _stored_terms(fit: Record) -> list[_Term]:
+def _stored_terms(fit: Record) -> list[schema.Term]:
     if fit._units:
         return []
     numbers = (fit.model.theta, np.isfinite(fit.estimate), fit.stderr, fit.confidence)
     by_term = zip(fit.terms, *(np.asarray(own).tolist() for own in numbers), strict=True)
-    return [_Term(list(term), *own) for term, *own in by_term]
+    return [schema.Term(list(term), *own) for term, *own in by_term]
 
 
-def _stored_hidden(fit: Record) -> _Hidden | None:
+def _stored_hidden(fit: Record) -> schema.Hidden | None:
     machine = fit.model
     if not isinstance(machine, RestrictedBoltzmannMachine):
         return None
     each = zip(machine.hidden_biases.tolist(), machine.weights.T.tolist(), fit._units, strict=True)
-    units = [_Unit(bias, weights, unit.share, list(unit.columns)) for bias, weights, unit in each]
+    units = [
+        schema.StoredUnit(bias, weights, unit.share, list(unit.columns))
+        for bias, weights, unit in each
+    ]
     pairs = machine.pairs
     upper = None if pairs is None else pairs[np.triu_indices(machine.n, 1)].tolist()
-    return _Hidden(machine.visible_biases.tolist(), upper, units)
+    return schema.Hidden(machine.visible_biases.tolist(), upper, units)
 
 
-def _of_terms(n: int, stored: list[_Term]) -> tuple[Machine, np.ndarray]:
+def _stored_design(fit: Record) -> schema.Design | None:
+    plan = fit.plan
+    if plan == NO_PLAN:
+        return None
+    own = fit.effects
+    numbers = (own.values.tolist(), (~own.undetermined).tolist(), own.stderr.tolist())
+    effects = [list(map(schema.Effect, *row)) for row in zip(*numbers, strict=True)]
+    covariates = [schema.StoredCovariate(*covariate) for covariate in plan.covariates]
+    return schema.Design(covariates, *plan[1:], effects, fit._freedom, own.freedom.tolist())
+
+
+def _of_design(file: schema.Version6, model: Machine) -> tuple[Plan, Effects | None, float]:
+    """Return the plan, the covariates' effects, and the degrees of freedom of the terms' errors."""
+    stored = file.design
+    if stored is None:
+        return NO_PLAN, None, math.inf
+    covariates = tuple(Covariate(*astuple(own)) for own in stored.covariates)
+    plan = Plan(covariates, stored.cluster, stored.time, stored.lag, stored.sum_at_least)
+    n = model.n
+    k = len(plan.effects([variable.name for variable in file.variables]))
+    lengths = {len(stored.effect_freedom), *map(len, stored.effects)}
+    mains = sum(len(term.columns) == 1 for term in file.terms)
+    if lengths != {k} or len(stored.effects) != n or mains != n or plan.sum_at_least >= n:
+        raise ValueError(f"its design does not fit its {n} variables.")
+    numbers = np.array([list(map(astuple, row)) for row in stored.effects], float).reshape(n, k, 3)
+    values, determined, stderr = numbers.transpose(2, 0, 1)
+    freedom = np.array([own or math.inf for own in stored.effect_freedom])
+    return plan, Effects(values, stderr, determined == 0, freedom), stored.freedom or math.inf
+
+
+def _of_terms(n: int, stored: list[schema.Term]) -> tuple[Machine, np.ndarray]:
     """Return the model, and each term's estimate, standard error and confidence."""
     terms = Terms(n, (term.columns for term in stored))
     ordered = sorted(stored, key=lambda term: terms.index(term.columns))
@@ -341,7 +258,7 @@ def _of_terms(n: int, stored: list[_Term]) -> tuple[Machine, np.ndarray]:
     return model_of(terms, theta), np.array([np.where(determined, theta, np.nan), *errors])
 
 
-def _of_hidden(n: int, stored: _Hidden) -> tuple[Machine, np.ndarray]:
+def _of_hidden(n: int, stored: schema.Hidden) -> tuple[Machine, np.ndarray]:
     """Return the same for a machine with hidden units."""
     units = stored.units
     lengths = {len(stored.visible_biases), *(len(unit.weights) for unit in units)}
@@ -366,7 +283,7 @@ def _checksum(fit: Record) -> str:
     shape = terms.columns if isinstance(terms, Terms) else (terms.hidden, terms.pairs)
     digest = hashlib.sha256(np.append(shape, terms.n).astype("<i4").tobytes())
     numbers = np.nan_to_num(np.append(np.asarray(fit.model.theta), fit.psi.value)) + 0.0
-    digest.update(numbers.astype("<f8").tobytes())
+    digest.update(np.append(numbers, fit.effects.values + 0.0).astype("<f8").tobytes())
     return digest.hexdigest()
 
 

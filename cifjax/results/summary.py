@@ -7,11 +7,12 @@ import numpy as np
 
 from cifjax._kernel import Json
 from cifjax.data.dataset import Coding, Levels
+from cifjax.data.study import Plan
 from cifjax.lattice.one_hot import within_sets
 from cifjax.models import RestrictedBoltzmannMachine
 from cifjax.notes import Note
 from cifjax.notes.text import counted, listed, printable, shortened, term_labels
-from cifjax.results import display, units
+from cifjax.results import covariates, display, units
 from cifjax.results.record import Record
 from cifjax.results.scales import Scale
 from cifjax.results.selection import Selection
@@ -42,6 +43,8 @@ def parts(
     fit: Record, frame: "pd.DataFrame", selection: Selection, scale: Scale, every: bool
 ) -> display.Parts:
     """Return the facts, and the columns of the selected terms in `frame`, or of `every` term."""
+    import pandas as pd
+
     terms = fit.terms
     facts = _facts(fit, f"order {terms.order}", scale, every)
     places = _every_term(fit, selection) if every else _leading_terms(fit, selection)
@@ -51,7 +54,59 @@ def parts(
         facts.append(("scale", "in ±1 coding, only terms that no larger one holds are tested"))
     if len(places) < len(terms):
         facts.append(("left out", _left_out(fit, selection, places)))
-    return facts, _columns(selection, frame.iloc[places], scale, every)
+    shown = frame.iloc[places]
+    if fit.plan.adjusts:
+        fact, effects = _effects(fit, scale, every)
+        facts.append(("effects", fact))
+        shown = pd.concat([shown, effects]) if len(effects) else shown
+    return facts, _columns(selection, shown, scale, every)
+
+
+def _effects(fit: Record, scale: Scale, every: bool) -> tuple[str, "pd.DataFrame"]:
+    """Return how many effects of covariates are selected, and the clearest of those as terms."""
+    effects = covariates.table(fit.variables, fit.plan, fit.effects, fit.fdr, scale)
+    short = shortened([*fit.variables, *fit.plan.effects(fit.variables)])
+    names = zip(effects["variable"], effects["covariate"], strict=True)
+    effects["label"] = [f"{short[variable]} ← {short[name]}" for variable, name in names]
+    selected = effects["selected"].to_numpy()
+    fact = f"{selected.sum():,} of the covariates' {len(effects):,} selected, by Benjamini–Hochberg"
+    if every:
+        return fact, effects
+    with np.errstate(divide="ignore", invalid="ignore"):
+        order = np.argsort(-np.nan_to_num(abs(fit.effects.values) / fit.effects.stderr).ravel())
+    places = order[selected[order]][: display.SCREEN_ROWS]
+    if hidden := len(effects) - len(places):
+        fact = Note("some-effects", selected=fact, hidden=hidden)
+    return fact, effects.iloc[places]
+
+
+def design_part(fit: Record, scale: Scale) -> Json:
+    """Return what a study's design adds to a fit's JSON."""
+    plan = fit.plan
+    if not plan.options:
+        return {"covariates": []}
+    effects = covariates.table(fit.variables, plan, fit.effects, fit.fdr, scale)
+    levels = {own.name: own.levels and list(own.levels) for own in plan.covariates}
+    return {
+        "covariates": display.records(effects),
+        "design": plan._asdict() | {"covariates": levels},
+        "stderr_df": display.plain(fit.stderr_df),
+    }
+
+
+def _design_lines(plan: Plan) -> list[str]:
+    covariates = [
+        own.name if own.levels is None else f"{own.name} (against {own.levels[0]})"
+        for own in plan.covariates
+    ]
+    lines = {
+        f"adjusted for {listed(covariates)}": covariates,
+        f"adjusted for the previous {counted(plan.lag, 'row')}": plan.lag,
+        f"clustered by {plan.cluster}": plan.cluster,
+        "rows in time order": plan.time,
+        f"only rows with a sum of at least {plan.sum_at_least}": plan.sum_at_least,
+    }
+    return [printable(line) for line, holds in lines.items() if holds]
 
 
 def hidden_parts(fit: Record, every: bool) -> display.Parts:
@@ -99,6 +154,7 @@ def _facts(fit: Record, shape: str, scale: Scale, every: bool) -> list[tuple[str
         ("status", fit.status),
         ("data", f"{counted(fit.rows, 'row')} of {counted(len(fit.variables), 'variable')}"),
     ]
+    facts += [("design", line) for line in _design_lines(fit.plan)]
     facts += [("coding", line) for line in _coding_lines(fit.coding, scale, every)]
     facts += [("one-hot", line) for line in _one_hot_lines(fit, every)]
     return facts + _goodness(fit)
@@ -181,7 +237,9 @@ def _columns(
         frame = frame.assign(z=frame["estimate"] / frame["stderr"])
     if not every:
         frame = frame.drop(columns="confidence")
-    columns = {"term": term_labels(list(frame["variables"]))}
+    columns = {"term": term_labels(list(frame["variables"].dropna()))}
+    if "label" in frame:
+        columns["term"] += map(printable, frame["label"].dropna())
     title = "odds ratio" if scale == "odds" else "estimate"
     columns[title] = display.cells(frame["estimate"], ".4f", "none")
     for name, spec in _FORMATS.items():

@@ -214,15 +214,23 @@ def dispersed(key: PRNGKeyArray, chains: int, n: int) -> Float[Array, "chains n"
 
 @jax.jit
 def forward(
-    key: PRNGKeyArray, bridge: Bridge, given: Float[Array, "chains n"], steps: int
+    key: PRNGKeyArray,
+    bridge: Bridge,
+    given: Float[Array, "chains n"],
+    steps: int,
+    fields: Float[Array, "chains n"] | None = None,
 ) -> Annealing:
-    """Return an annealing over the sites that are NaN in `given`. The others are held."""
+    """Return an annealing over the sites that are NaN in `given`. The others are held.
+
+    Each chain's `fields` add to its log-odds all the way.
+    """
     key_start, key_walk = jax.random.split(key)
     free = jnp.isnan(given.T)
-    base = bridge.base[:, None]
-    drawn = _draw_base(key_start, bridge.base, len(given))
+    own = 0 if fields is None else fields.T.astype(jnp.float32)
+    base = bridge.base[:, None] + own
+    drawn = _draw_base(key_start, base, len(given))
     start = jnp.where(free, drawn, given.T).astype(jnp.float32)
-    gains, chains = _walk(key_walk, bridge, start, free, steps, (0, 1))
+    gains, chains = _walk(key_walk, bridge, start, free, steps, (0, 1), own)
     base = base.astype(gains.dtype)
     at_base = jnp.where(free, jax.nn.softplus(base), base * start).sum(axis=0) + bridge.coins
     return Annealing(gains + at_base, chains.T)
@@ -250,14 +258,19 @@ def settle(
     free: Array,
     betas: Array,
     one_hot: OneHot | None = None,
+    fields: Float[AnyArray, "chains n"] | None = None,
 ) -> Array:
-    """Return the chains `x[chains, n]` after a sweep of their `free` sites at each β·E."""
+    """Return the chains `x[chains, n]` after a sweep of their `free` sites at each β·E.
+
+    Each chain's `fields` add to the model's main effects.
+    """
     sweep = sweeper(model.terms, to_jax(model.theta), one_hot)
     start = x.T.astype(jnp.float32)
     held = _holding(start, free.T)
 
     def step(chains: Array, own: tuple[Array, Array]) -> tuple[Array, None]:
-        return sweep(own[0], chains, jnp.full(len(x), own[1], jnp.float32), held), None
+        offset = held if fields is None else held + (own[1] * fields.T).astype(jnp.float32)
+        return sweep(own[0], chains, jnp.full(len(x), own[1], jnp.float32), offset), None
 
     return jax.lax.scan(step, start, (jax.random.split(key, len(betas)), betas))[0].T
 
@@ -317,7 +330,7 @@ def _zero_with_slope(model: Machine, states: Array) -> Array:
 
 def _draw_base(key: PRNGKeyArray, base: Array, chains: int) -> Float[Array, "n chains"]:
     noise = jax.random.uniform(key, (len(base), chains), jnp.float32)
-    return (noise < jax.nn.sigmoid(base)[:, None]).astype(jnp.float32)
+    return (noise < jax.nn.sigmoid(base).reshape(len(base), -1)).astype(jnp.float32)
 
 
 def _holding(chains: Array, free: Array) -> Array:
@@ -325,12 +338,18 @@ def _holding(chains: Array, free: Array) -> Array:
 
 
 def _walk(
-    key: PRNGKeyArray, bridge: Bridge, start: Array, free: Array, steps: int, ends: tuple[int, int]
+    key: PRNGKeyArray,
+    bridge: Bridge,
+    start: Array,
+    free: Array,
+    steps: int,
+    ends: tuple[int, int],
+    fields: Array | int = 0,
 ) -> tuple[Array, Array]:
     """Return each chain's log importance weight from one end to the other, and its last state."""
     theta = to_jax(bridge.model.theta)
     sweep = bridge.sweeper()
-    held = _holding(start, free)
+    held = _holding(start, free) + fields
 
     def step(k: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
         gains, chains = carry

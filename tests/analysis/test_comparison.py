@@ -70,8 +70,8 @@ def test_one_group_is_an_error():
 def test_the_groups_are_never_cut_or_dropped():
     rows = oracle.states(3) * np.array([1, 4, 4]) + 1
     assert cj.compare(rows, "x0", threshold=2.5).groups == {"1": 4, "2": 4}
-    with pytest.raises(ValueError, match="rows of two groups"):
-        cj.compare(np.vstack([rows, [3, 1, 1]]), "x0", binary_only=True)
+    three = np.vstack([rows, rows[:4] + np.array([2, 0, 0])])
+    assert cj.compare(three, "x0", binary_only=True).groups == {"1": 4, "2": 4, "3": 4}
 
 
 @pytest.mark.parametrize(("empty", "df"), [([1, 3, 5, 7], 1), ([6, 7], 3), ([6, 7, 14, 15], 2)])
@@ -81,4 +81,42 @@ def test_only_pairs_that_can_differ_have_a_degree_of_freedom(empty, df):
     counts[empty] = 0
     result = cj.compare(oracle.states(4), "x0", counts=counts)
     assert result.df == df
-    assert_allclose(result.p_value, stats.chi2.sf(result.statistic, df))
+    assert_allclose(result.chi2_p_value, stats.chi2.sf(result.statistic, df))
+
+
+def test_three_groups_have_one_ratio_and_woolfs_test():
+    table = np.array([30, 10, 10, 20, 5, 25, 15, 15, 20, 20, 12, 30.0]).reshape(3, 2, 2) * 3
+    result = cj.compare(np.argwhere(table), "x0", counts=table.ravel())
+    null = oracle.proportional_fit(table, [(1, 2), (0, 1), (0, 2)], 300)
+    assert_allclose([result.statistic, result.df], [oracle.deviance(table, null), 2])
+    ratios = np.log(table[:, 0, 0] * table[:, 1, 1] / table[:, 0, 1] / table[:, 1, 0])
+    precisions = 1 / (1 / table).sum(axis=(1, 2))
+    woolf = precisions @ (ratios - np.average(ratios, weights=precisions)) ** 2
+    assert_allclose(result.pairs["estimates"].iloc[0], ratios)
+    assert_allclose(result.pairs["p_value"], stats.chi2.sf(woolf, 2))
+    assert "group 3" in result.summary()
+
+
+def test_a_small_sample_is_corrected_by_the_mean_of_its_ratio():
+    counts = np.random.default_rng(1).multinomial(50, NULL / 2)
+    result = cj.compare(oracle.states(4), "x0", counts=counts)
+    (mean,) = (note.fields["mean"] for note in result.notes if note.kind == "few-rows")
+    assert_allclose(
+        result.p_value, stats.chi2.sf(result.statistic * result.df / mean, result.df), 0.05
+    )
+
+
+def test_pairs_find_a_change_that_strangers_hide():
+    before = np.repeat(oracle.states(2), 100, axis=0)
+    after = before.copy()
+    after[100:108], after[200:208] = 0, 1
+    table = pd.DataFrame(np.vstack([before, after]), columns=["a", "b"])
+    table = table.assign(wave=np.arange(800) // 400, id=np.arange(800) % 400)
+    result = cj.compare(table, "wave", paired="id")
+    assert result.p_value < 0.001 < 0.2 < result.chi2_p_value
+    # By the delta method, a person moves the log odds ratio by ±1 / the count of their cell.
+    cells = [own @ np.array([2, 1]) for own in (before.astype(int), after.astype(int))]
+    moves = [(np.array([1, -1, -1, 1]) / np.bincount(own))[own] for own in cells]
+    assert_allclose(result.pairs["stderr"], np.linalg.norm(moves[1] - moves[0]), rtol=0.01)
+    with pytest.raises(ValueError, match="several rows in one group"):
+        cj.compare(table.assign(id=table["id"] // 2), "wave", paired="id")

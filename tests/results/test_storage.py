@@ -16,6 +16,7 @@ VERSION_2 = Path(__file__).with_name("model-version-2.json")
 VERSION_3 = Path(__file__).with_name("model-version-3.json")
 VERSION_4 = Path(__file__).with_name("model-version-4.json")
 VERSION_5 = Path(__file__).with_name("model-version-5.json")
+VERSION_6 = Path(__file__).with_name("model-version-6.json")
 FRAME = pd.DataFrame({"=1+1": [1, 1, 0, 0, 0], "größe\x1b": [1.5, 2, 7, 9, 3]})
 
 
@@ -151,3 +152,15 @@ def test_the_command_writes_files_but_never_over_its_input(command, write, tmp_p
     assert [row[0] for row in rows] == ["term", "'=cmd()", "b", "'=cmd():b"]
     assert command("fit", data, "--out", data)[0] == 2
     assert data.read_text().startswith("=cmd()")
+
+
+def test_a_version_6_file_keeps_its_design(write):
+    """Its counts, 3 to 1 at one site and 1 to 3 at the other, are saturated."""
+    result = cj.load(VERSION_6)
+    assert_allclose(result.covariates()["estimate"], np.log(9))
+    assert_allclose(result.probability({"a": 1}, {"site": "west"}), 0.75)
+    assert (result.plan.cluster, result.stderr_df) == ("id", pytest.approx(7))
+    content = json.loads(VERSION_6.read_bytes())
+    content["design"]["lag"] = 1
+    with pytest.raises(ValueError, match="does not fit"):
+        cj.load(write(json.dumps(content)))

@@ -1,7 +1,9 @@
 """Observations as a pseudo-likelihood, with their missing cells drawn from the model."""
 
+import dataclasses
 import itertools
 import math
+from typing import cast
 
 import equinox as eqx
 import jax
@@ -9,13 +11,17 @@ import numpy as np
 
 from cifjax._kernel import seed_key, to_jax
 from cifjax.data.one_hot import is_full
+from cifjax.estimators.approximate import errors
+from cifjax.estimators.approximate.adjusting import Columns
 from cifjax.estimators.approximate.groups import correlated_groups, pair_products
 from cifjax.exact.memory import require_memory
 from cifjax.lattice import Terms
-from cifjax.lattice.one_hot import Sets, within_sets
+from cifjax.lattice.one_hot import OneHot, Sets, within_sets
 from cifjax.learning.regressions import Curvature, Groups, observed_curvature
 from cifjax.models import LogLinear
 from cifjax.objectives import Centring, Observations
+from cifjax.objectives.dependence import Pooling, partialled
+from cifjax.objectives.objective import squared_shares
 from cifjax.objectives.observations import smoothed
 from cifjax.objectives.pseudo import PseudoLikelihood, Triangle, by_term, to_triangle
 from cifjax.objectives.sparse import SparseRows
@@ -41,6 +47,7 @@ _CLASHES = 0.5
 CLASH_SPREAD = math.pi / math.sqrt(2)
 
 _clashes = jax.jit(PseudoLikelihood.clashes)
+_residuals = jax.jit(PseudoLikelihood.residuals)
 
 
 class Completed:
@@ -49,16 +56,22 @@ class Completed:
     `seen` is the share of the weight in which both of a pair were observed, and `noise` is the
     variance that drawing the rest adds to that pair's gradient, as a share of the complete data's.
     The objective lacks the pairs `within` the one-hot `sets`, and the terms that are not `kept`.
+    Its `terms` are those of all the `columns`, covariates too.
     """
 
     def __init__(self, terms: Terms, data: Observations, seed: int, sets: Sets = ()) -> None:
+        self.size = float(data.effective_size)
+        self.pooling = Pooling.of(data)
+        self.columns = columns = Columns.of(terms, data)
+        self._own_terms = terms
+        means = np.asarray(smoothed(data.means(), self.size))
+        terms, data = columns.terms, columns.data
         self.terms = terms
         self.sets = sets
         self.within = within_sets(terms, sets)
-        self.size = float(data.effective_size)
-        self.means = np.asarray(smoothed(data.means(), self.size))
-        self.kept = _kept(terms, data, sets)
-        self.centring = Centring.on(terms, self.means)
+        self.means = np.pad(means, (0, terms.n - columns.n))
+        self.kept = _kept(terms, data, sets) & ~columns.idle
+        self.centring = Centring.on(terms, self.means - columns.origin)
         self._key = seed_key(seed)
 
         n = terms.n
@@ -97,8 +110,11 @@ class Completed:
         weights = None if data.weights is None else np.repeat(data.weights, copies)
         filled = Observations(rows, (counts / copies).repeat(copies), weights=weights)
         # Drawn cells change from round to round, and with them the shape of a sparse matrix.
-        sparse = None if self.has_gaps else SparseRows.of(rows, self.means)
-        self.objective = PseudoLikelihood.of(terms, filled, self.means, sets, sparse, self.kept)
+        sparse = None if self.has_gaps or data.conditional else SparseRows.of(rows, self.means)
+        predicted = columns.n if data.conditional else None
+        self.objective = PseudoLikelihood.of(
+            terms, filled, self.means, sets, sparse, self.kept, predicted
+        )
         pairs = None if sparse is None else pair_products(rows, self.means, members)
         self.groups = Groups(to_jax(members), pairs)
 
@@ -113,7 +129,7 @@ class Completed:
         off = 1 - self.means
         for own in map(list, self.sets):
             off[own] = max(1 - self.means[own].sum(), 1 / (self.size + 1))
-        return np.diag(np.log(self.means / off))
+        return np.diag(np.log(np.where(self.means > 0, self.means / off, 1)))
 
     @property
     def rounds(self) -> int:
@@ -128,6 +144,41 @@ class Completed:
     def widening(self) -> np.ndarray:
         """By what factor each term's error exceeds that of complete rows."""
         return by_term(self.terms, np.sqrt(self.seen + self.noise) / np.maximum(self.seen, _TINY))
+
+    def pooled_errors(self, theta: np.ndarray, penalty: float) -> np.ndarray:
+        """Return the sandwich of dependent rows. A row's copies pool into its observed score."""
+        matrix = cast(Pooling, self.pooling).matrix.tocsc()[:, self._sources]
+        matrix = matrix.multiply(1 / np.bincount(self._sources)[self._sources]).tocsc()
+        pooled = errors.standard_errors(
+            self.terms, self.filled(), theta, penalty, self.columns.n, matrix
+        )
+        return pooled / np.maximum(by_term(self.terms, self.seen), _TINY)
+
+    def filled(self) -> Observations:
+        """Return the completed rows as they now stand, with any covariates from their origin."""
+        filled = jax.device_get(self.objective.data)
+        if self.columns.roles is None:
+            return dataclasses.replace(filled, rows=filled.rows.astype(np.uint8))
+        return dataclasses.replace(filled, rows=filled.rows - self.columns.origin)
+
+    def inflation(self, phi: np.ndarray) -> np.ndarray | float:
+        """Return by what factor dependence grows each term's variance, and at least 1.
+
+        A pair's score, less what the other terms explain, is the product of its two residuals.
+        """
+        if self.pooling is None:
+            return 1.0
+        data = self.columns.data
+        shares = np.asarray(data.shares)
+        residuals = np.asarray(_residuals(self.objective, phi))
+        if self.has_gaps:
+            copies = np.bincount(self._sources)
+            sums = np.add.reduceat(residuals * self._observed, copies.cumsum() - copies)
+            residuals = sums / copies[:, None]
+        n = self.columns.n
+        residuals = np.hstack([residuals[:, :n], partialled(np.asarray(data.rows)[:, n:], shares)])
+        effects = self.pooling.design_effects(residuals, shares, np.asarray(squared_shares(data)))
+        return np.maximum(1, self.pooling.tail_widening * effects)
 
     def observed_curvature(self, phi: Triangle) -> Curvature:
         """Return the regressions' information in the observed cells alone. There must be gaps."""
@@ -152,8 +203,14 @@ class Completed:
             rows = to_jax(self.objective.data.rows)
             given = rows[self._places]
             one_hot = self.objective.one_hot
-            moved = settle(key, self.model(phi), given, self._gaps, np.ones(_SWEEPS), one_hot)
-            rows = rows.at[self._places].set(moved.astype(rows.dtype))
+            n = self.columns.n
+            fields = None
+            if self.columns.roles is not None:
+                fields = np.asarray(given)[:, n:] @ phi[:n, n:].T
+                one_hot = OneHot.of(n, self.sets)
+            rest = (self._gaps[:, :n], np.ones(_SWEEPS), one_hot, fields)
+            moved = settle(key, self.model(phi), given[:, :n], *rest)
+            rows = rows.at[self._places, :n].set(moved.astype(rows.dtype))
             self.objective = eqx.tree_at(lambda own: own.data.rows, self.objective, rows)
 
     def whole(self, phi: np.ndarray) -> np.ndarray:
@@ -182,8 +239,11 @@ class Completed:
         return np.asarray(self.centring.to_theta(by_term(self.terms, phi)))
 
     def model(self, phi: Triangle) -> LogLinear:
-        """Return the model with these centred parameters."""
-        return LogLinear(self.terms, self.theta(phi))
+        """Return the model with these centred parameters, at the means of any covariates."""
+        n = self.columns.n
+        own = self._own_terms
+        centring = self.centring if own is self.terms else Centring.on(own, self.means[:n])
+        return LogLinear(own, centring.to_theta(by_term(own, phi[:n, :n])))
 
 
 def _kept(terms: Terms, data: Observations, sets: Sets) -> np.ndarray:

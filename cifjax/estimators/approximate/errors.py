@@ -1,6 +1,7 @@
 """Standard errors of the pseudo-likelihood, which is no likelihood and so needs the sandwich."""
 
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -9,6 +10,9 @@ from cifjax.notes.progress import progress
 from cifjax.objectives import Observations
 from cifjax.objectives.curvature import sandwich
 from cifjax.objectives.objective import squared_shares
+
+if TYPE_CHECKING:
+    from scipy.sparse import csc_array
 
 # All pairs of 64 variables. The joint sandwich of more would take longer than their fit.
 JOINT_TERMS = 2080
@@ -34,13 +38,19 @@ def are_corrected(terms: Terms, rows: float) -> bool:
 
 
 def standard_errors(
-    terms: Terms, data: Observations, theta: np.ndarray, penalty: float
+    terms: Terms,
+    data: Observations,
+    theta: np.ndarray,
+    penalty: float,
+    predicted: int | None = None,
+    pooling: "csc_array | None" = None,
 ) -> np.ndarray:
     """Return the sandwich of complete rows, under a ridge of this `penalty`.
 
     With many terms, each variable's regression has its own, and a pair takes a weighted mean of its
     two. That costs N·n³. A fit to few rows shrinks each residual's variance by the row's
-    leverage, and that is undone (HC2; MacKinnon and White 1985).
+    leverage, and that is undone (HC2; MacKinnon and White 1985). Only the first columns are
+    `predicted`, if the others are covariates. Dependent rows' scores are summed by `pooling`.
     """
     from scipy.special import expit
 
@@ -50,13 +60,18 @@ def standard_errors(
     variances = np.asarray(chances * (1 - chances))
     shares = np.asarray(data.shares)
     squares = np.asarray(squared_shares(data))
-    residuals = np.asarray(x - chances) * np.sqrt(squares)[:, None]
+    predicted = predicted or terms.n
+    residuals = np.asarray(x - chances) * (np.arange(terms.n) < predicted)
+    if pooling is None:
+        residuals *= np.sqrt(squares)[:, None]
     size = float(data.effective_size)
     joint = are_joint(terms)
     corrected = are_corrected(terms, size)
-    hessian = np.zeros((len(terms) if joint else 0,) * 2)
-    sums = np.zeros((2, len(terms)))
-    for i, own, design in _designs(terms, x):
+    # A covariate's own main effect is in no regression.
+    idle = (terms.columns[:, 0] >= predicted) * 1.0
+    hessian = np.diag(idle if joint else [])
+    sums = np.stack([idle, idle])
+    for i, own, design in _designs(terms, x, predicted):
         information = _gram(design * np.sqrt(variances[:, i] * shares)[:, None])
         information += penalty / size * np.eye(len(own))
         if corrected:
@@ -66,31 +81,42 @@ def standard_errors(
         if joint:
             hessian[np.ix_(own, own)] += information
         else:
-            spread = _gram(design * residuals[:, i, None])
+            scores = design * residuals[:, i, None]
+            spread = _gram(scores if pooling is None else pooling @ scores)
             stderr = sandwich(np.linalg.inv(information), spread) + _TINY
             sums[:, own] += [1 / stderr, 1 / stderr**2]
     if joint:
-        return np.asarray(sandwich(np.linalg.inv(hessian), _joint_spread(terms, x, residuals)))
+        return np.asarray(
+            sandwich(np.linalg.inv(hessian), _joint_spread(terms, x, residuals, pooling))
+        )
     return sums[0] / sums[1]
 
 
-def _joint_spread(terms: Terms, x: np.ndarray, residuals: np.ndarray) -> np.ndarray:
+def _joint_spread(
+    terms: Terms, x: np.ndarray, residuals: np.ndarray, pooling: "csc_array | None"
+) -> np.ndarray:
     """Return Σ s sᵀ over the rows. A pair's score s is the sum of its two regressions'."""
     first, second = terms.columns[:, 0], terms.columns[:, -1]
     spread = np.zeros((len(terms),) * 2)
+    pooled = np.zeros((0 if pooling is None else pooling.shape[0], len(terms)))  # pyright: ignore
     for start in range(0, len(x), _CHUNK):
         rows = x[start : start + _CHUNK]
         own = residuals[start : start + _CHUNK]
         scores = own[:, first] * rows[:, second] + own[:, second] * rows[:, first]
         scores[:, : terms.n] = own
-        spread += _gram(scores)
-    return spread
+        if pooling is None:
+            spread += _gram(scores)
+        else:
+            pooled += pooling[:, start : start + _CHUNK] @ scores
+    return spread + _gram(pooled)
 
 
-def _designs(terms: Terms, x: np.ndarray) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
+def _designs(
+    terms: Terms, x: np.ndarray, predicted: int
+) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
     """Yield each variable, the terms of its regression on the others, and their features."""
     first, second = terms.columns[:, 0], terms.columns[:, -1]
-    for i in progress("standard errors", range(terms.n), unit="variable"):
+    for i in progress("standard errors", range(predicted), unit="variable"):
         own = np.flatnonzero((first == i) | (second == i))
         design = x[:, first[own] + second[own] - i]
         design[:, 0] = 1

@@ -2,15 +2,15 @@
 
 import dataclasses
 
-import jax
 import numpy as np
 
 from cifjax._kernel import to_jax
 from cifjax.data.one_hot import one_hot_sets
 from cifjax.estimators.approximate import errors
 from cifjax.estimators.approximate.completed import CLASH_SPREAD, Completed
-from cifjax.estimators.approximate.propagation import propagate
+from cifjax.estimators.approximate.propagation import Local, propagate
 from cifjax.estimators.approximate.refinement import Refined, refine
+from cifjax.estimators.designed import dependent_errors, parted
 from cifjax.estimators.estimate import Estimate, Finding
 from cifjax.estimators.margins import behind_empty_pair_cells
 from cifjax.exact import Status
@@ -55,10 +55,19 @@ def pseudo_likelihood(
 ) -> Estimate:
     """Return the maximum of half the log pseudo-likelihood, less ½·`penalty`·Σθ² over the pairs."""
     rows = Completed(terms, data, seed)
+    estimate = _maximum(rows, terms, data, penalty, refined, seed)
+    return parted(estimate, rows.columns.own, data, rows.pooling)
+
+
+def _maximum(
+    rows: Completed, own: Terms, data: Observations, penalty: float, refined: bool, seed: int
+) -> Estimate:
+    """Return that of all the columns' terms, of which the model has its `own`."""
+    terms = rows.terms
     main = np.eye(terms.n, dtype=bool)
     precision = np.full(main.shape, _VANISHING_PENALTY)
     if penalty:
-        precision = np.where(main, WEAK_PENALTY, penalty)
+        precision = np.where(main | rows.columns.adjustments, WEAK_PENALTY, penalty)
     prior = Prior(to_jax(precision), to_jax(0 * precision))
     first = independent_curvature(rows.objective, rows.groups)
     near = regressions(rows.objective, first, prior.precision)
@@ -78,20 +87,32 @@ def pseudo_likelihood(
         step = np.asarray(newton_step(near, prior, phi, -prior.slope(phi), _LAST_STEP_TOLERANCE))
         unknown = ~main & (np.asarray(pair_means(near.cavities)) < _LEAST_PRECISION)
         undetermined = abs(rows.theta(step)) > _DRIFT
-        undetermined |= by_term(terms, unknown) | behind_empty_pair_cells(terms, data)
+        undetermined |= by_term(terms, unknown)
+        undetermined[rows.columns.own] |= behind_empty_pair_cells(own, data)
+        undetermined &= ~rows.columns.idle
         phi = phi if undetermined.any() else phi + step
 
     # Refinement draws the missing cells anew, but the errors are those of this maximum.
-    filled = jax.device_get(rows.objective.data)
-    filled = dataclasses.replace(filled, rows=filled.rows.astype(np.uint8))
+    filled = rows.filled()
     theta = rows.theta(phi)
     ridge = _VANISHING_PENALTY if undetermined.any() else penalty
     widening = rows.widening
+    predicted = rows.columns.n
+
+    def independent() -> np.ndarray:
+        return widening * errors.standard_errors(terms, filled, theta, ridge, predicted)
+
+    stderr = independent
+    if rows.pooling is not None:
+        interactions = rows.columns.own & (terms.sizes > 1)
+        stderr = dependent_errors(
+            rows.pooled_errors(theta, ridge), independent(), interactions, data
+        )
     result = refine(rows, prior, phi, seed) if refined else Refined(phi)
     return Estimate(
         rows.theta(result.phi),
         Status.NOT_CONVERGED if result.failed else Status.CONVERGED,
-        stderr=lambda: widening * errors.standard_errors(terms, filled, theta, ridge),
+        stderr=stderr,
         undetermined=undetermined,
         may_miss_moments=True,
         findings=[
@@ -106,21 +127,32 @@ def pseudo_likelihood(
 
 def auto(terms: Terms, data: Observations, refined: bool, seed: int) -> Estimate:
     """Return the spike-and-slab posterior, with half the pseudo-likelihood as the likelihood."""
+    rows = Completed(terms, data, seed, _closed_sets(terms, data))
+    estimate = _posterior(rows, refined and not data.conditional, seed)
+    unrefined = Finding("unrefined", refined and data.conditional)
+    estimate = dataclasses.replace(estimate, findings=(*estimate.findings, unrefined))
+    return parted(estimate, rows.columns.own, data, rows.pooling, widened=True)
+
+
+def _posterior(rows: Completed, refined: bool, seed: int) -> Estimate:
+    """Return that of all the columns' terms."""
+    terms = rows.terms
     with clock.limited_to_share(_START_SHARE if refined else 1):
-        rows = Completed(terms, data, seed, _closed_sets(terms, data))
         sites, local, phi = propagate(rows)
         phi, solved = _rough_mode(local.complete, local.known.weakened(sites.prior), phi)
         hurried = not solved and clock.out_of_time()
     if not (solved or hurried):
         return _failed(rows, rows.whole(phi), "newton-failed")
     stderr = np.where(to_triangle(terms, rows.kept), sites.stderr, np.nan)
-    np.fill_diagonal(stderr, np.sqrt(local.observed.bias_variances()))
+    np.fill_diagonal(stderr, np.sqrt(_bias_variances(rows, local)))
+    inflation = local.inflation
     del local
     whole = rows.whole(phi)
     result = Refined(whole)
     if refined:
-        precision = np.where(to_triangle(terms, rows.within), CLASH_SPREAD**-2, sites.precision)
-        shift = rows.objective.free * sites.shift + precision * (whole - phi)
+        prior = sites.prior if rows.pooling is None else sites.against(inflation)  # pyright: ignore
+        precision = np.where(to_triangle(terms, rows.within), CLASH_SPREAD**-2, prior.precision)
+        shift = rows.objective.free * prior.shift + precision * (whole - phi)
         result = refine(rows, Prior(precision, np.asarray(shift)), whole, seed)
     return Estimate(
         rows.theta(result.phi),
@@ -132,12 +164,24 @@ def auto(terms: Terms, data: Observations, refined: bool, seed: int) -> Estimate
         findings=[
             Finding("approximate"),
             Finding("drawn-cells", rows.has_gaps),
-            Finding("mirrored", not rows.kept.all()),
+            Finding("mirrored", not rows.kept[rows.columns.own].all()),
             Finding("hurried-errors", hurried),
             *result.findings,
         ],
         engine="approximate",
     )
+
+
+def _bias_variances(rows: Completed, local: Local) -> np.ndarray:
+    """Return the main effects' variances. The part that is due to slopes inflates as they do."""
+    variances = np.asarray(local.observed.bias_variances(rows.columns.origin))
+    if rows.pooling is None:
+        return variances
+    inflation = np.asarray(local.inflation)
+    centred = 1 / np.asarray(local.observed.total)
+    own = inflation.diagonal()
+    slopes = (inflation.sum(axis=1) - own) / max(1, len(own) - 1)
+    return centred * own + (variances - centred) * slopes
 
 
 def _closed_sets(terms: Terms, data: Observations) -> Sets:

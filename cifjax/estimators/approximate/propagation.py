@@ -40,14 +40,23 @@ class Local(NamedTuple):
     complete: Regressions
     observed: Regressions
     known: large.Information
+    inflation: np.ndarray | float
+
+
+class _Latest(NamedTuple):
+    """What is dear to work out, and so is renewed only now and then."""
+
+    complete: Curvature
+    observed: Curvature
+    inflation: np.ndarray | float
 
 
 def propagate(rows: Completed) -> tuple[Sites, Local, np.ndarray]:
     """Return the settled sites, the regressions under them, and a point near their mode."""
-    sites = large.first_sites(rows.objective)
+    sites = large.first_sites(rows.objective, rows.columns.adjustments)
     phi = rows.start
     first = independent_curvature(rows.objective, rows.groups)
-    latest = first, first
+    latest = _Latest(first, first, 1.0)
     local = _local(rows, *latest, sites)
     dampings = (_DAMPING[0],) * max(0, rows.rounds - _FIRST_ROUNDS) + _DAMPING
     memory = _MEMORY if rows.has_gaps else 0.0
@@ -66,7 +75,14 @@ def propagate(rows: Completed) -> tuple[Sites, Local, np.ndarray]:
             )
             before = sites.confidence
             sites = large.next_sites(
-                rows.objective, phi, local.known, cavities, noise, sites, damping
+                rows.objective,
+                phi,
+                local.known,
+                cavities,
+                noise,
+                sites,
+                damping,
+                rows.columns.roles,
             )
             rows.redraw_ahead(phi)
             local = _local(rows, *latest, sites)
@@ -77,12 +93,25 @@ def propagate(rows: Completed) -> tuple[Sites, Local, np.ndarray]:
     return sites, local, phi
 
 
-def _curvatures(rows: Completed, phi: np.ndarray) -> tuple[Curvature, Curvature]:
+def _curvatures(rows: Completed, phi: np.ndarray) -> _Latest:
     complete = curvature(rows.objective, rows.groups, phi)
-    return complete, rows.observed_curvature(phi) if rows.has_gaps else complete
+    observed = rows.observed_curvature(phi) if rows.has_gaps else complete
+    return _Latest(complete, observed, rows.inflation(phi))
 
 
-def _local(rows: Completed, complete: Curvature, observed: Curvature, sites: Sites) -> Local:
-    whole = regressions(rows.objective, complete, sites.precision)
-    seen = whole if observed is complete else regressions(rows.objective, observed, sites.precision)
-    return Local(whole, seen, large.information(whole, seen, rows.seen, rows.copies))
+def _local(
+    rows: Completed,
+    complete: Curvature,
+    observed: Curvature,
+    inflation: np.ndarray | float,
+    sites: Sites,
+) -> Local:
+    precision = sites.precision
+    if rows.pooling is not None:
+        precision = precision * inflation
+    whole = regressions(rows.objective, complete, precision)
+    seen = whole if observed is complete else regressions(rows.objective, observed, precision)
+    known = large.information(whole, seen, rows.seen, rows.copies)
+    if rows.pooling is not None:
+        known = known._replace(better=known.better / inflation)
+    return Local(whole, seen, known, inflation)

@@ -188,6 +188,7 @@ def _data(source: object, reading: object) -> Dataset:
             )
         data = read(cast(Source, source), **reading)
         data.require_unweighted("a sweep")
+        data.require_designs("a sweep")
     except (ValueError, TypeError, AttributeError) as error:
         raise ValueError(f"data: {worded(message_of(error), SWEEP_FILE)}") from None
     if data.incomplete.any():

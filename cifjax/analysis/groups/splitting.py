@@ -1,0 +1,66 @@
+"""From a table with a column of groups to the pooled rows, and each group's counts of them."""
+
+from typing import NamedTuple, cast
+
+import numpy as np
+
+from cifjax._kernel import TooLargeError
+from cifjax.data import MISSING, Dataset
+from cifjax.data.columns import position
+from cifjax.data.study import Study
+from cifjax.notes import Note
+from cifjax.notes.text import quoted
+
+MOST_GROUPS = 100
+
+
+class Groups(NamedTuple):
+    """The pooled data, each pattern's `counts` in every group, and their column and labels."""
+
+    pooled: Dataset
+    counts: np.ndarray
+    name: str
+    labels: list[str]
+
+
+def split(whole: Dataset, by: str) -> Groups:
+    """Return the groups that have rows. Two are a variable of `whole`, and more are its study's."""
+    study = whole.study
+    rows = whole.patterns
+    coding = whole.coding
+    if study is not None and study.group_labels:
+        name, labels, group = by, study.group_labels, study.groups
+    else:
+        place = position(whole.variables, by)
+        name, labels = whole.variables[place], whole.levels[place]
+        group = np.where(rows[:, place] == MISSING, -1, rows[:, place].astype(int))
+        rows = np.delete(rows, place, axis=1)
+        coding = coding.of([i for i in range(whole.n) if i != place]) if whole.n > 1 else coding
+    if rows.shape[1] < 2:
+        raise ValueError("a comparison needs at least 2 variables beside the groups.")
+    used = (group >= 0) & (rows != MISSING).any(axis=1)
+    present = np.unique(group[used])
+    if len(present) < 2:
+        raise ValueError(f"column {quoted(name)} needs rows in two groups.")
+    if len(present) > MOST_GROUPS:
+        raise TooLargeError(Note("many-groups", name=name, groups=len(present), most=MOST_GROUPS))
+    notes = whole.notes
+    if not used.all():
+        notes += (Note("ungrouped-rows", rows=whole.counts[~used].sum()),)
+    study = study.only(used) if study is not None and study.plan.cluster else None
+    pooled = Dataset(coding, rows[used], whole.counts[used], notes, study=study)
+    counts = pooled.counts * (group[used] == present[:, None])
+    return Groups(pooled, counts, name, [str(labels[own]) for own in present])
+
+
+def pairing_notes(groups: Groups) -> list[Note]:
+    """Return a note on clusters that a group lacks, or raise `ValueError` if they are no pairs."""
+    study = cast(Study, groups.pooled.study)
+    people = np.unique(study.clusters, return_inverse=True)[1]
+    rows = np.array([np.bincount(people, own) for own in groups.counts])
+    if rows.max() > 1:
+        raise ValueError(Note("repeated-pair", name=study.plan.cluster))
+    if rows.sum(axis=0).max() < 2:
+        raise ValueError(Note("no-pairs", name=study.plan.cluster))
+    unmatched = np.count_nonzero(rows.min(axis=0) == 0)
+    return [Note("unmatched-pairs", people=unmatched)] if unmatched else []

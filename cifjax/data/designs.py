@@ -1,0 +1,240 @@
+"""Reading a study's design from the columns that were set aside for it."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from cifjax._kernel import OptionError, TooLargeError, switch, whole_number
+from cifjax.data import labels, nonanswers
+from cifjax.data.columns import Column, matches, position
+from cifjax.data.dataset import MISSING
+from cifjax.data.study import NO_PLAN, Covariate, Plan, Study
+from cifjax.notes import Note, message_of
+
+MOST_LEVELS = 200
+MOST_EFFECTS = 2000
+# A number with at most so many whole values may be a code for a category.
+_FEW_CODES = 30
+# With fewer rows, no cosine of a time series says anything of its mean.
+_LEAST_TIMES = 20
+# A covariate with less of its variance left by those before it is fixed by them.
+_LEAST_OWN_VARIANCE = 1e-9
+
+
+class Wishes(NamedTuple):
+    """The options that describe a design, checked. The `categorical` are among the `covariates`."""
+
+    covariates: list[str]
+    categorical: list[str]
+    cluster: str | None
+    time: bool
+    lag: int
+    sum_at_least: int
+
+    @classmethod
+    def of(
+        cls,
+        covariates: object,
+        categorical: object,
+        cluster: object,
+        time: object,
+        lag: object,
+        sum_at_least: object,
+    ) -> "Wishes":
+        """Return them, or raise `OptionError`."""
+        if not isinstance(cluster, str | int | None):
+            raise OptionError("cluster", "must be the name of one column of the table.")
+        labelled = _names("categorical", categorical)
+        return cls(
+            _names("covariates", covariates) + labelled,
+            labelled,
+            None if cluster is None else str(cluster),
+            time is not None and switch("time", time),
+            0 if lag is None else whole_number("lag", lag, least=0),
+            0 if sum_at_least is None else whole_number("sum_at_least", sum_at_least, least=0),
+        )
+
+    @property
+    def given(self) -> bool:
+        """Whether there is any design."""
+        return any(self)
+
+    @property
+    def columns(self) -> list[str]:
+        """The columns that are set aside."""
+        return list(dict.fromkeys(self.covariates + [self.cluster] * (self.cluster is not None)))  # pyright: ignore
+
+    def in_table(self, header: Sequence[str], earlier: Plan) -> "Wishes":
+        """Return them as a table spells them; or in their place, what an `earlier` plan needs."""
+
+        def spelled(names: Iterable[str]) -> list[str]:
+            return list(dict.fromkeys(header[position(header, name)] for name in names))
+
+        if earlier == NO_PLAN:
+            cluster = None if self.cluster is None else spelled([self.cluster])[0]
+            return Wishes(spelled(self.covariates), spelled(self.categorical), cluster, *self[3:])
+        try:
+            covariates = spelled(own.name for own in earlier.covariates)
+        except ValueError as error:
+            raise ValueError(Note("needs-covariate-columns", problem=message_of(error))) from None
+        # Later rows need their clusters only to tell where one series ends.
+        parted = earlier.lag and earlier.cluster and matches(header, earlier.cluster)
+        cluster = spelled([str(earlier.cluster)])[0] if parted else None
+        return Wishes(covariates, [], cluster, False, earlier.lag, earlier.sum_at_least)
+
+    def plan(self, columns: Mapping[str, Column], earlier: Plan | None, notes: list[str]) -> Plan:
+        """Return the plan for these columns. Its covariates are coded as any `earlier` ones."""
+        if earlier is None:
+            labelled = {*self.categorical, self.cluster}
+            coded = [covariate_of(columns[n], n in labelled, notes) for n in self.covariates]
+        else:
+            pairs = zip(earlier.covariates, self.covariates, strict=True)
+            coded = [own._replace(name=name) for own, name in pairs]
+            if earlier.lag and earlier.cluster and not self.cluster:
+                notes.append(Note("one-series", name=earlier.cluster))
+        return Plan(tuple(coded), *self[2:])
+
+
+def _names(option: str, given: object) -> list[str]:
+    if given is None:
+        return []
+    names = [given] if isinstance(given, str | int) else given
+    listed = isinstance(names, Iterable) and np.ndim(names) <= 1  # pyright: ignore
+    if not listed or not all(isinstance(name, str | int) for name in names):  # pyright: ignore
+        raise OptionError(option, "must be the names of columns of the table.")
+    return list(map(str, names))  # pyright: ignore
+
+
+def covariate_of(column: Column, categorical: bool, notes: list[str]) -> Covariate:
+    """Return a column as a number, or as the labels that it has."""
+    declared = bool(column.codebook.order) and not column.codebook.labels
+    numbers = sum(isinstance(value, float) for value in column.values)
+    if categorical or declared or 2 * numbers <= len(column.values):
+        if len(column.values) > MOST_LEVELS:
+            facts = {"name": column.name, "levels": len(column.values), "most": MOST_LEVELS}
+            raise TooLargeError(Note("many-levels", **facts))
+        return Covariate(column.name, levels_of(column))
+    values = column.measurements()
+    if codes := nonanswers.suspects(column):
+        wishes = [f"{column.name}={code}" for code in codes]
+        notes.append(Note("covariate-codes", name=column.name, codes=codes, values=wishes))
+    elif 2 < len(column.values) <= _FEW_CODES and not np.nan_to_num(values % 1).any():
+        notes.append(Note("numeric-covariate", name=column.name))
+    return Covariate(column.name)
+
+
+def levels_of(column: Column) -> tuple[str, ...]:
+    """Return a column's labels, in its source's order or else sorted."""
+    shown = dict(zip(column.values, map(labels.label, column.cells), strict=True))
+    return tuple(
+        shown[value] for value in labels.order_levels(column.values, column.codebook.order)
+    )
+
+
+def places_in(levels: Sequence[str], column: Column) -> np.ndarray:
+    """Return each row's place among the levels, or −1 if its cell is missing."""
+    places = {labels.key(level): place for place, level in enumerate(levels)}
+    for i, value in enumerate(column.values):
+        if value not in places:
+            facts = {"name": column.name, "found": column.found(i), "levels": list(levels)}
+            raise ValueError(Note("foreign-category", **facts))
+    return np.array([*(places[value] for value in column.values), -1])[column.codes]
+
+
+def values_of(covariate: Covariate, column: Column) -> np.ndarray:
+    """Return each row's values of the covariate's effects, which are NaN if its cell is missing."""
+    if covariate.levels is None:
+        return column.measurements()[:, None]
+    places = places_in(covariate.levels, column)[:, None]
+    return np.where(places < 0, np.nan, places == np.arange(1, len(covariate.levels)))
+
+
+def study_of(
+    plan: Plan, columns: Mapping[str, Column], group: Column | None, bits: np.ndarray
+) -> Study:
+    """Return the study of a whole table. Without the cluster's column, it is all one cluster."""
+    effects = sum(len(own.effects) for own in plan.covariates) + plan.lag * bits.shape[1]
+    if effects > MOST_EFFECTS:
+        raise TooLargeError(Note("many-effects", effects=effects, most=MOST_EFFECTS))
+    nowhere = np.zeros(len(bits), int)
+    clusters = columns[plan.cluster].codes.astype(int) if plan.cluster in columns else nowhere
+    parts = [values_of(own, columns[own.name]) for own in plan.covariates]
+    parts += [_earlier(bits, clusters, back) for back in range(1, plan.lag + 1)]
+    values = np.hstack([np.zeros((len(bits), 0)), *parts])
+    if group is None:
+        return Study(plan, values, clusters, nowhere)
+    names = levels_of(group)
+    return Study(plan, values, clusters, places_in(names, group), names)
+
+
+def usable(study: Study, bits: np.ndarray, counts: np.ndarray, notes: list[str]) -> np.ndarray:
+    """Return the counts with 0 for each row that the design leaves out, and say so in `notes`."""
+    plan = study.plan
+    if (plan.time or plan.lag) and counts.max() > 1:
+        raise ValueError(Note("counts-in-time"))
+    lacking = np.isnan(study.values)
+    covariates = lacking.shape[1] - plan.lag * bits.shape[1]
+    reasons = {
+        "unclustered-rows": study.clusters < 0,
+        "rows-without-covariates": lacking[:, :covariates].any(axis=1),
+        "rows-without-past": lacking[:, covariates:].any(axis=1),
+        "low-rows": np.count_nonzero(bits, axis=1) < plan.sum_at_least,
+    }
+    for kind, out in reasons.items():
+        if total := int(counts[out].sum()):
+            notes.append(Note(kind, rows=total))
+            counts = np.where(out, 0, counts)
+    if not counts.any():
+        raise ValueError(Note("lines", lines=["no row of data is left.", *notes[-1:]]))
+    return counts
+
+
+def without_unused_levels(study: Study, used: np.ndarray) -> Study:
+    """Return the study whose categorical covariates have only the levels of the `used` rows."""
+    covariates = []
+    kept = np.ones(study.values.shape[1], bool)
+    start = 0
+    for own in study.plan.covariates:
+        stop = start + len(own.effects)
+        if own.levels is not None:
+            cells = study.values[used, start:stop]
+            seen = np.append((cells == 0).all(axis=1).any(), cells.any(axis=0))
+            kept[start:stop] = seen[1:] & (np.cumsum(seen)[1:] > 1)
+            own = own._replace(levels=tuple(np.array(own.levels)[seen].tolist()))
+        covariates.append(own)
+        start = stop
+    plan = study.plan._replace(covariates=tuple(covariates))
+    return Study(plan, study.values[:, kept], study.clusters, study.groups, study.group_labels)
+
+
+def require_estimable(study: Study, n: int) -> None:
+    """Raise `ValueError` if these rows, which are all used, cannot carry their design."""
+    plan = study.plan
+    if plan.sum_at_least >= n:
+        raise ValueError(Note("sum-too-large", variables=n))
+    if plan.time and len(study.values) < _LEAST_TIMES:
+        raise ValueError(Note("short-series", least=_LEAST_TIMES))
+    if plan.cluster and not (plan.time or plan.lag) and len(np.unique(study.clusters)) < 2:
+        raise ValueError(Note("one-cluster", name=plan.cluster))
+    owners = [own.name for own in plan.covariates for _ in own.effects]
+    values = study.values[:, : len(owners)]
+    varying = {name for name, own in zip(owners, values.T, strict=True) if np.ptp(own)}
+    for own in plan.covariates:
+        if own.name not in varying:
+            raise ValueError(Note("constant-covariate", name=own.name))
+    if owners:
+        centred = values - values.mean(axis=0)
+        left = np.linalg.qr(centred / np.linalg.norm(centred, axis=0), mode="r").diagonal() ** 2
+        if (fixed := left < _LEAST_OWN_VARIANCE).any():
+            raise ValueError(Note("collinear-covariate", name=owners[fixed.argmax()]))
+
+
+def _earlier(bits: np.ndarray, clusters: np.ndarray, back: int) -> np.ndarray:
+    """Return each row's cells so many rows before it in its cluster, or NaN."""
+    order = clusters.argsort(kind="stable")
+    same = clusters[order[back:]] == clusters[order[:-back]]
+    cells = bits[order[:-back][same]]
+    earlier = np.full(bits.shape, np.nan)
+    earlier[order[back:][same]] = np.where(cells == MISSING, np.nan, cells)
+    return earlier

@@ -1,0 +1,110 @@
+"""A study's design: the columns that are no variables, and how its rows came to be there."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from cifjax.objectives.design import Design
+
+
+class Covariate(NamedTuple):
+    """A column that shifts the main effects. Unless it is a number, it has `levels`."""
+
+    name: str
+    levels: tuple[str, ...] | None = None
+
+    @property
+    def effects(self) -> list[str]:
+        """The names of its effects. Each level's is against the first."""
+        if self.levels is None:
+            return [self.name]
+        return [f"{self.name}={level}" for level in self.levels[1:]]
+
+
+class Plan(NamedTuple):
+    """The design that a table was read with. The fields are the options of `fit`."""
+
+    covariates: tuple[Covariate, ...] = ()
+    cluster: str | None = None
+    time: bool = False
+    lag: int = 0
+    sum_at_least: int = 0
+
+    @property
+    def options(self) -> list[str]:
+        """The names of the options that are set."""
+        return [name for name, value in zip(self._fields, self, strict=True) if value]
+
+    @property
+    def adjusts(self) -> bool:
+        """Whether the main effects differ from row to row."""
+        return bool(self.covariates or self.lag)
+
+    @property
+    def conditional(self) -> bool:
+        """Whether a row's likelihood is not simply the model's."""
+        return self.adjusts or self.sum_at_least > 0
+
+    @property
+    def within_clusters(self) -> bool:
+        """Whether the cluster is a covariate too, so that clusters' base rates are adjusted for."""
+        return any(own.name == self.cluster for own in self.covariates)
+
+    def effects(self, variables: Sequence[str]) -> list[str]:
+        """Return the names of all that acts on a variable: the covariates, and then the lags."""
+        lags = [f"{name}[-{back}]" for back in range(1, self.lag + 1) for name in variables]
+        return [name for own in self.covariates for name in own.effects] + lags
+
+
+NO_PLAN = Plan()
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Study:
+    """Each row's `values` of the plan's effects, and the numbers of its cluster and its group.
+
+    A value is NaN, and a number −1, where it is missing. Without clusters or groups, all are 0.
+    """
+
+    plan: Plan
+    values: np.ndarray
+    clusters: np.ndarray
+    groups: np.ndarray
+    group_labels: tuple[str, ...] = ()
+
+    def only(self, chosen: np.ndarray) -> "Study":
+        """Return that of the chosen rows."""
+        arrays = {name: getattr(self, name)[chosen] for name in ("values", "clusters", "groups")}
+        return dataclasses.replace(self, **arrays)
+
+    def kinds(self) -> np.ndarray:
+        """Return a number that rows share if they can be merged. A time series keeps its order."""
+        if self.plan.time:
+            return self.clusters.argsort(kind="stable").argsort()
+        table = np.column_stack([self.clusters, self.groups, np.nan_to_num(self.values)])
+        return np.unique(table, axis=0, return_inverse=True)[1]
+
+    def design(self, n: int, shares: np.ndarray) -> Design:
+        """Return the numbers alone, for rows with these shares of the weight."""
+        plan = self.plan
+        centres = shares @ self.values
+        spreads = np.sqrt(shares @ (self.values - centres) ** 2)
+        # A prior is then on the effect of one standard deviation, or of a whole level.
+        binary = np.isin(self.values, (0, 1)).all(axis=0)
+        scales = np.where(binary | (spreads == 0), 1, spreads)
+        lags = np.tile(np.arange(n), plan.lag)
+        lagged = np.pad(lags, (len(scales) - len(lags), 0), constant_values=-1)
+        clusters = np.unique(self.clusters, return_inverse=True)[1]
+        # Whole clusters allow for any autocorrelation, and also for base rates of their own.
+        serial = plan.time and (not clusters.any() or plan.within_clusters)
+        return Design(
+            (self.values - centres) / scales,
+            -centres / scales,
+            scales,
+            lagged,
+            clusters if plan.cluster and not serial else None,
+            serial,
+            plan.sum_at_least,
+        )

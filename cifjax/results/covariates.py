@@ -1,0 +1,112 @@
+"""A fit's covariates: their effects as a table, and the model that their values give."""
+
+import math
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from cifjax.data import Coding, Dataset, labels
+from cifjax.data.columns import matches
+from cifjax.data.study import Covariate, Plan, Study
+from cifjax.estimators.estimate import Effects
+from cifjax.inference import Quantity
+from cifjax.inference.adjusted import Adjusted
+from cifjax.models import LogLinear
+from cifjax.notes import Note
+from cifjax.notes.text import quoted
+from cifjax.results import scales
+from cifjax.results.scales import Scale
+from cifjax.results.selection import by_tests
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def no_effects(n: int) -> Effects:
+    """Return those of no covariate."""
+    return Effects(np.zeros((n, 0)), np.zeros((n, 0)), np.zeros((n, 0), bool), np.zeros(0))
+
+
+def effect_frame(variables: tuple[str, ...], plan: Plan, **columns: np.ndarray) -> "pd.DataFrame":
+    """Return a table with a row for each variable and covariate, from arrays `[n, k]`."""
+    import pandas as pd
+
+    names = plan.effects(variables)
+    pairs = [(variable, name) for variable in variables for name in names]
+    frame = pd.DataFrame(pairs, columns=["variable", "covariate"])
+    return frame.assign(**{name: np.ravel(values) for name, values in columns.items()})
+
+
+def table(
+    variables: tuple[str, ...], plan: Plan, effects: Effects, fdr: float, scale: Scale
+) -> "pd.DataFrame":
+    """Return the effects, their errors, and which of them Benjamini and Hochberg's rule selects."""
+    estimate = np.where(effects.undetermined, np.nan, effects.values)
+    freedom = np.broadcast_to(effects.freedom, estimate.shape)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        z = np.nan_to_num(abs(estimate) / effects.stderr)
+    selected = by_tests(z.ravel(), np.ones(z.size, bool), fdr, freedom.ravel())
+    if scale == "odds":
+        numbers = scales.as_odds(estimate, effects.stderr, freedom)
+    else:
+        unit = 2 if scale == "spins" else 1
+        numbers = {"estimate": estimate / unit, "stderr": effects.stderr / unit}
+    return effect_frame(variables, plan, **numbers, df=freedom, selected=selected)
+
+
+def adjusted(model: LogLinear, effects: Effects, study: Study, seed: int = 0) -> Adjusted:
+    """Return the model for rows that all have their covariates."""
+    return Adjusted(model, study.values @ effects.values.T, study.plan.sum_at_least, seed)
+
+
+def log_likelihood(model: LogLinear, effects: Effects, data: Dataset, seed: int) -> Quantity:
+    """Return the mean log-likelihood of a study's rows."""
+    assert data.study is not None
+    return adjusted(model, effects, data.study, seed).log_likelihood(data.patterns, data.shares)[1]
+
+
+def values_in(
+    given: Mapping[str, object], plan: Plan, coding: Coding
+) -> tuple[np.ndarray, dict[str, object], dict[str, object]]:
+    """Return the values of the plan's effects, the settings that gave those, and the others."""
+    lags = plan._replace(covariates=()).effects(coding.variables)
+    names = [own.name for own in plan.covariates] + lags
+    found: dict[str, object] = {}
+    others: dict[str, object] = {}
+    for name, value in given.items():
+        if name not in coding.variables and (places := matches(names, name)):
+            found[names[places[0]]] = value
+        else:
+            others[name] = value
+    if lacking := [name for name in names if name not in found]:
+        raise ValueError(Note("needs-covariates", names=lacking))
+    values = [number for own in plan.covariates for number in _values(own, found[own.name])]
+    levels = coding.levels * plan.lag
+    values += [bit_of(name, pair, found[name]) for name, pair in zip(lags, levels, strict=True)]
+    return np.array(values, float), found, others
+
+
+def bit_of(name: str, levels: tuple[str | None, str | None], value: object) -> int:
+    """Return the bit that a variable's label stands for. True and False mean 1 and 0."""
+    key = labels.key(value)
+    known = [None if level is None else labels.key(level) for level in levels]
+    if key is not None and key in known:
+        return known.index(key)
+    if isinstance(value, bool | np.bool_):
+        return int(value)
+    shown = " and ".join(quoted(level) for level in levels if level is not None)
+    raise ValueError(f"{quoted(name)} has the levels {shown}, but not {quoted(value)}.")
+
+
+def _values(covariate: Covariate, value: object) -> list[float]:
+    key = labels.key(value)
+    if covariate.levels is None:
+        if not (isinstance(key, float) and math.isfinite(key)):
+            raise ValueError(f"{quoted(covariate.name)} takes a number, but not {quoted(value)}.")
+        return [key]
+    known = list(map(labels.key, covariate.levels))
+    if key not in known:
+        facts = {"name": covariate.name, "found": quoted(value), "levels": list(covariate.levels)}
+        raise ValueError(Note("foreign-category", **facts))
+    return [float(key == level) for level in known[1:]]

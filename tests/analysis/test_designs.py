@@ -1,0 +1,252 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy import special, stats
+
+import cifjax as cj
+from cifjax.inference import adjusted
+from cifjax.objectives import conditional, quadrature
+from tests import oracle
+
+N = 4
+STATES = oracle.states(N)
+FEATURES = np.array([STATES[:, list(term)].prod(axis=1) for term in oracle.subsets(N, 2)]).T
+NAMES = list("abcd")
+
+
+def survey(rows=400, seed=0, gaps=0.0):
+    """Items that depend on age and site, and of which a and b go together."""
+    rng = np.random.default_rng(seed)
+    age = rng.integers(20, 80, rows)
+    site = rng.choice(["east", "north", "west"], rows)
+    field = (age - 50) / 15 + (site == "north") - 0.5
+    energies = field[:, None] * STATES.sum(axis=1) + 1.5 * STATES[:, 0] * STATES[:, 1]
+    cells = STATES[(energies + rng.gumbel(size=energies.shape)).argmax(axis=1)] * 1.0
+    cells[rng.random(cells.shape) < gaps] = np.nan
+    table = pd.DataFrame(cells, columns=NAMES).assign(age=age, site=site)
+    return table.assign(family=np.arange(rows) % 20, w=rng.uniform(0.5, 2, rows))
+
+
+def listed(cells, values, least=0):
+    """Return a function of the parameters: each row's log-likelihood, its score, and their Hessian."""
+    effects = np.einsum("si,rc->rsic", STATES, values).reshape(len(values), len(STATES), -1)
+    design = np.concatenate([np.tile(FEATURES, (len(values), 1, 1)), effects], axis=2)
+    allowed = np.tile(STATES.sum(axis=1) >= least, (len(values), 1))
+    matching = allowed & (np.isnan(cells)[:, None] | (cells[:, None] == STATES)).all(axis=2)
+
+    def part(theta, mask):
+        energies = np.where(mask, design @ theta, -np.inf)
+        chances = special.softmax(energies, axis=1)
+        means = np.einsum("rs,rsd->rd", chances, design)
+        centred = design - means[:, None]
+        spreads = np.einsum("rs,rsd,rse->rde", chances, centred, centred, optimize=True)
+        return special.logsumexp(energies, axis=1), means, spreads
+
+    return lambda theta: [
+        a - b for a, b in zip(part(theta, matching), part(theta, allowed), strict=True)
+    ]
+
+
+def flat(fit):
+    effects = fit.covariates()
+    return np.append(fit.estimate, effects["estimate"]), np.append(fit.stderr, effects["stderr"])
+
+
+def dummies(table):
+    return np.column_stack([table["age"], table["site"] == "north", table["site"] == "west"]) * 1.0
+
+
+def poisson(cells, values):
+    """Return a Poisson regression with an intercept for each pattern of covariates, by IRLS."""
+    patterns, own = np.unique(values, axis=0, return_inverse=True)
+    counts = np.zeros((len(patterns), len(STATES)))
+    np.add.at(counts, (own, (cells @ 2 ** np.arange(N)[::-1]).astype(int)), 1)
+    effects = np.einsum("si,pc->psic", STATES, patterns).reshape(counts.size, -1)
+    intercepts = np.eye(len(patterns)).repeat(len(STATES), axis=0)
+    design = np.hstack([np.tile(FEATURES, (len(patterns), 1)), effects, intercepts])
+    means = counts.ravel() + 0.5
+    for _ in range(30):
+        information = (design.T * means) @ design
+        working = np.log(means) + counts.ravel() / means - 1
+        beta = np.linalg.solve(information, (design.T * means) @ working)
+        means = np.exp(design @ beta)
+    return beta[: -len(patterns)], np.linalg.inv(information).diagonal()[: -len(patterns)] ** 0.5
+
+
+@pytest.fixture(scope="module")
+def adjusted_fit():
+    return cj.fit(survey(), "ml", columns=NAMES, covariates=["AGE", "site"])
+
+
+def test_covariates_match_a_poisson_regression(adjusted_fit):
+    table = survey()
+    assert_allclose(flat(adjusted_fit), poisson(table[NAMES].to_numpy(), dummies(table)), atol=1e-7)
+    assert adjusted_fit.covariates()["covariate"][:3].tolist() == ["age", "site=north", "site=west"]
+    assert adjusted_fit.to_frame().query("selected").index.tolist() == ["a:b"]
+
+
+@pytest.mark.slow
+def test_lags_stay_within_their_clusters_and_match_a_poisson_regression():
+    table = survey()[[*NAMES, "family"]]
+    earlier = table.groupby("family").shift().dropna()
+    fit = cj.fit(table, "ml", lag=1, cluster="family")
+    expected = poisson(table.loc[earlier.index, NAMES].to_numpy(), earlier.to_numpy())[0]
+    assert_allclose(flat(fit)[0], expected, atol=1e-7)
+    assert (fit.rows, fit.covariates()["covariate"][0]) == (380, "a[-1]")
+
+
+def test_every_option_at_once_solves_the_listed_likelihood(tmp_path):
+    table = survey(800, gaps=0.05)
+    options = {"covariates": ["age", "site"], "cluster": "family", "weights": "w"}
+    fit = cj.fit(table, "ml", sum_at_least=1, test=table, **options)
+    table = table[(table[NAMES] != 0).any(axis=1)]
+    estimate, stderr = flat(fit)
+    values, scores, hessians = listed(table[NAMES].to_numpy(), dummies(table), least=1)(estimate)
+    shares = table["w"].to_numpy() / table["w"].sum()
+    assert_allclose(shares @ scores, 0, atol=1e-8)
+    assert_allclose([fit.mean_log_likelihood, fit.test_mean_log_likelihood], shares @ values)
+    inverse = np.linalg.inv(np.tensordot(shares, hessians, 1))
+    members = pd.get_dummies(table["family"]).to_numpy().T * shares
+    sums = members @ scores @ inverse / np.sqrt(1 - members.sum(axis=1))[:, None]
+    assert_allclose(stderr[N:10], np.linalg.norm(sums, axis=0)[N:10], rtol=0.01)
+    fit.save(tmp_path / "model.json")
+    loaded = cj.load(tmp_path / "model.json")
+    assert loaded.to_dict("odds") == fit.to_dict("odds")
+    assert_allclose(loaded.score(table).each, values)
+
+
+def test_queries_take_the_covariates(adjusted_fit):
+    estimate = flat(adjusted_fit)[0]
+    given = {"age": 61, "site": "North"}
+    probs = np.exp(listed(STATES * 1.0, np.tile([61.0, 1, 0], (16, 1)))(estimate)[0])
+    expected = probs[STATES[:, :2].all(axis=1)].sum() / probs[STATES[:, 1] == 1].sum()
+    assert_allclose(adjusted_fit.probability({"a": 1}, given | {"b": 1}), expected)
+    rows = adjusted_fit.sample(4000, given=given | {"b": 1})
+    assert (set(rows["b"]), set(rows["age"])) == ({"1"}, {61})
+    assert stats.binomtest((rows["a"] == "1").sum(), 4000, expected).pvalue > 0.001
+    gaps = pd.DataFrame({"a": None, "b": 0, "c": 1, "d": 0, "age": [20, 80, None], "site": "east"})
+    filled = adjusted_fit.impute(gaps)
+    assert_allclose(filled["a"].astype(float), [0, 1, np.nan])
+    assert [note.kind for note in filled.attrs["notes"]] == ["unfilled-rows"]
+    with pytest.raises(ValueError, match='needs a value for "site"'):
+        adjusted_fit.sample(1, given={"age": 30})
+    with pytest.raises(ValueError, match="but its levels are"):
+        adjusted_fit.score(survey(5).assign(site="south"))
+
+
+@pytest.mark.slow
+def test_annealed_rows_agree_with_their_tables(adjusted_fit, monkeypatch):
+    table = survey(gaps=0.1)
+    exact = adjusted_fit.score(table).log_likelihood
+    monkeypatch.setattr(adjusted, "can_tilt", lambda n, sums: False)
+    monkeypatch.setattr(adjusted, "_LISTED_GAPS", 0)
+    annealed = adjusted_fit.score(table).log_likelihood
+    assert not annealed.exact
+    assert abs(annealed.value - exact.value) < 4 * annealed.stderr < 0.05
+    far = pd.DataFrame({"a": None, "b": 0, "c": 1, "d": 0, "age": [20, 80], "site": "east"})
+    assert adjusted_fit.impute(far)["a"].astype(int).tolist() == [0, 1]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("nodes", [20, 2])
+def test_quadrature_changes_no_estimate(nodes, monkeypatch):
+    """Two nodes are too few, and the full likelihood must then take over."""
+    monkeypatch.setattr(conditional, "_DEAR_WORK", 0)
+    monkeypatch.setattr(quadrature, "_NODES", nodes)
+    table = survey()
+    fit = cj.fit(table, "ml", columns=NAMES, covariates="age")
+    assert_allclose(flat(fit), poisson(table[NAMES].to_numpy(), dummies(table)[:, :1]), atol=1e-6)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("options", [{}, {"engine": "approximate"}, {"method": "pseudo"}])
+def test_each_method_adjusts_and_allows_for_clusters(options):
+    """Each row comes five times in its cluster, and so is worth one."""
+    once = survey(600, gaps=0.03).assign(family=np.arange(600))
+    design = {"covariates": ["age", "site"], "weights": "w"}
+    fit = cj.fit(once.loc[once.index.repeat(5)], cluster="family", **design, **options)
+    values, scores, hessians = listed(once[NAMES].to_numpy(), dummies(once))(flat(fit)[0])
+    shares = once["w"].to_numpy() / once["w"].sum()
+    inverse = np.linalg.inv(np.tensordot(shares, hessians, 1))
+    errors = np.linalg.norm(shares[:, None] * scores @ inverse, axis=0)
+    assert fit.to_frame().query("selected").index.tolist() == ["a:b"]
+    assert (abs(inverse @ (shares @ scores)) < 2.5 * errors).all()
+    assert_allclose(fit.stderr[N], errors[N], rtol=0.2)
+    assert_allclose(fit.effects.stderr[:, 1], errors[11::3], rtol=0.25)
+    assert_allclose(fit.mean_log_likelihood, shares @ values)
+
+
+def sticky(rows=2000):
+    return (np.random.default_rng(0).random((rows, N)) > 0.9).cumsum(axis=0) % 2
+
+
+def test_a_time_series_gets_a_note_or_the_errors_of_its_autocorrelation():
+    plain = cj.fit(sticky(), "ml")
+    assert "autocorrelation" in [note.kind for note in plain.notes]
+    fit = cj.fit(sticky(), "ml", time=True)
+    assert [note.kind for note in fit.notes] == ["serial-errors"]
+    # A product of two such columns has the autocorrelation 0.64.
+    assert_allclose(np.mean(fit.stderr[N:] / plain.stderr[N:]), (1.64 / 0.36) ** 0.5, rtol=0.1)
+    shuffled = np.random.default_rng(0).permutation(sticky())
+    assert not cj.fit(shuffled, "ml").notes
+    assert not cj.fit(shuffled[shuffled[:, 0].argsort()], "ml").notes
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("design", [{"time": True}, {"cluster": "x4"}])
+def test_the_bootstrap_draws_blocks_or_clusters(design):
+    rows = np.column_stack([sticky(), np.arange(2000) // 40])
+    result = cj.bootstrap(rows, "ml", resamples=150, columns=["x0", "x1", "x2", "x3"], **design)
+    ratios = result.estimates.std(axis=0) / cj.fit(sticky(), "ml").stderr
+    assert_allclose(ratios[N:].mean(), (1.64 / 0.36) ** 0.5, rtol=0.15)
+
+
+def test_selected_sums_get_a_note_or_their_true_pairs():
+    probs = special.softmax(FEATURES @ np.append([-1.5] * N, [0.5] * 6))
+    counts = np.round(1e7 * probs) * (STATES.sum(axis=1) >= 2)
+    plain = cj.fit(STATES, "ml", counts=counts)
+    assert (plain.estimate[N:] < 0).all()
+    assert [note.fields["least"] for note in plain.notes if note.kind == "truncated-sums"] == [2]
+    assert_allclose(
+        cj.fit(STATES, "ml", counts=counts, sum_at_least=2).estimate[N:], 0.5, atol=1e-3
+    )
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"method": "cd", "cluster": "family"}, "training by steps takes no cluster"),
+        ({"method": "pseudo", "sum_at_least": 2}, "pseudo takes no sum_at_least"),
+        ({"hidden": 2, "time": True}, "hidden units takes no time"),
+        ({"covariates": ["age", "months"]}, 'before "months" fix it'),
+        ({"covariates": "one"}, "has one value"),
+        ({"covariates": "typo"}, "needs numbers"),
+        ({"covariates": np.ones((400, 2))}, "must be the names of columns"),
+        ({"cluster": "one"}, "at least two clusters"),
+        ({"time": True, "counts": "age"}, "takes no counts"),
+        ({"sum_at_least": 4}, "less than the number of variables"),
+        ({"lag": 10**9}, "the limit is"),
+    ],
+)
+def test_a_design_that_cannot_be_fitted_is_refused_by_name(options, message):
+    table = survey()
+    table = table.assign(months=12 * table["age"], one=1, typo=["old", *table["age"][1:]])
+    with pytest.raises(ValueError, match=message):
+        cj.fit(table, columns=NAMES, **options)
+
+
+def test_the_commands_take_a_design(command, write, tmp_path, adjusted_fit):
+    path = write(survey().drop(columns=["family", "w"]).to_csv(index=False, sep=";"))
+    model = tmp_path / "model.json"
+    flags = ("--method", "ml", "--covariates", "age,site", "--out", model, "--test", path)
+    result = json.loads(command("fit", path, *flags, "--json")[1])
+    assert_allclose([own["estimate"] for own in result["covariates"]], flat(adjusted_fit)[0][10:])
+    assert "a ← age" in command("fit", path, *flags)[1]
+    status, out, _ = command("probability", model, "a=1", "--given", "age=40,site=west", "--json")
+    expected = adjusted_fit.probability({"a": 1}, {"age": 40, "site": "west"})
+    assert (status, json.loads(out)["probability"]) == (0, pytest.approx(expected))
+    status, _, err = command("sample", model)
+    assert (status, "--given" in err) == (2, True)

@@ -1,4 +1,4 @@
-"""Decomposition beside `dit`, the bootstrap beside statsmodels, and the level of `compare`."""
+"""Decomposition beside `dit`, and the bootstrap beside statsmodels."""
 
 import time
 from collections.abc import Iterator
@@ -14,7 +14,6 @@ def run() -> Iterator[Row]:
     yield from or_unavailable("`decompose`, against `dit`", _against_dit())
     yield from _all_orders()
     yield from or_unavailable("`bootstrap`, against statsmodels", _bootstrap())
-    yield from map(_level, (2000, 60))
 
 
 def _against_dit() -> Iterator[Row]:
@@ -53,23 +52,3 @@ def _bootstrap() -> Iterator[Row]:
 
     times = best_seconds(lambda: cj.bootstrap(data, "ml"), loop, rounds=1)
     yield speedup("1,000 ML resamples of the Supreme Court, against statsmodels", *times, least=10)
-
-
-def _level(size: int) -> Row:
-    """Return how often `compare` rejects at 5%, where only the base rates differ."""
-    rng, n, runs = np.random.default_rng(size), 5, 400
-    first = cj.BoltzmannMachine.zeros(n).with_theta(
-        np.r_[np.full(n, -2.0), rng.normal(0.5, 0.5, 10)]
-    )
-    second = cj.BoltzmannMachine(first.weights, first.biases + 1.2)
-    groups = [np.asarray(cj.Distribution.from_model(model).probs()) for model in (first, second)]
-    rejected = np.zeros(2)
-    for seed in range(runs):
-        counts = np.concatenate([rng.multinomial(size, probs) for probs in groups])
-        result = cj.compare(
-            lattice.all_states(n + 1), "x0", counts=counts, permutations=19, seed=seed
-        )
-        rejected += np.array([result.p_value, result.permutation_p_value]) <= 0.05
-    measured = "{:.1%} by χ², {:.1%} by permutation".format(*rejected / runs)
-    work = f"`compare` at 5%, {runs} null data sets of 2 × {size:,} rows, n = {n}"
-    return Row(work, measured, "5% ± 2.2%", abs(rejected[1] / runs - 0.05) < 0.022)

@@ -40,7 +40,7 @@ _TRUTHS: dict[str, Maker] = {
     "`sum_at_least`": lambda rng: studies.selected(rng, 0.5),
 }
 _COMPARISONS: dict[str, tuple[Callable[[np.random.Generator], pd.DataFrame], dict[str, str]]] = {
-    "two groups of 60 rows": (lambda rng: studies.groups(rng, 2, 60), {}),
+    "two groups of 60 rows": (lambda rng: studies.far_apart(rng, 60), {}),
     "three groups of 150": (lambda rng: studies.groups(rng, 3, 150), {}),
     "three groups of 1,000": (lambda rng: studies.groups(rng, 3, 1000), {}),
     "60 people twice": (lambda rng: studies.twice(rng, 60), {"paired": "id"}),

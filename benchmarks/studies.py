@@ -79,14 +79,18 @@ def selected(rng: np.random.Generator, coupling: float) -> Study:
     return Study(frame(rows[rows.sum(axis=1) >= 2][:ROWS]), {"sum_at_least": 2}, pairs)
 
 
-def groups(rng: np.random.Generator, count: int, rows: int, change: float = 0) -> pd.DataFrame:
-    """Return groups with base rates of their own, whose first pair differs by `change`."""
-    pairs = rng.normal(0, 0.5, 10)
-    parts = [
-        drawn(rng, np.tile(rng.normal(-0.3, 0.4, 5), (rows, 1)), pairs + change * k * np.eye(10)[0])
-        for k in range(count)
-    ]
-    return frame(np.vstack(parts), group=np.arange(count).repeat(rows))
+def groups(rng: np.random.Generator, count: int, rows: int) -> pd.DataFrame:
+    """Return groups with equal couplings, and base rates of their own."""
+    group = np.arange(count).repeat(rows)
+    fields = rng.normal(-0.3, 0.4, (count, 5))[group]
+    return frame(drawn(rng, fields, rng.normal(0, 0.5, 10)), group=group)
+
+
+def far_apart(rng: np.random.Generator, rows: int) -> pd.DataFrame:
+    """Return two groups with equal couplings, one of which is seldom on."""
+    pairs = np.random.default_rng(rows).normal(0.5, 0.5, 10)
+    group = np.arange(2).repeat(rows)
+    return frame(drawn(rng, np.tile(1.2 * group[:, None] - 2, 5), pairs), group=group)
 
 
 def twice(rng: np.random.Generator, people: int, change: float = 0) -> pd.DataFrame:

@@ -177,7 +177,7 @@ def _pair_tests(
     from scipy import stats
 
     count = estimates.shape[1] - 1
-    lost = np.isnan(estimates).any(axis=1)
+    lost = np.isnan(estimates.sum(axis=1))
     known = np.where(lost[:, None], 0, estimates)
     covariances = np.where(lost[:, None, None], np.eye(count + 1), covariances)
     contrasts = np.diff(np.eye(count + 1), axis=0)
@@ -189,6 +189,7 @@ def _pair_tests(
     else:
         p_values = stats.f.sf(wald / count, count, freedom)
     p_values = np.where(lost, np.nan, p_values)
+    shown: dict[str, object]
     if count == 1:
         shown = {"first": estimates[:, 0], "second": estimates[:, 1]}
         contrast = contrasts.repeat(len(known), axis=0)

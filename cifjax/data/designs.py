@@ -63,7 +63,8 @@ class Wishes(NamedTuple):
     @property
     def columns(self) -> list[str]:
         """The columns that are set aside."""
-        return list(dict.fromkeys(self.covariates + [self.cluster] * (self.cluster is not None)))  # pyright: ignore
+        cluster = [] if self.cluster is None else [self.cluster]
+        return list(dict.fromkeys(self.covariates + cluster))
 
     def in_table(self, header: Sequence[str], earlier: Plan) -> "Wishes":
         """Return them as a table spells them; or in their place, what an `earlier` plan needs."""
@@ -99,11 +100,11 @@ class Wishes(NamedTuple):
 def _names(option: str, given: object) -> list[str]:
     if given is None:
         return []
-    names = [given] if isinstance(given, str | int) else given
-    listed = isinstance(names, Iterable) and np.ndim(names) <= 1  # pyright: ignore
-    if not listed or not all(isinstance(name, str | int) for name in names):  # pyright: ignore
+    names = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    # A table, or a column's own values, would list too.
+    if hasattr(given, "loc") or not all(isinstance(name, str | int) for name in names):
         raise OptionError(option, "must be the names of columns of the table.")
-    return list(map(str, names))  # pyright: ignore
+    return list(map(str, names))
 
 
 def covariate_of(column: Column, categorical: bool, notes: list[str]) -> Covariate:
@@ -153,12 +154,12 @@ def values_of(covariate: Covariate, column: Column) -> np.ndarray:
 def study_of(
     plan: Plan, columns: Mapping[str, Column], group: Column | None, bits: np.ndarray
 ) -> Study:
-    """Return the study of a whole table. Without the cluster's column, it is all one cluster."""
+    """Return the study of a whole table. Without a `cluster`, it is all one."""
     effects = sum(len(own.effects) for own in plan.covariates) + plan.lag * bits.shape[1]
     if effects > MOST_EFFECTS:
         raise TooLargeError(Note("many-effects", effects=effects, most=MOST_EFFECTS))
     nowhere = np.zeros(len(bits), int)
-    clusters = columns[plan.cluster].codes.astype(int) if plan.cluster in columns else nowhere
+    clusters = nowhere if plan.cluster is None else columns[plan.cluster].codes.astype(int)
     parts = [values_of(own, columns[own.name]) for own in plan.covariates]
     parts += [_earlier(bits, clusters, back) for back in range(1, plan.lag + 1)]
     values = np.hstack([np.zeros((len(bits), 0)), *parts])
@@ -225,7 +226,7 @@ def require_estimable(study: Study, n: int) -> None:
             raise ValueError(Note("constant-covariate", name=own.name))
     if owners:
         centred = values - values.mean(axis=0)
-        left = np.linalg.qr(centred / np.linalg.norm(centred, axis=0), mode="r").diagonal() ** 2
+        left = np.linalg.qr(centred / np.linalg.norm(centred, axis=0)).R.diagonal() ** 2
         if (fixed := left < _LEAST_OWN_VARIANCE).any():
             raise ValueError(Note("collinear-covariate", name=owners[fixed.argmax()]))
 

@@ -287,7 +287,8 @@ def read_rows(
     notes += unused_amounts(spare, bits, numbers, conventions)
     roles = {"counts": counts, "weights": weights}
     named = {role: given for role, given in roles.items() if isinstance(given, str)}
-    own = Conventions(wishes, **named, width=whole.shape[1] if by_place else n)
+    width = whole.shape[1] if by_place else n
+    own = Conventions(wishes, named.get("counts"), named.get("weights"), width)
     own = earlier.conventions if earlier else own
     own = own._replace(plan=NO_PLAN if study is None else study.plan)
     return Rows(whole, coding, bits, frequencies, shares, tuple(notes), own, study)

@@ -8,7 +8,7 @@ from typing import cast
 
 import numpy as np
 
-from cifjax._kernel import AnyArray
+from cifjax._kernel import AnyArray, to_jax
 from cifjax.estimators.estimate import Effects, Estimate, Finding
 from cifjax.exact.memory import require_memory
 from cifjax.lattice import Terms
@@ -47,7 +47,7 @@ def pooled_spread(
     """Return the sandwich's middle for dependent rows."""
     needed = _BYTES_A_SCORE * len(data.rows) * len(theta)
     require_memory(needed, f"the scores of {len(data.rows):,} rows", "Use fewer rows or terms.")
-    scores = objective.row_scores(theta, data)  # pyright: ignore[reportArgumentType]
+    scores = objective.row_scores(to_jax(theta), data)
     return pooling.spread(scores, np.asarray(data.shares))
 
 

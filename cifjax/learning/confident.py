@@ -201,7 +201,7 @@ def _classes(terms: Terms, roles: AnyArray, dtype: np.dtype) -> _Classes:
     return _Classes(sizes == 1, roles == Role.ADJUSTMENT, jnp.vstack([share, lags.astype(dtype)]))
 
 
-def _inflation(curvature: Array, spread: Array, prior: Prior) -> Array:
+def _inflation(curvature: Array, spread: AnyArray, prior: Prior) -> Array:
     """Return by what factor dependence grows the variance of each term's mode, and at least 1."""
     root = whitener(curvature + jnp.diag(prior.precision))
     covariance = matmul(root.T, root)
@@ -241,7 +241,8 @@ def _sweep(
 def keeping_wide(sites: Sites, wide: Condition, cavity: Array) -> Sites:
     """Return the sites, with the wide Gaussian in place of some, given their cavity's precision."""
     stderr = (cavity + 1 / WIDE_VARIANCE) ** -0.5
-    fixed = Sites(1 / WIDE_VARIANCE, 0, sites.share, WIDE_VARIANCE, 1, stderr)  # pyright: ignore
+    one = jnp.ones_like(cavity)
+    fixed = Sites(one / WIDE_VARIANCE, 0 * one, sites.share, one * WIDE_VARIANCE, one, stderr)
     return jax.tree.map(lambda new, old: jnp.where(wide, new, old), fixed, sites)
 
 

@@ -10,7 +10,7 @@ from jaxtyping import Array, Bool, Float
 
 from cifjax._kernel import AnyArray, matmul, to_jax
 from cifjax.exact.tilts import Tilts
-from cifjax.lattice import Terms, features
+from cifjax.lattice import Terms
 from cifjax.objectives.curvature import made_positive
 from cifjax.objectives.design import Design
 from cifjax.objectives.likelihood import Likelihood
@@ -78,8 +78,15 @@ class Conditional(Objective):
         weights -= np.bincount(strata.completing, shares[incomplete], len(weights))
         effects = (np.asarray(data.rows).T * (shares * ~incomplete)) @ design.covariates
         known = np.append(data.moments(terms), effects)
-        arrays = map(to_jax, (known, strata.covariates, strata.held, weights))
-        return cls(terms, *arrays, design.least_sum, not incomplete.any())
+        return cls(
+            terms,
+            known=to_jax(known),
+            covariates=to_jax(strata.covariates),
+            held=to_jax(strata.held),
+            weights=to_jax(weights),
+            least_sum=design.least_sum,
+            complete=not incomplete.any(),
+        )
 
     def __call__(self, theta: Array) -> Array:
         return matmul(self.weights, self._tilts(theta).log_sums) - matmul(theta, self.known)
@@ -109,7 +116,7 @@ class Conditional(Objective):
     def row_scores(self, theta: Array, data: Observations) -> np.ndarray:
         strata = Strata.of(data)
         means = np.asarray(_means(self, theta))
-        seen = np.array(features(self.terms, np.asarray(data.rows, float)))  # pyright: ignore
+        seen = np.asarray(data.rows, float)[:, self.terms.columns].prod(axis=2)
         seen[np.asarray(data.incomplete)] = means[strata.completing]
         scores = means[strata.own] - seen
         covariates = cast(Design, data.design).covariates

@@ -122,7 +122,7 @@ class PseudoLikelihood(Objective):
         chances = jax.nn.sigmoid(log_odds)
         if self.one_hot is not None:
             chances = jnp.where(self._in_sets, self._chances_in_sets(log_odds), chances)
-        return self.data.rows - chances
+        return to_jax(self.data.rows) - chances
 
     def hessian(self, phi: Triangle) -> Callable[[Triangle], Triangle]:
         """Return the product with the Hessian of `total`."""

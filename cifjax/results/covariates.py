@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
@@ -62,8 +62,8 @@ def adjusted(model: LogLinear, effects: Effects, study: Study, seed: int = 0) ->
 
 def log_likelihood(model: LogLinear, effects: Effects, data: Dataset, seed: int) -> Quantity:
     """Return the mean log-likelihood of a study's rows."""
-    assert data.study is not None
-    return adjusted(model, effects, data.study, seed).log_likelihood(data.patterns, data.shares)[1]
+    rows = adjusted(model, effects, cast(Study, data.study), seed)
+    return rows.log_likelihood(data.patterns, data.shares)[1]
 
 
 def values_in(

@@ -123,7 +123,7 @@ class Fit(Record, display.Report):
         model, adjusting, fixed = self._given(given)
         table = queries.draw(model, self.coding, count, seed, self._false_modes, fixed)
         for own in self.plan.covariates:
-            table[own.name] = adjusting[own.name]
+            table[own.name] = np.full(len(table), adjusting[own.name])
         return table
 
     def model_at(self, covariates: Settings) -> Machine:

@@ -31,7 +31,7 @@ def survey(rows=400, seed=0, gaps=0.0):
 
 
 def listed(cells, values, least=0):
-    """Return a function of the parameters: each row's log-likelihood, its score, and their Hessian."""
+    """Return the function from parameters to each row's log-likelihood, score and Hessian."""
     effects = np.einsum("si,rc->rsic", STATES, values).reshape(len(values), len(STATES), -1)
     design = np.concatenate([np.tile(FEATURES, (len(values), 1, 1)), effects], axis=2)
     allowed = np.tile(STATES.sum(axis=1) >= least, (len(values), 1))

@@ -120,7 +120,7 @@ def test_a_file_of_each_version(path):
     ("change", "message"),
     [
         (lambda text: text[:400], "cut short"),
-        (lambda text: text.replace('"version": 1', '"version": 6'), "Upgrade"),
+        (lambda text: text.replace('"version": 1', '"version": 99'), "Upgrade"),
         (lambda text: text.replace('"rows": 5', '"rows": "five"'), "damaged"),
         (lambda text: text.replace("größe", "pluie"), "one name"),
         (lambda text: '{"weights": []}', "not a cifjax model"),

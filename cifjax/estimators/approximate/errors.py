@@ -98,7 +98,7 @@ def _joint_spread(
     """Return Σ s sᵀ over the rows. A pair's score s is the sum of its two regressions'."""
     first, second = terms.columns[:, 0], terms.columns[:, -1]
     spread = np.zeros((len(terms),) * 2)
-    pooled = np.zeros((0 if pooling is None else pooling.shape[0], len(terms)))  # pyright: ignore
+    pooled = np.zeros((1, len(terms)))
     for start in range(0, len(x), _CHUNK):
         rows = x[start : start + _CHUNK]
         own = residuals[start : start + _CHUNK]
@@ -107,7 +107,7 @@ def _joint_spread(
         if pooling is None:
             spread += _gram(scores)
         else:
-            pooled += pooling[:, start : start + _CHUNK] @ scores
+            pooled = pooled + pooling[:, start : start + _CHUNK] @ scores
     return spread + _gram(pooled)
 
 

@@ -150,7 +150,7 @@ def _posterior(rows: Completed, refined: bool, seed: int) -> Estimate:
     whole = rows.whole(phi)
     result = Refined(whole)
     if refined:
-        prior = sites.prior if rows.pooling is None else sites.against(inflation)  # pyright: ignore
+        prior = sites.prior if rows.pooling is None else sites.against(inflation)
         precision = np.where(to_triangle(terms, rows.within), CLASH_SPREAD**-2, prior.precision)
         shift = rows.objective.free * prior.shift + precision * (whole - phi)
         result = refine(rows, Prior(precision, np.asarray(shift)), whole, seed)

@@ -79,8 +79,12 @@ class DensityEstimator(DensityMixin, BaseEstimator):
         return self
 
     def score_samples(self, X: Table) -> np.ndarray:
-        """Return each row's log-probability of its observed cells, which is 0 if it has none."""
-        return self._score(X, {}).each.fillna(0).to_numpy()
+        """Return each row's log-probability of its observed cells, which is 0 if it has none.
+
+        With covariates, lags or a least sum, it is NaN for every row that is left out.
+        """
+        each = self._score(X, {}).each
+        return (each if self.result_.plan.conditional else each.fillna(0)).to_numpy()
 
     def score(self, X: Table, y: object = None, sample_weight: Amounts = None) -> float:  # pyright: ignore[reportIncompatibleMethodOverride]
         """Return the mean log-likelihood of the observations, in nats a row."""
@@ -93,6 +97,8 @@ class DensityEstimator(DensityMixin, BaseEstimator):
     ) -> np.ndarray:
         """Return draws, in the training data's own values."""
         check_is_fitted(self)
+        if self.result_.plan.adjusts:
+            raise ValueError("with covariates, draw by result_.sample(count, given=…).")
         seed = int(check_random_state(random_state).randint(2**31 - 1))
         return self.result_.sample(n_samples, seed=seed).map(as_value).infer_objects().to_numpy()
 

@@ -82,6 +82,10 @@ def bootstrap(
     unsettled = stopped & problem.estimator.takes_steps & np.isfinite(lanes.theta).all(axis=1)
     failed = stopped & ~unsettled
     on_boundary = (lanes.status == Status.BOUNDARY) | lanes.undetermined.any(axis=1)
+    # A cluster that was not drawn leaves its own effects open, and with them the main effects.
+    absent = fit.plan.within_clusters and not fit.plan.time
+    if absent:
+        on_boundary = lanes.undetermined[:, problem.terms.sizes > 1].any(axis=1)
     limits = np.where(abs(lanes.theta) > _RUNAWAY, np.copysign(np.inf, lanes.theta), np.nan)
     estimates = np.where(lanes.undetermined, limits, lanes.theta)
     estimates[failed] = np.nan
@@ -98,6 +102,7 @@ def bootstrap(
         for kind, hit in troubles.items()
         if hit.any()
     ]
+    notes += [Note("absent-clusters")] * absent
     pooling = Pooling.of(problem.observations)
     if pooling is not None and pooling.freedom < _ENOUGH_UNITS:
         notes.append(Note("few-units-to-resample", freedom=pooling.freedom))

@@ -38,14 +38,21 @@ class Column:
     codebook: Codebook = _NO_CODEBOOK
 
     @classmethod
-    def of(cls, name: str, series: "pd.Series", codebook: Codebook | None = None) -> "Column":
-        """Return a column, with all spellings of one value merged."""
+    def of(
+        cls,
+        name: str,
+        series: "pd.Series",
+        codebook: Codebook | None = None,
+        *,
+        identifies: bool = False,
+    ) -> "Column":
+        """Return a column, with all spellings of one value merged, unless it `identifies` rows."""
         try:
             codes, cells = series.array.factorize()
         except TypeError:
             raise ValueError(f"column {quoted(name)} holds lists or such, not values.") from None
         first: dict[Key, object] = {}
-        keys = list(map(labels.key, cells := cells.tolist()))
+        keys = list(map(labels.identity if identifies else labels.key, cells := cells.tolist()))
         for value, cell in zip(keys, cells, strict=True):
             if value is not None:
                 first.setdefault(value, cell)

@@ -14,8 +14,6 @@ from cifjax.notes import Note, message_of
 
 MOST_LEVELS = 200
 MOST_EFFECTS = 2000
-# A number with at most so many whole values may be a code for a category.
-_FEW_CODES = 30
 # With fewer rows, no cosine of a time series says anything of its mean.
 _LEAST_TIMES = 20
 # A covariate with less of its variance left by those before it is fixed by them.
@@ -120,7 +118,8 @@ def covariate_of(column: Column, categorical: bool, notes: list[str]) -> Covaria
     if codes := nonanswers.suspects(column):
         wishes = [f"{column.name}={code}" for code in codes]
         notes.append(Note("covariate-codes", name=column.name, codes=codes, values=wishes))
-    elif 2 < len(column.values) <= _FEW_CODES and not np.nan_to_num(values % 1).any():
+    elif 2 < len(column.values) <= len(values) / 2 and not np.nan_to_num(values % 1).any():
+        # Whole numbers that recur may be codes.
         notes.append(Note("numeric-covariate", name=column.name))
     return Covariate(column.name)
 
@@ -136,11 +135,14 @@ def levels_of(column: Column) -> tuple[str, ...]:
 def places_in(levels: Sequence[str], column: Column) -> np.ndarray:
     """Return each row's place among the levels, or −1 if its cell is missing."""
     places = {labels.key(level): place for place, level in enumerate(levels)}
-    for i, value in enumerate(column.values):
+    values = list(map(labels.key, column.cells))
+    if len(places) < len(levels):
+        raise ValueError(Note("alike-labels", name=column.name))
+    for i, value in enumerate(values):
         if value not in places:
             facts = {"name": column.name, "found": column.found(i), "levels": list(levels)}
             raise ValueError(Note("foreign-category", **facts))
-    return np.array([*(places[value] for value in column.values), -1])[column.codes]
+    return np.array([*(places[value] for value in values), -1])[column.codes]
 
 
 def values_of(covariate: Covariate, column: Column) -> np.ndarray:

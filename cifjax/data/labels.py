@@ -48,6 +48,13 @@ def key(cell: object) -> Key | None:
     return _key_of(str(cell))
 
 
+def identity(cell: object) -> Key | None:
+    """Return the `key` of an identifier. 3.10 is not 3.1, and a long number keeps every digit."""
+    text = clean(cell).casefold().removesuffix(".0")
+    value = key(cell)
+    return text if isinstance(value, float) and label(cell) != text else value
+
+
 @functools.lru_cache(maxsize=4096)
 def _key_of(spelling: str) -> Key | None:
     text = clean(spelling).casefold().replace("−", "-")

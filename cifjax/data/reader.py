@@ -187,11 +187,14 @@ def read_rows(
     wished = Wishes.of(covariates, categorical, cluster, time, lag, sum_at_least)
     if like and wished.given:
         raise ValueError(Note("design-is-fixed"))
+    models_plan = conventions.plan if like else None
     notes: list[str] = []
     earlier = source if isinstance(source, Dataset) else None
     if isinstance(source, Dataset):
         settled = (counts, weights, threshold, positive, na, names)
-        if any(option is not None for option in settled) or transpose or wished.time or wished.lag:
+        # Its rows have lost their order.
+        in_order = wished.time or wished.lag or conventions.plan.lag
+        if any(option is not None for option in settled) or transpose or in_order:
             raise ValueError(Note("already-read"))
         if source.study is not None:
             raise ValueError(Note("already-designed"))
@@ -229,8 +232,10 @@ def read_rows(
 
     wishes = nonanswers.wishes_of(na, list(whole.columns))
     wishes = () if earlier else tuple(dict.fromkeys([*conventions.na, *wishes]))
-    wished = wished.in_table(list(table.columns), conventions.plan if like else NO_PLAN)
-    aside = _columns(table, wished.columns, codebooks) if wished.columns else []
+    wished = wished.in_table(list(table.columns), models_plan or NO_PLAN)
+    cluster = wished.cluster or conventions.plan.cluster or ""
+    identifier = next((wished.columns[i] for i in matches(wished.columns, cluster)), None)
+    aside = _columns(table, wished.columns, codebooks, identifier) if wished.columns else []
     chosen = [name for name in _chosen(table, columns, drop, like) if name not in wished.columns]
     table = table.drop(columns=wished.columns) if aside else table
     spare = table.loc[:, ~table.columns.isin(chosen)] if like else table.iloc[:, :0]
@@ -241,7 +246,7 @@ def read_rows(
     found = _columns(table, chosen, codebooks) + aside
     if like is None:
         nonanswers.require_columns(wishes, found, list(whole.columns))
-    found = nonanswers.blanked(found, wishes, list(whole.columns), notes, wished.cluster)
+    found = nonanswers.blanked(found, wishes, list(whole.columns), notes, identifier)
     aside = {column.name: column for column in found[len(chosen) :]}
     groups = next((own for own in found if own.name == group and len(own.values) > 2), None)
     found = [column for column in found[: len(chosen)] if column is not groups]
@@ -278,11 +283,11 @@ def read_rows(
     most = 0 if missing == "drop" else most
     study = None
     if wished.given or groups:
-        plan = wished.plan(aside, conventions.plan if like else None, notes)
+        plan = wished.plan(aside, models_plan, notes)
         study = designs.study_of(plan, aside, groups, bits)
         frequencies = designs.usable(study, bits, frequencies, notes)
     frequencies = amounts.used(frequencies, shares, gaps, n, most, notes)
-    if study is not None and like is None:
+    if study is not None and models_plan is None:
         study = designs.without_unused_levels(study, frequencies > 0)
     notes += unused_amounts(spare, bits, numbers, conventions)
     roles = {"counts": counts, "weights": weights}
@@ -348,7 +353,10 @@ def _chosen(table: "pd.DataFrame", columns: Names, drop: Names, like: Coding | N
 
 
 def _columns(
-    table: "pd.DataFrame", names: list[str], codebooks: Mapping[str, Codebook]
+    table: "pd.DataFrame",
+    names: list[str],
+    codebooks: Mapping[str, Codebook],
+    identifier: str | None = None,
 ) -> list[Column]:
     if not names:
         raise ValueError("no column is left to use as a variable.")
@@ -358,7 +366,10 @@ def _columns(
         raise ValueError(f"a column has no name{where}.")
     if twice := [name for name, times in collections.Counter(names).items() if times > 1]:
         raise ValueError(f"the column {listed(map(quoted, twice))} is given more than once.")
-    return [Column.of(name, table[name], codebooks.get(name)) for name in names]
+    return [
+        Column.of(name, table[name], codebooks.get(name), identifies=name == identifier)
+        for name in names
+    ]
 
 
 # The keywords of `read`.

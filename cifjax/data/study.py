@@ -8,6 +8,8 @@ import numpy as np
 
 from cifjax.objectives.design import Design
 
+_ENOUGH_SERIES = 10
+
 
 class Covariate(NamedTuple):
     """A column that shifts the main effects. Unless it is a number, it has `levels`."""
@@ -86,6 +88,15 @@ class Study:
         table = np.column_stack([self.clusters, self.groups, np.nan_to_num(self.values)])
         return np.unique(table, axis=0, return_inverse=True)[1]
 
+    @property
+    def is_serial(self) -> bool:
+        """Whether errors go by stretches of time, and not by whole clusters.
+
+        Those allow for base rates of their own too, but a few of them tell too little.
+        """
+        few = len(np.unique(self.clusters)) < _ENOUGH_SERIES
+        return self.plan.time and (few or self.plan.within_clusters)
+
     def design(self, n: int, shares: np.ndarray) -> Design:
         """Return the numbers alone, for rows with these shares of the weight."""
         plan = self.plan
@@ -97,14 +108,13 @@ class Study:
         lags = np.tile(np.arange(n), plan.lag)
         lagged = np.pad(lags, (len(scales) - len(lags), 0), constant_values=-1)
         clusters = np.unique(self.clusters, return_inverse=True)[1]
-        # Whole clusters allow for any autocorrelation, and also for base rates of their own.
-        serial = plan.time and (not clusters.any() or plan.within_clusters)
+        serial = self.is_serial
         return Design(
             (self.values - centres) / scales,
             -centres / scales,
             scales,
             lagged,
-            clusters if plan.cluster and not serial else None,
+            clusters if clusters.any() and not serial else None,
             serial,
             plan.sum_at_least,
         )

@@ -135,8 +135,23 @@ _READING_ERRORS = {
 
 _DESIGNS = {
     "foreign-design": (
-        "{user} takes no {options:options}. In fit, the methods auto and ml take every design, and "
-        "pseudo all but a least sum."
+        "{user} takes no {options:options}. Only fit and bootstrap take every design, by the "
+        "methods auto and ml; pseudo takes all but a least sum."
+    ),
+    "alike-labels": (
+        "column {name:quoted} has labels that differ only as numbers are written, or past 15 "
+        "digits. Put a letter before them."
+    ),
+    "few-series": (
+        "There are too few series for errors by whole clusters, so the fit is of these series "
+        "together. If their base rates differ, that alone makes pairs: pass `covariates={name}`."
+    ),
+    "absent-clusters": (
+        "A resample lacks some clusters, so their own effects, and the main effects, have no "
+        "useful intervals."
+    ),
+    "group-in-one-cluster": (
+        "the group {label:quoted} has only one {name:quoted}, so the two cannot be told apart."
     ),
     "design-is-fixed": "the model fixes the study's design, so pass no option on that.",
     "already-designed": (
@@ -207,8 +222,8 @@ _DESIGNS = {
     ),
     "cluster-errors": (
         "Errors and the selection allow for dependence within clusters, by a t distribution on "
-        "{freedom:.3g} degrees of freedom. That widens errors, and removes no confounding: if a "
-        "cluster's rates rise together, also name it among the `covariates`."
+        "{freedom:.3g} degrees of freedom. That widens errors, and removes no confounding, for "
+        "which the cluster must be among the `covariates`."
     ),
     "serial-errors": (
         "Errors and the selection allow for autocorrelation, by a t distribution on {freedom:.3g} "

@@ -50,9 +50,16 @@ def table(
     if scale == "odds":
         numbers = scales.as_odds(estimate, effects.stderr, freedom)
     else:
-        unit = 2 if scale == "spins" else 1
+        # A lag is a spin too.
+        unit = np.where(is_lag(plan, effects), 4, 2) if scale == "spins" else 1
         numbers = {"estimate": estimate / unit, "stderr": effects.stderr / unit}
     return effect_frame(variables, plan, **numbers, df=freedom, selected=selected)
+
+
+def is_lag(plan: Plan, effects: Effects) -> np.ndarray:
+    """Return which of the covariates are earlier values of the variables."""
+    n, k = effects.values.shape
+    return np.arange(k) >= k - plan.lag * n
 
 
 def adjusted(model: LogLinear, effects: Effects, study: Study, seed: int = 0) -> Adjusted:

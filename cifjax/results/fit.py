@@ -316,6 +316,10 @@ class Fit(Record, display.Report):
         if scale == "spins":
             estimate = numbers["estimate"]
             stderr = numbers["stderr"]
+            if self.plan.lag:
+                lags = self.effects.values[:, covariates.is_lag(self.plan, self.effects)]
+                estimate[: terms.n] += lags.sum(axis=1) / 4
+                stderr[: terms.n] = np.nan
             selection = select(
                 terms, estimate, stderr, self.confidence, self.fdr, self._sets, self._freedom
             )

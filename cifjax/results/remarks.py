@@ -74,6 +74,9 @@ def one_hot_notes(data: Dataset, sets: Sets) -> list[Note]:
 def design_notes(data: Dataset, sets: Sets) -> list[Note]:
     """Return what to know of the study's design, and any signs of one that was not named."""
     notes = [] if data.autocorrelation is None else [data.autocorrelation]
+    study = data.study
+    if study is not None and study.is_serial and not study.plan.within_clusters:
+        notes += [Note("few-series", name=study.plan.cluster)] * bool(np.ptp(study.clusters))
     if data.plan.sum_at_least:
         return [*notes, Note("population", least=data.plan.sum_at_least)]
     return notes + truncated_sums(data, sets)

@@ -95,6 +95,16 @@ def test_lags_stay_within_their_clusters_and_match_a_poisson_regression():
     fit = cj.fit(table, "ml", lag=1, cluster="family")
     expected = poisson(table.loc[earlier.index, NAMES].to_numpy(), earlier.to_numpy())[0]
     assert_allclose(flat(fit)[0], expected, atol=1e-7)
+    with pytest.raises(ValueError, match="already read"):
+        fit.score(cj.data.read(table[NAMES].drop_duplicates()))
+    # In spins, a variable's log-odds are twice its field.
+    spins = fit.to_frame("spins")["estimate"]
+    field = (
+        spins["a"]
+        - spins[["a:b", "a:c", "a:d"]].sum()
+        - fit.covariates("spins")["estimate"][:N].sum()
+    )
+    assert_allclose(2 * field, fit.estimate[0])
     assert (fit.rows, fit.covariates()["covariate"][0]) == (380, "a[-1]")
 
 
@@ -250,3 +260,29 @@ def test_the_commands_take_a_design(command, write, tmp_path, adjusted_fit):
     assert (status, json.loads(out)["probability"]) == (0, pytest.approx(expected))
     status, _, err = command("sample", model)
     assert (status, "--given" in err) == (2, True)
+
+
+def test_identifiers_stay_apart_and_codes_get_a_note():
+    table = survey().assign(long=10**18 + np.arange(400), dotted=["3.1", "3.10"] * 200)
+    for name, count in {"long": 400, "dotted": 2}.items():
+        assert len(set(cj.data.read(table, columns=NAMES, cluster=name).study.clusters)) == count
+    coded = cj.data.read(table.assign(site=np.arange(400) % 40), columns=NAMES, covariates="site")
+    assert [note.kind for note in coded.notes] == ["numeric-covariate"]
+
+
+def test_a_few_series_go_by_time_and_one_is_no_cluster():
+    table = pd.DataFrame(sticky(), columns=NAMES).assign(id=np.arange(2000) // 1000)
+    fit = cj.fit(table, "ml", time=True, cluster="id")
+    assert_allclose(fit.stderr, cj.fit(sticky(), "ml", time=True).stderr)
+    assert "few-series" in [note.kind for note in fit.notes]
+    assert not cj.data.read(table[:99], lag=1, cluster="id").observations().design.dependent
+    with pytest.raises(ValueError, match="has only one"):
+        cj.compare(table.assign(group=table["id"]), "group", cluster="id")
+
+
+def test_a_table_of_counts_takes_one_of_its_variables_as_a_covariate():
+    """Given the third variable, the other two have the pair of the model of all three."""
+    data = cj.datasets.substance_use()
+    whole = cj.fit(data, "ml").to_frame()["estimate"]
+    fit = cj.fit(data, "ml", covariates="marijuana")
+    assert_allclose(flat(fit)[0][2:], whole.iloc[3:], rtol=1e-6)

@@ -50,7 +50,11 @@ def split(whole: Dataset, by: str) -> Groups:
     study = study.only(used) if study is not None and study.plan.cluster else None
     pooled = Dataset(coding, rows[used], whole.counts[used], notes, study=study)
     counts = pooled.counts * (group[used] == present[:, None])
-    return Groups(pooled, counts, name, [str(labels[own]) for own in present])
+    shown = [str(labels[own]) for own in present]
+    for label, own in zip(shown, counts, strict=True):
+        if study is not None and not np.ptp(study.clusters[own > 0]):
+            raise ValueError(Note("group-in-one-cluster", label=label, name=study.plan.cluster))
+    return Groups(pooled, counts, name, shown)
 
 
 def pairing_notes(groups: Groups) -> list[Note]:

@@ -116,7 +116,8 @@ class Hidden(MaybeApproximate):
                 finding = Finding("no-hidden-units", pairwise=rival.mean.value, **facts)
                 return dataclasses.replace(final, findings=(*final.findings, finding))
         table = Table.of(data, seed)
-        machine = best.machine if own is data else trained(key, table, best.recipe, self.rule)
+        retrains = own is not data and best.recipe.seconds(data.n) <= clock.seconds_left()
+        machine = trained(key, table, best.recipe, self.rule) if retrains else best.machine
         machine = _in_order(machine, table.rows)
         unjudged = not np.isfinite(best.score)
         findings = [

@@ -53,6 +53,8 @@ _COMPARISONS: dict[str, tuple[Callable[[np.random.Generator], pd.DataFrame], dic
 }
 _FITS = 200
 _TESTS = 600
+# Over the usual number of runs, this one is too near a bound to tell.
+_MORE_TESTS = {"three groups of 1,000": 2000}
 _FILES = 1000
 _LEVEL = 0.05
 
@@ -108,7 +110,8 @@ def _rejected(tables: Iterator[pd.DataFrame], **options: Any) -> np.ndarray:
     return np.mean([[own.p_value <= _LEVEL, own.chi2_p_value <= _LEVEL] for own in results], axis=0)
 
 
-def level(name: str, runs: int = _TESTS) -> Row:
+def level(name: str) -> Row:
+    runs = _MORE_TESTS.get(name, _TESTS)
     make, options = _COMPARISONS[name]
     own, plain = _rejected(map(make, _seeded(runs)), **options)
     measured = f"{own:.1%}; plain χ² {plain:.1%}"

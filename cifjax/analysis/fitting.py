@@ -80,7 +80,7 @@ def fit(
     | "ml" | exact maximum likelihood | `optimizer` |
     | "ridge" | the same, with interactions shrunk | `penalty` |
     | "wald" | the same, of the interactions whose z is large | `cutoff` |
-    | "cif" | the same, of those that CIF keeps | one of `alpha`, `ratio`, `cutoff` |
+    | "cif" | the same, of those that CIF keeps | `alpha`, `ratio` or `cutoff`; `share_of` |
     | "pseudo" | maximum pseudo-likelihood, of pairs | `penalty`, `refine`, `time_limit` |
     | "cd", "pcd" | contrastive divergence | `optimizer`, `steps`, `learning_rate`, `sweeps` |
     | "cd-cif" | the same, of those that CIF keeps | those of "cd" and of "cif" |

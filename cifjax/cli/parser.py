@@ -153,7 +153,10 @@ def _codelength(parser: argparse.ArgumentParser, known: Catalogue) -> None:
 
 def _verify(parser: argparse.ArgumentParser, known: Catalogue) -> None:
     """Check the propositions against automatic differentiation."""
-    parser.add_argument("names", nargs="*", metavar="CHECK", help="run only these (default all)")
+    parser.add_argument(
+        "names", nargs="*", metavar="CHECK", help="only these, or those of a FILE.py (default all)"
+    )
+    parser.add_argument("--search", action="store_true", help="climb to where each fails worst")
     parser.add_argument("--seed", type=int, default=0, help="for the random points (default 0)")
 
 
@@ -173,7 +176,8 @@ def _sweep(parser: argparse.ArgumentParser, known: Catalogue) -> None:
     add = parser.add_argument
     add("file", metavar="SPEC", help="a TOML file")
     add("--out", dest="folder", metavar="DIR", type=Path, help="the sweep's own folder")
-    add("--dry-run", action="store_true", help="print the number of runs and the memory needed")
+    add("--dry-run", action="store_true", help="print the size, and check the folder")
+    add("--versus", metavar="METHOD", help="also give each method's paired difference from this")
     add("--plot", metavar="PNG", type=Path, nargs="?", const=True, help="default DIR/results.png")
     add("--batch-size", metavar="RUNS", type=int, help="the most runs at once, on all devices")
     add("--memory-gb", metavar="GB", type=float, help="for a batch on one device (default half)")

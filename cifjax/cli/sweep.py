@@ -1,6 +1,7 @@
 """The command `cifjax sweep`."""
 
 import argparse
+from typing import TYPE_CHECKING
 
 import jax
 
@@ -11,6 +12,9 @@ from cifjax.experiments.sweeps import devices
 from cifjax.notes.text import counted, printable
 from cifjax.results import display
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 _KEPT = "Finished batches are kept. The same command goes on from there."
 
 
@@ -18,12 +22,18 @@ def run(arguments: argparse.Namespace) -> int:
     if not arguments.dry_run:
         if arguments.folder is None:
             raise ValueError("a sweep needs --out DIR, or --dry-run.")
+        if arguments.coordinator and (reason := devices.unreachable(arguments.coordinator)):
+            note(reason)
         place = arguments.coordinator, arguments.processes, arguments.process_id
         devices.join(*place, arguments.slurm)
     limits = {"batch_size": arguments.batch_size, "memory_gb": arguments.memory_gb}
     sweep = experiments.Sweep(arguments.file, **limits)
+    methods = sweep._plan.spec.methods
+    if arguments.versus not in (None, *methods):
+        raise ValueError(f"--versus must be one of the sweep's methods: {', '.join(methods)}.")
     if arguments.dry_run:
-        return _describe(sweep.size, arguments.json)
+        finished = None if arguments.folder is None else sweep.finished(arguments.folder)
+        return _describe(sweep.size, finished, arguments.json)
     if arguments.plot is True:
         arguments.plot = arguments.folder / "results.png"
     devices.on_first(lambda: prepare_outputs(arguments))
@@ -33,11 +43,15 @@ def run(arguments: argparse.Namespace) -> int:
     except (OSError, KeyboardInterrupt, jax.errors.JaxRuntimeError):
         note(_KEPT)
         raise
-    if jax.process_index():
-        return 0
+    # The others wait here for as long as it takes. At the exit they would wait only briefly.
+    devices.on_first(lambda: _present(results, arguments))
+    return 0
+
+
+def _present(results: "pd.DataFrame", arguments: argparse.Namespace) -> None:
     if arguments.plot:
         save_axes(arguments.plot, lambda ax: plot.sweep(results, ax), 8, 4.5)
-    summary = experiments.summarize(results)
+    summary = experiments.summarize(results, versus=arguments.versus)
     path = arguments.folder / "results.csv"
     failed = int((results["status"] != "ok").sum())
     if arguments.json:
@@ -53,15 +67,16 @@ def run(arguments: argparse.Namespace) -> int:
             display.text([("runs", f"{len(results):,}, of which {failed:,} failed")], columns, ())
         )
     note(f"Every run is in {printable(str(path))}.")
-    return 0
 
 
-def _describe(size: experiments.Size, as_json: bool) -> int:
+def _describe(size: experiments.Size, finished: int | None, as_json: bool) -> int:
     if as_json:
-        print_json(size._asdict())
+        print_json(size._asdict() | {"finished": finished})
     else:
         batches = counted(size.batches, "batch", "batches")
         print(f"runs     {size.runs:,}, in {batches} of {counted(size.shapes, 'shape')}")
+        if finished is not None:
+            print(f"folder   usable, with {finished:,} of them finished")
         print(f"devices  {size.devices}")
         print(f"memory   about {size.memory_gb:.2g} GB a device for a batch, beside JAX's own")
     return 0

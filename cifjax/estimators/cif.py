@@ -10,7 +10,7 @@ from cifjax.estimators.options import not_negative, option, share
 from cifjax.estimators.selection import Selection
 from cifjax.lattice import Terms
 from cifjax.learning import CDCIF
-from cifjax.learning.masks import PAPER_ALPHA
+from cifjax.learning.masks import PAPER_ALPHA, check_share
 from cifjax.notes import Note
 from cifjax.objectives import Observations
 
@@ -30,6 +30,12 @@ class CIFOptions(eqx.Module):
     cutoff: Scalar | None = option(
         default=None, type=float, check=not_negative, help="the least Fisher information"
     )
+    share_of: str | None = option(
+        default=None,
+        type=str,
+        check=check_share,
+        help="whose Fisher information: interactions (default), all or all-with-biases",
+    )
 
     def __check_init__(self) -> None:
         if sum(value is not None for value in (self.alpha, self.ratio, self.cutoff)) > 1:
@@ -39,7 +45,8 @@ class CIFOptions(eqx.Module):
         """Return which terms CIF keeps."""
         unset = self.alpha is None and self.ratio is None and self.cutoff is None
         alpha = PAPER_ALPHA if unset else self.alpha
-        return CDCIF(alpha=alpha, ratio=self.ratio, threshold=self.cutoff).mask(terms, data)
+        rule = CDCIF(alpha=alpha, ratio=self.ratio, threshold=self.cutoff, share_of=self.share_of)
+        return rule.mask(terms, data)
 
 
 class CIF(CIFOptions, Selection):

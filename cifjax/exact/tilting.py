@@ -22,6 +22,7 @@ from cifjax.exact.partition import require_matrix_memory
 from cifjax.exact.tables import normalize
 from cifjax.lattice import Terms
 from cifjax.lattice.clamping import holds_subsets
+from cifjax.lattice.cuts import low_places
 from cifjax.lattice.transforms import ZETA, kronecker_power
 
 _SPINS = np.array([[1, 1], [1, -1]])
@@ -68,13 +69,13 @@ def e_projection_logits(terms: Terms, base: Array, eta: Array) -> Tilted:
 
 @functools.partial(jax.jit, static_argnums=0)
 def mixed_logits(terms: Terms, mixed: Array) -> Tilted:
-    """Return the table whose η for `terms`, and θ for all later terms, are `mixed`."""
-    low = len(terms)
-    base = lattice.subset_sums(lattice.to_state_order(mixed.at[:low].set(0), 0))
+    """Return the table whose η for `terms`, and θ for all other terms, are `mixed`."""
+    low = low_places(terms.n, terms)
+    base = lattice.subset_sums(lattice.to_state_order(mixed.at[low].set(0), 0))
     # High-order θ alone can give energies in the thousands, which the low orders then cancel.
     # Removing the part that they span changes no answer, and starts the solver near it.
     spins = kronecker_power(_SPINS, base).at[to_jax(terms.bitmasks)].set(0).at[0].set(0)
-    return e_projection_logits(terms, kronecker_power(_SPINS, spins) / base.size, mixed[:low])
+    return e_projection_logits(terms, kronecker_power(_SPINS, spins) / base.size, mixed[low])
 
 
 def _basis(terms: Terms) -> _Basis:

@@ -5,9 +5,10 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from cifjax._kernel import ArrayLike, matmul, to_jax
-from cifjax.geometry.charts import Point, low_count
+from cifjax.geometry.charts import Point
 from cifjax.geometry.metrics import mixed_scores, require_matrix_fits
 from cifjax.lattice import as_states
+from cifjax.lattice.cuts import Order
 from cifjax.models import Distribution
 
 
@@ -29,7 +30,7 @@ class Budget(eqx.Module):
 
 
 def information_budget(
-    p: Point, data: ArrayLike, *, order: int = 2, tailored: bool = False
+    p: Point, data: ArrayLike, *, order: Order = 2, tailored: bool = False
 ) -> Budget:
     """Return I, J, K and κ of the source `p`, as seen through the rows `data[N, n]`.
 
@@ -41,7 +42,7 @@ def information_budget(
     p = Distribution.from_model(p)
     require_matrix_fits(p)
     rows = to_jax(as_states(data, p.n)).reshape(-1, p.n)
-    blocks = mixed_scores(p.probs(), low_count(p.n, order))
+    blocks = mixed_scores(p.probs(), order)
     by_state = jnp.square(blocks[0] if tailored else jnp.hstack(blocks)).sum(axis=1)
     by_state = p.require_positive("the information in mixed coordinates", by_state)
     seen = jnp.zeros((2,) * p.n, by_state.dtype).at[tuple((rows.T == 1).astype(jnp.int32))].set(1)

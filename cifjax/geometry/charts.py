@@ -5,8 +5,8 @@ from typing import Literal, TypeAlias, get_args
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from cifjax._kernel import ArrayLike, as_floats, not_negative, to_jax, whole_number
-from cifjax.lattice import term_count
+from cifjax._kernel import ArrayLike, as_floats, not_negative, to_jax
+from cifjax.lattice.cuts import Order
 from cifjax.models import Bernoulli, Distribution
 from cifjax.models.restricted import Machine
 
@@ -17,7 +17,7 @@ Point: TypeAlias = Distribution | Machine | Bernoulli
 _ROUNDINGS = 8
 
 
-def coordinates(p: Point, system: System, *, order: int = 2) -> Float[Array, " d"]:
+def coordinates(p: Point, system: System, *, order: Order = 2) -> Float[Array, " d"]:
     """Return a point's coordinates. "p" is the probabilities of all states but the first."""
     p = Distribution.from_model(p)
     if known(system) == "p":
@@ -25,7 +25,7 @@ def coordinates(p: Point, system: System, *, order: int = 2) -> Float[Array, " d
     return p.theta if system == "theta" else p.mixed(order if system == "mixed" else p.n)
 
 
-def from_coordinates(values: ArrayLike, system: System, *, order: int = 2) -> Distribution:
+def from_coordinates(values: ArrayLike, system: System, *, order: Order = 2) -> Distribution:
     """Return the point with these coordinates."""
     if known(system) == "p":
         values = to_jax(as_floats(values))
@@ -43,11 +43,6 @@ def known(system: System) -> System:
     if system not in get_args(System):
         raise ValueError(f"the coordinates must be p, eta, theta or mixed, but are {system!r}.")
     return system
-
-
-def low_count(n: int, order: int) -> int:
-    """Return how many of the mixed coordinates of that order are η."""
-    return term_count(n, min(n, whole_number("order", order, least=1)))
 
 
 def same_variables(p: Point, q: Point) -> tuple[Distribution, Distribution]:

@@ -4,8 +4,9 @@ import equinox as eqx
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
-from cifjax.geometry.charts import Point, System, coordinates, low_count, same_variables
+from cifjax.geometry.charts import Point, System, coordinates, same_variables
 from cifjax.geometry.metrics import fisher_diagonal
+from cifjax.lattice.cuts import Order, low_count
 
 
 class Confidence(eqx.Module):
@@ -26,16 +27,16 @@ class Confidence(eqx.Module):
         return dropped / jnp.where(self.kept, self.values, jnp.inf).min(axis=-1)
 
 
-def information_confidence(p: Point, system: System = "mixed", *, order: int = 2) -> Confidence:
+def information_confidence(p: Point, system: System = "mixed", *, order: Order = 2) -> Confidence:
     """Return each coordinate's Fisher information G_ii (Zhao et al. 2014, §3.1).
 
-    In every system, as many are kept as there are terms up to `order`.
+    In every system, as many are kept as there are terms up to `order`, or in it if it is a `Terms`.
     """
     return _ranked(fisher_diagonal(p, system, order=order), order)
 
 
 def distance_confidence(
-    p: Point, q: Point, system: System = "mixed", *, order: int = 2
+    p: Point, q: Point, system: System = "mixed", *, order: Order = 2
 ) -> Confidence:
     """Return the squared distance Δ_i² G_ii along each coordinate, from p to q (§3.2.2).
 
@@ -45,6 +46,6 @@ def distance_confidence(
     return _ranked((end - start) ** 2 * fisher_diagonal(p, system, order=order), order)
 
 
-def _ranked(values: Array, order: int) -> Confidence:
+def _ranked(values: Array, order: Order) -> Confidence:
     best = jnp.argsort(-values, stable=True)[: low_count(values.size.bit_length(), order)]
     return Confidence(values, jnp.zeros(values.shape, bool).at[best].set(True))

@@ -13,6 +13,7 @@ from cifjax._kernel import differentiable_if, matmul, not_negative, to_jax
 from cifjax.geometry import charts
 from cifjax.geometry.charts import Point, System
 from cifjax.lattice import Terms
+from cifjax.lattice.cuts import Order
 from cifjax.models import Distribution, Gaussian, LogLinear
 
 # A squared angle as a power series in the squared chord, and up to where so many terms are exact.
@@ -50,7 +51,7 @@ def fisher_rao_distance(p: Point, q: Point, *, squared: bool = False) -> Float[A
 
 
 def local_distance(
-    p: Point, q: Point, system: System = "mixed", *, order: int = 2, squared: bool = False
+    p: Point, q: Point, system: System = "mixed", *, order: Order = 2, squared: bool = False
 ) -> Float[Array, ""]:
     """Return √(Δᵀ G Δ), for the step Δ from p to q and G at p (Zhao et al. 2014, §3.2).
 
@@ -107,13 +108,19 @@ def _between_tables(p: Distribution, q: Distribution) -> Array:
     return differentiable_if(~infinite, not_negative(total)) + jnp.where(infinite, np.inf, 0)
 
 
-def _between_models(p: LogLinear, q: LogLinear) -> Array:
+def in_one_family(p: LogLinear, q: LogLinear) -> tuple[Terms, Array, Array]:
+    """Return the terms that either model has, and each one's θ for those."""
     charts.require_same_size(p.n, q.n)
     terms, *places = _union(p.terms, q.terms)
     theta_p, theta_q = (
         jnp.zeros(len(terms), theta.dtype).at[place].set(theta)
         for place, theta in zip(places, map(to_jax, (p.theta, q.theta)), strict=True)
     )
+    return terms, theta_p, theta_q
+
+
+def _between_models(p: LogLinear, q: LogLinear) -> Array:
+    terms, theta_p, theta_q = in_one_family(p, q)
     psi, eta = jax.value_and_grad(exact.log_partition, argnums=1)(terms, theta_p)
     return q.psi() - psi + matmul(theta_p - theta_q, eta)
 

@@ -13,14 +13,15 @@ from cifjax import lattice
 from cifjax._kernel import ArrayLike, finite, matmul, to_jax
 from cifjax._linalg import qr, whitener
 from cifjax.exact.memory import require_memory
-from cifjax.geometry.charts import Point, System, known, low_count
+from cifjax.geometry.charts import Point, System, known
+from cifjax.lattice.cuts import Order, low_count, low_places, takes_all
 from cifjax.models import Distribution
 
 # Up to here the scores of all states are small enough to hold, even for a diagonal.
 _SCORES_UP_TO = 7
 
 
-def fisher(p: Point, system: System = "theta", *, order: int = 2) -> Float[Array, "d d"]:
+def fisher(p: Point, system: System = "theta", *, order: Order = 2) -> Float[Array, "d d"]:
     """Return the Fisher matrix of the whole simplex at `p`, with 2^n − 1 rows.
 
     | system | g[I, J] |
@@ -40,16 +41,17 @@ def fisher(p: Point, system: System = "theta", *, order: int = 2) -> Float[Array
     return _where_defined(p, system, _matrix(p.probs(), *_reduced(p, system, order)))
 
 
-def fisher_diagonal(p: Point, system: System = "theta", *, order: int = 2) -> Float[Array, " d"]:
+def fisher_diagonal(p: Point, system: System = "theta", *, order: Order = 2) -> Float[Array, " d"]:
     """Return the diagonal of `fisher`, in O(2^n) memory.
 
     The time is O(n·2^n), and for "mixed" that much for each η coordinate. Past 7 variables, its θ
     entries come from a subtraction, and so are accurate only to the rounding error of η.
     """
     p = Distribution.from_model(p)
-    system, low = _reduced(p, system, order)
+    system, order = _reduced(p, system, order)
+    low = low_count(p.n, order) if system == "mixed" else 0
     require_memory(40 * low**2, f"a diagonal with {low:,} η coordinates", "Use a lower order.")
-    return _where_defined(p, system, _diagonal(p.probs(), system, low))
+    return _where_defined(p, system, _diagonal(p.probs(), system, order))
 
 
 def fisher_in_chart(
@@ -76,13 +78,15 @@ def fisher_in_chart(
     return matmul(scores.T * probs[None, :], scores)
 
 
-def mixed_scores(probs: Array, low: int) -> tuple[Array, Array]:
-    """Return √p times the scores of the `low` η coordinates, and of the θ coordinates.
+def mixed_scores(probs: Array, order: Order) -> tuple[Array, Array]:
+    """Return √p times the scores of the η coordinates, and of the θ coordinates.
 
     Their Gram matrices are Proposition 3's blocks. A QR factorisation gives them with the square
     root of the condition number that inverting Fisher matrices would have.
     """
-    subsets = np.append(0, lattice.all_subsets(probs.size.bit_length() - 1)).astype(np.int32)
+    n = probs.size.bit_length() - 1
+    low = low_count(n, order)
+    subsets = np.append(0, lattice.all_subsets(n)[_low_first(n, order)]).astype(np.int32)
     features = (jnp.arange(probs.size)[:, None] & subsets[None, :]) == subsets[None, :]
     q, r, back = qr(jnp.sqrt(probs)[:, None] * features)
     eta = slice(1, low + 1)
@@ -99,11 +103,16 @@ def require_matrix_fits(p: Distribution) -> None:
     )
 
 
-def _reduced(p: Distribution, system: System, order: int) -> tuple[System, int]:
+def _reduced(p: Distribution, system: System, order: Order) -> tuple[System, Order]:
     if known(system) != "mixed":
-        return system, 0
-    low = low_count(p.n, order)
-    return ("eta", 0) if order >= p.n else (system, low)
+        return system, p.n
+    return ("eta", p.n) if takes_all(p.n, order) else (system, order)
+
+
+def _low_first(n: int, order: Order) -> np.ndarray:
+    """Return the positions of the η coordinates, and then of the others."""
+    low = low_places(n, order)
+    return np.concatenate([low, np.setdiff1d(np.arange(2**n - 1), low)])
 
 
 def _where_defined(p: Distribution, system: System, values: Array) -> Array:
@@ -113,12 +122,15 @@ def _where_defined(p: Distribution, system: System, values: Array) -> Array:
 
 
 @functools.partial(jax.jit, static_argnums=(1, 2))
-def _matrix(probs: Array, system: System, low: int) -> Array:
+def _matrix(probs: Array, system: System, order: Order) -> Array:
+    n = probs.size.bit_length() - 1
     if system == "p":
         return jnp.diag(1 / probs[1:]) + 1 / probs[0]
     if system == "mixed":
-        return block_diag(*(matmul(scores.T, scores) for scores in mixed_scores(probs, low)))
-    subsets = lattice.all_subsets(probs.size.bit_length() - 1)
+        blocks = block_diag(*(matmul(scores.T, scores) for scores in mixed_scores(probs, order)))
+        back = np.argsort(_low_first(n, order))
+        return blocks[back][:, back]
+    subsets = lattice.all_subsets(n)
     rows = jnp.asarray(subsets)[:, None]
     columns = jnp.asarray(subsets)[None, :]
     if system == "theta":
@@ -129,19 +141,22 @@ def _matrix(probs: Array, system: System, low: int) -> Array:
 
 
 @functools.partial(jax.jit, static_argnums=(1, 2))
-def _diagonal(probs: Array, system: System, low: int) -> Array:
+def _diagonal(probs: Array, system: System, order: Order) -> Array:
+    n = probs.size.bit_length() - 1
     if system == "p":
         return 1 / probs[1:] + 1 / probs[0]
     if system == "eta":
         return lattice.to_term_order(lattice.subset_sums(1 / probs))
     if system == "mixed" and probs.size <= 2**_SCORES_UP_TO:
-        return jnp.square(jnp.hstack(mixed_scores(probs, low))).sum(axis=0)
+        diagonal = jnp.square(jnp.hstack(mixed_scores(probs, order))).sum(axis=0)
+        return diagonal[np.argsort(_low_first(n, order))]
     eta = lattice.superset_sums(probs)
     if system == "theta":
         return lattice.to_term_order(eta * (1 - eta))
 
     # B is a Schur complement: each variance, less what an orthonormal basis of low orders explains.
-    subsets = jnp.asarray(lattice.all_subsets(probs.size.bit_length() - 1)[:low])
+    low = low_places(n, order)
+    subsets = jnp.asarray(lattice.all_subsets(n)[low])
     covariance = eta[subsets[:, None] | subsets[None, :]] - jnp.outer(eta[subsets], eta[subsets])
     basis = whitener(covariance)
 
@@ -152,4 +167,4 @@ def _diagonal(probs: Array, system: System, low: int) -> Array:
         return variances - lattice.superset_sums(probs * centred) ** 2, None
 
     left = jnp.maximum(jax.lax.scan(explain, eta * (1 - eta), basis)[0], 0)
-    return lattice.to_term_order(left).at[:low].set(jnp.square(basis).sum(axis=0))
+    return lattice.to_term_order(left).at[low].set(jnp.square(basis).sum(axis=0))

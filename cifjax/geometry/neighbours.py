@@ -13,6 +13,7 @@ from cifjax.exact.memory import require_memory
 from cifjax.geometry.charts import Point, System
 from cifjax.geometry.divergences import amplitudes
 from cifjax.geometry.metrics import fisher
+from cifjax.lattice.cuts import Order
 from cifjax.models import Distribution
 
 Measure: TypeAlias = Literal["direction", "surface", "fisher"]
@@ -61,7 +62,7 @@ def expected_kept_distance(
     measure: Measure,
     *,
     system: System = "mixed",
-    order: int = 2,
+    order: Order = 2,
     draws: int = 10_000,
 ) -> KeptDistance:
     """Return the share of the distance to a neighbour on a small KL sphere that `keep` preserves.

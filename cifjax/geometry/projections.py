@@ -1,10 +1,11 @@
 """Nearest points in KL, and the tailoring that Confident Information First asks for."""
 
-from cifjax._kernel import ArrayLike, to_jax, whole_number
+from cifjax._kernel import ArrayLike, to_jax
 from cifjax.exact import tilting
 from cifjax.exact.partition import as_term_vector
 from cifjax.geometry.charts import Point, require_same_size
 from cifjax.lattice import Terms
+from cifjax.lattice.cuts import Order, low_terms, takes_all
 from cifjax.models import BoltzmannMachine, Distribution
 
 
@@ -29,17 +30,17 @@ def e_projection(p: Point, terms: Terms, eta: ArrayLike) -> Distribution:
     )
 
 
-def tailor(p: Point, order: int = 2) -> Distribution:
+def tailor(p: Point, order: Order = 2) -> Distribution:
     """Return p with its η kept up to `order`, and its θ above that zero (Zhao et al. 2014, §3.1).
+
+    `order` may also be any `Terms` that holds the subsets of its terms, such as CD-CIF's choice.
 
     >>> parity = Distribution.from_probs([0.25, 0, 0, 0.25, 0, 0.25, 0.25, 0])
     >>> tailor(parity, order=2).probs().round(4).tolist() == [0.125] * 8
     True
     """
     p = Distribution.from_model(p)
-    if whole_number("order", order, least=1) >= p.n:
-        return p
-    return m_projection(p, Terms.up_to(p.n, order))
+    return p if takes_all(p.n, order) else m_projection(p, low_terms(p.n, order))
 
 
 def to_boltzmann(p: Point) -> BoltzmannMachine:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
-from cifjax._kernel import TooLargeError, whole_number
+from cifjax._kernel import ArrayLike, TooLargeError, whole_number
 from cifjax.lattice.graph import Ordering, best_ordering
 from cifjax.lattice.ordering import term_count
 
@@ -68,6 +68,20 @@ class Terms:
         n = whole_number("n", n, least=1)
         pairs = {_edge(n, edge) for edge in _edges(n, edges)}
         return Terms(n, [*((i,) for i in range(n)), *pairs])
+
+    def where(self, mask: ArrayLike) -> "Terms":
+        """Return the terms at which a Boolean `mask`, such as CD-CIF's, is true.
+
+        >>> list(Terms.up_to(2).where([True, False, True]))
+        [(0,), (0, 1)]
+        """
+        mask = np.asarray(mask)
+        if mask.shape != (len(self),) or mask.dtype != bool:
+            raise ValueError(
+                f"mask needs a Boolean for each of the {len(self)} terms, but has shape "
+                f"{mask.shape} and dtype {mask.dtype}."
+            )
+        return Terms(self.n, itertools.compress(self, mask))
 
     @property
     def n(self) -> int:

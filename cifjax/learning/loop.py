@@ -12,6 +12,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
 from cifjax._kernel import ArrayLike, finite, require, to_jax, whole_number, without_derivative
 from cifjax.lattice import Terms, as_states
 from cifjax.lattice.layers import Layers, Structure
+from cifjax.learning.recipes import as_recipes, from_recipes
 from cifjax.learning.rules import Batch, Rule, descends_objective, is_sampled
 from cifjax.learning.statistics import (
     Metric,
@@ -35,18 +36,34 @@ _NO_DERIVATIVE = (
 )
 
 
+class Position(NamedTuple):
+    """All that one step hands to the next.
+
+    `taken` counts the steps of earlier calls. `held` is the θ from which a rule takes the hidden
+    units' probabilities, if it holds those for several steps.
+    """
+
+    theta: Float[Array, " d"]
+    optimizer_state: PyTree
+    rule_state: PyTree
+    taken: Int[Array, ""] | None = None
+    held: Float[Array, " d"] | None = None
+
+
 class Training(eqx.Module, Generic[Model]):
     """What `train` returns.
 
     `mask` says which terms were learned. `residual` is the rule's model moments minus the data's,
     averaged over the last tenth of the steps: near zero once training has settled. `trajectory`
-    holds θ after each step, if it was recorded.
+    holds θ after each step, if it was recorded. `state` has what else is needed to go on: the
+    optimiser's state, the rule's, and the number of steps `taken`.
     """
 
     model: Model
     mask: Bool[Array, " d"]
     residual: Float[Array, " d"]
     trajectory: Float[Array, "steps d"] | None
+    state: Position | None = None
 
     @property
     def diverged(self) -> Bool[Array, ""]:
@@ -54,17 +71,9 @@ class Training(eqx.Module, Generic[Model]):
         return ~jnp.isfinite(self.model.theta).all(axis=-1)
 
 
-class Position(NamedTuple):
-    """All that one step hands to the next."""
-
-    theta: Float[Array, " d"]
-    optimizer_state: PyTree
-    rule_state: PyTree
-
-
 def train(
     key: PRNGKeyArray,
-    model: Model,
+    model: Model | Training[Model],
     data: ArrayLike,
     rule: Rule,
     steps: int = 1000,
@@ -83,6 +92,10 @@ def train(
     exact maximum likelihood, the one rule that has a loss. `natural_gradient` works with any rule.
     Exact `IterativeProjection` makes its own steps, and leaves the optimiser unused.
 
+    Given a `Training` in place of the model, it goes on from there. With the same key and the same
+    other arguments, θ is then what one long call would give. An optimiser that optax has made from
+    the same settings compiles nothing again.
+
     Exact training can be differentiated. Where draws depend on what is varied, that is an error.
     """
     if not isinstance(rule, Rule):
@@ -90,6 +103,11 @@ def train(
     steps = whole_number("steps", steps, least=0)
     if batch_size is not None:
         batch_size = whole_number("batch_size", batch_size, least=1)
+    state = None
+    if isinstance(model, Training):
+        state = model.state
+        mask = model.mask if mask is None else mask
+        model = model.model
     mask = jnp.ones(len(model.terms), bool) if mask is None else jnp.asarray(mask)
     if mask.shape != (len(model.terms),) or mask.dtype != bool:
         raise ValueError(
@@ -97,7 +115,9 @@ def train(
             f"{mask.shape} and dtype {mask.dtype}."
         )
     batch = _as_batch(data, counts, model.n)
-    return _train(key, model, batch, rule, mask, optimizer, steps, batch_size, record)
+    return _train(
+        key, model, batch, rule, mask, as_recipes(optimizer), steps, batch_size, record, state
+    )
 
 
 def _as_batch(data: ArrayLike, counts: ArrayLike | None, n: int) -> Batch:
@@ -120,11 +140,13 @@ def _train(
     data: Batch,
     rule: Rule,
     mask: Array,
-    optimizer: optax.GradientTransformation,
+    recipes: PyTree,
     steps: int,
     batch_size: int | None,
     record: bool,
+    state: Position | None,
 ) -> Training[Model]:
+    optimizer = from_recipes(recipes)
     terms = model.terms
     start = to_jax(model.theta)
     key_init, key_steps = jax.random.split(key)
@@ -134,10 +156,25 @@ def _train(
     # Bad traced input arrives as NaN, which a mask or a sampler's comparison would swallow.
     usable = jnp.stack([~jnp.isnan(leaf).any() for leaf in _floats((data, rule, start))]).all()
     start = jnp.where(usable, jnp.where(mask, start, 0), jnp.nan)
-    first = Position(start, optimizer.init(start), rule.init(key_init, terms, data))
+    first = Position(start, optimizer.init(start), rule.init(key_init, terms, data), jnp.int32(0))
+    if state is not None:
+        _require_same_kind(first, state)
+        first = state._replace(theta=start)
     settings = (rule, mask, optimizer, steps, batch_size, record)
     last, residual, trajectory = take_steps(key_steps, terms, first, data, all_moments, *settings)
-    return Training(model.with_theta(last.theta), mask, residual, trajectory)
+    return Training(model.with_theta(last.theta), mask, residual, trajectory, last)
+
+
+def _require_same_kind(fresh: Position, state: Position) -> None:
+    def kind(position: Position) -> PyTree:
+        leaves, structure = jax.tree.flatten((position.optimizer_state, position.rule_state))
+        return structure, list(map(jnp.shape, leaves))
+
+    if kind(fresh) != kind(state):
+        raise ValueError(
+            "a Training goes on only with the kind of optimiser and rule that made it. To start "
+            "anew from its θ, pass its .model."
+        )
 
 
 def take_steps(
@@ -166,10 +203,11 @@ def take_steps(
     tail = max(1, steps // _TAIL)
 
     def step(carry: PyTree, index: Int[Array, ""]) -> tuple[PyTree, PyTree]:
-        (theta, optimizer_state, rule_state), residual, held = carry
-        key_batch, key_rule = jax.random.split(jax.random.fold_in(key, index))
+        (theta, optimizer_state, rule_state, taken, held), residual = carry
+        number = index if taken is None else taken + index
+        key_batch, key_rule = jax.random.split(jax.random.fold_in(key, number))
         batch = data if batch_size is None else data.resample(key_batch, batch_size)
-        held = held if held is None else jnp.where(index % rule._holds == 0, theta, held)
+        held = held if held is None else jnp.where(number % rule._holds == 0, theta, held)
         target = all_moments
         if target is None or batch_size is not None:
             target = moments_of(terms, theta if held is None else held, batch)
@@ -207,12 +245,18 @@ def take_steps(
             update, optimizer_state = optimizer.update(gradient, optimizer_state, theta, **extras)
         theta = theta + jnp.where(mask, jnp.asarray(update, theta.dtype), 0)
         residual = residual + jnp.where(index >= steps - tail, gradient / tail, 0)
-        reached = Position(theta, optimizer_state, next_state)
-        return (reached, residual, held), theta if record else None
+        reached = Position(theta, optimizer_state, next_state, taken, held)
+        return (reached, residual), theta if record else None
 
-    first = (position, jnp.zeros_like(position.theta), position.theta if rule._holds > 1 else None)
-    (last, residual, _), trajectory = jax.lax.scan(step, first, jnp.arange(steps))
-    return last, residual, trajectory
+    held = position.theta if position.held is None else position.held
+    start = position._replace(held=held if rule._holds > 1 else None)
+    (last, residual), trajectory = jax.lax.scan(
+        step, (start, jnp.zeros_like(held)), jnp.arange(steps)
+    )
+    # A caller that does not count its steps starts each call as if it were the first.
+    if position.taken is None:
+        return last._replace(held=None), residual, trajectory
+    return last._replace(taken=position.taken + steps), residual, trajectory
 
 
 def _loss(

@@ -3,11 +3,13 @@
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
-from cifjax._kernel import Scalar
+from cifjax._kernel import OptionError, Scalar
 from cifjax.lattice import Terms
 
 # What the paper found for its ten variables, in §5.2.
 PAPER_ALPHA = 35
+# The readings of "the total Fisher information of all parameters", in §5.1.
+SHARES = ("interactions", "all", "all-with-biases")
 
 
 def cif_mask(
@@ -16,6 +18,7 @@ def cif_mask(
     *,
     ratio: Scalar | None = None,
     threshold: Scalar | None = None,
+    share_of: str | None = None,
 ) -> Bool[Array, " d"]:
     """Return which terms to keep, by their Fisher information F = η − η² in the sample.
 
@@ -23,7 +26,12 @@ def cif_mask(
     by F, ties in term order, and the shortest prefix with that share of their total stays.
     Single variables always stay. F says how often variables are on together, not how dependent
     they are: it changes when a column's labels are swapped, and drops strong negative couplings.
+
+    `share_of` says whose total that is: by default the "interactions'". With "all" it includes the
+    single variables', as in the paper's equation, so that more stay. With "all-with-biases" the
+    single variables also count towards the share, so that fewer stay.
     """
+    check_share("share_of", share_of)
     single = terms.sizes == 1
     information = jnp.where(single, 0, eta * (1 - eta))
     if ratio is None and threshold is not None:
@@ -33,5 +41,17 @@ def cif_mask(
     weakest_first = jnp.argsort(-information, stable=True)[::-1]
     # Summing from the weakest makes ratio = 1 and ratio = 0 exact, whatever the rounding.
     dropped = jnp.cumsum(information[weakest_first])
-    kept = dropped > (1 - ratio) * dropped[-1]
+    spare = (1 - ratio) * dropped[-1]
+    biases = jnp.where(single, eta * (1 - eta), 0).sum()
+    if share_of == "all":
+        spare = jnp.maximum(spare - ratio * biases, 0)
+    elif share_of == "all-with-biases":
+        spare += (1 - ratio) * biases
+    kept = dropped > spare
     return single | jnp.zeros_like(kept).at[weakest_first].set(kept)
+
+
+def check_share(name: str, value: object) -> None:
+    """Check that a value is one of `SHARES`, or `None` for the first."""
+    if value not in (None, *SHARES):
+        raise OptionError(name, f"must be one of {', '.join(SHARES)}, but is {value!r}.")

@@ -12,7 +12,7 @@ from cifjax._kernel import AnyArray, ArrayLike, matmul, number, require, to_jax,
 from cifjax.exact.blocks import BLOCKS_FROM
 from cifjax.lattice import Terms
 from cifjax.lattice.layers import Structure
-from cifjax.learning.masks import cif_mask
+from cifjax.learning.masks import check_share, cif_mask
 from cifjax.learning.statistics import moments_of
 from cifjax.objectives import Observations
 from cifjax.sampling import run_chains
@@ -145,12 +145,14 @@ class CDCIF(ContrastiveDivergence):
     """Contrastive divergence on the interactions that `cif_mask` keeps (Equation 13).
 
     Give one of `threshold` (τ), `ratio` (r) and `alpha`, which sets r = 1 − α/N within [0, 1].
-    It is an array leaf, so it can be a `vmap` axis, and a new value compiles nothing.
+    It is an array leaf, so it can be a `vmap` axis, and a new value compiles nothing. `share_of`
+    chooses the reading of r, as in `cif_mask`.
     """
 
     threshold: AnyArray | None
     ratio: AnyArray | None
     alpha: AnyArray | None
+    share_of: str | None = eqx.field(static=True, default=None, kw_only=True)
 
     def __init__(
         self,
@@ -159,10 +161,13 @@ class CDCIF(ContrastiveDivergence):
         ratio: ArrayLike | None = None,
         alpha: ArrayLike | None = None,
         sweeps: int = 1,
+        share_of: str | None = None,
     ) -> None:
         if sum(value is not None for value in (threshold, ratio, alpha)) != 1:
             raise ValueError("CD-CIF takes exactly one of threshold, ratio and alpha.")
+        check_share("share_of", share_of)
         super().__init__(sweeps)
+        self.share_of = share_of
         self.threshold = _setting("threshold", threshold, float("inf"))
         self.ratio = _setting("ratio", ratio, 1)
         self.alpha = _setting("alpha", alpha, float("inf"))
@@ -173,7 +178,13 @@ class CDCIF(ContrastiveDivergence):
         ratio = self.ratio
         if self.alpha is not None:
             ratio = jnp.clip(1 - self.alpha / data.effective_size, 0, 1)
-        return cif_mask(terms, data.moments(terms), ratio=ratio, threshold=self.threshold)
+        return cif_mask(
+            terms,
+            data.moments(terms),
+            ratio=ratio,
+            threshold=self.threshold,
+            share_of=self.share_of,
+        )
 
 
 def descends_objective(rule: Rule) -> bool:

@@ -24,6 +24,7 @@ from cifjax.exact.memory import require_memory
 from cifjax.exact.newton import is_solved
 from cifjax.exact.partition import choose_route
 from cifjax.exact.tilting import mixed_logits
+from cifjax.lattice.cuts import Order, low_places, low_terms, takes_all
 from cifjax.models.loglinear import LogLinear
 from cifjax.models.restricted import Machine, RestrictedBoltzmannMachine
 from cifjax.models.scalar import Bernoulli
@@ -97,17 +98,16 @@ class Distribution(eqx.Module):
         return cls._of_probs(probs)
 
     @classmethod
-    def from_mixed(cls, mixed: ArrayLike, order: int = 2) -> "Distribution":
+    def from_mixed(cls, mixed: ArrayLike, order: Order = 2) -> "Distribution":
         """Return the distribution with this η up to `order`, and this θ above it (Equation 5).
 
-        It is found by Newton's method, and differentiated implicitly.
+        `order` is as for `mixed`. It is found by Newton's method, and differentiated implicitly.
         """
         mixed = to_jax(finite("mixed", _as_coordinates("mixed", mixed)))
         n = mixed.size.bit_length()
-        order = whole_number("order", order, least=1)
-        if order >= n:
+        if takes_all(n, order):
             return cls.from_eta(mixed)
-        return cls.from_solution(*mixed_logits(lattice.Terms.up_to(n, order), mixed))
+        return cls.from_solution(*mixed_logits(low_terms(n, order), mixed))
 
     @classmethod
     def from_solution(cls, logits: Array, status: Array) -> "Distribution":
@@ -165,12 +165,15 @@ class Distribution(eqx.Module):
         # The last θ involves every state.
         return require(jnp.isfinite(theta[-1]), theta, lambda: self._why_none("theta"))
 
-    def mixed(self, order: int = 2) -> Float[Array, " d"]:
-        """Return η for the terms up to `order`, followed by θ for the others."""
-        if whole_number("order", order, least=1) >= self.n:
+    def mixed(self, order: Order = 2) -> Float[Array, " d"]:
+        """Return η for the terms up to `order` and θ for the others, in term order.
+
+        `order` may also be any `Terms` that holds the subsets of its terms.
+        """
+        if takes_all(self.n, order):
             return self.eta()
-        low = lattice.term_count(self.n, order)
-        return jnp.concatenate([self.eta()[:low], self.theta[low:]])
+        low = low_places(self.n, order)
+        return self.theta.at[low].set(self.eta()[low])
 
     def psi(self) -> Float[Array, ""]:
         """Return the potential ψ = −log p(0, …, 0), which is infinite if that state has none."""

@@ -35,7 +35,7 @@ def sweep(
     ax = axes(ax, 8, 4.5)
     value = value or usual_value(results)
     varying = varying_axes(results)
-    numeric = [name for name in varying[::-1] if name not in ("family", "optimizer")]
+    numeric = [name for name in varying[::-1] if results[name].dtype.kind in "iuf"]
     along = along or max(numeric, key=lambda name: results[name].nunique())
     if absent := [name for name in (along, value) if name not in results]:
         raise ValueError(f"the results have no column {absent[0]!r}.")

@@ -3,6 +3,7 @@
 from cifjax.propositions import definitions
 from cifjax.propositions.check import (
     Check,
+    Counterexample,
     Outcome,
     against,
     difference,
@@ -15,6 +16,7 @@ from cifjax.propositions.suite import CHECKS, verify
 __all__ = [
     "CHECKS",
     "Check",
+    "Counterexample",
     "Outcome",
     "against",
     "definitions",

@@ -142,7 +142,7 @@ def _block_distances(linear: bool, probs: Array) -> Array:
 
     step = jax.jvp(moved, (0.0,), (1.0,))[1] if linear else (moved(_SCALE) - moved(0.0)) / _SCALE
     low = term_count(p.n, order)
-    blocks = zip(mixed_scores(probs, low), jnp.split(step, [low]), strict=True)
+    blocks = zip(mixed_scores(probs, order), jnp.split(step, [low]), strict=True)
     return jnp.stack([jnp.square(matmul(scores, part)).sum() for scores, part in blocks])
 
 

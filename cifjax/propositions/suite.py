@@ -5,32 +5,34 @@ from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 
 from cifjax.notes.progress import waiting
-from cifjax.propositions import boltzmann, codes, coordinates, hidden, natural, reduction
+from cifjax.propositions import boltzmann, codes, coordinates, dual, hidden, natural, reduction
 from cifjax.propositions.check import Check, Outcome
 
 CHECKS = {
     check.name: check
-    for module in (coordinates, reduction, boltzmann, hidden, natural, codes)
+    for module in (coordinates, reduction, boltzmann, dual, hidden, natural, codes)
     for check in module.CHECKS
 }
 
 
 @waiting("verifying")
-def verify(*checks: str | Check, seed: int = 0) -> list[Outcome]:
+def verify(*checks: str | Check, seed: int = 0, search: bool = False) -> list[Outcome]:
     """Return the outcomes of these checks, by name or your own; by default, of all `CHECKS`.
+
+    With `search`, each is that of `Check.search`.
 
     >>> [outcome.passed for outcome in verify("proposition-1")]
     [True]
     """
-    return list(outcomes(checks, seed))
+    return list(outcomes(checks, seed, search))
 
 
-def outcomes(checks: Iterable[str | Check], seed: int) -> Iterator[Outcome]:
+def outcomes(checks: Iterable[str | Check], seed: int, search: bool) -> Iterator[Outcome]:
     """Yield `verify`'s outcomes in order, each as soon as it is known."""
     chosen = [_named(check) for check in checks] or CHECKS.values()
     # XLA compiles without the interpreter's lock. One more thread than cores is always tracing.
     with ThreadPoolExecutor(min(4, 1 + (os.cpu_count() or 1))) as pool:
-        yield from pool.map(lambda check: check.run(seed), chosen)
+        yield from pool.map(lambda check: (check.search if search else check.run)(seed), chosen)
 
 
 def _named(check: str | Check) -> Check:

@@ -23,6 +23,14 @@ steps = 50
 sample_sizes = [30, 40, 50]
 methods = ["ml", "cd-cif"]
 """
+# The picture takes longer than the others would wait at the exit.
+SLOW_PLOT = """
+import sys, time
+from cifjax.cli import main, sweep
+sweep.devices._EXIT_SECONDS = 4
+sweep.save_axes = lambda *_: time.sleep(8)
+sys.exit(main.main())
+"""
 
 
 @pytest.fixture
@@ -30,10 +38,10 @@ def start(tmp_path):
     (tmp_path / "spec.toml").write_text(SPEC)
     started = []
 
-    def start(*flags, out="out", devices=1, **variables):
+    def start(*flags, out="out", devices=1, entry=("-m", "cifjax"), **variables):
         own = {"JAX_NUM_CPU_DEVICES": str(devices), "JAX_ENABLE_COMPILATION_CACHE": "0"}
         environment = os.environ | own | {"JAX_PLATFORMS": "cpu"} | variables
-        command = [sys.executable, "-m", "cifjax", "sweep", "spec.toml", "--out", out, *flags]
+        command = [sys.executable, *entry, "sweep", "spec.toml", "--out", out, *flags]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
         started.append(subprocess.Popen(command, cwd=tmp_path, env=environment, **pipes))
         return started[-1]
@@ -101,6 +109,16 @@ def test_two_processes_go_on_after_one_dies(start, tmp_path):
     assert not (tmp_path / "out/results.csv").exists()
     assert [finish(process)[0] for process in two(start, devices=2)] == [0, 0]
     assert '"processes": 2' in (tmp_path / "out/sweep.json").read_text()
+    assert_as_in_this_process(tmp_path)
+
+
+def test_unequal_processes_wait_for_a_slow_first_one(start, tmp_path):
+    spec = SPEC.replace('"cd-cif"', '"pseudo"').replace("[30, 40, 50]", "200") + 'preset = "fit"'
+    (tmp_path / "spec.toml").write_text(spec)
+    flags = ["--plot", "--coordinator", free_address(), "--processes", "2", "--process-id"]
+    both = [start(*flags, str(i), devices=2 - i, entry=("-c", SLOW_PLOT)) for i in range(2)]
+    ends = [finish(process) for process in both]
+    assert [status for status, _ in ends] == [0, 0], ends
     assert_as_in_this_process(tmp_path)
 
 

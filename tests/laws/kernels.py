@@ -18,6 +18,7 @@ ROWS = STATES[[0, 0, 1, 2, 3, 3, 4, 5, 6, 7, 7]]
 BITS = [0, 1, 1, 0, 1, 0, 0, 1, 1, 1]
 RANDOM = np.random.default_rng(0).normal(size=16)
 STEPS = np.random.default_rng(1).normal(size=(2, 7))
+COINS = [[0.3, -0.8, 0.4], [0, 0, 0], [0.5, 1, 1]]
 KEEP = np.arange(7) < 6
 
 
@@ -67,6 +68,26 @@ def of_eta(function):
 
 def of_number(function, *values):
     return Kernel(lambda x: function(x[0]), [[value] for value in values])
+
+
+def of_surface(function):
+    """A point of a curved family, and α."""
+
+    def chart(x):
+        return jax.nn.softmax(jnp.stack([x[0], x[1], x[0] * x[1], -jnp.sin(x[0])]))
+
+    return Kernel(lambda x: function(x, chart=chart), [RANDOM[:3], np.zeros(3)])
+
+
+def of_coin(function):
+    """A coin, and a vector with α. Every operation on a path is compiled many times over."""
+    return Kernel(lambda x: function(cj.Bernoulli(0.5).with_theta(x[:1]), x[1:]), COINS)
+
+
+def divergences(alpha):
+    tables = (table(jnp.asarray(own, alpha.dtype)) for own in (RANDOM[:8], RANDOM[8:]))
+    bells = (cj.Gaussian(0 * alpha + mean, 0 * alpha + 1 + mean) for mean in (0, 0.5))
+    return geometry.alpha_divergence(*tables, alpha), geometry.alpha_divergence(*bells, alpha)
 
 
 def table(logits):
@@ -173,6 +194,20 @@ KERNELS = {
     "fisher_diagonal": of_table(lambda p: [geometry.fisher_diagonal(p, s) for s in SYSTEMS]),
     "fisher_in_chart": of_logits(lambda x: geometry.fisher_in_chart(jax.nn.softmax, x)),
     "kl": of_two(cj.kl),
+    "alpha_divergence": of_two(
+        lambda p, q: [geometry.alpha_divergence(p, q, alpha) for alpha in (-1, 0.4)]
+    ),
+    "alpha_divergence in alpha": of_number(divergences, -1, 0, 1, 0.3),
+    "bregman": of_theta(lambda x: geometry.bregman(jax.nn.logsumexp, x[:3], x[3:])),
+    "amari_chentsov": of_model(geometry.amari_chentsov),
+    "connection": of_surface(lambda x, **chart: geometry.connection(x[:2], x[2], **chart)),
+    "curvature": of_surface(lambda x, **chart: geometry.curvature(x[:2], x[2], **chart)),
+    "scalar_curvature": of_model(geometry.scalar_curvature),
+    "induced": of_surface(lambda x, **chart: geometry.induced(cj.kl, x[:2], **chart)),
+    "exponential_map": of_coin(lambda p, x: geometry.exponential_map(p, x[:1], x[1]).theta),
+    "parallel_transport": of_coin(lambda p, x: geometry.parallel_transport(p, x[:1], x[1:], x[1])),
+    "logarithmic_map": of_coin(lambda p, x: geometry.logarithmic_map(p, p.with_theta(x[:1]), x[1])),
+    "tailor to a set": of_table(lambda p: cj.tailor(p, cj.Terms.from_graph(3, [(0, 2)])).probs()),
     "kl from a face": of_face(lambda p: cj.kl(p, table(RANDOM[8:].astype(p.table.dtype)))),
     "kl of models": Kernel(
         lambda x: cj.kl(cj.LogLinear(PAIRS, x[:6]), cj.LogLinear(PAIRS, x[6:])),
@@ -287,3 +322,5 @@ DISCRETE = {
 }
 # The first has derivatives that are estimates, tested with tempering. The second refuses any.
 ESTIMATED = {"anneal", "anneal_back"}
+# It is one of the kernels above applied to another.
+COMPOSED = {"alpha_geodesic"}

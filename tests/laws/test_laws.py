@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 
 from cifjax import coding, exact, geometry, lattice, learning, sampling
 from cifjax._compiling import QUICK
-from tests.laws.kernels import DISCRETE, ESTIMATED, IN_A_SCAN, KERNELS, RANDOM_KERNELS
+from tests.laws.kernels import COMPOSED, DISCRETE, ESTIMATED, IN_A_SCAN, KERNELS, RANDOM_KERNELS
 
 EVERY = KERNELS | RANDOM_KERNELS
 STEP = 1e-3
@@ -25,7 +25,7 @@ def test_every_public_kernel_is_listed():
     modules = (lattice, exact, geometry, sampling, learning, coding)
     members = ((name, getattr(module, name)) for module in modules for name in module.__all__)
     public = {name for name, own in members if callable(own) and not inspect.isclass(own)}
-    assert public - {name.split()[0] for name in EVERY} == DISCRETE | ESTIMATED
+    assert public - {name.split()[0] for name in EVERY} == DISCRETE | ESTIMATED | COMPOSED
 
 
 def close(actual, expected, tolerance, law):

@@ -43,6 +43,8 @@ WRONG = {
     "tailored-projection": independent,
     "tailored-likelihood": lambda probs, theta: probs,
     "pythagoras": independent,
+    "pythagoras-terms": independent,
+    "flatness": lambda probs, alpha: CHECKS["constant-curvature"].formula(probs, 0.999),
     "natural-newton": lambda probs, data: definitions.eta(data) - definitions.eta(probs),
     "natural-invariance": lambda probs, data: (data - probs)[1:],
     "jeffreys-bernoulli": lambda probs: jnp.log(8 / np.pi * jnp.sqrt(probs.prod())),

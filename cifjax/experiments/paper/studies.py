@@ -107,6 +107,8 @@ def _readings(design: Design) -> Tables:
         "normalised uniform numbers": {"family": "uniform-numbers"},
     }
     if not design.quick:
+        readings["r of all parameters"] = {"share_of": "all"}
+        readings["r of all with the biases kept"] = {"share_of": "all-with-biases"}
         readings |= {f"{length} steps": {"steps": length} for length in (steps // 10, steps * 3)}
     sizes = design._among(100) if design.quick else design._among(100, 500)
     runs = [

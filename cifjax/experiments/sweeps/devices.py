@@ -1,8 +1,10 @@
 """Spreading runs over devices and processes. Only the first process touches files."""
 
 import functools
+import ipaddress
 import json
 import operator
+import socket
 from collections.abc import Callable, Hashable
 from typing import TypeVar
 
@@ -10,8 +12,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.experimental import multihost_utils
-from jax.sharding import Mesh, PartitionSpec
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import PyTree
 
 from cifjax._kernel import AnyArray, Json
@@ -20,6 +21,8 @@ from cifjax.notes.text import quoted
 _Value = TypeVar("_Value")
 # A process that is silent for this long is taken to be dead.
 _PATIENCE_SECONDS = 30
+# One that has ended waits this long for the others.
+_EXIT_SECONDS = 30
 
 
 def join(address: str | None, processes: int | None, process_id: int | None, slurm: bool) -> None:
@@ -44,10 +47,34 @@ def join(address: str | None, processes: int | None, process_id: int | None, slu
             cluster_detection_method="slurm" if slurm else "deactivate",
             coordinator_bind_address=address,
             heartbeat_timeout_seconds=_PATIENCE_SECONDS,
-            shutdown_timeout_seconds=_PATIENCE_SECONDS,
+            shutdown_timeout_seconds=_EXIT_SECONDS,
         )
     except KeyError as error:
         raise ValueError(f"--slurm needs srun, which sets {error}.") from None
+
+
+def unreachable(address: str) -> str | None:
+    """Return why other machines could not reach a coordinator that listened there, if so."""
+    host = address.rpartition(":")[0].strip("[]")
+    if not host:
+        return None
+    try:
+        found = {str(own[4][0]) for own in socket.getaddrinfo(host, None)}
+    except (OSError, UnicodeError):
+        raise ValueError(f"the coordinator's host {quoted(host)} is not known here.") from None
+    meant_for_one_machine = host in found or host.lower() == "localhost"
+    if meant_for_one_machine or not all(ipaddress.ip_address(own).is_loopback for own in found):
+        return None
+    return (
+        f"on this machine {quoted(host)} is the loopback address {min(found)}, so processes on "
+        "other machines cannot connect. Give all of them process 0's network address instead."
+    )
+
+
+def _mesh() -> Mesh:
+    # Every exchange uses this one mesh, whatever number of devices each process has. Its
+    # connections are then made at the start, before any process can fall behind.
+    return Mesh(np.array(jax.devices()), "runs")
 
 
 def over_runs(
@@ -57,7 +84,7 @@ def over_runs(
     shared: PyTree = (),
 ) -> PyTree:
     """Return `function(*statics, *shared, *lane)` for each lane. Each device maps its own share."""
-    return _over_runs(Mesh(np.array(jax.devices()), "runs"), function, statics, shared, lanes)
+    return _over_runs(_mesh(), function, statics, shared, lanes)
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1, 2))
@@ -86,12 +113,20 @@ def run_by_run(
     keys, numbers = eqx.partition(lanes, _is_key)
     keys = jax.tree.map(jax.random.wrap_key_data, fetch(jax.tree.map(jax.random.key_data, keys)))
     lanes = eqx.combine(keys, fetch(numbers))
-    runs = np.arange(len(jax.tree.leaves(lanes)[0])).reshape(jax.process_count(), -1)
+    owners = np.array([device.process_index for device in jax.devices()])
+    mine = np.repeat(owners == jax.process_index(), len(jax.tree.leaves(lanes)[0]) // len(owners))
     results = [
         function(*statics, *shared, *jax.tree.map(operator.itemgetter(run), lanes))
-        for run in runs[jax.process_index()]
+        for run in np.flatnonzero(mine)
     ]
-    return fetch(jax.tree.map(lambda *parts: np.stack(parts), *results))
+
+    def exchanged(*parts: AnyArray) -> np.ndarray:
+        own = np.stack(parts)
+        whole = np.zeros((len(mine), *own.shape[1:]), own.dtype)
+        whole[mine] = own
+        return _exchanged(whole)
+
+    return jax.tree.map(exchanged, *results)
 
 
 def _is_key(leaf: AnyArray) -> bool:
@@ -102,7 +137,32 @@ def fetch(lanes: _Value) -> _Value:
     """Return every device's lanes, as NumPy arrays."""
     if jax.process_count() == 1:
         return jax.device_get(lanes)
-    return multihost_utils.process_allgather(lanes, tiled=True)
+    everywhere = jax.jit(_unchanged, out_shardings=NamedSharding(_mesh(), PartitionSpec()))
+    return jax.tree.map(lambda own: np.asarray(own.addressable_data(0)), everywhere(lanes))
+
+
+def _unchanged(values: _Value) -> _Value:
+    return values
+
+
+def _exchanged(rows: np.ndarray) -> np.ndarray:
+    """Return rows of which each device's share comes from the process that has that device."""
+    if jax.process_count() == 1:
+        return rows
+    split = NamedSharding(_mesh(), PartitionSpec("runs"))
+    spread = jax.make_array_from_callback(rows.shape, split, lambda index: rows[index])
+    return np.asarray(fetch(spread))
+
+
+def _from_all(values: np.ndarray | np.generic) -> np.ndarray:
+    """Return each device's process's `values`, with those of process 0 first."""
+    owners = [device.process_index for device in jax.devices()]
+    return _exchanged(np.stack([values] * len(owners)))[np.argsort(owners, kind="stable")]
+
+
+def least(value: float) -> float:
+    """Return the least of all processes' values."""
+    return value if jax.process_count() == 1 else float(_from_all(np.float32(value)).min())
 
 
 def on_first(work: Callable[[], _Value]) -> _Value:
@@ -116,8 +176,8 @@ def on_first(work: Callable[[], _Value]) -> _Value:
         except (ValueError, OSError) as error:
             outcome = {"input": isinstance(error, ValueError), "error": str(error)}
     text = np.frombuffer(json.dumps(outcome).encode(), np.uint8)
-    length = int(multihost_utils.broadcast_one_to_all(np.int32(len(text))))
-    sent = multihost_utils.broadcast_one_to_all(np.resize(text, 1 << length.bit_length()))
+    length = int(_from_all(np.int32(len(text)))[0])
+    sent = _from_all(np.resize(text, 1 << length.bit_length()))[0]
     outcome = json.loads(np.asarray(sent, np.uint8)[:length].tobytes())
     if "error" in outcome:
         raise (ValueError if outcome["input"] else OSError)(outcome["error"])
@@ -128,5 +188,5 @@ def require_same(text: str, message: str) -> None:
     """Raise `ValueError` on every process unless all have the same `text`."""
     if jax.process_count() > 1:
         same = np.bool_(on_first(lambda: text) == text)
-        if not np.all(multihost_utils.process_allgather(same)):
+        if not _from_all(same).all():
             raise ValueError(message)

@@ -1,7 +1,9 @@
 """Families of true distributions, and samples from them."""
 
+import dataclasses
+import inspect
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Mapping
 from typing import NamedTuple, TypeAlias
 
 import jax
@@ -9,11 +11,12 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from cifjax._kernel import AnyArray, Scalar, matmul, to_jax
+from cifjax._kernel import AnyArray, ArrayLike, Scalar, matmul, to_jax
 from cifjax.exact.tables import draw_indices
 from cifjax.geometry import typical_distribution
+from cifjax.geometry.divergences import in_one_family
 from cifjax.lattice import Terms, all_states, states_from_indices, superset_sums
-from cifjax.models import BoltzmannMachine, Distribution
+from cifjax.models import BoltzmannMachine, Distribution, LogLinear, RestrictedBoltzmannMachine
 from cifjax.objectives import Observations
 
 # Up to here a sample is a count of each state, whose shape does not depend on its size.
@@ -23,7 +26,11 @@ _FIELD = 0.3
 _COUPLED = 0.2
 
 # For a user's data, the truth is the rows that were held out.
-Truth: TypeAlias = Distribution | BoltzmannMachine | Observations
+Truth: TypeAlias = Distribution | LogLinear | Observations
+# What a user's family may return: a model, a `Distribution`, or 2^n probabilities.
+AnyTruth: TypeAlias = Distribution | LogLinear | RestrictedBoltzmannMachine | ArrayLike
+# It takes a key, n, and keywords of its own.
+Maker: TypeAlias = Callable[..., AnyTruth]
 
 
 class Draw(NamedTuple):
@@ -75,9 +82,12 @@ def _normalized(weights: Array) -> Distribution:
 
 
 class Family(NamedTuple):
-    """`truth(key, n, value)`, whether it is a whole `table`, and that value's `parameter`."""
+    """`truth(key, n, value)`, whether it is a whole `table`, and that value's `parameter`.
 
-    truth: Callable[[PRNGKeyArray, int, Array], Distribution | BoltzmannMachine] | None
+    With no `truth`, the sweep has a file to take it from.
+    """
+
+    truth: Callable[[PRNGKeyArray, int, Array], AnyTruth] | None
     table: bool = True
     parameter: str = ""
     usual: float = math.nan
@@ -96,35 +106,83 @@ FAMILIES = {
     "dense-ising": Family(dense_ising, table=False, parameter="coupling", usual=1.0),
     "sparse-ising": Family(lambda key, n, _: sparse_ising(key, n), table=False),
     "data": Family(None, table=False),
+    "model": Family(None, table=False),
 }
 
 
+@dataclasses.dataclass(frozen=True)
+class _Bound:
+    """A user's family at one value of each keyword. Equal ones share a program."""
+
+    make: Maker
+    keywords: tuple[tuple[str, Hashable], ...]
+
+    def __call__(self, key: PRNGKeyArray, n: int, _: Array) -> AnyTruth:
+        return self.make(key, n, **dict(self.keywords))
+
+
+def keywords_of(make: Maker) -> dict[str, bool]:
+    """Return the keywords of a user's family, and whether each must be given."""
+    parameters = list(inspect.signature(make).parameters.values())[2:]
+    named = (own for own in parameters if own.kind not in (own.VAR_KEYWORD, own.VAR_POSITIONAL))
+    return {own.name: own.default is own.empty for own in named}
+
+
+def own_family(name: str, make: Maker, n: int, keywords: Mapping[str, Hashable]) -> Family:
+    """Return a user's family, or raise `ValueError` if it gives no truth on n variables."""
+    bound = _Bound(make, tuple(keywords.items()))
+    try:
+        with jax.enable_x64(True):
+            truth = jax.eval_shape(lambda key: _as_truth(bound(key, n, key)), jax.random.key(0))
+    except jax.errors.JAXTypeError:
+        raise ValueError(
+            f"the family {name!r} must work under jax.jit: draw with jax.random, from its key."
+        ) from None
+    except ValueError as error:
+        raise ValueError(f"the family {name!r} gives no distribution: {error}") from None
+    if truth.n != n:
+        raise ValueError(f"the family {name!r} was asked for {n} variables, but gave {truth.n}.")
+    return Family(bound, table=isinstance(truth, Distribution))
+
+
+def _as_truth(value: AnyTruth) -> Distribution | LogLinear:
+    if isinstance(value, RestrictedBoltzmannMachine):
+        return Distribution.from_model(value)
+    return value if isinstance(value, Distribution | LogLinear) else Distribution.from_probs(value)
+
+
 def draw(
-    family: str, n: int, size: int, seed: Array, data: Array, place: tuple[Array, ...]
+    make: Callable[[PRNGKeyArray, int, Array], AnyTruth] | None,
+    terms: Terms,
+    size: int,
+    seed: Array,
+    given: AnyTruth,
+    place: tuple[Array, ...],
 ) -> Draw:
     """Return the draw at a `place`: the numbers of its distribution and repeat, and a parameter.
 
     Keys derive from the seed and that place alone. So every method sees the same samples, and
-    adding to an axis changes no other run.
+    adding to an axis changes no other run. With nothing to `make` a truth, it is the `given` model,
+    or what is left of the `given` rows.
     """
     distribution, repeat, value = place
-    terms = Terms.up_to(n)
+    n = terms.n
     key_truth, key_runs = jax.random.split(jax.random.fold_in(jax.random.key(seed), distribution))
     key_run = jax.random.fold_in(jax.random.fold_in(key_runs, repeat), size)
     key_sample, key_train = jax.random.split(key_run)
-    make = FAMILIES[family].truth
-    if make is None:
-        rows, truth = _split(key_sample, data, size)
+    source = given if make is None else _as_truth(make(key_truth, n, value))
+    if isinstance(source, jax.Array):
+        rows, truth = _split(key_sample, source, size)
         eta = truth.moments(terms)
         entropy = jnp.asarray(math.nan)
-    elif isinstance(truth := make(key_truth, n, value), Distribution):
+    elif isinstance(truth := _as_truth(source), Distribution):
         probs = truth.probs()
         rows = states_from_indices(draw_indices(key_sample, probs, size), n)
         eta = superset_sums(probs)[to_jax(terms.bitmasks)]
         entropy = jax.scipy.special.entr(probs).sum()
     else:
         rows = truth.sample(key_sample, size)
-        eta = truth.eta()
+        eta = _moments(truth, terms)
         entropy = truth.entropy()
     rows = rows.astype(jnp.float32)
     counts = jnp.ones(size)
@@ -133,6 +191,14 @@ def draw(
         # A truth that failed has NaN rows, and so must its counts.
         counts = jnp.zeros(2**n).at[states].add(counts + 0 * rows[:, 0])
     return Draw(truth, entropy, eta, key_train, rows, counts)
+
+
+def _moments(truth: LogLinear, terms: Terms) -> Float[Array, " d"]:
+    """Return a model's η for all terms up to an order, whichever terms it has itself."""
+    if truth.terms == terms:
+        return truth.eta()
+    both, theta, _ = in_one_family(truth, LogLinear(terms, jnp.zeros(len(terms))))
+    return LogLinear(both, theta).eta()[: len(terms)]
 
 
 def _split(key: PRNGKeyArray, data: Array, size: int) -> tuple[Array, Observations]:

@@ -5,8 +5,10 @@ import importlib.metadata
 import json
 import platform
 import shutil
+import warnings
 from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import jax
 
@@ -16,14 +18,21 @@ from cifjax.data.files import DRAFT_PREFIX, require_writable, write_atomically
 from cifjax.experiments.sweeps.devices import on_first
 from cifjax.notes.text import printable, quoted
 
+if TYPE_CHECKING:
+    import filelock
+
 # Version 2 adds a preset and estimators to the spec, and the status "boundary" to the parts.
 # Version 3 adds a precision, and version 4 hidden units. Each is left out at its old value, so an
-# older folder reads as it is.
-VERSION = 4
+# older folder reads as it is. Version 5 adds an order, a saved model, recovery and own axes; and
+# from it on, a user's methods follow the usual axes, which changes the grid.
+VERSION = 5
+_FOLLOWING_FROM = 5
 _FORMAT = "cifjax-sweep"
 _RECORD = "sweep.json"
+_LOCK = ".lock"
 # A message shows this much of a value that differs.
 _SHOWN_CHARACTERS = 200
+_BY_CONTENT = {"data": "has other rows", "model": "is another"}
 
 # The number of a batch's first run, and a list of values for each outcome.
 Part = tuple[int, dict[str, list[float | str | None]]]
@@ -32,17 +41,11 @@ Part = tuple[int, dict[str, list[float | str | None]]]
 @contextlib.contextmanager
 def claimed(folder: Path, spec: Mapping[str, object]) -> Iterator[None]:
     """Hold the folder for this `spec`, or raise `ValueError` saying whose it is."""
-    import filelock
-
-    # The system lets go of this lock when its process dies, however that happens.
-    lock = filelock.FileLock(folder / ".lock", blocking=False, thread_local=False)
+    lock = _lock_of(folder)
 
     def claim() -> None:
         require_writable(folder / "results.csv")
-        try:
-            lock.acquire()
-        except filelock.Timeout:
-            raise ValueError(f"another sweep is writing to {quoted(folder)}.") from None
+        _acquire(lock)
         record = _record(folder, json.loads(json.dumps(spec)))
         if (here := _environment()) not in record["environments"]:
             record["environments"].append(here)
@@ -56,6 +59,49 @@ def claimed(folder: Path, spec: Mapping[str, object]) -> Iterator[None]:
             yield
     finally:
         lock.release()
+
+
+def require_usable(folder: Path, spec: Mapping[str, object]) -> None:
+    """Raise the `ValueError` that `claimed` would, and leave the folder as it is."""
+    nearest = next(own for own in [folder, *folder.absolute().parents] if own.exists())
+    if not nearest.is_dir():
+        raise ValueError(f"cannot write in {quoted(folder)}: {quoted(nearest)} is not a folder.")
+    require_writable(nearest / ("results.csv" if nearest == folder else _LOCK))
+    if (folder / _LOCK).exists():
+        lock = _lock_of(folder)
+        _acquire(lock)
+        lock.release()
+    _record(folder, json.loads(json.dumps(spec)))
+
+
+def predates_following(folder: Path) -> bool:
+    """Return whether a folder's grid is from before a user's methods followed the usual axes."""
+    # A record that cannot be read is refused when the folder is claimed.
+    with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
+        return json.loads((folder / _RECORD).read_bytes())["version"] < _FOLLOWING_FROM
+    return False
+
+
+def _lock_of(folder: Path) -> "filelock.BaseFileLock":
+    import filelock
+
+    return filelock.FileLock(folder / _LOCK, blocking=False, thread_local=False)
+
+
+def _acquire(lock: "filelock.BaseFileLock") -> None:
+    """Take the lock. The system frees it when its process dies, unless it has no `flock`."""
+    import filelock
+
+    path = Path(lock.lock_file)
+    try:
+        # Without `flock`, filelock warns that the file itself is the lock.
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
+            lock.acquire()
+    except filelock.Timeout:
+        raise ValueError(
+            f"another sweep is writing to {quoted(path.parent)}. If none is running, one was "
+            f"killed on a file system without locks: remove {printable(str(path))}."
+        ) from None
 
 
 def write_part(folder: Path, part: Part) -> None:
@@ -97,7 +143,7 @@ def _record(folder: Path, spec: Json) -> Json:
             there, here = (
                 printable(json.dumps(own.get(key)))[:_SHOWN_CHARACTERS] for own in (old, spec)
             )
-            how = "has other rows" if key == "data" else f"is {there}, and this one's is {here}"
+            how = _BY_CONTENT.get(key, f"is {there}, and this one's is {here}")
             raise ValueError(
                 f"{name} holds a different sweep: its {printable(key)} {how}. {advice}"
             )

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -10,12 +10,20 @@ import numpy as np
 from cifjax.estimators import Estimator
 from cifjax.estimators.trained import Descent
 from cifjax.exact import TooLargeError
-from cifjax.experiments.sweeps.families import COUNTED_VARIABLES, FAMILIES
+from cifjax.experiments.sweeps.families import (
+    COUNTED_VARIABLES,
+    FAMILIES,
+    Family,
+    Maker,
+    keywords_of,
+    own_family,
+)
+from cifjax.experiments.sweeps.fields import Own, Settings, Value, combinations
 from cifjax.experiments.sweeps.presets import variants
 from cifjax.experiments.sweeps.spec import Spec
 from cifjax.inference.choice import numbers_a_fit
 from cifjax.lattice import Terms
-from cifjax.learning import Rule
+from cifjax.models import LogLinear
 from cifjax.objectives import Observations
 
 if TYPE_CHECKING:
@@ -46,7 +54,11 @@ class Group(NamedTuple):
     estimator: Estimator
     axes: Mapping[str, Sequence[float]]
     first: int
-    hidden: int = 0
+    truths: Family
+    terms: Terms
+    hidden: int
+    # The values of the other axes that it uses.
+    settings: Mapping[str, Value]
 
     @property
     def runs(self) -> int:
@@ -63,7 +75,7 @@ class Group(NamedTuple):
 
 
 def groups_of(
-    spec: Spec, own: Mapping[str, Estimator | Rule], optimizers: Mapping[str, Descent]
+    spec: Spec, own: Own, families: Mapping[str, Maker], optimizers: Mapping[str, Descent]
 ) -> list[Group]:
     """Return the grid. Sweep folders rest on this order."""
     groups = []
@@ -73,10 +85,11 @@ def groups_of(
         "distribution": range(start, start + spec.distributions),
         "repeat": range(spec.repeats),
     }
-    for family, n, method in itertools.product(spec.family, spec.variables, spec.methods):
-        parameter = FAMILIES[family].parameter
-        usual = FAMILIES[family].usual
-        truths = {parameter: getattr(spec, parameter) or (usual,)} if parameter else {}
+    places = itertools.product(_truths(spec, families), spec.orders, spec.methods)
+    for (family, n, truths, keywords), order, method in places:
+        parameter = truths.parameter
+        values = {parameter: getattr(spec, parameter) or (truths.usual,)} if parameter else {}
+        terms = Terms.up_to(n, order)
         for variant in variants(method, spec, own, optimizers):
             for size in spec.sample_sizes:
                 # No sample is drawn yet, so the estimator is shown one of that shape.
@@ -89,10 +102,13 @@ def groups_of(
                     steps=variant.steps,
                     sweeps=variant.sweeps,
                     sample_size=size,
-                    estimator=variant.estimator.suited_to(Terms.up_to(n), blank),
-                    axes=truths | variant.axes | samples,
+                    estimator=variant.estimator.suited_to(terms, blank),
+                    axes=values | variant.axes | samples,
                     first=first,
+                    truths=truths,
+                    terms=terms,
                     hidden=variant.hidden,
+                    settings={"order": order, **keywords, **variant.settings},
                 )
                 groups.append(group)
                 first += group.runs
@@ -104,9 +120,25 @@ def groups_of(
     return groups
 
 
+def _truths(
+    spec: Spec, families: Mapping[str, Maker]
+) -> Iterator[tuple[str, int, Family, Settings]]:
+    """Yield each family's name, n, the family itself, and the keywords that a user's is given."""
+    parameters = (family.parameter for family in FAMILIES.values() if family.parameter)
+    axes = {key: getattr(spec, key) for key in parameters if getattr(spec, key)} | {**spec.own_axes}
+    for name, n in itertools.product(spec.family, spec.variables):
+        if name in families:
+            for keywords in combinations(axes, keywords_of(families[name])):
+                yield name, n, own_family(name, families[name], n, keywords), keywords
+        elif name == "model" and spec.model is not None:
+            yield name, n, Family(None, table=not isinstance(spec.model.model, LogLinear)), {}
+        else:
+            yield name, n, FAMILIES[name], {}
+
+
 def axes_of(spec: Spec) -> tuple[str, ...]:
-    """Return the axes that are columns of the results. The hidden units are one only if swept."""
-    return (*AXES, "hidden") if spec.hidden else AXES
+    """Return the axes that are columns of the results. Those beyond `AXES` are only if swept."""
+    return (*AXES, *(name for name in ("hidden", "order") if getattr(spec, name)), *spec.own_axes)
 
 
 def table_of(spec: Spec, groups: list[Group]) -> "pd.DataFrame":
@@ -116,7 +148,7 @@ def table_of(spec: Spec, groups: list[Group]) -> "pd.DataFrame":
     tables = []
     for group in groups:
         fixed = {name: value for name, value in group._asdict().items() if name in AXES and value}
-        fixed["hidden"] = group.hidden
+        fixed |= {"hidden": group.hidden, **group.settings}
         tables.append(pd.DataFrame(fixed | group.places(group.first + np.arange(group.runs))))
     columns = [*axes_of(spec), "distribution", "repeat"]
     table = pd.concat(tables, ignore_index=True).reindex(columns=columns)
@@ -127,12 +159,12 @@ def table_of(spec: Spec, groups: list[Group]) -> "pd.DataFrame":
 def bytes_a_run(spec: Spec, group: Group) -> int:
     """Return roughly the most memory that one run holds, allowing a few copies of each array."""
     n = group.variables
-    terms = Terms.up_to(n)
+    terms = group.terms
     table = (1 << n) * (n <= COUNTED_VARIABLES)
     counted = table and not group.estimator.wants_rows(group.sample_size)
     numbers = numbers_a_fit(terms) + 8 * n * (group.sample_size + table)
     numbers += group.estimator.numbers_held(terms, table if counted else group.sample_size)
-    numbers += (8 << n) * (FAMILIES[group.family].table or group.hidden > 0)
+    numbers += (8 << n) * (group.truths.table or group.hidden > 0)
     if group.family == "data" and spec.data is not None:
         numbers += 4 * (n + 2) * spec.data.size
     return 8 * numbers

@@ -19,16 +19,18 @@ from cifjax.exact import Status, log_partition
 from cifjax.exact.layered import visible_table
 from cifjax.experiments.sweeps import devices, families
 from cifjax.experiments.sweeps.controls import Floor
-from cifjax.experiments.sweeps.families import Draw, Truth
+from cifjax.experiments.sweeps.families import AnyTruth, Draw, Truth
 from cifjax.experiments.sweeps.grid import Group
 from cifjax.experiments.sweeps.spec import Spec
 from cifjax.lattice import Terms
 from cifjax.lattice.layers import Layers, Structure
 from cifjax.learning.statistics import mean_log_weight
-from cifjax.models import BoltzmannMachine, Distribution, RestrictedBoltzmannMachine
+from cifjax.models import Distribution
+from cifjax.models.boltzmann import model_of
+from cifjax.models.restricted import Machine, RestrictedBoltzmannMachine
 from cifjax.objectives import Observations
 
-Metric: TypeAlias = Callable[[Truth, BoltzmannMachine | RestrictedBoltzmannMachine], Array]
+Metric: TypeAlias = Callable[[Truth, Machine], Array]
 # What to keep of an estimator's work on one sample.
 Work: TypeAlias = Callable[[Estimator, PRNGKeyArray, Terms, Observations], PyTree]
 
@@ -44,22 +46,33 @@ def outcome(
 ) -> tuple[AnyArray, AnyArray, AnyArray]:
     """Return a run's θ, its status, and which terms it kept."""
     own = lane(estimator, key, terms, data)
+    return own.theta, _status(estimator, own.status), own.kept
+
+
+def outcome_with_errors(
+    estimator: Estimator, key: PRNGKeyArray, terms: Terms, data: Observations
+) -> tuple[AnyArray | None, ...]:
+    """Return the same, and then each term's error and confidence."""
+    own = lane(estimator, key, terms, data, errors=True)
+    return own.theta, _status(estimator, own.status), own.kept, own.stderr, own.confidence
+
+
+def _status(estimator: Estimator, status: AnyArray) -> AnyArray:
     # The paper scores a training where it stops, whether or not that is a maximum.
     stopped = isinstance(estimator, Trained) and estimator.plain
-    return own.theta, np.array(Status.CONVERGED, np.int32) if stopped else own.status, own.kept
+    return np.array(Status.CONVERGED, np.int32) if stopped else status
 
 
 def start(spec: Spec, group: Group, runs: np.ndarray, work: Work) -> tuple[Draw, PyTree]:
     """Return the draws of these runs, and `work` on each. They may still be being computed."""
     n = group.variables
     place = group.places(runs)
-    value = place.get(families.FAMILIES[group.family].parameter, np.full(len(runs), np.nan))
-    data = spec.data.rows() if spec.data and group.family == "data" else np.zeros((0, n))
+    value = place.get(group.truths.parameter, np.full(len(runs), np.nan))
     draw = devices.over_runs(
         families.draw,
-        (group.family, n, group.sample_size),
+        (group.truths.truth, group.terms, group.sample_size),
         (place["distribution"].astype(np.uint32), place["repeat"].astype(np.uint32), value),
-        shared=(np.uint32(spec.seed), data.astype(np.float32)),
+        shared=(np.uint32(spec.seed), _given(spec, group)),
     )
     fields = {name: place[name] for name in ("learning_rate", "ratio") if name in place}
     if "alpha" in place:
@@ -72,7 +85,7 @@ def start(spec: Spec, group: Group, runs: np.ndarray, work: Work) -> tuple[Draw,
     sample = draw._replace(counts=None) if by_row else draw.counted(n)
     arrays, others = eqx.partition(group.estimator, eqx.is_array)
     leaves, structure = jax.tree.flatten(others)
-    statics = (work, Terms.up_to(n), structure, tuple(leaves))
+    statics = (work, group.terms, structure, tuple(leaves))
     own = (fields, draw.key, sample.rows, sample.counts)
     if not group.estimator.traceable:
         return draw, devices.run_by_run(_run, statics, *own, shared=(arrays,))
@@ -84,6 +97,14 @@ def start(spec: Spec, group: Group, runs: np.ndarray, work: Work) -> tuple[Draw,
         return draw, devices.over_runs(_run, statics, *own, shared=(arrays,))
 
 
+def _given(spec: Spec, group: Group) -> AnyTruth | None:
+    if spec.data is not None and group.family == "data":
+        return spec.data.rows().astype(np.float32)
+    if spec.model is not None and group.family == "model":
+        return jax.tree.map(lambda leaf: np.asarray(leaf, float), spec.model.model)
+    return None
+
+
 def _narrowed(array: AnyArray) -> AnyArray:
     return array.astype(np.float32) if array.dtype == np.float64 else array
 
@@ -91,7 +112,7 @@ def _narrowed(array: AnyArray) -> AnyArray:
 def score(group: Group, draw: Draw, outcomes: PyTree, metrics: Mapping[str, Metric]) -> PyTree:
     """Return each run's figures, and its `status`."""
     n = group.variables
-    terms = Layers(n, group.hidden) if group.hidden else Terms.up_to(n)
+    terms = Layers(n, group.hidden) if group.hidden else group.terms
     statics = terms, tuple(metrics.items()), group.estimator.takes_steps
     return devices.over_runs(_score, statics, draw.counted(n), *outcomes)
 
@@ -126,10 +147,11 @@ def _score(
     if isinstance(terms, Layers):
         model = RestrictedBoltzmannMachine(*terms.split(theta))
         log_likelihood = _mean_log_weight(terms, theta, draw.truth) - psi
-        kept = jnp.zeros_like(kept)
+        pairs = jnp.zeros_like(kept)
     else:
-        model = BoltzmannMachine.zeros(terms.n).with_theta(theta)
+        model = model_of(terms, theta)
         log_likelihood = matmul(theta, draw.true_eta) - psi
+        pairs = kept & (terms.sizes == 2)
     status = jnp.where(jnp.isnan(log_likelihood), Status.NOT_CONVERGED, status)
     if takes_steps and isinstance(terms, Terms):
         eta = families.observations(terms.n, draw.rows, draw.counts).moments(terms)
@@ -142,7 +164,7 @@ def _score(
             raise ValueError(f"the metric {name!r} must give one number, but gave {shape}.")
     usable = status == Status.CONVERGED
     scores = {name: jnp.where(usable, value, jnp.nan) for name, value in scores.items()}
-    return scores | {"pairs_kept": kept[terms.n :].sum(), "status": status}
+    return scores | {"pairs_kept": pairs.sum(), "status": status}
 
 
 def _mean_log_weight(layers: Layers, theta: Array, truth: Truth) -> Array:

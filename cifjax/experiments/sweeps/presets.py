@@ -2,14 +2,18 @@
 
 import dataclasses
 import itertools
+import types
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from cifjax.estimators import METHODS, Estimator
+from cifjax.estimators.cif import CIFOptions
 from cifjax.estimators.hidden.estimator import RULES, Hidden
 from cifjax.estimators.options import options_of
 from cifjax.estimators.trained import ByRule, Descent, Trained
+from cifjax.experiments.sweeps import fields
 from cifjax.experiments.sweeps.controls import CONTROLS
+from cifjax.experiments.sweeps.fields import Own, Value
 from cifjax.experiments.sweeps.spec import Spec
 from cifjax.learning import Rule
 from cifjax.learning.masks import PAPER_ALPHA
@@ -32,7 +36,7 @@ _PAPER: dict[str, dict[str, object]] = {
 class Variant(NamedTuple):
     """An estimator at one value of each axis that shapes its program; `None` if it has no use.
 
-    `axes` are those that it takes lane by lane.
+    `axes` are those that it takes lane by lane, and `settings` the fields that other axes have set.
     """
 
     estimator: Estimator
@@ -41,40 +45,61 @@ class Variant(NamedTuple):
     steps: int | None = None
     sweeps: int | None = None
     hidden: int = 0
+    settings: Mapping[str, Value] = types.MappingProxyType({})
 
 
 def variants(
-    name: str, spec: Spec, own: Mapping[str, Estimator | Rule], optimizers: Mapping[str, Descent]
+    name: str, spec: Spec, own: Own, optimizers: Mapping[str, Descent]
 ) -> Iterator[Variant]:
     """Yield a method's variants. Those with hidden units are `fit`'s, whatever the preset."""
-    rule = own.get(name, RULES.get(name))
-    if not spec.hidden or not isinstance(rule, Rule):
-        yield from _pairwise(name, spec, own, optimizers)
-        return
-    for hidden in spec.hidden:
-        if not hidden:
-            yield from _pairwise(name, spec, own, optimizers)
+    has_units = isinstance(own.get(name, RULES.get(name)), Rule)
+    for hidden in spec.hidden if has_units and spec.hidden else [0]:
+        if hidden and name not in own:
+            yield from _with_units(RULES[name], hidden, spec)
             continue
-        for steps in spec.steps or [None]:
-            estimator = Hidden(rule=rule, hidden=hidden, steps=steps)
-            yield Variant(estimator, {}, steps=steps, hidden=hidden)
+        for method, settings in _settled(name, spec, own):
+            if isinstance(method, Rule) and hidden:
+                found = _with_units(method, hidden, spec)
+            elif isinstance(method, Rule):
+                found = _pairwise(ByRule(rule=method), spec, optimizers)
+            else:
+                found = (
+                    [Variant(method, {})] if name in own else _pairwise(method, spec, optimizers)
+                )
+            yield from (variant._replace(settings=settings) for variant in found)
+
+
+def _settled(name: str, spec: Spec, own: Own) -> Iterator[tuple[Estimator | Rule, fields.Settings]]:
+    """Yield the method at each value of the axes that are its fields."""
+    axes = dict(spec.own_axes)
+    if name in own:
+        method = own[name]
+        taken = fields.OF_RULES if isinstance(method, Rule) else fields.OF_ESTIMATORS
+        axes |= {key: getattr(spec, key) for key in spec.followed if key in taken}
+    else:
+        method = (METHODS | CONTROLS)[name](
+            **_PAPER.get(name, {}) if spec.preset == "paper" else {}
+        )
+    for settings in fields.combinations(axes, fields.field_names(name, own)):
+        yield fields.with_fields(method, settings), settings
+
+
+def _with_units(rule: Rule, hidden: int, spec: Spec) -> Iterator[Variant]:
+    for steps in spec.steps or [None]:
+        estimator = Hidden(rule=rule, hidden=hidden, steps=steps)
+        yield Variant(estimator, {}, steps=steps, hidden=hidden)
 
 
 def _pairwise(
-    name: str, spec: Spec, own: Mapping[str, Estimator | Rule], optimizers: Mapping[str, Descent]
+    estimator: Estimator, spec: Spec, optimizers: Mapping[str, Descent]
 ) -> Iterator[Variant]:
-    """Yield those with none. A user's `own` estimator is taken as it is, and has just one."""
-    method = own.get(name)
-    if isinstance(method, Estimator):
-        yield Variant(method, {})
-        return
+    """Yield the variants without hidden units, along the axes of CIF and of training."""
     paper = spec.preset == "paper"
-    if method is None:
-        estimator = (METHODS | CONTROLS)[name](**_PAPER.get(name, {}) if paper else {})
-    else:
-        estimator = ByRule(rule=method)
     share = {}
-    if "ratio" in options_of(type(estimator)):
+    if isinstance(estimator, CIFOptions) and estimator.cutoff is not None:
+        if spec.ratio or spec.alpha:
+            raise ValueError("cutoff sets how much CIF keeps, so leave out ratio and alpha.")
+    elif isinstance(estimator, CIFOptions):
         share = (
             {"ratio": spec.ratio} if spec.ratio else {"alpha": spec.alpha or (float(PAPER_ALPHA),)}
         )

@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import hashlib
 import os
 import re
 from collections.abc import Collection, Iterator, Mapping
@@ -22,16 +21,19 @@ from cifjax.estimators.options import positive
 from cifjax.estimators.trained import Descent
 from cifjax.exact import Status, TooLargeError
 from cifjax.exact.memory import memory_limit
-from cifjax.experiments.sweeps import devices, folder, grid, lanes
+from cifjax.experiments.sweeps import devices, folder, grid, lanes, recovery
 from cifjax.experiments.sweeps.controls import CONTROLS
+from cifjax.experiments.sweeps.families import FAMILIES, Maker
+from cifjax.experiments.sweeps.givens import data_fingerprint
 from cifjax.experiments.sweeps.lanes import Metric
-from cifjax.experiments.sweeps.spec import SpecSource, read_spec
+from cifjax.experiments.sweeps.spec import Spec, SpecSource, read_spec
 from cifjax.lattice import Terms
 from cifjax.learning import Rule
 from cifjax.learning.optimizers import OPTIMIZERS
 from cifjax.notes import Note
 from cifjax.notes.progress import progress as progress_bar
 from cifjax.objectives.loss import fingerprint
+from cifjax.results.selection import FDR
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -64,6 +66,15 @@ class Size(NamedTuple):
     memory_gb: float
 
 
+class _Plan(NamedTuple):
+    """A spec's groups, the size of each one's batches, and the `size` of the whole."""
+
+    spec: Spec
+    groups: list[grid.Group]
+    batch_sizes: list[int]
+    size: Size
+
+
 class Sweep:
     """A checked sweep. `size` says how large it is, and `run` runs it. See `cifjax.sweep`."""
 
@@ -74,6 +85,7 @@ class Sweep:
         estimators: Mapping[str, Estimator | Rule] | None = None,
         rules: Mapping[str, Rule] | None = None,
         optimizers: Mapping[str, Descent] | None = None,
+        families: Mapping[str, Maker] | None = None,
         metrics: Mapping[str, Metric] | None = None,
         batch_size: int | None = None,
         memory_gb: float | None = None,
@@ -81,53 +93,57 @@ class Sweep:
         names = [*METHODS, *CONTROLS]
         self._rules = _own("rules", rules, names, Rule)
         self._estimators = _own("estimators", estimators, [*names, *self._rules], Estimator | Rule)
-        descents = _own("optimizers", optimizers, OPTIMIZERS)
-        own = {**self._rules, **self._estimators}
-        self._spec = read_spec(spec, [*names, *own], [*OPTIMIZERS, *descents])
-        columns = [*grid.axes_of(self._spec), *_LEADING, "distribution", "repeat"]
+        self._descents = _own("optimizers", optimizers, OPTIMIZERS)
+        self._families = _own("families", families, FAMILIES)
+        self._methods = {**self._rules, **self._estimators}
+        checked = read_spec(spec, self._methods, self._families, [*OPTIMIZERS, *self._descents])
+        self._outcomes = (*_OUTCOMES, *(recovery.COLUMNS if checked.recovery else ()))
+        columns = [*grid.axes_of(checked), *_LEADING, *self._outcomes, "distribution", "repeat"]
         self._metrics = _own("metrics", metrics, columns)
-        self._groups = grid.groups_of(self._spec, own, descents)
 
         count = jax.device_count()
         most = max(MOST_ON_CPU, _LEAST_A_DEVICE * count) if on_cpu() else _MOST_A_DEVICE * count
-        most = most if batch_size is None else whole_number("batch_size", batch_size, least=1)
+        self._most = most if batch_size is None else whole_number("batch_size", batch_size, least=1)
         if memory_gb is not None:
             positive("memory_gb", memory_gb)
         sharing = jax.local_device_count() if on_cpu() else 1
         # Machines may differ in memory, but must agree on the batches.
-        budget = devices.on_first(lambda: memory_gb or memory_limit() / 2 / sharing / 1e9)
-        self._sizes = []
-        peak = 0
-        for group in self._groups:
-            each = grid.bytes_a_run(self._spec, group) / 1e9
-            if each > budget:
-                shape = {"rows": group.sample_size, "variables": group.variables}
-                raise TooLargeError(Note("run-too-large", **shape, needed=each, budget=budget))
-            size = grid.batch_size_of(group.runs, min(most, count * int(budget // each)), count)
-            self._sizes.append(size)
-            peak = max(peak, size // count * each)
-        runs = [group.runs for group in self._groups]
-        batches = sum(-(-own // size) for own, size in zip(runs, self._sizes, strict=True))
-        self.size = Size(sum(runs), batches, len(runs), count, peak)
+        self._budget = devices.least(memory_gb or memory_limit() / 2 / sharing / 1e9)
+        self._plan = self._planned(checked)
+        self.size = self._plan.size
+
+    def finished(self, out: str | os.PathLike[str]) -> int:
+        """Return how many runs a folder holds, or raise `ValueError` if `run` would refuse it.
+
+        It leaves the folder as it is, and does not make one that is absent.
+        """
+        path = Path(out)
+        plan = self._plan_for(path)
+        folder.require_usable(path, self._identity(plan.spec))
+        done = np.zeros(plan.size.runs, bool)
+        for first, values in folder.read_parts(path, [*self._outcomes, *self._metrics]):
+            done[first : first + len(values["status"])] = True
+        return int(done.sum())
 
     def run(
         self, out: str | os.PathLike[str] | None = None, *, progress: bool | str = True
     ) -> "pd.DataFrame":
         """Return a row for each run. With a folder, go on from what it holds, and fill it."""
         path = None if out is None else Path(out)
-        names = [*_OUTCOMES, *self._metrics]
-        outcomes = {name: np.full(self.size.runs, np.nan) for name in names}
-        outcomes["status"] = np.full(self.size.runs, "", object)
+        devices.require_same(
+            repr((self._identity(self._plan.spec), self._plan.batch_sizes, path is None)),
+            "the processes were given different sweeps.",
+        )
+        plan = self._plan if path is None else self._plan_for(path)
+        names = [*self._outcomes, *self._metrics]
+        outcomes = {name: np.full(plan.size.runs, np.nan) for name in names}
+        outcomes["status"] = np.full(plan.size.runs, "", object)
 
         def keep(first: int, values: dict[str, list[float | str | None]]) -> None:
             for name in names:
                 outcomes[name][first : first + len(values[name])] = values[name]
 
-        identity = self._identity()
-        devices.require_same(
-            repr((identity, self._sizes, path is None)),
-            "the processes were given different sweeps.",
-        )
+        identity = self._identity(plan.spec)
         with contextlib.nullcontext() if path is None else folder.claimed(path, identity):
             for part in devices.on_first(lambda: folder.read_parts(path, names)) if path else ():
                 keep(*part)
@@ -145,49 +161,84 @@ class Sweep:
                 **silent,
             )
             with bar, jax.enable_x64(True):
-                for part in self._parts(done):
+                for part in self._parts(plan, done):
                     if path is not None:
                         devices.on_first(lambda part=part: folder.write_part(path, part))
                     keep(*part)
                     bar.update(int((outcomes["status"] != "").sum()) - bar.n)
-            table = grid.table_of(self._spec, self._groups).assign(**outcomes)
+            table = grid.table_of(plan.spec, plan.groups).assign(**outcomes)
             table = table.astype({"pairs_kept": int})[list(dict.fromkeys([*_LEADING, *table]))]
             if path is not None:
                 devices.on_first(lambda: write_atomically(path / "results.csv", table_text(table)))
         return table
 
+    def _planned(self, spec: Spec) -> _Plan:
+        groups = grid.groups_of(spec, self._methods, self._families, self._descents)
+        count = jax.device_count()
+        budget = self._budget
+        sizes = []
+        peak = 0
+        for group in groups:
+            each = grid.bytes_a_run(spec, group) / 1e9
+            if each > budget:
+                shape = {"rows": group.sample_size, "variables": group.variables}
+                raise TooLargeError(Note("run-too-large", **shape, needed=each, budget=budget))
+            most = min(self._most, count * int(budget // each))
+            sizes.append(grid.batch_size_of(group.runs, most, count))
+            peak = max(peak, sizes[-1] // count * each)
+        runs = [group.runs for group in groups]
+        batches = sum(-(-own // size) for own, size in zip(runs, sizes, strict=True))
+        return _Plan(spec, groups, sizes, Size(sum(runs), batches, len(runs), count, peak))
+
+    def _plan_for(self, path: Path) -> _Plan:
+        """Return the plan. In an older folder, a user's methods took none of the usual axes."""
+        spec = self._plan.spec
+        if spec.followed and devices.on_first(lambda: folder.predates_following(path)):
+            return self._planned(dataclasses.replace(spec, followed=()))
+        return self._plan
+
     def _collect(self, work: lanes.Work) -> np.ndarray:
         """Return what `work` makes of every run."""
         parts = []
         with jax.enable_x64(True):
-            for group, runs, size in self._batches(np.zeros(self.size.runs, bool)):
-                results = lanes.start(self._spec, group, np.resize(runs, size), work)[1]
+            for group, runs, size in _batches(self._plan, np.zeros(self.size.runs, bool)):
+                results = lanes.start(self._plan.spec, group, np.resize(runs, size), work)[1]
                 parts.append(devices.fetch(results)[: len(runs)])
         return np.concatenate(parts)
 
-    def _batches(self, done: np.ndarray) -> Iterator[tuple[grid.Group, np.ndarray, int]]:
-        """Yield consecutive runs that are not `done`. A stored result is never computed again."""
-        for group, size in zip(self._groups, self._sizes, strict=True):
-            for start in range(0, group.runs, size):
-                runs = group.first + np.arange(start, min(start + size, group.runs))
-                runs = runs[~done[runs]]
-                spans = np.split(runs, np.flatnonzero(np.diff(runs) > 1) + 1)
-                yield from ((group, span, size) for span in spans if len(span))
-
-    def _parts(self, done: np.ndarray) -> Iterator[folder.Part]:
+    def _parts(self, plan: _Plan, done: np.ndarray) -> Iterator[folder.Part]:
         """Yield the unfinished batches' outcomes. Each is compiled while the last one runs."""
         running = []
-        for group, runs, size in self._batches(done):
+        for group, runs, size in _batches(plan, done):
+            recovers = plan.spec.recovery and not group.hidden
+            work = lanes.outcome_with_errors if recovers else lanes.outcome
             # The last batch repeats runs, so that it has the others' shape.
-            draw, outcomes = lanes.start(self._spec, group, np.resize(runs, size), lanes.outcome)
-            scores = lanes.score(group, draw, outcomes, self._metrics)
-            running.append((runs, scores))
+            draw, outcomes = lanes.start(plan.spec, group, np.resize(runs, size), work)
+            theta, status, kept, *errors = outcomes
+            scores = lanes.score(group, draw, (theta, status, kept), self._metrics)
+            evidence = None
+            if recovers:
+                truth = devices.over_runs(recovery.true_theta, (group.terms,), draw.truth)
+                evidence = recovery.Evidence(truth, theta, *errors)
+            running.append((group, runs, scores, evidence))
             if len(running) == 2:
                 yield self._finish(*running.pop(0))
         yield from (self._finish(*batch) for batch in running)
 
-    def _finish(self, runs: np.ndarray, scores: PyTree) -> folder.Part:
+    def _finish(
+        self, group: grid.Group, runs: np.ndarray, scores: PyTree, evidence: PyTree
+    ) -> folder.Part:
         values = {name: own[: len(runs)].tolist() for name, own in devices.fetch(scores).items()}
+        spec = self._plan.spec
+        if spec.recovery:
+            shares = np.full((len(runs), len(recovery.COLUMNS)), np.nan)
+            sought = spec.model.sought if spec.model and group.family == "model" else None
+            evidence = devices.fetch(evidence)
+            for k, status in enumerate(values["status"]):
+                if evidence is not None and status == Status.CONVERGED:
+                    run = recovery.Evidence(*(own[k] for own in evidence))
+                    shares[k] = recovery.recovered(group.terms, run, spec.fdr or FDR, sought)
+            values |= dict(zip(recovery.COLUMNS, shares.T.tolist(), strict=True))
         labels = {int(status): status.label for status in Status} | {Status.CONVERGED: "ok"}
         labels[lanes.DIVERGED] = "diverged"
         values["status"] = [labels[status] for status in values["status"]]
@@ -195,13 +246,12 @@ class Sweep:
         plain = {name: [v if v == v else None for v in own] for name, own in values.items()}
         return int(runs[0]), plain
 
-    def _identity(self) -> dict[str, object]:
+    def _identity(self, spec: Spec) -> dict[str, object]:
         """Return what makes two sweeps the same. Of a user's code, names, fields and a value."""
-        spec = self._spec
         identity = {field.name: getattr(spec, field.name) for field in dataclasses.fields(spec)}
-        if spec.data is not None:
-            content = spec.data.patterns.tobytes() + spec.data.counts.astype("<i8").tobytes()
-            identity["data"] = {"sha256": hashlib.sha256(content).hexdigest()}
+        identity["data"] = None if spec.data is None else data_fingerprint(spec.data)
+        identity["model"] = spec.model and spec.model.fingerprint()
+        identity["recovery"] = spec.recovery or None
         # A folder of version 1 names no preset, and had the paper's.
         identity["preset"] = None if spec.preset == "paper" else spec.preset
         # Nor does one of version 2 name a precision.
@@ -218,6 +268,16 @@ class Sweep:
         return {key: value for key, value in identity.items() if value or value == 0}
 
 
+def _batches(plan: _Plan, done: np.ndarray) -> Iterator[tuple[grid.Group, np.ndarray, int]]:
+    """Yield consecutive runs that are not `done`. A stored result is never computed again."""
+    for group, size in zip(plan.groups, plan.batch_sizes, strict=True):
+        for start in range(0, group.runs, size):
+            runs = group.first + np.arange(start, min(start + size, group.runs))
+            runs = runs[~done[runs]]
+            spans = np.split(runs, np.flatnonzero(np.diff(runs) > 1) + 1)
+            yield from ((group, span, size) for span in spans if len(span))
+
+
 def sweep(
     spec: SpecSource,
     out: str | os.PathLike[str] | None = None,
@@ -225,6 +285,7 @@ def sweep(
     estimators: Mapping[str, Estimator | Rule] | None = None,
     rules: Mapping[str, Rule] | None = None,
     optimizers: Mapping[str, Descent] | None = None,
+    families: Mapping[str, Maker] | None = None,
     metrics: Mapping[str, Metric] | None = None,
     batch_size: int | None = None,
     memory_gb: float | None = None,
@@ -235,7 +296,9 @@ def sweep(
     `spec` is a TOML file, or a dict of the same keys. With the folder `out`, finished batches are
     kept, a second call goes on from them, and `results.csv` holds the table. `estimators` adds
     methods by name, each an `Estimator` or a `Rule`, and `rules` does so for rules alone.
-    `optimizers` adds functions from a step size to an optax transformation. `metrics` adds columns,
+    `optimizers` adds functions from a step size to an optax transformation. `families` adds truths,
+    each a JAX function of a key and n that returns a model, a `Distribution` or probabilities. Its
+    further keywords, and every field of a method, are keys of the spec. `metrics` adds columns,
     each a function of the truth and the model. `batch_size` and `memory_gb` bound a batch, and
     `progress` shows a bar, or gives its title. Runs are split among all of JAX's devices.
 
@@ -248,6 +311,7 @@ def sweep(
         estimators=estimators,
         rules=rules,
         optimizers=optimizers,
+        families=families,
         metrics=metrics,
         batch_size=batch_size,
         memory_gb=memory_gb,

@@ -1,5 +1,6 @@
 """What a sweep file says, checked before any work."""
 
+import contextlib
 import dataclasses
 import difflib
 import functools
@@ -8,26 +9,33 @@ import numbers
 import os
 import sys
 import tomllib
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import TypeAlias, cast
 
+import jax
 import numpy as np
 
-from cifjax._kernel import Keywords
+from cifjax._kernel import Keywords, switch
 from cifjax.data import Dataset, read
 from cifjax.data.reader import OPTIONS as READING
 from cifjax.data.reader import Source
+from cifjax.estimators import METHODS
 from cifjax.estimators.hidden.estimator import MOST_UNITS
-from cifjax.experiments.sweeps.families import FAMILIES
+from cifjax.experiments.sweeps import fields
+from cifjax.experiments.sweeps.controls import CONTROLS
+from cifjax.experiments.sweeps.families import FAMILIES, Maker, keywords_of
+from cifjax.experiments.sweeps.fields import Axes, Own, Value
+from cifjax.experiments.sweeps.givens import SavedTruth, saved_truth
 from cifjax.inference.choice import EXACT_VARIABLES
 from cifjax.notes import message_of, worded
 from cifjax.notes.dialects import SWEEP_FILE
 from cifjax.notes.text import printable, quoted
+from cifjax.results.selection import check_fdr
 
 SpecSource: TypeAlias = str | os.PathLike[str] | Mapping[str, object]
 # It returns a value as the sweep holds it, or raises `ValueError`.
-Check: TypeAlias = Callable[[object], float | str]
+Check: TypeAlias = Callable[[object], Value]
 
 PRESETS = ("paper", "fit")
 _CHOICES = {"preset": PRESETS, "precision": ("float64", "float32")}
@@ -39,13 +47,14 @@ _SHOWN_CHARACTERS = 60
 
 def _number(kind: type, least: float, most: float = math.inf, *, open_below: bool = False) -> Check:
     wanted = "a whole number" if kind is int else "a number"
-    wanted += f" above {least}" if open_below else f" of at least {least}"
+    if least > -math.inf:
+        wanted += f" above {least}" if open_below else f" of at least {least}"
     wanted += f", and at most {most:,}" * (most < math.inf)
 
     def check(value: object) -> float:
         real = isinstance(value, numbers.Real) and not isinstance(value, bool)
         number = cast(float, value) if real else math.nan
-        within = least <= number <= min(most, sys.float_info.max)
+        within = max(least, -sys.float_info.max) <= number <= min(most, sys.float_info.max)
         if not within or kind(number) != number or (open_below and number == least):
             shown = printable(repr(value))[:_SHOWN_CHARACTERS]
             raise ValueError(f"must be {wanted}, but is {shown}.")
@@ -76,12 +85,25 @@ _AXES: dict[str, Check] = {
     "hidden": _number(int, 0, MOST_UNITS),
     "ratio": _number(float, 0, 1),
     "alpha": _number(float, 0),
+    "order": _number(int, 1, EXACT_VARIABLES),
 }
+_FILES = ("data", "reading", "model")
+_KEYS = (
+    *(*_SINGLE, *_AXES, "methods", "optimizer", "family"),
+    *(*_CHOICES, *_FILES, "recovery", "fdr"),
+)
+# The columns of the results that are no keys. No axis may have such a name.
+_COLUMNS = ("method", "sample_size", "distribution", "repeat", "run", "status", "kl")
+_PARAMETERS = {family.parameter: name for name, family in FAMILIES.items() if family.parameter}
 
 
 @dataclasses.dataclass(frozen=True)
 class Spec:
-    """A sweep's settings. Each tuple is an axis, and an empty one stands for the usual value."""
+    """A sweep's settings. Each tuple is an axis, and an empty one stands for the usual value.
+
+    `own_axes` are fields of the methods and keywords of the families. `followed` are those usual
+    axes that the sweep states, and that a user's methods therefore take if they have such a field.
+    """
 
     methods: tuple[str, ...]
     sample_sizes: tuple[int, ...]
@@ -104,38 +126,128 @@ class Spec:
     ratio: tuple[float, ...] = ()
     alpha: tuple[float, ...] = ()
     data: Dataset | None = None
+    order: tuple[int, ...] = ()
+    model: SavedTruth | None = None
+    recovery: bool = False
+    fdr: float | None = None
+    own_axes: Axes = dataclasses.field(default_factory=dict)
+    followed: tuple[str, ...] = ()
+
+    @property
+    def orders(self) -> tuple[int, ...]:
+        """The orders of the models that are fitted."""
+        return self.order or (self.model.order if self.model else 2,)
 
 
-def read_spec(source: SpecSource, methods: Collection[str], optimizers: Collection[str]) -> Spec:
+def read_spec(
+    source: SpecSource, own: Own, families: Mapping[str, Maker], optimizers: Collection[str]
+) -> Spec:
     """Return the settings in a TOML file or a mapping, or raise `ValueError` naming the key."""
     given = dict(source) if isinstance(source, Mapping) else _from_file(source)
-    names = {"methods": methods, "optimizer": optimizers, "family": FAMILIES}
+    names = {
+        "methods": [*METHODS, *CONTROLS, *own],
+        "optimizer": optimizers,
+        "family": [*FAMILIES, *families],
+    }
+    settings: Keywords = {}
+    for key in [key for key in names if key in given]:
+        with _about(key, ": "):
+            settings[key] = _axis(given[key], functools.partial(_nearest, "value", names[key]))
+    methods = settings.get("methods", ())
+    of_methods = {field for name in methods for field in fields.field_names(name, own)}
+    of_families = _family_keys(settings.get("family", ()), families, given, of_methods)
+    known = [*_KEYS, *sorted((of_methods | of_families) - {*_KEYS, *_COLUMNS})]
     for key in given:
-        _nearest("key", [*_SINGLE, *_AXES, *names, *_CHOICES, "data", "reading"], key, exact=True)
+        _nearest("key", known, key, exact=True)
     if absent := [key for key in ("methods", "sample_sizes") if key not in given]:
         raise ValueError(f"the sweep needs the key {absent[0]}.")
-    settings: Keywords = {}
-    for key, value in given.items():
-        try:
-            if key in _SINGLE:
-                settings[key] = _SINGLE[key](value)
-            elif key in _AXES:
-                settings[key] = _axis(value, _AXES[key])
-            elif key in names:
-                settings[key] = _axis(value, functools.partial(_nearest, "value", names[key]))
-            elif key in _CHOICES:
-                settings[key] = _nearest("value", _CHOICES[key], value)
-        except ValueError as error:
-            joint = " " if key in _SINGLE or key in _AXES else ": "
-            raise ValueError(f"{key}{joint}{error}") from None
+    checks = dict(_AXES)
+    has_cif = any(fields.is_cif(fields.kind_of_method(name, own)) for name in methods)
+    if not has_cif:
+        checks |= dict.fromkeys(of_methods & {"ratio", "alpha"}, _number(float, -math.inf))
+    settings |= _checked(given, checks)
+    if {"ratio", "alpha"} <= given.keys() and (has_cif or not {"ratio", "alpha"} <= of_methods):
+        raise ValueError("ratio and alpha both set CIF's r. Give one of them.")
+    for key, family in _PARAMETERS.items():
+        if key in given and key not in of_families and family not in settings.get("family", ()):
+            raise ValueError(f"{key} belongs to the family {family}, which is not swept.")
+    settings = _from_files(given) | settings
     if settings.get("preset") != "fit":
         settings.setdefault("optimizer", ("sgd",))
+    theirs = {field for name in methods if name in own for field in fields.field_names(name, own)}
+    followed = tuple(key for key in fields.OF_ESTIMATORS if key in given and key in theirs)
+    return _consistent(Spec(**settings, followed=followed))
+
+
+@contextlib.contextmanager
+def _about(key: str, joint: str) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(f"{key}{joint}{worded(message_of(error), SWEEP_FILE)}") from None
+
+
+def _family_keys(
+    swept: Iterable[str], families: Mapping[str, Maker], given: Keywords, of_methods: set[str]
+) -> set[str]:
+    """Return the keywords of the user's families that are swept."""
+    keys = set()
+    for name in (name for name in swept if name in families):
+        for key, required in keywords_of(families[name]).items():
+            taken = key in {*_KEYS, *_COLUMNS, *of_methods} - _PARAMETERS.keys()
+            if taken and (required or key in given):
+                raise ValueError(f"the family {name!r} takes {key}, but that name is in use.")
+            if required and key not in given:
+                raise ValueError(f"the family {name!r} needs the key {key}.")
+            keys.add(key)
+    return keys
+
+
+def _checked(given: Keywords, axes: Mapping[str, Check]) -> Keywords:
+    """Return the settings that are numbers or choices."""
+    settings: Keywords = {"own_axes": {}}
+    for key, value in given.items():
+        with _about(key, ": " if key in _CHOICES else " "):
+            if key in _SINGLE:
+                settings[key] = _SINGLE[key](value)
+            elif key in axes:
+                settings[key] = _axis(value, axes[key])
+            elif key in _CHOICES:
+                settings[key] = _nearest("value", _CHOICES[key], value)
+            elif key not in _KEYS:
+                settings["own_axes"][key] = _axis(value, _plain)
+    # A folder's grid must not depend on the order of the keys.
+    settings["own_axes"] = dict(sorted(settings["own_axes"].items()))
+    if "recovery" in given:
+        settings["recovery"] = switch("recovery", given["recovery"])
+    if "fdr" in given:
+        settings["fdr"] = check_fdr(given["fdr"])
+    return settings
+
+
+def _plain(value: object) -> Value:
+    value = np.asarray(value).tolist() if isinstance(value, np.generic | jax.Array) else value
+    if not isinstance(value, Value) or value != value:
+        shown = printable(repr(value))[:_SHOWN_CHARACTERS]
+        raise ValueError(f"must hold numbers, text or truth values, but holds {shown}.")
+    return value
+
+
+def _from_files(given: Keywords) -> Keywords:
+    """Return the data or the saved model, with the defaults that go with it."""
+    if "reading" in given and "data" not in given:
+        raise ValueError("reading needs the key data, which names a file.")
+    if "data" in given and "model" in given:
+        raise ValueError("data and model both give the truth. Give one of them.")
     if "data" in given:
         data = _data(given["data"], given.get("reading", {}))
-        settings = {"family": ("data",), "variables": (data.n,), "data": data} | settings
-    elif "reading" in given:
-        raise ValueError("reading needs the key data, which names a file.")
-    return _consistent(Spec(**settings))
+        return {"family": ("data",), "variables": (data.n,), "data": data}
+    if "model" not in given:
+        return {}
+    with _about("model", ": "):
+        truth = saved_truth(given["model"])
+    usual = {"family": ("model",), "variables": (truth.model.n,), "preset": "fit"}
+    return usual | {"model": truth, "recovery": True}
 
 
 def _from_file(path: str | os.PathLike[str]) -> Keywords:
@@ -149,13 +261,13 @@ def _from_file(path: str | os.PathLike[str]) -> Keywords:
         raise ValueError(f"cannot read {quoted(path)}: {error.strerror}.") from None
     except (ValueError, RecursionError) as error:
         raise ValueError(f"{quoted(path)} is not TOML in UTF-8: {printable(str(error))}") from None
-    for table, key in [(given, "data"), (given.get("reading"), "names")]:
+    for table, key in [(given, "data"), (given, "model"), (given.get("reading"), "names")]:
         if isinstance(table, dict) and isinstance(table.get(key), str):
             table[key] = Path(path).parent / Path(table[key]).expanduser()
     return given
 
 
-def _axis(value: object, check: Check) -> tuple[float | str, ...]:
+def _axis(value: object, check: Check) -> tuple[Value, ...]:
     many = not isinstance(value, str | Mapping) and np.iterable(value)
     values = tuple(dict.fromkeys(map(check, cast(Iterable, value) if many else [value])))
     if not values:
@@ -203,13 +315,20 @@ def _consistent(spec: Spec) -> Spec:
         raise ValueError(
             f"hidden units are scored on all states, of at most {_MOST_WITH_HIDDEN} variables."
         )
-    if spec.ratio and spec.alpha:
-        raise ValueError("ratio and alpha both set CIF's r. Give one of them.")
-    for name, family in FAMILIES.items():
-        if family.parameter and getattr(spec, family.parameter) and name not in spec.family:
-            raise ValueError(
-                f"{family.parameter} belongs to the family {name}, which is not swept."
-            )
+    if any(spec.hidden) and spec.orders != (2,):
+        raise ValueError("hidden units give terms of every order, so order must be 2 beside them.")
+    if ("model" in spec.family) != (spec.model is not None):
+        raise ValueError('the family "model" and the key model, which names a file, go together.')
+    if spec.model is not None:
+        n = spec.model.model.n
+        if not 2 <= n <= EXACT_VARIABLES:
+            raise ValueError(f"model must have 2 to {EXACT_VARIABLES} variables, but has {n:,}.")
+        if spec.variables != (n,):
+            raise ValueError(f"variables must be left out, or be the model's {n}.")
+    if spec.recovery and spec.data is not None:
+        raise ValueError("recovery needs a known truth, and data have none. Fit a model first.")
+    if spec.fdr is not None and not spec.recovery:
+        raise ValueError("fdr is the error rate of the recovery columns. Add recovery = true.")
     if ("data" in spec.family) != (spec.data is not None):
         raise ValueError('the family "data" and the key data, which names a file, go together.')
     if spec.data is not None:

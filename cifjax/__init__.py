@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from cifjax import coding, data, datasets, experiments, geometry, plot, propositions
-    from cifjax.analysis import Fit, bootstrap, codelength, compare, decompose, fit, load
+    from cifjax.analysis import Fit, bootstrap, codelength, compare, decompose, fit, load, report
     from cifjax.estimators import Estimate, Estimator, Minimize
     from cifjax.exact import Status, log_partition, match_moments
     from cifjax.experiments import sweep
@@ -75,6 +75,7 @@ __all__ = [
     "natural_gradient",
     "plot",
     "propositions",
+    "report",
     "sweep",
     "tailor",
     "train",

@@ -2,17 +2,20 @@
 
 from cifjax.analysis.comparison import compare
 from cifjax.analysis.decomposition import decompose
-from cifjax.analysis.fitting import fit
+from cifjax.analysis.fitting import bootstrap, fit
 from cifjax.analysis.lengths import codelength
-from cifjax.analysis.resampling import bootstrap
+from cifjax.analysis.reporting import report
 from cifjax.estimators import METHODS
 from cifjax.inference import Quantity
 from cifjax.results.bootstrap import Bootstrap
 from cifjax.results.checks import Checks
 from cifjax.results.comparison import Comparison
 from cifjax.results.decomposition import Decomposition
+from cifjax.results.findings import Findings
 from cifjax.results.fit import Fit, Score, load
+from cifjax.results.landscape import Landscape
 from cifjax.results.lengths import CodeLengths
+from cifjax.results.stability import Stability
 
 __all__ = [
     "METHODS",
@@ -21,13 +24,17 @@ __all__ = [
     "CodeLengths",
     "Comparison",
     "Decomposition",
+    "Findings",
     "Fit",
+    "Landscape",
     "Quantity",
     "Score",
+    "Stability",
     "bootstrap",
     "codelength",
     "compare",
     "decompose",
     "fit",
     "load",
+    "report",
 ]

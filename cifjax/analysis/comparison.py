@@ -1,18 +1,21 @@
 """Do groups differ in their interactions, whatever their base rates?"""
 
 import dataclasses
+import itertools
 import math
-from typing import Unpack, cast
+from typing import TYPE_CHECKING, Unpack, cast
 
 import jax
 import numpy as np
 
 from cifjax._kernel import check_seed, whole_number
-from cifjax.analysis.groups import dependent, ratio
-from cifjax.analysis.groups.splitting import pairing_notes, split
+from cifjax.analysis.groups import dependent, ratio, wide
+from cifjax.analysis.groups.splitting import Groups, pairing_notes, split
 from cifjax.data import read
 from cifjax.data.reader import Reading, Source
+from cifjax.estimators.estimate import Estimate
 from cifjax.estimators.newton import maximum_likelihood
+from cifjax.estimators.options import one_of
 from cifjax.exact import Status, TooLargeError
 from cifjax.inference.choice import EXACT_VARIABLES, require_exact_fit, with_completions
 from cifjax.lattice import Terms
@@ -22,6 +25,9 @@ from cifjax.objectives import Observations
 from cifjax.objectives.design import Design
 from cifjax.results import display
 from cifjax.results.comparison import Comparison
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 # A permutation draws a number for each observation, which takes a second for this many.
 _PERMUTED_ROWS = 10**7
@@ -43,6 +49,7 @@ def compare(
     paired: str | None = None,
     cluster: str | None = None,
     permutations: int = 0,
+    engine: str = "auto",
     seed: int = 0,
     **reading: Unpack[Reading],
 ) -> Comparison:
@@ -54,15 +61,22 @@ def compare(
     Rows of groups with different base rates are not exchangeable, so each of `permutations` deals
     out the labels by the odds that the null model gives each row; with equal base rates, that is a
     plain shuffle. A few such resamples also correct the `p_value` of a small sample.
+
+    Past 36 variables, and up to 200, the `engine` is "approximate". A score test then takes the
+    place of G², with its p-value from 399 such deals, or `permutations` if those are more. Each
+    pair is tested by the groups' pseudo-likelihoods. That engine takes no pairs or clusters.
     """
     from scipy import stats
 
     permutations = whole_number("permutations", permutations, least=0)
     check_seed(seed)
+    one_of("auto", "exact", "approximate")("engine", engine)
     if paired is not None and cluster is not None:
         raise ValueError(Note("paired-and-cluster"))
     cluster = cluster if paired is None else paired
-    whole = read(data, group=str(by), cluster=cluster, most_variables=EXACT_VARIABLES, **reading)
+    whole = read(
+        data, group=str(by), cluster=cluster, most_variables=wide.MOST_VARIABLES, **reading
+    )
     whole.require_unweighted("a comparison")
     whole.require_designs("a comparison", ["cluster"])
     parts = split(whole, str(by))
@@ -71,6 +85,8 @@ def compare(
         raise ValueError(Note("dependent-permutations"))
     if permutations and pooled.size > _PERMUTED_ROWS:
         raise TooLargeError(f"permutations take at most {_PERMUTED_ROWS:,} rows. Use the χ² test.")
+    if engine == "approximate" or (engine == "auto" and pooled.n > EXACT_VARIABLES):
+        return _of_many(parts, permutations, seed)
     terms = Terms.up_to(pooled.n)
     require_exact_fit(terms)
     notes = [*pooled.notes, *(pairing_notes(parts) if paired is not None else ())]
@@ -97,8 +113,7 @@ def compare(
             chance = (1 + np.count_nonzero(~(drawn < statistic - _TIE))) / (1 + permutations)
             if failures := np.isnan(drawn).sum():
                 notes.append(Note("failed-permutations", failures=failures))
-        variances = np.transpose([np.asarray(fit.stderr)[pooled.n :] ** 2 for fit in fits])
-        covariances = variances[:, :, None] * np.eye(len(fits))
+        covariances = None
         freedom = math.inf
         if designed.design is not None:
             groups = [dataclasses.replace(own, design=designed.design) for own in groups]
@@ -108,11 +123,7 @@ def compare(
         elif df and not ratio.is_large(terms, null, groups):
             p_value = _corrected(seed, terms, rows, counts, null, statistic, df, notes)
 
-    estimates = np.transpose([np.where(fit.undetermined, np.nan, fit.theta) for fit in fits])
-    names = [tuple(pooled.variables[i] for i in term) for term in terms][pooled.n :]
-    pairs = display.term_frame(names, **_pair_tests(estimates[pooled.n :], covariances, freedom))
-    if lost := pairs["p_value"].isna().sum():
-        notes.append(Note("untested-pairs", lost=lost, pairs=len(pairs)))
+    pairs = _pairs(pooled.variables, fits, covariances, freedom, notes)
     if df < most:
         notes.append(Note("fewer-df", df=df, pairs=most))
     return Comparison(
@@ -127,6 +138,55 @@ def compare(
         chi2_p_value=plain,
         stderr_df=freedom,
     )
+
+
+def _of_many(parts: Groups, permutations: int, seed: int) -> Comparison:
+    """Return the comparison by the approximate engine."""
+    pooled, counts, name, labels = parts
+    if pooled.n > wide.MOST_VARIABLES:
+        limit = {"most": wide.MOST_VARIABLES, "variables": pooled.n}
+        raise TooLargeError(Note("too-wide", work="a comparison", **limit))
+    if pooled.study is not None:
+        raise ValueError(Note("wide-clusters", most=EXACT_VARIABLES))
+    rows = pooled.observations()
+    deals = max(permutations, wide.DEALS)
+    with jax.enable_x64(True):
+        test = wide.score_test(rows, counts, deals, seed)
+        fits = wide.group_fits(Terms.up_to(pooled.n), rows, counts, seed)
+    notes = [*pooled.notes, Note("score-test", deals=deals, least=1 / (1 + deals))]
+    notes += [Note("cells-under-null")] * bool(pooled.incomplete.any())
+    pairs = _pairs(pooled.variables, fits, None, math.inf, notes)
+    return Comparison(
+        by=name,
+        groups=dict(zip(labels, counts.sum(axis=1).tolist(), strict=True)),
+        statistic=test.statistic,
+        df=test.df,
+        p_value=test.p_value,
+        permutation_p_value=test.p_value if permutations else math.nan,
+        pairs=pairs,
+        notes=tuple(notes),
+        engine="approximate",
+    )
+
+
+def _pairs(
+    variables: tuple[str, ...],
+    fits: list[Estimate],
+    covariances: np.ndarray | None,
+    freedom: float,
+    notes: list[str],
+) -> "pd.DataFrame":
+    """Return each pair's test. Without `covariances`, the groups' fits are independent."""
+    n = len(variables)
+    if covariances is None:
+        variances = np.transpose([np.asarray(fit.stderr)[n:] ** 2 for fit in fits])
+        covariances = variances[:, :, None] * np.eye(len(fits))
+    estimates = np.transpose([np.where(fit.undetermined, np.nan, fit.theta) for fit in fits])
+    names = list(itertools.combinations(variables, 2))
+    pairs = display.term_frame(names, **_pair_tests(estimates[n:], covariances, freedom))
+    if lost := pairs["p_value"].isna().sum():
+        notes.append(Note("untested-pairs", lost=lost, pairs=len(pairs)))
+    return pairs
 
 
 def _corrected(

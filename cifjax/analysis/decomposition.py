@@ -11,12 +11,14 @@ import jax.numpy as jnp
 import numpy as np
 
 from cifjax._kernel import check_seed, whole_number
-from cifjax.data import read
+from cifjax.analysis import fitting
+from cifjax.data import Dataset, read
 from cifjax.data.reader import Reading, Source
 from cifjax.exact import TooLargeError, tilting
 from cifjax.exact.newton import is_solved
+from cifjax.inference.choice import is_quick
 from cifjax.lattice import Terms, term_count
-from cifjax.notes import Note
+from cifjax.notes import Note, kind_of
 from cifjax.notes.progress import waiting
 from cifjax.results.decomposition import Decomposition, Order
 
@@ -31,6 +33,8 @@ _TIE = 1e-10
 _NO_INFORMATION = 1e-12
 # With fewer rows a term, χ² cannot be trusted.
 _ROWS_A_TERM = 5
+# A prior precision that keeps an approximate fit of the pairs finite, and costs it little.
+_PENALTY = 0.25
 
 
 @waiting("decomposing")
@@ -49,13 +53,16 @@ def decompose(
     were absent: df / 2N, counting only the parameters that the data can move, or else the mean of
     `bootstrap` samples from the order below. Other options are the reader's.
 
+    Past 24 variables it gives order 2 alone, as the pairwise fit's gain in log-likelihood on the
+    independent model. That is an estimate, with a `stderr`, wherever the fit's ψ is.
+
     >>> parity = decompose([[0, 0, 0], [0, 1, 1], [1, 0, 1], [1, 1, 0]])
     >>> [round(order.share, 6) for order in parity.orders]
     [0.0, 1.0]
     """
     from scipy import stats
 
-    dataset = read(data, most_variables=MOST_VARIABLES, **reading)
+    dataset = read(data, most_variables=fitting.MOST_VARIABLES, **reading)
     replicates = whole_number("bootstrap", bootstrap, least=0)
     dataset.require_complete("a decomposition")
     dataset.require_unweighted("a decomposition")
@@ -63,6 +70,8 @@ def decompose(
     check_seed(seed)
     n = dataset.n
     size = dataset.size
+    if n > MOST_VARIABLES and order in (None, 2) and not replicates:
+        return _of_pairs(dataset, seed)
     levels = _levels(n, order)
     probs = np.bincount(dataset.patterns @ 2 ** np.arange(n)[::-1], dataset.shares, 2**n)
     with ThreadPoolExecutor(2) as pool:
@@ -80,6 +89,8 @@ def decompose(
         information = max(0.0, entropies[i] - entropies[i + 1])
         df = term_count(n, level) - term_count(n, below)
         bias = (_rank(tailored[i], level) - _rank(tailored[i], below)) / 2 / size
+        # No sample can show more than the entropy of the order below, so that formula has failed.
+        bias = bias if bias <= entropies[i] else math.nan
         chance = math.nan
         if replicates:
             null = _null_informations(rng, np.exp(tailored[i]), size, below, level, replicates)
@@ -107,13 +118,51 @@ def decompose(
     return Decomposition(dataset.variables, size, total, tuple(orders), tuple(notes))
 
 
+def _of_pairs(data: Dataset, seed: int) -> Decomposition:
+    """Return the second order of many variables."""
+    from scipy import special, stats
+
+    if is_quick(Terms.up_to(data.n)):
+        fit = fitting.fit(data, "ml", seed=seed)
+    else:
+        fit = fitting.fit(data, "pseudo", penalty=_PENALTY, refine=True, seed=seed)
+    score = fit.log_likelihood
+    if fit.status == "not-converged" or score.doubt:
+        raise FloatingPointError(Note("failed-pairs"))
+    means = data.means()
+    information = max(0.0, score.value + (special.entr(means) + special.entr(1 - means)).sum())
+    varying = np.count_nonzero((means > 0) & (means < 1))
+    df = math.comb(data.n, 2)
+    statistic = 2 * data.size * information
+    both = data.moments(fit.terms)[data.n :]
+    first, second = means[fit.terms.columns[data.n :].T]
+    cells = np.array([both, first - both, second - both, 1 - first - second + both])
+    sparse = data.size < _ROWS_A_TERM * len(fit.terms) or cells.min() * data.size < 1 / 2
+    row = Order(
+        order=2,
+        through=2,
+        information=float(information),
+        corrected_information=float(information - math.comb(varying, 2) / 2 / data.size),
+        share=math.nan,
+        statistic=float(statistic),
+        df=df,
+        p_value=float(stats.chi2.sf(statistic, df)),
+        bootstrap_p_value=math.nan,
+        sparse=bool(sparse),
+    )
+    notes = [*data.notes, Note("pairs-alone", most=MOST_VARIABLES), *score.notes]
+    notes += [Note("short-of-maximum")] * (fit.engine == "approximate")
+    notes += [note for note in fit.notes if kind_of(note) == "unmatched-moments"]
+    notes += [Note("sparse-pairs")] * row.sparse
+    return Decomposition(data.variables, data.size, math.nan, (row,), tuple(notes), score.stderr)
+
+
 def _levels(n: int, order: int | None) -> list[int]:
     if n < 2:
         raise ValueError("a decomposition needs at least 2 variables.")
     if n > MOST_VARIABLES:
-        raise TooLargeError(
-            Note("too-wide", work="a decomposition", most=MOST_VARIABLES, variables=n)
-        )
+        work = "a decomposition with a bootstrap, or of another order than 2,"
+        raise TooLargeError(Note("too-wide", work=work, most=MOST_VARIABLES, variables=n))
     if order is None:
         order = max(k for k in range(1, n) if term_count(n, k) <= _USUAL_TERMS)
     order = min(whole_number("order", order, least=1), n - 1)

@@ -2,12 +2,15 @@
 
 import dataclasses
 import functools
+from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
 import jax
 import numpy as np
 
 from cifjax._kernel import Keywords, check_seed, seed_key, switch, whole_number
+from cifjax.analysis.growth import grown_terms, grows
+from cifjax.analysis.resampling import bootstrapped, require_resamples
 from cifjax.analysis.terms import NamedTerms, best_tree, named_terms
 from cifjax.data import Dataset, read
 from cifjax.data.amounts import Amounts
@@ -25,11 +28,14 @@ from cifjax.notes import Note, clock, kind_of, message_of
 from cifjax.notes.progress import waiting
 from cifjax.objectives import Observations
 from cifjax.results.assembly import assemble
+from cifjax.results.bootstrap import Bootstrap
 from cifjax.results.fit import Fit
+from cifjax.results.origin import Origin, as_arguments
 from cifjax.results.selection import FDR, check_fdr
 
 # All their pairs are two million terms.
 MOST_VARIABLES = 2000
+_LEVEL = 0.95
 
 
 class Problem(NamedTuple):
@@ -60,6 +66,7 @@ def fit(
     valid: "Source | None" = None,
     test: "Source | None" = None,
     fdr: float = FDR,
+    bootstrap: int = 0,
     seed: int = 0,
     **options: object,
 ) -> Fit:
@@ -72,7 +79,9 @@ def fit(
     is an array's own, or else that among the variables. `terms` may also be a `Terms`, a
     networkx graph, or the `Path` of a file with a term on each line. With `tree`, they are the
     tree that fits best. `fdr` is the share of the selected interactions that may be expected to be
-    absent or of the wrong sign. The other options are the method's:
+    absent or of the wrong sign. `bootstrap` is a number of resamples, whose intervals the result
+    then has too. With order 3 on more than 26 variables, "auto" tries only the triples that the
+    selected pairs point to. The other options are the method's:
 
     | method | estimate | options |
     |---|---|---|
@@ -121,13 +130,56 @@ def fit(
     }
     check_seed(seed)
     fdr = check_fdr(fdr)
-    problem = pose(data, method, order, terms, of_training(data, test, options))
+    resamples = whole_number("bootstrap", bootstrap, least=0)
+    problem = pose(data, method, order, terms, of_training(data, test, options), seed)
+    if resamples:
+        require_resamples(resamples, problem.terms, problem.observations, hidden=hidden is not None)
     held_out = None if test is None else read_test(test, problem.data, options)
-    return solve(problem, held_out, seed, fdr)
+    given = {"data": data, "method": method, "order": order, "terms": terms, "test": test}
+    given |= options | {"fdr": fdr, "bootstrap": resamples or None, "seed": seed}
+    result = solve(problem, held_out, seed, fdr, as_arguments(given))
+    if resamples:
+        result = dataclasses.replace(result, bootstrap=bootstrapped(result, resamples, _LEVEL))
+    return result
+
+
+def bootstrap(
+    data: Source,
+    method: Method = "auto",
+    order: int = 2,
+    *,
+    resamples: int = 1000,
+    level: float = _LEVEL,
+    terms: NamedTerms | None = None,
+    fdr: float = FDR,
+    seed: int = 0,
+    **options: object,
+) -> Bootstrap:
+    """Return `fit`'s estimate on each of many resamples of the rows. The options are `fit`'s.
+
+    A row that `counts` repeats is drawn as that many rows, and a row keeps its sampling weight.
+    With `cluster` whole clusters are drawn, and with `time` blocks of consecutive rows.
+    """
+    resamples = whole_number("resamples", resamples, least=1)
+    if not 0 < level < 1:
+        raise ValueError(f"level must lie between 0 and 1, such as 0.95, but is {level}.")
+    check_seed(seed)
+    fdr = check_fdr(fdr)
+    problem = pose(data, method, order, terms, options, seed)
+    hidden = options.get("hidden") is not None
+    require_resamples(resamples, problem.terms, problem.observations, hidden=hidden)
+    given = {"data": data, "method": method, "order": order, "terms": terms}
+    arguments = as_arguments(given | options | {"fdr": fdr, "seed": seed})
+    return bootstrapped(solve(problem, None, seed, fdr, arguments), resamples, level)
 
 
 def pose(
-    source: Source, method: Method, order: int, named: NamedTerms | None, options: Keywords
+    source: Source,
+    method: Method,
+    order: int,
+    named: NamedTerms | None,
+    options: Keywords,
+    seed: int,
 ) -> Problem:
     """Return the problem that `fit`'s arguments describe, or raise `ValueError`."""
     options = dict(options)
@@ -159,6 +211,9 @@ def pose(
         if tree:
             terms = best_tree(observations)
             notes.append(Note("tree", pairs=len(terms) - data.n))
+        elif named is None and grows(estimator, data.n, order):
+            terms = grown_terms(estimator, observations, seed, notes)
+            estimator = dataclasses.replace(estimator, engine="approximate")
         elif named is None:
             terms = Terms.up_to(data.n, order)
         else:
@@ -177,7 +232,9 @@ def pose(
 
 
 @waiting("fitting")
-def solve(problem: Problem, test: Dataset | None, seed: int, fdr: float) -> Fit:
+def solve(
+    problem: Problem, test: Dataset | None, seed: int, fdr: float, arguments: Mapping[str, str]
+) -> Fit:
     """Return the result of solving a problem once."""
     data, observations, terms, method, estimator = problem
     if estimator.wants_rows(data.size) and data.weights is None and not data.incomplete.any():
@@ -192,7 +249,7 @@ def solve(problem: Problem, test: Dataset | None, seed: int, fdr: float) -> Fit:
         if estimator.allowed_seconds is not None:
             # Asked for later, these would take their full time.
             _ = result.psi, result.misses
-        return result
+    return dataclasses.replace(result, _origin=Origin(data, estimator, seed, arguments))
 
 
 def of_training(data: Source, test: "Source | None", options: Keywords) -> Keywords:

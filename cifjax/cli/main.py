@@ -19,7 +19,8 @@ def parse(argv: Sequence[str] | None = None) -> argparse.Namespace:
     """Return the arguments, or exit with help or a mistake, before anything heavy is imported."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    return build_parser().parse_args(argv)
+    words = list(sys.argv[1:] if argv is None else argv)
+    return build_parser().parse_args(words, argparse.Namespace(words=words))
 
 
 def load(arguments: argparse.Namespace) -> Callable[[argparse.Namespace], int]:

@@ -1,6 +1,7 @@
 """Results go to standard output or to files, and notes to standard error."""
 
 import argparse
+import contextlib
 import io
 import itertools
 import json
@@ -10,9 +11,10 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from cifjax.analysis import CodeLengths, Comparison, Decomposition, Fit
+from cifjax.analysis import CodeLengths, Comparison, Decomposition, Fit, Landscape
 from cifjax.data.files import (
     STANDARD_INPUT,
+    STANDARD_OUTPUT,
     encoded,
     is_same_file,
     is_stream,
@@ -24,6 +26,7 @@ from cifjax.data.files import (
 from cifjax.notes import Note, message_of, worded
 from cifjax.notes.dialects import COMMAND_LINE
 from cifjax.notes.text import printable, quoted
+from cifjax.results import roles
 from cifjax.results.display import records, text
 
 if TYPE_CHECKING:
@@ -33,6 +36,7 @@ if TYPE_CHECKING:
 
 _PICTURES = (".png", ".pdf", ".svg")
 _DOTS_AN_INCH = 120
+_OUTPUTS = ("out", "save_model", "csv", "plot")
 # JSON is written in parts of so many pieces. All those of a million terms would take gigabytes.
 _JSON_PIECES = 100_000
 
@@ -69,7 +73,9 @@ def note(*notes: str) -> None:
         print(f"note: {printable(own)}", file=sys.stderr)
 
 
-def show(arguments: argparse.Namespace, result: Comparison | Decomposition | CodeLengths) -> None:
+def show(
+    arguments: argparse.Namespace, result: Comparison | Decomposition | CodeLengths | Landscape
+) -> None:
     """Print a result as text or JSON, and then its notes."""
     if arguments.json:
         print_json(result.to_dict() | {"notes": spelled(result.notes)})
@@ -86,7 +92,12 @@ def show_fit(arguments: argparse.Namespace, result: Fit) -> None:
     else:
         facts, columns = result._parts(arguments.scale, arguments.all)
         print(text([(title, worded(own, COMMAND_LINE)) for title, own in facts], columns, ()))
-    note(*notes)
+    if (resampled := result.bootstrap) is not None:
+        notes = (*notes, *resampled.nodes().attrs["notes"], *resampled.stability().notes)
+        if not arguments.json:
+            facts = resampled.stability()._parts()[0]
+            print(f"\n{text(facts, roles.columns_of(resampled.nodes()), ())}")
+    note(*dict.fromkeys(notes))
 
 
 def show_rows(arguments: argparse.Namespace, table: "pd.DataFrame") -> None:
@@ -101,6 +112,13 @@ def show_rows(arguments: argparse.Namespace, table: "pd.DataFrame") -> None:
     note(*notes)
 
 
+def beside_files(arguments: argparse.Namespace) -> contextlib.AbstractContextManager[object]:
+    """Return where to print. A file that goes to standard output must be all that does."""
+    files = filter(None, (getattr(arguments, name, None) for name in _OUTPUTS))
+    taken = any(is_same_file(path, STANDARD_OUTPUT) for path in files)
+    return contextlib.redirect_stdout(sys.stderr if taken else sys.stdout)
+
+
 def prepare_outputs(arguments: argparse.Namespace) -> None:
     """Raise `ValueError` now if a file to write is unusable, or is also an input."""
 
@@ -111,7 +129,7 @@ def prepare_outputs(arguments: argparse.Namespace) -> None:
         raise ValueError(f"the name for --plot must end in one of {', '.join(_PICTURES)}.")
     inputs = paths(["file", "test", "valid", "names", "terms_file", "model"])
     taken = [STANDARD_INPUT if path == Path("-") else path for path in inputs]
-    for path in paths(["out", "csv", "plot"]):
+    for path in paths(_OUTPUTS):
         if not is_stream(path) and any(is_same_file(path, other) for other in taken):
             raise ValueError(f"{quoted(path)} is given twice, and would be overwritten.")
         require_writable(path)

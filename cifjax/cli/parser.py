@@ -2,6 +2,7 @@
 
 import argparse
 import re
+from collections.abc import Callable
 from pathlib import Path
 
 from cifjax import __version__
@@ -9,6 +10,7 @@ from cifjax.cli.catalogue import Catalogue, catalogue
 from cifjax.cli.table_flags import add_table_arguments, name_list, yes_or_no
 
 TEXT_DEPTH = 8
+_HOLD = "hold these variables fixed; every covariate needs a value"
 _TYPES = {"bool": yes_or_no, "int": int, "float": float, "str": str}
 
 
@@ -34,50 +36,77 @@ def build_parser() -> argparse.ArgumentParser:
 def _fit(parser: argparse.ArgumentParser, known: Catalogue) -> None:
     """Fit a log-linear model to a table of binary data."""
     add_table_arguments(parser, known["examples"])
-    parser.add_argument("--method", choices=known["methods"], default="auto", help="default auto")
-    parser.add_argument("--order", type=int, default=2, help="largest interaction (default 2)")
-    terms = parser.add_mutually_exclusive_group()
-    terms.add_argument("--terms", metavar="A:B,C:D", type=name_list, help="only these interactions")
-    terms.add_argument(
-        "--terms-file", metavar="FILE", type=Path, help="the same, one on each line: A:B or A,B"
-    )
-    terms.add_argument("--tree", action="store_true", help="only the pairs of the best tree")
-    design = parser.add_argument_group("the study's design").add_argument
-    design("--covariates", metavar="A,B", type=name_list, help="adjust for these columns")
-    design(
-        "--categorical", metavar="A,B", type=name_list, help="the same, where numbers are labels"
-    )
-    design("--cluster", metavar="COL", help="rows of one person or site may be dependent")
-    design("--time", action="store_const", const=True, help="the rows are a time series")
-    design("--lag", metavar="K", type=int, help="adjust for the previous K rows")
-    design("--sum-at-least", metavar="K", type=int, help="rows were included for having K ones")
-    parser.add_argument("--hidden", metavar="H|auto", type=_units, help="fit hidden units")
-    parser.add_argument("--pairs", metavar="yes|no", type=yes_or_no, help="keep pairs beside those")
-    parser.add_argument("--valid", metavar="FILE", help="the rows that choose among such machines")
-    parser.add_argument(
-        "--fdr",
-        type=float,
-        default=known["fdr"],
-        help=f"the expected share of selected terms that are wrong (default {known['fdr']})",
-    )
-    parser.add_argument("--all", action="store_true", help="print every term, not the selected")
-    parser.add_argument(
-        "--scale",
-        choices=["bits", "spins", "odds"],
-        default="bits",
-        help="show 0/1 or ±1 parameters, or odds ratios",
-    )
-    parser.add_argument("--test", metavar="FILE", help="also score the model on this table")
-    parser.add_argument("--out", metavar="MODEL", type=Path, help="save the model, as JSON")
-    parser.add_argument("--csv", metavar="FILE", type=Path, help="save the table of terms")
+    _add_model(parser, known)
+    add = _add_results(parser, known)
+    add("--out", metavar="MODEL", type=Path, help="save the model, as JSON")
+
+
+def _report(parser: argparse.ArgumentParser, known: Catalogue) -> None:
+    """Write one web page with a fit's network, terms, roles, checks and methods."""
+    add_table_arguments(parser, known["examples"])
+    _add_model(parser, known)
+    _add_groups(parser, required=False)
+    add = _add_results(parser, known)
+    add("--out", metavar="HTML", type=Path, default="report.html", help="default report.html")
+    add("--save-model", metavar="MODEL", type=Path, help="also save the model, as JSON")
+
+
+def _landscape(parser: argparse.ArgumentParser, known: Catalogue) -> None:
+    """Find the energy's minima, basins and barriers, from a table or a saved model (.json)."""
+    add_table_arguments(parser, known["examples"])
+    _add_model(parser, known)
+    _add_given(parser, "the value of each covariate")
     _add_plot(parser)
-    training = parser.add_argument_group("options of some methods")
-    training.add_argument("--seed", type=int, default=0, help="default 0")
+
+
+def _add_model(parser: argparse.ArgumentParser, known: Catalogue) -> None:
+    """Add the flags that say what to fit, and how."""
+    model = parser.add_argument_group("the model")
+    add = model.add_argument
+    add("--method", choices=known["methods"], default="auto", help="default auto")
+    add("--order", type=int, default=2, help="largest interaction (default 2)")
+    terms = model.add_mutually_exclusive_group().add_argument
+    terms("--terms", metavar="A:B,C:D", type=name_list, help="only these interactions")
+    terms("--terms-file", metavar="FILE", type=Path, help="the same, one on each line: A:B or A,B")
+    terms("--tree", action="store_true", help="only the pairs of the best tree")
+    add("--hidden", metavar="H|auto", type=_units, help="fit hidden units")
+    add("--pairs", metavar="yes|no", type=yes_or_no, help="keep pairs beside those")
+    _add_seed(model)
+    add = parser.add_argument_group("the study's design").add_argument
+    add("--covariates", metavar="A,B", type=name_list, help="adjust for these columns")
+    add("--categorical", metavar="A,B", type=name_list, help="the same, where numbers are labels")
+    add("--cluster", metavar="COL", help="rows of one person or site may be dependent")
+    add("--time", action="store_const", const=True, help="the rows are a time series")
+    add("--lag", metavar="K", type=int, help="adjust for the previous K rows")
+    add("--sum-at-least", metavar="K", type=int, help="rows were included for having K ones")
+    add = parser.add_argument_group("options of some methods").add_argument
     for own in known["options"].values():
         metavar = "yes|no" if own["type"] == "bool" else None
-        training.add_argument(
-            own["flag"], type=_TYPES[own["type"]], metavar=metavar, help=own["help"]
-        )
+        add(own["flag"], type=_TYPES[own["type"]], metavar=metavar, help=own["help"])
+
+
+def _add_results(parser: argparse.ArgumentParser, known: Catalogue) -> Callable[..., object]:
+    """Add the flags that say what to give of a fit, and return how to add more to them."""
+    results = parser.add_argument_group("the results")
+    add = results.add_argument
+    wrong = f"the expected share of selected terms that are wrong (default {known['fdr']})"
+    add("--fdr", type=float, default=known["fdr"], help=wrong)
+    add("--all", action="store_true", help="list every term, not the selected")
+    scales = ["bits", "spins", "odds"]
+    add("--scale", choices=scales, default="bits", help="0/1 or ±1 parameters, or odds ratios")
+    add("--bootstrap", metavar="B", type=int, help="add intervals and stability, by B resamples")
+    add("--test", metavar="FILE", help="also score the model on this table")
+    add("--valid", metavar="FILE", help="the rows that choose among machines with hidden units")
+    add("--csv", metavar="FILE", type=Path, help="save the table of terms")
+    _add_plot(results)
+    return add
+
+
+def _add_groups(parser: argparse.ArgumentParser, *, required: bool) -> Callable[..., object]:
+    add = parser.add_argument_group("the groups").add_argument
+    add("--by", metavar="COL", required=required, help="the column of the groups to compare")
+    add("--paired", metavar="ID", help="the column of people who are in several groups")
+    return add
 
 
 def _units(text: str) -> int | str:
@@ -129,14 +158,10 @@ def _decompose(parser: argparse.ArgumentParser, known: Catalogue) -> None:
 def _compare(parser: argparse.ArgumentParser, known: Catalogue) -> None:
     """Test whether groups differ in their interactions, whatever their base rates."""
     add_table_arguments(parser, known["examples"])
-    parser.add_argument("--by", metavar="COL", required=True, help="the column of the groups")
-    parser.add_argument(
-        "--paired", metavar="ID", help="the column of people who are in several groups"
-    )
-    parser.add_argument(
-        "--cluster", metavar="COL", help="rows of one site or family may be dependent"
-    )
-    parser.add_argument("--permutations", metavar="B", type=int, default=0, help="such as 199")
+    add = _add_groups(parser, required=True)
+    add("--cluster", metavar="COL", help="rows of one site or family may be dependent")
+    add("--permutations", metavar="B", type=int, default=0, help="such as 199")
+    add("--engine", default="auto", help="exact or approximate (default: exact to 36 variables)")
     _add_seed(parser)
     _add_plot(parser)
 
@@ -190,12 +215,14 @@ def _sweep(parser: argparse.ArgumentParser, known: Catalogue) -> None:
 
 _COMMANDS = {
     "fit": _fit,
+    "report": _report,
     "score": _score,
     "sample": _sample,
     "probability": _probability,
     "impute": _impute,
     "decompose": _decompose,
     "compare": _compare,
+    "landscape": _landscape,
     "codelength": _codelength,
     "verify": _verify,
     "reproduce": _reproduce,
@@ -203,11 +230,11 @@ _COMMANDS = {
 }
 
 
-def _add_seed(parser: argparse.ArgumentParser) -> None:
+def _add_seed(parser: argparse._ActionsContainer) -> None:
     parser.add_argument("--seed", type=int, default=0, help="default 0")
 
 
-def _add_given(parser: argparse.ArgumentParser) -> None:
+def _add_given(parser: argparse.ArgumentParser, text: str = _HOLD) -> None:
     parser.add_argument(
         "--given",
         metavar="A=LABEL",
@@ -215,11 +242,11 @@ def _add_given(parser: argparse.ArgumentParser) -> None:
         type=name_list,
         action="extend",
         default=[],
-        help="hold these variables fixed; every covariate needs a value",
+        help=text,
     )
 
 
-def _add_plot(parser: argparse.ArgumentParser) -> None:
+def _add_plot(parser: argparse._ActionsContainer) -> None:
     parser.add_argument("--plot", metavar="PNG", type=Path, help="draw the result; PDF or SVG too")
 
 

@@ -11,6 +11,8 @@ from cifjax.data import Dataset
 from cifjax.data.columns import targets
 from cifjax.notes.text import listed, quoted
 
+_DESIGN = ("covariates", "categorical", "cluster", "time", "lag", "sum_at_least")
+
 
 def table_source(arguments: argparse.Namespace) -> str | Dataset:
     """Return the path, or the bundled table."""
@@ -22,6 +24,11 @@ def table_options(arguments: argparse.Namespace) -> Keywords:
     return {
         name: value for name in READING if (value := getattr(arguments, name, None)) is not None
     }
+
+
+def design_options(arguments: argparse.Namespace) -> Keywords:
+    """Return the flags of a study's design that were given, as keywords."""
+    return {name: value for name in _DESIGN if (value := getattr(arguments, name)) is not None}
 
 
 def settings(fit: Fit, lists: list[list[str]]) -> dict[str, object]:

@@ -64,6 +64,8 @@ class Dataset:
     the same data set. With sampling `weights`, a pattern is listed once for each of its weights.
     In a `study` it is listed once for each cluster and value of the covariates, and a time series
     keeps its rows in order. `autocorrelation` is a note on that in rows that were merged.
+    `sequence` has the place of each row of the table among the patterns, in order, or −1 if it was
+    left out; a table of counts has none.
     """
 
     coding: Coding
@@ -74,6 +76,7 @@ class Dataset:
     conventions: Conventions = NO_CONVENTIONS
     study: Study | None = None
     autocorrelation: Note | None = None
+    sequence: np.ndarray | None = None
 
     @classmethod
     def from_rows(
@@ -95,11 +98,16 @@ class Dataset:
         totals = np.bincount(pattern, counts).astype(np.int64)
         example = np.empty(len(totals), np.int64)
         example[pattern] = np.arange(len(rows))
+        sequence = None
+        if counts.max(initial=0) == 1:
+            places = np.cumsum(totals > 0, dtype=np.int32) - 1
+            sequence = np.where(counts > 0, places[pattern], np.int32(-1))
         example = example[totals > 0]
         totals = totals[totals > 0]
         weights = None if weights is None else weights[example] / weights[example].max()
         study = None if study is None else study.only(example)
-        return cls(coding, rows[example].astype(np.uint8), totals, notes, weights, study=study)
+        patterns = rows[example].astype(np.uint8)
+        return cls(coding, patterns, totals, notes, weights, study=study, sequence=sequence)
 
     @property
     def plan(self) -> Plan:

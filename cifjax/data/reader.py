@@ -127,7 +127,10 @@ def read(source: Source, **options: Unpack[_Matching]) -> Dataset:
     note = (
         symptoms.autocorrelation(bits, counts > 0, coding.variables, study) if unexplained else None
     )
-    return dataclasses.replace(data, conventions=conventions, autocorrelation=note)
+    sequence = None if isinstance(source, Dataset) else data.sequence
+    return dataclasses.replace(
+        data, conventions=conventions, autocorrelation=note, sequence=sequence
+    )
 
 
 @waiting("reading")

@@ -5,9 +5,9 @@ import dataclasses
 import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
-from cifjax._kernel import switch
-from cifjax.estimators.approximate import fits
-from cifjax.estimators.approximate.base import MaybeApproximate, require_pairs
+from cifjax._kernel import TooLargeError, switch
+from cifjax.estimators.approximate import fits, higher
+from cifjax.estimators.approximate.base import MaybeApproximate
 from cifjax.estimators.designed import (
     APPROXIMATE_DESIGNS,
     EVERY_DESIGN,
@@ -73,17 +73,24 @@ class Auto(MaybeApproximate):
             raise ValueError(Note("exact-time-limit"))
         if engine == "auto":
             design = observations.design
-            needs_exact = terms.order > 2 or (design is not None and design.least_sum > 0)
-            engine = "exact" if needs_exact or _is_quick(terms, observations) else "approximate"
+            needs_exact = design is not None and design.least_sum > 0
+            needs_exact |= terms.order > 2 and _can_be_exact(terms)
+            engine = (
+                "exact"
+                if needs_exact or (terms.order <= 2 and _is_quick(terms, observations))
+                else "approximate"
+            )
         if engine == "exact":
             if observations.conditional:
                 require_exact_given(terms, observations)
             require_exact_fit(terms)
-        else:
-            require_pairs(terms)
+        elif terms.order > 2:
+            higher.require_in_reach(terms, observations)
         return dataclasses.replace(self, engine=engine)
 
     def solve(self, key: PRNGKeyArray, terms: Terms, observations: Observations) -> Estimate:
+        if self.engine == "approximate" and terms.order > 2:
+            return higher.auto(terms, observations, self.seed_for(key))
         if self.engine == "approximate":
             with self.on_the_clock():
                 return fits.auto(terms, observations, self.refine, self.seed_for(key))
@@ -95,6 +102,15 @@ class Auto(MaybeApproximate):
             return _under_design(likelihood, near, observations, observations.design)
         result = posterior(likelihood, observations.means(), observations.effective_size, near)
         return from_posterior(result, every)
+
+
+def _can_be_exact(terms: Terms) -> bool:
+    try:
+        require_exact_fit(terms)
+    except TooLargeError:
+        # If neither engine can take them, it is the exact one that says why.
+        return len(terms) > higher.MOST_TERMS
+    return True
 
 
 def _is_quick(terms: Terms, data: Observations) -> bool:

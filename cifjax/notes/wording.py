@@ -597,6 +597,92 @@ _OTHER_VERBS = {
     ),
 }
 
+_MANY_VARIABLES = {
+    "grown": (
+        "Of the {triples:,} triples, {found:,} hold at least two selected pairs, and the model has "
+        "the clearest {tried:,} of those. A triple that leaves no trace in the pairs is not found."
+    ),
+    "higher-pseudo": (
+        "Terms beyond pairs are fitted by the pseudo-likelihood, with its sandwich for the errors. "
+        "The model's moments are not matched to the data's."
+    ),
+    "cells-by-pairs": (
+        "Missing cells are drawn from the fit of the pairs, which weakens larger terms a little."
+    ),
+    "no-adjusted-triples": (
+        "the approximate engine takes no covariates, lags or least sum beside terms beyond pairs."
+    ),
+    "many-higher-terms": (
+        "beyond pairs, the approximate engine takes at most {most:,} terms, and these are at least "
+        "{terms:,}. Choose at most 64 variables with `columns=`, or name the terms with `terms=`."
+    ),
+    "score-test": (
+        "The test is a score test, and its p-value comes from {deals:,} deals of the labels under "
+        "equal couplings, so it is at least {least:.2g}. Pairs are tested by the pseudo-likelihood."
+    ),
+    "cells-under-null": "For that test, missing cells are drawn once, under equal couplings.",
+    "no-overlap": (
+        "with {variables} variables, these groups have too few rows that could as well be in "
+        "another group, so their couplings cannot be compared. Choose fewer variables with "
+        "`columns=`."
+    ),
+    "wide-clusters": (
+        "`paired` and `cluster` need the exact engine, which compares at most {most} variables. "
+        "Choose some with `columns=`."
+    ),
+    "pairs-alone": "Past {most} variables only the second order is measured, and not the whole.",
+    "short-of-maximum": (
+        "The pairs are fitted approximately, under a weak penalty, so their plug-in information is "
+        "a little low."
+    ),
+    "sparse-pairs": (
+        "Where p is marked ?, the rows are too few for χ², and the correction is rough."
+    ),
+    "failed-pairs": (
+        "the pairwise fit did not converge, or its likelihood cannot be trusted. Choose fewer "
+        "variables with `columns=`."
+    ),
+    "by-descent": (
+        "Past {most} variables the minima are those that {source} descend to, so rare ones may be "
+        "missed. A basin's size and probability count only those rows, and a barrier is an upper "
+        "bound."
+    ),
+}
+
+_ROLES = {
+    "unplaced-rows": "The basins leave out {rows:count incomplete row}.",
+    "usual-options": (
+        "A saved fit does not hold its options, so predictability is that of {method} by default."
+    ),
+    "roles-of-all-pairs": "This fit selects nothing, so the network has all its pairs.",
+    "roles-without-limits": "Pairs with no finite estimate are left out of the network.",
+    "roles-of-pairs": (
+        "The network has only the pairs, each where all other variables are 0. Predictability uses "
+        "the larger terms too."
+    ),
+    "roles-with-covariates": "Predictability also uses the covariates, lags or least sum.",
+    "roles-with-gaps": "Where another cell is missing, a prediction uses that variable's mean.",
+    "failed-folds": "A fit to part of the rows failed, so predictability is unknown.",
+    "troubled-folds": (
+        "In {hit} of {folds} parts of the rows the fit was on the boundary or did not converge, so "
+        "the information gained can be far too low."
+    ),
+    "few-subsamples": (
+        "The stability rests on {each} subsamples at each size, and so is rough. Use at least 200 "
+        "resamples."
+    ),
+    "dropped-columns": "These columns were left out on request: {names:names 30}.",
+    "chosen-columns": "Only these columns were asked for: {names:names 30}.",
+    "paired-without-groups": "`paired` goes with `by=`. For the fit alone, pass `cluster=`.",
+    "groups-from-a-stream": "with `by` the table is read twice, so it must be a file.",
+    "omitted": "There is no {part}: {reason}",
+    "complete-rows-only": "The information by order is that of the {rows:,} complete rows.",
+    "pooled-groups": (
+        "The network is of all groups together, so a difference in their base rates can show as "
+        "pairs. To adjust for that, add `categorical={name}`."
+    ),
+}
+
 WORDING = (
     _ANY
     | _READING
@@ -608,4 +694,6 @@ WORDING = (
     | _ADEQUACY
     | _ANSWERS
     | _OTHER_VERBS
+    | _MANY_VARIABLES
+    | _ROLES
 )

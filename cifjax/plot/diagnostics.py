@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 Panel = Literal["moments", "patterns", "ones"]
-_PANELS: tuple[Panel, ...] = ("moments", "patterns", "ones")
+PANELS: tuple[Panel, ...] = ("moments", "patterns", "ones")
 # More points than these would only cover each other.
 _MOST_MOMENTS = 20_000
 _MOST_PATTERNS = 2000
@@ -28,7 +28,7 @@ _LEAST_SHARE = 1e-200
 
 def checks(result: Checks, panel: Panel = "moments", ax: "Axes | None" = None) -> "Axes":
     """Draw observed against predicted "moments", "patterns" or numbers of "ones"."""
-    if panel not in _PANELS:
+    if panel not in PANELS:
         raise ValueError(f"panel must be moments, patterns or ones, but is {panel!r}.")
     ax = axes(ax, 5, 4.5)
     if panel == "ones":
@@ -101,6 +101,6 @@ def overview(fit: Fit, result: Checks | None = None) -> "Figure":
     (model.units if fit._units else model.estimates)(fit, third.subplots())
     if result is not None:
         panels = fourth.subplot_mosaic([["moments", "patterns"], ["ones", "ones"]])
-        for panel in _PANELS:
+        for panel in PANELS:
             checks(result, panel, panels[panel])
     return figure

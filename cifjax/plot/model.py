@@ -43,7 +43,7 @@ def network(fit: Fit, ax: "Axes | None" = None, *, most: int = 150) -> "Axes":
         couplings = couplings[np.ix_(kept, kept)]
         strength = strength[np.ix_(kept, kept)]
     angles = np.empty(len(names))
-    angles[_related_together(strength)] = np.linspace(0, 2 * np.pi, len(names), False)
+    angles[related_together(strength)] = np.linspace(0, 2 * np.pi, len(names), False)
     places = np.column_stack([np.cos(angles), np.sin(angles)])
     pairs = np.argwhere(np.triu(couplings != 0, 1))
     ranks = np.where(np.isnan(couplings), np.inf, strength)[tuple(pairs.T)]
@@ -191,7 +191,8 @@ def _matrix(fit: Fit, values: np.ndarray) -> np.ndarray:
     return matrix + matrix.T
 
 
-def _related_together(affinity: np.ndarray) -> np.ndarray:
+def related_together(affinity: np.ndarray) -> np.ndarray:
+    """Return an order of the variables in which those with strong pairs lie side by side."""
     from scipy.cluster import hierarchy
 
     if len(affinity) < 3:

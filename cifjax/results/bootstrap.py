@@ -1,16 +1,20 @@
 """The result of `bootstrap`."""
 
 import dataclasses
+import functools
 import math
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from cifjax._kernel import Json
+from cifjax.estimators.refits import resample
 from cifjax.notes.text import printable, term_labels
-from cifjax.results import display
+from cifjax.results import display, roles
 from cifjax.results.covariates import effect_frame
 from cifjax.results.fit import Fit
+from cifjax.results.scales import Scale
+from cifjax.results.stability import Stability, stability
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -26,7 +30,7 @@ class Bootstrap(display.Report):
     `chosen` is how often each term was among a resample's selected interactions, as in
     `Fit.selected`; it is NaN for a method with no errors. `selected` is how often the method kept
     the term at all; for "auto", with a confidence above ½. `effects` are each resample's effects of
-    any covariates.
+    any covariates, and `networks` its selected pairs' estimates, with 0 for the other terms.
     """
 
     fit: Fit
@@ -37,6 +41,7 @@ class Bootstrap(display.Report):
     notes: tuple[str, ...]
     chosen: np.ndarray | float = math.nan
     effects: np.ndarray | None = None
+    networks: np.ndarray | None = None
 
     @property
     def interval(self) -> tuple[np.ndarray, np.ndarray]:
@@ -50,6 +55,67 @@ class Bootstrap(display.Report):
         low, high = self._percentiles(effects)
         estimate = fit.covariates()["estimate"].to_numpy()
         return effect_frame(fit.variables, fit.plan, estimate=estimate, low=low, high=high)
+
+    def nodes(self) -> "pd.DataFrame":
+        """Return `Fit.nodes`, with the `_low` and `_high` ends of each figure's interval.
+
+        Those of predictability resample the rows that were predicted, and not the fits that
+        predicted them. `community_stability` is how often the other members of a variable's
+        community are in one community with it.
+        """
+        return self._nodes.copy()
+
+    def stability(self) -> Stability:
+        """Return how well the variables' ranks survive dropping rows, by as many fits again."""
+        return self._stability
+
+    @functools.cached_property
+    def _stability(self) -> Stability:
+        return stability(self.fit, self.fit._for_resamples(), len(self.estimates))
+
+    @functools.cached_property
+    def _nodes(self) -> "pd.DataFrame":
+        fit = self.fit
+        if self.networks is None:
+            raise ValueError("this bootstrap kept no networks. Make one with cifjax.bootstrap.")
+        data = fit._data(None, {})
+        notes = [*fit.cautions, *roles.remarks(fit, data)]
+        predictions = fit._predictions(data, roles.FOLDS, notes)
+        table = roles.table(fit, data, predictions, fit._seed)
+        rng = np.random.default_rng(fit._seed)
+        rows = data.observations()
+        scores = [predictions.columns(data, resample(rng, rows).counts) for _ in self.networks]
+        drawn = {
+            name: [own[name] for own in scores] for name in scores[0] if name != "base_accuracy"
+        }
+        ties = np.array([roles.centralities(fit.terms, own) for own in self.networks])
+        drawn |= dict(zip(roles.CENTRALITIES, ties.swapaxes(0, 1), strict=True))
+        for name, values in drawn.items():
+            place = list(table).index(name)
+            low, high = self._percentiles(np.array(values))
+            table.insert(place + 1, f"{name}_low", low)
+            table.insert(place + 2, f"{name}_high", high)
+        found = (own for own in self.networks if np.isfinite(own).all())
+        groups = [roles.communities(fit.terms, own, fit._seed) for own in found]
+        table["community_stability"] = roles.kept_together(table["community"].to_numpy(), groups)
+        table.attrs["notes"] = tuple(notes)
+        return table
+
+    def _columns(self, scale: Scale) -> dict[str, np.ndarray]:
+        """Return what it adds to a fit's terms. Spins have intervals only for the largest terms."""
+        terms = self.fit.terms
+        ends = np.array(self.interval)
+        if scale == "odds":
+            with np.errstate(over="ignore"):
+                ends = np.exp(ends)
+        elif scale == "spins":
+            ends = np.where(terms.sizes == terms.order, ends / 2**terms.order, np.nan)
+        chosen = np.where(terms.sizes > 1, self.chosen, np.nan)
+        return {"bootstrap_low": ends[0], "bootstrap_high": ends[1], "chosen": chosen}
+
+    def _whole_dict(self) -> Json:
+        nodes = display.records(self.nodes().reset_index())
+        return self.to_dict() | {"nodes": nodes, "stability": self.stability().to_dict()}
 
     def _percentiles(self, estimates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         tail = (1 - self.level) / 2

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import jax
 import numpy as np
 
-from cifjax._kernel import seed_key
+from cifjax._kernel import Json, seed_key
 from cifjax.data import Dataset
 from cifjax.data.dataset import number_patterns
 from cifjax.inference import Quantity, engine_for
@@ -46,14 +46,29 @@ class Checks(display.Report):
     rows: int
     notes: tuple[str, ...]
 
+    def to_frame(self) -> "pd.DataFrame":
+        """Return the four tables as one, indexed by their names and their own rows."""
+        import pandas as pd
+
+        tables = {name: own[["observed", "predicted", "z"]] for name, own in self._tables.items()}
+        return pd.concat(tables, names=["shares_of", "item"])
+
+    def to_dict(self) -> Json:
+        """Return plain data for strict JSON."""
+        tables = {name: display.records(own.reset_index()) for name, own in self._tables.items()}
+        return tables | {"rows": self.rows, "notes": display.plain(self.notes)}
+
+    @property
+    def _tables(self) -> dict[str, "pd.DataFrame"]:
+        return {name: getattr(self, name) for name in ("pairs", "triples", "patterns", "ones")}
+
     def __repr__(self) -> str:
         return f"Checks(rows={self.rows})"
 
     def _parts(self) -> display.Parts:
-        tables = {name: getattr(self, name) for name in ("pairs", "triples", "patterns", "ones")}
         z = {
             name: t["z"][t["predicted"] * self.rows >= _LEAST_EXPECTED].abs()
-            for name, t in tables.items()
+            for name, t in self._tables.items()
         }
         counted = f"only shares expected in {_LEAST_EXPECTED} or more are counted"
         return [("data", f"{self.rows:,} rows; {counted}")], {

@@ -11,6 +11,9 @@ from cifjax.results import display
 if TYPE_CHECKING:
     import pandas as pd
 
+# All pairs of 36 variables. A summary of more shows only the clearest.
+_MOST_SHOWN = 630
+
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Comparison(display.Report):
@@ -18,7 +21,8 @@ class Comparison(display.Report):
 
     `statistic` is G², and `chi2_p_value` its plain p-value. `p_value` is the one to report: it is
     corrected for a small sample, or allows for pairs and clusters. `groups` gives each label's
-    number of rows.
+    number of rows. If the `engine` is "approximate", it is a score statistic, with no plain
+    p-value.
 
     In `pairs`, `difference` is the second group's coupling less the first's. With more groups it is
     the highest of their `estimates` less the lowest, and the pair's `p_value` is for all at once.
@@ -35,6 +39,7 @@ class Comparison(display.Report):
     notes: tuple[str, ...]
     chi2_p_value: float = math.nan
     stderr_df: float = math.inf
+    engine: str = "exact"
 
     def to_frame(self) -> "pd.DataFrame":
         """Return a row for each pair."""
@@ -43,7 +48,7 @@ class Comparison(display.Report):
     def to_dict(self) -> Json:
         """Return plain data for strict JSON."""
         names = "by", "groups", "statistic", "df", "p_value", "permutation_p_value", "notes"
-        names += ("chi2_p_value", "stderr_df")
+        names += ("chi2_p_value", "stderr_df", "engine")
         facts = {name: display.plain(getattr(self, name)) for name in names}
         return facts | {"terms": display.records(self.pairs)}
 
@@ -57,10 +62,11 @@ class Comparison(display.Report):
             (place, printable(f"{self.by} = {label}, {rows:,} rows"))
             for place, (label, rows) in zip(places, self.groups.items(), strict=True)
         ]
+        statistic = "G²" if self.engine == "exact" else "score"
         facts.append(
             (
                 "equal couplings",
-                f"G² = {self.statistic:.3f} on {self.df} df, p = {self.p_value:.3g}",
+                f"{statistic} = {self.statistic:.3f} on {self.df} df, p = {self.p_value:.3g}",
             )
         )
         if self.chi2_p_value != self.p_value and not math.isnan(self.chi2_p_value):
@@ -68,6 +74,9 @@ class Comparison(display.Report):
         if not math.isnan(self.permutation_p_value):
             facts.append(("by permutation", f"p = {self.permutation_p_value:.3g}"))
         pairs = self.pairs.sort_values("p_value", kind="stable")
+        if len(pairs) > _MOST_SHOWN:
+            facts.append(("shown", f"the {display.SCREEN_ROWS} clearest of {len(pairs):,} pairs"))
+            pairs = pairs.head(display.SCREEN_ROWS)
         columns = {}
         if not two:
             for place, own in zip(places, zip(*pairs["estimates"], strict=True), strict=True):

@@ -28,13 +28,18 @@ class Order(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, repr=False)
 class Decomposition(display.Report):
-    """The multi-information Σ H(x_i) − H(x) of a table, split by order."""
+    """The multi-information Σ H(x_i) − H(x) of a table, split by order.
+
+    Past 24 variables the whole is unknown, and NaN. `stderr` is then the numerical error of the one
+    order's information, which is 0 if that is exact.
+    """
 
     variables: tuple[str, ...]
     rows: int
     multi_information: float
     orders: tuple[Order, ...]
     notes: tuple[str, ...]
+    stderr: float = 0.0
 
     def to_frame(self) -> "pd.DataFrame":
         """Return a row for each order."""
@@ -49,8 +54,9 @@ class Decomposition(display.Report):
             "rows": self.rows,
             "notes": display.plain(self.notes),
         }
-        orders = display.records(self.to_frame())
-        return facts | {"multi_information": self.multi_information, "orders": orders}
+        orders = display.records(self.to_frame().assign(stderr=self.stderr))
+        total = display.plain(self.multi_information)
+        return facts | {"multi_information": total, "orders": orders}
 
     @property
     def labels(self) -> list[str]:
@@ -63,10 +69,11 @@ class Decomposition(display.Report):
     def _parts(self) -> display.Parts:
         frame = self.to_frame()
         bit = math.log(2)
-        facts = [
-            ("data", f"{self.rows:,} rows of {len(self.variables)} variables"),
-            ("multi-information", f"{self.multi_information / bit:.5f} bits a row"),
-        ]
+        facts = [("data", f"{self.rows:,} rows of {len(self.variables)} variables")]
+        if not math.isnan(self.multi_information):
+            facts.append(("multi-information", f"{self.multi_information / bit:.5f} bits a row"))
+        if self.stderr:
+            facts.append(("numerical error", f"± {self.stderr / bit:.2g} bits a row"))
         doubts = ["?" if order.sparse else " " for order in self.orders]
         columns = {
             "order": self.labels,

@@ -10,17 +10,21 @@ from typing import TYPE_CHECKING, NamedTuple, TypeAlias, Unpack, cast
 
 import numpy as np
 
-from cifjax._kernel import Json
+from cifjax._kernel import Json, OptionError, whole_number
 from cifjax.data import Dataset, read
 from cifjax.data.files import write_table
 from cifjax.data.reader import Reading, Rows, Source, read_rows
+from cifjax.estimators.refits import Refits
 from cifjax.inference import Quantity
 from cifjax.inference.adjusted import shifted
 from cifjax.models import LogLinear
 from cifjax.models.restricted import Machine
 from cifjax.notes import Note, kind_of
 from cifjax.notes.text import counted, quoted
-from cifjax.results import checks, covariates, display, queries, scales, storage, summary
+from cifjax.objectives.observations import smoothed
+from cifjax.results import checks, covariates, display, queries, roles, scales, storage, summary
+from cifjax.results.landscape import Landscape, landscape
+from cifjax.results.origin import Origin, refits_of
 from cifjax.results.record import Record
 from cifjax.results.scales import Scale
 from cifjax.results.selection import Selection, select
@@ -28,6 +32,9 @@ from cifjax.results.selection import Selection, select
 if TYPE_CHECKING:
     import networkx as nx
     import pandas as pd
+
+    from cifjax.results.bootstrap import Bootstrap
+    from cifjax.results.findings import Findings
 
 # Values by the names of variables or covariates.
 Settings: TypeAlias = Mapping[str, object]
@@ -91,8 +98,12 @@ class Fit(Record, display.Report):
     it, can be dear. They are computed when first asked for, as `summary` and `save` do.
 
     Methods that take `data` match it by name and code it alike, with the reader's options. The
-    fit's own `na` holds for them too.
+    fit's own `na` holds for them too. `bootstrap` is that of `fit(bootstrap=B)`. Neither it nor the
+    training data are in a model file.
     """
+
+    bootstrap: "Bootstrap | None" = None
+    _origin: Origin | None = None
 
     def score(self, data: Source, **reading: Unpack[Reading]) -> Score:
         """Return the log-likelihood of more data. A row counts by its observed cells."""
@@ -181,16 +192,74 @@ class Fit(Record, display.Report):
         model, _, fixed = self._given(given)
         return queries.probability(model, self.coding, event, fixed)
 
+    def nodes(
+        self, data: "Source | None" = None, *, folds: int = roles.FOLDS, **reading: Unpack[Reading]
+    ) -> "pd.DataFrame":
+        """Return a row for each variable, with its role in the network of the selected pairs.
+
+        `strength` sums the sizes of its pairs, and `expected_influence` their signed values.
+        `community` is its group by Louvain's method. `accuracy` is how often the other variables
+        predict it rightly, and `base_accuracy` how often its commoner value does. `accuracy_gain`
+        is their difference, and `information_gain` the same in nats.
+
+        Predictions are out of sample: each of `folds` parts of `data` is predicted by a new fit to
+        the others. By default the data are the fit's own. For rows that the fit has not seen,
+        `folds=0` uses the fit as it is. `attrs` has the "notes".
+        """
+        dataset = self._data(data, reading)
+        notes = [*self.cautions, *roles.remarks(self, dataset)]
+        predictions = self._predictions(dataset, folds, notes)
+        table = roles.table(self, dataset, predictions, self._seed)
+        table.attrs["notes"] = tuple(notes)
+        return table
+
+    def landscape(
+        self,
+        data: "Source | None" = None,
+        *,
+        covariates: Settings | None = None,
+        **reading: Unpack[Reading],
+    ) -> Landscape:
+        """Return the energy's local minima, their basins, and the barriers between them.
+
+        It is exact up to 26 variables, and beyond that descends from the rows of `data`, which by
+        default are the fit's own. Rows that are a time series also give transitions between basins.
+        """
+        model = self.model_at(covariates or {})
+        dataset = None if data is None and self._origin is None else self._data(data, reading)
+        notes = [*(() if dataset is None else dataset.notes), *self.cautions]
+        return landscape(model, self.variables, dataset, self._seed, notes)
+
+    def report(
+        self,
+        out: str | os.PathLike[str] | None = None,
+        data: "Source | None" = None,
+        *,
+        by: str | None = None,
+        scale: Scale = "bits",
+        **reading: Unpack[Reading],
+    ) -> "Findings":
+        """Return all that a results section needs, and write it as one web page to `out`.
+
+        `data` are the rows that were fitted, which a loaded fit no longer has. They are also needed
+        for `by`, a column whose groups are compared. `cifjax.report` goes from a file in one call.
+        """
+        from cifjax.analysis.reporting import of_fit
+
+        return of_fit(self, out, data, by, scale, reading)
+
     def most_probable(self, count: int = 10, *, covariates: Settings | None = None) -> "pd.Series":
         """Return the probabilities of the likeliest states, indexed by the variables' labels."""
         return queries.most_probable(self.model_at(covariates or {}), self.coding, count)
 
-    def check(self, data: Source, *, seed: int = 0, **reading: Unpack[Reading]) -> checks.Checks:
+    def check(
+        self, data: "Source | None" = None, *, seed: int = 0, **reading: Unpack[Reading]
+    ) -> checks.Checks:
         """Return observed against predicted moments, pattern frequencies and numbers of ones."""
         if self.plan.conditional:
             options = self.plan._replace(cluster=None, time=False).options
             raise ValueError(Note("foreign-design", user="the check of a fit", options=options))
-        dataset = read(data, like=self.coding, conventions=self._conventions, **reading)
+        dataset = self._data(data, reading)
         tables = checks.check(self._fitted(), self.psi, dataset, seed)
         unused = [note for note in dataset.notes if kind_of(note) in _UNUSED]
         if self.plan.options:
@@ -274,6 +343,7 @@ class Fit(Record, display.Report):
             }
             | summary.hidden_part(self)
             | summary.design_part(self, scale)
+            | ({} if self.bootstrap is None else {"bootstrap": self.bootstrap._whole_dict()})
         )
 
     def summary(self, scale: Scale = "bits", *, notes: bool = True, all: bool = False) -> str:
@@ -288,6 +358,36 @@ class Fit(Record, display.Report):
 
     def _rows(self, data: Source, reading: Reading) -> Rows:
         return read_rows(data, like=self.coding, conventions=self._conventions, **reading)
+
+    @property
+    def _seed(self) -> int:
+        return 0 if self._origin is None else self._origin.seed
+
+    def _data(self, data: "Source | None", reading: Reading) -> Dataset:
+        """Return these data coded like the fit's, or else the fit's own."""
+        if data is not None:
+            return read(data, like=self.coding, conventions=self._conventions, **reading)
+        if self._origin is None:
+            raise ValueError("a saved fit does not hold its rows, so pass them as data.")
+        return self._origin.data
+
+    def _predictions(self, data: Dataset, folds: int, notes: list[str]) -> roles.Predictions:
+        self._fitted()
+        origin = self._origin
+        if whole_number("folds", folds, least=0) > 1:
+            refits = refits_of(self, origin, data, notes)
+            return roles.cross_validated(self, data, refits, folds, notes)
+        if folds or (origin is not None and np.array_equal(data.patterns, origin.data.patterns)):
+            raise OptionError("folds", "must be at least 2, or 0 for rows that were not fitted.")
+        usual = data if origin is None else origin.data
+        base = np.asarray(smoothed(usual.means(), usual.effective_size))
+        return roles.predicted_as_it_is(self, data, base)
+
+    def _for_resamples(self) -> Refits:
+        refits = refits_of(self, self._origin, self._data(None, {}), [])
+        # From far out on the boundary, Newton's method would have a long way back.
+        start = np.asarray(self.model.theta) * (self.status == "converged")
+        return refits._replace(estimator=refits.estimator.for_resamples(refits.seed, start))
 
     def _given(self, given: Settings | None) -> tuple[Machine, Settings, Settings]:
         """Return the model at the given covariates, their settings, and those of the variables."""
@@ -333,6 +433,8 @@ class Fit(Record, display.Report):
             sign_confidence=selection.sign_confidence,
             selected=selection.selected,
         )
+        if self.bootstrap is not None:
+            frame = frame.assign(**self.bootstrap._columns(scale))
         return frame, selection
 
     def _graph(self, edges: np.ndarray, **more: np.ndarray) -> "nx.Graph":
@@ -351,7 +453,8 @@ class Fit(Record, display.Report):
 
     def _shown_notes(self) -> tuple[str, ...]:
         # A model file of version 1 has the likelihood's notes among the others.
-        return tuple(dict.fromkeys([*self.notes, *self.log_likelihood.notes]))
+        resampling = () if self.bootstrap is None else self.bootstrap.notes
+        return tuple(dict.fromkeys([*self.notes, *self.log_likelihood.notes, *resampling]))
 
     def _parts(self, scale: Scale = "bits", every: bool = False) -> display.Parts:
         frame, selection = self._on_scale(scale)

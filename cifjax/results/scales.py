@@ -1,7 +1,7 @@
 """A fit's terms on each scale."""
 
 import itertools
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
 
@@ -15,6 +15,12 @@ INTERVAL_ERRORS = 1.96
 _MOST_LOG_ODDS = 700
 
 
+def check_scale(scale: object) -> None:
+    """Raise `ValueError` unless this names a scale."""
+    if scale not in get_args(Scale):
+        raise ValueError(f"scale must be bits, spins or odds, but is {scale!r}.")
+
+
 def rescaled(
     terms: Terms, theta: np.ndarray, stderr: np.ndarray, scale: Scale, freedom: float = np.inf
 ) -> dict[str, np.ndarray]:
@@ -23,8 +29,7 @@ def rescaled(
         return _in_spins(terms, theta, stderr)
     if scale == "odds":
         return as_odds(theta, stderr, freedom)
-    if scale != "bits":
-        raise ValueError(f"scale must be bits, spins or odds, but is {scale!r}.")
+    check_scale(scale)
     return {"estimate": theta, "stderr": stderr}
 
 

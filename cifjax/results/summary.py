@@ -36,6 +36,9 @@ _FORMATS = {
     "z": ".2f",
     "confidence": ".3f",
     "sign_confidence": ".3f",
+    "bootstrap_low": ".4f",
+    "bootstrap_high": ".4f",
+    "chosen": ".3f",
 }
 
 
@@ -94,7 +97,8 @@ def design_part(fit: Record, scale: Scale) -> Json:
     }
 
 
-def _design_lines(plan: Plan) -> list[str]:
+def design_lines(plan: Plan) -> list[str]:
+    """Return a phrase for each part of a design."""
     covariates = [
         own.name if own.levels is None else f"{own.name} (against {own.levels[0]})"
         for own in plan.covariates
@@ -154,7 +158,7 @@ def _facts(fit: Record, shape: str, scale: Scale, every: bool) -> list[tuple[str
         ("status", fit.status),
         ("data", f"{counted(fit.rows, 'row')} of {counted(len(fit.variables), 'variable')}"),
     ]
-    facts += [("design", line) for line in _design_lines(fit.plan)]
+    facts += [("design", line) for line in design_lines(fit.plan)]
     facts += [("coding", line) for line in _coding_lines(fit.coding, scale, every)]
     facts += [("one-hot", line) for line in _one_hot_lines(fit, every)]
     return facts + _goodness(fit)

@@ -1,0 +1,24 @@
+"""The command `cifjax landscape`."""
+
+import argparse
+from pathlib import Path
+
+from cifjax import analysis, plot
+from cifjax.cli.fit import model_options
+from cifjax.cli.output import prepare_outputs, save_figure, show
+from cifjax.cli.tables import design_options, settings, table_options, table_source
+
+
+def run(arguments: argparse.Namespace) -> int:
+    prepare_outputs(arguments)
+    source = table_source(arguments)
+    if isinstance(source, str) and ".json" in Path(source.lower()).suffixes[-2:]:
+        fit = analysis.load(source)
+    else:
+        options = table_options(arguments) | design_options(arguments) | model_options(arguments)
+        fit = analysis.fit(source, **options)
+    result = fit.landscape(covariates=settings(fit, arguments.given))
+    show(arguments, result)
+    if arguments.plot:
+        save_figure(arguments.plot, lambda: plot.landscape(result))
+    return int(fit.status == "not-converged")

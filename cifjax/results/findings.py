@@ -1,0 +1,168 @@
+"""The result of `report`: a fit, with all that a results section says beside it."""
+
+import dataclasses
+import importlib.metadata
+import os
+import platform
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from cifjax._kernel import Json
+from cifjax.data.files import require_writable, write_atomically
+from cifjax.notes import worded
+from cifjax.notes.dialects import PYTHON, Dialect
+from cifjax.notes.text import counted
+from cifjax.results import display, roles
+from cifjax.results.checks import Checks
+from cifjax.results.comparison import Comparison
+from cifjax.results.decomposition import Decomposition
+from cifjax.results.fit import Fit
+from cifjax.results.scales import Scale
+from cifjax.results.summary import design_lines
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_PACKAGES = ("cifjax", "jax", "numpy", "scipy", "networkx")
+_ESTIMATES = {
+    "auto": "the posterior under a spike-and-slab prior that was learned from the data",
+    "ml": "maximum likelihood",
+    "ridge": "the likelihood under a Gaussian penalty",
+    "wald": "maximum likelihood, after Wald tests had chosen the terms",
+    "cif": "maximum likelihood, on the terms with the most Fisher information",
+    "pseudo": "maximum pseudo-likelihood",
+    "cd": "contrastive divergence",
+    "pcd": "persistent contrastive divergence",
+    "cd-cif": "contrastive divergence, on the terms with the most Fisher information",
+}
+_SELECTIONS = {
+    "signs": (
+        "Interactions were selected so that at most {rate} of them are expected to be absent or of "
+        "the wrong sign (Stephens 2017)."
+    ),
+    "tests": (
+        "Interactions were selected by Wald tests at a false discovery rate of {rate} (Benjamini "
+        "and Hochberg 1995)."
+    ),
+    "none": "The method gives no errors, so no interaction was selected.",
+}
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class Findings(display.Report):
+    """Everything on the report's page. A part that could not be had is `None`, and a note says why.
+
+    `variables` has each one's coding, share of ones and missing cells, and `reading` the notes on
+    what was read and left out. `nodes` is `Fit.nodes`, with the intervals of any bootstrap.
+    `command` makes it all again.
+    """
+
+    fit: Fit
+    variables: "pd.DataFrame"
+    reading: tuple[str, ...]
+    nodes: "pd.DataFrame | None"
+    checks: Checks | None
+    decomposition: Decomposition | None
+    comparison: Comparison | None
+    notes: tuple[str, ...]
+    command: str
+    scale: Scale = "bits"
+    _dialect: Dialect = PYTHON
+
+    @property
+    def versions(self) -> dict[str, str]:
+        """Those of Python and of the packages that the figures rest on."""
+        packages = {name: importlib.metadata.version(name) for name in _PACKAGES}
+        return packages | {"Python": platform.python_version()}
+
+    @property
+    def methods(self) -> str:
+        """A paragraph for a paper's methods section."""
+        versions = ", ".join(f"{name} {version}" for name, version in self.versions.items())
+        sentences = [*_of_the_fit(self.fit), *self._of_the_rest()]
+        return " ".join([*sentences, f"The software was {versions}."])
+
+    def save(self, path: str | os.PathLike[str], *, all: bool = False) -> None:
+        """Write the page, which needs no network or server, with the selected terms or `all`."""
+        from cifjax.plot.page import page
+
+        require_writable(Path(path))
+        write_atomically(Path(path), page(self, every_term=all))
+
+    def to_frame(self) -> "pd.DataFrame":
+        """Return a row for each variable, with its coding and its role."""
+        return self.variables.copy() if self.nodes is None else self.variables.join(self.nodes)
+
+    def to_dict(self) -> Json:
+        """Return plain data for strict JSON."""
+        parts = {"checks": self.checks, "decomposition": self.decomposition}
+        parts |= {"comparison": self.comparison}
+        return {
+            "fit": self.fit.to_dict(self.scale),
+            "nodes": display.records(self.to_frame().reset_index()),
+            **{name: None if part is None else part.to_dict() for name, part in parts.items()},
+            "notes": display.plain(self._shown_notes()),
+            "methods": self.methods,
+            "versions": self.versions,
+            "command": self.command,
+        }
+
+    def __repr__(self) -> str:
+        return f"Findings({self.fit!r})"
+
+    def _shown_notes(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys([*self.reading, *self.notes]))
+
+    def _parts(self) -> display.Parts:
+        facts, terms = self.fit._parts(self.scale)
+        facts = [(title, worded(text, self._dialect)) for title, text in facts]
+        return facts, terms
+
+    def _of_the_rest(self) -> list[str]:
+        sentences = []
+        if self.nodes is not None:
+            sentences.append(
+                "A variable's strength and expected influence are the absolute and the signed sum "
+                "of its pairs in the network, and communities were found by Louvain's method. "
+                f"Predictability was measured by {roles.FOLDS}-fold cross-validation."
+            )
+        if self.fit.bootstrap is not None:
+            sentences.append(
+                f"Intervals are percentiles of {len(self.fit.bootstrap.estimates):,} resamples, "
+                "and stability is the correlation-stability coefficient (Epskamp, Borsboom and "
+                "Fried 2018)."
+            )
+        if self.decomposition is not None:
+            sentences.append(
+                "The information of each order is the gain in log-likelihood from adding its terms."
+            )
+        if (comparison := self.comparison) is not None:
+            test = "a likelihood ratio" if comparison.engine == "exact" else "a score statistic"
+            sentences.append(
+                f"The groups of {comparison.by} were compared by {test} for equal couplings, each "
+                "group having its own main effects, and the pairs' tests were adjusted by Holm's "
+                "method."
+            )
+        return sentences
+
+
+def _of_the_fit(fit: Fit) -> list[str]:
+    order = fit.terms.order
+    model = {1: "an independent model", 2: "a pairwise log-linear (Ising) model"}.get(
+        order, f"a log-linear model of order {order}"
+    )
+    estimate = _ESTIMATES.get(fit.method, f"the estimator {fit.method}")
+    if fit._units:
+        model = f"a Boltzmann machine with {counted(len(fit._units), 'hidden unit')}"
+        estimate = f"the training of the method {fit.method}"
+    size = f"{counted(fit.rows, 'row')} of {counted(len(fit.variables), 'binary variable')}"
+    sentences = [
+        f"We fitted {model} with {counted(len(fit.model.terms), 'parameter')} to {size}, coded 0 "
+        f"and 1. The estimate was by {estimate}, with the {fit.engine} engine, and its status was "
+        f"{fit.status}."
+    ]
+    if design := design_lines(fit.plan):
+        sentences.append(f"The design was: {'; '.join(design)}.")
+    if order > 1:
+        sentences.append(_SELECTIONS[fit._selection.basis].format(rate=f"{100 * fit.fdr:g}%"))
+    return sentences

@@ -1,0 +1,73 @@
+"""What a fit came from, so that it can be made again on part of its data."""
+
+import dataclasses
+import os
+from collections.abc import Callable, Mapping
+
+from cifjax.data import Dataset
+from cifjax.estimators import METHODS, Estimator
+from cifjax.estimators.hidden.estimator import Hidden
+from cifjax.estimators.refits import Refits
+from cifjax.inference.choice import with_completions
+from cifjax.models import RestrictedBoltzmannMachine
+from cifjax.notes import Note
+from cifjax.results.record import Record
+
+# Arguments that hold data, and lists longer than this, are not written out.
+_TABLES = ("data", "test", "valid", "counts", "weights")
+_MOST_ITEMS = 300
+
+
+@dataclasses.dataclass(frozen=True)
+class Origin:
+    """The training data, the estimator as it was asked for, and `fit`'s arguments as Python text.
+
+    It is in no model file, and a pickle drops it too: a fit can be passed on without its data.
+    """
+
+    data: Dataset
+    estimator: Estimator
+    seed: int
+    arguments: Mapping[str, str] = dataclasses.field(default_factory=dict)
+
+    def __reduce__(self) -> tuple[Callable[[], None], tuple[()]]:
+        return type(None), ()
+
+    def __deepcopy__(self, memory: dict[int, object]) -> "Origin":
+        return self
+
+
+def refits_of(fit: Record, origin: Origin | None, data: Dataset, notes: list[str]) -> Refits:
+    """Return the fit's own estimator and terms on these data, or the nearest that is known."""
+    if origin is None:
+        estimator = METHODS.get(fit.method, METHODS["auto"])()
+        notes.append(Note("usual-options", method=fit.method if fit.method in METHODS else "auto"))
+    else:
+        estimator = origin.estimator
+    if isinstance(fit.model, RestrictedBoltzmannMachine):
+        layers = fit.model.terms
+        usual = estimator if isinstance(estimator, Hidden) else Hidden()
+        estimator = dataclasses.replace(usual, hidden=layers.hidden, pairs=layers.pairs)
+    elif isinstance(estimator, Hidden):
+        estimator = METHODS["auto"]()
+    observations = data.observations()
+    data.require_designs(f"the method {fit.method}", estimator.designs)
+    estimator = estimator.suited_to(fit.terms, observations)
+    if estimator.missing_cells == "refused":
+        data.require_complete(f"the method {fit.method}")
+    elif estimator.missing_cells == "listed":
+        observations = with_completions(fit.terms, observations)
+    return Refits(estimator, fit.terms, observations, 0 if origin is None else origin.seed)
+
+
+def as_arguments(given: Mapping[str, object]) -> dict[str, str]:
+    """Return the arguments that are set as Python text. One that has none keeps its own name."""
+    texts = {}
+    for name, value in given.items():
+        value = os.fspath(value) if isinstance(value, os.PathLike) and name != "terms" else value
+        short = isinstance(value, list | tuple | dict) and len(value) <= _MOST_ITEMS
+        if value is None or (value is False and name == "tree"):
+            continue
+        spelled = isinstance(value, str | int | float) or (short and name not in _TABLES)
+        texts[name] = repr(value) if spelled else name
+    return texts

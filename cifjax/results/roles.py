@@ -1,0 +1,188 @@
+"""Each variable's role in the network: how strongly it is tied, to whom, and how predictable."""
+
+import dataclasses
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+
+from cifjax.data import MISSING, Dataset
+from cifjax.estimators.auto import Auto
+from cifjax.estimators.refits import Refits, folds
+from cifjax.exact import Status
+from cifjax.inference.local import log_odds_of
+from cifjax.lattice import Terms
+from cifjax.lattice.one_hot import Sets, within_sets
+from cifjax.models.restricted import Machine
+from cifjax.notes import Note
+from cifjax.notes.progress import progress
+from cifjax.notes.text import shortened
+from cifjax.objectives.observations import smoothed
+from cifjax.results import display
+from cifjax.results.record import Record
+from cifjax.results.selection import Selection
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+FOLDS = 5
+CENTRALITIES = ("strength", "expected_influence")
+
+
+class Predictions(NamedTuple):
+    """How well each cell is predicted from the rest of its row, as a mean over a pattern's rows.
+
+    It is `right` or not, by the model and by the base rate alone; `gained` is in nats.
+    """
+
+    right: Float[np.ndarray, "patterns n"]
+    right_by_rate: Float[np.ndarray, "patterns n"]
+    gained: Float[np.ndarray, "patterns n"]
+
+    def columns(self, data: Dataset, counts: np.ndarray) -> dict[str, np.ndarray]:
+        """Return each variable's means over its observed cells, given each pattern's count."""
+        weights = counts if data.weights is None else counts * data.weights
+        observed = data.patterns != MISSING
+        with np.errstate(invalid="ignore"):
+            accuracy, base, gain = (
+                weights @ (own * observed) / (weights @ observed) for own in self
+            )
+        return {
+            "accuracy": accuracy,
+            "base_accuracy": base,
+            "accuracy_gain": accuracy - base,
+            "information_gain": gain,
+        }
+
+
+def edge_weights(terms: Terms, estimate: np.ndarray, chosen: Selection, sets: Sets) -> np.ndarray:
+    """Return the estimate of each pair in the network, and 0 for every other term.
+
+    Those are the selected pairs, or all pairs for a method that cannot select.
+    """
+    shown = ~within_sets(terms, sets) if chosen.basis == "none" else chosen.selected
+    return np.where(shown & (terms.sizes == 2) & np.isfinite(estimate), estimate, 0)
+
+
+def network_of(fit: Record) -> np.ndarray:
+    """Return the `edge_weights` of a fit."""
+    return edge_weights(fit.terms, fit.estimate, fit._selection, fit._sets)
+
+
+def centralities(terms: Terms, weights: np.ndarray) -> Float[np.ndarray, "2 n"]:
+    """Return each variable's sum of |weight|, and of weight, over its pairs."""
+    ends = terms.columns[:, [0, -1]].T.ravel()
+    both = np.tile(weights, 2)
+    return np.array([np.bincount(ends, own, terms.n) for own in (abs(both), both)])
+
+
+def communities(terms: Terms, weights: np.ndarray, seed: int) -> np.ndarray:
+    """Return each variable's community by Louvain's method on |weight|, from 1 for the largest."""
+    import networkx as nx
+
+    graph = nx.empty_graph(terms.n)
+    places = np.flatnonzero(weights).tolist()
+    graph.add_weighted_edges_from((*terms[place], abs(weights[place])) for place in places)
+    found = nx.community.louvain_communities(graph, seed=seed)
+    labels = np.empty(terms.n, int)
+    for number, members in enumerate(sorted(found, key=lambda own: (-len(own), min(own))), 1):
+        labels[list(members)] = number
+    return labels
+
+
+def kept_together(labels: np.ndarray, others: list[np.ndarray]) -> np.ndarray:
+    """Return how often each variable's fellows by these `labels` are so by the `others`."""
+    fellows = (labels[:, None] == labels) & ~np.eye(len(labels), dtype=bool)
+    together = np.zeros(len(labels))
+    for own in others:
+        together += (fellows & (own[:, None] == own)).sum(axis=1)
+    with np.errstate(invalid="ignore"):
+        return together / fellows.sum(axis=1) / len(others)
+
+
+def columns_of(table: "pd.DataFrame") -> dict[str, list[str]]:
+    """Return a table of roles as text, with any intervals."""
+    columns = {"variable": list(shortened(list(table.index)).values())}
+    for name in (*CENTRALITIES, "accuracy_gain", "information_gain"):
+        cells = display.cells(table[name], ".2f")
+        if f"{name}_low" in table:
+            ends = (display.cells(table[f"{name}_{end}"], ".2f") for end in ("low", "high"))
+            cells = list(map("{} ({} to {})".format, cells, *ends))
+        columns[name.replace("_", " ")] = cells
+    return columns | {"community": list(map(str, table["community"]))}
+
+
+def predicted_as_it_is(fit: Record, data: Dataset, base: np.ndarray) -> Predictions:
+    """Return the predictions of the fit itself, for rows that it has not seen."""
+    return _predicted(fit.model, fit.effects.values, data, base)
+
+
+def cross_validated(
+    fit: Record, data: Dataset, refits: Refits, count: int, notes: list[str]
+) -> Predictions:
+    """Return each row's predictions by a fit to the other `count` − 1 parts of the data."""
+    if isinstance(refits.estimator, Auto):
+        # Matching the moments takes most of an approximate fit's time, and serves no prediction.
+        refits = refits._replace(estimator=dataclasses.replace(refits.estimator, refine=False))
+    rng = np.random.default_rng(refits.seed)
+    parts = folds(rng, refits.data, count, whole=not data.plan.within_clusters)
+    if len(parts) < 2:
+        raise ValueError("there are too few rows to predict some of them from the others.")
+    total: np.ndarray = np.zeros((len(Predictions._fields), *data.patterns.shape))
+    troubled = 0
+    for number, part in enumerate(progress("cross-validating", parts, unit="fold")):
+        lane = refits.one(part, number, errors=False)
+        if not np.isfinite(lane.theta).all():
+            notes.append(Note("failed-folds"))
+            return Predictions(*[np.full(data.patterns.shape, np.nan)] * len(total))
+        troubled += int(lane.status != Status.CONVERGED)
+        training = dataclasses.replace(refits.data, counts=part.counts)
+        base = np.asarray(smoothed(training.means(), training.effective_size))
+        effects = np.zeros((data.n, 0)) if lane.effects is None else np.nan_to_num(lane.effects)
+        own = _predicted(fit.model.with_theta(lane.theta), effects, data, base)
+        total += np.array(own) * (1 - part.counts / data.counts)[:, None]
+    if troubled:
+        notes.append(Note("troubled-folds", hit=troubled, folds=len(parts)))
+    return Predictions(total[0], total[1], total[2])
+
+
+def table(fit: Record, data: Dataset, predictions: Predictions, seed: int) -> "pd.DataFrame":
+    """Return a row for each variable."""
+    import pandas as pd
+
+    weights = network_of(fit)
+    columns = dict(zip(CENTRALITIES, centralities(fit.terms, weights), strict=True))
+    columns |= predictions.columns(data, data.counts)
+    columns["community"] = communities(fit.terms, weights, seed)
+    return pd.DataFrame(columns, pd.Index(fit.variables, name="variable"))
+
+
+def remarks(fit: Record, data: Dataset) -> list[Note]:
+    """Return what to bear in mind about these roles."""
+    holds = {
+        "roles-of-all-pairs": fit._selection.basis == "none",
+        "roles-without-limits": np.isnan(fit.estimate[fit.terms.sizes == 2]).any(),
+        "roles-of-pairs": fit.terms.order > 2,
+        "roles-with-covariates": fit.plan.conditional,
+        "roles-with-gaps": data.incomplete.any(),
+    }
+    return [Note(kind) for kind, own in holds.items() if own]
+
+
+def _predicted(model: Machine, effects: np.ndarray, data: Dataset, base: np.ndarray) -> Predictions:
+    from scipy.special import log_expit, logit
+
+    on = data.patterns == 1
+    gaps = data.patterns == MISSING
+    # Filling a gap from the rest of its row would pass the answer on to the prediction.
+    log_odds = log_odds_of(model)(np.where(gaps, base, on))
+    if data.study is not None and effects.size:
+        log_odds += data.study.values @ effects.T
+    if least := data.plan.sum_at_least:
+        possible = on | gaps
+        log_odds[possible.sum(axis=1, keepdims=True) - possible < least] = np.inf
+    signs = 2.0 * on - 1
+    by_model = signs * log_odds
+    by_rate = signs * logit(base)
+    gained = np.where(gaps, 0, log_expit(by_model) - log_expit(by_rate))
+    return Predictions(np.heaviside(by_model, 0.5), np.heaviside(by_rate, 0.5), gained)

@@ -6,7 +6,7 @@ BIN := $(VENV)/bin
 PEERS := build/peers
 PYTEST := $(BIN)/pytest -n 2 --dist worksteal
 
-.PHONY: demo test test-slow lint bench notebooks reference
+.PHONY: demo test test-slow lint bench notebooks docs pins
 
 demo: $(VENV)/.test
 	$(BIN)/cifjax fit --example rochdale
@@ -30,15 +30,18 @@ bench: $(PEERS)/.installed
 notebooks: $(VENV)/.notebooks
 	PATH="$(abspath $(BIN)):$$PATH" jupyter execute --inplace notebooks/*.ipynb
 
-reference: $(VENV)/.test
-	$(BIN)/python docs/reference.py
+docs: $(VENV)/.docs
+	$(BIN)/mkdocs build --strict
+
+pins: $(VENV)/.test
 	$(BIN)/python -c "from cifjax.cli import catalogue; catalogue.store()"
+	$(BIN)/python tests/test_public.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
 # One stamp for each extra of pyproject.toml.
-$(VENV)/.test $(VENV)/.lint $(VENV)/.notebooks: $(VENV)/.%: pyproject.toml | $(BIN)/python
+$(VENV)/.test $(VENV)/.lint $(VENV)/.notebooks $(VENV)/.docs: $(VENV)/.%: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --no-compile --editable ".[$*]" $(PINS)
 	touch $@
 

@@ -42,10 +42,11 @@ def main() -> int:
             print(f"Skipping {name}: {error}", file=sys.stderr)
             skipped += 1
             continue
-        (RESULTS / f"{name}.md").write_text(text := table(name, rows), encoding="utf-8")
+        text = table(name, rows)
+        (RESULTS / f"{name}.md").write_text(text, encoding="utf-8")
         print(text, flush=True)
         if arguments.docs and not (on_cpu and name == "gpu"):
-            publish(name)
+            publish(name, rows)
     return int(skipped > 0)
 
 
@@ -68,11 +69,12 @@ def table(name: str, rows: list[Row]) -> str:
     return f"{grid}\n\nThe group `{name}`, on {machine}; {versions}.\n"
 
 
-def publish(name: str) -> None:
+def publish(name: str, rows: list[Row]) -> None:
     """Put a group's table between its marks in the manual, and its picture beside that."""
     before, _, rest = _PAGE.read_text(encoding="utf-8").partition(start := f"<!-- {name} -->\n")
     after = rest.partition(end := "<!-- end -->")[2]
-    text = (RESULTS / f"{name}.md").read_text(encoding="utf-8")
+    # Targets serve whoever runs a benchmark. The manual gives the figures alone.
+    text = table(name, [row._replace(target="", met=None) for row in rows])
     _PAGE.write_text(before + start + text + end + after, encoding="utf-8")
     if (picture := RESULTS / f"{name}.png").exists():
         shutil.copy(picture, _PAGE.parent)

@@ -34,7 +34,7 @@ if TYPE_CHECKING:
     from cifjax.propositions import verify
     from cifjax.sampling import gibbs
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "CDCIF",

@@ -13,6 +13,16 @@ import pandas as pd
 import pytest
 
 import cifjax as cj
+from cifjax.analysis import decomposition, fitting, growth, lengths
+from cifjax.analysis.groups import splitting, wide
+from cifjax.estimators.approximate import higher
+from cifjax.estimators.auto import Auto
+from cifjax.exact.tiles import Tiles
+from cifjax.experiments.sweeps import grid
+from cifjax.inference import basins, choice, engine_for
+from cifjax.inference.exact import Exact
+from cifjax.lattice.terms import MAX_TERMS
+from cifjax.results import queries
 
 ROOT = Path(__file__).parents[1]
 PAGES = {
@@ -67,6 +77,44 @@ def test_every_link_leads_somewhere():
         if anchor:
             titles = re.findall(r"^#+ (.*)", PAGES[target], re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", t).lower().replace(" ", "-") for t in titles]
+
+
+def test_the_table_of_limits_is_the_engines():
+    rows = re.findall(r"^\| (.*?) \| ([\d,]+) \|", PAGES[ROOT / "docs/limits.md"], re.MULTILINE)
+    stated = [int(most.replace(",", "")) for _, most in rows]
+    blank = cj.Observations(np.zeros((1, 60)))
+
+    def last(holds):
+        return next(n for n in range(20, 60) if not holds(n + 1))
+
+    def exact_by_default(n):
+        return Auto().suited_to(cj.Terms.up_to(n), blank).engine == "exact"
+
+    assert stated == [
+        fitting.MOST_VARIABLES,
+        last(exact_by_default),
+        last(lambda n: engine_for(cj.BoltzmannMachine.zeros(n)).name == "exact"),
+        Tiles.most_width,
+        last(lambda n: not growth.grows(Auto(), n, 3)),
+        higher.MOST_TERMS,
+        choice.EXACT_TERMS,
+        MAX_TERMS,
+        last(lambda n: choice.can_tilt(n, 1)),
+        wide.MOST_VARIABLES,
+        splitting.MOST_GROUPS,
+        decomposition.MOST_VARIABLES,
+        lengths.MOST_VARIABLES,
+        basins.LISTED_VARIABLES,
+        basins.MOST_MINIMA,
+        queries._RANKED_VARIABLES,
+        Exact.most_completions(20),
+        choice.EXACT_VARIABLES,
+        grid.MOST_RUNS,
+    ]
+
+
+def test_the_citation_is_of_this_version():
+    assert f"\nversion: {cj.__version__}\n" in (ROOT / "CITATION.cff").read_text(encoding="utf-8")
 
 
 def test_the_table_of_sources_names_real_functions_and_every_check():

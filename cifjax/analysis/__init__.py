@@ -12,9 +12,10 @@ from cifjax.results.checks import Checks
 from cifjax.results.comparison import Comparison
 from cifjax.results.decomposition import Decomposition
 from cifjax.results.findings import Findings
-from cifjax.results.fit import Fit, Score, load
+from cifjax.results.fit import Fit, load
 from cifjax.results.landscape import Landscape
 from cifjax.results.lengths import CodeLengths
+from cifjax.results.score import Score
 from cifjax.results.stability import Stability
 
 __all__ = [

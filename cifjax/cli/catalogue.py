@@ -1,7 +1,7 @@
 """The names and options that the parser offers, known without importing JAX.
 
 They belong to the registries, which take a second to import. So `catalogue.json` holds a copy,
-which `make reference` writes and a test compares.
+which `make pins` writes and a test compares.
 """
 
 import json

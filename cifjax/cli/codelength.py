@@ -6,7 +6,7 @@ import math
 import jax
 
 from cifjax import analysis, coding
-from cifjax.cli.output import print_json, show
+from cifjax.cli.output import prepare_outputs, print_json, save_axes, show
 from cifjax.cli.parser import TEXT_DEPTH
 from cifjax.cli.tables import table_options, table_source
 from cifjax.notes.progress import waiting
@@ -21,14 +21,17 @@ def run(arguments: argparse.Namespace) -> int:
         return _text(arguments)
     if arguments.depth is not None:
         raise ValueError("--depth needs --text.")
+    prepare_outputs(arguments)
     options = table_options(arguments)
     result = analysis.codelength(table_source(arguments), seed=arguments.seed, **options)
+    if arguments.plot:
+        save_axes(arguments.plot, result.plot, 7, 4)
     show(arguments, result)
     return 0
 
 
 def _text(arguments: argparse.Namespace) -> int:
-    if arguments.example or table_options(arguments):
+    if arguments.example or arguments.csv or arguments.plot or table_options(arguments):
         raise ValueError("--text takes a FILE as bytes, and none of a table's flags.")
     name = printable(arguments.file)
     depth = TEXT_DEPTH if arguments.depth is None else arguments.depth

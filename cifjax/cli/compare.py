@@ -2,7 +2,7 @@
 
 import argparse
 
-from cifjax import analysis, plot
+from cifjax import analysis
 from cifjax.cli.output import prepare_outputs, save_axes, show
 from cifjax.cli.tables import table_options, table_source
 
@@ -15,6 +15,6 @@ def run(arguments: argparse.Namespace) -> int:
         table_source(arguments), arguments.by, **options, **table_options(arguments)
     )
     if arguments.plot:
-        save_axes(arguments.plot, lambda ax: plot.estimates(result, ax), 8, 7)
+        save_axes(arguments.plot, result.plot, 8, 7)
     show(arguments, result)
     return 0

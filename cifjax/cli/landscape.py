@@ -17,7 +17,7 @@ def run(arguments: argparse.Namespace) -> int:
     else:
         options = table_options(arguments) | design_options(arguments) | model_options(arguments)
         fit = analysis.fit(source, **options)
-    result = fit.landscape(covariates=settings(fit, arguments.given))
+    result = fit.landscape(given=settings(fit, arguments.given))
     show(arguments, result)
     if arguments.plot:
         save_figure(arguments.plot, lambda: plot.landscape(result))

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from cifjax.analysis import CodeLengths, Comparison, Decomposition, Fit, Landscape
+from cifjax.analysis import Fit
 from cifjax.data.files import (
     STANDARD_INPUT,
     STANDARD_OUTPUT,
@@ -27,7 +27,7 @@ from cifjax.notes import Note, message_of, worded
 from cifjax.notes.dialects import COMMAND_LINE
 from cifjax.notes.text import printable, quoted
 from cifjax.results import roles
-from cifjax.results.display import records, text
+from cifjax.results.display import Report, records, text
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -73,14 +73,15 @@ def note(*notes: str) -> None:
         print(f"note: {printable(own)}", file=sys.stderr)
 
 
-def show(
-    arguments: argparse.Namespace, result: Comparison | Decomposition | CodeLengths | Landscape
-) -> None:
-    """Print a result as text or JSON, and then its notes."""
-    if arguments.json:
-        print_json(result.to_dict() | {"notes": spelled(result.notes)})
-    else:
-        print(result.summary(notes=False))
+def show(arguments: argparse.Namespace, result: Report) -> None:
+    """Write a result's `--csv`, and print it as text or JSON, and then its notes."""
+    if arguments.csv:
+        result.to_csv(arguments.csv)
+    with beside_files(arguments):
+        if arguments.json:
+            print_json(result.to_dict() | {"notes": spelled(result.notes)})
+        else:
+            print(result.summary(notes=False))
     note(*result.notes)
 
 

@@ -4,27 +4,47 @@ import argparse
 import re
 from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
 from cifjax import __version__
 from cifjax.cli.catalogue import Catalogue, catalogue
 from cifjax.cli.table_flags import add_table_arguments, name_list, yes_or_no
 
 TEXT_DEPTH = 8
+_PURPOSE = "Find what interacts with what in binary data. `cifjax COMMAND --help` lists the flags."
 _HOLD = "hold these variables fixed; every covariate needs a value"
 _TYPES = {"bool": yes_or_no, "int": int, "float": float, "str": str}
+
+
+class _Command(NamedTuple):
+    """What adds a command's flags, the arguments that it needs, and a line that shows its use."""
+
+    add_arguments: Callable[[argparse.ArgumentParser, Catalogue], None]
+    needs: str
+    example: str
 
 
 def build_parser() -> argparse.ArgumentParser:
     """Return the parser of every command. Its `command` names the module that runs it."""
     parser = argparse.ArgumentParser(
-        prog="cifjax", description="Information geometry for binary data.", allow_abbrev=False
+        prog="cifjax",
+        description=f"example: cifjax {_COMMANDS['report'].example}\n\n{_PURPOSE}",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
     )
     parser.add_argument("--version", action="version", version=f"cifjax {__version__}")
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
     known = catalogue()
-    for name, add_arguments in _COMMANDS.items():
+    for name, (add_arguments, needs, example) in _COMMANDS.items():
         purpose = add_arguments.__doc__
-        command = commands.add_parser(name, help=purpose, description=purpose, allow_abbrev=False)
+        command = commands.add_parser(
+            name,
+            help=purpose,
+            usage=f"%(prog)s {needs}[options]",
+            description=f"example: cifjax {example}\n\n{purpose}",
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+            allow_abbrev=False,
+        )
         # Before Python 3.14, argparse takes a value such as -9,-99 for an unknown flag.
         command._negative_number_matcher = re.compile(r"-\.?\d")
         add_arguments(command, known)
@@ -56,7 +76,7 @@ def _landscape(parser: argparse.ArgumentParser, known: Catalogue) -> None:
     add_table_arguments(parser, known["examples"])
     _add_model(parser, known)
     _add_given(parser, "the value of each covariate")
-    _add_plot(parser)
+    _add_files(parser)
 
 
 def _add_model(parser: argparse.ArgumentParser, known: Catalogue) -> None:
@@ -152,7 +172,7 @@ def _decompose(parser: argparse.ArgumentParser, known: Catalogue) -> None:
         "--bootstrap", metavar="B", type=int, default=0, help="samples of each null"
     )
     _add_seed(parser)
-    _add_plot(parser)
+    _add_files(parser)
 
 
 def _compare(parser: argparse.ArgumentParser, known: Catalogue) -> None:
@@ -163,7 +183,7 @@ def _compare(parser: argparse.ArgumentParser, known: Catalogue) -> None:
     add("--permutations", metavar="B", type=int, default=0, help="such as 199")
     add("--engine", default="auto", help="exact or approximate (default: exact to 36 variables)")
     _add_seed(parser)
-    _add_plot(parser)
+    _add_files(parser)
 
 
 def _codelength(parser: argparse.ArgumentParser, known: Catalogue) -> None:
@@ -174,6 +194,7 @@ def _codelength(parser: argparse.ArgumentParser, known: Catalogue) -> None:
     parser.add_argument(
         "--depth", type=int, help=f"--text: bytes of context (default {TEXT_DEPTH})"
     )
+    _add_files(parser)
 
 
 def _verify(parser: argparse.ArgumentParser, known: Catalogue) -> None:
@@ -214,19 +235,21 @@ def _sweep(parser: argparse.ArgumentParser, known: Catalogue) -> None:
 
 
 _COMMANDS = {
-    "fit": _fit,
-    "report": _report,
-    "score": _score,
-    "sample": _sample,
-    "probability": _probability,
-    "impute": _impute,
-    "decompose": _decompose,
-    "compare": _compare,
-    "landscape": _landscape,
-    "codelength": _codelength,
-    "verify": _verify,
-    "reproduce": _reproduce,
-    "sweep": _sweep,
+    "fit": _Command(_fit, "FILE ", "fit survey.csv --drop id --out model.json"),
+    "report": _Command(_report, "FILE ", "report survey.csv --drop id --out report.html"),
+    "score": _Command(_score, "MODEL FILE ", "score model.json more.csv"),
+    "sample": _Command(_sample, "MODEL ", "sample model.json --count 500 --given smokes=yes"),
+    "probability": _Command(
+        _probability, "MODEL A=LABEL ", "probability model.json coughs=yes --given smokes=no"
+    ),
+    "impute": _Command(_impute, "MODEL FILE ", "impute model.json more.csv --out filled.csv"),
+    "decompose": _Command(_decompose, "FILE ", "decompose survey.csv --order 3"),
+    "compare": _Command(_compare, "FILE --by COL ", "compare survey.csv --by group"),
+    "landscape": _Command(_landscape, "FILE ", "landscape recording.csv --plot basins.png"),
+    "codelength": _Command(_codelength, "FILE ", "codelength survey.csv"),
+    "verify": _Command(_verify, "[CHECK ...] ", "verify claims.py --search"),
+    "reproduce": _Command(_reproduce, "", "reproduce --quick --out reproduction"),
+    "sweep": _Command(_sweep, "SPEC ", "sweep spec.toml --out runs"),
 }
 
 
@@ -244,6 +267,12 @@ def _add_given(parser: argparse.ArgumentParser, text: str = _HOLD) -> None:
         default=[],
         help=text,
     )
+
+
+def _add_files(parser: argparse.ArgumentParser) -> None:
+    results = parser.add_argument_group("the results")
+    results.add_argument("--csv", metavar="FILE", type=Path, help="save the table")
+    _add_plot(results)
 
 
 def _add_plot(parser: argparse._ActionsContainer) -> None:

@@ -11,20 +11,14 @@ from cifjax.results.display import plain
 def run(arguments: argparse.Namespace) -> int:
     model = analysis.load(arguments.model)
     score = model.score(table_source(arguments), **table_options(arguments))
-    mean = score.mean_log_likelihood
     if arguments.json:
-        document = {
-            "mean_log_likelihood": plain(mean),
-            "rows": score.rows,
-            "notes": spelled(score.notes),
-            "log_likelihood_accuracy": score.log_likelihood.accuracy(),
-        }
+        document = score.to_dict() | {"notes": spelled(score.notes)}
         if arguments.each:
             document["each"] = list(map(plain, score.each))
             document["lines"] = list(map(plain, score.each.index))
         print_json(document)
     elif arguments.each:
-        print_table(score.each.rename("log_likelihood_nats").reset_index())
+        print_table(score.to_frame())
     else:
         print(score.summary(notes=False))
     note(*score.notes)

@@ -97,7 +97,8 @@ class Dataset:
             pattern = np.unique(study.kinds() * len(rows) + pattern, return_inverse=True)[1]
         totals = np.bincount(pattern, counts).astype(np.int64)
         example = np.empty(len(totals), np.int64)
-        example[pattern] = np.arange(len(rows))
+        # A row that was left out may lack a covariate, and so must not stand for its like.
+        example[pattern[counts > 0]] = np.flatnonzero(counts > 0)
         sequence = None
         if counts.max(initial=0) == 1:
             places = np.cumsum(totals > 0, dtype=np.int32) - 1

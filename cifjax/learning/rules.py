@@ -144,9 +144,9 @@ class PersistentContrastiveDivergence(Rule):
 class CDCIF(ContrastiveDivergence):
     """Contrastive divergence on the interactions that `cif_mask` keeps (Equation 13).
 
-    Give one of `threshold` (τ), `ratio` (r) and `alpha`, which sets r = 1 − α/N within [0, 1].
-    It is an array leaf, so it can be a `vmap` axis, and a new value compiles nothing. `share_of`
-    chooses the reading of r, as in `cif_mask`.
+    Give one of `cutoff` (τ, also spelled `threshold`), `ratio` (r) and `alpha`, which sets r = 1 −
+    α/N within [0, 1]. It is an array leaf, so it can be a `vmap` axis, and a new value compiles
+    nothing. `share_of` chooses the reading of r, as in `cif_mask`.
     """
 
     threshold: AnyArray | None
@@ -162,9 +162,11 @@ class CDCIF(ContrastiveDivergence):
         alpha: ArrayLike | None = None,
         sweeps: int = 1,
         share_of: str | None = None,
+        cutoff: ArrayLike | None = None,
     ) -> None:
-        if sum(value is not None for value in (threshold, ratio, alpha)) != 1:
-            raise ValueError("CD-CIF takes exactly one of threshold, ratio and alpha.")
+        if sum(value is not None for value in (cutoff, threshold, ratio, alpha)) != 1:
+            raise ValueError("CD-CIF takes exactly one of cutoff (or threshold), ratio and alpha.")
+        threshold = threshold if cutoff is None else cutoff
         check_share("share_of", share_of)
         super().__init__(sweeps)
         self.share_of = share_of

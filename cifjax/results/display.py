@@ -3,16 +3,20 @@
 import abc
 import html
 import math
+import os
 from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
 from cifjax._kernel import Json
+from cifjax.data.files import write_table
 from cifjax.notes.text import printable
 
 if TYPE_CHECKING:
     import pandas as pd
+    from matplotlib.axes import Axes
 
 # Facts as titles and texts, and a table's columns.
 Parts: TypeAlias = tuple[list[tuple[str, str]], dict[str, list[str]]]
@@ -22,13 +26,32 @@ SCREEN_ROWS = 30
 
 
 class Report(abc.ABC):
-    """A result that a terminal and a notebook both show by its facts, its table and its notes."""
+    """What every result can do: print, export and plot.
+
+    A terminal and a notebook both show it by its facts, its table and its notes.
+    """
 
     notes: tuple[str, ...]
 
     def summary(self, *, notes: bool = True) -> str:
         """Return the result as text for a terminal."""
         return text(*self._parts(), self._shown_notes() if notes else ())
+
+    @abc.abstractmethod
+    def to_frame(self) -> "pd.DataFrame":
+        """Return its table."""
+
+    @abc.abstractmethod
+    def to_dict(self) -> Json:
+        """Return plain data for strict JSON."""
+
+    def to_csv(self, path: str | os.PathLike[str]) -> None:
+        """Write `to_frame` for a spreadsheet. Text that could start a formula gets a ' first."""
+        write_frame(path, self.to_frame())
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw its usual picture. `cifjax.plot` has others."""
+        return picture(self, ax)
 
     def _shown_notes(self) -> tuple[str, ...]:
         """Return the notes on all that a summary shows."""
@@ -54,6 +77,22 @@ class Report(abc.ABC):
             *(f"<p>{html.escape(printable(note))}</p>" for note in notes),
         ]
         return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
+
+
+def write_frame(path: str | os.PathLike[str], frame: "pd.DataFrame") -> None:
+    """Write a result's table with its index, if that has a name, and one value in each cell."""
+    frame = frame.drop(columns="variables", errors="ignore")
+    if "estimates" in frame:
+        each = enumerate(zip(*frame["estimates"], strict=True), 1)
+        frame = frame.drop(columns="estimates").assign(**{f"group_{k}": own for k, own in each})
+    write_table(Path(path), frame.reset_index(drop=not any(frame.index.names)))
+
+
+def picture(result: object, ax: "Axes | None") -> "Axes":
+    """Draw a result's usual picture."""
+    from cifjax.plot.results import usual
+
+    return usual(result, ax)
 
 
 def text(

@@ -6,7 +6,7 @@ import os
 import warnings
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias, Unpack, cast
+from typing import TYPE_CHECKING, TypeAlias, Unpack, cast
 
 import numpy as np
 
@@ -15,18 +15,18 @@ from cifjax.data import Dataset, read
 from cifjax.data.files import write_table
 from cifjax.data.reader import Reading, Rows, Source, read_rows
 from cifjax.estimators.refits import Refits
-from cifjax.inference import Quantity
 from cifjax.inference.adjusted import shifted
 from cifjax.models import LogLinear
 from cifjax.models.restricted import Machine
 from cifjax.notes import Note, kind_of
-from cifjax.notes.text import counted, quoted
+from cifjax.notes.text import quoted
 from cifjax.objectives.observations import smoothed
 from cifjax.results import checks, covariates, display, queries, roles, scales, storage, summary
 from cifjax.results.landscape import Landscape, landscape
 from cifjax.results.origin import Origin, refits_of
 from cifjax.results.record import Record
 from cifjax.results.scales import Scale
+from cifjax.results.score import Score
 from cifjax.results.selection import Selection, select
 
 if TYPE_CHECKING:
@@ -43,27 +43,6 @@ _CAUTIONS = ("unseen-blocks", "unseen-pairs", "unseen", "edited", "population", 
 _UNUSED = ("unused-amounts", "perhaps-counts", "by-position")
 # Most readers of JSON hold numbers in float64.
 _LARGEST_JSON_INTEGER = 2**53
-
-
-class Score(NamedTuple):
-    """The mean log-likelihood in nats a row, and `each` row's; NaN for a row that was left out.
-
-    `each` is indexed like the table, by line for a file, and by pattern for a `Dataset`.
-    `log_likelihood` is the mean again, and says whether it is exact or estimated.
-    """
-
-    mean_log_likelihood: float
-    rows: int
-    each: "pd.Series"
-    notes: tuple[str, ...]
-    log_likelihood: Quantity
-
-    def summary(self, *, notes: bool = True) -> str:
-        """Return the result as text for a terminal."""
-        mean = self.mean_log_likelihood
-        figure = f"{mean:.6f} nats a row ({mean / math.log(2):.6f} bits)"
-        line = f"{figure}, over {counted(self.rows, 'row')} ({self.log_likelihood.label})"
-        return "\n".join([line, *(self.notes if notes else ())])
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -217,15 +196,16 @@ class Fit(Record, display.Report):
         self,
         data: "Source | None" = None,
         *,
-        covariates: Settings | None = None,
+        given: Settings | None = None,
         **reading: Unpack[Reading],
     ) -> Landscape:
         """Return the energy's local minima, their basins, and the barriers between them.
 
         It is exact up to 26 variables, and beyond that descends from the rows of `data`, which by
         default are the fit's own. Rows that are a time series also give transitions between basins.
+        `given` has each covariate's value.
         """
-        model = self.model_at(covariates or {})
+        model = self.model_at(given or {})
         dataset = None if data is None and self._origin is None else self._data(data, reading)
         notes = [*(() if dataset is None else dataset.notes), *self.cautions]
         return landscape(model, self.variables, dataset, self._seed, notes)
@@ -248,9 +228,12 @@ class Fit(Record, display.Report):
 
         return of_fit(self, out, data, by, scale, reading)
 
-    def most_probable(self, count: int = 10, *, covariates: Settings | None = None) -> "pd.Series":
-        """Return the probabilities of the likeliest states, indexed by the variables' labels."""
-        return queries.most_probable(self.model_at(covariates or {}), self.coding, count)
+    def most_probable(self, count: int = 10, *, given: Settings | None = None) -> "pd.Series":
+        """Return the probabilities of the likeliest states, indexed by the variables' labels.
+
+        `given` has each covariate's value.
+        """
+        return queries.most_probable(self.model_at(given or {}), self.coding, count)
 
     def check(
         self, data: "Source | None" = None, *, seed: int = 0, **reading: Unpack[Reading]

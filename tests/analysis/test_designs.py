@@ -286,3 +286,9 @@ def test_a_table_of_counts_takes_one_of_its_variables_as_a_covariate():
     whole = cj.fit(data, "ml").to_frame()["estimate"]
     fit = cj.fit(data, "ml", covariates="marijuana")
     assert_allclose(flat(fit)[0][2:], whole.iloc[3:], rtol=1e-6)
+
+
+def test_a_row_without_its_covariate_does_not_stand_for_its_like():
+    table = pd.DataFrame({"a": [0, 1, 0, 1, 1], "b": [1, 0, 1, 0, 0], "dose": [0, 0, 1, 1, np.nan]})
+    data = cj.data.read(table, covariates="dose")
+    assert sorted(data.study.values.ravel()) == [0, 0, 1, 1]

@@ -1,0 +1,38 @@
+site_name: cifjax
+site_description: Information geometry for binary data, in JAX
+site_dir: build/site
+use_directory_urls: false
+exclude_docs: "*.py"
+theme:
+  name: material
+  font: false
+  features: [navigation.sections, content.code.copy]
+validation:
+  omitted_files: warn
+  unrecognized_links: warn
+markdown_extensions: [tables, pymdownx.superfences, {toc: {permalink: true, toc_depth: 3}}]
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            docstring_style: null
+            extensions: [docs/fences.py]
+            filters: ["!^_"]
+            inherited_members: true
+            merge_init_into_class: true
+            show_if_no_docstring: true
+            show_root_heading: true
+            show_source: false
+nav:
+  - index.md
+  - Tutorials: [getting-started.md, research.md]
+  - Guides for data:
+      [files.md, selection.md, methods.md, designs.md, report.md, analysis.md, landscape.md,
+       large.md, sparse.md, hidden.md, coming-from.md]
+  - Guides for research:
+      [models.md, estimators.md, geometry.md, dual.md, natural-gradient.md, coding.md, sweeps.md]
+  - Explanations: [ideas.md, mathematics.md, reproduction.md]
+  - Reference: [glossary.md, commands.md, limits.md, performance.md, api.md, upgrading.md]
+  - The project: [contributing.md, architecture.md]

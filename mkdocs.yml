@@ -4,9 +4,8 @@ site_dir: build/site
 use_directory_urls: false
 exclude_docs: "*.py"
 theme:
-  name: material
-  font: false
-  features: [navigation.sections, content.code.copy]
+  name: readthedocs
+  highlightjs: false
 validation:
   omitted_files: warn
   unrecognized_links: warn

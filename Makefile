@@ -2,6 +2,8 @@ PYTHON ?= python3
 VENV ?= .venv
 # More requirements for pip, such as jax==0.10.2.
 PINS ?=
+# Paths, to run only some of the tests.
+TESTS ?=
 BIN := $(VENV)/bin
 PEERS := build/peers
 PYTEST := $(BIN)/pytest -n 2 --dist worksteal
@@ -13,10 +15,10 @@ demo: $(VENV)/.test
 	$(BIN)/cifjax reproduce --sample-sizes 100 --out build/demo
 
 test: $(VENV)/.test
-	$(PYTEST) -m "not slow"
+	$(PYTEST) -m "not slow" $(TESTS)
 
 test-slow: $(VENV)/.test
-	$(PYTEST) -m slow
+	$(PYTEST) -m slow $(TESTS)
 
 lint: $(VENV)/.lint
 	$(BIN)/ruff check .

@@ -15,8 +15,8 @@ MAPS, MOST_MAPS = Path("/proc/self/maps"), 30_000
 
 
 def pytest_configure(config):
-    """Have `make test`, which is mostly compilation, optimise less. Slow tests compile as usual."""
-    if config.option.markexpr == "not slow":
+    """Have `make`'s tests, which are mostly compilation, optimise less. A bare pytest does not."""
+    if config.option.markexpr in ("slow", "not slow"):
         options = QUICK | {"xla_backend_optimization_level": 1}
         flags = " ".join(f"--{name}={value}".lower() for name, value in options.items())
         os.environ.setdefault("XLA_FLAGS", flags)

@@ -139,7 +139,11 @@ def fit(
     given |= options | {"fdr": fdr, "bootstrap": resamples or None, "seed": seed}
     result = solve(problem, held_out, seed, fdr, as_arguments(given))
     if resamples:
-        result = dataclasses.replace(result, bootstrap=bootstrapped(result, resamples, _LEVEL))
+        resampled = bootstrapped(result, resamples, _LEVEL)
+        if resamples * (1 - _LEVEL) < 2:
+            notes = (*resampled.notes, Note("few-resamples", resamples=resamples))
+            resampled = dataclasses.replace(resampled, notes=notes)
+        result = dataclasses.replace(result, bootstrap=resampled)
     return result
 
 
@@ -179,7 +183,7 @@ def pose(
     order: int,
     named: NamedTerms | None,
     options: Keywords,
-    seed: int,
+    seed: int = 0,
 ) -> Problem:
     """Return the problem that `fit`'s arguments describe, or raise `ValueError`."""
     options = dict(options)

@@ -158,7 +158,10 @@ def _or_omitted(part: str, work: Callable[[], _Part], notes: list[str]) -> _Part
     try:
         return work()
     except (ValueError, FloatingPointError) as error:
-        notes.append(Note("omitted", part=part, reason=message_of(error)))
+        reason = message_of(error)
+        if kind_of(reason) == "foreign-design":
+            reason = "it needs independent rows from one distribution, and this design has none."
+        notes.append(Note("omitted", part=part, reason=reason))
         return None
 
 

@@ -10,6 +10,7 @@ from cifjax.cli.output import beside_files, note, prepare_outputs, print_json, s
 from cifjax.cli.tables import design_options, table_options, table_source
 from cifjax.notes.dialects import COMMAND_LINE
 from cifjax.notes.text import printable
+from cifjax.results.display import text
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -32,6 +33,6 @@ def run(arguments: argparse.Namespace) -> int:
         if arguments.json:
             print_json(found.to_dict() | {"notes": spelled(notes)})
         else:
-            print(found.summary(notes=False))
+            print(text(*found._parts(arguments.all), ()))
     note(*notes, f"The report is in {printable(str(arguments.out))}.")
     return int(fit.status == "not-converged")

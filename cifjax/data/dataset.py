@@ -176,6 +176,11 @@ class Dataset:
         patterns = self.patterns[chosen]
         return Dataset(self.coding, patterns, self.counts[chosen], (), weights, study=study)
 
+    def has_rows_of(self, other: "Dataset") -> bool:
+        """Return whether both have the same patterns, each as often."""
+        same = np.array_equal(self.patterns, other.patterns)
+        return same and np.array_equal(self.counts, other.counts)
+
     def require_complete(self, user: str) -> None:
         """Raise `ValueError` if a row has a missing cell, which `user` cannot use."""
         if rows := int(self.counts[self.incomplete].sum()):

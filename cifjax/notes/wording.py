@@ -675,11 +675,16 @@ _ROLES = {
     "chosen-columns": "Only these columns were asked for: {names:names 30}.",
     "paired-without-groups": "`paired` goes with `by=`. For the fit alone, pass `cluster=`.",
     "groups-from-a-stream": "with `by` the table is read twice, so it must be a file.",
+    "few-resamples": (
+        "With only {resamples} resamples, an interval runs from the lowest to the highest of them, "
+        "and is too narrow. Use some hundreds."
+    ),
     "omitted": "There is no {part}: {reason}",
     "complete-rows-only": "The information by order is that of the {rows:,} complete rows.",
     "pooled-groups": (
         "The network is of all groups together, so a difference in their base rates can show as "
-        "pairs. To adjust for that, add `categorical={name}`."
+        "pairs. To adjust for that, add `categorical={name}`; the report then has no "
+        "checks of the fit."
     ),
 }
 

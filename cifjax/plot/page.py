@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from cifjax.analysis import Comparison, Findings, Fit
-from cifjax.notes import worded
+from cifjax.notes import kind_of, worded
 from cifjax.notes.text import printable
 from cifjax.plot import diagnostics
 from cifjax.plot.ring import ring_of
@@ -76,6 +76,7 @@ def page(findings: Findings, *, every_term: bool) -> str:
         effects=None if effects is None else _table(effects.drop(columns=["selected", "df"])),
         roles=None if findings.nodes is None else _table(findings.nodes.reset_index()),
         pairs=None if findings.comparison is None else _compared(findings.comparison),
+        group_notes=_group_notes(findings),
         pictures=_pictures(findings),
         script_hash=base64.b64encode(digest).decode(),
         script=texts["report.js"],
@@ -100,17 +101,19 @@ def _terms(fit: Fit, scale: Scale, every: bool) -> Table:
     return _table(frame.rename(columns={"estimate": title}).reset_index())
 
 
+def _group_notes(findings: Findings) -> list[str]:
+    """Return the comparison's own notes. Those on reading the table stand further up."""
+    said = set(map(kind_of, findings.reading))
+    notes = () if findings.comparison is None else findings.comparison.notes
+    return [note for note in notes if kind_of(note) not in said]
+
+
 def _compared(comparison: Comparison) -> Table:
-    frame = comparison.pairs.sort_values("p_value", kind="stable").drop(columns="variables")
-    names = [f"{comparison.by} = {label}" for label in comparison.groups]
-    if len(names) == 2:
-        estimates = frame[["first", "second"]].to_numpy()
-    else:
-        estimates = np.array(frame["estimates"].tolist())
-    rest = frame.drop(columns=["first", "second", "estimates"], errors="ignore")
-    columns = {"pair": frame.index, **dict(zip(names, estimates.T, strict=True))}
-    titled = {_title(name): rest[name] for name in rest.columns}
-    return _of_columns(columns | titled, _COMPARED_PAIRS)
+    frame = comparison._labelled().sort_values("p_value", kind="stable")
+    groups = len(comparison.groups)
+    titles = [*frame.columns[:groups], *map(_title, frame.columns[groups:])]
+    columns = dict(zip(titles, frame.to_numpy().T, strict=True))
+    return _of_columns({"pair": frame.index, **columns}, _COMPARED_PAIRS)
 
 
 def _table(frame: "pd.DataFrame") -> Table:

@@ -2,7 +2,10 @@
 
 import dataclasses
 import math
+import os
 from typing import TYPE_CHECKING
+
+import numpy as np
 
 from cifjax._kernel import Json
 from cifjax.notes.text import printable, term_labels
@@ -44,6 +47,20 @@ class Comparison(display.Report):
     def to_frame(self) -> "pd.DataFrame":
         """Return a row for each pair."""
         return self.pairs.copy()
+
+    def to_csv(self, path: str | os.PathLike[str]) -> None:
+        """Write the pairs for a spreadsheet, with each group's column under its label."""
+        display.write_frame(path, self._labelled())
+
+    def _labelled(self) -> "pd.DataFrame":
+        frame = self.to_frame().drop(columns="variables")
+        if "estimates" in frame:
+            estimates = np.transpose(frame.pop("estimates").tolist())
+        else:
+            estimates = np.array([frame.pop("first"), frame.pop("second")])
+        for place, (label, own) in enumerate(zip(self.groups, estimates, strict=True)):
+            frame.insert(place, f"{self.by} = {label}", own)
+        return frame
 
     def to_dict(self) -> Json:
         """Return plain data for strict JSON."""

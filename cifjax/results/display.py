@@ -80,11 +80,8 @@ class Report(abc.ABC):
 
 
 def write_frame(path: str | os.PathLike[str], frame: "pd.DataFrame") -> None:
-    """Write a result's table with its index, if that has a name, and one value in each cell."""
+    """Write a result's table with its index, if that has a name."""
     frame = frame.drop(columns="variables", errors="ignore")
-    if "estimates" in frame:
-        each = enumerate(zip(*frame["estimates"], strict=True), 1)
-        frame = frame.drop(columns="estimates").assign(**{f"group_{k}": own for k, own in each})
     write_table(Path(path), frame.reset_index(drop=not any(frame.index.names)))
 
 

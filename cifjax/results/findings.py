@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from cifjax._kernel import Json
 from cifjax.data.files import require_writable, write_atomically
-from cifjax.notes import worded
+from cifjax.notes import kind_of, worded
 from cifjax.notes.dialects import PYTHON, Dialect
 from cifjax.notes.text import counted
 from cifjax.results import display, roles
@@ -46,6 +46,13 @@ _SELECTIONS = {
     ),
     "none": "The method gives no errors, so no interaction was selected.",
 }
+_PLAIN_TEST = "the likelihood ratio and its χ² distribution"
+# How a comparison's p-value was found, by the kind of its note.
+_TESTS = {
+    "flipped-clusters": "a score test that gives random signs to whole people or clusters",
+    "score-test": "a score test with resampled group labels",
+    "few-rows": "the likelihood ratio with a resampled Bartlett correction",
+}
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -79,7 +86,7 @@ class Findings(display.Report):
     def methods(self) -> str:
         """A paragraph for a paper's methods section."""
         versions = ", ".join(f"{name} {version}" for name, version in self.versions.items())
-        sentences = [*_of_the_fit(self.fit), *self._of_the_rest()]
+        sentences = [*_of_the_fit(self.fit), *self._of_the_data(), *self._of_the_rest()]
         return " ".join([*sentences, f"The software was {versions}."])
 
     def save(self, path: str | os.PathLike[str], *, all: bool = False) -> None:
@@ -113,10 +120,28 @@ class Findings(display.Report):
     def _shown_notes(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys([*self.reading, *self.notes]))
 
-    def _parts(self) -> display.Parts:
-        facts, terms = self.fit._parts(self.scale)
+    def _parts(self, every: bool = False) -> display.Parts:
+        facts, terms = self.fit._parts(self.scale, every)
+        if self.comparison is not None:
+            facts += [fact for fact in self.comparison._parts()[0] if fact[0] != "shown"]
         facts = [(title, worded(text, self._dialect)) for title, text in facts]
         return facts, terms
+
+    def _of_the_data(self) -> list[str]:
+        fit = self.fit
+        sentences = []
+        if cut := sum(own is not None for own in fit.coding.thresholds):
+            sentences.append(
+                f"We made {counted(cut, 'variable')} binary by cutting at a threshold."
+            )
+        if gaps := self.variables["missing"].sum():
+            sentences.append(
+                f"The {counted(gaps, 'missing cell')} of the rows that were used were taken to be "
+                "missing at random."
+            )
+        if "weights" in map(kind_of, fit.notes):
+            sentences.append("Rows had sampling weights, and any errors allow for those.")
+        return sentences
 
     def _of_the_rest(self) -> list[str]:
         sentences = []
@@ -137,11 +162,12 @@ class Findings(display.Report):
                 "The information of each order is the gain in log-likelihood from adding its terms."
             )
         if (comparison := self.comparison) is not None:
-            test = "a likelihood ratio" if comparison.engine == "exact" else "a score statistic"
+            kinds = set(map(kind_of, comparison.notes))
+            test = next((own for kind, own in _TESTS.items() if kind in kinds), _PLAIN_TEST)
             sentences.append(
-                f"The groups of {comparison.by} were compared by {test} for equal couplings, each "
-                "group having its own main effects, and the pairs' tests were adjusted by Holm's "
-                "method."
+                f"The groups of {comparison.by} were tested for equal couplings in a pairwise "
+                f"model, each group having its own main effects. The p-value is from {test}, and "
+                "the pairs' own tests were adjusted by Holm's method."
             )
         return sentences
 
@@ -155,14 +181,17 @@ def _of_the_fit(fit: Fit) -> list[str]:
     if fit._units:
         model = f"a Boltzmann machine with {counted(len(fit._units), 'hidden unit')}"
         estimate = f"the training of the method {fit.method}"
+    parameters = counted(len(fit.model.terms), "parameter")
+    if fit.plan.adjusts:
+        parameters += f" and {counted(fit.effects.values.size, 'effect')} of covariates"
     size = f"{counted(fit.rows, 'row')} of {counted(len(fit.variables), 'binary variable')}"
     sentences = [
-        f"We fitted {model} with {counted(len(fit.model.terms), 'parameter')} to {size}, coded 0 "
+        f"We fitted {model} with {parameters} to {size}, coded 0 "
         f"and 1. The estimate was by {estimate}, with the {fit.engine} engine, and its status was "
         f"{fit.status}."
     ]
     if design := design_lines(fit.plan):
-        sentences.append(f"The design was: {'; '.join(design)}.")
+        sentences.append(f"The fit allowed for the study's design ({'; '.join(design)}).")
     if order > 1:
         sentences.append(_SELECTIONS[fit._selection.basis].format(rate=f"{100 * fit.fdr:g}%"))
     return sentences

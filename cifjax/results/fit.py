@@ -185,7 +185,7 @@ class Fit(Record, display.Report):
         the others. By default the data are the fit's own. For rows that the fit has not seen,
         `folds=0` uses the fit as it is. `attrs` has the "notes".
         """
-        dataset = self._data(data, reading)
+        dataset = self._data(data, self._with_amounts(data, reading))
         notes = [*self.cautions, *roles.remarks(self, dataset)]
         predictions = self._predictions(dataset, folds, notes)
         table = roles.table(self, dataset, predictions, self._seed)
@@ -206,6 +206,7 @@ class Fit(Record, display.Report):
         `given` has each covariate's value.
         """
         model = self.model_at(given or {})
+        reading = self._with_amounts(data, reading)
         dataset = None if data is None and self._origin is None else self._data(data, reading)
         notes = [*(() if dataset is None else dataset.notes), *self.cautions]
         return landscape(model, self.variables, dataset, self._seed, notes)
@@ -226,7 +227,7 @@ class Fit(Record, display.Report):
         """
         from cifjax.analysis.reporting import of_fit
 
-        return of_fit(self, out, data, by, scale, reading)
+        return of_fit(self, out, data, by, scale, self._with_amounts(data, reading))
 
     def most_probable(self, count: int = 10, *, given: Settings | None = None) -> "pd.Series":
         """Return the probabilities of the likeliest states, indexed by the variables' labels.
@@ -354,14 +355,26 @@ class Fit(Record, display.Report):
             raise ValueError("a saved fit does not hold its rows, so pass them as data.")
         return self._origin.data
 
+    def _with_amounts(self, data: "Source | None", reading: Reading) -> Reading:
+        """Return the options, with the fit's own columns of counts and weights for a table."""
+        usual: Reading = {}
+        if data is not None and not isinstance(data, Dataset):
+            if self._conventions.counts:
+                usual["counts"] = self._conventions.counts
+            if self._conventions.weights:
+                usual["weights"] = self._conventions.weights
+        return usual | reading
+
     def _predictions(self, data: Dataset, folds: int, notes: list[str]) -> roles.Predictions:
         self._fitted()
         origin = self._origin
         if whole_number("folds", folds, least=0) > 1:
             refits = refits_of(self, origin, data, notes)
             return roles.cross_validated(self, data, refits, folds, notes)
-        if folds or (origin is not None and np.array_equal(data.patterns, origin.data.patterns)):
-            raise OptionError("folds", "must be at least 2, or 0 for rows that were not fitted.")
+        if folds:
+            raise OptionError("folds", "must be at least 2, or else 0.")
+        if origin is not None and data.has_rows_of(origin.data):
+            raise ValueError("these are the rows that were fitted, so leave out folds=0.")
         usual = data if origin is None else origin.data
         base = np.asarray(smoothed(usual.means(), usual.effective_size))
         return roles.predicted_as_it_is(self, data, base)

@@ -90,7 +90,12 @@ class Landscape(display.Report):
         if self.transitions is not None:
             steps = self.transitions.to_numpy()
             changes = counted(steps.sum() - steps.trace(), "change")
-            facts.append(("transitions", f"{changes} of basin in {steps.sum():,} steps"))
+            facts.append(
+                (
+                    "transitions",
+                    f"{changes} of basin in {steps.sum():,} steps, if the rows are a series",
+                )
+            )
         shown = self.minima.head(display.SCREEN_ROWS)
         if len(shown) < len(self.minima):
             facts.append(("left out", f"{len(self.minima) - len(shown):,} more minima"))

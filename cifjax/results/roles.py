@@ -143,7 +143,9 @@ def cross_validated(
         total += np.array(own) * (1 - part.counts / data.counts)[:, None]
     if troubled:
         notes.append(Note("troubled-folds", hit=troubled, folds=len(parts)))
-    return Predictions(total[0], total[1], total[2])
+    # A part's commoner value tends to be the rarer one in the rest, which would flatter the gain.
+    by_rate = np.heaviside((2.0 * (data.patterns == 1) - 1) * (data.means() - 0.5), 0.5)
+    return Predictions(total[0], by_rate, total[2])
 
 
 def table(fit: Record, data: Dataset, predictions: Predictions, seed: int) -> "pd.DataFrame":

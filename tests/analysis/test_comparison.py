@@ -42,6 +42,7 @@ def test_one_pair_has_woolfs_error():
     )
 
 
+@pytest.mark.slow
 def test_base_rates_alone_make_no_difference():
     rng, results = np.random.default_rng(0), []
     for seed in range(150):
@@ -52,6 +53,7 @@ def test_base_rates_alone_make_no_difference():
     assert stats.binomtest(rejected, 150, 0.1).pvalue > 0.01
 
 
+@pytest.mark.slow
 def test_missing_cells_and_groups(command, write):
     rows = np.random.default_rng(0).choice(oracle.states(4), 300, p=NULL / 2)
     rows[:5, 0], rows[5:40, 2] = np.nan, np.nan

@@ -63,4 +63,4 @@ def test_reinis(command, published, tmp_path):
 )
 def test_what_it_cannot_take(data, message):
     with pytest.raises(ValueError, match=message):
-        cj.decompose(data)
+        cj.decompose(data, bootstrap=1)

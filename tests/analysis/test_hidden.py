@@ -68,6 +68,7 @@ def test_every_verb_is_exact(result):
     assert "1 of 1 hidden units, which are not unique" in titles
 
 
+@pytest.mark.slow
 def test_the_approximate_engine_agrees(result):
     engine = Approximate(result.model)
     psi = engine.psi(0, cj.data.read(table(200)))

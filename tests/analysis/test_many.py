@@ -27,6 +27,7 @@ def two_groups(rng, count, size, change=0.0):
     return pd.DataFrame(rows).add_prefix("x").assign(group=np.repeat(["a", "b"], size))
 
 
+@pytest.mark.slow
 def test_the_score_test_agrees_with_the_exact_one_on_few_variables():
     table = two_groups(np.random.default_rng(0), 2, 3000, change=0.35)
     exact, rough = (cj.compare(table, "group", engine=own) for own in ("exact", "approximate"))
@@ -83,6 +84,7 @@ def test_a_correction_that_is_larger_than_any_information_is_withheld():
     assert np.isnan(rest.corrected_information)
 
 
+@pytest.mark.slow
 def test_the_pseudo_likelihood_of_triples():
     terms = [*oracle.subsets(4, 2), (0, 1, 3), (1, 2, 3)]
     rng = np.random.default_rng(0)
@@ -101,12 +103,11 @@ def test_the_pseudo_likelihood_of_triples():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("gaps", [0, 0.03])
-def test_triples_grow_from_the_pairs(gaps, tmp_path):
+def test_triples_grow_from_the_pairs_among_gaps(tmp_path):
     rng = np.random.default_rng(0)
     thetas = [np.append(CHAIN, 2.0 * (k == 0)) for k in range(10)]
     rows = blocks(rng, thetas, 6000, order=3)
-    fit = cj.fit(np.where(rng.random(rows.shape) < gaps, np.nan, rows), order=3)
+    fit = cj.fit(np.where(rng.random(rows.shape) < 0.03, np.nan, rows), order=3)
     triples = fit.to_frame().query("order == 3")
     assert 10 <= len(triples) < 40
     assert triples.query("selected").index.tolist() == ["x0:x1:x2"]

@@ -18,6 +18,7 @@ def test_counts_are_resampled_as_rows():
     assert (result.degenerate, result.estimates.shape) == (0, (2000, 3))
 
 
+@pytest.mark.slow
 def test_weights_and_missing_cells_give_the_sandwich():
     rng = np.random.default_rng(0)
     rows, weights = rng.choice(oracle.states(2), 800, p=COUNTS / 700), rng.exponential(size=800)

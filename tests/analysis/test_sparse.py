@@ -33,6 +33,7 @@ def with_gaps(x):
     return np.where(gaps, np.nan, x)
 
 
+@pytest.mark.slow
 def test_a_chain_has_the_estimates_and_errors_of_its_tables(tmp_path):
     x = markov(500)
     result = cj.fit(x, "ml", terms=CHAIN)

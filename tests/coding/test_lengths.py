@@ -90,6 +90,7 @@ def test_approximations_say_so():
     assert abs(lengths["nml"].nats - expected) < 4 * lengths["nml"].error < 0.4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("n", [1, 3, 5])
 def test_the_sampled_volume_of_the_simplex(n):
     volume = coding.fisher_volume(jax.random.key(0), cj.Terms.up_to(n, n))
@@ -97,6 +98,7 @@ def test_the_sampled_volume_of_the_simplex(n):
     assert abs(volume.log_value - expected) <= 3 * volume.error + 1e-9 < 2**n / 3
 
 
+@pytest.mark.slow
 def test_jeffreys_normalisers():
     def prior(log_density, support):
         return lambda point: coding.log_jeffreys(log_density, point, support=support)

@@ -73,6 +73,7 @@ def test_masked_arrays_and_other_encodings(write):
     assert read(write("é,b\n0,1\n".encode("cp1252")), encoding="cp1252").variables == ("é", "b")
 
 
+@pytest.mark.slow
 def test_standard_input():
     program = "import cifjax; print(cifjax.data.read('-').patterns.tolist())"
     run = subprocess.run([sys.executable, "-c", program], input=b"a;b\n1;0\n", capture_output=True)

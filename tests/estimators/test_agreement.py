@@ -60,6 +60,7 @@ def test_one_such_column_among_many_is_waited_for(method, options, errors):
     assert abs(result.estimate[30] - estimate) < errors * stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("size", [200, 3000])
 def test_four_equal_columns(size):
     x = np.random.default_rng(size).random((size, 8)) < 0.3

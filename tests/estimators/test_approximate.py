@@ -52,6 +52,7 @@ def test_pseudo_likelihood_and_its_sandwich(weighted):
     assert_allclose(result.stderr, stderr, rtol=1e-5)
 
 
+@pytest.mark.slow
 def test_with_few_rows_the_sandwich_allows_for_leverage():
     x = np.random.default_rng(0).random((140, 40)) < 0.5
     result = cj.fit(x, "pseudo")
@@ -172,6 +173,7 @@ def test_pseudo_likelihood_names_a_constant_column_and_owns_up_to_its_stand_ins(
         result.probability({"x0": True}, given={"x2": True})
 
 
+@pytest.mark.slow
 def test_refinement_matches_moments_that_the_pseudo_likelihood_misses():
     rng = np.random.default_rng(0)
     x = rng.random((20_000, 12)) < rng.beta(0.3, 2, (20_000, 1))
@@ -191,6 +193,7 @@ def test_a_large_result_is_stored_and_pickled_whole(fitted, tmp_path):
         assert copy.to_dict() == fitted.to_dict()
 
 
+@pytest.mark.slow
 def test_scores_of_rows_with_many_gaps(known):
     x = np.where(
         np.random.default_rng(0).random((40, 40)) < np.linspace(0, 0.9, 40)[:, None],
@@ -204,6 +207,7 @@ def test_scores_of_rows_with_many_gaps(known):
     )
 
 
+@pytest.mark.slow
 def test_draws_probabilities_and_checks(known):
     draws = known.sample(5000)
     assert oracle.fit_p_value(draws.to_numpy(int)[:, :5], LARGE.parts[0].probs) > 1e-3
@@ -225,6 +229,7 @@ def test_the_likeliest_completion_of_a_nearly_empty_row(known):
     assert known.impute(x).to_numpy(float).tolist() == [best.tolist()]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("guidable", "kind"), [(True, "guided-draws"), (False, "tempered-draws")])
 def test_draws_cross_between_two_modes(guidable, kind, monkeypatch):
     if not guidable:
@@ -237,6 +242,7 @@ def test_draws_cross_between_two_modes(guidable, kind, monkeypatch):
     assert abs(result.psi.value - psi) < 4 * result.psi.stderr
 
 
+@pytest.mark.slow
 def test_an_estimate_that_misses_the_datas_mode_says_so():
     # Only one state feels this term, so no chain is drawn to it.
     terms = cj.Terms(40, [*((i,) for i in range(40)), tuple(range(40))])
@@ -259,6 +265,7 @@ def test_the_bootstrap_of_an_approximate_method():
     assert_allclose(spread, oracle.pseudo_likelihood(x)[1], rtol=0.35)
 
 
+@pytest.mark.slow
 def test_the_commands(command, write, tmp_path):
     data = write("\n".join(",".join(map(str, row)) for row in ROWS.astype(int)))
     model, picture = tmp_path / "model.json", tmp_path / "fit.png"

@@ -36,6 +36,7 @@ def test_probability_flow_and_its_sandwich(weighted, float32):
     assert_allclose(result.score(oracle.states(5)).each, model.log_probs, atol=1e-7)
 
 
+@pytest.mark.slow
 def test_conjugate_gradients_and_stars_give_the_same():
     rows = oracle.Islands(5).sample(1000)
     theta, stderr = oracle.probability_flow(rows)
@@ -44,6 +45,7 @@ def test_conjugate_gradients_and_stars_give_the_same():
     assert_allclose(result.stderr, stderr, rtol=1e-5)
 
 
+@pytest.mark.slow
 def test_a_hessian_that_stars_cannot_give_is_taken_in_full():
     rows, terms = oracle.Islands(5).sample(30), cj.Terms.up_to(25)
     objective = RowLoss.of(terms, lambda model, x: model.energy(x) ** 2 / 2, cj.Observations(rows))
@@ -94,6 +96,7 @@ def test_a_loss_with_no_minimum_gets_a_status_and_no_number(loss, tmp_path):
         result.sample(1)
 
 
+@pytest.mark.slow
 def test_terms_that_run_off_or_are_ignored_get_no_number():
     rows = ROWS * np.where(np.arange(5) == 0, 1 - ROWS[:, 1:2], 1)
     frame = (result := cj.fit(rows, cj.Minimize(flow))).to_frame()
@@ -106,6 +109,7 @@ def test_terms_that_run_off_or_are_ignored_get_no_number():
     assert_allclose(means.stderr[:5], ROWS.std(axis=0) / 20)
 
 
+@pytest.mark.slow
 def test_a_variable_that_the_loss_reads_may_change(tmp_path):
     def pulled(model, x):
         return ((model.theta - target) ** 2).sum()
@@ -135,6 +139,7 @@ def test_a_stiff_penalty_leaves_the_other_terms_their_estimates():
     assert_allclose(cj.fit(ROWS[:, :3], pinned).estimate, [*theta, 0], atol=1e-7)
 
 
+@pytest.mark.slow
 def test_the_same_object_in_a_bootstrap_and_a_sweep():
     mine = cj.Minimize(surprise)
     ours, theirs = (cj.bootstrap(ROWS, method, resamples=4) for method in (mine, "ml"))

@@ -69,6 +69,7 @@ def test_one_line_in_the_registry_gives_a_name_and_a_flag_everywhere(monkeypatch
     assert cj.sweep(SPEC | {"methods": "margins"})["status"].tolist() == ["ok", "ok"]
 
 
+@pytest.mark.slow
 def test_a_rule_goes_to_all_three():
     rule, options = cj.ContrastiveDivergence(2), {"steps": 200, "seed": 3}
     ours = cj.bootstrap(ROWS, rule, resamples=2, **options)
@@ -105,6 +106,7 @@ def test_the_preset_fit_gives_fits_estimates(method, options, tolerance):
     assert_allclose(run.filter(like="theta").to_numpy(float), result.estimate, atol=tolerance)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("method", "options"), [("cd", {"steps": 500}), ("ml", {}), ("wald", {})])
 def test_a_resample_has_no_number_where_its_fit_has_none(method, options):
     rows = ROWS * np.where(np.arange(3) == 0, 1 - ROWS[:, 1:2], 1)
@@ -118,12 +120,14 @@ def test_a_resample_has_no_number_where_its_fit_has_none(method, options):
     assert np.isfinite(result.estimates[:, 2]).all()
 
 
+@pytest.mark.slow
 def test_resamples_whose_training_has_not_converged_are_counted():
     result = cj.bootstrap(cj.datasets.substance_use(), "cd", resamples=2, steps=2)
     assert (result.fit.status, result.degenerate) == ("not-converged", 2)
     assert result.notes[-1].kind == "unsettled-resamples"
 
 
+@pytest.mark.slow
 def test_a_trained_run_is_on_the_boundary_where_newtons_is():
     spec = {"variables": 3, "sample_sizes": 20, "distributions": 10, "repeats": 2}
     runs = cj.sweep(spec | {"methods": ["ml", "cd"], "family": "dense-ising", "preset": "fit"})

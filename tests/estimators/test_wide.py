@@ -149,6 +149,7 @@ def test_the_default_fit_of_baskets_has_none():
     assert ends.sum(axis=1).mean() < 10
 
 
+@pytest.mark.slow
 def test_both_figures_are_given_where_the_two_sides_differ():
     # Only one state feels the last term, so annealing forwards misses nearly all the mass.
     terms = cj.Terms(40, [*((i,) for i in range(40)), tuple(range(40))])

@@ -70,6 +70,7 @@ def test_tables_in_many_steps_and_legs(small_steps):
     assert_array_equal(model.mode(), oracle.states(15)[truth.probs.argmax()])
 
 
+@pytest.mark.slow
 def test_three_derivatives_in_both_modes_and_in_lanes(monkeypatch):
     monkeypatch.setattr(elimination, "_BATCH_NUMBERS", 500)
     terms = Terms(4, [(0,), (0, 1), (1, 2), (1, 2, 3), (3,)])
@@ -150,6 +151,7 @@ def test_kl_needs_only_both_graphs_together_to_be_narrow():
     assert_allclose(cj.kl(p, q), np.logaddexp(0, q.theta).sum() - eta[:80] @ q.theta - entropy)
 
 
+@pytest.mark.slow
 def test_moments_are_matched_and_differentiated_without_a_matrix(monkeypatch):
     monkeypatch.setattr(matrix_free, "_MOST_TERMS", 10)
     terms = chain(61)
@@ -168,6 +170,7 @@ def test_moments_are_matched_and_differentiated_without_a_matrix(monkeypatch):
     assert_allclose(slope, direction, 0, 1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_statuses_without_a_matrix(dtype, monkeypatch):
     monkeypatch.setattr(matrix_free, "_MOST_TERMS", 10)

@@ -15,6 +15,7 @@ from cifjax.exact.tiles import Tiles
 from tests import oracle
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("terms", [Terms.up_to(7), Terms(7, [(0,), (0, 1), (1, 5), (4, 6), (6,)])])
 @pytest.mark.parametrize(("dtype", "tolerance"), [(np.float32, 2e-5), (np.float64, 1e-12)])
 def test_tiles_against_enumeration(terms, dtype, tolerance):

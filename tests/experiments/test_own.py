@@ -39,6 +39,7 @@ def triple(key, n, strength, bias=0.0):
     return cj.LogLinear(cj.Terms(n, [(0,), (0, 1, 2)]), jnp.array([bias, strength], float))
 
 
+@pytest.mark.slow
 def test_own_families_fields_and_orders_against_enumeration():
     spec = SMALL | {"family": "triple", "strength": [0, 2.0], "order": [1, 3], "distributions": 1}
     spec |= {"methods": ["constant", "uniform"], "alpha": -0.5, "sign": ["plus", "minus"]}
@@ -84,6 +85,7 @@ def test_a_field_that_the_constructor_does_not_take():
     assert_allclose(runs["first"], runs["shift"])
 
 
+@pytest.mark.slow
 def test_recovery_is_what_fit_gives_on_the_same_samples():
     truth = cj.LogLinear(cj.Terms.up_to(3), [-0.5, 0, 0, 1.0, -0.6, 0])
     expected = []

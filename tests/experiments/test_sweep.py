@@ -44,6 +44,7 @@ def test_scores_against_enumeration():
         assert run["pairs_kept"] == np.count_nonzero(theta[3:])
 
 
+@pytest.mark.slow
 def test_a_run_depends_only_on_its_place():
     few = cj.sweep(SPEC)
     assert_allclose(cj.sweep(SPEC, batch_size=4)["kl"], few["kl"], rtol=1e-6)

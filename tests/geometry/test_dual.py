@@ -67,6 +67,7 @@ def test_the_simplex_has_constant_curvature_in_theta():
     assert_allclose(geometry.curvature(TABLE(P), 0.6), expected, 0, 1e-12)
 
 
+@pytest.mark.slow
 def test_the_gaussian_in_its_mean_and_deviation():
     def chart(x):
         return cj.Gaussian(x[0], x[1] ** 2)
@@ -94,6 +95,7 @@ def test_the_mixture_connection_vanishes_in_eta_and_kl_induces_it():
         assert_allclose(found, own, 0, 1e-12)
 
 
+@pytest.mark.slow
 def test_hidden_units_that_fill_the_simplex_have_its_curvature_and_more_are_refused():
     rng = np.random.default_rng(0)
     full = cj.RestrictedBoltzmannMachine([[2.0], [-3.0], [2.5]], [0.3, 1, -1], [-0.5])
@@ -165,6 +167,7 @@ def test_geodesics_of_the_simplex():
     assert np.linalg.matrix_rank(np.stack([P, Q, found]) ** 0.25, tol=1e-9) == 2
 
 
+@pytest.mark.slow
 def test_transport_keeps_what_it_should():
     model, probs, features = machine(3)
     velocity, u, v = np.random.default_rng(1).normal(size=(3, 6)) / 2

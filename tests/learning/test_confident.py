@@ -69,6 +69,7 @@ def test_it_is_finite_with_wide_errors_where_ml_has_no_estimate(rows):
     assert ((result.confidence >= 0) & (result.confidence <= 1)).all()
 
 
+@pytest.mark.slow
 def test_float32_and_gradients(float32):
     eta = oracle.features(draw(500), TERMS).mean(axis=0).astype(np.float32)
 

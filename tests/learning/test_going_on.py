@@ -15,6 +15,7 @@ START = cj.BoltzmannMachine.zeros(3)
 HIDDEN = cj.RestrictedBoltzmannMachine([[1.0], [0.5], [-1.0]], np.zeros(3), [0.0])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("start", "rule"),
     [
@@ -34,6 +35,7 @@ def test_going_on_is_one_long_call(start, rule):
         cj.train(KEY, parts, ROWS, rule, 1, optax.sgd(0.1))
 
 
+@pytest.mark.slow
 def test_only_an_equal_optimiser_shares_a_program():
     traces = []
 

@@ -99,6 +99,7 @@ def test_what_cannot_be_listed_is_refused_with_a_way_out():
         cj.RestrictedBoltzmannMachine(np.zeros((2, 3)), np.zeros(3), np.zeros(2))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("pairs", [False, True])
 def test_annealing_from_both_sides_and_tempering(pairs):
     machine, truth = machine_and_truth(5, 6, pairs, scale=1.5)

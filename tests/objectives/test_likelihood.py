@@ -47,6 +47,7 @@ def test_estimates_and_errors(order, weighted):
     assert np.isnan(result.deviance)
 
 
+@pytest.mark.slow
 def test_few_gaps_in_many_columns():
     rows = np.nan_to_num(survey(15, 600))
     rows[:40, 3], rows[20:60, 9] = np.nan, np.nan
@@ -74,6 +75,7 @@ def test_every_row_counts_through_its_observed_cells(method):
     assert method == "auto" or logs.mean() == pytest.approx(-np.log(4))
 
 
+@pytest.mark.slow
 def test_a_pair_never_seen_together_has_no_estimate():
     rows = survey(3, 600)
     rows[:300, 1], rows[300:, 2] = np.nan, np.nan
@@ -86,6 +88,7 @@ def test_a_pair_never_seen_together_has_no_estimate():
     assert '1 pair, such as "x1" and "x2"' in shrunk.cautions[0]
 
 
+@pytest.mark.slow
 def test_blocks_that_share_no_row_get_no_errors_and_a_warning():
     rng = np.random.default_rng(0)
     rows = (rng.random((1000, 12)) < 1 / (1 + np.exp(-2.5 * rng.normal(size=(1000, 1))))) * 1.0

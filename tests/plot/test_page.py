@@ -47,6 +47,9 @@ def test_every_figure_is_a_python_result_and_the_command_repeats_it(
 def test_a_part_that_cannot_be_had_is_named_and_the_data_are_safe(table, write, tmp_path):
     found = cj.report(table, "ml", drop=["arm"], weights=table["id"] + 1, columns=NAMES)
     assert found.decomposition is None
+    assert "sampling weights" in found.methods
+    paired = cj.report(table.assign(id=table["id"] // 2), "ml", by="arm", paired="id")
+    assert "random signs" in paired.methods
     assert "no information by order" in found.notes[-1]
     path = write(table.to_csv(index=False))
     with pytest.raises(ValueError, match="would be overwritten"):
@@ -103,7 +106,7 @@ def test_two_hundred_names_are_legible_and_apart(browser, tmp_path):
     table = pd.DataFrame(flips.cumsum(axis=1) % 2).add_prefix("question ")
     fit = cj.fit(table, "ml", terms=[(i, i + 1) for i in range(199)])
     parts = dict.fromkeys(["nodes", "checks", "decomposition", "comparison"])
-    variables = pd.DataFrame(index=list(table))
+    variables = pd.DataFrame({"missing": 0}, list(table))
     cj.analysis.Findings(fit, variables, (), **parts, notes=(), command="").save(
         tmp_path / "a.html"
     )

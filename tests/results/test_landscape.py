@@ -80,6 +80,7 @@ def test_level_stretches_are_no_minima():
         assert found.minima["basin_size"].sum() == 8
 
 
+@pytest.mark.slow
 def test_steps_stay_within_a_series_and_skip_incomplete_rows():
     rows = oracle.bits("00 11 00 11 10 11 00 11 01 10") * 1.0
     rows[4, 1] = np.nan
@@ -115,3 +116,4 @@ def test_the_command_takes_a_table_or_a_saved_model(command, tmp_path):
     saved = json.loads(command("landscape", tmp_path / "model.json", "--json")[1])
     assert saved["barriers"] == json.loads(command("landscape", *flags, "--json")[1])["barriers"]
     assert saved["minima"][0]["state"] in command("landscape", *flags)[1]
+    assert command("landscape", tmp_path / "model.json", "--order", 3)[0] == 2

@@ -58,7 +58,7 @@ def test_roles_on_rows_that_were_not_fitted():
     gains = (special.log_expit(own) - special.log_expit(base)).mean(axis=0)
     assert_allclose(nodes["information_gain"], gains, atol=1e-4)
     assert_allclose(fit.nodes()["information_gain"], gains, atol=0.03)
-    with pytest.raises(ValueError, match="rows that were not fitted"):
+    with pytest.raises(ValueError, match="rows that were fitted"):
         fit.nodes(rows, folds=0)
 
 
@@ -72,6 +72,17 @@ def test_noise_is_not_predictable_and_a_saved_fit_needs_its_rows(tmp_path):
         pd.testing.assert_frame_equal(other.nodes(rows), fit.nodes())
         with pytest.raises(ValueError, match="does not hold its rows"):
             other.nodes()
+
+
+def test_a_saved_fit_keeps_to_its_weights(tmp_path):
+    table = pd.DataFrame(sample(400)).add_prefix("x").assign(w=lambda own: 1 + 5 * own["x0"])
+    fit = cj.fit(table, "ml", weights="w")
+    fit.save(tmp_path / "model.json")
+    saved = cj.load(tmp_path / "model.json")
+    pd.testing.assert_frame_equal(saved.nodes(table), fit.nodes())
+    assert saved.landscape(table).accuracy == fit.landscape().accuracy
+    means = np.average(table.iloc[:, :5], axis=0, weights=table["w"])
+    assert_allclose(fit.nodes()["base_accuracy"], np.maximum(means, 1 - means))
 
 
 def test_folds_and_subsamples_keep_clusters_whole():

@@ -3,6 +3,7 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pytest
 from numpy.testing import assert_allclose
 
 import cifjax as cj
@@ -63,6 +64,7 @@ def test_a_guide_draws_by_its_own_probabilities():
     assert oracle.fit_p_value(guide.draw(KEY, jnp.asarray(DRAWS.T)).T, probs / probs.sum()) > 1e-3
 
 
+@pytest.mark.slow
 def test_a_poor_guide_misleads_neither_the_chains_nor_the_annealing():
     guide, bridge = poor_guide(), tempering.bridge_to(KEY, MODEL)
     moved = guide.jump(KEY, bridge.energy, jnp.asarray(DRAWS.T)).T

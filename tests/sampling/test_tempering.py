@@ -10,6 +10,7 @@ from tests import oracle
 KEY = jax.random.key(0)
 
 
+@pytest.mark.slow
 def test_annealing_agrees_with_the_exact_engine_at_thirty_variables():
     start = cj.BoltzmannMachine.zeros(30)
     model = start.with_theta(np.random.default_rng(0).normal(0, 0.5, len(start.terms)))
@@ -27,6 +28,7 @@ def test_annealing_weighs_two_modes():
     assert abs(result.psi - psi) < 4 * result.stderr < 0.1
 
 
+@pytest.mark.slow
 def test_the_standard_error_is_the_spread_between_runs():
     truth = oracle.Islands(6)
     model, keys = cj.BoltzmannMachine(truth.weights, truth.biases), jax.random.split(KEY, 60)
@@ -36,6 +38,7 @@ def test_the_standard_error_is_the_spread_between_runs():
     assert 0.7 < z.std() < 1.4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("groups", [2, 30])
 def test_held_sites_give_the_probability_of_their_values(groups):
     truth = oracle.Islands(groups)
@@ -58,6 +61,7 @@ def test_ladders_cross_between_modes_where_plain_chains_do_not():
     assert_allclose(share_high(10), law[16:].sum(), atol=0.04)
 
 
+@pytest.mark.slow
 def test_derivatives_of_an_annealed_psi_estimate_the_moments():
     terms = cj.Terms.up_to(3, 3)
     theta = np.random.default_rng(0).normal(size=7)

@@ -66,6 +66,12 @@ def _present(results: "pd.DataFrame", arguments: argparse.Namespace) -> None:
         print(
             display.text([("runs", f"{len(results):,}, of which {failed:,} failed")], columns, ())
         )
+    if failed:
+        note(
+            "A mean is left empty where some runs failed, since the rest would be a biased choice."
+        )
+    if arguments.versus and summary["difference"].isna().any():
+        note(f"A difference needs both means, and one setting of {printable(arguments.versus)}.")
     note(f"Every run is in {printable(str(path))}.")
 
 

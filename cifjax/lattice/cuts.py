@@ -18,6 +18,8 @@ Order: TypeAlias = int | Terms
 
 def low_count(n: int, order: Order) -> int:
     """Return how many terms lie within the cut, or raise `ValueError` if it is none."""
+    if isinstance(order, list | tuple | set):
+        raise ValueError(f"order must be a whole number, or a set of terms as Terms({n}, […]).")
     if not isinstance(order, Terms):
         return term_count(n, min(n, whole_number("order", order, least=1)))
     if order.n != n:

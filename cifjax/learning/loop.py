@@ -108,6 +108,11 @@ def train(
         state = model.state
         mask = model.mask if mask is None else mask
         model = model.model
+    if not isinstance(model, eqx.Module):
+        raise ValueError(
+            f"expected a model or a Training, but got {type(model).__name__}. Of a fit, pass "
+            ".model."
+        )
     mask = jnp.ones(len(model.terms), bool) if mask is None else jnp.asarray(mask)
     if mask.shape != (len(model.terms),) or mask.dtype != bool:
         raise ValueError(

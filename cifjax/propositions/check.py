@@ -20,6 +20,7 @@ Points: TypeAlias = Callable[[np.random.Generator, int], tuple[PyTree, ...]]
 Sides: TypeAlias = tuple[PyTree, PyTree]
 
 POINTS = 32
+_NO_PROOF = "The search tried no probability under 6e-6 of the largest, and is no proof."
 
 
 def simplex(rng: np.random.Generator, n: int) -> tuple[np.ndarray]:
@@ -154,7 +155,10 @@ class Check:
                 for own, pair in zip(points, pairs, strict=True)
             ]
         outcomes = self._judged(points, pairs), self._judged(reached, self._both_sides(reached))
-        return outcomes[np.argmax([outcome.error for outcome in outcomes])]
+        worst = outcomes[np.argmax([outcome.error for outcome in outcomes])]
+        if not worst.passed:
+            return worst
+        return dataclasses.replace(worst, details=(*worst.details, _NO_PROOF))
 
     def _drawn(self, seed: int) -> list[tuple[PyTree, ...]]:
         seed = whole_number("seed", seed, least=0)
@@ -214,7 +218,7 @@ class Check:
         """Return how badly the claim fails at a point. Where `excess` is zero, this has a slope."""
 
         def largest(a: Array, b: Array, drawn_a: np.ndarray, drawn_b: np.ndarray) -> Array:
-            gap = (1.0 * a - b) / jnp.maximum(_scale(drawn_a, drawn_b, self.scale), abs(b))
+            gap = (1.0 * a - b) / jnp.maximum(_scale(drawn_a, drawn_b, self.scale), abs(1.0 * b))
             return jnp.max(gap if self.error is excess else abs(gap))
 
         sides = self.sides(self.formula(*point), *point)
@@ -249,6 +253,6 @@ def _worst(
         if a.shape != b.shape:
             raise ValueError(f"the two sides have shapes {a.shape[1:]} and {b.shape[1:]}.")
         with np.errstate(all="ignore"):
-            return np.max(gap(a, b))
+            return np.max(gap(a * 1.0, b * 1.0))
 
     return float(np.max(jax.tree.leaves(jax.tree.map(largest, left, right))))

@@ -4,15 +4,17 @@ import contextlib
 import runpy
 import sys
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+
+import jax
 
 from cifjax.notes.text import printable, quoted
 from cifjax.propositions.check import Check
 
 
 def checks_in(path: Path) -> list[Check]:
-    """Run a file, and return its `CHECKS`, or else every `Check` that it gives a name."""
+    """Run a file, and return its `CHECKS`, or else every `Check` that it names or lists."""
     if not path.is_file():
         raise ValueError(f"there is no file {quoted(path)}.")
     # As when Python runs it, the file may import those beside it.
@@ -23,7 +25,8 @@ def checks_in(path: Path) -> list[Check]:
     finally:
         del sys.path[0]
     listed = names.get("CHECKS")
-    values = listed if isinstance(listed, list | tuple) else names.values()
+    own = [value for name, value in names.items() if not name.startswith("__")]
+    values = [item for value in (own if listed is None else [listed]) for item in _items(value)]
     checks = {id(value): value for value in values if isinstance(value, Check)}
     if not checks:
         raise ValueError(
@@ -31,6 +34,12 @@ def checks_in(path: Path) -> list[Check]:
             "as CHECKS."
         )
     return list(checks.values())
+
+
+def _items(value: object) -> Iterable[object]:
+    if isinstance(value, dict):
+        return value.values()
+    return value if isinstance(value, list | tuple) else [value]
 
 
 @contextlib.contextmanager
@@ -47,4 +56,6 @@ def blamed_on(paths: list[Path]) -> Iterator[None]:
         if own:
             place = f"{quoted(own[-1].filename)}, line {own[-1].lineno}"
         reason = printable(str(error).partition("\n")[0])
+        if isinstance(error, jax.errors.JAXTypeError):
+            reason += ". A check runs under jax.jit, so use jax.numpy and no Python if."
         raise ValueError(f"in {place}: {type(error).__name__}: {reason}") from None

@@ -124,6 +124,23 @@ def test_a_version_5_folder_goes_on_from_a_saved_model(command, tmp_path):
     assert "a different sweep" in command(*flags, "--dry-run")[2]
 
 
+def test_a_term_beyond_the_order_is_not_found_and_a_changed_family_is_noticed(tmp_path):
+    class Sure(cj.Estimator):
+        def solve(self, key, terms, observations):
+            return cj.Estimate(jnp.ones(len(terms)), stderr=jnp.full(len(terms), 0.1))
+
+    def family(size):
+        theta = {(0, 1): size, (0, 1, 2): 1.0}
+        return {"own": lambda key, n: cj.LogLinear(cj.Terms(n, theta), theta)}
+
+    spec = SMALL | {"family": "own", "methods": "sure", "order": [1, 2, 3], "recovery": True}
+    runs = cj.sweep(spec, tmp_path, estimators={"sure": Sure()}, families=family(1.0))
+    assert runs["signs_found"][::2].tolist() == [0, 0.5, 1]
+    assert_allclose(runs["false_signs"][::2], [0, 2 / 3, 0.5])
+    with pytest.raises(ValueError, match="different sweep: its families"):
+        cj.sweep(spec, tmp_path, estimators={"sure": Sure()}, families=family(2.0))
+
+
 def test_paired_differences():
     rng = np.random.default_rng(0)
     kl = rng.normal(size=(1, 5, 1)) * 10 + rng.normal(size=(3, 5, 2))
@@ -155,12 +172,14 @@ def test_paired_differences():
         ({"family": "pair"}, "asked for 3 variables, but gave 2"),
         ({"family": "numpy"}, "must work under jax.jit"),
         ({"model": cj.BoltzmannMachine.zeros(2)}, "be the model's 2"),
+        ({"family": "ones"}, "must sum to 1"),
         ({"fdr": 0.1}, "Add recovery"),
         ({"hidden": 2, "order": 3}, "order must be 2"),
     ],
 )
 def test_mistakes(change, message):
     own = {"triple": triple, "pair": lambda key, n: np.ones(4) / 4}
+    own["ones"] = lambda key, n: jax.random.uniform(key, (8,))
     own["numpy"] = lambda key, n: np.random.default_rng(int(jax.random.bits(key))).random(2**n)
     with pytest.raises(ValueError, match=message):
         experiments.Sweep(SMALL | {"methods": "ml"} | change, families=own)

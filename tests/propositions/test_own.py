@@ -14,7 +14,7 @@ FILE = """
 from cifjax.propositions import Check, against, excess
 
 print("chatter")
-total = Check("total", "Σ p = 1", lambda p: p.sum(), against(lambda p: 1.0), sizes=[2])
+many = [Check("total", "Σ p > 0", lambda p: p.sum() > 0, against(lambda p: True), sizes=[2])]
 corner = Check("top", "p ≤ .99", lambda p: p[5], against(lambda p: 0.99), error=excess, sizes=[3])
 """
 

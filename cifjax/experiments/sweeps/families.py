@@ -91,6 +91,8 @@ class Family(NamedTuple):
     table: bool = True
     parameter: str = ""
     usual: float = math.nan
+    # Of a user's family, a number from one of its truths, by which a folder knows it.
+    mark: str = ""
 
 
 # Normalised exponentials are uniform on the simplex; normalised uniform numbers are not.
@@ -133,7 +135,10 @@ def own_family(name: str, make: Maker, n: int, keywords: Mapping[str, Hashable])
     bound = _Bound(make, tuple(keywords.items()))
     try:
         with jax.enable_x64(True):
-            truth = jax.eval_shape(lambda key: _as_truth(bound(key, n, key)), jax.random.key(0))
+            key = jax.random.key(0)
+            jax.eval_shape(lambda key: _as_truth(bound(key, n, key)), key)
+            truth = _as_truth(bound(key, n, key))
+            numbers = np.asarray(truth.probs() if isinstance(truth, Distribution) else truth.theta)
     except jax.errors.JAXTypeError:
         raise ValueError(
             f"the family {name!r} must work under jax.jit: draw with jax.random, from its key."
@@ -142,7 +147,8 @@ def own_family(name: str, make: Maker, n: int, keywords: Mapping[str, Hashable])
         raise ValueError(f"the family {name!r} gives no distribution: {error}") from None
     if truth.n != n:
         raise ValueError(f"the family {name!r} was asked for {n} variables, but gave {truth.n}.")
-    return Family(bound, table=isinstance(truth, Distribution))
+    mark = f"{numbers @ np.sqrt(1 + np.arange(len(numbers))):.6g}"
+    return Family(bound, table=isinstance(truth, Distribution), mark=mark)
 
 
 def _as_truth(value: AnyTruth) -> Distribution | LogLinear:

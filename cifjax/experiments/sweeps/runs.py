@@ -218,8 +218,8 @@ class Sweep:
             scores = lanes.score(group, draw, (theta, status, kept), self._metrics)
             evidence = None
             if recovers:
-                truth = devices.over_runs(recovery.true_theta, (group.terms,), draw.truth)
-                evidence = recovery.Evidence(truth, theta, *errors)
+                truth, larger = devices.over_runs(recovery.true_theta, (group.terms,), draw.truth)
+                evidence = recovery.Evidence(truth, larger, theta, *errors)
             running.append((group, runs, scores, evidence))
             if len(running) == 2:
                 yield self._finish(*running.pop(0))
@@ -264,6 +264,8 @@ class Sweep:
             for name, own in self._estimators.items()
             if isinstance(own, Minimize)
         }
+        own = (group for group in self._plan.groups if group.family in self._families)
+        identity["families"] = sorted({f"{group.family} {group.truths.mark}" for group in own})
         identity["metrics"] = sorted(self._metrics)
         return {key: value for key, value in identity.items() if value or value == 0}
 

@@ -22,12 +22,13 @@ from cifjax.data.reader import OPTIONS as READING
 from cifjax.data.reader import Source
 from cifjax.estimators import METHODS
 from cifjax.estimators.hidden.estimator import MOST_UNITS
-from cifjax.experiments.sweeps import fields
+from cifjax.experiments.sweeps import fields, recovery
 from cifjax.experiments.sweeps.controls import CONTROLS
 from cifjax.experiments.sweeps.families import FAMILIES, Maker, keywords_of
 from cifjax.experiments.sweeps.fields import Axes, Own, Value
 from cifjax.experiments.sweeps.givens import SavedTruth, saved_truth
 from cifjax.inference.choice import EXACT_VARIABLES
+from cifjax.lattice import Terms
 from cifjax.notes import message_of, worded
 from cifjax.notes.dialects import SWEEP_FILE
 from cifjax.notes.text import printable, quoted
@@ -93,7 +94,18 @@ _KEYS = (
     *(*_CHOICES, *_FILES, "recovery", "fdr"),
 )
 # The columns of the results that are no keys. No axis may have such a name.
-_COLUMNS = ("method", "sample_size", "distribution", "repeat", "run", "status", "kl")
+_COLUMNS = (
+    "method",
+    "sample_size",
+    "distribution",
+    "repeat",
+    "run",
+    "status",
+    "kl",
+    "log_likelihood",
+    "pairs_kept",
+    *recovery.COLUMNS,
+)
 _PARAMETERS = {family.parameter: name for name, family in FAMILIES.items() if family.parameter}
 
 
@@ -157,6 +169,8 @@ def read_spec(
     of_methods = {field for name in methods for field in fields.field_names(name, own)}
     of_families = _family_keys(settings.get("family", ()), families, given, of_methods)
     known = [*_KEYS, *sorted((of_methods | of_families) - {*_KEYS, *_COLUMNS})]
+    if taken := sorted(of_methods & given.keys() & {*_COLUMNS}):
+        raise ValueError(f"{taken[0]} is a column of the results, so that field cannot be an axis.")
     for key in given:
         _nearest("key", known, key, exact=True)
     if absent := [key for key in ("methods", "sample_sizes") if key not in given]:
@@ -268,7 +282,7 @@ def _from_file(path: str | os.PathLike[str]) -> Keywords:
 
 
 def _axis(value: object, check: Check) -> tuple[Value, ...]:
-    many = not isinstance(value, str | Mapping) and np.iterable(value)
+    many = not isinstance(value, str | Mapping | Terms) and np.iterable(value)
     values = tuple(dict.fromkeys(map(check, cast(Iterable, value) if many else [value])))
     if not values:
         raise ValueError("needs at least one value.")

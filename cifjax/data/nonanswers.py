@@ -80,7 +80,11 @@ def suspects(column: Column) -> list[str]:
     values = [codes.get(value, value) for value in column.values]
     if len(numeric := [value for value in values if isinstance(value, float)]) == len(values):
         return list(map(labels.label, _outlying(numeric)))
-    usual = [value for value in column.values if labels.is_usual(value)]
+    usual = [
+        value
+        for value in column.values
+        if labels.is_usual(value) and not _CODE.fullmatch(labels.label(value))
+    ]
     if not labels.is_pair(usual) or len(values) > 2 + _MOST_WORDS:
         return []
     cells = zip(column.values, column.cells, strict=True)

@@ -90,3 +90,8 @@ def test_a_saved_model_keeps_its_na(tmp_path):
 def test_bad_values(na):
     with pytest.raises(ValueError, match=r"na must be|no column"):
         read([[0], [1]], na=na)
+
+
+def test_a_code_among_words_is_offered():
+    with pytest.raises(ValueError, match=r'na=\["99"\]'):
+        cj.data.read(pd.DataFrame({"a": ["yes", "no", "99", "no"], "b": [0, 1, 0, 1]}))

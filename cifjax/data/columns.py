@@ -155,10 +155,10 @@ def position(columns: Sequence[str], name: object) -> int:
     """Return the place of the column of this name, or else of one in another letter case."""
     places = matches(columns, name)
     if not places:
-        raise ValueError(
-            f"there is no column {quoted(name)}. "
-            f"The columns are {listed(map(quoted, columns), _SHOWN_NAMES)}."
-        )
+        known = listed(map(quoted, columns), _SHOWN_NAMES)
+        was_cut = any(column.startswith(f"{name},") for column in columns)
+        advice = " In a list, put a name that has a comma in double quotes." if was_cut else ""
+        raise ValueError(f"there is no column {quoted(name)}. The columns are {known}.{advice}")
     if len(places) > 1:
         raise ValueError(f"{len(places)} columns are named {quoted(name)}. Rename them.")
     return places[0]

@@ -2,7 +2,6 @@
 
 import functools
 import math
-import operator
 from typing import TypeAlias
 
 import jax
@@ -104,9 +103,10 @@ def sample_on_host(key: PRNGKeyArray, terms: Structure, theta: ArrayLike, count:
 
 def route_type(terms: Terms, name: RouteName = "auto", *, matrix: bool = False) -> type[Route]:
     """Return the named route, or for "auto" the first that suits the terms, or their `matrix`."""
+    if name == "auto" and matrix:
+        return next(route for route in ROUTES.values() if route.suits_matrix(terms))
     if name == "auto":
-        suits = operator.methodcaller("suits_matrix" if matrix else "suits", terms)
-        return next(filter(suits, ROUTES.values()))
+        return next(route for route in ROUTES.values() if route.suits(terms))
     if name not in ROUTES:
         raise ValueError(f"route must be auto or one of {', '.join(ROUTES)}, but is {name!r}.")
     return ROUTES[name]

@@ -127,10 +127,7 @@ def _blocks(n: int) -> tuple[int, int]:
 def _layer_by_layer(parts: Parts, one_hot: OneHot | None) -> Sweep:
     """Return the sweep that draws the hidden layer and then the visible one, which it keeps."""
     weights, visible, hidden = map(to_jax, parts[:3])
-    pairs = None if parts.pairs is None else to_jax(parts.pairs)
-    if pairs is None and one_hot is not None:
-        pairs = jnp.zeros(2 * visible.shape, jnp.float32)
-    by_sites = None if pairs is None else pair_sweeper(pairs, visible, one_hot)
+    by_sites = None if parts.pairs is None else pair_sweeper(to_jax(parts.pairs), visible, one_hot)
 
     def sweep(
         key: PRNGKeyArray, x: Array, beta: Array | None = None, offset: Array | None = None

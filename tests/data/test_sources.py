@@ -13,6 +13,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from scipy import io, sparse
 
+from cifjax import fit
 from cifjax.data import read
 from cifjax.exact import TooLargeError
 
@@ -226,3 +227,17 @@ def test_a_small_file_that_unpacks_past_the_limit(name, write, tmp_path, monkeyp
     monkeypatch.setattr("cifjax.data.reading.sources.MOST_BYTES", 100_000)
     with pytest.raises(TooLargeError, match="content is past the limit"):
         read(tmp_path / name)
+
+
+def test_a_saved_model_is_no_table(tmp_path):
+    fit([[0, 1], [1, 1], [1, 0], [0, 0]], "ml").save(tmp_path / "model.json")
+    with pytest.raises(ValueError, match="it is JSON, as a saved model is"):
+        read(tmp_path / "model.json")
+    (tmp_path / "table.json").write_text("\ufeffa,b\n0,1\n1,0\n", encoding="utf-8")
+    assert read(tmp_path / "table.json").variables == ("a", "b")
+
+
+def test_a_name_cut_at_its_comma_gets_advice():
+    table = pd.DataFrame({"Sad, low": [0, 1], "b": [1, 0]})
+    with pytest.raises(ValueError, match="has a comma in double quotes"):
+        read(table, columns=["Sad", "low"])

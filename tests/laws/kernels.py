@@ -128,6 +128,18 @@ def summary(model, x):
     return model.psi(), model.eta(), model.fisher(), model.entropy(), model.log_prob(x)
 
 
+def of_hidden(with_pairs):
+    """Two hidden units on three variables. At zero, both are unused and equal."""
+
+    def function(x):
+        pairs = jnp.zeros((3, 3), x.dtype).at[np.triu_indices(3, 1)].set(x[11:14])
+        pairs = pairs + pairs.T if with_pairs else None
+        model = cj.RestrictedBoltzmannMachine(x[:6].reshape(3, 2), x[6:9], x[9:11], pairs)
+        return model.psi(), model.fisher(), model.log_prob(STATES[:3]), model.interactions(3)
+
+    return Kernel(function, [RANDOM[:14], np.zeros(14)])
+
+
 def potentials(p):
     return p.psi(), p.phi(), p.entropy(), p.eta(), p.log_prob(STATES[:2]), p.energy(STATES[:2])
 
@@ -281,6 +293,8 @@ KERNELS = {
     "scale_by_inverse_metric cut short": Kernel(
         natural_step(lambda m: lambda _: lambda v: m @ v, iterations=1), [], [[1, 2, 3]]
     ),
+    "RestrictedBoltzmannMachine": of_hidden(with_pairs=False),
+    "RestrictedBoltzmannMachine with pairs": of_hidden(with_pairs=True),
     "best_precision": Kernel(lambda x: coding.best_precision(*x), [[2, 30]]),
     "log_jeffreys": of_theta(lambda x: coding.log_jeffreys(log_density, x, support=STATES)),
     "jeffreys_normalizer": of_number(bell, 1.5),

@@ -54,6 +54,8 @@ def open_table(
         if sheet is not None and not if_several:
             raise ValueError(Note("no-sheets"))
         with _bytes(source, path) as raw, io.TextIOWrapper(raw, encoding) as file:
+            if suffix == ".json":
+                _refuse_json(file)
             return read_text(file, notes, transpose=transpose, header=header, limit=limit)
     except UnicodeError:
         if suffix in WAYS_OUT:
@@ -108,6 +110,14 @@ def _of_content(content: Content, notes: list[str], transpose: bool, header: boo
     if not (numbers := content.numbers):
         return cells
     return cells._replace(table=cells.table.astype(object).map(lambda c: numbers.get(str(c), c)))
+
+
+def _refuse_json(file: IO[str]) -> None:
+    if file.read(1) in ("{", "["):
+        raise ValueError(
+            "it is JSON, as a saved model is. Pass the table itself, such as a CSV file"
+        )
+    file.seek(0)
 
 
 def _bytes(source: str | os.PathLike[str], path: Path) -> IO[bytes] | gzip.GzipFile:

@@ -52,4 +52,5 @@ def low_places(n: int, order: Order) -> Int[np.ndarray, " low"]:
 @functools.lru_cache(maxsize=64)
 def _places(terms: Terms) -> np.ndarray:
     candidates = all_subsets(terms.n)[: term_count(terms.n, terms.order)]
-    return np.flatnonzero(np.isin(candidates, terms.bitmasks))
+    # JAX remembers its conversion of a long-lived array, and int32 is the same in both modes.
+    return np.flatnonzero(np.isin(candidates, terms.bitmasks)).astype(np.int32)

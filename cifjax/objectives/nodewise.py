@@ -68,8 +68,8 @@ def layout(terms: Terms) -> tuple[Int[np.ndarray, "n width"], Int[np.ndarray, "n
     for place, term in enumerate(terms):
         for variable in term:
             each[variable].append(place)
-    places = np.full((terms.n, max(map(len, each))), len(terms))
-    others = np.full((*places.shape, terms.order - 1), terms.n)
+    places = np.full((terms.n, max(map(len, each))), len(terms), np.int32)
+    others = np.full((*places.shape, terms.order - 1), terms.n, np.int32)
     for variable, own in enumerate(each):
         places[variable, : len(own)] = own
         for slot, place in enumerate(own):

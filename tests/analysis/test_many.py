@@ -1,5 +1,7 @@
 """The verbs on many variables: comparisons, the second order, and triples."""
 
+import itertools
+
 import jax
 import numpy as np
 import pandas as pd
@@ -69,8 +71,12 @@ def test_the_second_order_of_many_variables():
         eta = oracle.features(block, oracle.subsets(3, 2)).mean(axis=0)
         theta = oracle.match_moments(3, oracle.subsets(3, 2), eta)
         within -= special.entr(oracle.Enumerated(3, oracle.subsets(3, 2), theta).probs).sum()
-    # The pairs between blocks add only a χ², whose deviation is 0.0034 here.
-    assert_allclose(found.orders[0].corrected_information, within - 42 / 12000, atol=0.015)
+    # The pairs between blocks are weak, so they add half their squared canonical correlations.
+    bases = [np.linalg.qr(block)[0] for block in np.split(rows - means, 14, axis=1)]
+    between = sum(((a.T @ b) ** 2).sum() for a, b in itertools.combinations(bases, 2)) / 2
+    order = found.orders[0]
+    assert_allclose(order.information, within + between, atol=3 * found.stderr)
+    assert_allclose(order.information - order.corrected_information, 861 / 12000)
     assert 0 < found.stderr < 0.02
     assert found.to_dict()["multi_information"] is None
     with pytest.raises(ValueError, match="at most 24 variables"):

@@ -73,9 +73,9 @@ def write_uai(path: str | os.PathLike[str], model: LogLinear, offset: float = 0.
     theta = np.asarray(finite("theta", model.theta), float)
     if theta.ndim != 1:
         raise ValueError(f"a file holds one model, but theta has the shape {theta.shape}.")
-    values = np.append(theta, float(number("offset", offset)))
+    values = np.append(theta, [float(number("offset", offset))])
     copies = np.maximum(1, np.ceil(abs(values) / _STRONGEST))
-    if copies @ 2.0 ** np.append(model.terms.sizes, 1) > _MOST_ENTRIES:
+    if copies @ 2.0 ** np.append(model.terms.sizes, [1]) > _MOST_ENTRIES:
         raise TooLargeError(f"these tables would have over {_MOST_ENTRIES:,} entries, the limit.")
     weights = [repr(math.exp(own)) for own in values / copies]
     factors = [

@@ -86,7 +86,7 @@ def mixed_scores(probs: Array, order: Order) -> tuple[Array, Array]:
     """
     n = probs.size.bit_length() - 1
     low = low_count(n, order)
-    subsets = np.append(0, lattice.all_subsets(n)[_low_first(n, order)]).astype(np.int32)
+    subsets = np.append([0], lattice.all_subsets(n)[_low_first(n, order)]).astype(np.int32)
     features = (jnp.arange(probs.size)[:, None] & subsets[None, :]) == subsets[None, :]
     q, r, back = qr(jnp.sqrt(probs)[:, None] * features)
     eta = slice(1, low + 1)

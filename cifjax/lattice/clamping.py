@@ -76,7 +76,8 @@ def reduced(
     library = namespace(theta, values)
     sources = np.full(terms.n, len(columns))
     sources[list(columns)] = range(len(columns))
-    factors = library.append(values, 1).astype(theta.dtype)[sources[terms.columns]]
+    one = library.ones(1, theta.dtype)
+    factors = library.append(values, one).astype(theta.dtype)[sources[terms.columns]]
     moved = theta * factors.prod(axis=1)
     if library is np:
         return rest, np.bincount(targets, moved, len(rest) + 1)[:-1].astype(theta.dtype)

@@ -46,7 +46,7 @@ class Completions(Gaps):
         work = f"using {len(places):,} incomplete patterns"
         require_memory(total * (2 * terms.n + 64), work, "Leave some of them out.")
         size = int(np.clip(_CHUNK_FEATURES // len(terms), *_CHUNK_STATES))
-        lengths = np.append(lengths, size - total % size)
+        lengths = np.append(lengths, [size - total % size])
         owners = np.arange(len(lengths), dtype=np.int32).repeat(lengths)
         last = ((0, 1), (0, 0))
         states = np.pad(rows[places].astype(np.uint8), last).repeat(lengths, axis=0)

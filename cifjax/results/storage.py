@@ -281,8 +281,8 @@ def _checksum(fit: Record) -> str:
     """Return a digest of the model and its ψ, which spares summing again to see that they agree."""
     terms = fit.model.terms
     shape = terms.columns if isinstance(terms, Terms) else (terms.hidden, terms.pairs)
-    digest = hashlib.sha256(np.append(shape, terms.n).astype("<i4").tobytes())
-    numbers = np.nan_to_num(np.append(np.asarray(fit.model.theta), fit.psi.value)) + 0.0
+    digest = hashlib.sha256(np.append(shape, [terms.n]).astype("<i4").tobytes())
+    numbers = np.nan_to_num(np.append(np.asarray(fit.model.theta), [fit.psi.value])) + 0.0
     digest.update(np.append(numbers, fit.effects.values + 0.0).astype("<f8").tobytes())
     return digest.hexdigest()
 

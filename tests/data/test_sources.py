@@ -3,8 +3,10 @@ import importlib.util
 import json
 import subprocess
 import sys
+import warnings
 
 import numpy as np
+import openpyxl
 import pandas as pd
 import polars as pl
 import pyarrow as pa
@@ -54,6 +56,26 @@ def test_other_programs_files(name, tmp_path):
 def test_a_damaged_file(name, write):
     with pytest.raises(ValueError, match="not a readable"):
         read(write(b"\x80\x04 not such a file" * 20, name))
+
+
+def test_merged_cells_hold_their_value_and_a_merged_title_stays_one(tmp_path):
+    book = openpyxl.Workbook()
+    lines = [["Survey"], ["a", "b", "c"], ["yes", 0, 1], [None, 1, None], ["no", 0, 0]]
+    for line in lines:
+        book.active.append(line)
+    for cells in ("A1:C1", "A3:A4", "B4:C4", "E8:F9"):
+        book.active.merge_cells(cells)
+    book.save(tmp_path / "a.xlsx")
+    data = read(tmp_path / "a.xlsx")
+    assert data.variables == ("a", "b", "c")
+    assert data.rows().tolist() == [[0, 0, 0], [1, 0, 1], [1, 1, 1]]
+
+
+def test_a_warning_of_a_library_is_not_blamed_on_the_file(tmp_path, monkeypatch):
+    np.save(tmp_path / "a.npy", ROWS)
+    monkeypatch.setattr(np, "load", lambda *_, **__: warnings.warn("old", FutureWarning, 2))
+    with pytest.raises(FutureWarning):
+        read(tmp_path / "a.npy")
 
 
 def test_a_missing_package_is_named(write, monkeypatch):

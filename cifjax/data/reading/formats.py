@@ -60,7 +60,8 @@ def load(path: Path, sheet: str | None, notes: list[str], *, if_several: bool) -
             with zipfile.ZipFile(path) as archive:
                 require_bytes(sum(member.file_size for member in archive.infolist()))
         found = list(tables(path))
-    except (TooLargeError, MemoryError, FileNotFoundError):
+    # A warning that was made an error says nothing of the file.
+    except (TooLargeError, MemoryError, FileNotFoundError, Warning):
         raise
     # These libraries raise errors of every kind on a damaged file.
     except Exception as error:
@@ -78,20 +79,39 @@ def load(path: Path, sheet: str | None, notes: list[str], *, if_several: bool) -
     return chosen[0].content
 
 
-def _workbook(path: Path) -> Iterator[_Found]:
+def _workbook(path: Path, *, merges: bool) -> Iterator[_Found]:
     import pandas as pd
-    from python_calamine import SheetVisibleEnum
+    from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
-    with pd.ExcelFile(path, engine="calamine") as book:
-        states = {own.name: own.visible for own in book.book.sheets_metadata}  # pyright: ignore[reportAttributeAccessIssue]
-        sheets = pd.read_excel(book, None, header=None, dtype=object, na_filter=False)
-    for name, cells in sheets.items():
-        if cells.size:
-            distinct = pd.unique(cells.to_numpy().ravel())
-            numbers = {str(n): n for n in distinct if isinstance(n, float)}
+    with CalamineWorkbook.from_path(path) as book:
+        for about in book.sheets_metadata:
+            if about.typ != SheetTypeEnum.WorkSheet:
+                continue
+            sheet = book.get_sheet_by_name(about.name, load_merged_cells=merges)
+            cells = np.array(sheet.to_python(skip_empty_area=False), object)
+            if not cells.size:
+                continue
+            for (top, left), (bottom, right) in sheet.merged_cell_ranges if merges else ():
+                _fill_merged(cells[top : bottom + 1], slice(left, right + 1))
+            numbers = {str(n): n for n in pd.unique(cells.ravel()) if isinstance(n, float)}
             doubtful = {text: n for text, n in numbers.items() if labels.is_ambiguous(text)}
-            text = cells.to_csv(header=False, index=False, lineterminator="\r\n")
-            yield _Found(name, Sheet(text, doubtful), states[name] != SheetVisibleEnum.Visible)
+            table = pd.DataFrame(np.frompyfunc(_as_shown, 1, 1)(cells), dtype=object)
+            text = table.to_csv(header=False, index=False, lineterminator="\r\n")
+            hidden = about.visible != SheetVisibleEnum.Visible
+            yield _Found(about.name, Sheet(text, doubtful), hidden)
+
+
+def _fill_merged(rows: np.ndarray, columns: slice) -> None:
+    """Give each cell of a merged range its value, unless that is text alone on a line: a title."""
+    if rows[:, columns].size:
+        value = rows[0, columns.start]
+        if not isinstance(value, str) or (rows != "").sum() > 1:
+            rows[:, columns] = value
+
+
+def _as_shown(cell: object) -> object:
+    """Return a sheet's cell, which holds any number as a float, with a whole one as such."""
+    return int(cell) if isinstance(cell, float) and cell.is_integer() else cell
 
 
 def _arrow(path: Path, *, parquet: bool) -> Iterator[_Found]:
@@ -200,8 +220,15 @@ def _matlab_tables(name: str, array: np.ndarray, *, in_struct: bool) -> Iterator
         yield from inner
 
 
+def _spreadsheet(*, merges: bool) -> Format:
+    tables = functools.partial(_workbook, merges=merges)
+    return Format("spreadsheet", "python-calamine", tables, has_sheets=True)
+
+
 _SUFFIXES = {
-    ".xlsx .xlsm .xls .ods": Format("spreadsheet", "python-calamine", _workbook, has_sheets=True),
+    ".xlsx .xlsm .xls": _spreadsheet(merges=True),
+    # The library cannot tell which cells of such a file are merged.
+    ".ods": _spreadsheet(merges=False),
     ".parquet .pq": Format("Parquet", "pyarrow", functools.partial(_arrow, parquet=True)),
     ".arrow .feather": Format("Arrow", "pyarrow", functools.partial(_arrow, parquet=False)),
     ".sav .zsav": Format("SPSS", "pyreadstat", functools.partial(_labelled, reader="read_sav")),

@@ -1,13 +1,10 @@
 """The `auto` estimator: confidence as the posterior probability that an interaction is not zero.
 
 Interactions are written in centred features Π(x_i − μ_i), so that shrinking one leaves the margins
-nearly alone, and swapping a column's labels only changes signs. Each is zero with probability
-1 − π, and otherwise Gaussian with variance v. Expectation propagation approximates each such prior
-by a Gaussian site, against the likelihood's quadratic form, while EM learns π and v for each order.
-Newton's method then moves the quadratic form to the mode under those sites, for a few rounds.
-
-Main effects share a Gaussian too, but one in a hundred is taken to come from a much wider one.
-Without that, a rare variable among common ones would be pulled towards them.
+nearly alone, and swapping a column's labels only changes signs. Expectation propagation
+approximates each one's spike-and-slab prior by a Gaussian site, against the likelihood's quadratic
+form, and learns that prior as it goes. Newton's method then moves the quadratic form to the mode
+under those sites, for a few rounds.
 
 A covariate's effects keep a wide prior, since shrinking them would leave some of its confounding in
 the pairs. Where rows are dependent, what the data say of each term is divided by its *inflation*:
@@ -27,7 +24,9 @@ from cifjax._kernel import AnyArray, ArrayLike, Condition, Scalar, matmul, only_
 from cifjax._linalg import whitener
 from cifjax.exact.newton import is_solved
 from cifjax.lattice import Terms
+from cifjax.lattice.terms import subset_positions
 from cifjax.learning.penalized import Posterior, as_sample
+from cifjax.learning.spike_and_slab import WIDE_VARIANCE, Sites, keeping_wide, likeness, match_sites
 from cifjax.objectives import Centring, Likelihood, Objective, Penalized, Prior, Reparametrized
 from cifjax.objectives.curvature import sandwich
 from cifjax.objectives.design import Role
@@ -35,39 +34,14 @@ from cifjax.objectives.observations import smoothed
 
 # The share of each site's update that is taken, round by round. It falls so that the sites settle.
 _DAMPING = (0.5, 0.5, 0.5, 0.3, 0.15)
-# Updates of all sites in a round. EM moves the prior once in each.
+# Updates of all sites in a round. The prior moves once in each.
 _SWEEPS = 20
-# The share of main effects from the wide Gaussian, whose variance spans any rate worth telling.
-_OUTLIERS = 0.01
-WIDE_VARIANCE = 10
-# A site's precision is at least this share of its prior's.
-_LEAST_PRECISION = 0.1
 # Where Fisher matrices are dear, a step to the mode is the last if its squared length is this, in
 # standard deviations. And a curvature is kept until θ has moved so far in its metric, squared.
 _NEAR_ENOUGH = 1e-2
 _SAME_CURVATURE = 1e-4
 # Past this, a term is as good as unknown, and its site would only spoil the curvature.
 _MOST_INFLATION = 1e8
-
-
-class Sites(NamedTuple):
-    """Each term's Gaussian stand-in for its prior, the prior itself, and what they imply."""
-
-    precision: Array
-    shift: Array
-    share: Array  # π
-    slab: Array  # v
-    confidence: Array
-    stderr: Array
-
-    @property
-    def prior(self) -> Prior:
-        """The Gaussian stand-ins."""
-        return Prior(self.precision, self.shift)
-
-    def against(self, inflation: Scalar) -> Prior:
-        """Return what weighs against the likelihood as the `prior` would against a weaker one."""
-        return Prior(self.precision * inflation, self.shift * inflation)
 
 
 class Extras(NamedTuple):
@@ -140,8 +114,10 @@ def posterior(
     def propagate(
         pull: Array, curvature: Array, sites: Sites, inflation: Scalar, damping: Array
     ) -> Sites:
+        alike = _likeness_by_term(terms, curvature, size)
+
         def sweep(carry: tuple[Sites, Array], _: None) -> tuple[tuple[Sites, Array], None]:
-            return _sweep(curvature, pull, carry[0], inflation, classes, size, damping), None
+            return _sweep(curvature, pull, carry[0], inflation, classes, alike, size, damping), None
 
         sites, root = jax.lax.scan(sweep, (sites, jnp.zeros_like(curvature)), length=_SWEEPS)[0]
         # A Gaussian cannot be wider than its cavity, so each term's own variance is put back.
@@ -178,7 +154,7 @@ def posterior(
     else:
         start = jnp.asarray(Centring.on(terms, -by_variable).to_theta(near))
     slab = jnp.where(main | classes.wide, WIDE_VARIANCE, one)
-    first = Sites(1 / slab, 0 * one, one / 2, slab, one, one)
+    first = Sites(1 / slab, 0 * one, one / 2, 0 * one, slab, one, one)
     unknown = jnp.full_like(to_theta, jnp.nan)
     (phi, sites, *_), statuses = jax.lax.scan(
         one_round, _Round(start, first, unknown, start, one), jnp.array([*_DAMPING, 0], means.dtype)
@@ -201,6 +177,16 @@ def _classes(terms: Terms, roles: AnyArray, dtype: np.dtype) -> _Classes:
     return _Classes(sizes == 1, roles == Role.ADJUSTMENT, jnp.vstack([share, lags.astype(dtype)]))
 
 
+def _likeness_by_term(terms: Terms, curvature: Array, size: Scalar) -> Array:
+    """Return each pair's likeness, and 0 for the rest. The main effects' curvature is a scatter."""
+    alike = jnp.zeros_like(curvature[0])
+    if terms.order == 1:
+        return alike
+    count = np.count_nonzero(terms.sizes == 1)
+    _, second, first, pair = subset_positions(terms, 2).T
+    return alike.at[pair].set(likeness(curvature[:count, :count], size)[first, second])
+
+
 def _inflation(curvature: Array, spread: AnyArray, prior: Prior) -> Array:
     """Return by what factor dependence grows the variance of each term's mode, and at least 1."""
     root = whitener(curvature + jnp.diag(prior.precision))
@@ -217,6 +203,7 @@ def _sweep(
     sites: Sites,
     inflation: Scalar,
     classes: _Classes,
+    alike: Array,
     size: Scalar,
     damping: Array,
 ) -> tuple[Sites, Array]:
@@ -234,59 +221,5 @@ def _sweep(
     shift = matmul(matmul(root, pull + prior.shift), root) / marginal - prior.shift
     precision /= inflation
     shift /= inflation
-    moved = match_sites(precision, shift, sites, classes.main, classes.share, size, damping)
+    moved = match_sites(precision, shift, sites, classes.main, classes.share, alike, size, damping)
     return keeping_wide(moved, classes.wide, precision), root
-
-
-def keeping_wide(sites: Sites, wide: Condition, cavity: Array) -> Sites:
-    """Return the sites, with the wide Gaussian in place of some, given their cavity's precision."""
-    stderr = (cavity + 1 / WIDE_VARIANCE) ** -0.5
-    one = jnp.ones_like(cavity)
-    fixed = Sites(one / WIDE_VARIANCE, 0 * one, sites.share, one * WIDE_VARIANCE, one, stderr)
-    return jax.tree.map(lambda new, old: jnp.where(wide, new, old), fixed, sites)
-
-
-def match_sites(
-    precision: Array,
-    shift: Array,
-    sites: Sites,
-    main: Condition,
-    orders: Array,
-    size: Scalar,
-    damping: Scalar,
-) -> Sites:
-    """Return the sites that match these cavities, and the prior after one step of EM."""
-
-    def given(width: Array) -> tuple[Array, Array, Array]:
-        spread = width / (1 + precision * width)
-        return shift * spread, spread, (shift**2 * spread - jnp.log1p(precision * width)) / 2
-
-    other = jnp.where(main, sites.slab + WIDE_VARIANCE, 0)
-    centre, spread, evidence = given(sites.slab)
-    other_centre, other_spread, other_evidence = given(other)
-    odds = jax.scipy.special.logit(jnp.where(main, 1 - _OUTLIERS, sites.share))
-    usual = jax.nn.sigmoid(odds + evidence - other_evidence)
-    mean = usual * centre + (1 - usual) * other_centre
-    variance = usual * spread + (1 - usual) * (other_spread + usual * (centre - other_centre) ** 2)
-    # A site must stay proper. Where matching the variance would not, it matches the mean alone.
-    site = jnp.maximum(
-        1 / variance - precision, _LEAST_PRECISION / (sites.slab + (1 - usual) * other)
-    )
-    site_shift = mean * (precision + site) - shift
-
-    def by_order(values: Array) -> Array:
-        return matmul(matmul(orders, values), orders)
-
-    # One imagined term keeps π and v off their limits. For interactions it has size 1, or a slab
-    # as narrow as the spike would leave π, and so every confidence, arbitrary.
-    # For main effects it has the size of a fair coin's standard error.
-    imagined = jnp.where(main, 4 / size, 1)
-    real = by_order(usual)
-    return Sites(
-        sites.precision + damping * (site - sites.precision),
-        sites.shift + damping * (site_shift - sites.shift),
-        (real + 0.5) / (by_order(jnp.ones_like(real)) + 1),
-        (by_order(usual * (spread + centre**2)) + imagined) / (real + 1),
-        jnp.where(main, 1, usual),
-        jnp.sqrt(variance),
-    )

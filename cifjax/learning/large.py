@@ -4,16 +4,16 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Float
+from jaxtyping import Array, Float
 
 from cifjax._kernel import AnyArray, Condition, Scalar
-from cifjax.learning.confident import WIDE_VARIANCE, Sites, keeping_wide, match_sites
 from cifjax.learning.regressions import Regressions
+from cifjax.learning.spike_and_slab import WIDE_VARIANCE, Sites, keeping_wide, likeness, match_sites
 from cifjax.objectives import Prior
 from cifjax.objectives.design import Role
 from cifjax.objectives.pseudo import PseudoLikelihood, Triangle, pair_means
 
-# Steps of EM on the prior in each round. They need no pass over the rows.
+# Steps of learning the prior in each round. They need no pass over the rows.
 _EM_STEPS = 10
 _LEARNED_ROLES = (Role.TERM, Role.OWN_LAG, Role.OTHER_LAG)
 
@@ -27,7 +27,7 @@ def first_sites(data: PseudoLikelihood, wide: Condition = False) -> Sites:
     precision = jnp.where(
         main, 1 / WIDE_VARIANCE, one * jnp.maximum(1, (data.means * (1 - data.means)).sum() / 4)
     )
-    return Sites(precision, 0 * one, one / 2, one, one, one)
+    return Sites(precision, 0 * one, one / 2, 0 * one, one, one, one)
 
 
 class Information(NamedTuple):
@@ -110,13 +110,18 @@ def next_sites(
     # then widen the slab without end, so it is kept within the reach of the actual estimates.
     widest = 1 + jnp.square(jnp.triu(phi, 1)).max()
 
-    def matched(sites: Sites, damping: Scalar) -> Sites:
-        moved = match_sites(precision, shift, sites, False, orders, data.frequencies.sum(), damping)
-        return moved._replace(slab=jnp.minimum(moved.slab, widest))
+    size = data.frequencies.sum()
+    alike = likeness(data.products(data.frequencies[:, None] * data.centred), size).ravel()
 
-    flat = jax.lax.fori_loop(
-        0, _EM_STEPS, lambda _, s: matched(s, 0), jax.tree.map(jnp.ravel, sites)
-    )
+    def matched(sites: Sites, damping: Scalar) -> Sites:
+        moved = match_sites(precision, shift, sites, False, orders, alike, size, damping)
+        return moved._replace(slab_variance=jnp.minimum(moved.slab_variance, widest))
+
+    def learned(_: Array, sites: Sites) -> Sites:
+        # Each cavity makes up for all the other pairs, so a mean that settled on them would swing.
+        return matched(sites, 0)._replace(slab_mean=sites.slab_mean)
+
+    flat = jax.lax.fori_loop(0, _EM_STEPS, learned, jax.tree.map(jnp.ravel, sites))
     moved = jax.tree.map(lambda leaf: leaf.reshape(main.shape), matched(flat, damping))
     if roles is not None:
         moved = keeping_wide(moved, roles == Role.ADJUSTMENT, precision.reshape(main.shape))

@@ -7,7 +7,6 @@ import numpy as np
 
 from cifjax.estimators.approximate.completed import Completed
 from cifjax.learning import large
-from cifjax.learning.confident import Sites
 from cifjax.learning.regressions import (
     Curvature,
     Regressions,
@@ -16,6 +15,7 @@ from cifjax.learning.regressions import (
     independent_curvature,
     regressions,
 )
+from cifjax.learning.spike_and_slab import Sites
 from cifjax.notes import clock
 from cifjax.notes.progress import progress
 from cifjax.objectives.pseudo import by_term

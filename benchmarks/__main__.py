@@ -16,7 +16,7 @@ from benchmarks.measure import RESULTS, Row
 
 GROUPS = (
     *("peers", "scaling", "engine", "sampling", "sweeps", "large", "estimators", "answers"),
-    *("selection", "agreement", "coordinates", "natural", "coding", "reading", "loss", "wide"),
+    *("calibration", "agreement", "coordinates", "natural", "coding", "reading", "loss", "wide"),
     *("start", "sparse", "hidden", "density", "designs", "dual", "verbs", "gpu"),
 )
 _PAGE = Path(__file__).parents[1] / "docs" / "performance.md"

@@ -201,27 +201,39 @@ def probability_flow(x, weights=None):
 
 
 def spike_and_slab(x):
-    """Return each pair's posterior probability of not being zero, over all sets of pairs.
+    """Return each pair's confidence, from the posterior over all sets of pairs.
 
     Each set's evidence is the Gaussian integral of the likelihood's quadratic form at its maximum,
-    with flat priors on the main effects. EM learns π and v, with one imagined pair of size 1.
+    with flat priors on the main effects. EM learns π, v and the slope of the slab's mean, with one
+    imagined pair of size ½ and five of mean zero.
     """
     (size, n), terms = x.shape, subsets(x.shape[1], 2)
     theta = match_moments(n, terms, features(x, terms).mean(axis=0))
     covariance = np.linalg.inv(size * Enumerated(n, terms, theta).fisher)[n:, n:]
     pairs, sets = theta[n:], states(len(terms) - n)
-    share, slab = 0.5, 1.0
+    others = np.corrcoef(x.T) - np.eye(n)
+    lengths = np.sqrt((others**2).sum(axis=1) + 1 / size)
+    alike = np.array([others[i] @ others[j] / lengths[i] / lengths[j] for i, j in terms[n:]])
+    share, slab, slope = 0.5, 1.0, 0.0
     for _ in range(100):
         totals = covariance + slab * sets[:, :, None] * np.eye(len(pairs))
         inverses = np.linalg.inv(totals)
-        evidence = -(np.linalg.slogdet(totals)[1] + inverses @ pairs @ pairs) / 2
+        gaps = pairs - sets * slope * alike
+        pulls = np.einsum("sij,sj->si", inverses, gaps)
+        evidence = -(np.linalg.slogdet(totals)[1] + (pulls * gaps).sum(axis=1)) / 2
         posterior = special.softmax(evidence + sets.sum(axis=1) * special.logit(share))
-        means = slab * sets * (inverses @ pairs)
+        departures = slab * sets * pulls
         variances = sets * (slab - slab**2 * inverses.diagonal(axis1=1, axis2=2))
         real = posterior @ sets
         share = (real.sum() + 0.5) / (len(pairs) + 1)
-        slab = ((posterior @ (means**2 + variances)).sum() + 1) / (real.sum() + 1)
-    return real
+        slab = ((posterior @ (departures**2 + variances)).sum() + 0.25) / (real.sum() + 1)
+        slope = (posterior @ departures + real * slope * alike) @ alike / (real @ alike**2 + 5)
+    errors = np.sqrt(covariance.diagonal())
+    spike = (1 - share) * stats.norm.pdf(0, 0, errors)
+    traceless = spike / (
+        spike + share * stats.norm.pdf(0, slope * alike, np.hypot(errors, slab**0.5))
+    )
+    return np.maximum(1 - (1 - real) / traceless, 0)
 
 
 def survey(size, sizes, seed=0, rate=0.3):

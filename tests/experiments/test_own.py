@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from scipy import special, stats
+from scipy import optimize, special, stats
 
 import cifjax as cj
 from cifjax import experiments
@@ -122,6 +122,37 @@ def test_a_version_5_folder_goes_on_from_a_saved_model(command, tmp_path):
     assert summary[1]["coverage"] < summary[0]["coverage"]
     cj.fit([[0, 0], [0, 1], [1, 0], [1, 1]], "ml").save(out / "model.json")
     assert "a different sweep" in command(*flags, "--dry-run")[2]
+
+
+def test_a_pilots_unselected_pairs_are_absent_from_the_truth():
+    terms = oracle.subsets(4, 2)
+    probs = oracle.Enumerated(4, terms, np.array([-1, 0, 0.5, 0, 1.5, 0.2, 0, 0.2, 0, -1])).probs
+    pilot = cj.fit(np.random.default_rng(0).choice(oracle.states(4), 300, p=probs))
+    kept = pilot.selected | (pilot.terms.sizes == 1)
+    assert 4 < kept.sum() < 10
+
+    def means(theta):
+        return oracle.Enumerated(4, terms, theta).eta[:4]
+
+    def with_biases(biases):
+        return np.append(biases, (kept * pilot.estimate)[4:])
+
+    biases = optimize.fsolve(lambda b: means(with_biases(b)) - means(pilot.estimate), np.zeros(4))
+    spec = {"methods": "ml", "sample_sizes": 2000, "distributions": 10, "repeats": 1, "fdr": 0.5}
+    runs = cj.sweep(spec | {"model": pilot})
+    expected = cj.sweep(spec | {"model": pilot.model.with_theta(with_biases(biases))})
+    assert runs["false_signs"].mean() > 0.05
+    assert_allclose(runs[["kl", "false_signs"]], expected[["kl", "false_signs"]], atol=1e-7)
+
+
+@pytest.mark.parametrize("version", ["5-pilot", "6"])
+def test_a_folder_goes_on_with_the_truth_that_it_began_with(version, tmp_path):
+    out = shutil.copytree(Path(__file__).with_name(f"sweep-version-{version}"), tmp_path / "out")
+    part = out / "parts" / "0-2.json"
+    kept = json.loads(part.read_text())[1]["kl"]
+    assert cj.sweep(out / "spec.toml", out)["kl"].tolist() == kept
+    part.unlink()
+    assert_allclose(cj.sweep(out / "spec.toml", out)["kl"], kept, rtol=1e-6)
 
 
 def test_a_term_beyond_the_order_is_not_found_and_a_changed_family_is_noticed(tmp_path):

@@ -241,7 +241,7 @@ def test_folders_that_are_not_this_sweeps(tmp_path):
         cj.sweep(SPEC | {"seed": 1}, tmp_path)
     with filelock.FileLock(tmp_path / ".lock"), pytest.raises(ValueError, match="is writing"):
         cj.sweep(SPEC, tmp_path)
-    for text, message in [(json.dumps(record | {"version": 6}), "Upgrade"), ("[]", "damaged")]:
+    for text, message in [(json.dumps(record | {"version": 7}), "Upgrade"), ("[]", "damaged")]:
         (tmp_path / "sweep.json").write_text(text)
         with pytest.raises(ValueError, match=message):
             cj.sweep(SPEC, tmp_path)

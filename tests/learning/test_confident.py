@@ -38,6 +38,39 @@ def test_confidences_against_the_enumerated_posterior(seed):
     assert_allclose(cj.fit(rows).confidence[5:], expected, atol=0.05)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("engine", ["exact", "approximate"])
+def test_the_stated_rate_holds_where_half_the_pairs_are_zero(engine):
+    terms = oracle.subsets(12, 2)
+    rng = np.random.default_rng(3)
+    shares = []
+    doubtful = []
+    for _ in range(60):
+        pairs = 0.5 * (rng.random(66) < 0.5)
+        biases = [-pairs[[i in pair for pair in terms[12:]]].sum() / 2 for i in range(12)]
+        truth = oracle.Enumerated(12, terms, np.append(biases, pairs))
+        result = cj.fit(
+            rng.choice(oracle.states(12), 500, p=truth.probs), engine=engine, refine=False
+        )
+        right = (np.sign(result.estimate[12:]) == np.sign(pairs))[result.selected[12:]]
+        shares.append([np.mean(~right), right.sum() / np.count_nonzero(pairs)])
+        doubtful += list(result.confidence[12:][pairs == 0])
+    wrong, found = np.mean(shares, axis=0)
+    assert wrong < 0.06
+    assert found > 0.6
+    assert np.mean(doubtful) < 0.3
+
+
+def test_many_weak_pairs_pass_nothing_to_the_absent_ones():
+    terms = oracle.subsets(12, 2)
+    present = np.random.default_rng(0).random(66) < 0.7
+    biases = [-0.2 * present[[i in pair for pair in terms[12:]]].sum() for i in range(12)]
+    truth = oracle.Enumerated(12, terms, np.append(biases, 0.4 * present))
+    eta = np.random.default_rng(1).multinomial(200, truth.probs, 20) @ truth.features / 200
+    result = jax.jit(jax.vmap(lambda eta: learning.auto(cj.Terms.up_to(12), eta, 200)))(eta)
+    assert (result.confidence[:, 12:][:, ~present] > 0.9).mean() < 0.03
+
+
 def test_it_tends_to_maximum_likelihood():
     eta = oracle.random_probs(5) @ TRUTH.features
     theta = oracle.match_moments(5, TERMS, eta)

@@ -126,6 +126,13 @@ def test_a_version_1_file_derives_its_selection(write):
     assert "pluie:größe" in result.summary()
 
 
+def test_a_saved_model_keeps_the_selection_that_it_was_saved_with():
+    # Release 0.2 wrote this file of the Rochdale table, and selected these terms.
+    saved = cj.load(Path(__file__).with_name("model-with-selection.json"))
+    selected = [9, 10, 11, 13, 16, 17, 20, 22, 23, 24, 28, 29, 30, 31, 33]
+    assert np.flatnonzero(saved.selected).tolist() == selected
+
+
 def test_the_bootstrap_counts_how_often_a_term_is_chosen():
     counts = np.array([30, 20, 20, 30])
     result = cj.bootstrap(oracle.states(2), "ml", counts=counts, resamples=400, fdr=0.1)

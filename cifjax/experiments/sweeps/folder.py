@@ -24,9 +24,11 @@ if TYPE_CHECKING:
 # Version 2 adds a preset and estimators to the spec, and the status "boundary" to the parts.
 # Version 3 adds a precision, and version 4 hidden units. Each is left out at its old value, so an
 # older folder reads as it is. Version 5 adds an order, a saved model, recovery and own axes; and
-# from it on, a user's methods follow the usual axes, which changes the grid.
-VERSION = 5
-_FOLLOWING_FROM = 5
+# from it on, a user's methods follow the usual axes, which changes the grid. From version 6 on, the
+# truth of a saved fit has only the interactions that the fit selected.
+VERSION = 6
+FOLLOWING_FROM = 5
+SELECTED_FROM = 6
 _FORMAT = "cifjax-sweep"
 _RECORD = "sweep.json"
 _LOCK = ".lock"
@@ -74,12 +76,12 @@ def require_usable(folder: Path, spec: Mapping[str, object]) -> None:
     _record(folder, json.loads(json.dumps(spec)))
 
 
-def predates_following(folder: Path) -> bool:
-    """Return whether a folder's grid is from before a user's methods followed the usual axes."""
+def version_of(folder: Path) -> int:
+    """Return a folder's format version. That of a new one is the latest."""
     # A record that cannot be read is refused when the folder is claimed.
     with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
-        return json.loads((folder / _RECORD).read_bytes())["version"] < _FOLLOWING_FROM
-    return False
+        return int(json.loads((folder / _RECORD).read_bytes())["version"])
+    return VERSION
 
 
 def _lock_of(folder: Path) -> "filelock.BaseFileLock":

@@ -1,26 +1,41 @@
 """What a sweep takes from a user's files: rows of data, or a saved model as the truth."""
 
 import hashlib
+import itertools
 import os
 from typing import NamedTuple
 
+import jax
+import jax.numpy as jnp
 import numpy as np
+from jaxtyping import Array
 
+from cifjax import exact
+from cifjax._kernel import matmul
 from cifjax.data import Dataset
+from cifjax.lattice.one_hot import within_sets
 from cifjax.models import Distribution, LogLinear, RestrictedBoltzmannMachine
 from cifjax.results.fit import Fit, load
 
 
 class SavedTruth(NamedTuple):
-    """A `model`, and the interactions that its fit selected, if it selected any."""
+    """A `model`, the interactions that its fit selected, and those to take as `absent`."""
 
     model: Distribution | LogLinear | RestrictedBoltzmannMachine
     sought: frozenset[tuple[int, ...]] | None = None
+    absent: frozenset[tuple[int, ...]] = frozenset()
 
     @property
     def order(self) -> int:
         """The order at which to fit its samples, unless the sweep says."""
         return max(2, self.model.terms.order) if isinstance(self.model, LogLinear) else 2
+
+    def truth(self) -> Distribution | LogLinear | RestrictedBoltzmannMachine:
+        """Return the model with its absent terms at zero, and each variable's mean as it was."""
+        model = self.model
+        if not self.absent or not isinstance(model, LogLinear):
+            return model
+        return _without(model, np.array([term in self.absent for term in model.terms]))
 
     def fingerprint(self) -> dict[str, str]:
         """Return what a folder knows it by."""
@@ -28,7 +43,22 @@ class SavedTruth(NamedTuple):
         numbers = model.table if isinstance(model, Distribution) else model.theta
         shape = model.logarithmic if isinstance(model, Distribution) else model.terms
         text = repr((shape, sorted(self.sought or ())))
+        text += repr(sorted(self.absent)) if self.absent else ""
         return _hashed(np.asarray(numbers, "<f8").tobytes() + text.encode())
+
+
+@jax.jit
+def _without(model: LogLinear, absent: Array) -> LogLinear:
+    main = np.flatnonzero(model.terms.sizes == 1)
+    means = model.eta()[main]
+    theta = jnp.where(absent, 0, model.theta)
+
+    def cross_entropy(biases: Array) -> Array:
+        return model.log_partition(theta.at[main].set(biases)) - matmul(biases, means)
+
+    solution = exact.minimize(cross_entropy, theta[main])
+    biases = jnp.where(solution.status == exact.Status.CONVERGED, solution.theta, jnp.nan)
+    return model.with_theta(theta.at[main].set(biases))
 
 
 def saved_truth(source: object) -> SavedTruth:
@@ -49,8 +79,13 @@ def saved_truth(source: object) -> SavedTruth:
             f"this fit's status is {source.status}, so some of its terms have no value. Fit the "
             "data by the method auto."
         )
-    selected = frozenset(source.terms.where(source.selected)) if source.selected.any() else None
-    return SavedTruth(source.model, selected)
+    if source._selection.basis == "none":
+        return SavedTruth(source.model)
+    # A shrunk estimate is never quite zero. Left in the truth, it would make a false pair true.
+    terms = source.terms
+    absent = (terms.sizes > 1) & ~source.selected & ~within_sets(terms, source._sets)
+    sought = frozenset(itertools.compress(terms, source.selected)) or None
+    return SavedTruth(source.model, sought, frozenset(itertools.compress(terms, absent)))
 
 
 def data_fingerprint(data: Dataset) -> dict[str, str]:

@@ -101,7 +101,7 @@ def _given(spec: Spec, group: Group) -> AnyTruth | None:
     if spec.data is not None and group.family == "data":
         return spec.data.rows().astype(np.float32)
     if spec.model is not None and group.family == "model":
-        return jax.tree.map(lambda leaf: np.asarray(leaf, float), spec.model.model)
+        return jax.tree.map(lambda leaf: np.asarray(leaf, float), spec.model.truth())
     return None
 
 

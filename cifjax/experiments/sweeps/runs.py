@@ -191,11 +191,14 @@ class Sweep:
         return _Plan(spec, groups, sizes, Size(sum(runs), batches, len(runs), count, peak))
 
     def _plan_for(self, path: Path) -> _Plan:
-        """Return the plan. In an older folder, a user's methods took none of the usual axes."""
+        """Return the plan. An older folder goes on with the grid and the truth that it had."""
         spec = self._plan.spec
-        if spec.followed and devices.on_first(lambda: folder.predates_following(path)):
-            return self._planned(dataclasses.replace(spec, followed=()))
-        return self._plan
+        version = devices.on_first(lambda: folder.version_of(path))
+        if version < folder.FOLLOWING_FROM:
+            spec = dataclasses.replace(spec, followed=())
+        if version < folder.SELECTED_FROM and spec.model is not None:
+            spec = dataclasses.replace(spec, model=spec.model._replace(absent=frozenset()))
+        return self._plan if spec is self._plan.spec else self._planned(spec)
 
     def _collect(self, work: lanes.Work) -> np.ndarray:
         """Return what `work` makes of every run."""

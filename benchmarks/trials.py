@@ -61,7 +61,7 @@ def of_null_tests(truth: Truth, rows: np.ndarray) -> dict[str, float]:
 
 
 def _fit(rows: np.ndarray, method: str, **options: object) -> cj.Fit:
-    if np.isnan(rows).any():
+    if np.isnan(rows).any() or rows.shape[1] > MOST_LISTED:
         # Weights that differ in their last digits keep equal rows apart. Otherwise each table would
         # have its own number of patterns, and compile its own programs.
         options["weights"] = 1 + 1e-12 * np.arange(len(rows))

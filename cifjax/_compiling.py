@@ -1,4 +1,4 @@
-"""Programs that run once on small arrays, and so are not worth the compiler's effort."""
+"""How much effort the compiler spends on a program, and how many programs are kept."""
 
 import contextlib
 import functools
@@ -23,6 +23,10 @@ if jax.__version_info__ < (0, 11):
     QUICK["xla_cpu_use_fusion_emitters"] = False
 
 _HURRIED = ContextVar("hurried", default=False)
+# JAX keeps every program, each with a megabyte or so and dozens of memory maps. Linux allows a
+# process 65,530 of those.
+MOST_PROGRAMS = 200
+_COMPILED = "/jax/core/compile/backend_compile_duration"
 
 
 @contextlib.contextmanager
@@ -54,3 +58,30 @@ def _is_outermost(*arguments: object) -> bool:
     """Return whether a call would be a program of its own. No other takes compiler options."""
     # Within `jit`, even a new constant is traced.
     return all(map(is_concrete, [jax.device_put(np.False_), *jax.tree.leaves(arguments)]))
+
+
+class _Programs:
+    """How many programs were compiled within `bounded`, since the caches were cleared."""
+
+    count = 0
+    counting = ContextVar("counting", default=False)
+
+    @classmethod
+    def hear(cls, event: str, duration_secs: float, **details: str | int) -> None:
+        cls.count += cls.counting.get() and event == _COMPILED
+
+
+jax.monitoring.register_event_duration_secs_listener(_Programs.hear)
+
+
+@contextlib.contextmanager
+def bounded() -> Iterator[None]:
+    """Start with JAX's caches cleared, if earlier work in such a context has compiled too much."""
+    if _Programs.count > MOST_PROGRAMS and not _Programs.counting.get():
+        _Programs.count = 0
+        jax.clear_caches()
+    token = _Programs.counting.set(True)
+    try:
+        yield
+    finally:
+        _Programs.counting.reset(token)

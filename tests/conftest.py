@@ -4,6 +4,7 @@ from pathlib import Path
 import jax
 import pytest
 
+from cifjax import _compiling
 from cifjax._compiling import QUICK
 from cifjax.cli.main import main
 from cifjax.notes import progress
@@ -30,7 +31,9 @@ def no_progress(monkeypatch):
 
 
 @pytest.fixture(autouse=True)
-def room_to_compile():
+def room_to_compile(monkeypatch):
+    """Tests share their programs for as long as the system allows."""
+    monkeypatch.setattr(_compiling, "MOST_PROGRAMS", 10**9)
     if MAPS.exists() and MAPS.read_bytes().count(b"\n") > MOST_MAPS:
         jax.clear_caches()
 

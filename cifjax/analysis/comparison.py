@@ -1,16 +1,16 @@
 """Do groups differ in their interactions, whatever their base rates?"""
 
 import dataclasses
-import itertools
 import math
 from typing import TYPE_CHECKING, Unpack, cast
 
 import jax
 import numpy as np
 
-from cifjax._kernel import check_seed, whole_number
+from cifjax._kernel import OptionError, check_seed, whole_number
 from cifjax.analysis.groups import dependent, ratio, wide
 from cifjax.analysis.groups.splitting import Groups, pairing_notes, split
+from cifjax.analysis.terms import NamedTerms, named_terms
 from cifjax.data import read
 from cifjax.data.reader import Reading, Source
 from cifjax.estimators.estimate import Estimate
@@ -46,6 +46,8 @@ def compare(
     data: Source,
     by: str,
     *,
+    order: int = 2,
+    terms: NamedTerms | None = None,
     paired: str | None = None,
     cluster: str | None = None,
     permutations: int = 0,
@@ -56,7 +58,8 @@ def compare(
     """Return the test of the group × pair terms, with the group × variable terms left free.
 
     `by` is the column of the groups. `paired` is that of people who have a row in several groups,
-    and `cluster` that of any rows that may be dependent. Other options are the reader's.
+    and `cluster` that of any rows that may be dependent. `order` and `terms` say which
+    interactions the groups have, as in `fit`. Other options are the reader's.
 
     Rows of groups with different base rates are not exchangeable, so each of `permutations` deals
     out the labels by the odds that the null model gives each row; with equal base rates, that is a
@@ -66,9 +69,8 @@ def compare(
     place of G², with its p-value from 399 such deals, or `permutations` if those are more. Each
     pair is tested by the groups' pseudo-likelihoods. That engine takes no pairs or clusters.
     """
-    from scipy import stats
-
     permutations = whole_number("permutations", permutations, least=0)
+    order = whole_number("order", order, least=2)
     check_seed(seed)
     one_of("auto", "exact", "approximate")("engine", engine)
     if paired is not None and cluster is not None:
@@ -80,16 +82,33 @@ def compare(
     whole.require_unweighted("a comparison")
     whole.require_designs("a comparison", ["cluster"])
     parts = split(whole, str(by))
-    pooled, counts, name, labels = parts
+    pooled = parts.pooled
     if permutations and pooled.study is not None:
         raise ValueError(Note("dependent-permutations"))
     if permutations and pooled.size > _PERMUTED_ROWS:
         raise TooLargeError(f"permutations take at most {_PERMUTED_ROWS:,} rows. Use the χ² test.")
     if engine == "approximate" or (engine == "auto" and pooled.n > EXACT_VARIABLES):
+        if order > 2 or terms is not None:
+            raise ValueError(Note("wide-terms", most=EXACT_VARIABLES))
         return _of_many(parts, permutations, seed)
-    terms = Terms.up_to(pooled.n)
-    require_exact_fit(terms)
     notes = [*pooled.notes, *(pairing_notes(parts) if paired is not None else ())]
+    if terms is None:
+        chosen = Terms.up_to(pooled.n, order)
+    else:
+        chosen = named_terms(pooled.variables, terms, require_exact_fit, notes)
+    if chosen.order == 1:
+        raise OptionError("terms", "must name an interaction to compare.")
+    require_exact_fit(chosen)
+    return _exactly(parts, chosen, permutations, seed, notes)
+
+
+def _exactly(
+    parts: Groups, terms: Terms, permutations: int, seed: int, notes: list[str]
+) -> Comparison:
+    """Return the comparison by the exact engine."""
+    from scipy import stats
+
+    pooled, counts, name, labels = parts
     rng = np.random.default_rng(seed)
     with jax.enable_x64(True):
         designed = with_completions(terms, pooled.observations())
@@ -123,7 +142,7 @@ def compare(
         elif df and not ratio.is_large(terms, null, groups):
             p_value = _corrected(seed, terms, rows, counts, null, statistic, df, notes)
 
-    pairs = _pairs(pooled.variables, fits, covariances, freedom, notes)
+    pairs = _pairs(terms, pooled.variables, fits, covariances, freedom, notes)
     if df < most:
         notes.append(Note("fewer-df", df=df, pairs=most))
     return Comparison(
@@ -155,7 +174,7 @@ def _of_many(parts: Groups, permutations: int, seed: int) -> Comparison:
         fits = wide.group_fits(Terms.up_to(pooled.n), rows, counts, seed)
     notes = [*pooled.notes, Note("score-test", deals=deals, least=1 / (1 + deals))]
     notes += [Note("cells-under-null")] * bool(pooled.incomplete.any())
-    pairs = _pairs(pooled.variables, fits, None, math.inf, notes)
+    pairs = _pairs(Terms.up_to(pooled.n), pooled.variables, fits, None, math.inf, notes)
     return Comparison(
         by=name,
         groups=dict(zip(labels, counts.sum(axis=1).tolist(), strict=True)),
@@ -170,6 +189,7 @@ def _of_many(parts: Groups, permutations: int, seed: int) -> Comparison:
 
 
 def _pairs(
+    terms: Terms,
     variables: tuple[str, ...],
     fits: list[Estimate],
     covariances: np.ndarray | None,
@@ -182,7 +202,7 @@ def _pairs(
         variances = np.transpose([np.asarray(fit.stderr)[n:] ** 2 for fit in fits])
         covariances = variances[:, :, None] * np.eye(len(fits))
     estimates = np.transpose([np.where(fit.undetermined, np.nan, fit.theta) for fit in fits])
-    names = list(itertools.combinations(variables, 2))
+    names = [tuple(variables[i] for i in term) for term in terms][n:]
     pairs = display.term_frame(names, **_pair_tests(estimates[n:], covariances, freedom))
     if lost := pairs["p_value"].isna().sum():
         notes.append(Note("untested-pairs", lost=lost, pairs=len(pairs)))

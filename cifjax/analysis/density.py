@@ -73,6 +73,10 @@ class DensityEstimator(DensityMixin, BaseEstimator):
         if columns and all(isinstance(name, str) for name in columns):
             self.feature_names_in_ = np.array(columns, object)
         self.names_ = options.get("names", list(map(str, columns)) or None)
+        self.variables_ = list(result.variables)
+        if options.get("columns") is not None:
+            header = list(result._rows(table, {"names": options.get("names")}).table.columns)
+            self.variables_.sort(key=header.index)
         self.reading_ = {
             k: options[k] for k in ("counts", "weights") if isinstance(options.get(k), str)
         }
@@ -83,7 +87,7 @@ class DensityEstimator(DensityMixin, BaseEstimator):
 
         With covariates, lags or a least sum, it is NaN for every row that is left out.
         """
-        each = self._score(X, {}).each
+        each = self._score(X, {"counts": None, "weights": None}).each
         return (each if self.result_.plan.conditional else each.fillna(0)).to_numpy()
 
     def score(self, X: Table, y: object = None, sample_weight: Amounts = None) -> float:  # pyright: ignore[reportIncompatibleMethodOverride]
@@ -95,12 +99,13 @@ class DensityEstimator(DensityMixin, BaseEstimator):
     def sample(
         self, n_samples: int = 1, random_state: int | np.random.RandomState | None = None
     ) -> np.ndarray:
-        """Return draws, in the training data's own values."""
+        """Return draws, in the training data's own values and order of columns."""
         check_is_fitted(self)
         if self.result_.plan.adjusts:
             raise ValueError("with covariates, draw by result_.sample(count, given=…).")
         seed = int(check_random_state(random_state).randint(2**31 - 1))
-        return self.result_.sample(n_samples, seed=seed).map(as_value).infer_objects().to_numpy()
+        draws = self.result_.sample(n_samples, seed=seed)[self.variables_]
+        return draws.map(as_value).infer_objects().to_numpy()
 
     def _score(self, X: Table, reading: Keywords) -> Score:
         check_is_fitted(self)
@@ -110,7 +115,7 @@ class DensityEstimator(DensityMixin, BaseEstimator):
             names = self.names_ or [f"x{i}" for i in range(self.n_features_in_)]
             width = np.shape(table)[1]
             if width == len(self.result_.variables):
-                names = self.result_.variables
+                names = self.variables_
             elif width != self.n_features_in_:
                 raise ValueError(
                     f"X has {width} features, but {type(self).__name__} is expecting "

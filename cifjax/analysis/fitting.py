@@ -2,6 +2,8 @@
 
 import dataclasses
 import functools
+import math
+import warnings
 from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
@@ -30,12 +32,14 @@ from cifjax.objectives import Observations
 from cifjax.results.assembly import assemble
 from cifjax.results.bootstrap import Bootstrap
 from cifjax.results.fit import Fit
-from cifjax.results.origin import Origin, as_arguments
+from cifjax.results.origin import Origin, as_arguments, stored_options
 from cifjax.results.selection import FDR, check_fdr
 
 # All their pairs are two million terms.
 MOST_VARIABLES = 2000
 _LEVEL = 0.95
+# A first approximate fit compiles for about so long on two cores, and nothing can stop that.
+_COMPILING_SECONDS = 20
 
 
 class Problem(NamedTuple):
@@ -46,6 +50,7 @@ class Problem(NamedTuple):
     terms: Terms
     method: str
     estimator: Estimator
+    passed_over: int
 
 
 def fit(
@@ -209,6 +214,8 @@ def pose(
         estimator = dataclasses.replace(estimator, valid=held)
     observations = data.observations()
     notes = list(data.notes)
+    if "hidden" in options:
+        data.require_whole(user)
     try:
         if data.n > MOST_VARIABLES:
             raise TooLargeError(f"{data.n:,} variables are past the limit of {MOST_VARIABLES:,}.")
@@ -232,7 +239,8 @@ def pose(
     elif estimator.missing_cells == "listed":
         observations = with_completions(terms, observations)
     data = dataclasses.replace(data, notes=tuple(notes))
-    return Problem(data, observations, terms, name_of(method), estimator)
+    passed_over = math.comb(data.n + 1, 2) - len(terms) if tree else 0
+    return Problem(data, observations, terms, name_of(method), estimator, passed_over)
 
 
 @waiting("fitting")
@@ -240,8 +248,10 @@ def solve(
     problem: Problem, test: Dataset | None, seed: int, fdr: float, arguments: Mapping[str, str]
 ) -> Fit:
     """Return the result of solving a problem once."""
-    data, observations, terms, method, estimator = problem
-    if estimator.wants_rows(data.size) and data.weights is None and not data.incomplete.any():
+    data, observations, terms, method, estimator, passed_over = problem
+    _warn_of_a_short_limit(problem)
+    listable = data.weights is None and data.is_whole and not data.incomplete.any()
+    if listable and estimator.wants_rows(data.size):
         observations = Observations(data.rows().astype(np.float32))
     with jax.enable_x64(True), clock.limited_to(estimator.allowed_seconds):
         estimate = jax.block_until_ready(solved(estimator, seed_key(seed), terms, observations))
@@ -253,7 +263,19 @@ def solve(
         if estimator.allowed_seconds is not None:
             # Asked for later, these would take their full time.
             _ = result.psi, result.misses
-    return dataclasses.replace(result, _origin=Origin(data, estimator, seed, arguments))
+    return dataclasses.replace(
+        result,
+        _origin=Origin(data, estimator, seed, arguments),
+        _passed_over=passed_over,
+        _options=stored_options(method, estimator),
+    )
+
+
+def _warn_of_a_short_limit(problem: Problem) -> None:
+    allowed = problem.estimator.allowed_seconds
+    if allowed is not None and allowed < _COMPILING_SECONDS:
+        note = Note("short-time-limit", seconds=_COMPILING_SECONDS)
+        warnings.warn(note, RuntimeWarning, stacklevel=5)
 
 
 def of_training(data: Source, test: "Source | None", options: Keywords) -> Keywords:

@@ -209,8 +209,8 @@ def _coded(result: Fit, data: Source, by: str, reading: Reading) -> "pd.DataFram
     import pandas as pd
 
     rows = result._rows(data, reading)
-    if rows.weights is not None:
-        raise ValueError("a comparison takes counts, but no sampling weights.")
+    if rows.weights is not None or (rows.counts % 1).any():
+        raise ValueError("a comparison takes whole counts, and no sampling weights.")
     bits = np.where(rows.bits == MISSING, np.nan, rows.bits)
     table = pd.DataFrame(bits, columns=list(result.variables))
     for name in filter(None, [by, result.plan.cluster]):

@@ -1,9 +1,11 @@
 """The `cifjax` command. Exit status: 0 done, 1 a computation failed, 2 bad input."""
 
 import argparse
+import functools
 import importlib
 import io
 import sys
+import warnings
 from collections.abc import Callable, Sequence
 
 from cifjax._interrupts import INTERRUPTED
@@ -33,7 +35,9 @@ def run(arguments: argparse.Namespace) -> int:
     from jax.errors import JaxRuntimeError
 
     try:
-        status = load(arguments)(arguments)
+        with warnings.catch_warnings():
+            warnings.showwarning = functools.partial(_show, warnings.showwarning)
+            status = load(arguments)(arguments)
         sys.stdout.flush()
         return status
     except ValueError as error:
@@ -45,6 +49,17 @@ def run(arguments: argparse.Namespace) -> int:
         return _fail(error, 1)
     except KeyboardInterrupt:
         return _fail(KeyboardInterrupt("interrupted."), INTERRUPTED)
+
+
+def _show(usual: Callable[..., None], warning: Warning, *details: object) -> None:
+    """Print a warning of ours as a note, at once."""
+    from cifjax.cli.output import note
+    from cifjax.notes import Note, message_of
+
+    if isinstance(message := message_of(warning), Note):
+        note(message)
+    else:
+        usual(warning, *details)
 
 
 def _fail(error: BaseException, status: int) -> int:

@@ -19,6 +19,7 @@ from cifjax.data.files import (
     is_same_file,
     is_stream,
     require_writable,
+    separator_for,
     table_text,
     write_atomically,
     write_table,
@@ -37,6 +38,7 @@ if TYPE_CHECKING:
 _PICTURES = (".png", ".pdf", ".svg")
 _DOTS_AN_INCH = 120
 _OUTPUTS = ("out", "save_model", "csv", "plot")
+_WRITING_ROWS = ("impute", "sample")
 # JSON is written in parts of so many pieces. All those of a million terms would take gigabytes.
 _JSON_PIECES = 100_000
 
@@ -128,6 +130,8 @@ def prepare_outputs(arguments: argparse.Namespace) -> None:
 
     if any(path.suffix.lower() not in _PICTURES for path in paths(["plot"])):
         raise ValueError(f"the name for --plot must end in one of {', '.join(_PICTURES)}.")
+    for path in paths(["csv", "out"] if arguments.command in _WRITING_ROWS else ["csv"]):
+        separator_for(path)
     inputs = paths(["file", "test", "valid", "names", "terms_file", "model"])
     taken = [STANDARD_INPUT if path == Path("-") else path for path in inputs]
     for path in paths(_OUTPUTS):

@@ -160,7 +160,8 @@ def _impute(parser: argparse.ArgumentParser, known: Catalogue) -> None:
     """Fill in a table's missing cells from a saved model, as CSV."""
     parser.add_argument("model", metavar="MODEL", help="a file from fit --out")
     add_table_arguments(parser, known["examples"], coded=True)
-    parser.add_argument("--seed", type=int, help="draw each completion, not the most probable one")
+    _add_seed(parser)
+    parser.add_argument("--most-probable", action="store_true", help="and not a draw")
     parser.add_argument("--out", metavar="FILE", type=Path, help="write the table here")
 
 
@@ -180,6 +181,8 @@ def _compare(parser: argparse.ArgumentParser, known: Catalogue) -> None:
     add_table_arguments(parser, known["examples"])
     add = _add_groups(parser, required=True)
     add("--cluster", metavar="COL", help="rows of one site or family may be dependent")
+    add("--order", type=int, default=2, help="largest interaction (default 2)")
+    add("--terms", metavar="A:B,C:D", type=name_list, help="only these interactions")
     add("--permutations", metavar="B", type=int, default=0, help="such as 199")
     add("--engine", default="auto", help="exact or approximate (default: exact to 36 variables)")
     _add_seed(parser)

@@ -22,9 +22,10 @@ def run(arguments: argparse.Namespace) -> int:
     if not arguments.dry_run:
         if arguments.folder is None:
             raise ValueError("a sweep needs --out DIR, or --dry-run.")
-        if arguments.coordinator and (reason := devices.unreachable(arguments.coordinator)):
+        address = arguments.coordinator or (devices.slurm_address() if arguments.slurm else None)
+        if address and (reason := devices.unreachable(address)):
             note(reason)
-        place = arguments.coordinator, arguments.processes, arguments.process_id
+        place = address, arguments.processes, arguments.process_id
         devices.join(*place, arguments.slurm)
     limits = {"batch_size": arguments.batch_size, "memory_gb": arguments.memory_gb}
     sweep = experiments.Sweep(arguments.file, **limits)

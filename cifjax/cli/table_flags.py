@@ -32,6 +32,7 @@ READING: dict[str, tuple[str, dict[str, Any]]] = {
         "values that mean no answer, each VALUE or COL=VALUE",
         {"metavar": "VALUES", "type": name_list, "action": "extend"},
     ),
+    "blank_is_no": ("an empty cell is no, and not only beside ticks", _SWITCH),
     "missing": ("what to do with incomplete rows (default use)", {"choices": ["use", "drop"]}),
     "most_missing": ("leave out rows with more missing cells", {"metavar": "K", "type": int}),
     "transpose": ("the rows are the variables", _SWITCH),

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 # A column's name, or a number for each row.
 Amounts: TypeAlias = "str | ArrayLike | pd.Series | None"
 
-ROLES = {"counts": "whole numbers from 0", "weights": "numbers from 0"}
+ROLES = ("counts", "weights")
 # Sums of counts are exact in float64 up to here.
 _MOST_OBSERVATIONS = 2**53
 
@@ -52,10 +52,10 @@ def checked(role: str, column: Column | None, needed: np.ndarray | bool) -> np.n
             f"column {quoted(column.name)} needs numbers, but has {column.found(odd)}."
         )
     amounts = column.measurements()
-    valid = (amounts >= 0) & (role == "weights" or amounts % 1 == 0)
+    valid = amounts >= 0
     if (bad := needed & ~valid).any():
         found = column.found(int(column.codes[bad.argmax()]), bad)
-        raise ValueError(f"{role} are {ROLES[role]}, but {quoted(column.name)} has {found}.")
+        raise ValueError(f"{role} are numbers from 0, but {quoted(column.name)} has {found}.")
     return np.where(valid, amounts, 0)
 
 
@@ -82,7 +82,7 @@ def used(
         "dropped-rows" if most == 0 else "emptiest-rows": gaps > most,
     }
     for kind, out in reasons.items():
-        if total := int(counts[out].sum()):
+        if total := math.ceil(counts[out].sum()):
             limit = {"most": most} if kind == "emptiest-rows" else {}
             notes.append(Note(kind, rows=total, **limit))
             counts = np.where(out, 0, counts)
@@ -90,6 +90,6 @@ def used(
         raise ValueError(Note("lines", lines=["no row of data is left.", *notes[-1:]]))
     if counts.sum() > _MOST_OBSERVATIONS:
         raise ValueError(f"the counts must sum to at most 2^53, not {counts.sum():g}.")
-    if total := int(counts[gaps > 0].sum()):
-        notes.append(Note("missing-cells", rows=total, cells=int(counts @ gaps)))
+    if total := math.ceil(counts[gaps > 0].sum()):
+        notes.append(Note("missing-cells", rows=total, cells=math.ceil(counts @ gaps)))
     return counts

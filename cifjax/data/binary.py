@@ -3,7 +3,7 @@
 import functools
 import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import TypeAlias
 
 import numpy as np
@@ -13,6 +13,7 @@ from cifjax.data import labels, nonanswers
 from cifjax.data.columns import Column, targets
 from cifjax.data.dataset import Coding, Levels
 from cifjax.data.labels import Key
+from cifjax.data.nonanswers import NonAnswers
 from cifjax.notes import Note
 from cifjax.notes.text import listed, quoted
 
@@ -45,10 +46,12 @@ def choose_coding(
     threshold: float | str | None,
     binary_only: bool,
     group: str | None,
+    na: NonAnswers,
+    boxes: Collection[str],
 ) -> Coding:
     """Return the variables among `columns`, coded, and add what was left out to `notes`.
 
-    The column `group` is never cut.
+    The column `group` is never cut. In the `boxes` an empty cell is no, so a lone value is yes.
     """
     if threshold is None and _are_probabilities(columns):
         raise ValueError(
@@ -57,9 +60,12 @@ def choose_coding(
         )
     if empty := [column.name for column in columns if not column.values]:
         notes.append(Note("empty-columns", names=empty))
-    cuts = {
-        c: _cut(c, None if c.name == group else threshold, weights) for c in columns if c.values
-    }
+    cuts: dict[Column, float | None] = {}
+    for column in (own for own in columns if own.values):
+        # Two labels are a variable as they are, whatever their codes.
+        labelled = column.codebook.codes is not None and len(column.coded().values) <= 2
+        cut = None if column.name == group or labelled else _cut(column.coded(), threshold, weights)
+        cuts[column if cut is None else column.coded()] = cut
     wrong = [column for column, cut in cuts.items() if cut is None and len(column.values) > 2]
     if wrong and not binary_only:
         reasons = listed((column.why_not_binary() for column in wrong), _MOST_REASONS, "\n")
@@ -71,9 +77,12 @@ def choose_coding(
     if not cuts:
         raise ValueError("no column is left to use as a variable.")
 
-    notes += _doubts({column: cut for column, cut in cuts.items() if cut is not None})
-    if ticks := [c.name for c in cuts if len(c.values) == 1 and (c.codes < 0).any()]:
-        notes.append(Note("tick-boxes", names=ticks))
+    numbers = {column: cut for column, cut in cuts.items() if cut is not None}
+    nonanswers.require_no_codes(list(numbers), na)
+    notes += _doubts(numbers)
+    lone = (c for c in cuts if len(c.values) == 1 and c.name not in boxes)
+    if gapped := [c.name for c in lone if (c.codes < 0).any()]:
+        notes.append(Note("tick-boxes", names=gapped))
     pairs = {
         c: labels.order_levels(c.values, c.codebook.order) for c, cut in cuts.items() if cut is None
     }
@@ -82,6 +91,10 @@ def choose_coding(
         column.name: column.levels(pair if len(pair) == 2 else _completed(column, full))
         for column, pair in pairs.items()
     }
+    for name in levels.keys() & set(boxes):
+        if None in levels[name]:
+            tick = levels[name][0] or levels[name][1]
+            levels[name] = f"not {tick}", tick
     for name in _reversed(levels, positive):
         levels[name] = levels[name][1], levels[name][0]
     levels |= {
@@ -89,6 +102,13 @@ def choose_coding(
     }
     names = tuple(column.name for column in cuts)
     return Coding(names, tuple(levels[name] for name in names), tuple(cuts.values()))
+
+
+def require_no_cross_table(columns: list[Column]) -> None:
+    """Raise `ValueError` if a table's only two rows hold frequencies, and no observations."""
+    amounts = (own for own in columns if own.is_numeric and len(own.codes) == 2)
+    if any(max(map(float, own.values), default=0) > 2 for own in amounts):
+        raise ValueError(Note("cross-table"))
 
 
 def _are_probabilities(columns: list[Column]) -> bool:
@@ -109,8 +129,6 @@ def _completed(column: Column, others: list[list[Key]]) -> Sequence[Key | None]:
 
 def _doubts(cuts: dict[Column, float]) -> Iterator[str]:
     """Yield notes on columns that should perhaps not have been cut as they were."""
-    if coded := [column for column in cuts if nonanswers.suspects(column)]:
-        yield Note("cut-codes", names=[column.name for column in coded], values=_codes(coded))
     if names := [column.name for column in cuts if _is_identifier(column)]:
         yield Note("cut-identifiers", names=names)
     sides = {
@@ -160,7 +178,8 @@ def _cut(column: Column, threshold: float | str | None, weights: np.ndarray | No
     if not numeric or values <= {0, 1} or values <= {-1, 1}:
         return None
     if statistic is None:
-        return float(number or 0)
+        # Such a column is no item of the scale, but sex or the like.
+        return None if values == {1, 2} and not 1 <= float(number or 0) < 2 else float(number or 0)
     numbers = column.measurements()
     weights = np.where(np.isnan(numbers), 0, 1 if weights is None else weights)
     counted = numbers[weights > 0]
@@ -199,9 +218,8 @@ def _advice(wrong: list[Column], columns: int) -> Iterator[str]:
     """Yield the ways out for columns that are not binary, the likeliest first."""
     numeric = [c for c in wrong if c.is_numeric and not _is_binary_but_for_codes(c)]
     yield from (offered := _na_advice([c for c in wrong if len(c.values) < _IDENTIFIED_ROWS]))
-    if len(wrong) == 1 and wrong[0].is_numeric and min(numbers := np.array(wrong[0].values)) >= 0:
-        whole = (numbers % 1 == 0).all()
-        yield Note("advise-counts" if whole else "advise-weights", name=wrong[0].name)
+    if len(wrong) == 1 and wrong[0].is_numeric and min(map(float, wrong[0].values)) >= 0:
+        yield Note("advise-amounts", name=wrong[0].name)
     if any(len(c.values) == 3 and np.bincount(c.codes[c.codes >= 0]).min() == 1 for c in wrong):
         yield "If that cell is a slip, or its line is a footer or a total, mend the file."
     if not offered and any(len(column.values) <= _FEW_VALUES for column in wrong):

@@ -27,7 +27,8 @@ _NO_CODEBOOK = Codebook()
 class Column:
     """A column's distinct values, a cell that spells each, and each row's position among them.
 
-    A missing cell has the position −1.
+    A missing cell has the position −1. `spellings` are all the distinct cells, missing ones too. If
+    the column `identifies` rows, a value is a cell's text.
     """
 
     name: str
@@ -36,6 +37,8 @@ class Column:
     codes: np.ndarray
     places: "pd.Index"
     codebook: Codebook = _NO_CODEBOOK
+    spellings: Sequence[object] = ()
+    identifies: bool = False
 
     @classmethod
     def of(
@@ -58,12 +61,31 @@ class Column:
                 first.setdefault(value, cell)
         place = {value: i for i, value in enumerate(first)} | {None: -1}
         merged = np.array([place[v] for v in [*keys, None]], np.min_scalar_type(-1 - len(first)))
-        cells = list(first.values())
-        return cls(name, list(first), cells, merged[codes], series.index, codebook or _NO_CODEBOOK)
+        origin = (series.index, codebook or _NO_CODEBOOK, cells, identifies)
+        return cls(name, list(first), list(first.values()), merged[codes], *origin)
+
+    def coded(self) -> "Column":
+        """Return the column with its source's codes in place of their labels."""
+        if (codes := self.codebook.codes) is None:
+            return self
+        return Column.of(self.name, codes.where(self.codes >= 0), identifies=self.identifies)
+
+    def told_apart(self) -> "Column":
+        """Return the column by its labels, unless some codes share one."""
+        coded = self.coded()
+        return coded if len(coded.values) > len(self.values) else self
+
+    @property
+    def is_declared(self) -> bool:
+        """Whether its source declares categories: by its type, or by a label for each code."""
+        book = self.codebook
+        if book.codes is None:
+            return bool(book.order)
+        return all(value in book.labels for value in self.coded().values)
 
     def without(self, gaps: Collection[Key | None]) -> "Column":
         """Return the column with these values taken for missing cells."""
-        kept = [i for i, value in enumerate(self.values) if value not in gaps]
+        kept = [i for i, cell in enumerate(self.cells) if labels.key(cell) not in gaps]
         places = np.full(len(self.values) + 1, -1, self.codes.dtype)
         places[kept] = np.arange(len(kept))
         values = [self.values[i] for i in kept]

@@ -2,13 +2,14 @@
 
 import dataclasses
 import functools
+import math
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
 import jax
 import numpy as np
 
-from cifjax.data.study import NO_PLAN, Plan, Study
+from cifjax.data.study import NO_PLAN, Plan, Study, series_of
 from cifjax.lattice import Terms
 from cifjax.notes import Note
 from cifjax.objectives.observations import Observations, chunks, term_sums
@@ -43,13 +44,14 @@ class Conventions(NamedTuple):
 
     `na` are the values for no answer, each VALUE or COLUMN=VALUE. `counts` and `weights` name
     columns. `width` is how many columns a table without names should have, if that is known.
-    `plan` is the study's design.
+    In the variables that are `boxes`, an empty cell is no. `plan` is the study's design.
     """
 
     na: tuple[str, ...] = ()
     counts: str | None = None
     weights: str | None = None
     width: int | None = None
+    boxes: tuple[str, ...] = ()
     plan: Plan = NO_PLAN
 
 
@@ -65,7 +67,8 @@ class Dataset:
     In a `study` it is listed once for each cluster and value of the covariates, and a time series
     keeps its rows in order. `autocorrelation` is a note on that in rows that were merged.
     `sequence` has the place of each row of the table among the patterns, in order, or −1 if it was
-    left out; a table of counts has none.
+    left out; a table of counts has none. `series` then has each row's series, in a study. Counts
+    are integers, unless some are not whole.
     """
 
     coding: Coding
@@ -77,6 +80,7 @@ class Dataset:
     study: Study | None = None
     autocorrelation: Note | None = None
     sequence: np.ndarray | None = None
+    series: np.ndarray | None = None
 
     @classmethod
     def from_rows(
@@ -95,12 +99,16 @@ class Dataset:
             pattern = np.unique(pattern * len(kinds) + kind, return_inverse=True)[1]
         if study is not None:
             pattern = np.unique(study.kinds() * len(rows) + pattern, return_inverse=True)[1]
-        totals = np.bincount(pattern, counts).astype(np.int64)
+        totals = np.bincount(pattern, counts)
+        whole = not (counts % 1).any()
+        totals = totals.astype(np.int64) if whole else totals
         example = np.empty(len(totals), np.int64)
         # A row that was left out may lack a covariate, and so must not stand for its like.
         example[pattern[counts > 0]] = np.flatnonzero(counts > 0)
         sequence = None
-        if counts.max(initial=0) == 1:
+        series = None
+        if whole and counts.max(initial=0) == 1:
+            series = None if study is None else series_of(study.clusters)
             places = np.cumsum(totals > 0, dtype=np.int32) - 1
             sequence = np.where(counts > 0, places[pattern], np.int32(-1))
         example = example[totals > 0]
@@ -108,7 +116,9 @@ class Dataset:
         weights = None if weights is None else weights[example] / weights[example].max()
         study = None if study is None else study.only(example)
         patterns = rows[example].astype(np.uint8)
-        return cls(coding, patterns, totals, notes, weights, study=study, sequence=sequence)
+        return cls(
+            coding, patterns, totals, notes, weights, study=study, sequence=sequence, series=series
+        )
 
     @property
     def plan(self) -> Plan:
@@ -132,8 +142,13 @@ class Dataset:
 
     @property
     def size(self) -> int:
-        """The number of observations."""
-        return int(self.counts.sum())
+        """The number of observations, to the nearest whole one."""
+        return round(self.counts.sum())
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether every count is a whole number, so that the rows can be listed."""
+        return not (self.counts % 1).any()
 
     @property
     def effective_size(self) -> float:
@@ -183,13 +198,19 @@ class Dataset:
 
     def require_complete(self, user: str) -> None:
         """Raise `ValueError` if a row has a missing cell, which `user` cannot use."""
-        if rows := int(self.counts[self.incomplete].sum()):
+        if rows := math.ceil(self.counts[self.incomplete].sum()):
             raise ValueError(Note("needs-complete-rows", user=user, rows=rows))
 
     def require_unweighted(self, user: str) -> None:
-        """Raise `ValueError` if there are sampling weights, which `user` cannot use."""
+        """Raise `ValueError` if there are weights or broken counts, which `user` cannot use."""
+        self.require_whole(user)
         if self.weights is not None:
             raise ValueError(f"{user} takes counts, but no sampling weights.")
+
+    def require_whole(self, user: str) -> None:
+        """Raise `ValueError` if some count is not whole, which `user` cannot use."""
+        if not self.is_whole:
+            raise ValueError(f"{user} goes row by row, and so takes only whole counts.")
 
     def require_designs(self, user: str, designs: Collection[str] = ()) -> None:
         """Raise `ValueError` if the study has more than these `designs`, which `user` takes."""
@@ -198,6 +219,7 @@ class Dataset:
 
     def rows(self) -> np.ndarray:
         """Return one row for each observation: of integers, or with NaN for missing cells."""
+        self.require_whole("a list of the observations")
         missing = self.patterns == MISSING
         patterns = np.where(missing, np.nan, self.patterns) if missing.any() else self.patterns
         return np.repeat(patterns, self.counts, axis=0)

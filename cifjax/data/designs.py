@@ -1,18 +1,19 @@
 """Reading a study's design from the columns that were set aside for it."""
 
+import collections
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from cifjax._kernel import OptionError, TooLargeError, switch, whole_number
-from cifjax.data import labels, nonanswers
 from cifjax.data.columns import Column, matches, position
+from cifjax.data.covariates import covariate_of, levels_of, places_in, values_of
 from cifjax.data.dataset import MISSING
-from cifjax.data.study import NO_PLAN, Covariate, Plan, Study
+from cifjax.data.study import NO_PLAN, Plan, Study, series_of
 from cifjax.notes import Note, message_of
 
-MOST_LEVELS = 200
 MOST_EFFECTS = 2000
 # With fewer rows, no cosine of a time series says anything of its mean.
 _LEAST_TIMES = 20
@@ -82,11 +83,23 @@ class Wishes(NamedTuple):
         cluster = spelled([str(earlier.cluster)])[0] if parted else None
         return Wishes(covariates, [], cluster, False, earlier.lag, earlier.sum_at_least)
 
-    def plan(self, columns: Mapping[str, Column], earlier: Plan | None, notes: list[str]) -> Plan:
+    def plan(
+        self,
+        columns: Mapping[str, Column],
+        earlier: Plan | None,
+        bits: np.ndarray,
+        counts: np.ndarray,
+        notes: list[str],
+    ) -> Plan:
         """Return the plan for these columns. Its covariates are coded as any `earlier` ones."""
         if earlier is None:
             labelled = {*self.categorical, self.cluster}
-            coded = [covariate_of(columns[n], n in labelled, notes) for n in self.covariates]
+            if empty := [name for name in self.columns if not columns[name].values]:
+                raise ValueError(Note("empty-design-column", name=empty[0]))
+            coded = [
+                covariate_of(columns[name], name in labelled, bits, counts, notes)
+                for name in self.covariates
+            ]
         else:
             pairs = zip(earlier.covariates, self.covariates, strict=True)
             coded = [own._replace(name=name) for own, name in pairs]
@@ -105,54 +118,6 @@ def _names(option: str, given: object) -> list[str]:
     return list(map(str, names))
 
 
-def covariate_of(column: Column, categorical: bool, notes: list[str]) -> Covariate:
-    """Return a column as a number, or as the labels that it has."""
-    declared = bool(column.codebook.order) and not column.codebook.labels
-    numbers = sum(isinstance(value, float) for value in column.values)
-    if categorical or declared or 2 * numbers <= len(column.values):
-        if len(column.values) > MOST_LEVELS:
-            facts = {"name": column.name, "levels": len(column.values), "most": MOST_LEVELS}
-            raise TooLargeError(Note("many-levels", **facts))
-        return Covariate(column.name, levels_of(column))
-    values = column.measurements()
-    if codes := nonanswers.suspects(column):
-        wishes = [f"{column.name}={code}" for code in codes]
-        notes.append(Note("covariate-codes", name=column.name, codes=codes, values=wishes))
-    elif 2 < len(column.values) <= len(values) / 2 and not np.nan_to_num(values % 1).any():
-        # Whole numbers that recur may be codes.
-        notes.append(Note("numeric-covariate", name=column.name))
-    return Covariate(column.name)
-
-
-def levels_of(column: Column) -> tuple[str, ...]:
-    """Return a column's labels, in its source's order or else sorted."""
-    shown = dict(zip(column.values, map(labels.label, column.cells), strict=True))
-    return tuple(
-        shown[value] for value in labels.order_levels(column.values, column.codebook.order)
-    )
-
-
-def places_in(levels: Sequence[str], column: Column) -> np.ndarray:
-    """Return each row's place among the levels, or −1 if its cell is missing."""
-    places = {labels.key(level): place for place, level in enumerate(levels)}
-    values = list(map(labels.key, column.cells))
-    if len(places) < len(levels):
-        raise ValueError(Note("alike-labels", name=column.name))
-    for i, value in enumerate(values):
-        if value not in places:
-            facts = {"name": column.name, "found": column.found(i), "levels": list(levels)}
-            raise ValueError(Note("foreign-category", **facts))
-    return np.array([*(places[value] for value in values), -1])[column.codes]
-
-
-def values_of(covariate: Covariate, column: Column) -> np.ndarray:
-    """Return each row's values of the covariate's effects, which are NaN if its cell is missing."""
-    if covariate.levels is None:
-        return column.measurements()[:, None]
-    places = places_in(covariate.levels, column)[:, None]
-    return np.where(places < 0, np.nan, places == np.arange(1, len(covariate.levels)))
-
-
 def study_of(
     plan: Plan, columns: Mapping[str, Column], group: Column | None, bits: np.ndarray
 ) -> Study:
@@ -161,12 +126,13 @@ def study_of(
     if effects > MOST_EFFECTS:
         raise TooLargeError(Note("many-effects", effects=effects, most=MOST_EFFECTS))
     nowhere = np.zeros(len(bits), int)
-    clusters = nowhere if plan.cluster is None else columns[plan.cluster].codes.astype(int)
+    clusters = nowhere if plan.cluster is None else columns[plan.cluster].coded().codes.astype(int)
     parts = [values_of(own, columns[own.name]) for own in plan.covariates]
-    parts += [_earlier(bits, clusters, back) for back in range(1, plan.lag + 1)]
+    parts += [_earlier(bits, series_of(clusters), back) for back in range(1, plan.lag + 1)]
     values = np.hstack([np.zeros((len(bits), 0)), *parts])
     if group is None:
         return Study(plan, values, clusters, nowhere)
+    group = group.told_apart()
     names = levels_of(group)
     return Study(plan, values, clusters, places_in(names, group), names)
 
@@ -185,7 +151,7 @@ def usable(study: Study, bits: np.ndarray, counts: np.ndarray, notes: list[str])
         "low-rows": np.count_nonzero(bits, axis=1) < plan.sum_at_least,
     }
     for kind, out in reasons.items():
-        if total := int(counts[out].sum()):
+        if total := math.ceil(counts[out].sum()):
             notes.append(Note(kind, rows=total))
             counts = np.where(out, 0, counts)
     if not counts.any():
@@ -211,11 +177,14 @@ def without_unused_levels(study: Study, used: np.ndarray) -> Study:
     return Study(plan, study.values[:, kept], study.clusters, study.groups, study.group_labels)
 
 
-def require_estimable(study: Study, n: int) -> None:
+def require_estimable(study: Study, variables: Sequence[str]) -> None:
     """Raise `ValueError` if these rows, which are all used, cannot carry their design."""
     plan = study.plan
-    if plan.sum_at_least >= n:
-        raise ValueError(Note("sum-too-large", variables=n))
+    for name, times in collections.Counter(plan.effects(variables)).items():
+        if times > 1:
+            raise ValueError(Note("effect-named-twice", name=name))
+    if plan.sum_at_least >= len(variables):
+        raise ValueError(Note("sum-too-large", variables=len(variables)))
     if plan.time and len(study.values) < _LEAST_TIMES:
         raise ValueError(Note("short-series", least=_LEAST_TIMES))
     if plan.cluster and not (plan.time or plan.lag) and len(np.unique(study.clusters)) < 2:

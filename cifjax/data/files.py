@@ -1,6 +1,7 @@
 """Writing results so that a failure loses nothing."""
 
 import csv
+import functools
 import gzip
 import os
 import re
@@ -10,7 +11,10 @@ import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from cifjax._interrupts import if_interrupted
+from cifjax.data.reading.formats import FORMATS, WAYS_OUT
 from cifjax.notes.text import inert, quoted
 
 if TYPE_CHECKING:
@@ -83,19 +87,30 @@ def encoded(text: str) -> bytes:
     return text.encode(errors="backslashreplace")
 
 
-def table_text(table: "pd.DataFrame") -> str:
+def table_text(table: "pd.DataFrame", separator: str = ",") -> str:
     """Return CSV in which text stays text."""
-    cells = (
-        table.astype(object).map(inert).set_axis(list(map(inert, table.columns)), axis="columns")
-    )
-    text = cells.to_csv(index=False, lineterminator="\n")
-    if not _BREAKS.search(text):
+    import pandas as pd
+
+    # pandas' own `map` would turn whole numbers beside a gap into floats.
+    safe = np.frompyfunc(inert, 1, 1)(table.astype(object).to_numpy())
+    cells = pd.DataFrame(safe, columns=list(map(inert, table.columns)), dtype=object)
+    to_csv = functools.partial(cells.to_csv, sep=separator, index=False, lineterminator="\n")
+    text = to_csv()
+    if not _BREAKS.search(text.replace(separator, "")):
         return text
-    return cells.to_csv(index=False, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
+    return to_csv(quoting=csv.QUOTE_NONNUMERIC)
+
+
+def separator_for(path: Path) -> str:
+    """Return the separator that a name promises, or raise `ValueError` if that is no text."""
+    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+    if suffix in {*FORMATS, *WAYS_OUT, ".json"}:
+        raise ValueError(f"a table is written as text, so name it .csv or .tsv, and not {suffix}.")
+    return "\t" if suffix in (".tsv", ".tab") else ","
 
 
 def write_table(path: Path, table: "pd.DataFrame") -> None:
     """Write `table_text`, with the mark by which spreadsheets know UTF-8."""
+    text = table_text(table, separator_for(path))
     require_writable(path)
-    text = table_text(table)
     write_atomically(path, text if text.isascii() else "\N{BYTE ORDER MARK}" + text)

@@ -28,7 +28,12 @@ _PAIRS: tuple[tuple[Key, Key], ...] = (
     ("absent", "present"),
     ("nein", "ja"),
 )
-_AFFIRMATIVE = {on for _, on in _PAIRS if isinstance(on, str)}
+_AFFIRMATIVE = {on for _, on in _PAIRS if isinstance(on, str)} | {"oui", "si", "sí", "sim"}
+_NEGATIVE = {"no", "not", "non", "none", "never", "without", "false", "absent", "wrong", "nein"}
+_NEGATING_PREFIX = re.compile(r"\b(un|in|im|dis|non)")
+# As in "1. Yes" and "(2) No".
+_NUMBERING = re.compile(r"^\W*\d+\W+(?=[^\W\d])")
+_TICKS = {1.0, "x", "✓", "✔", "checked", "selected", "ticked", *_AFFIRMATIVE}
 
 
 def clean(cell: object) -> str:
@@ -48,11 +53,11 @@ def key(cell: object) -> Key | None:
     return _key_of(str(cell))
 
 
-def identity(cell: object) -> Key | None:
-    """Return the `key` of an identifier. 3.10 is not 3.1, and a long number keeps every digit."""
-    text = clean(cell).casefold().removesuffix(".0")
-    value = key(cell)
-    return text if isinstance(value, float) and label(cell) != text else value
+def identity(cell: object) -> str | None:
+    """Return an identifier's text, or `None` if it is missing. 01 is not 1, and aa is not AA."""
+    if key(cell) is None:
+        return None
+    return label(cell) if isinstance(cell, float) else clean(cell)
 
 
 @functools.lru_cache(maxsize=4096)
@@ -88,16 +93,25 @@ def is_pair(values: Iterable[Key]) -> bool:
     return set(values) in map(set, _PAIRS)
 
 
+def is_tick(value: Key | None) -> bool:
+    """Return whether a value is one that marks a ticked box."""
+    return value in _TICKS
+
+
 def order_levels(values: Sequence[Key], order: Sequence[object] = ()) -> list[Key]:
-    """Return values with the one coded 1 last: an affirmative, else the later in `order`.
+    """Return values with the one coded 1 last: the more affirmative, else the later in `order`.
 
     Without one, or for two numbers, that is the later in sort order.
     """
     numbers = all(isinstance(value, float) for value in values)
     places = {} if numbers else {key(cell): place for place, cell in enumerate(order)}
-    return sorted(
-        values, key=lambda v: (v in _AFFIRMATIVE, places.get(v, 0), isinstance(v, str), v)
-    )
+
+    def rank(value: Key) -> tuple[bool, bool, int, bool, Key]:
+        affirms = _NUMBERING.sub("", str(value)) in _AFFIRMATIVE
+        denies = len(values) == 2 and _denies(value, values[1 - values.index(value)])
+        return affirms, not denies, places.get(value, 0), isinstance(value, str), value
+
+    return sorted(values, key=rank)
 
 
 def complete_levels(value: Key, others: list[list[Key]]) -> list[Key | None]:
@@ -105,4 +119,12 @@ def complete_levels(value: Key, others: list[list[Key]]) -> list[Key | None]:
     for pair in [*others, *_PAIRS]:
         if value in pair:
             return list(pair)
-    return [value, None]
+    return [None, value] if is_tick(value) else [value, None]
+
+
+def _denies(value: Key, other: Key) -> bool:
+    """Return whether a label is a word of denial, has one, or is the other with a prefix of it."""
+    text = _NUMBERING.sub("", str(value))
+    affirmed = {text[: own.start()] + text[own.end() :] for own in _NEGATING_PREFIX.finditer(text)}
+    negative = not _NEGATIVE.isdisjoint(re.split(r"[\W_]+", text.replace("n't", " not")))
+    return (negative and other != 0) or _NUMBERING.sub("", str(other)) in affirmed

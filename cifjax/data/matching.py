@@ -1,11 +1,11 @@
 """Checks on a later table for a model: what its spare columns may mean."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from cifjax.data.columns import Column, matches
+from cifjax.data.columns import Column
 from cifjax.data.dataset import Conventions, number_patterns
 from cifjax.notes import Note
 
@@ -24,17 +24,10 @@ def require_same_width(
     notes.append(Note("by-position", names=spare))
 
 
-def unused_amounts(
-    spare: "pd.DataFrame", bits: np.ndarray, used: Collection[str], conventions: Conventions
-) -> Iterator[str]:
-    """Yield a note on each `spare` column that seems to hold counts or weights."""
-    header = list(spare.columns)
-    for role, name in {"counts": conventions.counts, "weights": conventions.weights}.items():
-        if role not in used and name is not None and matches(header, name):
-            yield Note("unused-amounts", role=role, name=name)
-            return
+def unused_counts(spare: "pd.DataFrame", bits: np.ndarray) -> Iterator[str]:
+    """Yield a note if a `spare` column seems to hold counts."""
     # Most of the patterns, each on one row, with a number beside it, are a table of counts.
-    if used or not header or not len(bits) <= 2 ** bits.shape[1] <= 2 * len(bits):
+    if spare.empty or not len(bits) <= 2 ** bits.shape[1] <= 2 * len(bits):
         return
     if number_patterns(bits).max() + 1 == len(bits):
         for name, series in spare.items():

@@ -18,13 +18,18 @@ _Values: TypeAlias = str | float | Sequence[str | float]
 # One value, several, or those of each of some columns.
 NonAnswers: TypeAlias = _Values | Mapping[str, _Values] | None
 
-# The codes that surveys use: 7, 8, 9, 97, 98, 99, 999, 66, 77, 88 and their negatives.
-_CODE = re.compile(r"-?(9*[789]|7+|8+|66+)")
+# The codes that surveys use: 7, 8, 9, 97, 98, 99, 999, 66, 77, 88, their negatives, and −1.
+_CODE = re.compile(r"-?(9*[789]|7+|8+|66+)|-1")
 # Beside a pair such as no and yes, up to so many other words are taken for refusals.
 _MOST_WORDS = 3
 # A code stands at least this far from the answers, and by at least this share of their range.
 _LEAST_GAP = 2
 _LEAST_SHARE = 0.5
+# A value at a scale's end is a code if it fills so many whole rows of so many items, and strays
+# into the other rows only in this share of its cells and of theirs.
+_MOST_STRAYS = 0.05
+_LEAST_ITEMS = 3
+_LEAST_ROWS = 3
 
 
 def wishes_of(na: NonAnswers, header: Sequence[str]) -> tuple[str, ...]:
@@ -70,6 +75,42 @@ def blanked(
         cells += np.count_nonzero(found[-1].codes < 0) - np.count_nonzero(column.codes < 0)
     notes.append(Note("non-answers", cells=int(cells), values=wishes))
     return found
+
+
+def require_no_codes(columns: list[Column], na: NonAnswers) -> None:
+    """Raise `ValueError` if columns that are to be taken as numbers seem to hold codes.
+
+    A value that only looks like one passes once there is any `na`, and all pass an empty one.
+    """
+    if na is not None and not np.size(list(na) if isinstance(na, Mapping) else na):
+        return
+    codes = _filling_rows([column for column in columns if column.is_numeric])
+    for column in columns:
+        codes += suspects(column) if na is None and column.is_numeric else []
+    if codes := list(dict.fromkeys(codes)):
+        keys = set(map(labels.key, codes))
+        names = [column.name for column in columns if not keys.isdisjoint(column.values)]
+        raise ValueError(Note("codes-as-numbers", names=names, values=codes))
+
+
+def _filling_rows(columns: list[Column]) -> list[str]:
+    """Return the values at the ends of the items' scale that those who gave no answer have."""
+    ends = collections.defaultdict(list)
+    for column in columns:
+        for value in {min(column.values), max(column.values)} if len(column.values) > 2 else ():
+            ends[value].append(column)
+    codes = []
+    for value, items in ends.items():
+        held = np.sum([own.codes == own.values.index(value) for own in items], axis=0)
+        whole = held == len(items)
+        if len(items) < _LEAST_ITEMS or whole.sum() < _LEAST_ROWS or whole.all():
+            continue
+        strays = held[~whole].sum() / len(items)
+        # Items that always agree fill whole rows with every value.
+        varied = (items[0].numbers() != items[-1].numbers())[~whole].mean() > _MOST_STRAYS
+        if varied and strays <= _MOST_STRAYS * min(whole.sum(), (~whole).sum()):
+            codes.append(labels.label(value))
+    return codes
 
 
 def suspects(column: Column) -> list[str]:

@@ -12,6 +12,9 @@ _FALSE_ALARMS = 0.01
 # Nor should one be found among columns that only avoid each other, as words of different topics do,
 # and so meet this share as often as independent ones.
 _AVOIDANCE = 0.5
+# Two columns are the answers to one question only if they cover this share of the rows. Otherwise
+# their exclusion may be a finding, as for pregnant and male.
+_COVER_OF_TWO = 0.95
 
 
 def one_hot_sets(data: Observations) -> Sets:
@@ -29,6 +32,11 @@ def one_hot_sets(data: Observations) -> Sets:
                 found.append(own)
                 free[list(own)] = False
     return tuple(sorted(found))
+
+
+def exclusive_pairs(data: Observations) -> np.ndarray:
+    """Return the matrix of the pairs that are clearly never on together."""
+    return _Table(data).exclusive()
 
 
 def is_full(data: Observations, members: tuple[int, ...]) -> bool:
@@ -88,7 +96,14 @@ class _Table:
             if tuple(places[free & self.apart[seed] | (places == seed)]) not in grown:
                 grown.add(self._grown(seed, free, abs(places - seed)))
                 grown.add(self._grown(seed, free, -self.means))
-        return {own for members in grown if (own := self._pruned(np.array(members)))}
+        pruned = {self._pruned(np.array(members)) for members in grown}
+        return {
+            own for own in pruned if len(own) > 2 or self.cover(own) > _COVER_OF_TWO * self.size
+        }
+
+    def exclusive(self) -> np.ndarray:
+        """Return which pairs are never on together, though chance would often have them so."""
+        return self._expected >= self._to_join + math.log(len(self.means))
 
     def _grown(self, seed: int, free: np.ndarray, distances: np.ndarray) -> tuple[int, ...]:
         members = [seed]

@@ -11,13 +11,14 @@ from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias, TypedDict, Unp
 import numpy as np
 
 from cifjax._kernel import OptionError, switch, whole_number
-from cifjax.data import amounts, designs, labels, nonanswers, symptoms
+from cifjax.data import amounts, designs, labels, nonanswers, symptoms, ticks
 from cifjax.data.amounts import ROLES, Amounts
-from cifjax.data.binary import Positive, choose_coding
+from cifjax.data.binary import Positive, choose_coding, require_no_cross_table
 from cifjax.data.columns import Column, matches, position
+from cifjax.data.covariates import require_clear_labels
 from cifjax.data.dataset import NO_CONVENTIONS, Coding, Conventions, Dataset
 from cifjax.data.designs import Wishes
-from cifjax.data.matching import require_same_width, unused_amounts
+from cifjax.data.matching import require_same_width, unused_counts
 from cifjax.data.nonanswers import NonAnswers
 from cifjax.data.reading.cells import Codebook, Limit
 from cifjax.data.reading.frames import Table
@@ -47,6 +48,7 @@ class Reading(TypedDict, total=False):
     threshold: float | str | None
     positive: Positive
     na: NonAnswers
+    blank_is_no: bool
     missing: Literal["use", "drop"]
     most_missing: int | None
     transpose: bool
@@ -95,6 +97,7 @@ def read(source: Source, **options: Unpack[_Matching]) -> Dataset:
     | `threshold` | code numbers above this as 1; or "median" or "mean", of each column |
     | `positive` | the labels to code 1: one, several, or `{column: label}` |
     | `na` | the values that mean no answer: one, several, or `{column: values}` |
+    | `blank_is_no` | an empty cell is no in every variable, and not only beside ticks |
     | `missing`, `most_missing` | "drop" incomplete rows, or those with more missing cells than so |
     | `transpose` | the rows are the variables |
     | `header` | whether a text's first line holds names, if that is not to be guessed |
@@ -120,7 +123,7 @@ def read(source: Source, **options: Unpack[_Matching]) -> Dataset:
     _, coding, bits, counts, weights, notes, conventions, study = read_rows(source, **options)
     data = Dataset.from_rows(coding, bits, counts, notes, weights, study)
     if data.study is not None and like is None:
-        designs.require_estimable(data.study, data.n)
+        designs.require_estimable(data.study, data.variables)
     plan = data.plan
     merged = isinstance(source, Dataset) or "counts" in given
     unexplained = not (like or merged or plan.cluster or plan.time or plan.lag)
@@ -145,6 +148,7 @@ def read_rows(
     threshold: float | str | None = None,
     positive: Positive = None,
     na: NonAnswers = None,
+    blank_is_no: bool = False,
     missing: Literal["use", "drop"] = "use",
     most_missing: int | None = None,
     transpose: bool = False,
@@ -175,6 +179,7 @@ def read_rows(
         raise OptionError("missing", f"must be use or drop, but is {missing!r}.")
     binary_only = switch("binary_only", binary_only)
     transpose = switch("transpose", transpose)
+    blank_is_no = switch("blank_is_no", blank_is_no)
     header = None if header is None else switch("header", header)
     if not isinstance(encoding, str):
         raise ValueError(f'encoding must be a name such as "latin-1", but is {encoding!r}.')
@@ -223,11 +228,12 @@ def read_rows(
     whole, table = _named(cells.table, names, encoding, notes)
     codebooks = {whole.columns[place]: book for place, book in cells.codebooks.items()}
     numbers = {}
+    amount_names = []
     for role, given in {"counts": counts, "weights": weights}.items():
         if isinstance(given, str) and (like is None or matches(list(table.columns), given)):
             (name,) = _find(table, given)
-            numbers[role] = Column.of(name, table[name])
-            table = table.drop(columns=name)
+            numbers[role] = Column.of(name, table[name], codebooks.get(name)).coded()
+            amount_names.append(name)
         elif isinstance(given, str):
             notes.append(Note("absent-column", name=given, role=role))
         elif given is not None:
@@ -239,9 +245,9 @@ def read_rows(
     cluster = wished.cluster or conventions.plan.cluster or ""
     identifier = next((wished.columns[i] for i in matches(wished.columns, cluster)), None)
     aside = _columns(table, wished.columns, codebooks, identifier) if wished.columns else []
-    chosen = [name for name in _chosen(table, columns, drop, like) if name not in wished.columns]
-    table = table.drop(columns=wished.columns) if aside else table
-    spare = table.loc[:, ~table.columns.isin(chosen)] if like else table.iloc[:, :0]
+    taken = [*wished.columns, *amount_names]
+    chosen = [name for name in _chosen(table, columns, drop, like) if name not in taken]
+    spare = table.loc[:, ~table.columns.isin(chosen + taken)] if like else table.iloc[:, :0]
     if like and by_place:
         require_same_width(whole.shape[1], list(spare.columns), conventions, notes)
     group = None if group is None else _find(table, group)[0]
@@ -251,6 +257,8 @@ def read_rows(
         nonanswers.require_columns(wishes, found, list(whole.columns))
     found = nonanswers.blanked(found, wishes, list(whole.columns), notes, identifier)
     aside = {column.name: column for column in found[len(chosen) :]}
+    for column in (own for own in found if own.name == group or own.name in aside):
+        require_clear_labels(column, wishes)
     groups = next((own for own in found if own.name == group and len(own.values) > 2), None)
     found = [column for column in found[: len(chosen)] if column is not groups]
     if groups and (codes := nonanswers.suspects(groups)):
@@ -260,6 +268,10 @@ def read_rows(
     worth = np.prod(np.array(factors), axis=0) if factors and threshold is not None else None
     if earlier and not like:
         like = earlier.coding.of([earlier.variables.index(column.name) for column in found])
+    if not (like or numbers or threshold is not None):
+        require_no_cross_table(found)
+    boxes = conventions.boxes if like else ticks.tick_boxes(found, table)
+    boxes = (like.variables if like else chosen) if blank_is_no else boxes
     coding = like or choose_coding(
         found,
         worth,
@@ -268,15 +280,23 @@ def read_rows(
         threshold=threshold,
         binary_only=binary_only,
         group=group,
+        na=na,
+        boxes=boxes,
     )
     by_name = dict(zip(like.variables, found, strict=True)) if like else {c.name: c for c in found}
     bits = np.empty((len(table), len(coding.variables)), np.uint8, order="F")
-    del cells, table, found
+    spelled = [by_name[name].name for name in coding.variables]
+    del cells, found
     for i, (name, levels, cut) in enumerate(coding.each()):
         column = by_name.pop(name)
+        column = column if cut is None else column.coded()
         bits[:, i] = column.bits(levels, cut)
         if cut is not None and not 0 <= cut < 1 and column.values and set(column.values) <= {0, 1}:
             notes.append(Note("cut-bits", name=name, cut=cut))
+    ticked = {i: name for i, name in enumerate(coding.variables) if name in boxes and name != group}
+    if ticked and not earlier:
+        ticks.fill_noes(bits, {i: table[spelled[i]] for i in ticked}, coding.levels)
+        notes.append(Note("blank-is-no", names=list(ticked.values())))
     gaps = amounts.gaps_of(bits)
     n = len(coding.variables)
     if n > len(bits) and not (transpose or like):
@@ -286,17 +306,21 @@ def read_rows(
     most = 0 if missing == "drop" else most
     study = None
     if wished.given or groups:
-        plan = wished.plan(aside, models_plan, notes)
+        plan = wished.plan(aside, models_plan, bits, frequencies, notes)
+        for own in () if like else (own for own in plan.covariates if own.levels is None):
+            nonanswers.require_no_codes([aside[own.name].coded()], na)
         study = designs.study_of(plan, aside, groups, bits)
         frequencies = designs.usable(study, bits, frequencies, notes)
     frequencies = amounts.used(frequencies, shares, gaps, n, most, notes)
     if study is not None and models_plan is None:
         study = designs.without_unused_levels(study, frequencies > 0)
-    notes += unused_amounts(spare, bits, numbers, conventions)
+    notes += () if numbers else unused_counts(spare, bits)
     roles = {"counts": counts, "weights": weights}
     named = {role: given for role, given in roles.items() if isinstance(given, str)}
     width = whole.shape[1] if by_place else n
-    own = Conventions(wishes, named.get("counts"), named.get("weights"), width)
+    own = Conventions(
+        wishes, named.get("counts"), named.get("weights"), width, tuple(ticked.values())
+    )
     own = earlier.conventions if earlier else own
     own = own._replace(plan=NO_PLAN if study is None else study.plan)
     return Rows(whole, coding, bits, frequencies, shares, tuple(notes), own, study)

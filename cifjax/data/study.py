@@ -9,6 +9,8 @@ import numpy as np
 from cifjax.objectives.design import Design
 
 _ENOUGH_SERIES = 10
+# Tukey's far fences lie so many interquartile ranges beyond the quartiles.
+_FENCE = 3
 
 
 class Covariate(NamedTuple):
@@ -100,10 +102,13 @@ class Study:
     def design(self, n: int, shares: np.ndarray) -> Design:
         """Return the numbers alone, for rows with these shares of the weight."""
         plan = self.plan
-        centres = shares @ self.values
-        spreads = np.sqrt(shares @ (self.values - centres) ** 2)
-        # A prior is then on the effect of one standard deviation, or of a whole level.
         binary = np.isin(self.values, (0, 1)).all(axis=0)
+        fenced = self.values.copy()
+        for place in np.flatnonzero(~binary):
+            fenced[:, place] = _within_fences(fenced[:, place], shares)
+        centres = shares @ fenced
+        spreads = np.sqrt(shares @ (fenced - centres) ** 2)
+        # A prior is then on the effect of one standard deviation, or of a whole level.
         scales = np.where(binary | (spreads == 0), 1, spreads)
         lags = np.tile(np.arange(n), plan.lag)
         lagged = np.pad(lags, (len(scales) - len(lags), 0), constant_values=-1)
@@ -118,3 +123,16 @@ class Study:
             serial,
             plan.sum_at_least,
         )
+
+
+def series_of(clusters: np.ndarray) -> np.ndarray:
+    """Return each row's series. A row with no cluster interrupts that of the row before it."""
+    return clusters[np.maximum.accumulate(np.where(clusters >= 0, np.arange(len(clusters)), 0))]
+
+
+def _within_fences(values: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """Return the values with far ones drawn in. Else a few would set the scale of the prior."""
+    low, high = np.quantile(values, [0.25, 0.75], weights=shares, method="inverted_cdf")
+    if low == high:
+        low, high = np.quantile(np.unique(values), [0.25, 0.75])
+    return values.clip(low - _FENCE * (high - low), high + _FENCE * (high - low))

@@ -9,6 +9,9 @@ from cifjax.lattice import Terms
 from cifjax.lattice.terms import subset_positions
 from cifjax.objectives.observations import Observations, term_sums
 
+# Differences of counts that are not whole can be off by this share of their sum.
+_ROUNDING = 4e-15
+
 
 def behind_empty_cells(terms: Terms, data: Observations, free: Array) -> Bool[Array, " d"]:
     """Return the terms that can run off to make an empty cell of complete rows impossible.
@@ -24,8 +27,7 @@ def behind_empty_cells(terms: Terms, data: Observations, free: Array) -> Bool[Ar
         # A cell's indicator expands into every subset that holds the variables that are on in it.
         expansion = ((subsets[:, None] & subsets) == subsets[:, None]) * 1.0
         signs = (-1.0) ** np.bitwise_count(subsets[:, None] ^ subsets)
-        # Counts are whole numbers, so these differences are exact.
-        empty = matmul(counts[positions], (signs * expansion).T) == 0
+        empty = matmul(counts[positions], (signs * expansion).T) <= _ROUNDING * data.size
         blocked = matmul(held[positions], expansion.T) > 0
         lost = lost.at[positions].max(matmul(empty & ~blocked, expansion) > 0)
     return lost[:-1]

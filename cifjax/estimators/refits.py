@@ -43,7 +43,7 @@ def resample(rng: np.random.Generator, data: Observations) -> Sample:
     counts = np.asarray(data.counts)
     design = data.design
     if design is None or not design.dependent:
-        return Sample(rng.multinomial(int(counts.sum()), counts / counts.sum()).astype(float))
+        return Sample(rng.multinomial(round(counts.sum()), counts / counts.sum()).astype(float))
     if design.clusters is None:
         # Blocks go round the end, so that every row is drawn as often (Politis and Romano 1992).
         length = len(counts)
@@ -62,11 +62,11 @@ def subsample(rng: np.random.Generator, data: Observations, share: float) -> Sam
     counts = np.asarray(data.counts)
     design = data.design
     if design is None or not design.dependent:
-        whole = counts.astype(np.int64)
+        whole, each = _in_pieces(counts)
         if whole.sum() >= _MOST_HYPERGEOMETRIC:
-            return Sample(rng.binomial(whole, share) * 1.0)
+            return Sample(rng.binomial(whole, share) * each)
         size = max(1, round(share * whole.sum()))
-        return Sample(rng.multivariate_hypergeometric(whole, size) * 1.0)
+        return Sample(rng.multivariate_hypergeometric(whole, size) * each)
     if design.clusters is None:
         kept = np.roll(np.arange(len(counts)) < share * len(counts), rng.integers(len(counts)))
     else:
@@ -88,10 +88,17 @@ def folds(rng: np.random.Generator, data: Observations, count: int, *, whole: bo
         parts = np.arange(len(counts)) * count // len(counts)
     else:
         # Equal rows fall into the parts as unequal ones would, by chance.
-        held = rng.multinomial(counts.astype(np.int64), np.full(count, 1 / count)).T
-        return [Sample(counts - own) for own in held if 0 < own.sum() < counts.sum()]
+        pieces, each = _in_pieces(counts)
+        held = rng.multinomial(pieces, np.full(count, 1 / count)).T
+        return [Sample((pieces - own) * each) for own in held if 0 < own.sum() < pieces.sum()]
     kept = (parts != part for part in np.unique(parts))
     return [Sample(counts * own, own * 1) for own in kept]
+
+
+def _in_pieces(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return each count as a whole number of pieces, and their size, which is 1 if it is whole."""
+    pieces = np.ceil(counts).astype(np.int64)
+    return pieces, counts / np.maximum(pieces, 1)
 
 
 class Refits(NamedTuple):

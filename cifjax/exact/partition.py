@@ -10,8 +10,18 @@ import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from cifjax._compiling import program
-from cifjax._kernel import AnyArray, ArrayLike, TooLargeError, finite, matmul, whole_number
+from cifjax._kernel import (
+    AnyArray,
+    ArrayLike,
+    TooLargeError,
+    finite,
+    is_concrete,
+    matmul,
+    whole_number,
+)
 from cifjax.exact import layered
+from cifjax.exact.blocks import Blocks
+from cifjax.exact.careful import CarefulBlocks
 from cifjax.exact.elimination import Elimination
 from cifjax.exact.enumeration import Dense, Transform
 from cifjax.exact.memory import gigabytes, memory_limit, require_memory
@@ -33,6 +43,8 @@ RouteName: TypeAlias = str
 
 # With more terms than this, η is differentiated without forming the Fisher matrix.
 _MATRIX_TERMS = 2048
+# By bytes a number: couplings whose sizes sum to less cannot make the blocks' products underflow.
+_SAFE_NATS = {4: 40, 8: 600}
 # A count of draws is rounded up to a multiple of a power of two within these bounds.
 _PADDED_STEPS = (2**13, 2**18)
 
@@ -46,7 +58,8 @@ def log_partition(
     `route` is chosen from the terms: "dense" for few states, "elimination" where they are sparse
     (time n·2^`terms.width` at any n, and a pass for each column of the Hessian), "blocks" for
     pairs (2^n multiply-adds, in bounded memory), and otherwise "transform" (time n·2^n, memory
-    2^n). "blocks" gives NaN where couplings conflict by some 650 nats (55 in float32).
+    2^n). Where couplings conflict by some 650 nats (55 in float32), "blocks" gives NaN. "auto" then
+    takes a slower sum, except in tiles and for a traced float64 θ.
 
     >>> terms = Terms.up_to(2, order=2)
     >>> jax.grad(lambda theta: log_partition(terms, theta))(jnp.zeros(3)).tolist()
@@ -169,7 +182,17 @@ def _prepare(
     terms: Terms, theta: ArrayLike, name: RouteName, *, matrix: bool = False
 ) -> tuple[Route, Array]:
     array = jnp.asarray(as_term_vector("theta", terms, theta))
-    return choose_route(terms, array.dtype.itemsize, name, matrix=matrix), array
+    route = choose_route(terms, array.dtype.itemsize, name, matrix=matrix)
+    if name == "auto" and type(route) is Blocks and _may_underflow(theta, array.dtype):
+        route = CarefulBlocks(terms)
+    return route, array
+
+
+def _may_underflow(theta: ArrayLike, dtype: np.dtype) -> bool:
+    """Return whether the blocks' products may. Traced float64 is spared compiling the remedy."""
+    if all(map(is_concrete, jax.tree.leaves(theta))):
+        return abs(np.asarray(theta)).sum() > _SAFE_NATS[dtype.itemsize]
+    return dtype == np.float32
 
 
 @functools.partial(jax.jit, static_argnums=(1, 3))

@@ -77,7 +77,9 @@ def reduced(
     sources = np.full(terms.n, len(columns))
     sources[list(columns)] = range(len(columns))
     one = library.ones(1, theta.dtype)
-    factors = library.append(values, one).astype(theta.dtype)[sources[terms.columns]]
+    # A short term's repeated column would double its derivative in the value.
+    places = np.where(np.arange(terms.order) < terms.sizes[:, None], sources[terms.columns], -1)
+    factors = library.append(values, one).astype(theta.dtype)[places]
     moved = theta * factors.prod(axis=1)
     if library is np:
         return rest, np.bincount(targets, moved, len(rest) + 1)[:-1].astype(theta.dtype)

@@ -47,7 +47,11 @@ def feature_matrix(terms: Terms) -> np.ndarray:
 
 def features(terms: Terms, x: Float[Array, "*batch n"]) -> Float[Array, "*batch d"]:
     """Return X_I(x) for every term I."""
-    return functools.reduce(operator.mul, (x[..., column] for column in terms.columns.T))
+    # A short term's repeated column would double its derivative in x.
+    factors = (
+        jnp.where(terms.sizes > k, x[..., terms.columns[:, k]], 1) for k in range(terms.order)
+    )
+    return functools.reduce(operator.mul, factors)
 
 
 def feature_sums(
@@ -56,7 +60,10 @@ def feature_sums(
     """Return Σ_r weights[r] X_I(x[r]). Dense pairs take one product and no features."""
     if _fills_matrix(terms):
         weighted = x.T if weights is None else x.T * weights[None, :]
-        return matmul(weighted, x)[terms.columns[:, 0], terms.columns[:, -1]]
+        first, second = terms.columns[:, 0], terms.columns[:, -1]
+        return jnp.where(
+            first == second, weighted.sum(axis=1)[first], matmul(weighted, x)[first, second]
+        )
     return matmul(jnp.ones(len(x), x.dtype) if weights is None else weights, features(terms, x))
 
 

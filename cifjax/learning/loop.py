@@ -1,7 +1,8 @@
 """The one training loop."""
 
+import dataclasses
 from collections.abc import Callable
-from typing import Generic, NamedTuple, TypeVar
+from typing import Generic, NamedTuple, TypeVar, cast
 
 import equinox as eqx
 import jax
@@ -12,7 +13,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
 from cifjax._kernel import ArrayLike, finite, require, to_jax, whole_number, without_derivative
 from cifjax.lattice import Terms, as_states
 from cifjax.lattice.layers import Layers, Structure
-from cifjax.learning.recipes import as_recipes, from_recipes
+from cifjax.learning.recipes import Recipe, as_recipes, from_recipes
 from cifjax.learning.rules import Batch, Rule, descends_objective, is_sampled
 from cifjax.learning.statistics import (
     Metric,
@@ -56,7 +57,8 @@ class Training(eqx.Module, Generic[Model]):
     `mask` says which terms were learned. `residual` is the rule's model moments minus the data's,
     averaged over the last tenth of the steps: near zero once training has settled. `trajectory`
     holds θ after each step, if it was recorded. `state` has what else is needed to go on: the
-    optimiser's state, the rule's, and the number of steps `taken`.
+    optimiser's state, the rule's, and the number of steps `taken`. The optimiser and
+    `batch_size` are kept too.
     """
 
     model: Model
@@ -64,6 +66,8 @@ class Training(eqx.Module, Generic[Model]):
     residual: Float[Array, " d"]
     trajectory: Float[Array, "steps d"] | None
     state: Position | None = None
+    batch_size: int | None = eqx.field(static=True, default=None)
+    optimizer: Recipe | None = eqx.field(static=True, default=None)
 
     @property
     def diverged(self) -> Bool[Array, ""]:
@@ -77,7 +81,7 @@ def train(
     data: ArrayLike,
     rule: Rule,
     steps: int = 1000,
-    optimizer: optax.GradientTransformation = _DEFAULT_OPTIMIZER,
+    optimizer: optax.GradientTransformation | None = None,
     *,
     batch_size: int | None = None,
     counts: ArrayLike | None = None,
@@ -92,9 +96,10 @@ def train(
     exact maximum likelihood, the one rule that has a loss. `natural_gradient` works with any rule.
     Exact `IterativeProjection` makes its own steps, and leaves the optimiser unused.
 
-    Given a `Training` in place of the model, it goes on from there. With the same key and the same
-    other arguments, θ is then what one long call would give. An optimiser that optax has made from
-    the same settings compiles nothing again.
+    Given a `Training` in place of the model, it goes on from there, by default with its own
+    optimiser, mask and `batch_size`. With the same key, data and rule, θ is then what one long call
+    would give. The default optimiser is otherwise `optax.sgd(0.3)`. An optimiser that optax has
+    made from the same settings compiles nothing again.
 
     Exact training can be differentiated. Where draws depend on what is varied, that is an error.
     """
@@ -107,6 +112,8 @@ def train(
     if isinstance(model, Training):
         state = model.state
         mask = model.mask if mask is None else mask
+        batch_size = batch_size or model.batch_size
+        optimizer = _optimizer_of(model) if optimizer is None else optimizer
         model = model.model
     if not isinstance(model, eqx.Module):
         raise ValueError(
@@ -120,9 +127,19 @@ def train(
             f"{mask.shape} and dtype {mask.dtype}."
         )
     batch = _as_batch(data, counts, model.n)
-    return _train(
-        key, model, batch, rule, mask, as_recipes(optimizer), steps, batch_size, record, state
+    optimizer = _DEFAULT_OPTIMIZER if optimizer is None else optimizer
+    recipes = as_recipes(optimizer)
+    result = _train(key, model, batch, rule, mask, recipes, steps, batch_size, record, state)
+    recipe = Recipe(optimizer)
+    return dataclasses.replace(
+        result, batch_size=batch_size, optimizer=recipe if recipe.is_plain else None
     )
+
+
+def _optimizer_of(training: Training) -> optax.GradientTransformation:
+    if training.optimizer is None:
+        raise ValueError("this Training could not keep its optimiser, so pass that again.")
+    return cast(optax.GradientTransformation, training.optimizer.value)
 
 
 def _as_batch(data: ArrayLike, counts: ArrayLike | None, n: int) -> Batch:

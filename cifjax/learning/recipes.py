@@ -6,12 +6,14 @@ of optax's or of ours is decided by its code and by the values that it has close
 
 import functools
 import types
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 
 import equinox as eqx
 import jax
 import numpy as np
 from jaxtyping import PyTree
+
+from cifjax._kernel import is_concrete
 
 # A user's function may read globals that change, so it equals only itself.
 _STEADY_PACKAGES = ("optax", "cifjax")
@@ -28,6 +30,15 @@ class Recipe:
         # Whatever is known by its identity must stay alive, or another could take its place.
         self._held: list[object] = []
         self._key = self._key_of(value, _MOST_DEPTH)
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it holds no traced array, and so may outlive the call that made it."""
+        return all(map(is_concrete, self._held))
+
+    def __reduce__(self) -> tuple[Callable[[], None], tuple[()]]:
+        # Closures cannot be pickled, and a `Training` must be.
+        return type(None), ()
 
     def __hash__(self) -> int:
         return hash(self._key)

@@ -18,6 +18,7 @@ from cifjax._kernel import (
     require,
     to_jax,
     whole_number,
+    without_derivative,
 )
 from cifjax.exact import layered, tables
 from cifjax.exact.memory import require_memory
@@ -35,6 +36,10 @@ _SUM_TOLERANCE = {4: 1e-4, 8: 1e-6}
 # one can be nothing else, so more is forgiven there.
 _ROUNDINGS_ABOVE = 4
 _ROUNDINGS_BELOW = 256
+_NO_DERIVATIVE = (
+    "a Distribution looks its states up, and so has no derivative in them. "
+    "LogLinear(Terms.up_to(n, n), p.theta) is the same distribution, and has."
+)
 
 
 class Distribution(eqx.Module):
@@ -190,7 +195,7 @@ class Distribution(eqx.Module):
 
     def log_prob(self, x: ArrayLike) -> Float[Array, "*batch"]:
         """Return log p(x) for states `x[..., n]`."""
-        states = to_jax(lattice.as_states(x, self.n))
+        states = without_derivative(to_jax(lattice.as_states(x, self.n)), _NO_DERIVATIVE)
         cube = self.log_probs().reshape((2,) * self.n)
         values = cube[tuple(jnp.moveaxis(states == 1, -1, 0).astype(jnp.int32))]
         return jnp.where(jnp.isnan(states[..., 0]), jnp.nan, values)
@@ -225,6 +230,7 @@ class Distribution(eqx.Module):
         if len(columns) == self.n:
             raise ValueError("every variable is given, so none is left to have a distribution.")
         values = lattice.as_states(jnp.array(list(given.values())), len(columns))
+        values = without_derivative(to_jax(values), _NO_DERIVATIVE)
         cube = jnp.moveaxis(self._single().reshape((2,) * self.n), columns, range(len(columns)))
         part = cube[tuple((values == 1).astype(np.int32))].ravel()
         possible = (part.max() > (-jnp.inf if self.logarithmic else 0)) & (values[0] >= 0)

@@ -60,3 +60,15 @@ class ExponentialFamily(eqx.Module):
     def log_prob(self, x: ArrayLike) -> Float[Array, "*batch"]:
         """Return log p(x)."""
         return -self.energy(x) - self.psi()
+
+
+def require_own_energy(model: eqx.Module, base: type) -> None:
+    """Raise `ValueError` if a subclass redefines the distribution, which the kernels would miss."""
+    names = ("energy", "log_prob", "log_partition", "psi", "statistics")
+    between = [kind for kind in type(model).__mro__ if issubclass(kind, base) and kind is not base]
+    if changed := [name for name in names if any(name in vars(kind) for kind in between)]:
+        raise ValueError(
+            f"{type(model).__name__} overrides {', '.join(changed)}, but samples, moments and "
+            f"divergences go by the terms and θ of a {base.__name__} alone. For another energy, "
+            "use Distribution.from_logits."
+        )

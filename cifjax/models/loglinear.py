@@ -23,7 +23,7 @@ from cifjax.exact.marginals import log_sums
 from cifjax.exact.partition import as_term_vector
 from cifjax.lattice import Terms, as_states, energies, features
 from cifjax.lattice.clamping import reduced
-from cifjax.models.family import ExponentialFamily
+from cifjax.models.family import ExponentialFamily, require_own_energy
 
 # A vector in term order, or the values of the terms that are not zero.
 Theta: TypeAlias = ArrayLike | Mapping[tuple[int, ...], ArrayLike]
@@ -49,6 +49,9 @@ class LogLinear(ExponentialFamily):
     def __init__(self, terms: Terms, theta: Theta) -> None:
         self.theta = _as_theta(terms, theta)
         self.terms = terms
+
+    def __check_init__(self) -> None:
+        require_own_energy(self, LogLinear)
 
     @property
     def n(self) -> int:

@@ -28,6 +28,7 @@ from cifjax.lattice import Terms, all_states, as_states, energies
 from cifjax.lattice.layers import Layers, Parts
 from cifjax.lattice.states import BATCH_FEATURES
 from cifjax.models.boltzmann import checked_pairs, model_of
+from cifjax.models.family import require_own_energy
 from cifjax.models.loglinear import LogLinear, checked_given
 
 # The usual spread of starting weights. At zero, every unit would stay like every other.
@@ -68,6 +69,9 @@ class RestrictedBoltzmannMachine(eqx.Module):
             pairs = checked_pairs("pairs", pairs, "visible_biases", visible)[0]
         self.terms = Layers(len(visible), len(hidden), pairs is not None)
         self.theta = self.terms.join(Parts(weights, visible, hidden, pairs))
+
+    def __check_init__(self) -> None:
+        require_own_energy(self, RestrictedBoltzmannMachine)
 
     @classmethod
     def random(

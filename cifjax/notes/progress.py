@@ -7,6 +7,8 @@ from collections.abc import Iterable, Iterator
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, TypeVar
 
+from cifjax._compiling import bounded
+
 if TYPE_CHECKING:
     from tqdm import tqdm
 
@@ -39,12 +41,13 @@ def waiting(title: str) -> Iterator[None]:
     """Show the title and the time so far, if the work within is long. It is a decorator too.
 
     A thread does that, so a compiled program needs no call back to the host. Nested contexts
-    share one line, which shows the innermost title.
+    share one line, which shows the innermost title. The outermost keeps the programs `bounded`.
     """
     with contextlib.ExitStack() as stack:
         titles = _TITLES.get()
         if titles is None:
             titles = [title]
+            stack.enter_context(bounded())
             stack.callback(_TITLES.reset, _TITLES.set(titles))
             done = threading.Event()
             clock = threading.Thread(target=_beat, args=(titles, done), daemon=True)

@@ -36,10 +36,6 @@ _READING = {
     ),
     "sheet": "Read {name:quoted}, of the file's {tables} tables. `sheet=` picks another.",
     "non-answers": "Took {cells:count cell} for missing, by the values {values:names 8}.",
-    "cut-codes": (
-        "These columns were cut with values that look like codes for no answer: {names:names 8}. "
-        "If so, their interactions are false. Pass `na={values}`."
-    ),
     "cut-identifiers": (
         "These columns were cut into variables, but could be identifiers: {names:names 8}. If so, "
         "pass `drop={names}`."
@@ -52,10 +48,6 @@ _READING = {
         "The table has no names, so it was matched by position, without the columns "
         "{names:names 8}."
     ),
-    "unused-amounts": (
-        "The model was fitted with the {role} in column {name:quoted}, but here they are not "
-        "used. To use them, pass `{role}={name}`."
-    ),
     "perhaps-counts": (
         "Each row counts once. If column {name:quoted} says how often it occurred, pass "
         "`counts={name}`."
@@ -65,8 +57,9 @@ _READING = {
     "not-binary": "These columns are not binary, and were left out: {names:names 50}.",
     "tick-boxes": (
         "These columns have one value, and gaps: {names:names 8}. Gaps count as unknown. If they "
-        "mean no, as beside tick boxes, fill them with 0."
+        "mean no, as beside tick boxes, pass `blank_is_no=True`."
     ),
+    "blank-is-no": "An empty cell is taken for no in these columns: {names:names 8}.",
     "cut-bits": "Column {name:quoted} holds only 0 and 1, but is cut at {cut:g}.",
     "wide-table": (
         "There are more columns than rows. If the rows are the variables, pass `transpose=True`."
@@ -119,8 +112,19 @@ _READING_ERRORS = {
     "already-read": "a Dataset is already read: it takes only `columns`, `drop` and `missing`.",
     "advise-na": "If no answer is written as {values:names 8}, pass `na={values}`.",
     "advise-some-na": "If a value means no answer, pass it to `na=`.",
-    "advise-counts": "If it counts how often each row occurred, pass `counts={name}`.",
-    "advise-weights": "If it holds sampling weights, pass `weights={name}`.",
+    "advise-amounts": (
+        "If it counts how often each row occurred, pass `counts={name}`. If it holds sampling "
+        "weights, pass `weights={name}`. Counts add rows and so narrow the errors, and weights do "
+        "not."
+    ),
+    "codes-as-numbers": (
+        "some values of {names:names 8} look like codes for no answer, which as numbers would make "
+        "false pairs. If they are, pass `na={values}`. If every value is an answer, pass `na=[]`."
+    ),
+    "cross-table": (
+        "this looks like a cross table of frequencies. Write a row for each combination of the "
+        "variables, with its frequency in a column for `counts=`."
+    ),
     "advise-drop": "To leave {them} out, pass `drop={names}` or `binary_only=True`.",
     "advise-binary-only": "To leave {them} out, pass `binary_only=True`.",
     "advise-threshold": (
@@ -139,8 +143,8 @@ _DESIGNS = {
         "methods auto and ml; pseudo takes all but a least sum."
     ),
     "alike-labels": (
-        "column {name:quoted} has labels that differ only as numbers are written, or past 15 "
-        "digits. Put a letter before them."
+        "column {name:quoted} has the labels {texts:names 2}, which may be one number or two "
+        "categories. Write them alike, or put a letter before them."
     ),
     "few-series": (
         "There are too few series for errors by whole clusters, so the fit is of these series "
@@ -157,13 +161,21 @@ _DESIGNS = {
     "already-designed": (
         "a Dataset that was read with a design cannot be read again. Pass the table itself."
     ),
-    "numeric-covariate": (
-        "The covariate {name:quoted} is taken as a quantity. If its numbers are only labels, pass "
-        "`categorical={name}`."
+    "unordered-covariate": (
+        "The variables do not follow the numbers of the covariate {name:quoted}, so each of its "
+        "values has an effect of its own."
     ),
-    "covariate-codes": (
-        "The covariate {name:quoted} has values that look like codes for no answer: "
-        "{codes:names 8}. If so, pass `na={values}`."
+    "written-quantity": (
+        "the covariate {name:quoted} has {found}, which looks like a quantity or a date. Write it "
+        "as plain numbers, such as days. To give each value an effect, pass `categorical={name}`."
+    ),
+    "na-or-name": (
+        'column {name:quoted} has "NA" beside codes such as {other:quoted}. If it means no answer, '
+        'pass `na={value}`. If it is a name, write it in another way, such as "N.A.".'
+    ),
+    "empty-design-column": "column {name:quoted} has no value in any row.",
+    "effect-named-twice": (
+        "a covariate and a lag or a level would both be named {name:quoted}. Rename that column."
     ),
     "many-levels": (
         "the covariate {name:quoted} has {levels:,} different labels, and the limit is {most}. If "
@@ -277,8 +289,7 @@ _LIMITS = {
     ),
     "tree": (
         "These {pairs:count pair is/pairs are} the tree that fits best (Chow and Liu 1968). The "
-        "errors, confidences and selection ignore that the same data chose it, so they flatter "
-        "its weak pairs."
+        "selection allows for that search, but the estimates of its weak pairs are too large."
     ),
     "hidden-and-terms": "`hidden` units take the place of terms, of a `tree`, and of any `order`.",
     "valid-without-hidden": "`valid` rows choose among machines with hidden units. Pass `hidden=`.",
@@ -382,6 +393,10 @@ _ESTIMATING = {
         "data. The fit holds that down, so it understates how often many rare values come together."
     ),
     "out-of-time": "The fit stopped at its `time_limit`. This is the best model that it had found.",
+    "short-time-limit": (
+        "This fit may run past its `time_limit`. Compiling cannot be stopped, and the first fit of "
+        "a size compiles for some {seconds} seconds."
+    ),
     "unhurried": "An exact fit cannot be stopped, so this one ran past its `time_limit`.",
     "exact-time-limit": (
         'an exact fit cannot be stopped. Pass `engine="approximate"` with a `time_limit`.'
@@ -421,17 +436,18 @@ _FITS = {
         "{second:quoted}. What the model says of those, confidences too, rests on its form and not "
         "on direct evidence."
     ),
-    "unseen-neighbours": (
-        "By the approximate engine, the errors of those variables' other pairs leave out that "
-        "doubt, and can be far too small. So the selection's error rate does not hold for them."
+    "across-blocks": (
+        "no row observes more than one of these blocks, so the data cannot tell how they go "
+        "together: {blocks}."
     ),
-    # Either of those two, from a model file of version 1.
+    # Unseen blocks or pairs, from a model file of version 1.
     "unseen": "{text}",
     "one-hot": (
         "In {sets:count set} of columns, such as {names:names 8}, no row has more than one at 1, "
         "as with the answers to one question. The pairs within a set show only that, so they are "
         "never selected."
     ),
+    "exclusive-pairs": "These pairs exclude each other, as no row has both at 1: {names:names 8}.",
     "full-one-hot": (
         "In {sets:count such set}, every row has exactly one at 1. The data then determine only "
         "the differences between the terms of a set's columns. To measure each against the "
@@ -524,7 +540,17 @@ _ANSWERS = {
     ),
     "rough-probability": "This probability is an estimate: {value:.2g} ± {stderr:.2g}.",
     "some-triples": "The checks take {triples:,} of the triples, at random.",
-    "unchecked-rows": "The checks leave out {rows:,} incomplete rows.",
+    "completed-rows": "The checks draw the missing cells of {rows:count row} from the model.",
+    "wrong-probabilities": (
+        "this fit's probabilities are wrong. {reason} Fit by the method auto, or `refine=True`."
+    ),
+    "table-alone": (
+        "Only the table's header and rows are given. The file's title lines, second header or "
+        "other sheets are not."
+    ),
+    "counted-draws": (
+        "draws need whole counts, in a column of the table. Otherwise pass `most_probable=True`."
+    ),
     "no-checks": "The picture has no fit checks: {reason}",
     "drawn-moments": "Predicted moments and numbers of ones come from {draws:,} draws.",
 }
@@ -626,6 +652,9 @@ _MANY_VARIABLES = {
         "another group, so their couplings cannot be compared. Choose fewer variables with "
         "`columns=`."
     ),
+    "wide-terms": (
+        "`order` and `terms` need the exact engine, which compares at most {most} variables."
+    ),
     "wide-clusters": (
         "`paired` and `cluster` need the exact engine, which compares at most {most} variables. "
         "Choose some with `columns=`."
@@ -652,7 +681,7 @@ _MANY_VARIABLES = {
 _ROLES = {
     "unplaced-rows": "The basins leave out {rows:count incomplete row}.",
     "usual-options": (
-        "A saved fit does not hold its options, so predictability is that of {method} by default."
+        "This saved fit holds no options, so predictability is that of {method} by default."
     ),
     "roles-of-all-pairs": "This fit selects nothing, so the network has all its pairs.",
     "roles-without-limits": "Pairs with no finite estimate are left out of the network.",

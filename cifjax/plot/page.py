@@ -18,6 +18,7 @@ from cifjax.plot import diagnostics
 from cifjax.plot.ring import ring_of
 from cifjax.results import display
 from cifjax.results.scales import Scale
+from cifjax.results.summary import in_words
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -91,7 +92,9 @@ def _terms(fit: Fit, scale: Scale, every: bool) -> Table:
     elif selection.basis == "none":
         shown = (fit.terms.sizes > 1) & (fit.estimate != 0)
     places = np.lexsort((-selection.clarity, ~selection.selected, fit.terms.sizes == 1))
-    frame = frame.iloc[places[shown[places]]].drop(columns=["variables", "order", "confidence"])
+    places = places[shown[places]]
+    frame = frame.iloc[places].drop(columns=["variables", "order", "confidence"])
+    frame["go_together"] = np.array(in_words(fit, places, selection), object)
     if every:
         frame["selected"] = np.where(frame["selected"], "yes", "")
     else:

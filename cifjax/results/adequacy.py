@@ -15,15 +15,13 @@ from cifjax.inference.engine import Moments
 from cifjax.inference.modes import false_mode
 from cifjax.lattice import Terms
 from cifjax.notes import Note
-from cifjax.results.checks import ones_in, some_triples
+from cifjax.results.checks import completed, ones_in, some_triples
 
 # A fit whose moments are further off than this, in standard errors, gets a warning.
 _MOST_GAP = 2
 # Where the model's moments must be drawn, there are so many draws for each row, within bounds.
 _DRAWS_A_ROW = 4
 _DRAWS = (16_384, 200_000)
-# An incomplete pattern is completed once for each time that it occurs, but at most this often.
-_MOST_COMPLETIONS = 64
 # The chance of naming a miss of each kind, if the model is right.
 _FALSE_ALARMS = 0.05
 # It keeps the logarithm of an impossible event's share finite.
@@ -99,18 +97,7 @@ def _compare(engine: Engine, data: Dataset, sets: list[Terms], seed: int) -> _Co
     draws = int(np.clip(_DRAWS_A_ROW * data.effective_size, *_DRAWS))
     # A key of its own, since the fit may have followed the noise of the seed's other draws.
     model = engine.moments(_fold_in(seed_key(seed), draws), sets, draws)
-    if not data.incomplete.any():
-        return _Compared(data, data.effective_size, model)
-    copies = np.where(data.incomplete, np.minimum(data.counts, _MOST_COMPLETIONS), 1)
-    sources = np.arange(len(copies)).repeat(copies)
-    rows = data.patterns[sources]
-    places = np.arange(data.incomplete.sum()).repeat(copies[data.incomplete])
-    rows[data.incomplete[sources]] = engine.fill(data.only(data.incomplete), places, seed).rows
-    shares = (data.shares / copies)[sources]
-    completed = Dataset(data.coding, rows, np.ones(len(rows), int), (), shares / shares.max())
-    # Fewer completions than rows add noise of their own.
-    noise = float((data.incomplete * data.shares**2) @ (1 / copies - 1 / data.counts))
-    return _Compared(completed, 1 / (1 / data.effective_size + noise), model)
+    return _Compared(*completed(engine, data, seed), model)
 
 
 def _variances(shares: np.ndarray, rows: float) -> np.ndarray:

@@ -24,7 +24,13 @@ from cifjax.results import adequacy, covariates
 from cifjax.results.fit import Fit
 from cifjax.results.lazy import Lazy
 from cifjax.results.record import Likelihoods, StatusName
-from cifjax.results.remarks import boundary_note, design_notes, one_hot_notes, unseen_notes
+from cifjax.results.remarks import (
+    boundary_note,
+    design_notes,
+    exclusion_notes,
+    one_hot_notes,
+    unseen_notes,
+)
 from cifjax.results.units import units_of
 
 # One impossible row moves the slope by its whole share. Less than this part of that is rounding.
@@ -85,10 +91,8 @@ def assemble(
     sets = one_hot_sets(data.observations()) if terms.order > 1 else ()
     notes += one_hot_notes(data, sets)
     notes += design_notes(data, sets)
-    unseen = unseen_notes(data, terms)
-    notes += unseen
-    if estimate.engine == "approximate" and any(note.kind == "unseen-pairs" for note in unseen):
-        notes.append(Note("unseen-neighbours"))
+    notes += unseen_notes(data, terms)
+    notes += exclusion_notes(data, terms, sets, theta)
     if undetermined.any():
         notes += [boundary_note(data, terms, undetermined, at_limit), Note("try-auto")]
         if estimate.limits is None:
@@ -158,7 +162,7 @@ def _likelihoods(engine: Engine, estimate: Estimate, data: Dataset, seed: int) -
     if not (train.exact and _has_deviance(data) and isinstance(engine.model, LogLinear)):
         return Likelihoods(psi, train, math.nan)
     # The divergence from the data cannot be negative, except by rounding.
-    deviance = float(np.maximum(0, -2 * data.size * (train.value + data.entropy())))
+    deviance = float(np.maximum(0, -2 * data.effective_size * (train.value + data.entropy())))
     return Likelihoods(psi, train, deviance)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from cifjax._kernel import Json, seed_key
 from cifjax.data import Dataset
 from cifjax.data.dataset import number_patterns
-from cifjax.inference import Quantity, engine_for
+from cifjax.inference import Engine, Quantity, engine_for
 from cifjax.lattice import Terms
 from cifjax.models.restricted import Machine
 from cifjax.notes import Note
@@ -27,6 +27,8 @@ _TRIPLES = 3000
 _LEAST_EXPECTED = 5
 # By chance, one z in 370 is larger.
 _LARGE_Z = 3
+# An incomplete pattern is completed once for each time that it occurs, but at most this often.
+_MOST_COMPLETIONS = 64
 # It keeps an impossible pattern from dividing by zero.
 _LEAST_VARIANCE = 1e-12
 
@@ -37,6 +39,7 @@ class Checks(display.Report):
 
     `pairs` and `triples` are of being on together, `patterns` of each row that occurs, and `ones`
     of the number of variables that are on. On the training data, fitted moments agree by design.
+    On other data, z allows for the fit's own error too.
     """
 
     pairs: "pd.DataFrame"
@@ -80,28 +83,28 @@ class Checks(display.Report):
 
 
 @waiting("checking the fit")
-def check(model: Machine, psi: Quantity, data: Dataset, seed: int) -> Checks:
-    """Return the checks, on the complete rows."""
+def check(model: Machine, psi: Quantity, data: Dataset, seed: int, fitted_rows: float) -> Checks:
+    """Return the checks, for a model with the error of so many other `fitted_rows`.
+
+    A prediction varies no more than a share of those rows does, and a pair's varies as much.
+    """
     import pandas as pd
 
     notes = ()
+    size = data.size
     n = model.n
     sets = [Terms.up_to(n, 2), some_triples(n, seed)]
     if len(sets[1]) < math.comb(n, 3):
         notes += (Note("some-triples", triples=len(sets[1])),)
     if data.incomplete.any():
-        notes += (Note("unchecked-rows", rows=data.counts[data.incomplete].sum()),)
-        if data.incomplete.all():
-            raise ValueError("the checks need complete rows, and there are none.")
-        data = Dataset.from_rows(
-            data.coding, data.patterns, data.counts * ~data.incomplete, (), data.weights
-        )
-    merged = Dataset.from_rows(data.coding, data.patterns, data.counts)
-    shares = np.bincount(number_patterns(data.patterns), data.shares)
+        notes += (Note("completed-rows", rows=data.counts[data.incomplete].sum()),)
     with jax.enable_x64(True):
         engine = engine_for(model, data)
+        data, rows = completed(engine, data, seed)
+        merged = Dataset.from_rows(data.coding, data.patterns, data.counts)
         patterns = np.exp(engine.log_likelihood(psi, merged)[0])
         moments, ones, worth, _, drawn = engine.moments(seed_key(seed), sets)
+    shares = np.bincount(number_patterns(data.patterns), data.shares)
     notes += drawn
     if psi.doubt:
         notes += (Note("doubted", doubt=psi.doubt),)
@@ -110,7 +113,7 @@ def check(model: Machine, psi: Quantity, data: Dataset, seed: int) -> Checks:
         observed: np.ndarray, predicted: np.ndarray, draws: float = worth
     ) -> dict[str, np.ndarray]:
         spread = np.maximum(predicted * (1 - predicted), max(_LEAST_VARIANCE, 1 / draws))
-        variance = spread * (1 / data.effective_size + 1 / draws)
+        variance = spread * (1 / rows + 1 / fitted_rows + 1 / draws)
         return {
             "observed": observed,
             "predicted": predicted,
@@ -129,9 +132,26 @@ def check(model: Machine, psi: Quantity, data: Dataset, seed: int) -> Checks:
         table(sets[1], moments[1], 3),
         frequencies.sort_values("observed", ascending=False),
         pd.DataFrame(columns(ones_in(data), ones)).rename_axis("ones"),
-        data.size,
+        size,
         notes,
     )
+
+
+def completed(engine: Engine, data: Dataset, seed: int) -> tuple[Dataset, float]:
+    """Return the data with their gaps drawn from the model, and how many rows they are worth."""
+    if not data.incomplete.any():
+        return data, data.effective_size
+    most = np.ceil(data.counts).clip(max=_MOST_COMPLETIONS).astype(int)
+    copies = np.where(data.incomplete, most, 1)
+    sources = np.arange(len(copies)).repeat(copies)
+    rows = data.patterns[sources]
+    places = np.arange(data.incomplete.sum()).repeat(copies[data.incomplete])
+    rows[data.incomplete[sources]] = engine.fill(data.only(data.incomplete), places, seed).rows
+    shares = (data.shares / copies)[sources]
+    filled = Dataset(data.coding, rows, np.ones(len(rows), int), (), shares / shares.max())
+    # Fewer completions than rows add noise of their own.
+    noise = float((data.incomplete * data.shares**2) @ (1 / copies - 1 / data.counts).clip(0))
+    return filled, 1 / (1 / data.effective_size + noise)
 
 
 def some_triples(n: int, seed: int) -> Terms:

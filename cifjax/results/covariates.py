@@ -8,6 +8,7 @@ import numpy as np
 
 from cifjax.data import Coding, Dataset, labels
 from cifjax.data.columns import matches
+from cifjax.data.covariates import places_among
 from cifjax.data.study import Covariate, Plan, Study
 from cifjax.estimators.estimate import Effects
 from cifjax.inference import Quantity
@@ -112,8 +113,8 @@ def _values(covariate: Covariate, value: object) -> list[float]:
         if not (isinstance(key, float) and math.isfinite(key)):
             raise ValueError(f"{quoted(covariate.name)} takes a number, but not {quoted(value)}.")
         return [key]
-    known = list(map(labels.key, covariate.levels))
-    if key not in known:
+    (place,) = places_among(covariate.levels, [value])
+    if place is None:
         facts = {"name": covariate.name, "found": quoted(value), "levels": list(covariate.levels)}
         raise ValueError(Note("foreign-category", **facts))
-    return [float(key == level) for level in known[1:]]
+    return [float(place == own) for own in range(1, len(covariate.levels))]

@@ -4,14 +4,15 @@ import dataclasses
 import math
 import os
 import warnings
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias, Unpack, cast
 
 import numpy as np
 
-from cifjax._kernel import Json, OptionError, whole_number
+from cifjax._kernel import Json, OptionError, check_seed, switch, whole_number
 from cifjax.data import Dataset, read
+from cifjax.data.columns import position
 from cifjax.data.files import write_table
 from cifjax.data.reader import Reading, Rows, Source, read_rows
 from cifjax.estimators.refits import Refits
@@ -27,7 +28,7 @@ from cifjax.results.origin import Origin, refits_of
 from cifjax.results.record import Record
 from cifjax.results.scales import Scale
 from cifjax.results.score import Score
-from cifjax.results.selection import Selection, select
+from cifjax.results.selection import Selection
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -39,8 +40,13 @@ if TYPE_CHECKING:
 # Values by the names of variables or covariates.
 Settings: TypeAlias = Mapping[str, object]
 
-_CAUTIONS = ("unseen-blocks", "unseen-pairs", "unseen", "edited", "population", "unrefined")
-_UNUSED = ("unused-amounts", "perhaps-counts", "by-position")
+# Under these, the model's probabilities are known to be wrong.
+_ALARMS = ("false-mode", "unmatched-moments")
+# Under these, they may be.
+_DOUBTS = ("unmeasured-moments", "unseen-blocks", "unseen-pairs", "unseen", "edited", "unrefined")
+_UNUSED = ("perhaps-counts", "by-position")
+# The same rows give the same likelihood again, to this share.
+_SAME_LIKELIHOOD = 1e-9
 # Most readers of JSON hold numbers in float64.
 _LARGEST_JSON_INTEGER = 2**53
 
@@ -55,7 +61,8 @@ class Fit(Record, display.Report):
     against the saturated model, on `df` degrees of freedom; it is NaN with missing cells or
     weights. For "auto" and "ridge", `stderr` is a posterior standard deviation, and the deviance
     is no test statistic. `confidence`, which only "auto" gives, is the posterior probability that a
-    term is not zero, and `sign_confidence` that it has the sign shown.
+    term is not zero, on the reading with the most zeros, and `sign_confidence` that it has the sign
+    shown.
 
     `selected` marks the interactions to report. Of those, a share of at most `fdr` is expected to
     be absent or of the wrong sign. `moment_gap` is the root mean square distance of the model's
@@ -77,8 +84,8 @@ class Fit(Record, display.Report):
     it, can be dear. They are computed when first asked for, as `summary` and `save` do.
 
     Methods that take `data` match it by name and code it alike, with the reader's options. The
-    fit's own `na` holds for them too. `bootstrap` is that of `fit(bootstrap=B)`. Neither it nor the
-    training data are in a model file.
+    fit's own `na`, counts and weights hold for them. `bootstrap` is that of `fit(bootstrap=B)`.
+    Neither it nor the training data are in a model file.
     """
 
     bootstrap: "Bootstrap | None" = None
@@ -88,7 +95,7 @@ class Fit(Record, display.Report):
         """Return the log-likelihood of more data. A row counts by its observed cells."""
         import pandas as pd
 
-        rows = self._rows(data, reading)
+        rows = self._rows(data, self._with_amounts(data, reading))
         model = self._fitted()
         sides = ()
         if self.plan.conditional:
@@ -96,22 +103,22 @@ class Fit(Record, display.Report):
         else:
             each, mean, sides = queries.row_scores(model, self.psi, rows, at_limit=self._at_limit)
         notes = (*rows.notes, *self.cautions, *mean.notes, *sides)
-        if impossible := int(rows.counts[each == -np.inf].sum()):
+        if impossible := math.ceil(rows.counts[each == -np.inf].sum()):
             notes += (Note("impossible-rows", rows=impossible),)
         elif self.status == "boundary" and not (self._at_limit and mean.exact):
             notes += (Note("stand-ins"),)
         series = pd.Series(each, rows.table.index, name="log_likelihood")
-        return Score(mean.value, int(rows.counts.sum()), series, notes, mean)
+        return Score(mean.value, round(rows.counts.sum()), series, notes, mean)
 
     def sample(self, count: int, *, seed: int = 0, given: Settings | None = None) -> "pd.DataFrame":
         """Return `count` rows in the variables' own labels, exact and independent.
 
         Past the exact engine they come from Markov chains, and `attrs["notes"]` says how those mix.
-        It warns if they do not, or if the model has a false mode. `given` holds some variables
+        It warns if they do not, or if the model is in doubt. `given` holds some variables
         fixed, and must have each covariate's value; those come back as further columns.
         """
         model, adjusting, fixed = self._given(given)
-        table = queries.draw(model, self.coding, count, seed, self._false_modes, fixed)
+        table = queries.draw(model, self.coding, count, seed, self._of_kinds(_ALARMS), fixed)
         for own in self.plan.covariates:
             table[own.name] = np.full(len(table), adjusting[own.name])
         return table
@@ -136,16 +143,30 @@ class Fit(Record, display.Report):
         return covariates.table(self.variables, self.plan, self.effects, self.fdr, scale)
 
     def impute(
-        self, data: Source, *, seed: int | None = None, **reading: Unpack[Reading]
+        self,
+        data: Source,
+        *,
+        seed: int = 0,
+        most_probable: bool = False,
+        **reading: Unpack[Reading],
     ) -> "pd.DataFrame":
-        """Return the whole table, with each row's most probable completion; with a `seed`, a draw.
+        """Return the whole table, with each row's missing cells drawn given its others.
 
-        A row with no value at all is left as it is. `attrs` has "notes" if some are approximate.
+        Draws keep each variable's prevalence. The `most_probable` completions do not: they lose a
+        rare value. A row with no value at all is left as it is. `attrs` has any "notes".
         """
+        check_seed(seed)
         if isinstance(data, Dataset):
+            data.require_whole("imputing")
             patterns = read_rows(data).table
             data = patterns.loc[patterns.index.repeat(data.counts)].reset_index(drop=True)
-        return queries.impute(self._fitted(), self.effects, self._rows(data, reading), seed)
+            reading = {"counts": None, "weights": None} | reading
+        rows = self._rows(data, self._with_amounts(data, reading))
+        own = None if switch("most_probable", most_probable) else seed
+        table = queries.impute(self._fitted(), self.effects, rows, own)
+        if notes := (*table.attrs.get("notes", ()), *self.cautions):
+            table.attrs["notes"] = notes
+        return table
 
     def hidden(self, data: Source, **reading: Unpack[Reading]) -> "pd.DataFrame":
         """Return each row's probability that each hidden unit is on, indexed like `score`'s `each`.
@@ -162,14 +183,13 @@ class Fit(Record, display.Report):
         """Return P(event | given), each as `{variable: label}`. True and False mean 1 and 0.
 
         `given` must also have each covariate's value.
-        Past the exact engine it is estimated, with a warning if its error is over 5% of itself.
+        Past the exact engine it is estimated, with a warning if its error is over 5% of itself. It
+        is refused where the fit knows it to be wrong, or the data cannot tell.
         """
-        for note in self._false_modes:
-            warnings.warn(note, RuntimeWarning, stacklevel=2)
-        if self.status == "boundary" and not self._at_limit:
-            warnings.warn(Note("stand-ins"), RuntimeWarning, stacklevel=2)
         model, _, fixed = self._given(given)
-        return queries.probability(model, self.coding, event, fixed)
+        chance = queries.probability(model, self.coding, event, fixed)
+        self._require_probabilities([*event, *fixed])
+        return chance
 
     def nodes(
         self, data: "Source | None" = None, *, folds: int = roles.FOLDS, **reading: Unpack[Reading]
@@ -234,6 +254,7 @@ class Fit(Record, display.Report):
 
         `given` has each covariate's value.
         """
+        self._require_probabilities(self.variables)
         return queries.most_probable(self.model_at(given or {}), self.coding, count)
 
     def check(
@@ -243,22 +264,50 @@ class Fit(Record, display.Report):
         if self.plan.conditional:
             options = self.plan._replace(cluster=None, time=False).options
             raise ValueError(Note("foreign-design", user="the check of a fit", options=options))
-        dataset = self._data(data, reading)
-        tables = checks.check(self._fitted(), self.psi, dataset, seed)
+        dataset = self._data(data, self._with_amounts(data, reading))
+        fitted_rows = math.inf if self._was_fitted_to(dataset) else self._effective_rows
+        tables = checks.check(self._fitted(), self.psi, dataset, seed, fitted_rows)
         unused = [note for note in dataset.notes if kind_of(note) in _UNUSED]
         if self.plan.options:
             unused.append(Note("dependent-checks"))
-        return dataclasses.replace(tables, notes=(*self._false_modes, *unused, *tables.notes))
+        notes = (*self._of_kinds(["false-mode"]), *unused, *tables.notes)
+        return dataclasses.replace(tables, notes=notes)
 
     @property
     def cautions(self) -> tuple[str, ...]:
         """What to bear in mind when using this model."""
-        notes = (*self._false_modes, *(note for note in self.notes if kind_of(note) in _CAUTIONS))
+        notes = self._of_kinds([*_ALARMS, *_DOUBTS, "population"])
         return notes if self.status == "converged" else (*notes, Note(self.status))
 
+    def _of_kinds(self, kinds: Collection[str]) -> tuple[Note, ...]:
+        return tuple(own for own in self.notes if isinstance(own, Note) and own.kind in kinds)
+
+    def _require_probabilities(self, names: Iterable[str]) -> None:
+        """Raise `ValueError` if those of these variables are wrong or unknown. Warn of a doubt."""
+        for alarm in self._of_kinds(_ALARMS):
+            raise ValueError(Note("wrong-probabilities", reason=alarm))
+        for doubt in self._of_kinds(_DOUBTS):
+            members = np.array(doubt.fields.get("members", ()))
+            if not len(members):
+                warnings.warn(doubt, RuntimeWarning, stacklevel=3)
+            elif len({members[position(self.variables, name)] for name in names}) > 1:
+                raise ValueError(Note("across-blocks", blocks=doubt.fields["blocks"]))
+        if self.status == "not-converged":
+            warnings.warn(Note(self.status), RuntimeWarning, stacklevel=3)
+        if self.status == "boundary" and not self._at_limit:
+            warnings.warn(Note("stand-ins"), RuntimeWarning, stacklevel=3)
+
+    def _was_fitted_to(self, data: Dataset) -> bool:
+        """Return whether these are its own rows. A saved fit knows them by their likelihood."""
+        if self._origin is not None or data.size != self.rows:
+            return self._origin is not None and data.has_rows_of(self._origin.data)
+        again = self.score(data).mean_log_likelihood
+        return math.isclose(again, self.mean_log_likelihood, rel_tol=_SAME_LIKELIHOOD)
+
     @property
-    def _false_modes(self) -> tuple[str, ...]:
-        return tuple(note for note in self.notes if kind_of(note) == "false-mode")
+    def _effective_rows(self) -> float:
+        sizes = (cast(float, note.fields["size"]) for note in self._of_kinds(["weights"]))
+        return next(sizes, self.rows)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a model file, which `cifjax.load` reads."""
@@ -294,7 +343,7 @@ class Fit(Record, display.Report):
         """Return the networkx graph of all variables and the selected pairs.
 
         Nodes have `estimate`, `level_0` and `level_1`, and give those two as `levels`. Edges have
-        `weight`, `stderr`, `confidence` and `sign_confidence`.
+        `weight`, `stderr`, `confidence` and `sign_confidence`. One that has no value is left out.
         """
         if self._selection.basis == "none":
             warnings.warn(Note("no-selection"), RuntimeWarning, stacklevel=2)
@@ -416,9 +465,7 @@ class Fit(Record, display.Report):
                 lags = self.effects.values[:, covariates.is_lag(self.plan, self.effects)]
                 estimate[: terms.n] += lags.sum(axis=1) / 4
                 stderr[: terms.n] = np.nan
-            selection = select(
-                terms, estimate, stderr, self.confidence, self.fdr, self._sets, self._freedom
-            )
+            selection = self._select(estimate, stderr, self.confidence)
         else:
             selection = self._selection
         frame = display.term_frame(
@@ -444,7 +491,10 @@ class Fit(Record, display.Report):
             if len(names) == 1:
                 graph.add_variable(names[0], float(self.estimate[place]), levels[names[0]])
             elif len(names) == 2 and edges[place]:
-                graph.add_edge(*names, **{key: float(own[place]) for key, own in numbers.items()})
+                values = {key: float(own[place]) for key, own in numbers.items()}
+                graph.add_edge(
+                    *names, **{k: own for k, own in values.items() if math.isfinite(own)}
+                )
         return graph
 
     def _shown_notes(self) -> tuple[str, ...]:

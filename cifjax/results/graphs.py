@@ -1,5 +1,7 @@
 """A fit's graph for networkx. Importing this module imports that."""
 
+import math
+
 import networkx as nx
 
 _LEVELS = ("level_0", "level_1")
@@ -35,4 +37,4 @@ class Graph(nx.Graph):
     ) -> None:
         """Add a variable's node, with those of its levels that are known."""
         known = {key: own for key, own in zip(_LEVELS, levels, strict=True) if own is not None}
-        self.add_node(name, estimate=estimate, **known)
+        self.add_node(name, **({"estimate": estimate} if math.isfinite(estimate) else {}), **known)

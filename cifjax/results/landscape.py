@@ -177,11 +177,7 @@ def _accuracy(model: Machine, data: Dataset) -> float:
 
 def _transitions(labels: np.ndarray, data: Dataset, count: int) -> np.ndarray:
     """Return the steps between the first `count` basins, within each cluster's own series."""
-    series = np.zeros(len(labels), int)
-    if data.study is not None and data.sequence is not None:
-        # A row that was left out interrupts the series of the last row that was not.
-        last = np.maximum.accumulate(np.where(data.sequence >= 0, np.arange(len(labels)), 0))
-        series = data.study.clusters[data.sequence[last]]
+    series = np.zeros(len(labels), int) if data.series is None else data.series
     order = np.argsort(series, kind="stable")
     labels = labels[order]
     known = (labels >= 0) & (labels < count)

@@ -4,10 +4,15 @@ import dataclasses
 import os
 from collections.abc import Callable, Mapping
 
+import numpy as np
+
+from cifjax._kernel import Keywords
 from cifjax.data import Dataset
 from cifjax.estimators import METHODS, Estimator
 from cifjax.estimators.hidden.estimator import Hidden
+from cifjax.estimators.options import options_of
 from cifjax.estimators.refits import Refits
+from cifjax.estimators.registry import estimator_for
 from cifjax.inference.choice import with_completions
 from cifjax.models import RestrictedBoltzmannMachine
 from cifjax.notes import Note
@@ -39,7 +44,9 @@ class Origin:
 
 def refits_of(fit: Record, origin: Origin | None, data: Dataset, notes: list[str]) -> Refits:
     """Return the fit's own estimator and terms on these data, or the nearest that is known."""
-    if origin is None:
+    if origin is None and fit._options is not None:
+        estimator = estimator_for(fit.method, fit._options)
+    elif origin is None:
         estimator = METHODS.get(fit.method, METHODS["auto"])()
         notes.append(Note("usual-options", method=fit.method if fit.method in METHODS else "auto"))
     else:
@@ -58,6 +65,16 @@ def refits_of(fit: Record, origin: Origin | None, data: Dataset, notes: list[str
     elif estimator.missing_cells == "listed":
         observations = with_completions(fit.terms, observations)
     return Refits(estimator, fit.terms, observations, 0 if origin is None else origin.seed)
+
+
+def stored_options(method: str, estimator: Estimator) -> Keywords | None:
+    """Return the options that make this estimator of the method, if plain numbers and words do."""
+    if type(estimator) is not METHODS.get(method):
+        return None
+    options = {name: getattr(estimator, name) for name in options_of(type(estimator))}
+    options = {name: np.asarray(value).tolist() for name, value in options.items()}
+    plain = all(isinstance(value, bool | int | float | str | None) for value in options.values())
+    return options if plain else None
 
 
 def as_arguments(given: Mapping[str, object]) -> dict[str, str]:

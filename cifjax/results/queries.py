@@ -39,6 +39,8 @@ _MOST_ERROR = 0.05
 # Going this much further towards a limit costs an impossible row a nat, and others only rounding.
 _FURTHER = 0.05
 _UNCHANGED_NATS = 1e-4
+# The notes on parts of a file that are not in its table.
+_SET_ASIDE = ("title-lines", "second-header", "sheet")
 
 
 @waiting("scoring")
@@ -105,8 +107,14 @@ def draw(
 @waiting("filling in")
 def impute(model: Machine, effects: Effects, rows: Rows, seed: int | None) -> "pd.DataFrame":
     """Return the table with each row's most probable completion, or with a `seed` a random one."""
+    import pandas as pd
+
+    rows = rows if seed is None else _one_by_one(rows)
     table = rows.table.copy()
-    if notes := tuple(note for note in rows.notes if kind_of(note) == "non-answers"):
+    notes = tuple(note for note in rows.notes if kind_of(note) == "non-answers")
+    if any(kind_of(note) in _SET_ASIDE for note in rows.notes):
+        notes += (Note("table-alone"),)
+    if notes:
         table.attrs["notes"] = notes
     gaps = rows.bits == MISSING
     wanted = gaps.any(axis=1) & ~gaps.all(axis=1)
@@ -119,9 +127,6 @@ def impute(model: Machine, effects: Effects, rows: Rows, seed: int | None) -> "p
         wanted &= usable
     if not wanted.any():
         return table
-    if seed is not None and (rows.counts[wanted] > 1).any():
-        raise ValueError("random completions need a row for each observation, and no counts.")
-    seed = None if seed is None else whole_number("seed", seed, least=0)
     with jax.enable_x64(True):
         if study is None:
             bits, approximate = engine_for(model).fill(*_distinct(rows, wanted), seed)
@@ -145,8 +150,27 @@ def impute(model: Machine, effects: Effects, rows: Rows, seed: int | None) -> "p
             spelling.get(labels.key(v), as_value(v) if typed else v)
             for v in filled[name][gaps[wanted, i]]
         ]
-        table.isetitem(place, cells)
-    return table.infer_objects()
+        table.isetitem(place, pd.Series(cells, table.index, object).infer_objects().to_numpy())
+    return table
+
+
+def _one_by_one(rows: Rows) -> Rows:
+    """Return the rows, with one for each observation of an incomplete row that has a count."""
+    gaps = rows.bits == MISSING
+    parted = gaps.any(axis=1) & ~gaps.all(axis=1) & (rows.counts > 1)
+    if not parted.any():
+        return rows
+    name = rows.conventions.counts
+    if name is None or (rows.counts[parted] % 1).any():
+        raise ValueError(Note("counted-draws"))
+    copies = np.where(parted, rows.counts, 1).astype(int)
+    require_memory(24 * copies.sum() * rows.table.shape[1], "a row for each draw", "Use fewer.")
+    sources = np.arange(len(copies)).repeat(copies)
+    table = rows.table.iloc[sources]
+    place = position(list(table.columns), name)
+    table.isetitem(place, np.where(parted[sources], 1, table.iloc[:, place].to_numpy(object)))
+    study = None if rows.study is None else rows.study.only(sources)
+    return rows._replace(table=table, bits=rows.bits[sources], study=study)
 
 
 @waiting("finding the hidden units")

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
+from cifjax._kernel import Keywords
 from cifjax.data.dataset import NO_CONVENTIONS, Coding, Conventions, Levels
 from cifjax.data.study import Plan
 from cifjax.estimators.estimate import Effects
@@ -58,6 +59,10 @@ class Record:
     _units: tuple[Unit, ...] = ()
     _effects: Effects | None = None
     _freedom: float = math.inf
+    # How many interactions a search set aside in choosing the model's.
+    _passed_over: int = 0
+    # The method's options, if they are known and a file can hold them.
+    _options: Keywords | None = None
 
     @property
     def plan(self) -> Plan:
@@ -97,8 +102,14 @@ class Record:
 
     @functools.cached_property
     def _selection(self) -> Selection:
-        numbers = (self.estimate, self.stderr, self.confidence)
-        return select(self.terms, *numbers, self.fdr, self._sets, self._freedom)
+        return self._select(self.estimate, self.stderr, self.confidence)
+
+    def _select(
+        self, estimate: np.ndarray, stderr: np.ndarray, confidence: np.ndarray
+    ) -> Selection:
+        """Return the selection among any numbers for these terms, by the fit's own rule."""
+        rule = (self.fdr, self._sets, self._freedom, self._passed_over)
+        return select(self.terms, estimate, stderr, confidence, *rule)
 
     @property
     def one_hot(self) -> tuple[tuple[str, ...], ...]:

@@ -5,10 +5,10 @@ import itertools
 import numpy as np
 
 from cifjax.data import MISSING, Dataset
-from cifjax.data.one_hot import is_full
+from cifjax.data.one_hot import exclusive_pairs, is_full
 from cifjax.data.symptoms import truncated_sums
 from cifjax.lattice import Terms
-from cifjax.lattice.one_hot import Sets
+from cifjax.lattice.one_hot import Sets, within_sets
 from cifjax.notes import Note
 from cifjax.notes.text import listed, quoted
 from cifjax.objectives.observations import seen_together
@@ -19,6 +19,7 @@ _CAUSES = 6
 # How many blocks a note names, and how many variables of each.
 _BLOCKS = 4
 _NAMES_A_BLOCK = 3
+_MOST_EXCLUSIONS = 100
 
 
 def boundary_note(data: Dataset, terms: Terms, undetermined: np.ndarray, at_limit: bool) -> Note:
@@ -54,7 +55,7 @@ def unseen_notes(data: Dataset, terms: Terms) -> list[Note]:
         return [Note("unseen-pairs", pairs=len(pairs), first=first, second=second)]
     names = np.array([quoted(name) for name in data.variables])
     each = (listed(names[blocks == k], _NAMES_A_BLOCK) for k in range(count))
-    return [Note("unseen-blocks", blocks=listed(each, _BLOCKS, "; "))]
+    return [Note("unseen-blocks", blocks=listed(each, _BLOCKS, "; "), members=blocks)]
 
 
 def one_hot_notes(data: Dataset, sets: Sets) -> list[Note]:
@@ -69,6 +70,17 @@ def one_hot_notes(data: Dataset, sets: Sets) -> list[Note]:
         commonest = [data.variables[max(own, key=lambda i: means[i])] for own in full]
         notes.append(Note("full-one-hot", sets=len(full), names=commonest))
     return notes
+
+
+def exclusion_notes(data: Dataset, terms: Terms, sets: Sets, theta: np.ndarray) -> list[Note]:
+    """Return a note on the pairs outside any set that clearly exclude each other."""
+    places = np.flatnonzero((terms.sizes == 2) & ~within_sets(terms, sets) & (theta < 0))
+    if not len(places):
+        return []
+    places = places[exclusive_pairs(data.observations())[*terms.columns[places, :2].T]]
+    places = places[np.argsort(theta[places])][:_MOST_EXCLUSIONS]
+    names = [":".join(data.variables[i] for i in terms[place]) for place in places]
+    return [Note("exclusive-pairs", names=names)] * bool(names)
 
 
 def design_notes(data: Dataset, sets: Sets) -> list[Note]:

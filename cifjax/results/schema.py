@@ -87,6 +87,7 @@ class Reading(msgspec.Struct):
     counts: str | None
     weights: str | None
     width: int | None
+    boxes: tuple[str, ...] = ()
 
 
 class Version4(Version3):
@@ -145,6 +146,15 @@ class Design(msgspec.Struct):
 class Version6(Version5):
     design: Design | None
 
+    def migrated(self) -> "Version7":  # pyright: ignore[reportIncompatibleMethodOverride]
+        """Return the same in version 7. Its selection stands, and its options are not known."""
+        return Version7(**asdict(self), passed_over=0, options=None)
+
+
+class Version7(Version6):
+    passed_over: Annotated[int, msgspec.Meta(ge=0)]
+    options: dict[str, bool | int | float | str | None] | None
+
 
 class Version1(_Content):
     notes: list[str]
@@ -161,4 +171,6 @@ class Version1(_Content):
         return Version2(**content, at_limit=at_limit, fdr=FDR, moment_gap=None, misses=[])
 
 
-VERSIONS = {1: Version1, 2: Version2, 3: Version3, 4: Version4, 5: Version5, 6: Version6}
+VERSIONS = dict(
+    enumerate([Version1, Version2, Version3, Version4, Version5, Version6, Version7], 1)
+)

@@ -40,24 +40,30 @@ def select(
     fdr: float,
     sets: Sets = (),
     freedom: float = math.inf,
+    passed_over: int = 0,
 ) -> Selection:
     """Return the largest set of interactions whose expected share of errors is at most `fdr`.
 
     With confidences, an error is a wrong or absent sign (Stephens 2017). With standard errors
     alone, the set is Benjamini and Hochberg's (1995), by the t distribution with so many degrees
     of `freedom`. Main effects are never selected, nor are
-    the terms within one-hot `sets`, whose certainty would buy room for doubtful ones.
+    the terms within one-hot `sets`, whose certainty would buy room for doubtful ones. Where a
+    search has `passed_over` so many other terms for these, they count among the tests.
     """
     candidates = (terms.sizes > 1) & ~within_sets(terms, sets)
     sure = _sign_confidence(estimate, stderr, _not_zero(terms, confidence))
     with np.errstate(divide="ignore", invalid="ignore"):
         z = np.nan_to_num(abs(estimate) / stderr)
     if np.isfinite(sure).any():
+        if passed_over:
+            # The prior was learned from the winners alone, and so flatters them.
+            sure = np.minimum(sure, 1 - _adjusted_p(z, candidates, freedom, passed_over))
         # Many signs are certain to every digit that is shown, and z tells those apart.
         ranks = np.lexsort((z, np.nan_to_num(sure).round(3))).argsort()
         return Selection("signs", _by_sign(sure, candidates, fdr), sure, ranks)
     if np.isfinite(stderr).any():
-        return Selection("tests", by_tests(z, candidates, fdr, freedom), sure, z)
+        rejected = _adjusted_p(z, candidates, freedom, passed_over) <= fdr
+        return Selection("tests", candidates & rejected, sure, z)
     return Selection("none", np.zeros(len(terms), bool), sure, np.nan_to_num(abs(estimate)))
 
 
@@ -102,9 +108,18 @@ def by_tests(
     z: np.ndarray, candidates: np.ndarray, fdr: float, freedom: np.ndarray | float
 ) -> np.ndarray:
     """Return the rejected Wald tests. A term with no z, or held at zero, counts with p = 1."""
+    return candidates & (_adjusted_p(z, candidates, freedom, 0) <= fdr)
+
+
+def _adjusted_p(
+    z: np.ndarray, candidates: np.ndarray, freedom: np.ndarray | float, others: int
+) -> np.ndarray:
+    """Return Benjamini and Hochberg's p-values of the candidates, among so many `others` with 1."""
     from scipy.special import ndtr, stdtr
 
     p = 2 * (ndtr(-z) if np.isinf(freedom).all() else stdtr(freedom, -z))
-    ascending = np.sort(p[candidates])
-    passing = ascending <= fdr * np.arange(1, len(ascending) + 1) / max(1, len(ascending))
-    return candidates & (p <= ascending[passing].max(initial=-1))
+    places = np.flatnonzero(candidates)[np.argsort(p[candidates])]
+    rates = p[places] * (len(places) + others) / np.arange(1, len(places) + 1)
+    adjusted = np.zeros(len(z))
+    adjusted[places] = np.fmin.accumulate(rates[::-1])[::-1].clip(max=1)
+    return adjusted

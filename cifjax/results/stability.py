@@ -13,7 +13,7 @@ from cifjax.estimators.refits import Refits, subsample
 from cifjax.notes import Note
 from cifjax.results import display, roles
 from cifjax.results.record import Record
-from cifjax.results.selection import Selection, select
+from cifjax.results.selection import Selection
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -72,7 +72,7 @@ def selections_of(fit: Record, lanes: Lane) -> Iterator[tuple[np.ndarray, Select
     numbers = np.array([lanes.theta, lanes.stderr, lanes.confidence])
     numbers[:, lanes.undetermined] = np.nan
     for theta, stderr, confidence in numbers.swapaxes(0, 1):
-        yield theta, select(fit.terms, theta, stderr, confidence, fit.fdr, fit._sets, fit.stderr_df)
+        yield theta, fit._select(theta, stderr, confidence)
 
 
 def stability(fit: Record, refits: Refits, resamples: int) -> Stability:

@@ -31,7 +31,7 @@ from cifjax.results.lazy import Lazy
 from cifjax.results.record import Likelihoods, Record
 from cifjax.results.units import Unit
 
-VERSION = 6
+VERSION = 7
 _FORMAT = "cifjax-model"
 # Four times the file of a model with the most terms that `fit` takes.
 _MOST_BYTES = 10**9
@@ -49,7 +49,7 @@ def write(fit: Record, path: str | os.PathLike[str]) -> None:
         test = "nan" if math.isnan(test) else "-inf"
     held_out = fit.test_log_likelihood
     # msgspec writes NaN as null, and any other float so that it reads back the same.
-    document = schema.Version6(
+    document = schema.Version7(
         format=_FORMAT,
         version=VERSION,
         method=fit.method,
@@ -78,6 +78,8 @@ def write(fit: Record, path: str | os.PathLike[str]) -> None:
         checksum=_checksum(fit),
         hidden=_stored_hidden(fit),
         design=_stored_design(fit),
+        passed_over=fit._passed_over,
+        options=fit._options,
     )
     require_writable(Path(path))
     content = msgspec.json.format(msgspec.json.encode(document), indent=1)
@@ -98,7 +100,7 @@ def read(path: str | os.PathLike[str]) -> Record:
         header = msgspec.json.decode(content, type=schema.Header)
         if header.format == _FORMAT and header.version in schema.VERSIONS:
             file = msgspec.json.decode(content, type=schema.VERSIONS[header.version])
-            while not isinstance(file, schema.Version6):
+            while not isinstance(file, schema.Version7):
                 file = file.migrated()
             return _restored(file)
     except (ValueError, RecursionError) as error:
@@ -146,7 +148,7 @@ def _note(stored: schema.StoredNote) -> Note:
     return Note("text", text=stored.text)
 
 
-def _restored(file: schema.Version6) -> Record:
+def _restored(file: schema.Version7) -> Record:
     n = len(file.variables)
     if len({variable.name for variable in file.variables}) < n:
         raise ValueError("two variables have one name.")
@@ -190,6 +192,8 @@ def _restored(file: schema.Version6) -> Record:
         _conventions=Conventions(*astuple(file.reading), plan=plan),
         _effects=effects,
         _freedom=freedom,
+        _passed_over=file.passed_over,
+        _options=file.options,
         _units=tuple(Unit(own.share, tuple(own.columns)) for own in hidden.units) if hidden else (),
     )
     if file.checksum != _checksum(record):
@@ -230,7 +234,7 @@ def _stored_design(fit: Record) -> schema.Design | None:
     return schema.Design(covariates, *plan[1:], effects, fit._freedom, own.freedom.tolist())
 
 
-def _of_design(file: schema.Version6, model: Machine) -> tuple[Plan, Effects | None, float]:
+def _of_design(file: schema.Version7, model: Machine) -> tuple[Plan, Effects | None, float]:
     """Return the plan, the covariates' effects, and the degrees of freedom of the terms' errors."""
     stored = file.design
     if stored is None:

@@ -29,6 +29,7 @@ _CODINGS = 6
 _ONE_HOT_SETS = 6
 # Labels that a reader would guess.
 _PLAIN_LEVELS = ("0", "1")
+_LABEL_LENGTH = 20
 _FORMATS = {
     "stderr": ".4f",
     "low": ".4f",
@@ -57,12 +58,34 @@ def parts(
         facts.append(("scale", "in ±1 coding, only terms that no larger one holds are tested"))
     if len(places) < len(terms):
         facts.append(("left out", _left_out(fit, selection, places)))
-    shown = frame.iloc[places]
+    shown = frame.iloc[places].assign(go_together=in_words(fit, places, selection))
     if fit.plan.adjusts:
         fact, effects = _effects(fit, scale, every)
         facts.append(("effects", fact))
         shown = pd.concat([shown, effects]) if len(effects) else shown
     return facts, _columns(selection, shown, scale, every)
+
+
+def in_words(fit: Record, places: np.ndarray, selection: Selection) -> list[str | None]:
+    """Return the labels that go together in each selected pair, unless 0 and 1 say it all."""
+    levels = [[own or "other" for own in pair] for pair in fit.coding.levels]
+    short = shortened(list({own for pair in levels for own in pair}), _LABEL_LENGTH)
+    exclusive = [
+        own for own in fit.notes if isinstance(own, Note) and own.kind == "exclusive-pairs"
+    ]
+    apart = {name for note in exclusive for name in cast(list[str], note.fields["names"])}
+    words: list[str | None] = []
+    for place in places:
+        term = fit.terms[place]
+        first, second = levels[term[0]], levels[term[-1]]
+        plain = tuple(first) == tuple(second) == _PLAIN_LEVELS
+        if ":".join(fit.variables[i] for i in term) in apart:
+            words.append(f"{short[first[1]]} never with {short[second[1]]}")
+        elif len(term) == 2 and selection.selected[place] and not plain:
+            words.append(f"{short[first[1]]} with {short[second[int(fit.estimate[place] > 0)]]}")
+        else:
+            words.append(None)
+    return words
 
 
 def _effects(fit: Record, scale: Scale, every: bool) -> tuple[str, "pd.DataFrame"]:
@@ -249,6 +272,8 @@ def _columns(
     for name, spec in _FORMATS.items():
         if name in frame and frame[name].notna().any():
             columns[name.replace("_", " ")] = display.cells(frame[name], spec)
+    if frame["go_together"].notna().any():
+        columns["go together"] = list(frame["go_together"].fillna(""))
     if every and frame["selected"].any():
         columns["selected"] = ["yes" if selected else "" for selected in frame["selected"]]
     return columns

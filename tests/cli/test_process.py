@@ -5,9 +5,10 @@ import subprocess
 import sys
 import zlib
 
+import jax
 import pytest
 
-from cifjax.cli.cache import tidy
+from cifjax.cli.cache import keep_compiled_programs, make_private, tidy
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs signals and limits")
 
@@ -82,3 +83,25 @@ def test_the_cache_loses_what_is_cut_off_or_too_much(write, tmp_path):
     write(entry[:-1], "new-cache")
     tidy(tmp_path, 2500)
     assert [path.name for path in tmp_path.glob("*-cache")] == ["older-cache"]
+
+
+def test_the_cache_is_private_and_drops_what_others_could_have_written(tmp_path):
+    folder = tmp_path / "cifjax"
+    make_private(folder)
+    (folder / "own-cache").touch()
+    make_private(folder)
+    assert (folder / "own-cache").exists()
+    folder.chmod(0o775)
+    make_private(folder)
+    assert (folder.stat().st_mode & 0o777, list(folder.iterdir())) == (0o700, [])
+
+
+@pytest.mark.parametrize("fault", ["a file", "another's"])
+def test_a_cache_that_cannot_be_private_is_not_used(fault, monkeypatch, tmp_path):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    if fault == "a file":
+        (tmp_path / "cifjax").touch()
+    else:
+        monkeypatch.setattr(os, "getuid", lambda: -1)
+    keep_compiled_programs()
+    assert jax.config.jax_compilation_cache_dir is None

@@ -31,9 +31,10 @@ def test_the_error_offers_na_first_and_with_it_no_pair_is_selected(survey, comma
     assert not any(term["selected"] for term in result["terms"])
 
 
-def test_a_cut_through_such_codes_is_noted(survey):
-    assert "cut-codes" in kinds(read(survey, threshold=0.5))
-    assert "cut-codes" not in kinds(read(survey, threshold=0.5, na=99))
+def test_a_cut_through_such_codes_is_refused(survey):
+    with pytest.raises(ValueError, match=r'na=\["99"\]'):
+        read(survey, threshold=0.5)
+    assert read(survey, threshold=0.5, na=99).incomplete.any()
 
 
 @pytest.mark.parametrize(

@@ -185,7 +185,7 @@ def test_positive_labels():
 
 def test_thresholds_carry_over_to_test_data():
     frame = pd.DataFrame({"score": [1, 2, 9, None], "high": [4, 5, 5, 4], "bit": [0, 1, 0, 1]})
-    data = read(frame, threshold=3)
+    data = read(frame, threshold=3, na=[])
     assert data.patterns.tolist() == [[0, 1, 0], [0, 1, 1], [1, 1, 0], [2, 1, 1]]
     assert data.levels[0] == ("≤ 3", "> 3")
     coding = read(frame, threshold="median").coding
@@ -264,7 +264,7 @@ def test_an_option_of_the_wrong_kind_is_named(option, write):
 
 
 def test_what_is_suspicious_is_noted(write):
-    assert "tick boxes" in read(write("a,b\nx,\n,x\nx,x\n")).notes[0]
+    assert "tick boxes" in read(write("a,b\nx,NA\nNA,x\nx,x\n")).notes[0]
     coding = read([[1], [2], [5]], threshold=2.5).coding
     assert "only 0 and 1" in read([[0], [1]], like=coding).notes[0]
 

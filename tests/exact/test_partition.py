@@ -165,3 +165,19 @@ def test_bad_parameters_raise_or_under_jit_give_nan():
         cj.log_partition(terms, bad)
     values = jax.vmap(psi_of(terms))(jnp.stack([bad, jnp.zeros(3)]))
     assert_allclose(values, [np.nan, np.log(4)])
+
+
+@pytest.mark.slow
+def test_conflicting_couplings_have_a_finite_sum(float32):
+    terms = cj.Terms.up_to(14)
+    thetas = (30 * np.random.default_rng(0).normal(size=(64, len(terms)))).astype(np.float32)
+    lost = np.isnan(jax.vmap(lambda own: cj.log_partition(terms, own, route="blocks"))(thetas))
+    assert 0 < lost.sum() < 64
+    psis, etas = jax.vmap(jax.value_and_grad(lambda own: cj.log_partition(terms, own)))(thetas)
+    for place in [*np.flatnonzero(lost)[:3], np.argmin(lost)]:
+        truth = oracle.Enumerated(14, list(terms), thetas[place].astype(float))
+        model = cj.LogLinear(terms, thetas[place])
+        assert_allclose([psis[place], model.psi()], truth.psi, rtol=1e-5)
+        assert_allclose(etas[place], truth.eta, atol=1e-3)
+        assert_allclose(model.fisher(), truth.fisher, atol=1e-3)
+        assert_allclose(model.sample(jax.random.key(0), 400).mean(axis=0), truth.eta[:14], atol=0.1)

@@ -7,11 +7,13 @@ import subprocess
 import sys
 import time
 
+import jax
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
 import cifjax as cj
+from cifjax.experiments.sweeps import devices
 
 pytestmark = pytest.mark.slow
 
@@ -130,3 +132,19 @@ def test_a_refusal_reaches_every_process_that_slurm_starts(start, tmp_path):
     for process in [start(*flags, **job, SLURM_PROCID=i, SLURM_LOCALID=i) for i in "01"]:
         status, errors = finish(process)
         assert (status, "holds results" in errors) == (2, True)
+
+
+@pytest.mark.parametrize("nodes", ["node03", "node03,other", "node[03-05,09],other", "node[03]"])
+def test_under_slurm_the_coordinator_listens_on_its_own_address(
+    nodes, command, monkeypatch, tmp_path
+):
+    def initialize(address, *arguments, coordinator_bind_address, **options):
+        raise ValueError(f"{address} and {coordinator_bind_address}")
+
+    monkeypatch.setattr(jax.distributed, "initialize", initialize)
+    monkeypatch.setattr(jax.config, "update", lambda *arguments: None)
+    monkeypatch.setattr(devices, "unreachable", lambda address: None)
+    monkeypatch.setenv("SLURM_STEP_NODELIST", nodes)
+    monkeypatch.setenv("SLURM_JOB_ID", "4097")
+    error = command("sweep", "spec.toml", "--out", tmp_path, "--slurm")[2]
+    assert "node03:61441 and node03:61441" in error

@@ -49,9 +49,10 @@ def test_the_stated_rate_holds_where_half_the_pairs_are_zero(engine):
         pairs = 0.5 * (rng.random(66) < 0.5)
         biases = [-pairs[[i in pair for pair in terms[12:]]].sum() / 2 for i in range(12)]
         truth = oracle.Enumerated(12, terms, np.append(biases, pairs))
-        result = cj.fit(
-            rng.choice(oracle.states(12), 500, p=truth.probs), engine=engine, refine=False
-        )
+        rows = rng.choice(oracle.states(12), 500, p=truth.probs)
+        # Weights that differ keep equal rows apart, so that all tables share their programs.
+        weights = 1 + 1e-12 * np.arange(500)
+        result = cj.fit(rows, engine=engine, refine=False, weights=weights)
         right = (np.sign(result.estimate[12:]) == np.sign(pairs))[result.selected[12:]]
         shares.append([np.mean(~right), right.sum() / np.count_nonzero(pairs)])
         doubtful += list(result.confidence[12:][pairs == 0])

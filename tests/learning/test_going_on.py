@@ -70,3 +70,13 @@ def test_the_readings_of_the_ratio(share_of):
         kept = rule.mask(cj.Terms.up_to(6), cj.Observations(rows * 1.0))[6:].sum()
         assert kept == min(15, np.searchsorted(sums, ratio * total))
     assert np.count_nonzero(cj.fit(rows, "cif", ratio=0.9, share_of=share_of).estimate[6:]) == kept
+
+
+@pytest.mark.parametrize("optimizer", [optax.adam(0.05), optax.sgd(0.01)])
+def test_a_training_keeps_its_optimiser_and_batch_size(optimizer):
+    key, rule = jax.random.key(0), cj.MaximumLikelihood()
+    rows = np.random.default_rng(0).random((30, 3)) < 0.2
+    start = cj.BoltzmannMachine.zeros(3)
+    whole = cj.train(key, start, rows, rule, 20, optimizer, batch_size=5)
+    half = cj.train(key, start, rows, rule, 10, optimizer, batch_size=5)
+    assert_allclose(cj.train(key, half, rows, rule, 10).model.theta, whole.model.theta)

@@ -91,3 +91,12 @@ def test_a_later_change_to_an_array_changes_nothing(make):
     made = make(values)
     values[:] = 0
     assert all((leaf == 0.5).all() for leaf in jax.tree.leaves(made))
+
+
+def test_a_subclass_cannot_change_the_energy_behind_the_kernels_back():
+    class Bumped(cj.LogLinear):
+        def energy(self, x):
+            return super().energy(x) + 2 * (x.sum(axis=-1) == 3)
+
+    with pytest.raises(ValueError, match="Bumped overrides energy"):
+        Bumped(cj.Terms.up_to(6), np.zeros(21))

@@ -81,7 +81,8 @@ def degrees_of_freedom(terms: Terms, null: np.ndarray, groups: list[Observations
     shared = np.zeros((every.max() + 1,) * 2)
     apart = 0
     for theta, group, places in zip(null, groups, every, strict=True):
-        seen = np.asarray(seen_together(group))[*terms.columns.T]
+        columns = terms.columns
+        seen = np.asarray(seen_together(group))[columns[:, :, None], columns[:, None]].all((1, 2))
         fisher = np.asarray(LogLinear(terms, theta).fisher()) * np.outer(seen, seen)
         apart += _rank(fisher)
         shared[np.ix_(places, places)] += fisher
@@ -90,6 +91,9 @@ def degrees_of_freedom(terms: Terms, null: np.ndarray, groups: list[Observations
 
 def is_large(terms: Terms, null: np.ndarray, groups: list[Observations]) -> bool:
     """Return whether the groups are so large that G² follows χ²."""
+    if terms.order > 2:
+        # The cells of pairs say too little of those of larger terms.
+        return False
     first, second = terms.columns[terms.n :].T
     for theta, group in zip(null, groups, strict=True):
         seen = np.ones(group.rows.shape) if group.observed is None else np.asarray(group.observed)

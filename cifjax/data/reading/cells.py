@@ -24,10 +24,14 @@ _OTHER_COLUMNS = 3
 
 
 class Codebook(NamedTuple):
-    """The cells that a source declares for a column, in its order, and each code's label."""
+    """The cells that a source declares for a column, in its order, and each code's label.
+
+    Where the cells are labels that stand for codes, `codes` has each row's.
+    """
 
     order: Sequence[object] = ()
     labels: Mapping[Key | None, Key | None] = {}
+    codes: "pd.Series | None" = None
 
 
 class Cells(NamedTuple):

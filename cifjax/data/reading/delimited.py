@@ -75,12 +75,23 @@ def read_text(
     numbers = texts.line_numbers(columns, start + 1)
     if not of_sheet:
         texts.require_no_swallowed_rows(columns[:-1], numbers, separator or ",")
-    cells, blank = _without_blanks(columns, numbers, gaps_allowed=separator not in (" ", None))
+    gaps_allowed = separator not in (" ", None)
+    filled = np.zeros(len(numbers), np.int32)
+    for column in columns:
+        filled += column.filled()
+    if (overlong := columns[-1].filled()).any():
+        raise ValueError(f"line {numbers[overlong.argmax()]} is too long")
+    kept = filled > 0
+    if gaps_allowed and not transpose:
+        kept = _with_empty_rows(kept, numbers, file)
+    if not gaps_allowed:
+        _require_even(filled[kept], numbers[kept])
+    cells, blank = _without_blanks(columns, numbers, kept)
     del columns
     if separator is None:
         cells = _digits(cells[0], width)
     elif transpose:
-        cells = cells.loc[:, [not empty for empty in blank]]
+        cells = cells.iloc[:, blank.index(False) :]
     if transpose:
         cells = transposed(cells).rename_axis("column").rename(lambda i: i + 1)
     if transpose or separator is None:
@@ -89,35 +100,37 @@ def read_text(
     return layout.name_columns(cells, blank, widths[0], header, notes)
 
 
-def _without_blanks(
-    columns: list[Texts], lines: np.ndarray, *, gaps_allowed: bool
-) -> tuple["pd.DataFrame", list[bool]]:
-    """Return the cells without blank rows or trailing columns, and which columns are blank."""
-    filled = np.zeros(len(lines), np.int32)
-    used = set()
-    for place, column in enumerate(columns):
-        here = column.each([bool(text.strip()) for text in column.texts])
-        filled += here
-        if here.any():
-            used.add(place)
-            if place == len(columns) - 1:
-                raise ValueError(f"line {lines[here.argmax()]} is too long")
-    width = max(used, default=0) + 1
-    del columns[width:]
-    if not filled.all():
-        for place, column in enumerate(columns):
-            columns[place] = column._replace(codes=column.codes[filled > 0])
-        lines = lines[filled > 0]
-        filled = filled[filled > 0]
-    # Without a separator for it, nothing says which of a short row's cells is absent.
-    odd = filled[1:] != np.bincount(filled[1:], minlength=1).argmax()
-    if not gaps_allowed and odd.any():
+def _with_empty_rows(filled: np.ndarray, lines: np.ndarray, file: IO[str]) -> np.ndarray:
+    """Return the `filled` rows and the lines of empty cells among them. A bare line is no row."""
+    within = np.logical_or.accumulate(filled) & np.logical_or.accumulate(filled[::-1])[::-1]
+    if filled[within].all():
+        return filled
+    file.seek(0)
+    bare = [number for number, line in enumerate(file, 1) if not line.strip(" \r\n")]
+    return within & ~np.isin(lines, bare)
+
+
+def _require_even(cells: np.ndarray, lines: np.ndarray) -> None:
+    """Raise `ValueError` for a short row. Without a separator, nothing says which cell it lacks."""
+    odd = cells[1:] != np.bincount(cells[1:], minlength=1).argmax()
+    if odd.any():
         place = int(odd.argmax()) + 1
         raise ValueError(
-            f"line {lines[place]} has {filled[place]} cells, unlike the others. "
+            f"line {lines[place]} has {cells[place]} cells, unlike the others. "
             "Write a missing cell as NA"
         )
-    return texts.to_frame(columns, lines), [i not in used for i in range(width)]
+
+
+def _without_blanks(
+    columns: list[Texts], lines: np.ndarray, kept: np.ndarray
+) -> tuple["pd.DataFrame", list[bool]]:
+    """Return the `kept` rows without trailing blank columns, and which columns are blank."""
+    blank = [not any(map(str.strip, column.texts)) for column in columns]
+    del columns[max((i for i, empty in enumerate(blank) if not empty), default=0) + 1 :]
+    if not kept.all():
+        for place, column in enumerate(columns):
+            columns[place] = column._replace(codes=column.codes[kept])
+    return texts.to_frame(columns, lines[kept]), blank[: len(columns)]
 
 
 def _digits(lines: "pd.Series", width: int) -> "pd.DataFrame":

@@ -3,6 +3,7 @@
 import functools
 import importlib.util
 import math
+import re
 import zipfile
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
@@ -18,6 +19,12 @@ from cifjax.notes import Note
 
 # A library's own error may quote much of the file.
 _REASON_CHARACTERS = 160
+# How a file of Feather's first version begins. Arrow is giving that version up.
+_FEATHER_1 = b"FEA1"
+# The arrays by which SciPy saves a sparse matrix.
+_SPARSE_PARTS = {"format", "shape", "data"}
+# How an OpenDocument sheet marks a cell that is merged with those below it.
+_MERGED_ROWS = re.compile(rb'number-rows-spanned="(?!1")')
 
 
 class Sheet(NamedTuple):
@@ -83,6 +90,10 @@ def _workbook(path: Path, *, merges: bool) -> Iterator[_Found]:
     import pandas as pd
     from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
+    if not merges:
+        with zipfile.ZipFile(path) as archive:
+            if _MERGED_ROWS.search(archive.read("content.xml")):
+                raise ValueError("it has merged rows, which would lose values. Save it as .xlsx")
     with CalamineWorkbook.from_path(path) as book:
         for about in book.sheets_metadata:
             if about.typ != SheetTypeEnum.WorkSheet:
@@ -118,7 +129,11 @@ def _arrow(path: Path, *, parquet: bool) -> Iterator[_Found]:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
-    if parquet and path.is_file():
+    if not parquet:
+        with path.open("rb") as file:
+            if file.read(len(_FEATHER_1)) == _FEATHER_1:
+                raise ValueError("it is of Feather's version 1. Save it again as version 2")
+    elif path.is_file():
         size = pq.read_metadata(path)
         require_cells(size.num_rows * size.num_columns)
     frame = as_frame(pq.read_table(path) if parquet else pa.ipc.open_file(str(path)).read_all())
@@ -150,7 +165,8 @@ def _labelled(path: Path, *, reader: str) -> Iterator[_Found]:
             known = sorted(
                 {*codes.tolist(), *named}, key=lambda code: (isinstance(code, str), code)
             )
-            codebooks[place] = Codebook([named.get(code) or code for code in known], meanings)
+            order = [named.get(code) or code for code in known]
+            codebooks[place] = Codebook(order, meanings, frame[name])
     yield _Found(path.stem, Cells(pd.DataFrame(columns), codebooks))
 
 
@@ -161,8 +177,12 @@ def _npy(path: Path) -> Iterator[_Found]:
 def _npz(path: Path) -> Iterator[_Found]:
     """Yield each matrix, under the names in any one vector of text that fits; or the vectors."""
     import pandas as pd
+    from scipy.sparse import load_npz
 
     with np.load(path, allow_pickle=False) as archive:
+        if _SPARSE_PARTS.issubset(archive):
+            yield _Found(path.stem, load_npz(path))
+            return
         arrays = {name: native(array) for name, array in archive.items()}
     vectors = {name: own for name, own in arrays.items() if own.ndim == 1 and not own.dtype.names}
     matrices = {name: own for name, own in arrays.items() if own.ndim and name not in vectors}

@@ -90,6 +90,8 @@ def _from_polars(source: "pl.DataFrame") -> "pd.DataFrame":
     def values(column: pl.Series) -> "np.ndarray | pd.Categorical[str]":
         if isinstance(column.dtype, pl.Enum):
             return pd.Categorical(column.to_numpy(), column.dtype.categories.to_list())
+        if column.dtype.is_integer() and column.has_nulls():
+            return np.array(column.to_list(), object)
         return column.to_numpy()
 
     return pd.DataFrame({column.name: values(column) for column in source.get_columns()})
@@ -102,7 +104,8 @@ def _from_arrow(source: ArrowTable) -> "pd.DataFrame":
         raise ValueError("Arrow tables need the package pyarrow: pip install pyarrow") from None
 
     table = pa.table(source)
-    frame = table.to_pandas()
+    # As floats, long whole numbers would lose their last digits.
+    frame = table.to_pandas(integer_object_nulls=True)
     for field in table.schema:
         if any(key.startswith(_POLARS_MARK) for key in field.metadata or ()):
             frame[field.name] = frame[field.name].astype(object)

@@ -88,6 +88,8 @@ def name_columns(
     """
     used = cells.loc[:, [not empty for empty in blank]] if any(blank) else cells
     rows = used.iloc[:_HEADER_EVIDENCE].to_numpy(object)
+    places = [i for i, row in enumerate(rows) if any(str(cell).strip() for cell in row)]
+    rows = rows[places]
     keys = [[labels.key(cell) for cell in column] for column in rows.T]
     first = [column[0] for column in keys]
     below = [set(column[1:]) - {None} for column in keys]
@@ -109,8 +111,8 @@ def name_columns(
     )
     second = second and not any(isinstance(column[1], float) for column in keys)
     if second:
-        notes.append(Note("second-header", line=cells.index[1]))
-    return Cells(used.iloc[1 + second :].set_axis(names, axis="columns"))
+        notes.append(Note("second-header", line=cells.index[places[1]]))
+    return Cells(used.iloc[1 + places[second] :].set_axis(names, axis="columns"))
 
 
 def _joined(lines: list[str]) -> list[str]:
@@ -148,7 +150,8 @@ def _is_header(first: list[labels.Key | None], below: list[set[labels.Key | None
     recurs = [value in rest for value, rest in zip(first, below, strict=True)]
     names = sum(not (again or labels.is_usual(v)) for v, again in zip(first, recurs, strict=True))
     # Names such as T, F and N look like data, but would be third values.
-    words = len(first) > 1 and all(isinstance(v, str) for v in first) and min(map(len, below)) > 1
+    titles = first[first[0] is None :]
+    words = len(titles) > 1 and all(isinstance(v, str) for v in titles) and min(map(len, below)) > 1
     return 2 * names > len(first) or ((names > 0 or words) and not any(recurs))
 
 

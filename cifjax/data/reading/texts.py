@@ -33,6 +33,10 @@ class Texts(NamedTuple):
         """Return for each row the value that is given for its text."""
         return np.array(values)[self.codes]
 
+    def filled(self) -> np.ndarray:
+        """Return which rows have any text."""
+        return self.each([bool(text.strip()) for text in self.texts])
+
 
 def parse(file: IO[str], separator: str | None, width: int, most_rows: int) -> list[Texts]:
     """Return the cells as text. pandas' own categories would turn 1.200 into 1.2."""

@@ -10,6 +10,7 @@ from cifjax.estimators.approximate import errors
 from cifjax.estimators.approximate.completed import CLASH_SPREAD, Completed
 from cifjax.estimators.approximate.propagation import Local, propagate
 from cifjax.estimators.approximate.refinement import Refined, refine
+from cifjax.estimators.approximate.unseen import allowing_for_unseen
 from cifjax.estimators.designed import dependent_errors, parted
 from cifjax.estimators.estimate import Estimate, Finding
 from cifjax.estimators.margins import behind_empty_pair_cells
@@ -56,7 +57,7 @@ def pseudo_likelihood(
     """Return the maximum of half the log pseudo-likelihood, less ½·`penalty`·Σθ² over the pairs."""
     rows = Completed(terms, data, seed)
     estimate = _maximum(rows, terms, data, penalty, refined, seed)
-    return parted(estimate, rows.columns.own, data, rows.pooling)
+    return allowing_for_unseen(parted(estimate, rows.columns.own, data, rows.pooling), terms, data)
 
 
 def _maximum(
@@ -131,7 +132,8 @@ def auto(terms: Terms, data: Observations, refined: bool, seed: int) -> Estimate
     estimate = _posterior(rows, refined and not data.conditional, seed)
     unrefined = Finding("unrefined", refined and data.conditional)
     estimate = dataclasses.replace(estimate, findings=(*estimate.findings, unrefined))
-    return parted(estimate, rows.columns.own, data, rows.pooling, widened=True)
+    estimate = parted(estimate, rows.columns.own, data, rows.pooling, widened=True)
+    return allowing_for_unseen(estimate, terms, data)
 
 
 def _posterior(rows: Completed, refined: bool, seed: int) -> Estimate:

@@ -4,6 +4,8 @@ import functools
 import ipaddress
 import json
 import operator
+import os
+import re
 import socket
 from collections.abc import Callable, Hashable
 from typing import TypeVar
@@ -23,6 +25,9 @@ _Value = TypeVar("_Value")
 _PATIENCE_SECONDS = 30
 # One that has ended waits this long for the others.
 _EXIT_SECONDS = 30
+# The ports above Linux's usual range, which no other connection is given by chance.
+_FIRST_PORT = 61440
+_PORTS = 4096
 
 
 def join(address: str | None, processes: int | None, process_id: int | None, slurm: bool) -> None:
@@ -33,10 +38,10 @@ def join(address: str | None, processes: int | None, process_id: int | None, slu
     if not slurm:
         if address is None or processes is None or process_id is None:
             raise ValueError("--coordinator, --processes and --process-id go together.")
-        if not address.rpartition(":")[2].isdigit() or ":" not in address:
-            raise ValueError(f"--coordinator must be HOST:PORT, but is {quoted(address)}.")
         if not 0 <= process_id < processes:
             raise ValueError("--process-id must be at least 0, and below --processes.")
+    if address is None or not address.rpartition(":")[2].isdigit() or ":" not in address:
+        raise ValueError(f"--coordinator must be HOST:PORT, but is {quoted(address)}.")
     # With this service on, JAX swallows SIGTERM.
     jax.config.update("jax_enable_preemption_service", False)
     try:
@@ -51,6 +56,18 @@ def join(address: str | None, processes: int | None, process_id: int | None, slu
         )
     except KeyError as error:
         raise ValueError(f"--slurm needs srun, which sets {error}.") from None
+
+
+def slurm_address() -> str:
+    """Return the first node of a Slurm step, and a port that its job's number gives."""
+    try:
+        nodes = os.environ["SLURM_STEP_NODELIST"]
+        port = _FIRST_PORT + int(os.environ["SLURM_JOB_ID"]) % _PORTS
+    except KeyError as error:
+        raise ValueError(f"--slurm needs srun, which sets {error}.") from None
+    # The first of node[03-05,09],other is node03.
+    first = re.sub(r"\[(\d+)[^]]*]", r"\1", nodes).partition(",")[0]
+    return f"{first}:{port}"
 
 
 def unreachable(address: str) -> str | None:

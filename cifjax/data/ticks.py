@@ -1,0 +1,38 @@
+"""Tick boxes: columns in which an empty cell means no."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from cifjax.data import labels
+from cifjax.data.columns import Column
+from cifjax.data.dataset import MISSING, Levels
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def tick_boxes(columns: list[Column], table: "pd.DataFrame") -> list[str]:
+    """Return the names of the columns that hold a tick, empty cells, and no other value."""
+    ticked = (own for own in columns if len(own.values) == 1 and labels.is_tick(own.values[0]))
+    return [own.name for own in ticked if _empty(table[own.name]).any()]
+
+
+def fill_noes(bits: np.ndarray, cells: Mapping[int, "pd.Series"], levels: Sequence[Levels]) -> None:
+    """Put no in the bits of the empty `cells`, which are those of some variables by place.
+
+    A row with no answer at all is all no only if every variable is a box.
+    """
+    answered = len(cells) == len(levels) or (bits != MISSING).any(axis=1)
+    for place, own in cells.items():
+        empty = _empty(own)
+        # A table in memory may have no other way to hold an empty cell than as a null.
+        empty = empty if empty.any() else own.isna().to_numpy()
+        # The user may have asked for the tick to be 0.
+        bits[answered & empty, place] = labels.is_tick(labels.key(levels[place][0]))
+
+
+def _empty(cells: "pd.Series") -> np.ndarray:
+    codes, values = cells.array.factorize()
+    return np.array([*(not str(own).strip() for own in values), False])[codes]

@@ -32,7 +32,7 @@ _NULL_RATES = {
     "compare's pairs": ("it finds a pair that differs, after Holm's correction", LEVEL),
     "decompose": ("`decompose` rejects order 2, where it trusts χ²", LEVEL),
     "misses": ("the summary names a miss", 2 * LEVEL),
-    "check": ("a z of `check` passes ±3", 1 / 370),
+    "check": ("a z of `check` on held-out rows passes ±3", 1 / 370),
 }
 
 

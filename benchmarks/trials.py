@@ -49,8 +49,9 @@ def of_null_tests(truth: Truth, rows: np.ndarray) -> dict[str, float]:
     comparison = cj.compare(halves, "half")
     triples = cj.decompose(rows, 3).orders[1]
     fit = cj.fit(rows)
-    shares = fit.check().to_frame()
-    z = shares["z"][shares["predicted"] * len(rows) >= _LEAST_EXPECTED]
+    first, second = np.split(rows, 2)
+    shares = cj.fit(first).check(second).to_frame()
+    z = shares["z"][shares["predicted"] * len(second) >= _LEAST_EXPECTED]
     return {
         "compare": comparison.p_value <= LEVEL,
         "compare's pairs": (comparison.pairs["adjusted_p_value"] <= LEVEL).any(),

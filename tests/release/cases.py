@@ -1,7 +1,7 @@
 """A spread of fits, bootstraps and sweeps, written against release 0.1 alone.
 
 `results-0.1.json` is what that release gave. To record a release, put its package first on
-PYTHONPATH, and run `python -m tests.release.cases FILE`.
+PYTHONPATH, and run `python -m tests.release.cases FILE`. Names after FILE record those cases alone.
 """
 
 import functools
@@ -59,7 +59,7 @@ def answers(data, **options):
     return {
         "score": result.score(gaps).each,
         "sample": result.sample(50, seed=3).to_numpy(int).sum(axis=1),
-        "impute": result.impute(gaps).to_numpy(float).sum(axis=1),
+        "impute": result.impute(gaps, most_probable=True).to_numpy(float).sum(axis=1),
         "probability": [result.probability({"x0": 1}, {"x1": 0})],
         "check": result.check(data).ones["predicted"],
     }
@@ -121,6 +121,6 @@ def record(run):
 
 
 if __name__ == "__main__":
-    cases = (EXACT | DRAWN).items()
+    cases = [own for own in (EXACT | DRAWN).items() if own[0] in (sys.argv[2:] or own)]
     lines = [f"{json.dumps(name)}: {json.dumps(record(run))}" for name, run in cases]
     Path(sys.argv[1]).write_text("{\n" + ",\n".join(lines) + "\n}\n")

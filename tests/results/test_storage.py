@@ -17,6 +17,7 @@ VERSION_3 = Path(__file__).with_name("model-version-3.json")
 VERSION_4 = Path(__file__).with_name("model-version-4.json")
 VERSION_5 = Path(__file__).with_name("model-version-5.json")
 VERSION_6 = Path(__file__).with_name("model-version-6.json")
+VERSION_7 = Path(__file__).with_name("model-version-7.json")
 FRAME = pd.DataFrame({"=1+1": [1, 1, 0, 0, 0], "größe\x1b": [1.5, 2, 7, 9, 3]})
 
 
@@ -164,3 +165,11 @@ def test_a_version_6_file_keeps_its_design(write):
     content["design"]["lag"] = 1
     with pytest.raises(ValueError, match="does not fit"):
         cj.load(write(json.dumps(content)))
+
+
+def test_a_version_7_file_keeps_its_options_boxes_and_search(write):
+    result = cj.load(VERSION_7)
+    assert (result._options["penalty"], result._passed_over) == (2, 1)
+    assert result.score(write("a,b,c\nx,,\n")).each.item() == pytest.approx(
+        float(result.model.log_prob([1, 0, 0]))
+    )

@@ -4,7 +4,7 @@ import argparse
 import warnings
 
 from cifjax import analysis
-from cifjax.cli.output import note, prepare_outputs, show_rows
+from cifjax.cli.output import prepare_outputs, show_rows
 from cifjax.cli.tables import settings
 
 
@@ -16,5 +16,4 @@ def run(arguments: argparse.Namespace) -> int:
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
         rows = model.sample(arguments.count, seed=arguments.seed, given=given)
     show_rows(arguments, rows)
-    note(*(own for own in model.cautions if own not in rows.attrs["notes"]))
     return 0

@@ -92,7 +92,7 @@ def table_text(table: "pd.DataFrame", separator: str = ",") -> str:
     import pandas as pd
 
     # pandas' own `map` would turn whole numbers beside a gap into floats.
-    safe = np.frompyfunc(inert, 1, 1)(table.astype(object).to_numpy())
+    safe = np.asarray(np.frompyfunc(inert, 1, 1)(table.astype(object).to_numpy()))
     cells = pd.DataFrame(safe, columns=list(map(inert, table.columns)), dtype=object)
     to_csv = functools.partial(cells.to_csv, sep=separator, index=False, lineterminator="\n")
     text = to_csv()

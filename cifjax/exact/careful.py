@@ -57,7 +57,7 @@ class CarefulBlocks(Blocks):
     def _by_first_block(self, theta: Array) -> Array:
         """Return the log of the sum over blocks b and c, for each state of a."""
         ab, ac, bc = self._energies(theta)
-        total = jax.checkpoint(lambda rows: jax.nn.logsumexp(_table(*rows, bc)))
+        total = jax.checkpoint(lambda rows: jax.nn.logsumexp(_table(rows[0], rows[1], bc)))
         return jax.lax.map(total, (ab, ac))
 
 

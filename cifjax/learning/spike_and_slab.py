@@ -133,10 +133,10 @@ def keeping_wide(sites: Sites, wide: Condition, cavity: Array) -> Sites:
 def _component(precision: Array, shift: Scalar, mean: Scalar, variance: Array) -> _Component:
     """Return the posterior of a cavity with this `precision` and `shift`, under that Gaussian."""
     posterior_variance = variance / (1 + precision * variance)
-    pull = shift - precision * mean
-    fit = (shift + pull) * mean + pull**2 * posterior_variance
+    pull = jnp.subtract(shift, precision * mean)
+    fit = (pull + shift) * mean + pull**2 * posterior_variance
     evidence = (fit - jnp.log1p(precision * variance)) / 2
-    return _Component(mean + pull * posterior_variance, posterior_variance, evidence)
+    return _Component(pull * posterior_variance + mean, posterior_variance, evidence)
 
 
 def _confidence(odds: Array, traceless_odds: Array) -> Array:

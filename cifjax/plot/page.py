@@ -94,7 +94,7 @@ def _terms(fit: Fit, scale: Scale, every: bool) -> Table:
     places = np.lexsort((-selection.clarity, ~selection.selected, fit.terms.sizes == 1))
     places = places[shown[places]]
     frame = frame.iloc[places].drop(columns=["variables", "order", "confidence"])
-    frame["go_together"] = np.array(in_words(fit, places, selection), object)
+    frame["go_together"] = in_words(fit, places, selection)
     if every:
         frame["selected"] = np.where(frame["selected"], "yes", "")
     else:

@@ -119,6 +119,7 @@ class Fit(Record, display.Report):
         """
         model, adjusting, fixed = self._given(given)
         table = queries.draw(model, self.coding, count, seed, self._of_kinds(_ALARMS), fixed)
+        table.attrs["notes"] = tuple(dict.fromkeys([*table.attrs["notes"], *self.cautions]))
         for own in self.plan.covariates:
             table[own.name] = np.full(len(table), adjusting[own.name])
         return table
@@ -160,7 +161,8 @@ class Fit(Record, display.Report):
             data.require_whole("imputing")
             patterns = read_rows(data).table
             data = patterns.loc[patterns.index.repeat(data.counts)].reset_index(drop=True)
-            reading = {"counts": None, "weights": None} | reading
+            reading.setdefault("counts", None)
+            reading.setdefault("weights", None)
         rows = self._rows(data, self._with_amounts(data, reading))
         own = None if switch("most_probable", most_probable) else seed
         table = queries.impute(self._fitted(), self.effects, rows, own)

@@ -66,7 +66,7 @@ def parts(
     return facts, _columns(selection, shown, scale, every)
 
 
-def in_words(fit: Record, places: np.ndarray, selection: Selection) -> list[str | None]:
+def in_words(fit: Record, places: np.ndarray, selection: Selection) -> np.ndarray:
     """Return the labels that go together in each selected pair, unless 0 and 1 say it all."""
     levels = [[own or "other" for own in pair] for pair in fit.coding.levels]
     short = shortened(list({own for pair in levels for own in pair}), _LABEL_LENGTH)
@@ -85,7 +85,7 @@ def in_words(fit: Record, places: np.ndarray, selection: Selection) -> list[str 
             words.append(f"{short[first[1]]} with {short[second[int(fit.estimate[place] > 0)]]}")
         else:
             words.append(None)
-    return words
+    return np.array(words, object)
 
 
 def _effects(fit: Record, scale: Scale, every: bool) -> tuple[str, "pd.DataFrame"]:

@@ -106,7 +106,7 @@ def _workbook(path: Path, *, merges: bool) -> Iterator[_Found]:
                 _fill_merged(cells[top : bottom + 1], slice(left, right + 1))
             numbers = {str(n): n for n in pd.unique(cells.ravel()) if isinstance(n, float)}
             doubtful = {text: n for text, n in numbers.items() if labels.is_ambiguous(text)}
-            table = pd.DataFrame(np.frompyfunc(_as_shown, 1, 1)(cells), dtype=object)
+            table = pd.DataFrame(np.asarray(np.frompyfunc(_as_shown, 1, 1)(cells)), dtype=object)
             text = table.to_csv(header=False, index=False, lineterminator="\r\n")
             hidden = about.visible != SheetVisibleEnum.Visible
             yield _Found(about.name, Sheet(text, doubtful), hidden)

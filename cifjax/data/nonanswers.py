@@ -25,6 +25,8 @@ _MOST_WORDS = 3
 # A code stands at least this far from the answers, and by at least this share of their range.
 _LEAST_GAP = 2
 _LEAST_SHARE = 0.5
+# In fewer rows, a gap between values may well be chance.
+_TELLING_ROWS = 20
 # A value at a scale's end is a code if it fills so many whole rows of so many items, and strays
 # into the other rows only in this share of its cells and of theirs.
 _MOST_STRAYS = 0.05
@@ -86,7 +88,8 @@ def require_no_codes(columns: list[Column], na: NonAnswers) -> None:
         return
     codes = _filling_rows([column for column in columns if column.is_numeric])
     for column in columns:
-        codes += suspects(column) if na is None and column.is_numeric else []
+        if na is None and column.is_numeric and len(column.codes) >= _TELLING_ROWS:
+            codes += suspects(column)
     if codes := list(dict.fromkeys(codes)):
         keys = set(map(labels.key, codes))
         names = [column.name for column in columns if not keys.isdisjoint(column.values)]

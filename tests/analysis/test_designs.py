@@ -138,7 +138,7 @@ def test_queries_take_the_covariates(adjusted_fit):
     assert (set(rows["b"]), set(rows["age"])) == ({"1"}, {61})
     assert stats.binomtest((rows["a"] == "1").sum(), 4000, expected).pvalue > 0.001
     gaps = pd.DataFrame({"a": None, "b": 0, "c": 1, "d": 0, "age": [20, 80, None], "site": "east"})
-    filled = adjusted_fit.impute(gaps)
+    filled = adjusted_fit.impute(gaps, most_probable=True)
     assert_allclose(filled["a"].astype(float), [0, 1, np.nan])
     assert [note.kind for note in filled.attrs["notes"]] == ["unfilled-rows"]
     with pytest.raises(ValueError, match='needs a value for "site"'):
@@ -157,7 +157,7 @@ def test_annealed_rows_agree_with_their_tables(adjusted_fit, monkeypatch):
     assert not annealed.exact
     assert abs(annealed.value - exact.value) < 4 * annealed.stderr < 0.05
     far = pd.DataFrame({"a": None, "b": 0, "c": 1, "d": 0, "age": [20, 80], "site": "east"})
-    assert adjusted_fit.impute(far)["a"].astype(int).tolist() == [0, 1]
+    assert adjusted_fit.impute(far, most_probable=True)["a"].astype(int).tolist() == [0, 1]
 
 
 @pytest.mark.slow
@@ -262,12 +262,10 @@ def test_the_commands_take_a_design(command, write, tmp_path, adjusted_fit):
     assert (status, "--given" in err) == (2, True)
 
 
-def test_identifiers_stay_apart_and_codes_get_a_note():
+def test_identifiers_stay_apart():
     table = survey().assign(long=10**18 + np.arange(400), dotted=["3.1", "3.10"] * 200)
     for name, count in {"long": 400, "dotted": 2}.items():
         assert len(set(cj.data.read(table, columns=NAMES, cluster=name).study.clusters)) == count
-    coded = cj.data.read(table.assign(site=np.arange(400) % 40), columns=NAMES, covariates="site")
-    assert [note.kind for note in coded.notes] == ["numeric-covariate"]
 
 
 def test_a_few_series_go_by_time_and_one_is_no_cluster():

@@ -52,7 +52,7 @@ def test_every_verb_is_exact(result):
     values = rows.to_numpy()[:, None]
     weights = ((values == STATES) | np.isnan(values)).all(axis=2) * truth.probs
     assert_allclose(result.score(rows).each, np.log(weights.sum(axis=1)))
-    assert_array_equal(result.impute(rows), STATES[weights.argmax(axis=1)])
+    assert_array_equal(result.impute(rows, most_probable=True), STATES[weights.argmax(axis=1)])
     hidden = weights @ truth.hidden / weights.sum(axis=1, keepdims=True)
     assert_allclose(result.hidden(rows), hidden, 0, 0.15)
     assert_allclose(result.hidden(rows).iloc[1], hidden[1])

@@ -52,7 +52,7 @@ def test_a_chain_has_the_estimates_and_errors_of_its_tables(tmp_path):
     assert_allclose(loaded.score(rows).each, np.array(sums) - loaded.psi.value)
     # The sum of a model 1,000 times as strong is nearly its maximum.
     peaks = [oracle.chain(1000 * result.estimate, row)[0] / 1000 for row in rows]
-    filled = np.asarray(loaded.impute(rows), float)
+    filled = np.asarray(loaded.impute(rows, most_probable=True), float)
     assert_array_equal(np.where(np.isnan(rows), filled, rows), filled)
     assert_allclose(oracle.features(filled, CHAIN) @ result.estimate, peaks, 0, 2e-3)
     drawn = np.asarray(loaded.impute(rows[[0] * 2000], seed=0), float)

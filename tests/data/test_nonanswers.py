@@ -34,7 +34,7 @@ def test_the_error_offers_na_first_and_with_it_no_pair_is_selected(survey, comma
 def test_a_cut_through_such_codes_is_refused(survey):
     with pytest.raises(ValueError, match=r'na=\["99"\]'):
         read(survey, threshold=0.5)
-    assert read(survey, threshold=0.5, na=99).incomplete.any()
+    assert read(survey, threshold=0.5, na=99).size == 540
 
 
 @pytest.mark.parametrize(

@@ -226,7 +226,7 @@ def test_estimated_probabilities_sum_to_one_and_warn_when_rough(known, monkeypat
 def test_the_likeliest_completion_of_a_nearly_empty_row(known):
     x = np.where(np.arange(40) < 5, ROWS[:1], np.nan)
     best = np.hstack([x[0, :5], *(oracle.states(5)[p.probs.argmax()] for p in LARGE.parts[1:])])
-    assert known.impute(x).to_numpy(float).tolist() == [best.tolist()]
+    assert known.impute(x, most_probable=True).to_numpy(float).tolist() == [best.tolist()]
 
 
 @pytest.mark.slow

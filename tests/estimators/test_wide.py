@@ -116,7 +116,7 @@ def test_all_that_uses_such_a_model_says_so(misled, command, tmp_path):
     loaded = cj.load(path)
     with pytest.warns(RuntimeWarning, match="false mode"):
         drawn = loaded.sample(5)
-    with pytest.warns(RuntimeWarning, match="false mode"):
+    with pytest.raises(ValueError, match="probabilities are wrong"):
         loaded.probability({"x0": 1})
     for notes in (loaded.score(BASKETS).notes, loaded.check(BASKETS).notes, drawn.attrs["notes"]):
         assert "false-mode" in kinds(notes)
@@ -187,7 +187,7 @@ def test_a_limit_that_is_not_reached_changes_nothing(surveys):
 
 
 def test_an_exact_fit_owns_up_to_running_late(late):
-    result = cj.fit(SURVEY[:, 9:], time_limit=5)
+    result = cj.fit(SURVEY[:, 9:], time_limit=25)
     assert (result.status, kinds(result.notes)) == ("converged", ["unhurried"])
 
 

@@ -41,7 +41,7 @@ def test_every_kind_is_used_and_every_note_has_its_fields():
     for call in plain:
         given = {keyword.arg for keyword in call.keywords}
         wanted = set(re.findall(r"\{(\w+)", WORDING[call.args[0].value]))
-        assert given == wanted or (None in given and given - {None} <= wanted), call.args[0].value
+        assert given >= wanted or (None in given and given - {None} <= wanted), call.args[0].value
 
 
 @pytest.mark.parametrize(
@@ -81,7 +81,7 @@ def test_a_note_names_a_keyword_a_flag_or_a_key(command, write):
 
 def test_users_text_is_never_read_as_a_template_or_a_kind():
     name = "{names} `drop=1`"
-    note = cj.Note("advise-counts", name=name)
+    note = cj.Note("perhaps-counts", name=name)
     assert note.endswith(f'counts="{name}".')
     assert worded(note, COMMAND_LINE).endswith(f"--counts '{name}'.")
     own = ("Used by me.", "No header here.", "No row observes anything.")

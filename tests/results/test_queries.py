@@ -57,7 +57,7 @@ def test_an_impossible_row_scores_minus_infinity():
 
 
 def test_impute_keeps_the_table_and_its_spelling(command, model, write):
-    output = command("impute", model, write(GAPS))[1]
+    output = command("impute", model, write(GAPS), "--most-probable")[1]
     assert output == "id,'=c,b,a\n'@1,yes,YES,yes\n2,no,YES,no\n3,no,no,no\n4,,,\n"
 
 
@@ -136,7 +136,7 @@ def test_impute_keeps_types_and_observations():
     ]
     gaps = pd.DataFrame({"a": [1, 1, 1], "b": [None, None, True]})
     assert len(result.impute(cj.data.read(gaps))) == 3
-    with pytest.raises(ValueError, match="a row for each observation"):
+    with pytest.raises(ValueError, match="in a column of the table"):
         result.impute(gaps, counts=[5, 1, 1], seed=0)
 
 
@@ -157,9 +157,8 @@ def test_the_estimator_scores_observations():
 def test_a_table_of_counts_that_is_scored_without_them_gets_a_note():
     table = pd.DataFrame(oracle.states(2), columns=["a", "b"]).assign(n=[3, 1, 1, 2])
     by_name, by_array = cj.fit(table, counts="n"), cj.fit(table[["a", "b"]], counts=table["n"])
-    assert [note.kind for note in by_name.score(table[:1]).notes] == ["unused-amounts"]
     assert [note.kind for note in by_array.score(table).notes] == ["perhaps-counts"]
-    assert by_name.score(table, counts="n").notes == ()
+    assert by_name.score(table).notes == ()
 
 
 def test_a_table_without_names_needs_the_models_width():

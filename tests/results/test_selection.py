@@ -161,10 +161,10 @@ def test_spins_select_only_the_terms_that_they_can_test():
 
 
 def test_a_graph_can_be_saved(tmp_path):
-    result = cj.fit([["a", "x", "no"], ["b", "x", "yes"]], counts=[50, 50])
+    result = cj.fit([["a", "z", "no"], ["b", "z", "yes"]], counts=[50, 50])
     for graph in (result.graph(), result.to_networkx().copy()):
         assert graph.nodes["x0"]["levels"] == ("a", "b")
-        assert nx.get_node_attributes(graph, "levels")["x1"] == ("x", None)
+        assert nx.get_node_attributes(graph, "levels")["x1"] == ("z", None)
         nx.write_gexf(graph, tmp_path / "graph.gexf")
         nx.write_graphml(graph, tmp_path / "graph.graphml")
         saved = nx.read_graphml(tmp_path / "graph.graphml")

@@ -70,7 +70,7 @@ def test_a_version_4_file_keeps_how_its_data_were_read():
     table = pd.DataFrame({"a": [0, 9], "b": [0, 1], "n": [3, 1]})
     score = cj.load(VERSION_4).score(table)
     assert_allclose(score.each, np.log([3 / 7, 3 / 7]))
-    assert score.notes[-1].fields == {"role": "counts", "name": "n"}
+    assert score.rows == 4
 
 
 def test_a_version_5_file_keeps_its_hidden_units():

@@ -171,7 +171,7 @@ def late(monkeypatch):
 def test_a_fit_that_runs_out_of_time_says_so_and_still_has_no_false_mode(late, command, tmp_path):
     x = oracle.baskets(3000, 60)
     pd.DataFrame(x.astype(int)).add_prefix("x").to_csv(tmp_path / "x.csv", index=False)
-    flags = ["--time-limit", 5, "--json", "--out", tmp_path / "model.json"]
+    flags = ["--time-limit", 25, "--json", "--out", tmp_path / "model.json"]
     status, output, notes = command("fit", tmp_path / "x.csv", *flags)
     result, means = json.loads(output), x.mean(axis=0)
     assert (status, result["status"]) == (1, "not-converged")

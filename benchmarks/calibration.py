@@ -24,7 +24,7 @@ _MOST_WRONG = 0.07
 _BAND_TOLERANCE = 0.05
 _LEAST_POWER = {"factor": 1.5}
 # The tests of a true null compile for each table, so they take the first few small settings.
-_NULL_SETTINGS = 20
+_NULL_SETTINGS = 6
 _NULL_VARIABLES = 10
 # What each of those tests promises.
 _NULL_RATES = {

@@ -59,7 +59,7 @@ def of_null_tests(truth: Truth, rows: np.ndarray) -> dict[str, float]:
         "compare": comparison.p_value <= LEVEL,
         "compare's pairs": (comparison.pairs["adjusted_p_value"] <= LEVEL).any(),
         "decompose": np.nan if triples.sparse else triples.p_value <= LEVEL,
-        "misses": bool(fit.misses),
+        "misses": any(note.kind.startswith("missed") for note in fit.misses),
         "check": (abs(z) > _LARGE_Z).mean(),
     }
 

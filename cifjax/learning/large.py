@@ -15,6 +15,8 @@ from cifjax.objectives.pseudo import PseudoLikelihood, Triangle, pair_means
 
 # Steps of learning the prior in each round. They need no pass over the rows.
 _EM_STEPS = 10
+# That of a variable that is on in one row of eighteen.
+_RARE_VARIANCE = 0.05
 _LEARNED_ROLES = (Role.TERM, Role.OWN_LAG, Role.OTHER_LAG)
 
 
@@ -112,6 +114,9 @@ def next_sites(
 
     size = data.frequencies.sum()
     alike = likeness(data.products(data.frequencies[:, None] * data.centred), size).ravel()
+    # The answers to one question are alike only by their coding. And among rare variables, a mean
+    # from the pseudo-likelihood would build a second mode, with most of them on.
+    alike *= (jnp.median(data.means * (1 - data.means)) > _RARE_VARIANCE) & (data.one_hot is None)
 
     def matched(sites: Sites, damping: Scalar) -> Sites:
         moved = match_sites(precision, shift, sites, False, orders, alike, size, damping)

@@ -15,7 +15,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from cifjax._kernel import Condition, Scalar, matmul
+from cifjax._kernel import Condition, Scalar, matmul, not_negative
 from cifjax.objectives import Prior
 
 # The share of main effects from the wide Gaussian, whose variance spans any rate worth telling.
@@ -28,6 +28,8 @@ _LEAST_PRECISION = 0.1
 _IMAGINED_SIZE = 0.5
 # So many imagined pairs of alike variables have the mean zero, or the slope would follow noise.
 _IMAGINED_ALIKE = 5
+# A confidence this little below zero is a zero that keeps its derivatives.
+_ROUNDING = 1e-12
 
 
 class Sites(NamedTuple):
@@ -146,4 +148,5 @@ def _confidence(odds: Array, traceless_odds: Array) -> Array:
     where the slab is narrow. This takes the reading with the most zeros, in which a term that
     leaves no trace is zero (Efron 2004; Stephens 2017). The arguments are log-odds against zero.
     """
-    return jnp.maximum(-jnp.expm1(jax.nn.softplus(traceless_odds) - jax.nn.softplus(odds)), 0)
+    gain = -jnp.expm1(jax.nn.softplus(traceless_odds) - jax.nn.softplus(odds))
+    return jnp.where(gain < -_ROUNDING, 0, not_negative(gain))

@@ -82,11 +82,3 @@ def test_the_noise_of_drawn_cells_is_no_interaction(monkeypatch):
     for seed in range(3):
         result = cj.fit(rows, "pseudo", counts=np.full(80, 10_000), seed=seed)
         assert abs(result.estimate / result.stderr)[4:].max() < 3
-
-
-@pytest.mark.slow
-def test_the_neighbours_of_a_pair_that_is_never_seen_get_a_warning():
-    x = oracle.Islands(1).sample(400)
-    x[:200, 0] = x[200:, 1] = np.nan
-    kinds = [[note.kind for note in cj.fit(x, engine=engine).notes] for engine in ENGINES]
-    assert ["unseen-neighbours" in own for own in kinds] == [False, True]

@@ -213,7 +213,8 @@ def test_draws_probabilities_and_checks(known):
     assert oracle.fit_p_value(draws.to_numpy(int)[:, :5], LARGE.parts[0].probs) > 1e-3
     assert "R-hat" in draws.attrs["notes"][0]
     assert_allclose(known.probability({"x0": 1, "x1": 1}), LARGE.parts[0].eta[5], rtol=0.06)
-    assert 0.8 < known.check(ROWS).pairs["z"].std() < 1.2
+    # The z allow for the error of a fit to so many rows, which this model does not have.
+    assert 0.8 < known.check(ROWS).pairs["z"].std() * (1 + len(ROWS) / known.rows) ** 0.5 < 1.2
 
 
 def test_estimated_probabilities_sum_to_one_and_warn_when_rough(known, monkeypatch):

@@ -31,6 +31,8 @@ def allowing_for_unseen(estimate: Estimate, terms: Terms, data: Observations) ->
     means = np.asarray(data.means())
     paths = (means * (1 - means))[:, None] * np.asarray(pair_matrix(terms, theta * ~unseen)[0])
     passed = doubts @ np.square(paths)
+    # It passes on from there, to the pairs among the neighbours of a and b.
+    passed += np.square(paths).T @ (passed + doubts.sum(axis=1)[:, None] * np.square(paths)) / 2
     added = own + np.where(pairs, (passed + passed.T)[first, second], (doubts @ means**2)[first])
     errors = estimate.stderr
     variances = np.square(errors() if callable(errors) else errors) + added

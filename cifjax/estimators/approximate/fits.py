@@ -28,7 +28,6 @@ from cifjax.learning.regressions import (
     newton_step,
     regressions,
 )
-from cifjax.learning.spike_and_slab import Sites
 from cifjax.notes import clock
 from cifjax.notes.progress import progress
 from cifjax.objectives import Observations, Prior
@@ -153,9 +152,7 @@ def _posterior(rows: Completed, refined: bool, seed: int) -> Estimate:
     whole = rows.whole(phi)
     result = Refined(whole)
     if refined:
-        prior = _loosened(sites, phi)
-        if rows.pooling is not None:
-            prior = Prior(prior.precision * inflation, prior.shift * inflation)
+        prior = sites.prior if rows.pooling is None else sites.against(inflation)
         precision = np.where(to_triangle(terms, rows.within), CLASH_SPREAD**-2, prior.precision)
         shift = rows.objective.free * prior.shift + precision * (whole - phi)
         result = refine(rows, Prior(precision, np.asarray(shift)), whole, seed)
@@ -175,15 +172,6 @@ def _posterior(rows: Completed, refined: bool, seed: int) -> Estimate:
         ],
         engine="approximate",
     )
-
-
-def _loosened(sites: Sites, phi: np.ndarray) -> Prior:
-    """Return the sites with the same slope at `phi`, but as wide as a slab about zero would be.
-
-    The slab's mean was learned with the pseudo-likelihood, and would hold a false mode in place.
-    """
-    precision = sites.precision / (1 + sites.precision * sites.slab_mean**2)
-    return Prior(precision, sites.shift + (precision - sites.precision) * phi)
 
 
 def _bias_variances(rows: Completed, local: Local) -> np.ndarray:

@@ -113,14 +113,15 @@ def next_sites(
     widest = 1 + jnp.square(jnp.triu(phi, 1)).max()
 
     size = data.frequencies.sum()
-    tied = data.one_hot is not None
-    alike = likeness(data.products(data.frequencies[:, None] * data.centred), size).ravel()
     # The answers to one question are alike only by their coding. And among rare variables, a mean
-    # from the pseudo-likelihood would build a second mode, with most of them on.
-    alike *= (jnp.median(data.means * (1 - data.means)) > _RARE_VARIANCE) & (not tied)
+    # or a quick step from the pseudo-likelihood would build a second mode, with most of them on.
+    rare = jnp.median(data.means * (1 - data.means)) < _RARE_VARIANCE
+    fragile = rare | (data.one_hot is not None)
+    scatter = data.products(data.frequencies[:, None] * data.centred)
+    alike = ~fragile * likeness(scatter, size).ravel()
 
     def matched(sites: Sites, damping: Scalar) -> Sites:
-        moved = match_sites(precision, shift, sites, False, orders, alike, size, damping, tied)
+        moved = match_sites(precision, shift, sites, False, orders, alike, size, damping, fragile)
         return moved._replace(slab_variance=jnp.minimum(moved.slab_variance, widest))
 
     def learned(_: Array, sites: Sites) -> Sites:

@@ -84,12 +84,12 @@ def match_sites(
     alike: Array,
     size: Scalar,
     damping: Scalar,
-    tied: bool = False,
+    fragile: Condition = False,
 ) -> Sites:
     """Return the sites that match these cavities, and the prior after one step of learning.
 
-    Each row of `classes` marks terms that share a prior. `alike` is each pair's `likeness`. Where
-    variables are `tied`, as in one-hot sets, a quick step or a narrow slab unsettles the sites.
+    Each row of `classes` marks terms that share a prior. `alike` is each pair's `likeness`. A
+    `fragile` fit takes plain steps of EM, and imagines an interaction of size 1.
     """
     other_variance = jnp.where(main, sites.slab_variance + WIDE_VARIANCE, 0)
     slab = _component(precision, shift, sites.slab_mean, sites.slab_variance)
@@ -109,13 +109,12 @@ def match_sites(
 
     slope = total(chance * alike * slab.mean) / (total(chance * alike**2) + _IMAGINED_ALIKE)
     # The imagined main effect has the size of a fair coin's standard error.
-    imagined = jnp.where(main, 4 / size, 1 if tied else _IMAGINED_SIZE**2)
+    imagined = jnp.where(main, 4 / size, jnp.where(fragile, 1, _IMAGINED_SIZE**2))
     squares = total(chance * (slab.mean - sites.slab_mean) ** 2) + imagined
     # MacKay's (1992) update has the fixed point of EM, and is quicker where the data are weak.
     determined = total(chance * (1 - slab.variance / sites.slab_variance)) + 1
-    if tied:
-        squares += total(chance * slab.variance)
-        determined = total(chance) + 1
+    squares += fragile * total(chance * slab.variance)
+    determined = jnp.where(fragile, total(chance) + 1, determined)
     traceless = _component(precision, 0, sites.slab_mean, sites.slab_variance)
     return Sites(
         precision=sites.precision + damping * (site - sites.precision),

@@ -41,7 +41,9 @@ def test_every_kind_is_used_and_every_note_has_its_fields():
     for call in plain:
         given = {keyword.arg for keyword in call.keywords}
         wanted = set(re.findall(r"\{(\w+)", WORDING[call.args[0].value]))
-        assert given >= wanted or (None in given and given - {None} <= wanted), call.args[0].value
+        # Each variable's block is for queries, and is not worded.
+        wanted |= {"members"} if call.args[0].value == "unseen-blocks" else set()
+        assert given == wanted or (None in given and given - {None} <= wanted), call.args[0].value
 
 
 @pytest.mark.parametrize(

@@ -48,10 +48,12 @@ def choose_coding(
     group: str | None,
     na: NonAnswers,
     boxes: Collection[str],
+    named: bool,
 ) -> Coding:
     """Return the variables among `columns`, coded, and add what was left out to `notes`.
 
     The column `group` is never cut. In the `boxes` an empty cell is no, so a lone value is yes.
+    An identifier is cut only if the columns were `named`.
     """
     if threshold is None and _are_probabilities(columns):
         raise ValueError(
@@ -73,7 +75,10 @@ def choose_coding(
     if wrong:
         notes.append(Note("not-binary", names=[column.name for column in wrong]))
         notes += _na_advice([column for column in wrong if _is_binary_but_for_codes(column)])
-    cuts = {column: cut for column, cut in cuts.items() if column not in wrong}
+    unasked = (column for column, cut in cuts.items() if cut is not None and not named)
+    if identifiers := list(filter(_is_identifier, unasked)):
+        notes.append(Note("identifiers", names=[column.name for column in identifiers]))
+    cuts = {column: cut for column, cut in cuts.items() if column not in wrong + identifiers}
     if not cuts:
         raise ValueError("no column is left to use as a variable.")
 
@@ -129,7 +134,7 @@ def _completed(column: Column, others: list[list[Key]]) -> Sequence[Key | None]:
 
 def _doubts(cuts: dict[Column, float]) -> Iterator[str]:
     """Yield notes on columns that should perhaps not have been cut as they were."""
-    if names := [column.name for column in cuts if _is_identifier(column)]:
+    if names := [column.name for column in cuts if _hardly_recurs(column)]:
         yield Note("cut-identifiers", names=names)
     sides = {
         c.name: {float(value) > cut for value in c.values}
@@ -141,8 +146,14 @@ def _doubts(cuts: dict[Column, float]) -> Iterator[str]:
 
 
 def _is_identifier(column: Column) -> bool:
-    if column.is_numeric and _IDENTIFIER.search(column.name):
-        return True
+    """Return whether a column of numbers is named as an identifier, or counts the rows."""
+    if not column.is_numeric:
+        return False
+    counts_rows = len(column.values) >= _IDENTIFIED_ROWS and (np.diff(column.numbers()) == 1).all()
+    return bool(counts_rows or _IDENTIFIER.search(column.name))
+
+
+def _hardly_recurs(column: Column) -> bool:
     if not column.is_numeric or len(column.values) < _DISTINCT_SHARE * len(column.codes):
         return False
     numbers = np.array(column.values)

@@ -282,6 +282,7 @@ def read_rows(
         group=group,
         na=na,
         boxes=boxes,
+        named=columns is not None,
     )
     by_name = dict(zip(like.variables, found, strict=True)) if like else {c.name: c for c in found}
     bits = np.empty((len(table), len(coding.variables)), np.uint8, order="F")

@@ -36,6 +36,10 @@ _READING = {
     ),
     "sheet": "Read {name:quoted}, of the file's {tables} tables. `sheet=` picks another.",
     "non-answers": "Took {cells:count cell} for missing, by the values {values:names 8}.",
+    "identifiers": (
+        "These columns identify the rows, and were left out: {names:names 8}. To cut one, name it "
+        "in `columns=`."
+    ),
     "cut-identifiers": (
         "These columns were cut into variables, but could be identifiers: {names:names 8}. If so, "
         "pass `drop={names}`."
@@ -609,7 +613,7 @@ _OTHER_VERBS = {
     "failed-order": "order {order} did not converge. Pass `order={lower}`.",
     "failed-samples": "Order {order}: {failures} samples failed, and count as extreme.",
     "sparse-table": (
-        "Where p is marked ?, the table is too sparse for χ², and the correction is rough. Pass "
+        "An order with no p is too sparse for χ², and its correction is rough. Pass "
         "`bootstrap=199`."
     ),
     "closed-codes": "Past {most:,} rows, only closed-form plug-in codes are given.",
@@ -664,9 +668,7 @@ _MANY_VARIABLES = {
         "The pairs are fitted approximately, under a weak penalty, so their plug-in information is "
         "a little low."
     ),
-    "sparse-pairs": (
-        "Where p is marked ?, the rows are too few for χ², and the correction is rough."
-    ),
+    "sparse-pairs": ("An order with no p has too few rows for χ², and its correction is rough."),
     "failed-pairs": (
         "the pairwise fit did not converge, or its likelihood cannot be trusted. Choose fewer "
         "variables with `columns=`."

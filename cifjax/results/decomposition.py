@@ -74,7 +74,6 @@ class Decomposition(display.Report):
             facts.append(("multi-information", f"{self.multi_information / bit:.5f} bits a row"))
         if self.stderr:
             facts.append(("numerical error", f"± {self.stderr / bit:.2g} bits a row"))
-        doubts = ["?" if order.sparse else " " for order in self.orders]
         columns = {
             "order": self.labels,
             "bits a row": display.cells(frame["information"] / bit, ".5f"),
@@ -82,7 +81,7 @@ class Decomposition(display.Report):
             "share": display.cells(frame["share"], ".1%"),
             "G²": display.cells(frame["statistic"], ".3f"),
             "df": [f"{order.df:,}" for order in self.orders],
-            "p": list(map(str.__add__, display.cells(frame["p_value"], ".3g"), doubts)),
+            "p": display.cells(frame["p_value"].mask(frame["sparse"]), ".3g"),
         }
         if frame["bootstrap_p_value"].notna().any():
             columns["bootstrap p"] = display.cells(frame["bootstrap_p_value"], ".3g")

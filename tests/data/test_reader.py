@@ -303,7 +303,9 @@ def test_a_doubtful_cut_is_noted():
     frame = pd.DataFrame({"id": range(101, 107), "top": [1, 2, 5, 5, 5, 5], "ok": [1, 2, 3] * 2})
     notes = read(frame, threshold="median", binary_only=True).notes
     named = {note.kind: note.fields["names"] for note in notes}
-    assert named == {"cut-identifiers": ["id"], "cut-constant": ["top"]}
+    assert named == {"identifiers": ["id"], "cut-constant": ["top"]}
+    assert read(frame, threshold="median").variables == ("top", "ok")
+    assert read(frame, threshold="median", columns=["id", "ok"]).variables == ("id", "ok")
 
 
 def test_a_table_far_too_wide_is_refused_before_it_is_parsed(write, monkeypatch):

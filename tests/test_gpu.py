@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import cifjax as cj
 from cifjax import exact, sampling
 from cifjax.inference.approximate import Approximate
-from cifjax.inference.halves import in_halves
+from cifjax.inference.threads import on_two_threads
 from cifjax.objectives.curvature import invert
 from cifjax.sampling import chains, fused
 from tests import oracle
@@ -137,9 +137,9 @@ def test_chains_stay_on_an_accelerator():
         return x + jax.random.uniform(key, x.shape)
 
     arguments = (work, jax.random.key(0), np.arange(8.0).reshape(4, 2))
-    expected = in_halves(*arguments)
+    expected = on_two_threads(*arguments)
     with mock.patch.object(jax, "default_backend", return_value="gpu"):
-        moved = in_halves(*arguments)
+        moved = on_two_threads(*arguments)
     assert isinstance(moved, jax.Array)
     assert_array_equal(moved, expected)
 

@@ -13,16 +13,12 @@ import pandas as pd
 import pytest
 
 import cifjax as cj
-from cifjax.analysis import decomposition, fitting, growth, lengths
-from cifjax.analysis.groups import splitting, wide
-from cifjax.estimators.approximate import higher
+from cifjax import limits
+from cifjax.analysis import growth
 from cifjax.estimators.auto import Auto
 from cifjax.exact.tiles import Tiles
-from cifjax.experiments.sweeps import grid
-from cifjax.inference import basins, choice, engine_for
+from cifjax.inference import choice, engine_for
 from cifjax.inference.exact import Exact
-from cifjax.lattice.terms import MAX_TERMS
-from cifjax.results import queries
 
 ROOT = Path(__file__).parents[1]
 PAGES = {
@@ -91,25 +87,25 @@ def test_the_table_of_limits_is_the_engines():
         return Auto().suited_to(cj.Terms.up_to(n), blank).engine == "exact"
 
     assert stated == [
-        fitting.MOST_VARIABLES,
+        limits.VARIABLES,
         last(exact_by_default),
         last(lambda n: engine_for(cj.BoltzmannMachine.zeros(n)).name == "exact"),
         Tiles.most_width,
         last(lambda n: not growth.grows(Auto(), n, 3)),
-        higher.MOST_TERMS,
-        choice.EXACT_TERMS,
-        MAX_TERMS,
+        limits.HIGHER_TERMS,
+        limits.EXACT_TERMS,
+        limits.TERMS,
         last(lambda n: choice.can_tilt(n, 1)),
-        wide.MOST_VARIABLES,
-        splitting.MOST_GROUPS,
-        decomposition.MOST_VARIABLES,
-        lengths.MOST_VARIABLES,
-        basins.LISTED_VARIABLES,
-        basins.MOST_MINIMA,
-        queries._RANKED_VARIABLES,
+        limits.COMPARED_VARIABLES,
+        limits.GROUPS,
+        limits.TABLE_VARIABLES,
+        limits.TABLE_VARIABLES,
+        limits.LISTED_VARIABLES,
+        limits.MINIMA,
+        limits.LISTED_VARIABLES,
         Exact.most_completions(20),
-        choice.EXACT_VARIABLES,
-        grid.MOST_RUNS,
+        limits.EXACT_VARIABLES,
+        limits.RUNS,
     ]
 
 

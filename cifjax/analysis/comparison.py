@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Unpack, cast
 import jax
 import numpy as np
 
+from cifjax import limits
 from cifjax._kernel import OptionError, check_seed, whole_number
 from cifjax.analysis.groups import dependent, ratio, wide
 from cifjax.analysis.groups.splitting import Groups, pairing_notes, split
@@ -17,7 +18,7 @@ from cifjax.estimators.estimate import Estimate
 from cifjax.estimators.newton import maximum_likelihood
 from cifjax.estimators.options import one_of
 from cifjax.exact import Status, TooLargeError
-from cifjax.inference.choice import EXACT_VARIABLES, require_exact_fit, with_completions
+from cifjax.inference.choice import require_exact_fit, with_completions
 from cifjax.lattice import Terms
 from cifjax.notes import Note
 from cifjax.notes.progress import waiting
@@ -34,7 +35,7 @@ _PERMUTED_ROWS = 10**7
 # A permuted G² that is this close to the data's ties with it.
 _TIE = 1e-7
 # Up to each number of variables, so many resamples correct G². Fewer only cost a little power.
-_CORRECTING_DRAWS = {12: 99, 18: 39, 24: 9, EXACT_VARIABLES: 3}
+_CORRECTING_DRAWS = {12: 99, 18: 39, 24: 9, limits.EXACT_VARIABLES: 3}
 # With fewer degrees of freedom in a group, its clusters are too few for a test to be of much use.
 _FEW_CLUSTERS = 5
 # It keeps a difference with no error from making its pair's matrix singular.
@@ -77,7 +78,7 @@ def compare(
         raise ValueError(Note("paired-and-cluster"))
     cluster = cluster if paired is None else paired
     whole = read(
-        data, group=str(by), cluster=cluster, most_variables=wide.MOST_VARIABLES, **reading
+        data, group=str(by), cluster=cluster, most_variables=limits.COMPARED_VARIABLES, **reading
     )
     whole.require_unweighted("a comparison")
     whole.require_designs("a comparison", ["cluster"])
@@ -87,9 +88,9 @@ def compare(
         raise ValueError(Note("dependent-permutations"))
     if permutations and pooled.size > _PERMUTED_ROWS:
         raise TooLargeError(f"permutations take at most {_PERMUTED_ROWS:,} rows. Use the χ² test.")
-    if engine == "approximate" or (engine == "auto" and pooled.n > EXACT_VARIABLES):
+    if engine == "approximate" or (engine == "auto" and pooled.n > limits.EXACT_VARIABLES):
         if order > 2 or terms is not None:
-            raise ValueError(Note("wide-terms", most=EXACT_VARIABLES))
+            raise ValueError(Note("wide-terms", most=limits.EXACT_VARIABLES))
         return _of_many(parts, permutations, seed)
     notes = [*pooled.notes, *(pairing_notes(parts) if paired is not None else ())]
     if terms is None:
@@ -162,11 +163,11 @@ def _exactly(
 def _of_many(parts: Groups, permutations: int, seed: int) -> Comparison:
     """Return the comparison by the approximate engine."""
     pooled, counts, name, labels = parts
-    if pooled.n > wide.MOST_VARIABLES:
-        limit = {"most": wide.MOST_VARIABLES, "variables": pooled.n}
+    if pooled.n > limits.COMPARED_VARIABLES:
+        limit = {"most": limits.COMPARED_VARIABLES, "variables": pooled.n}
         raise TooLargeError(Note("too-wide", work="a comparison", **limit))
     if pooled.study is not None:
-        raise ValueError(Note("wide-clusters", most=EXACT_VARIABLES))
+        raise ValueError(Note("wide-clusters", most=limits.EXACT_VARIABLES))
     rows = pooled.observations()
     deals = max(permutations, wide.DEALS)
     with jax.enable_x64(True):

@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from cifjax import limits
 from cifjax._kernel import check_seed, whole_number
 from cifjax.analysis import fitting
 from cifjax.data import Dataset, read
@@ -22,9 +23,6 @@ from cifjax.notes import Note, kind_of
 from cifjax.notes.progress import waiting
 from cifjax.results.decomposition import Decomposition, Order
 
-# Each order's fit holds several tables of all states, and a Hessian of its terms.
-MOST_VARIABLES = 24
-MOST_TERMS = 5000
 # Enough for every order of ten variables, in seconds.
 _USUAL_TERMS = 1100
 # Informations closer than this are equal but for the solver's tolerance.
@@ -62,7 +60,7 @@ def decompose(
     """
     from scipy import stats
 
-    dataset = read(data, most_variables=fitting.MOST_VARIABLES, **reading)
+    dataset = read(data, most_variables=limits.VARIABLES, **reading)
     replicates = whole_number("bootstrap", bootstrap, least=0)
     dataset.require_complete("a decomposition")
     dataset.require_unweighted("a decomposition")
@@ -70,7 +68,7 @@ def decompose(
     check_seed(seed)
     n = dataset.n
     size = dataset.size
-    if n > MOST_VARIABLES and order in (None, 2) and not replicates:
+    if n > limits.TABLE_VARIABLES and order in (None, 2) and not replicates:
         return _of_pairs(dataset, seed)
     levels = _levels(n, order)
     probs = np.bincount(dataset.patterns @ 2 ** np.arange(n)[::-1], dataset.shares, 2**n)
@@ -150,7 +148,7 @@ def _of_pairs(data: Dataset, seed: int) -> Decomposition:
         bootstrap_p_value=math.nan,
         sparse=bool(sparse),
     )
-    notes = [*data.notes, Note("pairs-alone", most=MOST_VARIABLES), *score.notes]
+    notes = [*data.notes, Note("pairs-alone", most=limits.TABLE_VARIABLES), *score.notes]
     notes += [Note("short-of-maximum")] * (fit.engine == "approximate")
     notes += [note for note in fit.notes if kind_of(note) == "unmatched-moments"]
     notes += [Note("sparse-pairs")] * row.sparse
@@ -160,14 +158,16 @@ def _of_pairs(data: Dataset, seed: int) -> Decomposition:
 def _levels(n: int, order: int | None) -> list[int]:
     if n < 2:
         raise ValueError("a decomposition needs at least 2 variables.")
-    if n > MOST_VARIABLES:
+    if n > limits.TABLE_VARIABLES:
         work = "a decomposition with a bootstrap, or of another order than 2,"
-        raise TooLargeError(Note("too-wide", work=work, most=MOST_VARIABLES, variables=n))
+        raise TooLargeError(Note("too-wide", work=work, most=limits.TABLE_VARIABLES, variables=n))
     if order is None:
         order = max(k for k in range(1, n) if term_count(n, k) <= _USUAL_TERMS)
     order = min(whole_number("order", order, least=1), n - 1)
-    if term_count(n, order) > MOST_TERMS:
-        raise TooLargeError(f"order {order} is past the limit of {MOST_TERMS:,} terms.")
+    if term_count(n, order) > limits.DECOMPOSED_TERMS:
+        raise TooLargeError(
+            f"order {order} is past the limit of {limits.DECOMPOSED_TERMS:,} terms."
+        )
     return [*range(1, order + 1), n]
 
 

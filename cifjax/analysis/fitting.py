@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple
 import jax
 import numpy as np
 
+from cifjax import limits
 from cifjax._kernel import Keywords, check_seed, seed_key, switch, whole_number
 from cifjax.analysis.growth import grown_terms, grows
 from cifjax.analysis.resampling import bootstrapped, require_resamples
@@ -35,8 +36,6 @@ from cifjax.results.fit import Fit
 from cifjax.results.origin import Origin, as_arguments, stored_options
 from cifjax.results.selection import FDR, check_fdr
 
-# All their pairs are two million terms.
-MOST_VARIABLES = 2000
 _LEVEL = 0.95
 # A first approximate fit compiles for about so long on two cores, and nothing can stop that.
 _COMPILING_SECONDS = 20
@@ -217,8 +216,8 @@ def pose(
     if "hidden" in options:
         data.require_whole(user)
     try:
-        if data.n > MOST_VARIABLES:
-            raise TooLargeError(f"{data.n:,} variables are past the limit of {MOST_VARIABLES:,}.")
+        if data.n > limits.VARIABLES:
+            raise TooLargeError(f"{data.n:,} variables are past the limit of {limits.VARIABLES:,}.")
         if tree:
             terms = best_tree(observations)
             notes.append(Note("tree", pairs=len(terms) - data.n))
@@ -286,7 +285,7 @@ def of_training(data: Source, test: "Source | None", options: Keywords) -> Keywo
 
 def read_training(source: Source, reading: Keywords) -> Dataset:
     """Return the data to fit, refusing at once a table that is far too wide."""
-    return read(source, most_variables=MOST_VARIABLES, **reading)
+    return read(source, most_variables=limits.VARIABLES, **reading)
 
 
 def read_test(

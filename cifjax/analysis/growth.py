@@ -6,12 +6,12 @@ import itertools
 import jax
 import numpy as np
 
+from cifjax import limits
 from cifjax._kernel import seed_key
 from cifjax.estimators import Estimator
 from cifjax.estimators.approximate.higher import require_in_reach
 from cifjax.estimators.auto import Auto
 from cifjax.estimators.estimator import solved
-from cifjax.inference.basins import LISTED_VARIABLES
 from cifjax.lattice import Terms
 from cifjax.notes import Note
 from cifjax.notes.progress import waiting
@@ -29,7 +29,7 @@ def grows(estimator: Estimator, n: int, order: int) -> bool:
     if not isinstance(estimator, Auto) or order != 3 or n < order:
         return False
     return estimator.engine == "approximate" or (
-        estimator.engine == "auto" and n > LISTED_VARIABLES
+        estimator.engine == "auto" and n > limits.LISTED_VARIABLES
     )
 
 

@@ -7,7 +7,7 @@ import jax
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
-from cifjax import coding
+from cifjax import coding, limits
 from cifjax._kernel import seed_key
 from cifjax.coding.lengths import Code, Family
 from cifjax.data import Dataset, read
@@ -20,8 +20,6 @@ from cifjax.notes import Note
 from cifjax.notes.progress import waiting
 from cifjax.results.lengths import CodeLengths, Entry
 
-# The saturated model counts every state.
-MOST_VARIABLES = 24
 # Past this, the third order's many fits would take minutes.
 _THIRD_ORDER_VARIABLES = 18
 # A plug-in code that has no closed form goes through the rows one by one.
@@ -35,12 +33,12 @@ def codelength(data: Source, *, seed: int = 0, **reading: Unpack[Reading]) -> Co
     Options are the reader's. CIF chooses its pairs from the data, so its lengths include naming
     them. `seed` fixes the sampling of ∫√det J, and the order in which the plug-in code meets rows.
     """
-    dataset = read(data, most_variables=MOST_VARIABLES, **reading)
+    dataset = read(data, most_variables=limits.TABLE_VARIABLES, **reading)
     dataset.require_complete("a code")
     dataset.require_unweighted("a code")
     dataset.require_designs("a code")
-    if dataset.n > MOST_VARIABLES:
-        facts = {"most": MOST_VARIABLES, "variables": dataset.n}
+    if dataset.n > limits.TABLE_VARIABLES:
+        facts = {"most": limits.TABLE_VARIABLES, "variables": dataset.n}
         raise TooLargeError(Note("too-wide", work="a code length", **facts))
     notes = list(dataset.notes)
     entries = []

@@ -12,7 +12,7 @@ from cifjax.lattice import Terms
 from cifjax.notes import Note
 from cifjax.notes.progress import waiting
 from cifjax.objectives import Observations
-from cifjax.objectives.dependence import Pooling
+from cifjax.objectives.dependence import Dependence
 from cifjax.results import roles
 from cifjax.results.bootstrap import Bootstrap
 from cifjax.results.fit import Fit
@@ -22,8 +22,6 @@ from cifjax.results.stability import selections_of
 _BYTES_AN_ENTRY = 80
 # A stand-in for a limit at infinity is far beyond this. A smaller one has no known sign.
 _RUNAWAY = 10
-# Above this confidence a term is more likely there than not.
-_LIKELY = 0.5
 # With fewer degrees of freedom, a 95% interval by percentiles covers less than about 92%.
 _ENOUGH_UNITS = 20
 
@@ -69,25 +67,17 @@ def bootstrapped(fit: Fit, resamples: int, level: float) -> Bootstrap:
         if hit.any()
     ]
     notes += [Note("absent-clusters")] * absent
-    pooling = Pooling.of(refits.data)
-    if pooling is not None and pooling.freedom < _ENOUGH_UNITS:
-        notes.append(Note("few-units-to-resample", freedom=pooling.freedom))
+    dependence = Dependence.of(refits.data)
+    if dependence is not None and dependence.freedom < _ENOUGH_UNITS:
+        notes.append(Note("few-units-to-resample", freedom=dependence.freedom))
     degenerate = int(np.any(list(troubles.values()), axis=0).sum())
-    # A method without confidences has NaN for each.
-    kept = lanes.kept & ~(lanes.confidence <= _LIKELY)
-    selected = np.sum(kept[~failed], axis=0) / max(1, (~failed).sum())
-
     selections = list(selections_of(fit, lanes))
-    usable = [own for (_, own), lost in zip(selections, failed, strict=True) if not lost]
-    chosen = np.full(len(fit.terms), np.nan)
-    if any(own.basis != "none" for own in usable):
-        chosen = np.mean([own.selected for own in usable], axis=0)
+    selected = np.array([selection.selected for _, selection in selections])
+    selected = selected[~failed].sum(axis=0) / max(1, (~failed).sum())
     networks = np.array([roles.edge_weights(fit.terms, *own, fit._sets) for own in selections])
     networks[failed] = np.nan
     all_notes = (*fit.notes, *notes)
-    return Bootstrap(
-        fit, estimates, selected, level, degenerate, all_notes, chosen, effects, networks
-    )
+    return Bootstrap(fit, estimates, selected, level, degenerate, all_notes, effects, networks)
 
 
 def _resamples(refits: Refits, constant: list[bool]) -> Iterator[Sample]:

@@ -10,12 +10,11 @@ from typing import TypeAlias
 
 import numpy as np
 
+from cifjax import limits
 from cifjax._kernel import OptionError, TooLargeError
 from cifjax.data.columns import matches, position
 from cifjax.data.term_lists import read_terms
-from cifjax.inference.choice import EXACT_TERMS
 from cifjax.lattice import Terms
-from cifjax.lattice.terms import MAX_TERMS
 from cifjax.notes import Note, message_of
 from cifjax.objectives import Observations
 
@@ -55,20 +54,20 @@ def named_terms(
         if not isinstance(term, Iterable):
             raise OptionError("terms", f'are each like "a:b" or (0, 1), but one is {term!r}.')
         columns = sorted(set(map(place, term)))
-        if 2 ** len(columns) > EXACT_TERMS:
+        if 2 ** len(columns) > limits.EXACT_TERMS:
             raise TooLargeError(f"a term of {len(columns)} variables has too many subsets.")
-        few = len(subsets) <= EXACT_TERMS
+        few = len(subsets) <= limits.EXACT_TERMS
         for size in range(2, len(columns) + 1):
             subsets.update(itertools.combinations(columns, size))
-        if few and len(subsets) > EXACT_TERMS:
+        if few and len(subsets) > limits.EXACT_TERMS:
             try:
                 probe(Terms(len(variables), subsets))
             except TooLargeError as error:
                 lines = [f"the first {count:,} terms are too many already:", message_of(error)]
                 raise TooLargeError(Note("lines", lines=lines)) from None
-        if len(subsets) > MAX_TERMS:
+        if len(subsets) > limits.TERMS:
             raise TooLargeError(
-                f"these terms and their subsets are past the limit of {MAX_TERMS:,}."
+                f"these terms and their subsets are past the limit of {limits.TERMS:,}."
             )
     return Terms(len(variables), subsets)
 

@@ -202,16 +202,16 @@ def _cut(column: Column, threshold: float | str | None, weights: np.ndarray | No
 def _reversed(levels: dict[str, Levels], positive: Positive) -> set[str]:
     """Return the columns whose level 0 the user wants coded 1."""
     if isinstance(positive, Mapping):
-        wishes = [f"{name}={label}" for name, label in positive.items()]
+        settings = [f"{name}={label}" for name, label in positive.items()]
     elif isinstance(positive, Sequence) and not isinstance(positive, str):
-        wishes = list(positive)
+        settings = list(positive)
     else:
-        wishes = [] if positive is None else [positive]
+        settings = [] if positive is None else [positive]
     chosen: dict[str, int] = {}
-    # A wish for one column comes last, and so overrides a wish for all.
-    for wish in sorted(map(str, wishes), key=lambda wish: "=" in wish):
+    # A setting for one column comes last, and so overrides a setting for all.
+    for setting in sorted(map(str, settings), key=lambda setting: "=" in setting):
         names = list(levels)
-        places, label = targets(names, wish)
+        places, label = targets(names, setting)
         names = names if places is None else [names[place] for place in places]
         hits = {
             name: bit
@@ -220,7 +220,9 @@ def _reversed(levels: dict[str, Levels], positive: Positive) -> set[str]:
             if level is not None and labels.key(level) == labels.key(label)
         }
         if not hits:
-            raise OptionError("positive", f"{quoted(wish)} is no column's label, nor COLUMN=LABEL.")
+            raise OptionError(
+                "positive", f"{quoted(setting)} is no column's label, nor COLUMN=LABEL."
+            )
         chosen |= hits
     return {name for name, bit in chosen.items() if bit == 0}
 

@@ -186,12 +186,12 @@ def position(columns: Sequence[str], name: object) -> int:
     return places[0]
 
 
-def targets(columns: Sequence[str], wish: str) -> tuple[list[int] | None, str]:
+def targets(columns: Sequence[str], setting: str) -> tuple[list[int] | None, str]:
     """Return the places that COLUMN=VALUE names and its value, or `None` and a bare VALUE."""
-    for split in (i for i, char in enumerate(wish) if char == "="):
-        if places := matches(columns, wish[:split]):
-            return places, wish[split + 1 :]
-    return None, wish
+    for split in (i for i, char in enumerate(setting) if char == "="):
+        if places := matches(columns, setting[:split]):
+            return places, setting[split + 1 :]
+    return None, setting
 
 
 def matches(columns: Sequence[str], name: object) -> list[int]:

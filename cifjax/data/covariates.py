@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
 
+from cifjax import limits
 from cifjax._kernel import TooLargeError
 from cifjax.data import labels
 from cifjax.data.columns import Column
@@ -12,7 +13,6 @@ from cifjax.data.dataset import MISSING
 from cifjax.data.study import Covariate
 from cifjax.notes import Note
 
-MOST_LEVELS = 200
 # Up to so many values must follow a straight line. More are labels only if no curve of this degree
 # explains this share of how the variables differ among them.
 _FEW_VALUES = 10
@@ -57,10 +57,10 @@ def require_clear_labels(column: Column, declared: Collection[str]) -> None:
     coded = all(map(_ABBREVIATION.fullmatch, texts)) and not all(
         map(labels.is_usual, column.values)
     )
-    wish = f"{column.name}=NA"
-    known = {"na", wish.casefold()} & {own.casefold() for own in declared}
+    setting = f"{column.name}=NA"
+    known = {"na", setting.casefold()} & {own.casefold() for own in declared}
     if "NA" in column.spellings and coded and 2 in map(len, texts) and not known:
-        raise ValueError(Note("na-or-name", name=column.name, other=texts[0], value=[wish]))
+        raise ValueError(Note("na-or-name", name=column.name, other=texts[0], value=[setting]))
 
 
 def levels_of(column: Column) -> tuple[str, ...]:
@@ -106,8 +106,8 @@ def values_of(covariate: Covariate, column: Column) -> np.ndarray:
 
 def _of_labels(column: Column) -> Covariate:
     column = column.told_apart()
-    if len(column.values) > MOST_LEVELS:
-        facts = {"name": column.name, "levels": len(column.values), "most": MOST_LEVELS}
+    if len(column.values) > limits.LEVELS:
+        facts = {"name": column.name, "levels": len(column.values), "most": limits.LEVELS}
         raise TooLargeError(Note("many-levels", **facts))
     return Covariate(column.name, levels_of(column))
 
@@ -128,7 +128,7 @@ def _has_no_order(column: Column, bits: np.ndarray, counts: np.ndarray) -> bool:
     column.measurements()
     values = np.array(column.values)
     few = len(values) <= _FEW_VALUES
-    if not 2 < len(values) <= MOST_LEVELS or (not few and (values % 1).any()):
+    if not 2 < len(values) <= limits.LEVELS or (not few and (values % 1).any()):
         return False
     rows = np.flatnonzero(column.codes >= 0)
     members = csr_array((counts[rows], (column.codes[rows], rows)), (len(values), len(bits)))

@@ -12,7 +12,7 @@ import numpy as np
 from cifjax.data.study import NO_PLAN, Plan, Study, series_of
 from cifjax.lattice import Terms
 from cifjax.notes import Note
-from cifjax.objectives.observations import Observations, chunks, term_sums
+from cifjax.objectives.observations import Observations
 
 # The labels coded 0 and 1. A constant column may leave one of them unknown.
 Levels: TypeAlias = tuple[str | None, str | None]
@@ -228,27 +228,11 @@ class Dataset:
         """Return each variable's mean over its observed cells; ½ if it has none."""
         return np.asarray(self._compact().means())
 
-    def chunks(self, terms: Terms, weights: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Yield the patterns and a weight for each as floats, with weight 0 if incomplete.
-
-        Chunks of one size bound the memory, and share one compiled program.
-        """
-        for rows, own in chunks(self._compact(), terms, weights):
-            yield np.asarray(rows), np.asarray(own)
-
-    def term_sums(self, terms: Terms, weights: np.ndarray) -> np.ndarray:
-        """Return, for each term, the weight of the complete patterns that have all of it on."""
-        with jax.enable_x64(True):
-            return np.asarray(term_sums(self._compact(), terms, weights))
-
-    def complete_moments(self, terms: Terms) -> np.ndarray:
-        """Return the complete rows' part of the sample's η."""
-        return np.minimum(self.term_sums(terms, self.frequencies) / self.effective_size, 1)
-
     def moments(self, terms: Terms) -> np.ndarray:
         """Return the sample's η."""
         self.require_complete("a sample's moments")
-        return self.complete_moments(terms)
+        with jax.enable_x64(True):
+            return np.asarray(self._compact().moments(terms))
 
     def entropy(self) -> float:
         """Return the entropy of the observed patterns, in nats."""

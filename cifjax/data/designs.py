@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cifjax import limits
 from cifjax._kernel import OptionError, TooLargeError, switch, whole_number
 from cifjax.data.columns import Column, matches, position
 from cifjax.data.covariates import covariate_of, levels_of, places_in, values_of
@@ -14,7 +15,6 @@ from cifjax.data.dataset import MISSING
 from cifjax.data.study import NO_PLAN, Plan, Study, series_of
 from cifjax.notes import Note, message_of
 
-MOST_EFFECTS = 2000
 # With fewer rows, no cosine of a time series says anything of its mean.
 _LEAST_TIMES = 20
 # A covariate with less of its variance left by those before it is fixed by them.
@@ -123,8 +123,8 @@ def study_of(
 ) -> Study:
     """Return the study of a whole table. Without a `cluster`, it is all one."""
     effects = sum(len(own.effects) for own in plan.covariates) + plan.lag * bits.shape[1]
-    if effects > MOST_EFFECTS:
-        raise TooLargeError(Note("many-effects", effects=effects, most=MOST_EFFECTS))
+    if effects > limits.EFFECTS:
+        raise TooLargeError(Note("many-effects", effects=effects, most=limits.EFFECTS))
     nowhere = np.zeros(len(bits), int)
     clusters = nowhere if plan.cluster is None else columns[plan.cluster].coded().codes.astype(int)
     parts = [values_of(own, columns[own.name]) for own in plan.covariates]

@@ -34,7 +34,7 @@ _LEAST_ITEMS = 3
 _LEAST_ROWS = 3
 
 
-def wishes_of(na: NonAnswers, header: Sequence[str]) -> tuple[str, ...]:
+def declared_codes(na: NonAnswers, header: Sequence[str]) -> tuple[str, ...]:
     """Return the option as texts, each VALUE or COLUMN=VALUE."""
     if not isinstance(na, Mapping):
         return () if na is None else _texts(na)
@@ -42,31 +42,31 @@ def wishes_of(na: NonAnswers, header: Sequence[str]) -> tuple[str, ...]:
     return tuple(f"{names[name]}={text}" for name, own in na.items() for text in _texts(own))
 
 
-def require_columns(wishes: Sequence[str], columns: list[Column], header: Sequence[str]) -> None:
+def require_columns(declared: Sequence[str], columns: list[Column], header: Sequence[str]) -> None:
     """Raise `OptionError` for a COLUMN=VALUE that names no column, and is no cell's value."""
-    for wish in wishes:
-        unknown = "=" in wish and targets(header, wish)[0] is None
-        if unknown and not any(labels.key(wish) in column.values for column in columns):
-            raise OptionError("na", f"has {quoted(wish)}, but no column or value is named so.")
+    for setting in declared:
+        unknown = "=" in setting and targets(header, setting)[0] is None
+        if unknown and not any(labels.key(setting) in column.values for column in columns):
+            raise OptionError("na", f"has {quoted(setting)}, but no column or value is named so.")
 
 
 def blanked(
     columns: list[Column],
-    wishes: Sequence[str],
+    declared: Sequence[str],
     header: Sequence[str],
     notes: list[str],
     identifier: str | None = None,
 ) -> list[Column]:
     """Return the columns with those values missing, and say in `notes` how many cells held them.
 
-    In the column of an `identifier` any number is real, unless a wish names that column.
+    In the column of an `identifier` any number is real, unless a setting names that column.
     """
-    if not wishes:
+    if not declared:
         return columns
     everywhere = []
     by_name = collections.defaultdict(list)
-    for wish in wishes:
-        places, value = targets(header, wish)
+    for setting in declared:
+        places, value = targets(header, setting)
         for own in [everywhere] if places is None else [by_name[header[i]] for i in places]:
             own.append(labels.key(value))
     found = []
@@ -75,7 +75,7 @@ def blanked(
         keys = by_name[column.name] + everywhere * (column.name != identifier)
         found.append(column.without({*keys, *map(column.codebook.labels.get, keys)}))
         cells += np.count_nonzero(found[-1].codes < 0) - np.count_nonzero(column.codes < 0)
-    notes.append(Note("non-answers", cells=int(cells), values=wishes))
+    notes.append(Note("non-answers", cells=int(cells), values=declared))
     return found
 
 

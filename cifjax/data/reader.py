@@ -239,8 +239,8 @@ def read_rows(
         elif given is not None:
             numbers[role] = amounts.from_array(role, given, table.index)
 
-    wishes = nonanswers.wishes_of(na, list(whole.columns))
-    wishes = () if earlier else tuple(dict.fromkeys([*conventions.na, *wishes]))
+    no_answers = nonanswers.declared_codes(na, list(whole.columns))
+    no_answers = () if earlier else tuple(dict.fromkeys([*conventions.na, *no_answers]))
     wished = wished.in_table(list(table.columns), models_plan or NO_PLAN)
     cluster = wished.cluster or conventions.plan.cluster or ""
     identifier = next((wished.columns[i] for i in matches(wished.columns, cluster)), None)
@@ -254,11 +254,11 @@ def read_rows(
     chosen = chosen if group is None or group in chosen else [group, *chosen]
     found = _columns(table, chosen, codebooks) + aside
     if like is None:
-        nonanswers.require_columns(wishes, found, list(whole.columns))
-    found = nonanswers.blanked(found, wishes, list(whole.columns), notes, identifier)
+        nonanswers.require_columns(no_answers, found, list(whole.columns))
+    found = nonanswers.blanked(found, no_answers, list(whole.columns), notes, identifier)
     aside = {column.name: column for column in found[len(chosen) :]}
     for column in (own for own in found if own.name == group or own.name in aside):
-        require_clear_labels(column, wishes)
+        require_clear_labels(column, no_answers)
     groups = next((own for own in found if own.name == group and len(own.values) > 2), None)
     found = [column for column in found[: len(chosen)] if column is not groups]
     if groups and (codes := nonanswers.suspects(groups)):
@@ -320,7 +320,7 @@ def read_rows(
     named = {role: given for role, given in roles.items() if isinstance(given, str)}
     width = whole.shape[1] if by_place else n
     own = Conventions(
-        wishes, named.get("counts"), named.get("weights"), width, tuple(ticked.values())
+        no_answers, named.get("counts"), named.get("weights"), width, tuple(ticked.values())
     )
     own = earlier.conventions if earlier else own
     own = own._replace(plan=NO_PLAN if study is None else study.plan)

@@ -15,11 +15,11 @@ from pathlib import Path
 
 import numpy as np
 
+from cifjax import limits
 from cifjax._kernel import TooLargeError, finite, number
 from cifjax.data.files import require_writable, write_atomically
 from cifjax.data.reading.sources import whole_text
 from cifjax.lattice import Terms
-from cifjax.lattice.terms import MAX_TERMS
 from cifjax.models import LogLinear
 from cifjax.models.boltzmann import model_of
 from cifjax.notes.text import counted, listed, quoted
@@ -31,7 +31,7 @@ _STRONGEST = 300
 # Up to so many powers of ten, an entry is a float with all its digits.
 _FLOAT_POWERS = 300
 # The tables of as many pairs as a model can have.
-_MOST_ENTRIES = 4 * MAX_TERMS
+_MOST_ENTRIES = 4 * limits.TERMS
 # A message shows so many of a factor's variables.
 _SHOWN = 8
 

@@ -5,6 +5,7 @@ import dataclasses
 import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
+from cifjax import limits
 from cifjax._kernel import TooLargeError, switch
 from cifjax.estimators.approximate import fits, higher
 from cifjax.estimators.approximate.base import MaybeApproximate
@@ -34,7 +35,7 @@ from cifjax.learning.confident import Extras, posterior
 from cifjax.notes import Note
 from cifjax.objectives import Likelihood, Objective, Observations
 from cifjax.objectives.conditional import likelihood_of
-from cifjax.objectives.dependence import Pooling
+from cifjax.objectives.dependence import Dependence
 from cifjax.objectives.design import Design
 from cifjax.objectives.quadrature import solved_on
 
@@ -109,7 +110,7 @@ def _can_be_exact(terms: Terms) -> bool:
         require_exact_fit(terms)
     except TooLargeError:
         # If neither engine can take them, it is the exact one that says why.
-        return len(terms) > higher.MOST_TERMS
+        return len(terms) > limits.HIGHER_TERMS
     return True
 
 
@@ -125,13 +126,15 @@ def _under_design(
     """Return the posterior. For dependent rows, one that takes them as independent comes first."""
     sample = (data.means(), data.effective_size, near)
     terms = likelihood.terms
-    pooling = Pooling.of(data)
+    dependence = Dependence.of(data)
     size = len(terms) + effect_count(data)
-    spread = None if pooling is None else np.zeros((size, size))
+    spread = None if dependence is None else np.zeros((size, size))
     extras = Extras(design.roles(terms.n).ravel(), chart_of(terms, data), spread)
     used, result = solved_on(likelihood, lambda own: posterior(own, *sample, extras))
-    if pooling is not None and is_solved(result.status):
-        spread = pooling.tail_widening * pooled_spread(likelihood, result.theta, data, pooling)
+    if dependence is not None and is_solved(result.status):
+        spread = dependence.tail_widening * pooled_spread(
+            likelihood, result.theta, data, dependence
+        )
         result = posterior(used, *sample, extras._replace(spread=spread))
     estimate = from_posterior(result, np.ones(size, bool))
-    return reported(estimate, terms, data, pooling, widened=True)
+    return reported(estimate, terms, data, dependence, widened=True)

@@ -45,7 +45,7 @@ class CIFOptions(eqx.Module):
         """Return which terms CIF keeps."""
         unset = self.alpha is None and self.ratio is None and self.cutoff is None
         alpha = PAPER_ALPHA if unset else self.alpha
-        rule = CDCIF(alpha=alpha, ratio=self.ratio, threshold=self.cutoff, share_of=self.share_of)
+        rule = CDCIF(alpha=alpha, ratio=self.ratio, cutoff=self.cutoff, share_of=self.share_of)
         return rule.mask(terms, data)
 
 

@@ -13,7 +13,7 @@ from cifjax.estimators.estimate import Effects, Estimate, Finding
 from cifjax.exact.memory import require_memory
 from cifjax.lattice import Terms
 from cifjax.objectives import Objective, Observations
-from cifjax.objectives.dependence import Pooling
+from cifjax.objectives.dependence import Dependence
 from cifjax.objectives.design import Design
 
 # The options of a design, and those that an approximate fit takes.
@@ -42,13 +42,13 @@ def chart_of(terms: Terms, data: Observations) -> np.ndarray | None:
 
 
 def pooled_spread(
-    objective: Objective, theta: AnyArray, data: Observations, pooling: Pooling
+    objective: Objective, theta: AnyArray, data: Observations, dependence: Dependence
 ) -> np.ndarray:
     """Return the sandwich's middle for dependent rows."""
     needed = _BYTES_A_SCORE * len(data.rows) * len(theta)
     require_memory(needed, f"the scores of {len(data.rows):,} rows", "Use fewer rows or terms.")
     scores = objective.row_scores(to_jax(theta), data)
-    return pooling.spread(scores, np.asarray(data.shares))
+    return dependence.spread(scores, np.asarray(data.shares))
 
 
 def dependent_errors(
@@ -72,7 +72,7 @@ def parted(
     estimate: Estimate,
     own: np.ndarray,
     data: Observations,
-    pooling: Pooling | None,
+    dependence: Dependence | None,
     *,
     widened: bool = False,
 ) -> Estimate:
@@ -92,12 +92,12 @@ def parted(
     )
     freedom = np.full(design.k, np.inf)
     findings = list(estimate.findings)
-    if pooling is not None:
-        errors = errors * np.sqrt(pooling.effect_widening)
-        known = widened & (pooling.effect_freedom >= pooling.freedom / 2)
-        freedom = np.where(known, np.inf, pooling.effect_freedom)
+    if dependence is not None:
+        errors = errors * np.sqrt(dependence.effect_widening)
+        known = widened & (dependence.effect_freedom >= dependence.freedom / 2)
+        freedom = np.where(known, np.inf, dependence.effect_freedom)
         kind = "serial-errors" if design.serial else "cluster-errors"
-        findings.append(Finding(kind, freedom=pooling.freedom))
+        findings.append(Finding(kind, freedom=dependence.freedom))
     errors = np.where(undetermined, np.nan, errors)
     lost = bool(undetermined.any())
     return Estimate(
@@ -112,7 +112,7 @@ def parted(
         findings=[*findings, Finding("lost-effects", lost, effects=undetermined.sum())],
         engine=estimate.engine,
         effects=Effects(theta / design.scales, errors / design.scales, undetermined, freedom),
-        freedom=np.inf if pooling is None or widened else pooling.freedom,
+        freedom=np.inf if dependence is None or widened else dependence.freedom,
     )
 
 
@@ -120,7 +120,7 @@ def reported(
     estimate: Estimate,
     terms: Terms,
     data: Observations,
-    pooling: Pooling | None,
+    dependence: Dependence | None,
     *,
     widened: bool = False,
 ) -> Estimate:
@@ -128,4 +128,4 @@ def reported(
     if (chart := chart_of(terms, data)) is not None:
         estimate = dataclasses.replace(estimate, theta=chart @ np.asarray(estimate.theta))
     own = np.arange(len(estimate.theta)) < len(terms)
-    return parted(estimate, own, data, pooling, widened=widened)
+    return parted(estimate, own, data, dependence, widened=widened)

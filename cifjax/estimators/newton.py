@@ -8,6 +8,7 @@ import jax
 import numpy as np
 from jaxtyping import Array
 
+from cifjax import limits
 from cifjax._compiling import program
 from cifjax._kernel import AnyArray, is_concrete, only_if, to_jax
 from cifjax.estimators.conclusion import concluded
@@ -23,12 +24,10 @@ from cifjax.lattice import Terms
 from cifjax.objectives import Likelihood, Observations, Restricted
 from cifjax.objectives.conditional import Conditional, likelihood_of
 from cifjax.objectives.curvature import NULL_EIGENVALUE
-from cifjax.objectives.dependence import Pooling
+from cifjax.objectives.dependence import Dependence
 from cifjax.objectives.observations import seen_together
 from cifjax.objectives.quadrature import solved_on
 
-# Up to here, a fit by tables of all states takes at most minutes.
-_RETRY_VARIABLES = 24
 # A share of the sample this small may be what made an eigenvalue null.
 _TINY_SHARE = 10 * NULL_EIGENVALUE
 
@@ -51,7 +50,7 @@ def maximum_likelihood(
     """Return the estimate of the `free` terms, with errors from the information or the sandwich."""
     free = np.ones(len(terms), bool) if free is None else free
     likelihood = likelihood_of(terms, data)
-    pooling = Pooling.of(data)
+    dependence = Dependence.of(data)
     if isinstance(likelihood, Conditional):
         start = extended(independent_start(terms, data), data, 0)
     else:
@@ -90,17 +89,21 @@ def maximum_likelihood(
             chart=chart_of(terms, data),
         )
         estimate = conclude(spread)
-        if pooling is not None:
-            pooled = conclude(to_jax(pooled_spread(likelihood, solution.theta, data, pooling)))
+        if dependence is not None:
+            pooled = conclude(to_jax(pooled_spread(likelihood, solution.theta, data, dependence)))
             interactions = np.asarray(extended(terms.sizes > 1, data, False))
             stderr = dependent_errors(
                 np.asarray(pooled.stderr), np.asarray(estimate.stderr), interactions, data
             )
             estimate = dataclasses.replace(estimate, stderr=stderr)
-        return reported(estimate, terms, data, pooling)
+        return reported(estimate, terms, data, dependence)
 
     estimate = by(likelihood)
-    if isinstance(likelihood, Likelihood) and Blocks.suits(terms) and terms.n <= _RETRY_VARIABLES:
+    if (
+        isinstance(likelihood, Likelihood)
+        and Blocks.suits(terms)
+        and terms.n <= limits.TABLE_VARIABLES
+    ):
         # On very few rows θ grows until the three-block route underflows. This route cannot.
         safe = dataclasses.replace(likelihood, route="transform")
         estimate = only_if(estimate.status == Status.NOT_CONVERGED, lambda: by(safe), estimate)

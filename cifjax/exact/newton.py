@@ -14,7 +14,7 @@ from jaxtyping import Array, Float, Int
 
 from cifjax._kernel import AnyArray, Scalar, differentiable_if, matmul, only_if
 from cifjax._linalg import inverse, lane_by_lane, triangular_inverse
-from cifjax.exact.thrift import Memory, Thrift, blank, renewed
+from cifjax.exact.quasi_newton import Memory, QuasiNewton, blank, renewed
 
 Function: TypeAlias = Callable[[Array], Array]
 Direction: TypeAlias = Callable[[Array, Array], Array]
@@ -74,7 +74,7 @@ def is_solved(status: AnyArray) -> Array:
 class Solution(eqx.Module):
     """The last iterate, its `Status`, and the number of Newton steps taken.
 
-    After a search with `thrift`, `hessian` is the exact one from just before the last step. It is
+    After a `quasi_newton` search, `hessian` is the exact one from just before the last step. It is
     NaN if there was none, or if that step mattered; and it has no derivative.
     """
 
@@ -101,8 +101,7 @@ def minimize(
     direction: Direction | None = None,
     floor: Array | float = -np.inf,
     max_steps: Array | int = 200,
-    watch: Callable[[Array], None] | None = None,
-    thrift: Thrift | None = None,
+    quasi_newton: QuasiNewton | None = None,
     tangent_solve: Callable[[Function, Array], Array] | None = None,
 ) -> Solution:
     """Return the minimiser of a smooth convex `objective`, by Newton steps with a line search.
@@ -113,15 +112,14 @@ def minimize(
     derivatives are NaN unless the status is `CONVERGED`. Give `hessian` if there is a quicker way
     to it than autodiff. Where no such matrix fits, give `direction(theta, slope)`, which
     approximates Newton's step; derivatives are then NaN, unless `tangent_solve` is given, as for
-    `jax.lax.custom_root`. Where the `hessian` costs many gradients, give `thrift` too. `watch` is
-    called on the host with each step's decrement, which needs JAX's CPU backend even beside a GPU.
+    `jax.lax.custom_root`. Where the `hessian` costs many gradients, give `quasi_newton` too.
     """
     if direction is not None and tangent_solve is None:
-        state = _iterate(objective, None, direction, start, floor, max_steps, watch, None)
+        state = _iterate(objective, None, direction, start, floor, max_steps, None)
         return Solution(differentiable_if(jnp.bool_(False), state.theta), state.status, state.steps)
 
     def solve(_: Function, start: Array) -> tuple[Array, tuple[Array, Array | None]]:
-        state = _iterate(objective, hessian, direction, start, floor, max_steps, watch, thrift)
+        state = _iterate(objective, hessian, direction, start, floor, max_steps, quasi_newton)
         # custom_root cannot carry integers through differentiation.
         counts = jnp.stack([state.status, state.steps]).astype(start.dtype)
         return state.theta, (counts, _last_hessian(state))
@@ -155,8 +153,7 @@ def _iterate(
     start: Array,
     floor: Array | float,
     max_steps: Array | int,
-    watch: Callable[[Array], None] | None,
-    thrift: Thrift | None,
+    quasi_newton: QuasiNewton | None,
 ) -> _State:
     eps = float(np.finfo(start.dtype).eps)
     # The size of the rounding error in a Hessian's eigenvalues. Adding it keeps a singular
@@ -182,11 +179,13 @@ def _iterate(
         if matrix_free is not None:
             value, slope = gradient(state.theta)[1]
             return value, slope, matrix_free(state.theta, slope), state
-        if thrift is not None and state.memory is not None:
+        if quasi_newton is not None and state.memory is not None:
             value, slope = gradient(state.theta)[1]
             exact = hessian or jax.hessian(objective)
-            ends = functools.partial(is_last, thrift.enough, slope)
-            memory = renewed(state.memory, thrift, exact, state.theta, slope, state.steps, ends)
+            ends = functools.partial(is_last, quasi_newton.enough, slope)
+            memory = renewed(
+                state.memory, quasi_newton, exact, state.theta, slope, state.steps, ends
+            )
             state = state._replace(memory=memory)
             curvature = memory.matrix
         elif hessian is None:
@@ -200,22 +199,20 @@ def _iterate(
     def step(state: _State) -> _State:
         value, slope, direction, state = newton(state)
         decrement = -matmul(slope, direction)
-        if watch is not None:
-            jax.debug.callback(watch, decrement)
         noise = _NOISE * eps * (1 + jnp.abs(value) + jnp.abs(state.theta).sum())
         cheap = np.False_ if state.memory is None else ~state.memory.exact
         longest = jnp.abs(direction).max()
         untried = longest <= jnp.where(cheap, _HARMLESS_STEP, eps**_SETTLED_POWER)
         length = only_if(
-            True if thrift is None else ~untried,
+            True if quasi_newton is None else ~untried,
             lambda: _line_search(objective, state.theta, direction, value + noise, decrement),
             jnp.ones_like(decrement),
         )
 
         flat_steps = jnp.where((decrement <= eps**FLAT_POWER) & ~cheap, state.flat_steps + 1, 0)
         settled = (flat_steps > 0) & (longest <= eps**_SETTLED_POWER)
-        if thrift is not None:
-            settled |= decrement <= thrift.enough
+        if quasi_newton is not None:
+            settled |= decrement <= quasi_newton.enough
         drifting = jnp.abs(direction).sum() >= _DRIFTING_STEP
         outcomes = [
             (value < floor - noise, Status.INFEASIBLE),
@@ -230,7 +227,7 @@ def _iterate(
         return _State(theta, status, state.steps + 1, flat_steps, state.factor, state.memory)
 
     identity = jnp.eye(len(start) if matrix_free is None else 1, dtype=start.dtype)
-    memory = None if thrift is None else blank(thrift, start)
+    memory = None if quasi_newton is None else blank(quasi_newton, start)
     first = _State(start, jnp.int32(_RUNNING), jnp.int32(0), jnp.int32(0), identity, memory)
     last = jax.lax.while_loop(lambda state: state.status == _RUNNING, step, first)
     # A direction whose curvature has sunk into the rounding no longer shows in the step.

@@ -15,9 +15,6 @@ from jaxtyping import Array, Bool, Float
 from cifjax._kernel import AnyArray, matmul, to_jax
 from cifjax.lattice import Terms, all_states, state_energies, superset_sums
 
-# A table of all states then takes 130 MB, and a Hessian holds about ten.
-MOST_VARIABLES = 24
-
 
 class Tilts(NamedTuple):
     """For each field, p(a, b) = left[a] · table[a, b] · right[b], and its log-sum.

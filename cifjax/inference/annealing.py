@@ -14,8 +14,8 @@ from jaxtyping import PRNGKeyArray
 from cifjax._kernel import seed_key
 from cifjax.data import MISSING, Dataset
 from cifjax.inference.exclusion import exclusive_sets
-from cifjax.inference.halves import in_halves
 from cifjax.inference.quantity import CHAINS, Quantity
+from cifjax.inference.threads import on_two_threads
 from cifjax.lattice import energies
 from cifjax.models.restricted import Machine
 from cifjax.notes import Note, clock
@@ -97,7 +97,7 @@ def estimate_psi(
     if data is None:
         return psi
     rows = some_rows(bridge, data, CHAINS, seed)
-    back = anneal_in_halves(home, key_back, bridge, rows, min(steps, _most_steps(model) // 2))
+    back = anneal_on_threads(home, key_back, bridge, rows, min(steps, _most_steps(model) // 2))
     gap = -float(back.psi) - psi.value
     if gap > _HARMLESS_GAP + _GAP_ERRORS * math.hypot(psi.stderr, float(back.stderr)):
         doubt = f"annealing back from the data gives a log Z that is {gap:.2g} higher"
@@ -157,7 +157,7 @@ def anneal_rows(
     batches = given.reshape(-1, _ROWS_A_BATCH, given.shape[1])
     for k, rows in enumerate(progress("summing over missing cells", batches)):
         chains = rows.repeat(_ROW_CHAINS, axis=0)
-        result = anneal_in_halves(walk, jax.random.fold_in(key, k), bridge, chains, steps)
+        result = anneal_on_threads(walk, jax.random.fold_in(key, k), bridge, chains, steps)
         by_row = Annealing(result.log_weights.reshape(shape), result.states.reshape(*shape, -1))
         chosen = (by_row.log_weights + rng.gumbel(size=shape)).argmax(axis=1)
         states = np.asarray(by_row.states, np.uint8)[np.arange(_ROWS_A_BATCH), chosen]
@@ -251,7 +251,7 @@ def _slow_enough(
     with progress("estimating the likelihood", total=steps, unit="step") as bar:
         while True:
             started = time.monotonic()
-            result = anneal_in_halves(walk, jax.random.fold_in(key, steps), bridge, x, steps)
+            result = anneal_on_threads(walk, jax.random.fold_in(key, steps), bridge, x, steps)
             pace = steps / (time.monotonic() - started)
             bar.update(steps)
             in_time = _TIME_SHARE * clock.seconds_left() * pace
@@ -262,9 +262,11 @@ def _slow_enough(
             extend(bar, steps, steps / pace)
 
 
-def anneal_in_halves(
+def anneal_on_threads(
     walk: Callable[..., Annealing], key: PRNGKeyArray, bridge: Bridge, x: np.ndarray, steps: int
 ) -> Annealing:
     """Return `forward` or `backward` from the chains `x`, on two threads."""
-    ends = in_halves(lambda key, half: walk(key, bridge, half, steps), key, x.astype(np.float32))
+    ends = on_two_threads(
+        lambda key, half: walk(key, bridge, half, steps), key, x.astype(np.float32)
+    )
     return jax.device_get(ends)

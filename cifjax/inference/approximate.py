@@ -10,9 +10,9 @@ from cifjax._kernel import seed_key
 from cifjax.data import Dataset
 from cifjax.inference import annealing
 from cifjax.inference.engine import Draws, Engine
+from cifjax.inference.guide_training import Hints
 from cifjax.inference.markov import Sampler
 from cifjax.inference.quantity import Quantity
-from cifjax.inference.school import Hints
 from cifjax.notes import Note
 from cifjax.sampling.guide import Guide, can_guide
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float, Int
 
+from cifjax import limits
 from cifjax._kernel import TooLargeError
 from cifjax.inference.listing import row_log_weights
 from cifjax.inference.local import log_odds_of
@@ -17,10 +18,6 @@ from cifjax.models.restricted import Machine
 from cifjax.notes.progress import progress
 from cifjax.objectives import Observations
 
-# A table of all states, and a few of its size, then take about 2 GB.
-LISTED_VARIABLES = 26
-# The passes between so many minima make a matrix of 32 MB.
-MOST_MINIMA = 2000
 # Without a table, passes are searched for between the minima that most rows descend to.
 _SEARCHED_MINIMA = 30
 # Energies that agree to so many decimals tie.
@@ -51,9 +48,9 @@ def by_listing(model: Machine) -> Basins:
     levels = energies.round(_DECIMALS)
     ends = _descents(levels, n)
     minima = np.flatnonzero(ends == np.arange(len(ends), dtype=ends.dtype))
-    if len(minima) > MOST_MINIMA:
+    if len(minima) > limits.MINIMA:
         raise TooLargeError(
-            f"this model has {len(minima):,} local minima, and a landscape takes {MOST_MINIMA:,}."
+            f"this model has {len(minima):,} local minima, and a landscape takes {limits.MINIMA:,}."
         )
     minima = minima[np.argsort(levels[minima], kind="stable")]
     del levels

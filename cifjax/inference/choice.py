@@ -6,8 +6,9 @@ from typing import cast
 import jax
 import numpy as np
 
+from cifjax import limits
 from cifjax.data import Dataset
-from cifjax.exact import TooLargeError, tilts
+from cifjax.exact import TooLargeError
 from cifjax.exact.elimination import Elimination
 from cifjax.exact.layered import listed_units
 from cifjax.exact.memory import gigabytes, require_memory
@@ -15,7 +16,7 @@ from cifjax.exact.partition import choose_route, require_matrix_memory, route_ty
 from cifjax.inference.approximate import Approximate
 from cifjax.inference.engine import Engine
 from cifjax.inference.exact import Exact
-from cifjax.inference.listing import MOST_ENTRIES, completions_of, goes_by_pieces, plan_for
+from cifjax.inference.listing import completions_of, goes_by_pieces, plan_for
 from cifjax.lattice import Terms
 from cifjax.models import LogLinear
 from cifjax.models.restricted import Machine
@@ -28,14 +29,6 @@ from cifjax.objectives.gaps import Gaps
 from cifjax.objectives.pieces import Pieces
 from cifjax.objectives.quadrature import condensed
 
-# A sum over 2^36 states takes seconds on a CPU, and a fit by such sums takes minutes.
-EXACT_VARIABLES = 36
-# So does one over so many units of a hidden machine's states.
-_EXACT_UNITS = 2**29
-# Newton's method holds a few matrices of this side, of 0.8 GB each.
-EXACT_TERMS = 10_000
-# Up to here the dozens of Fisher matrices that `auto` needs take seconds.
-_QUICK_VARIABLES = 28
 # So do as many factorisations of a matrix of this side.
 _QUICK_TERMS = 1000
 # And as many passes over incomplete rows that cost so many entries of a table.
@@ -48,7 +41,6 @@ _FLOAT64_BYTES = 8
 # With covariates, a value takes a multiply-add for each state of each sum. A fit takes half a
 # minute with the first of these, and a quarter of an hour with the second.
 _QUICK_TILTS = 2**31
-_MOST_TILTS = 2**36
 # Such a fit holds so many copies of each sum's halves and moments.
 _TILT_COPIES = 6
 
@@ -57,8 +49,8 @@ def engine_for(model: Machine, data: Dataset | None = None) -> Engine:
     """Return the exact engine if the model's terms allow it, or else the approximate one."""
     if not isinstance(model, LogLinear):
         units = (model.n + model.terms.hidden) << listed_units(model.terms)
-        return (Exact if units <= _EXACT_UNITS else Approximate)(model, data)
-    if route_type(model.terms).width(model.terms) > EXACT_VARIABLES:
+        return (Exact if units <= limits.EXACT_UNITS else Approximate)(model, data)
+    if route_type(model.terms).width(model.terms) > limits.EXACT_VARIABLES:
         return Approximate(model, data)
     try:
         choose_route(model.terms, _FLOAT64_BYTES)
@@ -69,8 +61,8 @@ def engine_for(model: Machine, data: Dataset | None = None) -> Engine:
 
 def is_quick(terms: Terms) -> bool:
     """Return whether an exact fit of these terms takes only seconds."""
-    few = len(terms) <= _QUICK_TERMS or terms.n <= _QUICK_VARIABLES
-    return few and fit_width(terms) <= _QUICK_VARIABLES
+    few = len(terms) <= _QUICK_TERMS or terms.n <= limits.QUICK_VARIABLES
+    return few and fit_width(terms) <= limits.QUICK_VARIABLES
 
 
 def is_slow(terms: Terms) -> bool:
@@ -80,19 +72,21 @@ def is_slow(terms: Terms) -> bool:
 
 def require_exact_fit(terms: Terms) -> None:
     """Raise `TooLargeError` unless Newton's method on the exact likelihood is in reach."""
-    if fit_width(terms) > EXACT_VARIABLES:
+    if fit_width(terms) > limits.EXACT_VARIABLES:
         if goes_by_pieces(terms):
             memory = gigabytes(Elimination(terms).numbers_held() * _FLOAT64_BYTES)
             note = Note("too-wide-terms", terms=len(terms), width=terms.width, memory=memory)
             raise TooLargeError(note)
-        raise TooLargeError(Note("too-many-variables", most=EXACT_VARIABLES, variables=terms.n))
+        raise TooLargeError(
+            Note("too-many-variables", most=limits.EXACT_VARIABLES, variables=terms.n)
+        )
     require_newton(terms)
     choose_route(terms, _FLOAT64_BYTES, matrix=True)
 
 
 def can_tilt(n: int, sums: int) -> bool:
     """Return whether so many sums over all states, each under its own field, are in reach."""
-    return n <= tilts.MOST_VARIABLES and sums << n <= _MOST_TILTS
+    return n <= limits.TABLE_VARIABLES and sums << n <= limits.TABLE_PRODUCTS
 
 
 def is_quick_given(terms: Terms, data: Observations) -> bool:
@@ -110,24 +104,27 @@ def is_quick_given(terms: Terms, data: Observations) -> bool:
 def require_exact_given(terms: Terms, data: Observations) -> None:
     """Raise `TooLargeError` unless Newton's method on the conditional likelihood is in reach."""
     n = terms.n
-    if n > tilts.MOST_VARIABLES:
-        raise TooLargeError(Note("too-many-given", most=tilts.MOST_VARIABLES, variables=n))
+    if n > limits.TABLE_VARIABLES:
+        raise TooLargeError(Note("too-many-given", most=limits.TABLE_VARIABLES, variables=n))
     sums = len(Strata.of(data).held)
     if not can_tilt(n, sums):
-        raise TooLargeError(Note("too-many-sums", sums=sums, most=_MOST_TILTS >> n, variables=n))
+        raise TooLargeError(
+            Note("too-many-sums", sums=sums, most=limits.TABLE_PRODUCTS >> n, variables=n)
+        )
     size = len(terms) + n * cast(Design, data.design).k
-    if size > EXACT_TERMS:
-        raise TooLargeError(Note("too-many-parameters", parameters=size, most=EXACT_TERMS))
+    if size > limits.EXACT_TERMS:
+        raise TooLargeError(Note("too-many-parameters", parameters=size, most=limits.EXACT_TERMS))
     numbers = _HESSIANS * size**2 + _TILT_COPIES * sums * (2 ** -(-n // 2) + n**2 + len(terms))
     require_memory(_FLOAT64_BYTES * numbers, f"an exact fit of {sums:,} sums", "Use fewer rows.")
 
 
 def require_newton(terms: Terms) -> None:
     """Raise `TooLargeError` unless a Hessian of these terms can be held and factorised."""
-    if len(terms) > EXACT_TERMS:
+    if len(terms) > limits.EXACT_TERMS:
         raise TooLargeError(
-            f"Newton's method takes at most {EXACT_TERMS:,} terms, but order {terms.order} on "
-            f"{terms.n} variables has {len(terms):,}. Use a lower order or fewer variables."
+            f"Newton's method takes at most {limits.EXACT_TERMS:,} terms, but order "
+            f"{terms.order} on {terms.n} variables has {len(terms):,}. Use a lower order or fewer "
+            "variables."
         )
     require_matrix_memory(terms, _FLOAT64_BYTES)
 
@@ -135,7 +132,7 @@ def require_newton(terms: Terms) -> None:
 def numbers_a_fit(terms: Terms) -> int:
     """Return about how many floats a fit holds in Hessians, and in its exact sums if it has any."""
     hessians = _HESSIANS * len(terms) ** 2
-    if fit_width(terms) > EXACT_VARIABLES:
+    if fit_width(terms) > limits.EXACT_VARIABLES:
         return hessians
     return hessians + route_type(terms, matrix=True).planned(terms, _FLOAT64_BYTES).numbers_held()
 
@@ -145,7 +142,7 @@ def can_list(terms: Terms, data: Observations) -> bool:
     if data.observed is None:
         return True
     whole = bool(Exact.listable(_gaps(data), terms.n).all())
-    if not goes_by_pieces(terms) or (whole and terms.n <= _QUICK_VARIABLES):
+    if not goes_by_pieces(terms) or (whole and terms.n <= limits.QUICK_VARIABLES):
         return whole
     return plan_for(terms, data, matrix=True).cost <= _QUICK_ENTRIES
 
@@ -174,9 +171,9 @@ def _whole(terms: Terms, data: Observations) -> Gaps:
 def _in_pieces(terms: Terms, data: Observations) -> Gaps:
     """Return the same for sparse terms."""
     plan = plan_for(terms, data, matrix=True)
-    if plan.cost > MOST_ENTRIES:
+    if plan.cost > limits.ENTRIES:
         gaps = plan.parts.gaps.sum(axis=1).max()
-        raise TooLargeError(Note("too-many-pieces", gaps=gaps, times=plan.cost / MOST_ENTRIES))
+        raise TooLargeError(Note("too-many-pieces", gaps=gaps, times=plan.cost / limits.ENTRIES))
     _require_room(terms, len(plan.parts.gaps))
     return Pieces.of(terms, np.asarray(data.rows), plan.parts, plan.most_gaps)
 

@@ -9,6 +9,7 @@ import jax
 import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
+from cifjax import limits
 from cifjax._compiling import program
 from cifjax._kernel import to_jax
 from cifjax.data import Dataset
@@ -18,13 +19,11 @@ from cifjax.exact.partition import choose_route, sample_on_host
 from cifjax.exact.tables import normalize
 from cifjax.inference.approximate import Approximate
 from cifjax.inference.engine import DRAWS, Draws, Engine, Moments
-from cifjax.inference.listing import MOST_ENTRIES, goes_by_pieces, plan_for
+from cifjax.inference.listing import goes_by_pieces, plan_for
 from cifjax.inference.quantity import Quantity
 from cifjax.lattice import Terms, state_energies, superset_sums
 from cifjax.lattice.layers import Structure
 
-# These take a gigabyte or two.
-_MOST_COMPLETIONS = 2**24
 # Up to here a table of all moments is as quick as draws are.
 _TABULATED_MOMENTS = 22
 # Draws that stand in for a model have at most so many cells.
@@ -54,7 +53,7 @@ class Exact(Engine):
 
     @classmethod
     def most_completions(cls, n: int) -> float:
-        return _MOST_COMPLETIONS
+        return limits.COMPLETIONS
 
     def moments(self, key: PRNGKeyArray, sets: Sequence[Terms], count: int = DRAWS) -> Moments:
         if self.model.n > _TABULATED_MOMENTS:
@@ -70,7 +69,7 @@ class Exact(Engine):
         terms = self.model.terms
         if data.incomplete.any() and goes_by_pieces(terms):
             cost = plan_for(terms, data.observations(), matrix=False).cost
-            if cost <= MOST_ENTRIES:
+            if cost <= limits.ENTRIES:
                 return np.ones(len(data.counts), bool)
         return super()._listed(data)
 

@@ -5,6 +5,7 @@ from typing import NamedTuple, TypeGuard, cast
 import jax
 import numpy as np
 
+from cifjax import limits
 from cifjax._kernel import to_jax
 from cifjax.exact import marginals
 from cifjax.exact.elimination import Elimination, entries
@@ -22,8 +23,6 @@ _FEATURES_AN_ENTRY = 5
 _PRODUCTS_AN_ENTRY = 500
 # No piece with more gaps has its completions listed.
 _MOST_GAPS = 16
-# Work of so many entries takes a minute or two on a CPU.
-MOST_ENTRIES = 3e9
 
 
 class Plan(NamedTuple):
@@ -42,7 +41,7 @@ def goes_by_pieces(terms: Structure) -> TypeGuard[Terms]:
 def plan_for(terms: Terms, data: Observations, *, matrix: bool) -> Plan:
     """Return the cheapest way to the pieces' sums, or to the `matrix` of their information."""
     parts = split(terms, np.asarray(data.rows), np.asarray(data.observed))
-    if entries(terms) > MOST_ENTRIES:
+    if entries(terms) > limits.ENTRIES:
         return Plan(parts, terms.n, np.inf)
     size = len(terms)
     a_completion = size / _FEATURES_AN_ENTRY + matrix * size**2 / _PRODUCTS_AN_ENTRY

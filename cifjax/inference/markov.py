@@ -10,8 +10,8 @@ import numpy as np
 from jaxtyping import PRNGKeyArray
 
 from cifjax.inference.exclusion import exclusive_sets
-from cifjax.inference.halves import in_halves
-from cifjax.inference.school import NO_HINTS, Hints, School
+from cifjax.inference.guide_training import NO_HINTS, GuideTrainer, Hints
+from cifjax.inference.threads import on_two_threads
 from cifjax.lattice import energies
 from cifjax.models.restricted import Machine
 from cifjax.notes import Note, clock
@@ -45,7 +45,7 @@ _MOST_UPDATES = 1e9
 # A sweep with a jump takes as long as so many plain ones.
 _SWEEPS_A_JUMP = 4
 # A guide is taught at most so often, each time about the chains that are still caught.
-_MOST_COURSES = 3
+_MOST_TRAININGS = 3
 # Under a time limit, draws take this share of what is left, and another kind of chain is tried only
 # if there is time for so many batches.
 _TIME_SHARE = 0.3
@@ -156,9 +156,9 @@ class Sampler:
         return not (separate or dear or late)
 
     def _find_guide(self, hints: Hints) -> None:
-        school = School(self._next_key(), self.bridge, hints)
-        for _ in range(_MOST_COURSES):
-            self.guide = school.course(np.asarray(self._states[0]))
+        trainer = GuideTrainer(self._next_key(), self.bridge, hints)
+        for _ in range(_MOST_TRAININGS):
+            self.guide = trainer.extended(np.asarray(self._states[0]))
             self.spacing = 1
             self._batch()
             self._mix(_BRIEF_SPACING)
@@ -185,7 +185,7 @@ class Sampler:
 
     def _batch(self) -> np.ndarray:
         started = time.monotonic()
-        self._states, draws, swaps = in_halves(
+        self._states, draws, swaps = on_two_threads(
             lambda key, x: temper(key, self.bridge, x, _RECORDS, self.spacing, self.guide),
             self._next_key(),
             self._states,

@@ -9,7 +9,7 @@ from jaxtyping import PRNGKeyArray
 
 from cifjax._kernel import seed_key
 from cifjax.data import MISSING, Dataset
-from cifjax.inference.annealing import anneal_in_halves
+from cifjax.inference.annealing import anneal_on_threads
 from cifjax.inference.exclusion import exclusive_sets
 from cifjax.inference.listing import row_log_weights
 from cifjax.inference.quantity import CHAINS
@@ -21,7 +21,7 @@ from cifjax.sampling.tempering import bridge_to, dispersed, forward, settle
 _TAIL = 0.01
 # A model has a false mode if more than this share of its mass is far.
 _MOST_SHARE = 0.25
-# A scout is caught if it is far at each of so many looks, so many sweeps apart.
+# A chain is caught if it is far at each of so many looks, so many sweeps apart.
 _LOOKS = 4
 _SWEEPS_A_LOOK = 16
 # The masses to tell apart usually differ by many nats, so a short annealing does.
@@ -68,16 +68,16 @@ class _Reach:
 
 
 def false_mode(model: Machine, data: Dataset, seed: int) -> FalseMode | None:
-    """Return the model's false mode, if scouts that start far from the data find one.
+    """Return the model's false mode, if chains that start far from the data find one.
 
-    A mode that catches scouts may still have no mass. So it is weighed against the data's own, by
+    A mode that catches chains may still have no mass. So it is weighed against the data's own, by
     annealing from a base at each.
     """
     if data.effective_size < _LEAST_ROWS:
         return None
-    key_scouts, key_far, key_near = jax.random.split(jax.random.fold_in(seed_key(seed), 2), 3)
+    key_chains, key_far, key_near = jax.random.split(jax.random.fold_in(seed_key(seed), 2), 3)
     reach = _Reach.of(model, data)
-    caught = _caught_scouts(key_scouts, reach, data.means())
+    caught = _trapped_chains(key_chains, reach, data.means())
     if not len(caught):
         return None
     states, far_weights = _annealed(key_far, model, caught.mean(axis=0))
@@ -97,14 +97,14 @@ def _annealed(
     """Return the ends of an annealing from a base with these means, and their log-weights."""
     key_bridge, key_walk = jax.random.split(key)
     bridge = bridge_to(key_bridge, model, exclusive_sets(model), means.astype(np.float32))
-    ends = anneal_in_halves(forward, key_walk, bridge, np.full((CHAINS, model.n), np.nan), _STEPS)
+    ends = anneal_on_threads(forward, key_walk, bridge, np.full((CHAINS, model.n), np.nan), _STEPS)
     return np.asarray(ends.states), np.asarray(ends.log_weights)
 
 
-def _caught_scouts(key: PRNGKeyArray, reach: _Reach, means: np.ndarray) -> np.ndarray:
+def _trapped_chains(key: PRNGKeyArray, reach: _Reach, means: np.ndarray) -> np.ndarray:
     model = reach.model
     x = np.array(dispersed(key, CHAINS, model.n))
-    # Every other scout lies between the columns' usual values and their opposites.
+    # Every other chain lies between the columns' usual values and their opposites.
     x[::2] = abs(x[::2] - means.round())
     free = np.ones(x.shape, bool)
     one_hot = exclusive_sets(model)

@@ -8,8 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
+from cifjax import limits
 from cifjax._kernel import AnyArray, TooLargeError, namespace
-from cifjax.lattice.terms import MAX_TERMS, Terms
+from cifjax.lattice.terms import Terms
 
 
 class Closure(NamedTuple):
@@ -31,9 +32,9 @@ def closure(terms: Terms) -> Closure:
     while new:
         new = {part for term in new for part in _parts(term) if part} - found
         found |= new
-        if max(len(found), 2**terms.order - 1) > MAX_TERMS:
+        if max(len(found), 2**terms.order - 1) > limits.TERMS:
             raise TooLargeError(
-                f"these terms have more than {MAX_TERMS:,} subsets, the limit here."
+                f"these terms have more than {limits.TERMS:,} subsets, the limit here."
             )
     closed = terms if len(found) == len(terms) else Terms(terms.n, found)
     position = {term: place for place, term in enumerate([*closed, ()])}

@@ -11,15 +11,13 @@ from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
+from cifjax import limits
 from cifjax._kernel import ArrayLike, TooLargeError, whole_number
 from cifjax.lattice.graph import Ordering, best_ordering
 from cifjax.lattice.ordering import term_count
 
 if TYPE_CHECKING:
     import networkx
-
-# Listing this many takes hundreds of megabytes.
-MAX_TERMS = 2**22
 
 
 class Terms:
@@ -235,9 +233,9 @@ def _edges(n: int, edges: "Iterable[Iterable[int]] | networkx.Graph") -> Iterabl
 @functools.lru_cache(maxsize=64)
 def _up_to(n: int, order: int) -> Terms:
     sizes = range(1, order + 1)
-    if any(total > MAX_TERMS for total in itertools.accumulate(math.comb(n, k) for k in sizes)):
+    if any(total > limits.TERMS for total in itertools.accumulate(math.comb(n, k) for k in sizes)):
         raise TooLargeError(
-            f"order {order} on {n} variables is past the limit of {MAX_TERMS:,} terms. "
+            f"order {order} on {n} variables is past the limit of {limits.TERMS:,} terms. "
             "Use a lower order or fewer variables."
         )
     # These are in order already, and checking millions of them would take seconds.

@@ -8,7 +8,6 @@ from cifjax.learning.penalized import Posterior, ridge, wald_mask
 from cifjax.learning.projection import IterativeProjection
 from cifjax.learning.rules import (
     CDCIF,
-    Batch,
     ContrastiveDivergence,
     MaximumLikelihood,
     PersistentContrastiveDivergence,
@@ -17,7 +16,6 @@ from cifjax.learning.rules import (
 
 __all__ = [
     "CDCIF",
-    "Batch",
     "ContrastiveDivergence",
     "IterativeProjection",
     "MaximumLikelihood",

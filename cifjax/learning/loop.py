@@ -14,7 +14,7 @@ from cifjax._kernel import ArrayLike, finite, require, to_jax, whole_number, wit
 from cifjax.lattice import Terms, as_states
 from cifjax.lattice.layers import Layers, Structure
 from cifjax.learning.recipes import Recipe, as_recipes, from_recipes
-from cifjax.learning.rules import Batch, Rule, descends_objective, is_sampled
+from cifjax.learning.rules import Rule, descends_objective, is_sampled
 from cifjax.learning.statistics import (
     Metric,
     exact_metric,
@@ -23,6 +23,7 @@ from cifjax.learning.statistics import (
     sampled_metric,
 )
 from cifjax.models.restricted import Machine
+from cifjax.objectives import Observations
 
 Model = TypeVar("Model", bound=Machine)
 
@@ -142,7 +143,7 @@ def _optimizer_of(training: Training) -> optax.GradientTransformation:
     return cast(optax.GradientTransformation, training.optimizer.value)
 
 
-def _as_batch(data: ArrayLike, counts: ArrayLike | None, n: int) -> Batch:
+def _as_batch(data: ArrayLike, counts: ArrayLike | None, n: int) -> Observations:
     rows = as_states(data, n)
     if rows.ndim != 2 or not len(rows):
         raise ValueError(f"data must have shape (rows, {n}) and a row, but has {rows.shape}.")
@@ -152,14 +153,14 @@ def _as_batch(data: ArrayLike, counts: ArrayLike | None, n: int) -> Batch:
             raise ValueError(f"counts must have shape ({len(rows)},), but has {counts.shape}.")
         usable = (counts >= 0) & (counts.sum() > 0)
         counts = jnp.asarray(require(usable, counts, "counts must be ≥ 0, and not all zero."))
-    return Batch(jnp.asarray(rows, jnp.float32), counts)
+    return Observations(jnp.asarray(rows, jnp.float32), counts)
 
 
 @eqx.filter_jit
 def _train(
     key: PRNGKeyArray,
     model: Model,
-    data: Batch,
+    data: Observations,
     rule: Rule,
     mask: Array,
     recipes: PyTree,
@@ -203,7 +204,7 @@ def take_steps(
     key: PRNGKeyArray,
     terms: Structure,
     position: Position,
-    data: Batch,
+    data: Observations,
     all_moments: Float[Array, " d"] | None,
     rule: Rule,
     mask: Array,
@@ -221,7 +222,7 @@ def take_steps(
         optimizer = optax.with_extra_args_support(optimizer)
     random = is_sampled(rule, key, terms, position.theta, data, position.rule_state)
     if data.counts is not None and batch_size is not None:
-        data = Batch(data.rows, without_derivative(jnp.asarray(data.counts), _NO_DERIVATIVE))
+        data = Observations(data.rows, without_derivative(jnp.asarray(data.counts), _NO_DERIVATIVE))
     tail = max(1, steps // _TAIL)
 
     def step(carry: PyTree, index: Int[Array, ""]) -> tuple[PyTree, PyTree]:
@@ -282,7 +283,7 @@ def take_steps(
 
 
 def _loss(
-    rule: Rule, terms: Structure, batch: Batch, target: Array
+    rule: Rule, terms: Structure, batch: Observations, target: Array
 ) -> Callable[[Array], Array] | None:
     """Return the rule's objective. With hidden units, its data's part is no longer linear in θ."""
     if isinstance(terms, Terms):

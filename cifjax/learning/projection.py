@@ -8,7 +8,8 @@ from cifjax import exact
 from cifjax._kernel import matmul, whole_number
 from cifjax.exact.partition import require_matrix_memory
 from cifjax.lattice.layers import Structure
-from cifjax.learning.rules import Batch, MaximumLikelihood, Rule
+from cifjax.learning.rules import MaximumLikelihood, Rule
+from cifjax.objectives import Observations
 
 
 class IterativeProjection(Rule):
@@ -44,16 +45,16 @@ class IterativeProjection(Rule):
 
         return exact.minimize(cross_entropy, theta, max_steps=self.steps).theta - theta
 
-    def init(self, key: PRNGKeyArray, terms: Structure, data: Batch) -> PyTree:
+    def init(self, key: PRNGKeyArray, terms: Structure, data: Observations) -> PyTree:
         return self._inner.init(key, terms, data)
 
     def draw(
-        self, key: PRNGKeyArray, terms: Structure, theta: Array, batch: Batch, state: PyTree
-    ) -> tuple[Batch, PyTree]:
+        self, key: PRNGKeyArray, terms: Structure, theta: Array, batch: Observations, state: PyTree
+    ) -> tuple[Observations, PyTree]:
         return self._inner.draw(key, terms, theta, batch, state)
 
     def model_moments(
-        self, key: PRNGKeyArray, terms: Structure, theta: Array, batch: Batch, state: PyTree
+        self, key: PRNGKeyArray, terms: Structure, theta: Array, batch: Observations, state: PyTree
     ) -> tuple[Array, PyTree]:
         return self._inner.model_moments(key, terms, theta, batch, state)
 

@@ -17,9 +17,6 @@ from cifjax.learning.statistics import moments_of
 from cifjax.objectives import Observations
 from cifjax.sampling import run_chains
 
-# The name under which rules know their rows. Those are complete, and have no sampling weights.
-Batch = Observations
-
 # Enough for a sampled Fisher matrix to set the direction of a step.
 _EXACT_DRAWS = 1024
 # Over many steps and runs, blocks repay their longer compilation from this many variables.
@@ -30,7 +27,8 @@ class Rule(eqx.Module):
     """A way to estimate the model's moments. To add one, define `draw` or `model_moments`.
 
     A subclass that defines only `objective` follows that function's gradient. With hidden units,
-    `terms` are the machine's `Layers`, and states are still the visible ones.
+    `terms` are the machine's `Layers`, and states are still the visible ones. A rule's rows are
+    complete, and have no sampling weights.
     """
 
     @property
@@ -42,11 +40,11 @@ class Rule(eqx.Module):
         """Return a whole step towards the moments `eta`, if the rule follows no gradient."""
         return None
 
-    def init(self, key: PRNGKeyArray, terms: Structure, data: Batch) -> PyTree:
+    def init(self, key: PRNGKeyArray, terms: Structure, data: Observations) -> PyTree:
         """Return the state that the rule carries from step to step."""
         return None
 
-    def mask(self, terms: Structure, data: Batch) -> Bool[Array, " d"]:
+    def mask(self, terms: Structure, data: Observations) -> Bool[Array, " d"]:
         """Return which terms are learned. The others are zero throughout."""
         return jnp.ones(len(terms), bool)
 
@@ -55,13 +53,13 @@ class Rule(eqx.Module):
         return None
 
     def draw(
-        self, key: PRNGKeyArray, terms: Structure, theta: Array, batch: Batch, state: PyTree
-    ) -> tuple[Batch, PyTree]:
+        self, key: PRNGKeyArray, terms: Structure, theta: Array, batch: Observations, state: PyTree
+    ) -> tuple[Observations, PyTree]:
         """Return states that stand in for the model at `theta`, and the next state."""
         raise ValueError(f"{type(self).__name__} draws no states: it needs a `draw` method.")
 
     def model_moments(
-        self, key: PRNGKeyArray, terms: Structure, theta: Array, batch: Batch, state: PyTree
+        self, key: PRNGKeyArray, terms: Structure, theta: Array, batch: Observations, state: PyTree
     ) -> tuple[Float[Array, " d"], PyTree]:
         """Return the estimate at `theta`, and the next state."""
         draws, state = self.draw(key, terms, theta, batch, state)
@@ -88,7 +86,7 @@ class MaximumLikelihood(Rule):
         return lambda theta: exact.log_partition(terms, theta) - matmul(theta, eta)
 
     def model_moments(
-        self, key: PRNGKeyArray, terms: Structure, theta: Array, batch: Batch, state: None
+        self, key: PRNGKeyArray, terms: Structure, theta: Array, batch: Observations, state: None
     ) -> tuple[Array, None]:
         if self.chains is None:
             pairwise = isinstance(terms, Terms) and terms.order <= 2
@@ -97,13 +95,13 @@ class MaximumLikelihood(Rule):
         return super().model_moments(key, terms, theta, batch, state)
 
     def draw(
-        self, key: PRNGKeyArray, terms: Structure, theta: Array, batch: Batch, state: None
-    ) -> tuple[Batch, None]:
+        self, key: PRNGKeyArray, terms: Structure, theta: Array, batch: Observations, state: None
+    ) -> tuple[Observations, None]:
         if self.chains is None:
-            return Batch(exact.sample(key, terms, theta, _EXACT_DRAWS)), None
+            return Observations(exact.sample(key, terms, theta, _EXACT_DRAWS)), None
         key_start, key_run = jax.random.split(key)
         start = jax.random.bernoulli(key_start, shape=(self.chains, terms.n))
-        return Batch(run_chains(key_run, terms, theta, start, self.sweeps)), None
+        return Observations(run_chains(key_run, terms, theta, start, self.sweeps)), None
 
 
 class ContrastiveDivergence(Rule):
@@ -115,10 +113,10 @@ class ContrastiveDivergence(Rule):
         self.sweeps = whole_number("sweeps", sweeps, least=1)
 
     def draw(
-        self, key: PRNGKeyArray, terms: Structure, theta: Array, batch: Batch, state: None
-    ) -> tuple[Batch, None]:
+        self, key: PRNGKeyArray, terms: Structure, theta: Array, batch: Observations, state: None
+    ) -> tuple[Observations, None]:
         moved = run_chains(key, terms, theta, to_jax(batch.rows), self.sweeps)
-        return Batch(moved, batch.counts), None
+        return Observations(moved, batch.counts), None
 
 
 class PersistentContrastiveDivergence(Rule):
@@ -131,25 +129,25 @@ class PersistentContrastiveDivergence(Rule):
         self.sweeps = whole_number("sweeps", sweeps, least=1)
         self.chains = whole_number("chains", chains, least=1)
 
-    def init(self, key: PRNGKeyArray, terms: Structure, data: Batch) -> Array:
+    def init(self, key: PRNGKeyArray, terms: Structure, data: Observations) -> Array:
         return to_jax(data.resample(key, self.chains).rows)
 
     def draw(
-        self, key: PRNGKeyArray, terms: Structure, theta: Array, batch: Batch, state: Array
-    ) -> tuple[Batch, Array]:
+        self, key: PRNGKeyArray, terms: Structure, theta: Array, batch: Observations, state: Array
+    ) -> tuple[Observations, Array]:
         chains = run_chains(key, terms, theta, state, self.sweeps)
-        return Batch(chains), chains
+        return Observations(chains), chains
 
 
 class CDCIF(ContrastiveDivergence):
     """Contrastive divergence on the interactions that `cif_mask` keeps (Equation 13).
 
-    Give one of `cutoff` (τ, also spelled `threshold`), `ratio` (r) and `alpha`, which sets r = 1 −
-    α/N within [0, 1]. It is an array leaf, so it can be a `vmap` axis, and a new value compiles
-    nothing. `share_of` chooses the reading of r, as in `cif_mask`.
+    Give one of `cutoff` (τ), `ratio` (r) and `alpha`, which sets r = 1 − α/N within [0, 1]. It is
+    an array leaf, so it can be a `vmap` axis, and a new value compiles nothing.
+    `share_of` chooses the reading of r, as in `cif_mask`.
     """
 
-    threshold: AnyArray | None
+    cutoff: AnyArray | None
     ratio: AnyArray | None
     alpha: AnyArray | None
     share_of: str | None = eqx.field(static=True, default=None, kw_only=True)
@@ -157,35 +155,29 @@ class CDCIF(ContrastiveDivergence):
     def __init__(
         self,
         *,
-        threshold: ArrayLike | None = None,
+        cutoff: ArrayLike | None = None,
         ratio: ArrayLike | None = None,
         alpha: ArrayLike | None = None,
         sweeps: int = 1,
         share_of: str | None = None,
-        cutoff: ArrayLike | None = None,
     ) -> None:
-        if sum(value is not None for value in (cutoff, threshold, ratio, alpha)) != 1:
-            raise ValueError("CD-CIF takes exactly one of cutoff (or threshold), ratio and alpha.")
-        threshold = threshold if cutoff is None else cutoff
+        if sum(value is not None for value in (cutoff, ratio, alpha)) != 1:
+            raise ValueError("CD-CIF takes exactly one of cutoff, ratio and alpha.")
         check_share("share_of", share_of)
         super().__init__(sweeps)
         self.share_of = share_of
-        self.threshold = _setting("threshold", threshold, float("inf"))
+        self.cutoff = _setting("cutoff", cutoff, float("inf"))
         self.ratio = _setting("ratio", ratio, 1)
         self.alpha = _setting("alpha", alpha, float("inf"))
 
-    def mask(self, terms: Structure, data: Batch) -> Bool[Array, " d"]:
+    def mask(self, terms: Structure, data: Observations) -> Bool[Array, " d"]:
         if not isinstance(terms, Terms):
             raise ValueError("CD-CIF ranks terms by the data, and hidden units' terms have none.")
         ratio = self.ratio
         if self.alpha is not None:
             ratio = jnp.clip(1 - self.alpha / data.effective_size, 0, 1)
         return cif_mask(
-            terms,
-            data.moments(terms),
-            ratio=ratio,
-            threshold=self.threshold,
-            share_of=self.share_of,
+            terms, data.moments(terms), ratio=ratio, threshold=self.cutoff, share_of=self.share_of
         )
 
 

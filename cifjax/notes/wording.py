@@ -488,7 +488,7 @@ _ADEQUACY = {
     "unmeasured-misses": "unknown, since the model's chains do not agree",
     "left-out": "{terms:join , }; see `all=True`",
     "no-selection": (
-        "No term has a standard error, so the fit selects nothing. to_networkx() has every pair."
+        "No term has a standard error, so the fit selects nothing. to_frame() has every pair."
     ),
 }
 

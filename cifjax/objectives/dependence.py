@@ -30,7 +30,7 @@ _DECIDING_TAIL = 0.001
 _TINY = 1e-12
 
 
-class Pooling(NamedTuple):
+class Dependence(NamedTuple):
     """Each row's weight in each unit's sum, and the degrees of `freedom` of those sums' squares.
 
     A covariate that varies among few clusters has `effect_freedom` that is less, and the sums
@@ -43,7 +43,7 @@ class Pooling(NamedTuple):
     effect_widening: Float[np.ndarray, " k"]
 
     @classmethod
-    def of(cls, data: Observations) -> "Pooling | None":
+    def of(cls, data: Observations) -> "Dependence | None":
         """Return the units of the data's design, or `None` if the rows are independent."""
         design = data.design
         if design is None or not design.dependent:
@@ -110,16 +110,16 @@ def cosine_count(data: Observations) -> int:
     return int(np.clip(min(_COSINES * length ** (2 / 3), flat), *_COSINE_BOUNDS))
 
 
-def _cosines(count: int, weights: np.ndarray, k: int) -> Pooling:
+def _cosines(count: int, weights: np.ndarray, k: int) -> Dependence:
     from scipy.sparse import csr_array
 
     times = (np.arange(len(weights)) + 0.5) / len(weights)
     cosines = np.cos(np.pi * np.outer(np.arange(1, count + 1), times))
     matrix = csr_array(cosines * (weights * math.sqrt(2 / count)))
-    return Pooling(matrix, count, np.full(k, float(count)), np.ones(k))
+    return Dependence(matrix, count, np.full(k, float(count)), np.ones(k))
 
 
-def _clusters(design: Design, shares: np.ndarray, copies: np.ndarray) -> Pooling:
+def _clusters(design: Design, shares: np.ndarray, copies: np.ndarray) -> Dependence:
     """Return the clusters, each widened by its leverage (Bell and McCaffrey 2002).
 
     Unequal ones count as fewer (Carter, Schnepel and Steigerwald 2017).
@@ -137,7 +137,7 @@ def _clusters(design: Design, shares: np.ndarray, copies: np.ndarray) -> Pooling
     leverages = members @ partialled(design.covariates, shares) ** 2
     concentration = (drawn @ leverages**2) / (drawn @ leverages + _TINY) ** 2
     counts = 1 / np.clip(concentration, _TINY, 0.5)
-    return Pooling(matrix, freedom, np.minimum(freedom, counts - 1), counts / (counts - 1))
+    return Dependence(matrix, freedom, np.minimum(freedom, counts - 1), counts / (counts - 1))
 
 
 def partialled(covariates: Float[np.ndarray, "rows k"], shares: np.ndarray) -> np.ndarray:

@@ -16,10 +16,10 @@ from cifjax.exact.memory import at_once
 from cifjax.lattice import Terms
 from cifjax.models import LogLinear
 from cifjax.models.boltzmann import model_of
+from cifjax.objectives.compressed_hessian import compressed_hessian, compression_pays
 from cifjax.objectives.curvature import made_positive
 from cifjax.objectives.objective import Objective
 from cifjax.objectives.observations import Observations
-from cifjax.objectives.stars import hessian_by_stars, stars_pay
 
 Loss: TypeAlias = Callable[[LogLinear, Array], Scalar]
 
@@ -27,8 +27,8 @@ Loss: TypeAlias = Callable[[LogLinear, Array], Scalar]
 # that looks at each of its neighbours does.
 WORKING_NUMBERS = 2**18
 _LEAST_ROWS = 16
-# A Hessian from stars is kept if it gives one more product to this relative accuracy.
-_STAR_TOLERANCE = 1e-9
+# A compressed Hessian is kept if it gives one more product to this relative accuracy.
+_COMPRESSION_TOLERANCE = 1e-9
 # Few enough that another machine's rounding does not show.
 _FINGERPRINT_DIGITS = 9
 
@@ -106,10 +106,12 @@ class RowLoss(Objective):
             hessian = self.products(theta, jnp.eye(len(theta), dtype=theta.dtype))
             return (hessian + hessian.T) / 2
 
-        if not stars_pay(self.terms):
+        if not compression_pays(self.terms):
             return in_full()
-        hessian, error = hessian_by_stars(self.terms, lambda vectors: self.products(theta, vectors))
-        return only_if(error > _STAR_TOLERANCE, in_full, hessian)
+        hessian, error = compressed_hessian(
+            self.terms, lambda vectors: self.products(theta, vectors)
+        )
+        return only_if(error > _COMPRESSION_TOLERANCE, in_full, hessian)
 
     def curvature(self, theta: Array) -> Array:
         hessian = self.information(theta)

@@ -14,7 +14,7 @@ from jaxtyping import Array, Bool, Float
 
 from cifjax._kernel import AnyArray, Scalar, matmul
 from cifjax.exact import Solution, minimize
-from cifjax.exact.thrift import Thrift
+from cifjax.exact.quasi_newton import QuasiNewton
 from cifjax.lattice import Terms
 from cifjax.objectives.curvature import positive_part
 from cifjax.objectives.observations import Observations, chunks
@@ -88,11 +88,13 @@ class Objective(eqx.Module):
     ) -> Solution:
         """Return the minimum that Newton's method reaches from `start`.
 
-        If it is `dear`, a `known` Hessian and a decrement that is `enough` save work: see `Thrift`.
+        If it is `dear`, a `known` Hessian and a decrement that is `enough` save work.
         """
         sketch = self.sketch if self.sketches else None
-        thrift = Thrift(sketch, known, enough) if self.dear else None
-        return minimize(self, start, hessian=self.curvature, floor=self.floor, thrift=thrift)
+        quasi_newton = QuasiNewton(sketch, known, enough) if self.dear else None
+        return minimize(
+            self, start, hessian=self.curvature, floor=self.floor, quasi_newton=quasi_newton
+        )
 
 
 class Prior(NamedTuple):

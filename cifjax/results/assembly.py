@@ -20,7 +20,7 @@ from cifjax.models import LogLinear
 from cifjax.models.boltzmann import model_of
 from cifjax.notes import Note
 from cifjax.objectives import Likelihood
-from cifjax.results import adequacy, covariates
+from cifjax.results import covariates, goodness_of_fit
 from cifjax.results.fit import Fit
 from cifjax.results.lazy import Lazy
 from cifjax.results.record import Likelihoods, StatusName
@@ -81,11 +81,13 @@ def assemble(
         judged = engine_for(shifted(cast(LogLinear, engine.model), np.nan_to_num(usual)), data)
         suspect = estimate.may_miss_moments and found
     elif estimate.may_miss_moments and found:
-        gap, warnings = adequacy.moment_gap(engine, terms, data, np.asarray(estimate.kept), seed)
+        gap, warnings = goodness_of_fit.moment_gap(
+            engine, terms, data, np.asarray(estimate.kept), seed
+        )
         notes += warnings
         # Moments that are near the data's leave no room for a false mode.
         suspect = bool(warnings)
-    if suspect and (alarms := adequacy.false_modes(judged, data, seed)):
+    if suspect and (alarms := goodness_of_fit.false_modes(judged, data, seed)):
         notes += alarms
         status = Status.NOT_CONVERGED if status == Status.CONVERGED else status
     sets = one_hot_sets(data.observations()) if terms.order > 1 else ()
@@ -130,7 +132,7 @@ def assemble(
         _stderr=Lazy(functools.partial(_errors, estimate.stderr, missing)),
         _likelihoods=likelihoods,
         _misses=Lazy(
-            lambda: adequacy.misses(engine, data, seed) if found and not plan.options else ()
+            lambda: goodness_of_fit.misses(engine, data, seed) if found and not plan.options else ()
         ),
         _sets=sets,
         _conventions=data.conventions,

@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import math
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -27,10 +26,9 @@ class Bootstrap(display.Report):
     Where a resample has no finite estimate, the entry is infinite, or NaN if even the sign is
     unknown. `degenerate` counts resamples with such an entry or a constant column.
 
-    `chosen` is how often each term was among a resample's selected interactions, as in
-    `Fit.selected`; it is NaN for a method with no errors. `selected` is how often the method kept
-    the term at all; for "auto", with a confidence above ½. `effects` are each resample's effects of
-    any covariates, and `networks` its selected pairs' estimates, with 0 for the other terms.
+    `selected` is how often each term was among a resample's selected interactions, as in
+    `Fit.selected`. `effects` are each resample's effects of any covariates, and `networks` its
+    selected pairs' estimates, with 0 for the other terms.
     """
 
     fit: Fit
@@ -39,7 +37,6 @@ class Bootstrap(display.Report):
     level: float
     degenerate: int
     notes: tuple[str, ...]
-    chosen: np.ndarray | float = math.nan
     effects: np.ndarray | None = None
     networks: np.ndarray | None = None
 
@@ -110,8 +107,8 @@ class Bootstrap(display.Report):
                 ends = np.exp(ends)
         elif scale == "spins":
             ends = np.where(terms.sizes == terms.order, ends / 2**terms.order, np.nan)
-        chosen = np.where(terms.sizes > 1, self.chosen, np.nan)
-        return {"bootstrap_low": ends[0], "bootstrap_high": ends[1], "chosen": chosen}
+        shares = np.where(terms.sizes > 1, self.selected, np.nan)
+        return {"bootstrap_low": ends[0], "bootstrap_high": ends[1], "bootstrap_selected": shares}
 
     def _whole_dict(self) -> Json:
         nodes = display.records(self.nodes().reset_index())
@@ -125,16 +122,11 @@ class Bootstrap(display.Report):
         return low, high
 
     def to_frame(self) -> "pd.DataFrame":
-        """Return a row for each term: its estimate, interval and selection frequencies."""
+        """Return a row for each term: its estimate, interval and selection frequency."""
         low, high = self.interval
         fit = self.fit
         return display.term_frame(
-            fit.term_names,
-            estimate=fit.estimate,
-            low=low,
-            high=high,
-            selected=self.selected,
-            chosen=self.chosen,
+            fit.term_names, estimate=fit.estimate, low=low, high=high, selected=self.selected
         )
 
     def to_dict(self) -> Json:
@@ -154,16 +146,11 @@ class Bootstrap(display.Report):
             ("intervals", f"{100 * self.level:g}%, by percentiles"),
         ]
         numbers = self.to_frame().drop(columns="variables")
-        if numbers["chosen"].isna().all():
-            numbers = numbers.drop(columns="chosen")
-        else:
-            rate = f"{100 * self.fit.fdr:g}%"
-            facts.append(("chosen", f"how often a term is reported at an error rate of {rate}"))
-        facts.append(("selected", "how often the method keeps it at all"))
+        rate = f"{100 * self.fit.fdr:g}%"
+        facts.append(("selected", f"how often a term is reported at an error rate of {rate}"))
         columns = {name: display.cells(numbers[name], ".3f", "none") for name in numbers.columns}
-        if "chosen" in columns:
-            main = self.fit.terms.sizes == 1
-            columns["chosen"] = display.cells(np.where(main, np.nan, self.chosen), ".3f")
+        main = self.fit.terms.sizes == 1
+        columns["selected"] = display.cells(np.where(main, np.nan, self.selected), ".3f")
         columns = {"term": term_labels(self.fit.term_names)} | columns
         effects = self.covariates()
         for name, cells in columns.items():

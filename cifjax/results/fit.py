@@ -344,19 +344,25 @@ class Fit(Record, display.Report):
     def graph(self) -> "nx.Graph":
         """Return the networkx graph of all variables and the selected pairs.
 
-        Nodes have `estimate`, `level_0` and `level_1`, and give those two as `levels`. Edges have
-        `weight`, `stderr`, `confidence` and `sign_confidence`. One that has no value is left out.
+        Nodes have `estimate`, `level_0` and `level_1`. Edges have `weight`, `stderr`, `confidence`
+        and `sign_confidence`. One that has no value is left out.
         """
+        import networkx as nx
+        import pandas as pd
+
         if self._selection.basis == "none":
             warnings.warn(Note("no-selection"), RuntimeWarning, stacklevel=2)
-        return self._graph(self.selected, sign_confidence=self.sign_confidence)
-
-    def to_networkx(self, least_confidence: float = 0.5) -> "nx.Graph":
-        """Return the graph of the pairs that are not zero, nor less confident than this.
-
-        Nodes are as in `graph`; edges have `weight`, `stderr` and `confidence`.
-        """
-        return self._graph((self.estimate != 0) & ~(self.confidence < least_confidence))
+        graph = nx.Graph()
+        frame = self.to_frame().rename(columns={"estimate": "weight"})
+        for name, (off, on), estimate in zip(
+            self.variables, self.coding.levels, self.estimate, strict=False
+        ):
+            node = pd.Series({"estimate": float(estimate), "level_0": off, "level_1": on})
+            graph.add_node(name, **node.dropna())
+        for _, edge in frame.query("selected and order == 2").iterrows():
+            numbers = edge[["weight", "stderr", "confidence", "sign_confidence"]]
+            graph.add_edge(*edge["variables"], **numbers.dropna().astype(float).to_dict())
+        return graph
 
     def to_dict(self, scale: Scale = "bits") -> Json:
         """Return plain data for strict JSON, with `None` wherever there is no finite number."""
@@ -481,23 +487,6 @@ class Fit(Record, display.Report):
         if self.bootstrap is not None:
             frame = frame.assign(**self.bootstrap._columns(scale))
         return frame, selection
-
-    def _graph(self, edges: np.ndarray, **more: np.ndarray) -> "nx.Graph":
-        from cifjax.results.graphs import Graph
-
-        numbers = {"weight": self.estimate, "stderr": self.stderr, "confidence": self.confidence}
-        numbers |= more
-        levels = self.levels
-        graph = Graph()
-        for place, names in enumerate(self.term_names):
-            if len(names) == 1:
-                graph.add_variable(names[0], float(self.estimate[place]), levels[names[0]])
-            elif len(names) == 2 and edges[place]:
-                values = {key: float(own[place]) for key, own in numbers.items()}
-                graph.add_edge(
-                    *names, **{k: own for k, own in values.items() if math.isfinite(own)}
-                )
-        return graph
 
     def _shown_notes(self) -> tuple[str, ...]:
         # A model file of version 1 has the likelihood's notes among the others.

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import jax
 import numpy as np
 
+from cifjax import limits
 from cifjax._kernel import Json, seed_key
 from cifjax.data import Dataset
 from cifjax.inference import basins, engine_for
@@ -127,7 +128,7 @@ def landscape(
     if data is not None and data.incomplete.any():
         notes.append(Note("unplaced-rows", rows=data.counts[data.incomplete].sum()))
         data = None if data.incomplete.all() else data.only(~data.incomplete)
-    exact = model.n <= basins.LISTED_VARIABLES
+    exact = model.n <= limits.LISTED_VARIABLES
     accuracy = math.nan
     with jax.enable_x64(True):
         found = basins.by_listing(model) if exact else _by_descent(model, data, seed, notes)
@@ -158,7 +159,7 @@ def _by_descent(model: Machine, data: Dataset | None, seed: int, notes: list[str
     else:
         rows, shares = data.patterns, data.shares
     source = "draws of the model" if data is None else "rows of the data"
-    notes.append(Note("by-descent", most=basins.LISTED_VARIABLES, source=source))
+    notes.append(Note("by-descent", most=limits.LISTED_VARIABLES, source=source))
     distinct, kinds = np.unique(rows, axis=0, return_inverse=True)
     return basins.by_descent(model, distinct, np.bincount(kinds, shares))
 

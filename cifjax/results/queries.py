@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, cast
 import jax
 import numpy as np
 
+from cifjax import limits
 from cifjax._kernel import seed_key, whole_number
 from cifjax.data import MISSING, Coding, Dataset, labels
 from cifjax.data.columns import position
@@ -32,8 +33,6 @@ from cifjax.results.units import chances_of
 if TYPE_CHECKING:
     import pandas as pd
 
-# A table of all states then takes two gigabytes.
-_RANKED_VARIABLES = 26
 # An estimated probability gets a warning if its error is more than this share of itself.
 _MOST_ERROR = 0.05
 # Going this much further towards a limit costs an impossible row a nat, and others only rounding.
@@ -212,8 +211,8 @@ def most_probable(model: Machine, coding: Coding, count: int) -> "pd.Series":
     """Return the probabilities of the likeliest states, indexed by the variables' labels."""
     import pandas as pd
 
-    if model.n > _RANKED_VARIABLES:
-        raise TooLargeError(f"states are ranked for at most {_RANKED_VARIABLES} variables.")
+    if model.n > limits.LISTED_VARIABLES:
+        raise TooLargeError(f"states are ranked for at most {limits.LISTED_VARIABLES} variables.")
     with jax.enable_x64(True):
         probs = Distribution.from_model(model).probs()
         count = min(whole_number("count", count, least=1), probs.size)

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec.structs import asdict
 
-from cifjax.data.designs import MOST_EFFECTS
+from cifjax import limits
 from cifjax.inference.engine import EngineName
 from cifjax.results.record import StatusName
 from cifjax.results.selection import FDR
@@ -135,7 +135,7 @@ class Design(msgspec.Struct):
     covariates: list[StoredCovariate]
     cluster: str | None
     time: bool
-    lag: Annotated[int, msgspec.Meta(ge=0, le=MOST_EFFECTS)]
+    lag: Annotated[int, msgspec.Meta(ge=0, le=limits.EFFECTS)]
     sum_at_least: Annotated[int, msgspec.Meta(ge=0)]
     effects: list[list[Effect]]  # by variable, and then by covariate
     # Degrees of freedom, of the terms' errors and of each covariate's. Null is infinite.

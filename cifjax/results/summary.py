@@ -39,7 +39,7 @@ _FORMATS = {
     "sign_confidence": ".3f",
     "bootstrap_low": ".4f",
     "bootstrap_high": ".4f",
-    "chosen": ".3f",
+    "bootstrap_selected": ".3f",
 }
 
 

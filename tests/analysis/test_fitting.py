@@ -146,7 +146,7 @@ def test_a_long_list_of_terms_is_refused_at_its_start():
 
 
 def test_rows_that_differ_only_in_weight_share_their_completions(monkeypatch):
-    monkeypatch.setattr("cifjax.inference.exact._MOST_COMPLETIONS", 8)
+    monkeypatch.setattr("cifjax.limits.COMPLETIONS", 8)
     rng = np.random.default_rng(0)
     patterns = np.vstack([oracle.states(2), [[0, np.nan], [1, np.nan]]])
     chosen = rng.integers(6, size=200)

@@ -12,9 +12,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import entropy
 
 import cifjax as cj
+from cifjax import limits
 from cifjax.analysis.fitting import pose
 from cifjax.analysis.terms import best_tree
-from cifjax.inference import listing
 from cifjax.objectives import Likelihood
 from tests import oracle
 
@@ -90,7 +90,7 @@ def test_fits_past_the_limit_are_refused_or_approximated(monkeypatch):
         cj.fit(np.eye(400), "ml", terms=grid)
     assert pose(np.eye(400), "auto", 2, grid, {}).estimator.engine == "approximate"
     assert pose(markov(50), "auto", 2, CHAIN, {}).estimator.engine == "exact"
-    monkeypatch.setattr(cj.inference.choice, "MOST_ENTRIES", listing.MOST_ENTRIES / 1e6)
+    monkeypatch.setattr(limits, "ENTRIES", limits.ENTRIES / 1e6)
     with pytest.raises(ValueError, match=r"up to 3\d in one row.*most_missing"):
         cj.fit(with_gaps(markov(50)), "ml", terms=CHAIN)
 

@@ -245,8 +245,7 @@ def test_nothing_in_an_archive_or_a_struct_is_lost_in_silence(tmp_path):
 def test_a_small_file_that_unpacks_past_the_limit(name, write, tmp_path, monkeypatch):
     write(gzip.compress(b"0,1\n" * 50_000), "a.csv.gz")
     np.savez_compressed(tmp_path / "a.npz", np.zeros((50_000, 2)))
-    monkeypatch.setattr("cifjax.data.reading.cells.MOST_BYTES", 100_000)
-    monkeypatch.setattr("cifjax.data.reading.sources.MOST_BYTES", 100_000)
+    monkeypatch.setattr("cifjax.limits.FILE_BYTES", 100_000)
     with pytest.raises(TooLargeError, match="content is past the limit"):
         read(tmp_path / name)
 

@@ -52,7 +52,7 @@ def test_a_users_estimator_is_mapped_or_looped_alike():
     mapped, looped = (cj.bootstrap(ROWS, own(), resamples=200) for own in (Margins, OnTheHost))
     assert_allclose(mapped.estimates, looped.estimates)
     assert_allclose(mapped.estimates.std(axis=0)[:3], (200 * ROWS.var(axis=0)) ** -0.5, rtol=0.2)
-    assert mapped.selected.tolist() == [1, 1, 1, 0, 0, 0]
+    assert not mapped.selected.any()
     own = {"mapped": Margins(extra=1e-9), "looped": OnTheHost(extra=1e-9)}
     runs = cj.sweep(SPEC | {"methods": [*own, "independent"], "preset": "fit"}, estimators=own)
     assert_allclose(runs["kl"][:4], np.tile(runs["kl"][4:], 2))

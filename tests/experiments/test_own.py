@@ -58,12 +58,12 @@ def test_own_families_fields_and_orders_against_enumeration():
 
 def test_a_users_cdcif_follows_the_ratio_but_an_old_folder_keeps_its_grid(tmp_path):
     own = {"mine": cj.CDCIF(alpha=20)}
-    runs = cj.sweep(OWN_RULE / "spec.toml", tmp_path / "new", rules=own)
+    runs = cj.sweep(OWN_RULE / "spec.toml", tmp_path / "new", estimators=own)
     assert runs["ratio"].tolist() == [0.3, 0.3, 0.9, 0.9] * 2
     assert_allclose(runs["kl"][:4], runs["kl"][4:])
     out = shutil.copytree(OWN_RULE, tmp_path / "old")
     kept = json.loads((out / "parts" / "2-4.json").read_text())[1]
-    old = cj.sweep(out / "spec.toml", out, rules=own)
+    old = cj.sweep(out / "spec.toml", out, estimators=own)
     assert old["ratio"].isna().tolist() == [True] * 2 + [False] * 4
     assert old["kl"][2:].tolist() == kept["kl"]
 
@@ -81,7 +81,7 @@ def test_a_field_that_the_constructor_does_not_take():
             return lambda theta: ((theta - self.shift) ** 2).sum() / 2
 
     spec = SMALL | {"methods": "own", "shift": [1, 0.5], "steps": 200}
-    runs = cj.sweep(spec, rules={"own": Damped()}, metrics={"first": lambda _, m: m.theta[0]})
+    runs = cj.sweep(spec, estimators={"own": Damped()}, metrics={"first": lambda _, m: m.theta[0]})
     assert_allclose(runs["first"], runs["shift"])
 
 

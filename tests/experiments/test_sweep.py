@@ -62,7 +62,7 @@ def test_a_users_rule_is_traced_once_and_sees_the_same_samples():
             traces.append(1)
 
     spec = SMALL | {"methods": ["ml", "mine"], "learning_rate": [0.1, 0.2, 0.4, 0.8, 1]}
-    sweep = experiments.Sweep(spec, rules={"mine": Counted()}, batch_size=4)
+    sweep = experiments.Sweep(spec, estimators={"mine": Counted()}, batch_size=4)
     ours, theirs = (own["kl"] for _, own in sweep.run().groupby("method"))
     assert (sweep.size.batches, len(traces)) == (16, 1)
     assert_allclose(ours, theirs)

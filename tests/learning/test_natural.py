@@ -7,7 +7,8 @@ from numpy.testing import assert_allclose
 
 import cifjax as cj
 from cifjax import Status
-from cifjax.learning import Batch, scale_by_inverse_metric
+from cifjax.learning import scale_by_inverse_metric
+from cifjax.objectives import Observations
 from tests import oracle
 
 KEY = jax.random.key(0)
@@ -119,7 +120,9 @@ def test_many_terms_are_sampled_as_a_product():
     rng, terms = np.random.default_rng(0), cj.Terms.up_to(24)
     rows, counts, vector = rng.integers(0, 2, (9, 24)) * 1.0, np.arange(9.0), rng.normal(size=300)
     expected = np.cov(oracle.features(rows, terms).T, aweights=counts, ddof=0) @ vector
-    assert_allclose(Batch(jnp.array(rows), counts).covariance(terms)(vector), expected, atol=1e-12)
+    assert_allclose(
+        Observations(jnp.array(rows), counts).covariance(terms)(vector), expected, atol=1e-12
+    )
 
 
 def test_bad_metrics():

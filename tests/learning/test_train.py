@@ -134,7 +134,7 @@ def test_bad_arguments_are_named(arguments, message):
 class OwnChains(cj.learning.Rule):
     def model_moments(self, key, terms, theta, batch, state):
         moved = cj.gibbs(key, cj.LogLinear(terms, theta), batch.rows)
-        return cj.learning.Batch(moved).moments(terms), state
+        return cj.Observations(moved).moments(terms), state
 
 
 @pytest.mark.parametrize(

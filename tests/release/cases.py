@@ -41,7 +41,7 @@ def fit(data, *arguments, **options):
 
 def bootstrap(data, *arguments, **options):
     result = cj.bootstrap(data, *arguments, resamples=3, seed=5, **options)
-    return {"estimates": result.estimates.ravel(), "selected": result.selected}
+    return {"estimates": result.estimates.ravel()}
 
 
 def sweep(spec, **options):
@@ -108,7 +108,7 @@ DRAWN = {
     "sweep, a rule": case(
         sweep,
         {"methods": ["mine"], "optimizer": "natural"},
-        rules={"mine": cj.CDCIF(ratio=0.5, sweeps=2)},
+        estimators={"mine": cj.CDCIF(ratio=0.5, sweeps=2)},
     ),
 }
 

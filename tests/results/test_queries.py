@@ -101,7 +101,7 @@ def test_chosen_terms_and_their_checks():
 def test_a_graph_and_a_notebook_view():
     counts = np.outer([300, 100, 100, 200], [3, 1]).ravel()
     result = cj.fit(TABLE.rename(columns={"a": "<b>a"}), counts=counts)
-    graph = result.to_networkx()
+    graph = result.graph()
     assert (len(graph), list(graph.edges)) == (3, [("<b>a", "b")])
     assert "<b>" not in result._repr_html_()
     assert "&lt;b&gt;a:b" in result._repr_html_()

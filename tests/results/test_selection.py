@@ -133,14 +133,13 @@ def test_a_saved_model_keeps_the_selection_that_it_was_saved_with():
     assert np.flatnonzero(saved.selected).tolist() == selected
 
 
-def test_the_bootstrap_counts_how_often_a_term_is_chosen():
+def test_the_bootstrap_counts_how_often_a_term_is_selected():
     counts = np.array([30, 20, 20, 30])
     result = cj.bootstrap(oracle.states(2), "ml", counts=counts, resamples=400, fdr=0.1)
     tables = np.random.default_rng(5).multinomial(100, counts / 100, 20_000)
     z = np.log(tables) @ [1, -1, -1, 1] / np.sqrt((1 / tables).sum(axis=1))
-    assert_allclose(result.chosen, [0, 0, np.mean(abs(z) > stats.norm.isf(0.05))], atol=0.07)
-    assert_equal(result.selected, 1)
-    assert_equal(result.to_frame()["chosen"].to_numpy(), result.chosen)
+    assert_allclose(result.selected, [0, 0, np.mean(abs(z) > stats.norm.isf(0.05))], atol=0.07)
+    assert_equal(result.to_frame()["selected"].to_numpy(), result.selected)
 
 
 def test_a_pair_with_no_estimate_counts_among_the_tests():
@@ -162,9 +161,8 @@ def test_spins_select_only_the_terms_that_they_can_test():
 
 def test_a_graph_can_be_saved(tmp_path):
     result = cj.fit([["a", "z", "no"], ["b", "z", "yes"]], counts=[50, 50])
-    for graph in (result.graph(), result.to_networkx().copy()):
-        assert graph.nodes["x0"]["levels"] == ("a", "b")
-        assert nx.get_node_attributes(graph, "levels")["x1"] == ("z", None)
+    for graph in (result.graph(), result.graph().copy()):
+        assert graph.nodes["x1"].keys() == {"estimate", "level_0"}
         nx.write_gexf(graph, tmp_path / "graph.gexf")
         nx.write_graphml(graph, tmp_path / "graph.graphml")
         saved = nx.read_graphml(tmp_path / "graph.graphml")

@@ -9,7 +9,7 @@ from cifjax._kernel import to_jax
 from cifjax.lattice import Terms
 from cifjax.objectives import Likelihood, Observations
 from cifjax.objectives.curvature import NULL_EIGENVALUE
-from cifjax.objectives.dependence import Pooling
+from cifjax.objectives.dependence import Dependence
 
 # There are as many flips as take so many multiply-adds, within bounds.
 _WORK = 2e10
@@ -36,14 +36,14 @@ def covariances(
     terms: Terms, thetas: list[np.ndarray], groups: list[Observations]
 ) -> tuple[Float[np.ndarray, "pairs groups groups"], float]:
     """Return the covariance of each pair's estimates in the groups, and its degrees of freedom."""
-    poolings = [cast(Pooling, Pooling.of(group)) for group in groups]
+    dependences = [cast(Dependence, Dependence.of(group)) for group in groups]
     sums = np.array(
         [
-            pooling.sums(influences(terms, theta, group), np.asarray(group.shares))
-            for theta, group, pooling in zip(thetas, groups, poolings, strict=True)
+            dependence.sums(influences(terms, theta, group), np.asarray(group.shares))
+            for theta, group, dependence in zip(thetas, groups, dependences, strict=True)
         ]
     )
-    return np.einsum("gcp,hcp->pgh", sums, sums), min(own.freedom for own in poolings)
+    return np.einsum("gcp,hcp->pgh", sums, sums), min(own.freedom for own in dependences)
 
 
 def flip_test(

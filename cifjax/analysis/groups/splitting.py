@@ -4,14 +4,13 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
+from cifjax import limits
 from cifjax._kernel import TooLargeError
 from cifjax.data import MISSING, Dataset
 from cifjax.data.columns import position
 from cifjax.data.study import Study
 from cifjax.notes import Note
 from cifjax.notes.text import quoted
-
-MOST_GROUPS = 100
 
 
 class Groups(NamedTuple):
@@ -42,8 +41,8 @@ def split(whole: Dataset, by: str) -> Groups:
     present = np.unique(group[used])
     if len(present) < 2:
         raise ValueError(f"column {quoted(name)} needs rows in two groups.")
-    if len(present) > MOST_GROUPS:
-        raise TooLargeError(Note("many-groups", name=name, groups=len(present), most=MOST_GROUPS))
+    if len(present) > limits.GROUPS:
+        raise TooLargeError(Note("many-groups", name=name, groups=len(present), most=limits.GROUPS))
     notes = whole.notes
     if not used.all():
         notes += (Note("ungrouped-rows", rows=whole.counts[~used].sum()),)

@@ -25,7 +25,6 @@ from cifjax.notes.progress import progress
 from cifjax.objectives import Observations
 from cifjax.sampling.tempering import settle
 
-MOST_VARIABLES = 200
 DEALS = 399
 # The regression is fitted again for each deal, by a Hessian of this side at most.
 _MOST_COEFFICIENTS = 1000

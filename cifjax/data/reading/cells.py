@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
+from cifjax import limits
 from cifjax._kernel import TooLargeError
 from cifjax.data import labels
 from cifjax.data.labels import Key
@@ -11,12 +12,6 @@ from cifjax.notes import Note
 if TYPE_CHECKING:
     import pandas as pd
 
-# pandas takes time for each column, and the cells take a byte each.
-MOST_COLUMNS = 10_000
-MOST_TRANSPOSED_COLUMNS = 50_000
-MOST_CELLS = 2 * 10**9
-# Of a file, once unpacked. A pipe is held in memory whole.
-MOST_BYTES = 4 * 10**9
 # So many columns are read in a second, after which a refusal can say more.
 _QUICK_COLUMNS = 1000
 # Those of row names, counts and weights.
@@ -57,23 +52,23 @@ class Limit(NamedTuple):
 
 def require_width(width: int, transpose: bool) -> None:
     """Raise `ValueError` if a table has too many columns."""
-    if transpose and width > MOST_TRANSPOSED_COLUMNS:
-        limit = f"the limit of {MOST_TRANSPOSED_COLUMNS:,}"
+    if transpose and width > limits.TRANSPOSED_COLUMNS:
+        limit = f"the limit of {limits.TRANSPOSED_COLUMNS:,}"
         raise ValueError(f"its {width:,} columns are past {limit}. Save it as .npy")
-    if not transpose and width > MOST_COLUMNS:
-        raise ValueError(Note("too-many-columns", columns=width, most=MOST_COLUMNS))
+    if not transpose and width > limits.COLUMNS:
+        raise ValueError(Note("too-many-columns", columns=width, most=limits.COLUMNS))
 
 
 def require_cells(cells: int) -> None:
     """Raise `TooLargeError` if a table has too many cells."""
-    if cells > MOST_CELLS:
-        raise TooLargeError(f"it is past the limit of {MOST_CELLS:,} cells")
+    if cells > limits.CELLS:
+        raise TooLargeError(f"it is past the limit of {limits.CELLS:,} cells")
 
 
 def require_bytes(size: int) -> None:
     """Raise `TooLargeError` if a file, or what it unpacks to, is too large."""
-    if size > MOST_BYTES:
-        raise TooLargeError(f"its content is past the limit of {MOST_BYTES / 1e9:g} GB")
+    if size > limits.FILE_BYTES:
+        raise TooLargeError(f"its content is past the limit of {limits.FILE_BYTES / 1e9:g} GB")
 
 
 def transposed(table: "pd.DataFrame") -> "pd.DataFrame":

@@ -6,15 +6,9 @@ from typing import IO, TYPE_CHECKING
 
 import numpy as np
 
+from cifjax import limits
 from cifjax.data.reading import layout, texts
-from cifjax.data.reading.cells import (
-    MOST_CELLS,
-    Cells,
-    Limit,
-    require_cells,
-    require_width,
-    transposed,
-)
+from cifjax.data.reading.cells import Cells, Limit, require_cells, require_width, transposed
 from cifjax.data.reading.texts import Texts
 from cifjax.notes import Note
 
@@ -66,7 +60,7 @@ def read_text(
         file.readline()
     try:
         # One column more than any line should fill, since pandas may cut a long line short.
-        columns = texts.parse(file, separator, max(widths) + 1, MOST_CELLS // width + 1)
+        columns = texts.parse(file, separator, max(widths) + 1, limits.CELLS // width + 1)
     except pd.errors.ParserError as error:
         long = re.search(r"fields in line (\d+)", str(error))
         reason = f"line {int(long[1]) + start} is too long" if long else "a quote is never closed"

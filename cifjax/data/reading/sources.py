@@ -11,8 +11,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
 
+from cifjax import limits
 from cifjax._kernel import TooLargeError
-from cifjax.data.reading.cells import MOST_BYTES, Cells, Limit, require_bytes
+from cifjax.data.reading.cells import Cells, Limit, require_bytes
 from cifjax.data.reading.delimited import read_text
 from cifjax.data.reading.formats import FORMATS, WAYS_OUT, Content, Sheet, load
 from cifjax.data.reading.frames import Table, cells_of
@@ -125,7 +126,7 @@ def _bytes(source: str | os.PathLike[str], path: Path) -> IO[bytes] | gzip.GzipF
         if path.suffix.lower() != ".gz":
             return path.open("rb")
         # Its own record of the size wraps around at 2^32, and unpacking is quick beside parsing.
-        if path.stat().st_size * _MOST_EXPANSION > MOST_BYTES:
+        if path.stat().st_size * _MOST_EXPANSION > limits.FILE_BYTES:
             with gzip.open(path) as packed:
                 while packed.read(_BLOCK_BYTES):
                     require_bytes(packed.tell())

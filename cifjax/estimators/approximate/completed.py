@@ -20,7 +20,7 @@ from cifjax.lattice.one_hot import OneHot, Sets, within_sets
 from cifjax.learning.regressions import Curvature, Groups, observed_curvature
 from cifjax.models import LogLinear
 from cifjax.objectives import Centring, Observations
-from cifjax.objectives.dependence import Pooling, partialled
+from cifjax.objectives.dependence import Dependence, partialled
 from cifjax.objectives.objective import squared_shares
 from cifjax.objectives.observations import smoothed
 from cifjax.objectives.pseudo import PseudoLikelihood, Triangle, by_term, to_triangle
@@ -61,7 +61,7 @@ class Completed:
 
     def __init__(self, terms: Terms, data: Observations, seed: int, sets: Sets = ()) -> None:
         self.size = float(data.effective_size)
-        self.pooling = Pooling.of(data)
+        self.dependence = Dependence.of(data)
         self.columns = columns = Columns.of(terms, data)
         self._own_terms = terms
         means = np.asarray(smoothed(data.means(), self.size))
@@ -147,7 +147,7 @@ class Completed:
 
     def pooled_errors(self, theta: np.ndarray, penalty: float) -> np.ndarray:
         """Return the sandwich of dependent rows. A row's copies pool into its observed score."""
-        matrix = cast(Pooling, self.pooling).matrix.tocsc()[:, self._sources]
+        matrix = cast(Dependence, self.dependence).matrix.tocsc()[:, self._sources]
         matrix = matrix.multiply(1 / np.bincount(self._sources)[self._sources]).tocsc()
         pooled = errors.standard_errors(
             self.terms, self.filled(), theta, penalty, self.columns.n, matrix
@@ -166,7 +166,7 @@ class Completed:
 
         A pair's score, less what the other terms explain, is the product of its two residuals.
         """
-        if self.pooling is None:
+        if self.dependence is None:
             return 1.0
         data = self.columns.data
         shares = np.asarray(data.shares)
@@ -177,8 +177,10 @@ class Completed:
             residuals = sums / copies[:, None]
         n = self.columns.n
         residuals = np.hstack([residuals[:, :n], partialled(np.asarray(data.rows)[:, n:], shares)])
-        effects = self.pooling.design_effects(residuals, shares, np.asarray(squared_shares(data)))
-        return np.maximum(1, self.pooling.tail_widening * effects)
+        effects = self.dependence.design_effects(
+            residuals, shares, np.asarray(squared_shares(data))
+        )
+        return np.maximum(1, self.dependence.tail_widening * effects)
 
     def observed_curvature(self, phi: Triangle) -> Curvature:
         """Return the regressions' information in the observed cells alone. There must be gaps."""

@@ -43,14 +43,14 @@ def standard_errors(
     theta: np.ndarray,
     penalty: float,
     predicted: int | None = None,
-    pooling: "csc_array | None" = None,
+    dependence: "csc_array | None" = None,
 ) -> np.ndarray:
     """Return the sandwich of complete rows, under a ridge of this `penalty`.
 
     With many terms, each variable's regression has its own, and a pair takes a weighted mean of its
     two. That costs N·n³. A fit to few rows shrinks each residual's variance by the row's
     leverage, and that is undone (HC2; MacKinnon and White 1985). Only the first columns are
-    `predicted`, if the others are covariates. Dependent rows' scores are summed by `pooling`.
+    `predicted`, if the others are covariates. Dependent rows' scores are summed by `dependence`.
     """
     from scipy.special import expit
 
@@ -62,7 +62,7 @@ def standard_errors(
     squares = np.asarray(squared_shares(data))
     predicted = predicted or terms.n
     residuals = np.asarray(x - chances) * (np.arange(terms.n) < predicted)
-    if pooling is None:
+    if dependence is None:
         residuals *= np.sqrt(squares)[:, None]
     size = float(data.effective_size)
     joint = are_joint(terms)
@@ -82,18 +82,18 @@ def standard_errors(
             hessian[np.ix_(own, own)] += information
         else:
             scores = design * residuals[:, i, None]
-            spread = _gram(scores if pooling is None else pooling @ scores)
+            spread = _gram(scores if dependence is None else dependence @ scores)
             stderr = sandwich(np.linalg.inv(information), spread) + _TINY
             sums[:, own] += [1 / stderr, 1 / stderr**2]
     if joint:
         return np.asarray(
-            sandwich(np.linalg.inv(hessian), _joint_spread(terms, x, residuals, pooling))
+            sandwich(np.linalg.inv(hessian), _joint_spread(terms, x, residuals, dependence))
         )
     return sums[0] / sums[1]
 
 
 def _joint_spread(
-    terms: Terms, x: np.ndarray, residuals: np.ndarray, pooling: "csc_array | None"
+    terms: Terms, x: np.ndarray, residuals: np.ndarray, dependence: "csc_array | None"
 ) -> np.ndarray:
     """Return Σ s sᵀ over the rows. A pair's score s is the sum of its two regressions'."""
     first, second = terms.columns[:, 0], terms.columns[:, -1]
@@ -104,10 +104,10 @@ def _joint_spread(
         own = residuals[start : start + _CHUNK]
         scores = own[:, first] * rows[:, second] + own[:, second] * rows[:, first]
         scores[:, : terms.n] = own
-        if pooling is None:
+        if dependence is None:
             spread += _gram(scores)
         else:
-            pooled = pooled + pooling[:, start : start + _CHUNK] @ scores
+            pooled = pooled + dependence[:, start : start + _CHUNK] @ scores
     return spread + _gram(pooled)
 
 

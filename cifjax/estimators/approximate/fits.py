@@ -57,7 +57,9 @@ def pseudo_likelihood(
     """Return the maximum of half the log pseudo-likelihood, less ½·`penalty`·Σθ² over the pairs."""
     rows = Completed(terms, data, seed)
     estimate = _maximum(rows, terms, data, penalty, refined, seed)
-    return allowing_for_unseen(parted(estimate, rows.columns.own, data, rows.pooling), terms, data)
+    return allowing_for_unseen(
+        parted(estimate, rows.columns.own, data, rows.dependence), terms, data
+    )
 
 
 def _maximum(
@@ -104,7 +106,7 @@ def _maximum(
         return widening * errors.standard_errors(terms, filled, theta, ridge, predicted)
 
     stderr = independent
-    if rows.pooling is not None:
+    if rows.dependence is not None:
         interactions = rows.columns.own & (terms.sizes > 1)
         stderr = dependent_errors(
             rows.pooled_errors(theta, ridge), independent(), interactions, data
@@ -132,7 +134,7 @@ def auto(terms: Terms, data: Observations, refined: bool, seed: int) -> Estimate
     estimate = _posterior(rows, refined and not data.conditional, seed)
     unrefined = Finding("unrefined", refined and data.conditional)
     estimate = dataclasses.replace(estimate, findings=(*estimate.findings, unrefined))
-    estimate = parted(estimate, rows.columns.own, data, rows.pooling, widened=True)
+    estimate = parted(estimate, rows.columns.own, data, rows.dependence, widened=True)
     return allowing_for_unseen(estimate, terms, data)
 
 
@@ -152,7 +154,7 @@ def _posterior(rows: Completed, refined: bool, seed: int) -> Estimate:
     whole = rows.whole(phi)
     result = Refined(whole)
     if refined:
-        prior = sites.prior if rows.pooling is None else sites.against(inflation)
+        prior = sites.prior if rows.dependence is None else sites.against(inflation)
         precision = np.where(to_triangle(terms, rows.within), CLASH_SPREAD**-2, prior.precision)
         shift = rows.objective.free * prior.shift + precision * (whole - phi)
         result = refine(rows, Prior(precision, np.asarray(shift)), whole, seed)
@@ -177,7 +179,7 @@ def _posterior(rows: Completed, refined: bool, seed: int) -> Estimate:
 def _bias_variances(rows: Completed, local: Local) -> np.ndarray:
     """Return the main effects' variances. The part that is due to slopes inflates as they do."""
     variances = np.asarray(local.observed.bias_variances(rows.columns.origin))
-    if rows.pooling is None:
+    if rows.dependence is None:
         return variances
     inflation = np.asarray(local.inflation)
     centred = 1 / np.asarray(local.observed.total)

@@ -5,6 +5,7 @@ import dataclasses
 import jax
 import numpy as np
 
+from cifjax import limits
 from cifjax._kernel import TooLargeError, seed_key
 from cifjax.estimators.approximate import fits
 from cifjax.estimators.designed import parted, pooled_spread
@@ -17,13 +18,10 @@ from cifjax.learning.penalized import penalized
 from cifjax.models import LogLinear
 from cifjax.notes import Note
 from cifjax.objectives import Observations
-from cifjax.objectives.dependence import Pooling
+from cifjax.objectives.dependence import Dependence
 from cifjax.objectives.nodewise import Nodewise, layout
 from cifjax.sampling.tempering import settle
 
-# All pairs of 64 variables, and their candidate triples. The posterior inverts a matrix of this
-# side a hundred times.
-MOST_TERMS = 2700
 # The scores are measured at a first fit under this ridge, which is about that of a learned prior.
 _FIRST_PENALTY = 10.0
 # The sweeps that draw missing cells.
@@ -36,8 +34,8 @@ def require_in_reach(terms: Terms, data: Observations) -> None:
     """Raise `ValueError` unless these terms and rows can be fitted here."""
     if data.conditional:
         raise ValueError(Note("no-adjusted-triples"))
-    if len(terms) > MOST_TERMS:
-        raise TooLargeError(Note("many-higher-terms", terms=len(terms), most=MOST_TERMS))
+    if len(terms) > limits.HIGHER_TERMS:
+        raise TooLargeError(Note("many-higher-terms", terms=len(terms), most=limits.HIGHER_TERMS))
     needed = _BYTES_A_FEATURE * len(data.rows) * layout(terms)[0].size
     require_memory(needed, f"order {terms.order} on {len(data.rows):,} rows", "Use fewer rows.")
 
@@ -50,11 +48,11 @@ def auto(terms: Terms, data: Observations, seed: int) -> Estimate:
     means = np.asarray(data.means())
     size = data.effective_size
     first = penalized(loss, means[terms.columns[:, 0]], size, _FIRST_PENALTY, every).theta
-    pooling = Pooling.of(data)
-    if pooling is None:
+    dependence = Dependence.of(data)
+    if dependence is None:
         spread = np.asarray(loss.score_spread(first, complete))
     else:
-        spread = pooling.tail_widening * pooled_spread(loss, first, complete, pooling)
+        spread = dependence.tail_widening * pooled_spread(loss, first, complete, dependence)
     if data.observed is not None:
         # A drawn cell says nothing new, so a term counts only the rows that observe all of it.
         seen = Observations(np.asarray(data.observed) * 1.0, data.counts, weights=data.weights)
@@ -68,7 +66,7 @@ def auto(terms: Terms, data: Observations, seed: int) -> Estimate:
         may_miss_moments=True,
         engine="approximate",
     )
-    return parted(estimate, every, data, pooling, widened=True)
+    return parted(estimate, every, data, dependence, widened=True)
 
 
 def _completed(terms: Terms, data: Observations, seed: int) -> Observations:

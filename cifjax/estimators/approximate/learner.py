@@ -14,7 +14,7 @@ from cifjax._kernel import Scalar, to_jax
 from cifjax.estimators.approximate.completed import Completed
 from cifjax.inference.exclusion import exclusive_sets
 from cifjax.lattice.one_hot import OneHot
-from cifjax.learning.scouting import Scouted, advance, set_out
+from cifjax.learning.restarts import RestartedChains, advance, starting_position
 from cifjax.notes import clock
 from cifjax.notes.progress import progress
 from cifjax.objectives import Prior
@@ -38,7 +38,7 @@ _FEWER_CHAINS_FROM = 250
 # The most work, in steps · chains · n · (n + this many): a minute or two on two cores.
 _MOST_WORK = 8e11
 _SITE_WORK = 200
-# The scouts of so many of the last strides are remembered.
+# The restarts of so many of the last strides are remembered.
 _REMEMBERED_STRIDES = 40
 
 
@@ -54,16 +54,16 @@ class Learner:
         self._prior = Prior(*(_single(by_term(terms, part) / rows.size) for part in prior))
         chains = _CHAINS if terms.n < _FEWER_CHAINS_FROM else _CHAINS // 2
         one_hot = OneHot.of(terms.n, rows.sets) or exclusive_sets(rows.model(phi))
-        self._rule = Scouted(_single(rows.means), one_hot, chains)
+        self._rule = RestartedChains(_single(rows.means), one_hot, chains)
         start = by_term(terms, phi)
-        self._position = set_out(key_start, terms, start, rows.objective.data, self._rule)
+        self._position = starting_position(key_start, terms, start, rows.objective.data, self._rule)
         self._target = self._centred_moments()
-        self._scouts = collections.deque[np.ndarray](maxlen=_REMEMBERED_STRIDES)
+        self._restarts = collections.deque[np.ndarray](maxlen=_REMEMBERED_STRIDES)
 
     @property
-    def scouts(self) -> np.ndarray:
-        """The states of some of the scouts that joined the latest gradients."""
-        return np.concatenate(self._scouts)
+    def restarts(self) -> np.ndarray:
+        """The states of some of the restarts that joined the latest gradients."""
+        return np.concatenate(self._restarts)
 
     @property
     def guide(self) -> Guide | None:
@@ -105,7 +105,7 @@ class Learner:
         moved = advance(key, rows.terms, self._position, rule, *settings)
         self._position = jax.block_until_ready(moved)
         self.steps += _STRIDE
-        self._scouts.append(rule.counted_scouts(moved.rule_state))
+        self._restarts.append(rule.counted_restarts(moved.rule_state))
         if rows.has_gaps and self.steps % (_STRIDE * _STRIDES_A_REDRAW) == 0:
             rows.redraw(self._phi())
             self._target = self._centred_moments()

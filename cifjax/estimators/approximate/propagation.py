@@ -107,11 +107,11 @@ def _local(
     sites: Sites,
 ) -> Local:
     precision = sites.precision
-    if rows.pooling is not None:
+    if rows.dependence is not None:
         precision = precision * inflation
     whole = regressions(rows.objective, complete, precision)
     seen = whole if observed is complete else regressions(rows.objective, observed, precision)
     known = large.information(whole, seen, rows.seen, rows.copies)
-    if rows.pooling is not None:
+    if rows.dependence is not None:
         known = known._replace(better=known.better / inflation)
     return Local(whole, seen, known, inflation)

@@ -10,9 +10,9 @@ from cifjax._kernel import seed_key
 from cifjax.estimators.approximate.completed import Completed
 from cifjax.estimators.approximate.learner import Learner
 from cifjax.estimators.estimate import Finding
+from cifjax.inference.guide_training import Hints
 from cifjax.inference.markov import Sampler
-from cifjax.inference.school import Hints
-from cifjax.learning.scouting import SCOUTS_SHARE
+from cifjax.learning.restarts import RESTARTED_SHARE
 from cifjax.notes import clock
 from cifjax.objectives import Centring, Prior
 from cifjax.objectives.pseudo import by_term
@@ -66,7 +66,7 @@ class _Judged(NamedTuple):
     """Parameters, and what fresh chains show of them.
 
     `plain` is the model's moments less the data's, and `gradient` adds the prior's slope. `rest` is
-    what remains of that beside the push of the scouts, and so what more steps could remove.
+    what remains of that beside the push of the restarts, and so what more steps could remove.
     """
 
     phi: np.ndarray
@@ -96,7 +96,7 @@ def refine(rows: Completed, prior: Prior, phi: np.ndarray, seed: int) -> Refined
             phi = learner.round(k)
         hints = Hints(guide=learner.guide)
         sampler = Sampler(jax.random.fold_in(key_judge, k), rows.model(phi), hints)
-        latest = _judged(rows, prior, phi, sampler, learner.scouts)
+        latest = _judged(rows, prior, phi, sampler, learner.restarts)
         if latest.mixed and latest.rest.closed:
             return _concluded(latest, learner.steps, learner.hurried)
         last = rounds[-1].rest.size if rounds else math.inf
@@ -127,7 +127,7 @@ def _judged(
     prior: Prior,
     phi: np.ndarray,
     sampler: Sampler,
-    scouts: np.ndarray | None = None,
+    restarts: np.ndarray | None = None,
 ) -> _Judged:
     terms = rows.terms
     observed = min(rows.size, _MOST_ROWS)
@@ -145,11 +145,11 @@ def _judged(
     gradient = np.asarray(Centring.on(terms, -rows.means).slope(slope)) / errors
     gradient = gradient[rows.kept]
     rest = gradient
-    if scouts is not None and sampler.mixed:
-        # Scouts that are caught show the direction of their push, and the gradient its strength.
-        push = (by_term(terms, scouts.T @ scouts) / len(scouts) - target) / errors
+    if restarts is not None and sampler.mixed:
+        # Restarts that are caught show the direction of their push, and the gradient its strength.
+        push = (by_term(terms, restarts.T @ restarts) / len(restarts) - target) / errors
         push = push[rows.kept]
-        strength = np.clip(-(gradient @ push) / (push @ push), 0, SCOUTS_SHARE)
+        strength = np.clip(-(gradient @ push) / (push @ push), 0, RESTARTED_SHARE)
         rest = gradient + strength * push
     plain = _Gaps(difference / errors)
     return _Judged(phi, plain, _Gaps(gradient), _Gaps(rest), draws, sampler.mixed)

@@ -8,6 +8,7 @@ import jax
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
+from cifjax import limits
 from cifjax._kernel import OptionError, TooLargeError, switch
 from cifjax.data import MISSING, Coding, Dataset
 from cifjax.estimators.approximate.base import MaybeApproximate
@@ -38,9 +39,6 @@ RULES: dict[str, Rule] = {
     "cd": ContrastiveDivergence(),
     "ml": MaximumLikelihood(),
 }
-MOST_UNITS = 4096
-# A step by exact sums then takes up to some milliseconds.
-_MOST_LISTED = 12
 # With fewer rows, those held out can choose nothing.
 _LEAST_ROWS = 20
 # Where the search starts. It has at most so many units a variable.
@@ -55,9 +53,9 @@ _ORDERING_ROWS = 10_000
 
 def check_hidden(name: str, value: object) -> None:
     """Check that a value is "auto" or a number of units."""
-    whole = isinstance(value, int | np.integer) and 1 <= value <= MOST_UNITS
+    whole = isinstance(value, int | np.integer) and 1 <= value <= limits.HIDDEN_UNITS
     if isinstance(value, bool) or not (whole or value == "auto"):
-        wanted = f"auto or a whole number from 1 to {MOST_UNITS:,}"
+        wanted = f"auto or a whole number from 1 to {limits.HIDDEN_UNITS:,}"
         raise OptionError(name, f"must be {wanted}, but is {value!r}.")
 
 
@@ -91,8 +89,8 @@ class Hidden(MaybeApproximate):
         if self.valid is None and observations.size < _LEAST_ROWS:
             raise ValueError(Note("few-rows-for-hidden", least=_LEAST_ROWS))
         listed = terms.n if self.pairs or self.hidden == "auto" else min(terms.n, self.hidden)
-        if isinstance(self.rule, MaximumLikelihood) and listed > _MOST_LISTED:
-            raise TooLargeError(Note("too-many-listed", most=_MOST_LISTED))
+        if isinstance(self.rule, MaximumLikelihood) and listed > limits.LISTED_UNITS:
+            raise TooLargeError(Note("too-many-listed", most=limits.LISTED_UNITS))
         return self
 
     def solve(self, key: PRNGKeyArray, terms: Terms, observations: Observations) -> Estimate:

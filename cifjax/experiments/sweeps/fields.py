@@ -29,7 +29,7 @@ _Method = TypeVar("_Method", bound=Estimator | Rule)
 OF_RULES = ("ratio", "alpha", "sweeps")
 OF_ESTIMATORS = (*OF_RULES, "steps", "learning_rate")
 # The ways to say how much CIF keeps. Setting one clears the others.
-CIF_AMOUNTS = frozenset({"ratio", "alpha", "threshold", "cutoff"})
+CIF_AMOUNTS = frozenset({"ratio", "alpha", "cutoff"})
 
 
 def kind_of_method(name: str, own: Own) -> type:

@@ -4,6 +4,7 @@ import contextlib
 import importlib.metadata
 import json
 import platform
+import re
 import shutil
 import warnings
 from collections.abc import Iterator, Mapping
@@ -125,6 +126,16 @@ def read_parts(folder: Path, outcomes: list[str]) -> list[Part]:
     return parts
 
 
+def _migrated(spec: Json) -> Json:
+    """Return a stored spec in today's words. Before version 6, rules stood apart."""
+    spec = dict(spec)
+    methods = dict(spec.pop("rules", {})) | dict(spec.pop("estimators", {}))
+    for name, text in methods.items():
+        # CDCIF's field had another name.
+        methods[name] = re.sub(r"\bthreshold=(?=.*, ratio=.*, alpha=)", "cutoff=", text)
+    return spec | {"estimators": methods} if methods else spec
+
+
 def _record(folder: Path, spec: Json) -> Json:
     name = quoted(folder)
     advice = "Choose another folder, or delete that one."
@@ -135,12 +146,13 @@ def _record(folder: Path, spec: Json) -> Json:
     try:
         record = json.loads((folder / _RECORD).read_bytes())
         newer = record["format"] == _FORMAT and record["version"] > VERSION
-        old = {} if newer else dict(record["spec"], environments=list(record["environments"]))
+        old = {} if newer else _migrated(record["spec"])
+        record["environments"] = list(record["environments"])
     except (ValueError, KeyError, TypeError):
         raise ValueError(f"the {_RECORD} in {name} is damaged, or not ours. {advice}") from None
     if newer:
         raise ValueError(f"{name} has format version {record['version']}. Upgrade cifjax.")
-    for key in spec | record["spec"]:
+    for key in spec | old:
         if old.get(key) != spec.get(key):
             there, here = (
                 printable(json.dumps(own.get(key)))[:_SHOWN_CHARACTERS] for own in (old, spec)

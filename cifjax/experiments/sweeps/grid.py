@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from cifjax import limits
 from cifjax.estimators import Estimator
 from cifjax.estimators.trained import Descent
 from cifjax.exact import TooLargeError
@@ -29,9 +30,6 @@ from cifjax.objectives import Observations
 if TYPE_CHECKING:
     import pandas as pd
 
-# The table of results, and the list of groups, are held in memory.
-MOST_RUNS = 5_000_000
-MOST_GROUPS = 100_000
 AXES = (
     *("family", "variables", "concentration", "epsilon", "coupling", "method", "optimizer"),
     *("steps", "sweeps", "sample_size", "learning_rate", "alpha", "ratio"),
@@ -112,9 +110,9 @@ def groups_of(
                 )
                 groups.append(group)
                 first += group.runs
-                if first > MOST_RUNS or len(groups) > MOST_GROUPS:
+                if first > limits.RUNS or len(groups) > limits.SHAPES:
                     raise TooLargeError(
-                        f"a sweep takes at most {MOST_RUNS:,} runs, of {MOST_GROUPS:,} shapes. "
+                        f"a sweep takes at most {limits.RUNS:,} runs, of {limits.SHAPES:,} shapes. "
                         "Split this one by the values of an axis: each run stays as it is."
                     )
     return groups

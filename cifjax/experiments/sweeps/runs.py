@@ -24,7 +24,7 @@ from cifjax.exact.memory import memory_limit
 from cifjax.experiments.sweeps import devices, folder, grid, lanes, recovery
 from cifjax.experiments.sweeps.controls import CONTROLS
 from cifjax.experiments.sweeps.families import FAMILIES, Maker
-from cifjax.experiments.sweeps.givens import data_fingerprint
+from cifjax.experiments.sweeps.inputs import data_fingerprint
 from cifjax.experiments.sweeps.lanes import Metric
 from cifjax.experiments.sweeps.spec import Spec, SpecSource, read_spec
 from cifjax.lattice import Terms
@@ -47,11 +47,6 @@ _MOST_A_DEVICE = 4096
 _LEAST_A_DEVICE = 8
 # Batches differ much in their time, so the bar's pace is averaged over some twenty of them.
 _SMOOTHING = 0.05
-
-_WANTED = {
-    "rules": "an instance of Rule",
-    "estimators": "an instance of Estimator or Rule, such as Minimize(loss)",
-}
 
 _Own = TypeVar("_Own")
 
@@ -83,7 +78,6 @@ class Sweep:
         spec: SpecSource,
         *,
         estimators: Mapping[str, Estimator | Rule] | None = None,
-        rules: Mapping[str, Rule] | None = None,
         optimizers: Mapping[str, Descent] | None = None,
         families: Mapping[str, Maker] | None = None,
         metrics: Mapping[str, Metric] | None = None,
@@ -91,12 +85,10 @@ class Sweep:
         memory_gb: float | None = None,
     ) -> None:
         names = [*METHODS, *CONTROLS]
-        self._rules = _own("rules", rules, names, Rule)
-        self._estimators = _own("estimators", estimators, [*names, *self._rules], Estimator | Rule)
+        self._estimators = _own("estimators", estimators, names, Estimator | Rule)
         self._descents = _own("optimizers", optimizers, OPTIMIZERS)
         self._families = _own("families", families, FAMILIES)
-        self._methods = {**self._rules, **self._estimators}
-        checked = read_spec(spec, self._methods, self._families, [*OPTIMIZERS, *self._descents])
+        checked = read_spec(spec, self._estimators, self._families, [*OPTIMIZERS, *self._descents])
         self._outcomes = (*_OUTCOMES, *(recovery.COLUMNS if checked.recovery else ()))
         columns = [*grid.axes_of(checked), *_LEADING, *self._outcomes, "distribution", "repeat"]
         self._metrics = _own("metrics", metrics, columns)
@@ -173,7 +165,7 @@ class Sweep:
         return table
 
     def _planned(self, spec: Spec) -> _Plan:
-        groups = grid.groups_of(spec, self._methods, self._families, self._descents)
+        groups = grid.groups_of(spec, self._estimators, self._families, self._descents)
         count = jax.device_count()
         budget = self._budget
         sizes = []
@@ -259,7 +251,6 @@ class Sweep:
         identity["preset"] = None if spec.preset == "paper" else spec.preset
         # Nor does one of version 2 name a precision.
         identity["precision"] = None if spec.precision == "float64" else spec.precision
-        identity["rules"] = _described(self._rules)
         identity["estimators"] = _described(self._estimators)
         terms = Terms.up_to(min(spec.variables))
         identity["losses"] = {
@@ -288,7 +279,6 @@ def sweep(
     out: str | os.PathLike[str] | None = None,
     *,
     estimators: Mapping[str, Estimator | Rule] | None = None,
-    rules: Mapping[str, Rule] | None = None,
     optimizers: Mapping[str, Descent] | None = None,
     families: Mapping[str, Maker] | None = None,
     metrics: Mapping[str, Metric] | None = None,
@@ -300,7 +290,7 @@ def sweep(
 
     `spec` is a TOML file, or a dict of the same keys. With the folder `out`, finished batches are
     kept, a second call goes on from them, and `results.csv` holds the table. `estimators` adds
-    methods by name, each an `Estimator` or a `Rule`, and `rules` does so for rules alone.
+    methods by name, each an `Estimator` or a `Rule`.
     `optimizers` adds functions from a step size to an optax transformation. `families` adds truths,
     each a JAX function of a key and n that returns a model, a `Distribution` or probabilities. Its
     further keywords, and every field of a method, are keys of the spec. `metrics` adds columns,
@@ -314,7 +304,6 @@ def sweep(
     checked = Sweep(
         spec,
         estimators=estimators,
-        rules=rules,
         optimizers=optimizers,
         families=families,
         metrics=metrics,
@@ -333,7 +322,7 @@ def _own(
     """Return a user's additions by name, which are of the `wanted` type or else functions."""
     if given is None:
         return {}
-    what = _WANTED.get(kind, "a function")
+    what = "an Estimator or a Rule, such as Minimize(loss)" if wanted else "a function"
     if not isinstance(given, Mapping):
         raise ValueError(f"{kind} must map each name to {what}.")
     for name, own in given.items():

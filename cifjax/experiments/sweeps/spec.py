@@ -16,18 +16,17 @@ from typing import TypeAlias, cast
 import jax
 import numpy as np
 
+from cifjax import limits
 from cifjax._kernel import Keywords, switch
 from cifjax.data import Dataset, read
 from cifjax.data.reader import OPTIONS as READING
 from cifjax.data.reader import Source
 from cifjax.estimators import METHODS
-from cifjax.estimators.hidden.estimator import MOST_UNITS
 from cifjax.experiments.sweeps import fields, recovery
 from cifjax.experiments.sweeps.controls import CONTROLS
 from cifjax.experiments.sweeps.families import FAMILIES, Maker, keywords_of
 from cifjax.experiments.sweeps.fields import Axes, Own, Value
-from cifjax.experiments.sweeps.givens import SavedTruth, saved_truth
-from cifjax.inference.choice import EXACT_VARIABLES
+from cifjax.experiments.sweeps.inputs import SavedTruth, saved_truth
 from cifjax.lattice import Terms
 from cifjax.notes import message_of, worded
 from cifjax.notes.dialects import SWEEP_FILE
@@ -75,7 +74,7 @@ _SINGLE: dict[str, Check] = {
     "first_distribution": _number(int, 0, 2**31),
 }
 _AXES: dict[str, Check] = {
-    "variables": _number(int, 2, EXACT_VARIABLES),
+    "variables": _number(int, 2, limits.EXACT_VARIABLES),
     "sample_sizes": _COUNT,
     "concentration": _POSITIVE,
     "epsilon": _number(float, 0, 1),
@@ -83,10 +82,10 @@ _AXES: dict[str, Check] = {
     "learning_rate": _POSITIVE,
     "steps": _COUNT,
     "sweeps": _COUNT,
-    "hidden": _number(int, 0, MOST_UNITS),
+    "hidden": _number(int, 0, limits.HIDDEN_UNITS),
     "ratio": _number(float, 0, 1),
     "alpha": _number(float, 0),
-    "order": _number(int, 1, EXACT_VARIABLES),
+    "order": _number(int, 1, limits.EXACT_VARIABLES),
 }
 _FILES = ("data", "reading", "model")
 _KEYS = (
@@ -319,8 +318,10 @@ def _data(source: object, reading: object) -> Dataset:
         raise ValueError(f"data: {worded(message_of(error), SWEEP_FILE)}") from None
     if data.incomplete.any():
         raise ValueError('data has incomplete rows. Put missing = "drop" under [reading].')
-    if not 2 <= data.n <= EXACT_VARIABLES:
-        raise ValueError(f"data must have 2 to {EXACT_VARIABLES} variables, but has {data.n:,}.")
+    if not 2 <= data.n <= limits.EXACT_VARIABLES:
+        raise ValueError(
+            f"data must have 2 to {limits.EXACT_VARIABLES} variables, but has {data.n:,}."
+        )
     return data
 
 
@@ -335,8 +336,10 @@ def _consistent(spec: Spec) -> Spec:
         raise ValueError('the family "model" and the key model, which names a file, go together.')
     if spec.model is not None:
         n = spec.model.model.n
-        if not 2 <= n <= EXACT_VARIABLES:
-            raise ValueError(f"model must have 2 to {EXACT_VARIABLES} variables, but has {n:,}.")
+        if not 2 <= n <= limits.EXACT_VARIABLES:
+            raise ValueError(
+                f"model must have 2 to {limits.EXACT_VARIABLES} variables, but has {n:,}."
+            )
         if spec.variables != (n,):
             raise ValueError(f"variables must be left out, or be the model's {n}.")
     if spec.recovery and spec.data is not None:

@@ -25,7 +25,7 @@ _MOST_CHEAP_STEPS = 30
 _LEAST_BEND = 0.01
 
 
-class Thrift(NamedTuple):
+class QuasiNewton(NamedTuple):
     """A cheap, positive `sketch(theta)` of the Hessian, and what else spares the exact one.
 
     Without a sketch, the Hessian itself replaces an outdated matrix. `known` is a Hessian near
@@ -46,16 +46,16 @@ class Memory(NamedTuple):
     exact: Bool[Array, ""]
 
 
-def blank(thrift: Thrift, start: Array) -> Memory:
+def blank(quasi_newton: QuasiNewton, start: Array) -> Memory:
     """Return the memory before the first step."""
     unknown = jnp.full(2 * start.shape, jnp.nan, start.dtype)
-    matrix = unknown if thrift.known is None else thrift.known
+    matrix = unknown if quasi_newton.known is None else quasi_newton.known
     return Memory(matrix, start, jnp.zeros_like(start), jnp.bool_(False))
 
 
 def renewed(
     memory: Memory,
-    thrift: Thrift,
+    quasi_newton: QuasiNewton,
     hessian: Callable[[Array], Array],
     theta: Array,
     slope: Array,
@@ -73,7 +73,7 @@ def renewed(
     foreseen = jnp.linalg.norm(slope) <= _AS_FORESEEN * jnp.linalg.norm(memory.slope)
     outdated = jnp.isnan(memory.matrix[0, 0]) | ((matmul(step, change) > _LONG_STEP) & ~foreseen)
     matrix = _updated(memory.matrix, step, change)
-    if (sketch := thrift.sketch) is not None:
+    if (sketch := quasi_newton.sketch) is not None:
         matrix = only_if(outdated & ~exact, lambda: sketch(theta), matrix)
         outdated = False
     exact |= is_last(matrix)

@@ -14,7 +14,7 @@ from cifjax._kernel import AnyArray, on_cpu
 _Chains = TypeVar("_Chains")
 
 
-def in_halves(
+def on_two_threads(
     work: Callable[[PRNGKeyArray, AnyArray], _Chains],
     key: PRNGKeyArray,
     x: AnyArray,

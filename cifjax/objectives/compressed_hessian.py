@@ -1,7 +1,8 @@
 """A pairwise Hessian in which only terms that share a variable meet, from few products.
 
-That holds for any loss that is a sum over single flips of a row. The star of k is the set of pairs
-that hold k. A pair {i, j} without k meets only two of them, {i, k} and {j, k}, so two products with
+That holds for any loss that is a sum over single flips of a row. The products are chosen as in a
+star colouring (Coleman and Moré 1984), where the star of k is the set of pairs that hold k.
+A pair {i, j} without k meets only two of them, {i, k} and {j, k}, so two products with
 vectors on that star give both entries. That takes 2n products, where n²/2 would give any Hessian.
 """
 
@@ -19,13 +20,13 @@ from cifjax.lattice import Terms
 _MOST_SHARE = 0.2
 
 
-def stars_pay(terms: Terms) -> bool:
+def compression_pays(terms: Terms) -> bool:
     """Return whether these are all main effects and so many pairs that stars are worth a try."""
     pairwise = terms.order == 2 and (terms.sizes == 1).sum() == terms.n
     return bool(pairwise and 2 * terms.n + 2 <= _MOST_SHARE * len(terms))
 
 
-def hessian_by_stars(
+def compressed_hessian(
     terms: Terms, products: Callable[[Array], Array]
 ) -> tuple[Float[Array, "d d"], Float[Array, ""]]:
     """Return the Hessian if it has that form, and its relative error on one more product."""

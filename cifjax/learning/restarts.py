@@ -1,4 +1,4 @@
-"""Learning by persistent chains that jump between modes, with scouts that look for false ones."""
+"""Learning by persistent chains that jump between modes, and restart to find false ones."""
 
 import functools
 from typing import NamedTuple, cast
@@ -15,38 +15,38 @@ from cifjax.lattice import Terms, feature_sums, pair_matrix
 from cifjax.lattice.layers import Structure
 from cifjax.lattice.one_hot import OneHot
 from cifjax.learning.loop import Position, take_steps
-from cifjax.learning.rules import Batch, Rule
-from cifjax.objectives import Prior
+from cifjax.learning.rules import Rule
+from cifjax.objectives import Observations, Prior
 from cifjax.sampling.chains import pair_sweeper
 from cifjax.sampling.guide import Guide, can_guide, pair_energies
 
-# One chain in so many is a scout. Without a guide nothing else controls a far mode's mass, so there
+# One chain in so many restarts. Without a guide nothing else controls a far mode's mass, so there
 # are more: a few that stay caught could pass for the data's fullest rows, and then push no further.
-_CHAINS_A_SCOUT = 32
-_UNGUIDED_CHAINS_A_SCOUT = 8
-# More than the scouts' share of any gradient.
-SCOUTS_SHARE = 1 / _UNGUIDED_CHAINS_A_SCOUT
-# A scout starts anew after so many steps, and counts from half of them.
-_SCOUT_STEPS = 64
-# Scouts take turns to start with these chances of each variable's rarer value, and of its being on.
+_CHAINS_A_RESTART = 32
+_UNGUIDED_CHAINS_A_RESTART = 8
+# More than the restarts' share of any gradient.
+RESTARTED_SHARE = 1 / _UNGUIDED_CHAINS_A_RESTART
+# Those start anew after so many steps, and count from half of them.
+_RESTART_STEPS = 64
+# Restarts take turns to have these chances of each variable's rarer value, and of its being on.
 _FAR_STARTS = (1.0, 0.6)
 _PLAIN_STARTS = (1.0, 0.0)
 # Adam with no momentum, since persistent chains lag behind the parameters as it is.
 _SCALING = optax.scale_by_adam(b1=0.0)
 
 
-class Party(NamedTuple):
-    """The chains, scouts first; their guide, if any; and how many steps they have taken."""
+class ChainState(NamedTuple):
+    """The chains, restarts first; their guide, if any; and how many steps they have taken."""
 
     chains: Float[Array, "n chains"]
     guide: Guide | None
     steps: Array
 
 
-class Scouted(Rule):
+class RestartedChains(Rule):
     """Persistent chains of a pairwise model, whose parameters and moments are centred on `means`.
 
-    Chains that start at the data never see a far mode, however much mass it gains. So scouts start
+    Chains that start at the data never see a far mode, however much mass it gains. So a few restart
     far away, again and again. One that has come back is a draw like any other, and one that has not
     pushes down the mode that holds it. That bias leaves a model whose chains mix.
     """
@@ -56,49 +56,54 @@ class Scouted(Rule):
     chains: int = eqx.field(static=True)
     pace: Scalar = 1.0
 
-    def init(self, key: PRNGKeyArray, terms: Structure, data: Batch) -> Party:
+    def init(self, key: PRNGKeyArray, terms: Structure, data: Observations) -> ChainState:
         chains = jnp.asarray(data.resample(key, self.chains).rows, jnp.float32).T
         guide = Guide.independent(self.means) if can_guide(terms) else None
-        return Party(chains, guide, jnp.int32(0))
+        return ChainState(chains, guide, jnp.int32(0))
 
     def model_moments(
-        self, key: PRNGKeyArray, terms: Structure, theta: Array, batch: Batch, state: Party
-    ) -> tuple[Array, Party]:
+        self,
+        key: PRNGKeyArray,
+        terms: Structure,
+        theta: Array,
+        batch: Observations,
+        state: ChainState,
+    ) -> tuple[Array, ChainState]:
         if not isinstance(terms, Terms):
-            raise ValueError("scouts are for pairwise terms, with no hidden units.")
+            raise ValueError("restarts are for pairwise terms, with no hidden units.")
         key_start, key_sweep, key_jump = jax.random.split(key, 3)
         weights, biases = map(to_jax, pair_matrix(terms, theta))
         biases = biases - matmul(weights, self.means)
         ages = self._ages(state, state.steps)
-        scouts = len(ages)
-        starts = self._starts(key_start, scouts)
-        restarted = jnp.where(ages[None, :] == 0, starts, state.chains[:, :scouts])
-        x = state.chains.at[:, :scouts].set(restarted)
+        restarts = len(ages)
+        starts = self._starts(key_start, restarts)
+        renewed = jnp.where(ages[None, :] == 0, starts, state.chains[:, :restarts])
+        x = state.chains.at[:, :restarts].set(renewed)
         x = pair_sweeper(weights, biases, self.one_hot)(key_sweep, x)
-        settled = jnp.ones(self.chains, jnp.float32).at[:scouts].set(0)
+        settled = jnp.ones(self.chains, jnp.float32).at[:restarts].set(0)
         taught = None
         if state.guide is not None:
             taught = state.guide.learned(x, settled / settled.sum(), self.pace)
             x = state.guide.jump(key_jump, functools.partial(pair_energies, weights, biases), x)
-        counted = settled.at[:scouts].set(ages >= _SCOUT_STEPS // 2)
+        counted = settled.at[:restarts].set(ages >= _RESTART_STEPS // 2)
         moments = centred_moments(terms, x.T, counted / counted.sum(), self.means)
-        return moments, Party(x, taught, state.steps + 1)
+        return moments, ChainState(x, taught, state.steps + 1)
 
-    def counted_scouts(self, party: Party) -> Float[np.ndarray, "scouts n"]:
-        """Return the scouts that joined the last gradient."""
-        ages = np.asarray(self._ages(party, party.steps - 1))
-        return np.asarray(party.chains).T[: len(ages)][ages >= _SCOUT_STEPS // 2]
+    def counted_restarts(self, state: ChainState) -> Float[np.ndarray, "restarts n"]:
+        """Return the restarts that joined the last gradient."""
+        ages = np.asarray(self._ages(state, state.steps - 1))
+        return np.asarray(state.chains).T[: len(ages)][ages >= _RESTART_STEPS // 2]
 
-    def _ages(self, party: Party, steps: Array) -> Array:
-        each = _UNGUIDED_CHAINS_A_SCOUT if party.guide is None else _CHAINS_A_SCOUT
-        scouts = self.chains // each
-        return (steps + jnp.arange(scouts) * _SCOUT_STEPS // scouts) % _SCOUT_STEPS
+    def _ages(self, state: ChainState, steps: Array) -> Array:
+        each = _UNGUIDED_CHAINS_A_RESTART if state.guide is None else _CHAINS_A_RESTART
+        restarts = self.chains // each
+        return (steps + jnp.arange(restarts) * _RESTART_STEPS // restarts) % _RESTART_STEPS
 
-    def _starts(self, key: PRNGKeyArray, scouts: int) -> Array:
+    def _starts(self, key: PRNGKeyArray, restarts: int) -> Array:
         usual = self.means.round()
         kinds = [abs(usual - chance) for chance in _FAR_STARTS]
         kinds += [jnp.full_like(usual, chance) for chance in _PLAIN_STARTS]
-        chances = jnp.stack(kinds, 1)[:, jnp.arange(scouts) % len(kinds)]
+        chances = jnp.stack(kinds, 1)[:, jnp.arange(restarts) % len(kinds)]
         return (jax.random.uniform(key, chances.shape, jnp.float32) < chances).astype(jnp.float32)
 
 
@@ -108,7 +113,9 @@ def centred_moments(terms: Terms, rows: Array, shares: Array, means: Array) -> F
     return feature_sums(terms, centred, shares).at[: terms.n].set(matmul(shares, centred))
 
 
-def set_out(key: PRNGKeyArray, terms: Terms, phi: AnyArray, data: Batch, rule: Scouted) -> Position:
+def starting_position(
+    key: PRNGKeyArray, terms: Terms, phi: AnyArray, data: Observations, rule: RestartedChains
+) -> Position:
     """Return where learning starts: at `phi`, with chains at rows of the data."""
     start = jnp.asarray(phi, jnp.float32)
     return Position(start, _SCALING.init(start), rule.init(key, terms, data))
@@ -119,7 +126,7 @@ def advance(
     key: PRNGKeyArray,
     terms: Terms,
     position: Position,
-    rule: Scouted,
+    rule: RestartedChains,
     target: Float[Array, " d"],
     prior: Prior,
     mask: Bool[Array, " d"],
@@ -137,5 +144,5 @@ def advance(
 
     optimizer = optax.GradientTransformation(_SCALING.init, update)
     # The rule needs no more of the data than its moments.
-    no_rows = Batch(jnp.zeros((0, terms.n)))
+    no_rows = Observations(jnp.zeros((0, terms.n)))
     return take_steps(key, terms, position, no_rows, target, rule, mask, optimizer, steps)[0]

@@ -42,7 +42,7 @@ def grown_terms(estimator: Estimator, data: Observations, seed: int, notes: list
     """
     n = data.rows.shape[1]
     pairs = Terms.up_to(n)
-    require_in_reach(pairs, data)
+    require_in_reach(pairs, data, growing=True)
     rough = dataclasses.replace(estimator, engine="approximate", refine=False)
     with jax.enable_x64(True):
         first = jax.device_get(solved(rough, seed_key(seed), pairs, data))

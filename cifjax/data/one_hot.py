@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from cifjax.lattice.one_hot import Sets
+from cifjax.lattice.space import Sets
 from cifjax.objectives import Observations
 
 # The chance of finding a set among independent columns is below about this.

@@ -5,7 +5,7 @@ import numpy as np
 from cifjax.data.dataset import MISSING, Dataset
 from cifjax.data.one_hot import is_full
 from cifjax.data.study import Study
-from cifjax.lattice.one_hot import Sets
+from cifjax.lattice.space import Sets
 from cifjax.notes import Note
 
 # The chance of a note on autocorrelation, if the rows are independent.

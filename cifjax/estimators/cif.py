@@ -1,11 +1,12 @@
 """Confident Information First: the interactions with the most Fisher information in the sample."""
 
+import dataclasses
+
 import equinox as eqx
 from jaxtyping import Array, PRNGKeyArray
 
 from cifjax._kernel import Scalar
 from cifjax.estimators.estimate import Estimate
-from cifjax.estimators.estimator import MissingCells
 from cifjax.estimators.options import not_negative, option, share
 from cifjax.estimators.selection import Selection
 from cifjax.lattice import Terms
@@ -13,6 +14,7 @@ from cifjax.learning import CDCIF
 from cifjax.learning.masks import PAPER_ALPHA, check_share
 from cifjax.notes import Note
 from cifjax.objectives import Observations
+from cifjax.objectives.observations import observed_shares
 
 
 class CIFOptions(eqx.Module):
@@ -46,15 +48,14 @@ class CIFOptions(eqx.Module):
         unset = self.alpha is None and self.ratio is None and self.cutoff is None
         alpha = PAPER_ALPHA if unset else self.alpha
         rule = CDCIF(alpha=alpha, ratio=self.ratio, cutoff=self.cutoff, share_of=self.share_of)
-        return rule.mask(terms, data)
+        # A term's moment is that of the rows in which all of it is observed.
+        seen = observed_shares(terms, data)
+        eta = dataclasses.replace(data, observed=None).moments(terms)
+        return rule._mask(terms, eta / (seen + (seen == 0)), data.effective_size)
 
 
 class CIF(CIFOptions, Selection):
     """The exact fit of the interactions that CIF keeps."""
-
-    @property
-    def missing_cells(self) -> MissingCells:
-        return "refused"
 
     def solve(self, key: PRNGKeyArray, terms: Terms, observations: Observations) -> Estimate:
         return self.refitted(terms, observations, self.confident(terms, observations), "CIF")

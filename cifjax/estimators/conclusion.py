@@ -1,39 +1,153 @@
-"""From an objective's minimum to an estimate: its status, its errors, and the terms with none."""
+"""From an objective's minimum to an estimate: its status, its errors, and what a design adds.
 
+While solving, the covariates' effects follow θ in one vector, and the covariates are centred.
+"""
+
+import dataclasses
 import functools
+from collections.abc import Callable
 
 import equinox as eqx
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array
 
 from cifjax._compiling import program
 from cifjax._kernel import AnyArray, Condition, to_jax
-from cifjax.estimators.estimate import Estimate, Finding
+from cifjax.estimators.estimate import Effects, Estimate, Finding, errors_of
 from cifjax.exact import Solution, Status
 from cifjax.exact.newton import is_solved
-from cifjax.objectives import Objective
-from cifjax.objectives.curvature import invert, sandwich
+from cifjax.lattice import Terms
+from cifjax.learning.penalized import Extras, Posterior
+from cifjax.objectives import Objective, Observations
+from cifjax.objectives.curvature import invert
+from cifjax.objectives.dependence import Dependence
+from cifjax.objectives.quadrature import solved_on
+from cifjax.objectives.sandwich import dependent_errors, sandwich, score_covariance
 
 
-@functools.partial(program, jit=eqx.filter_jit)
-def concluded(
-    objective: Objective,
+def of_minimum(
+    loss: Objective,
+    minimised: Objective,
     solution: Solution,
-    spread: Array,
+    data: Observations,
     *,
-    suspect: bool,
+    likelihood: bool = False,
+    suspect: bool = True,
     free: AnyArray | None = None,
     unseen: Condition = False,
     hessian: Array | None = None,
-    chart: AnyArray | None = None,
 ) -> Estimate:
-    """Return a solution of the `free` terms, with the sandwich of the scores' `spread`.
+    """Return the estimate of the `free` terms, with the sandwich of the rows' `loss`.
 
-    A `spread` that is one number stands for that multiple of the Hessian, as a likelihood's is.
-    Terms along a flat direction have no estimate, nor have the `unseen` ones. Flat directions are
-    looked for on the boundary, and wherever they are `suspect`. Give the `hessian` if it is known.
-    With a `chart`, the errors and the terms with no estimate are those of `chart` · θ.
+    For equal, independent rows, a `likelihood` needs only the inverse of its Hessian. Terms along
+    a flat direction have no estimate, nor have the `unseen` ones. Flat directions are looked for
+    on the boundary, and wherever they are `suspect`. Give the `hessian` if it is known.
     """
+    terms = loss.terms
+    chart = _extras(terms, data).chart
+    rest = (minimised, solution, suspect, free, unseen, hessian, chart)
+
+    def by(dependence: Dependence | None) -> Estimate:
+        spread = score_covariance(loss.scores(solution.theta, data), data, dependence)
+        return _concluded(to_jax(spread), *rest)
+
+    plain = likelihood and data.weights is None
+    estimate = _concluded(to_jax(1 / data.size), *rest) if plain else by(None)
+    if (dependence := Dependence.of(data)) is not None:
+        interactions = np.asarray(loss.predictor.padded(terms.sizes > 1, False))
+        errors = errors_of(by(dependence)), errors_of(estimate)
+        stderr = dependent_errors(*map(np.asarray, errors), interactions, data)
+        estimate = dataclasses.replace(estimate, stderr=stderr)
+    return reported(estimate, terms, data, chart)
+
+
+def of_posterior(
+    posterior: Callable[[Objective, Extras], Posterior],
+    loss: Objective,
+    data: Observations,
+    kept: AnyArray | None = None,
+) -> Estimate:
+    """Return a posterior as an estimate. Dependent rows first get one as if they were not."""
+    extras = _extras(loss.terms, data)
+    size = len(loss.predictor)
+    dependence = Dependence.of(data)
+    if dependence is not None:
+        extras = extras._replace(spread=np.zeros((size, size)))
+    used, result = solved_on(loss, lambda objective: posterior(objective, extras))
+    if dependence is not None and is_solved(result.status):
+        spread = score_covariance(loss.scores(result.theta, data), data, dependence)
+        result = posterior(used, extras._replace(spread=dependence.tail_widening * spread))
+    estimate = _from_posterior(result, np.ones(size, bool) if kept is None else kept)
+    return reported(estimate, loss.terms, data, extras.chart, widened=True)
+
+
+def reported(
+    estimate: Estimate,
+    terms: Terms,
+    data: Observations,
+    chart: AnyArray | None = None,
+    *,
+    widened: bool = False,
+) -> Estimate:
+    """Return the estimate of `chart` · parameters, with the effects apart and in their own units.
+
+    Errors that are already `widened` for the t distribution need no degrees of freedom.
+    """
+    design = data.design
+    if design is None:
+        return estimate
+    size = len(terms)
+    theta = np.asarray(estimate.theta if chart is None else chart @ np.asarray(estimate.theta))
+    stderr = np.asarray(errors_of(estimate))
+    effects, errors, undetermined = (
+        np.asarray(values)[size:].reshape(terms.n, design.k)
+        for values in (theta, stderr, estimate.undetermined)
+    )
+    freedom = np.full(design.k, np.inf)
+    findings = list(estimate.findings)
+    if (dependence := Dependence.of(data)) is not None:
+        errors = errors * np.sqrt(dependence.effect_widening)
+        known = widened & (dependence.effect_freedom >= dependence.freedom / 2)
+        freedom = np.where(known, np.inf, dependence.effect_freedom)
+        kind = "serial-errors" if design.serial else "cluster-errors"
+        findings.append(Finding(kind, np.isfinite(stderr).any(), freedom=dependence.freedom))
+    errors = np.where(undetermined, np.nan, errors)
+    lost = bool(undetermined.any())
+    return dataclasses.replace(
+        estimate,
+        theta=theta[:size],
+        status=np.maximum(estimate.status, lost),
+        stderr=stderr[:size],
+        confidence=np.asarray(estimate.confidence)[:size],
+        kept=np.asarray(estimate.kept)[:size],
+        undetermined=np.asarray(estimate.undetermined)[:size],
+        limits=None if design.conditional else estimate.limits,
+        findings=[*findings, Finding("lost-effects", lost, effects=undetermined.sum())],
+        effects=Effects(effects / design.scales, errors / design.scales, undetermined, freedom),
+        freedom=np.inf if dependence is None or widened else dependence.freedom,
+    )
+
+
+def _extras(terms: Terms, data: Observations) -> Extras:
+    design = data.design
+    if design is None or not design.k:
+        return Extras()
+    return Extras(design.roles(terms.n).ravel(), design.chart(terms.n, len(terms)))
+
+
+@functools.partial(program, jit=eqx.filter_jit)
+def _concluded(
+    spread: Array,
+    objective: Objective,
+    solution: Solution,
+    suspect: bool,
+    free: AnyArray | None,
+    unseen: Condition,
+    hessian: Array | None,
+    chart: AnyArray | None,
+) -> Estimate:
+    """Return it with the errors of `chart` · θ. One number for `spread` multiplies the Hessian."""
     free = jnp.ones(len(solution.theta), bool) if free is None else free
     hessian = objective.information(solution.theta) if hessian is None else hessian
     inverse = invert(hessian, suspect | (solution.status == Status.BOUNDARY))
@@ -56,4 +170,19 @@ def concluded(
         undetermined=undetermined,
         limits=inverse.flat * ~failed,
         findings=[Finding("newton-failed", stopped), Finding("saddle-point", saddle)],
+    )
+
+
+@program
+def _from_posterior(posterior: Posterior, kept: AnyArray) -> Estimate:
+    """Return its numbers. A prior leaves no boundary, whatever rounding suggests."""
+    failed = ~is_solved(posterior.status)
+    return Estimate(
+        jnp.nan_to_num(posterior.theta),
+        jnp.where(failed, Status.NOT_CONVERGED, Status.CONVERGED),
+        stderr=jnp.where(failed, jnp.nan, posterior.stderr),
+        confidence=jnp.where(failed, jnp.nan, posterior.confidence),
+        kept=kept,
+        findings=[Finding("newton-failed", failed)],
+        engine="exact",
     )

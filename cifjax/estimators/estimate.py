@@ -1,5 +1,6 @@
 """What an estimator returns."""
 
+import dataclasses
 import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeAlias, get_args
@@ -113,6 +114,16 @@ class Estimate(eqx.Module):
         self.machine = machine
         self.effects = effects
         self.freedom = freedom
+
+
+def errors_of(estimate: Estimate) -> AnyArray:
+    """Return the standard errors, even if they were put off."""
+    return estimate.stderr() if callable(estimate.stderr) else estimate.stderr
+
+
+def with_findings(estimate: Estimate, *findings: Finding) -> Estimate:
+    """Return the estimate with more findings."""
+    return dataclasses.replace(estimate, findings=(*estimate.findings, *findings))
 
 
 def verdict(estimate: Estimate) -> Int[AnyArray, ""]:

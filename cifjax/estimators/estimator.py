@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import PRNGKeyArray
 
 from cifjax._kernel import AnyArray, namespace
-from cifjax.estimators.estimate import Estimate, verdict
+from cifjax.estimators.estimate import Estimate, errors_of, verdict
 from cifjax.estimators.options import check_options, one_of
 from cifjax.lattice import Terms
 from cifjax.objectives import Observations
@@ -47,6 +47,11 @@ class Estimator(eqx.Module):
     def designs(self) -> tuple[str, ...]:
         """The options of a study's design that it heeds, such as "cluster"; by default none."""
         return ()
+
+    @property
+    def _limitation(self) -> str:
+        """Why it takes no more designs, or no missing cells."""
+        return "its class does not say that it does"
 
     @property
     def takes_steps(self) -> bool:
@@ -119,9 +124,7 @@ def lane(
     except jax.errors.JAXTypeError as error:
         error.add_note(f"If {type(estimator).__name__} is not all JAX, give it traceable = False.")
         raise
-    stderr = None
-    if errors:
-        stderr = estimate.stderr() if callable(estimate.stderr) else estimate.stderr
+    stderr = errors_of(estimate) if errors else None
     status = verdict(estimate)
     theta = estimate.theta if estimate.machine is None else estimate.machine.theta
     own = estimate.effects

@@ -10,8 +10,9 @@ from jax.scipy.sparse.linalg import cg
 from jaxtyping import Array, PRNGKeyArray
 
 from cifjax._kernel import matmul, to_jax
-from cifjax.estimators.conclusion import concluded
-from cifjax.estimators.estimate import Estimate, Finding
+from cifjax.data.design_options import acting_on
+from cifjax.estimators.conclusion import of_minimum
+from cifjax.estimators.estimate import Estimate, Finding, errors_of
 from cifjax.estimators.estimator import Estimator
 from cifjax.estimators.starts import independent_start
 from cifjax.exact import Solution, Status, minimize
@@ -19,7 +20,8 @@ from cifjax.exact.memory import at_once
 from cifjax.exact.newton import is_solved
 from cifjax.inference.choice import require_newton
 from cifjax.lattice import Terms
-from cifjax.objectives import Centring, Observations
+from cifjax.lattice.centring import Independent
+from cifjax.objectives import Observations
 from cifjax.objectives.loss import WORKING_NUMBERS, Loss, RowLoss, Snapshot
 
 # With more terms, a step by conjugate gradients takes far fewer products than a Hessian does.
@@ -63,55 +65,48 @@ class Minimize(Estimator):
         working = min(at_once(WORKING_NUMBERS), rows * terms.n**2 * len(terms))
         return _COPIES * working + rows * len(terms)
 
+    @property
+    def designs(self) -> tuple[str, ...]:
+        return acting_on("errors")
+
+    @property
+    def _limitation(self) -> str:
+        return "a loss is a function of one model and one whole row"
+
     def solve(self, key: PRNGKeyArray, terms: Terms, observations: Observations) -> Estimate:
-        return _estimate(self.loss, terms, observations)
-
-
-class _Independent(eqx.Module):
-    """The Fisher matrix of independent variables, which is diagonal in centred features."""
-
-    centring: Centring
-    variances: Array
-
-    @classmethod
-    def of(cls, terms: Terms, means: Array) -> "_Independent":
-        distinct = np.arange(terms.order) < terms.sizes[:, None]
-        variances = jnp.where(distinct, (means * (1 - means))[terms.columns], 1).prod(axis=1)
-        return cls(Centring.on(terms, means), variances)
-
-    def to_theta(self, whitened: Array) -> Array:
-        """Return a step in θ, from coordinates in which this matrix is the identity."""
-        return to_jax(self.centring.to_theta(whitened / jnp.sqrt(self.variances)))
-
-    def slope(self, gradient: Array) -> Array:
-        """Return a gradient in θ, in those coordinates."""
-        return to_jax(self.centring.slope(gradient)) / jnp.sqrt(self.variances)
+        objective, solution = _minimum(
+            self.loss, terms, dataclasses.replace(observations, design=None)
+        )
+        return _checked(of_minimum(objective, objective, solution, observations))
 
 
 @eqx.filter_jit
-def _estimate(loss: Loss, terms: Terms, data: Observations) -> Estimate:
+def _minimum(loss: Loss, terms: Terms, data: Observations) -> tuple[RowLoss, Solution]:
     start = independent_start(terms, data)
-    metric = _Independent.of(terms, jax.nn.sigmoid(start[: terms.n]))
+    metric = Independent.of(terms, jax.nn.sigmoid(start[: terms.n]))
     objective = _in_nats(RowLoss.of(terms, loss, data), start, metric)
     if len(terms) <= _HESSIAN_TERMS:
-        solution = objective.minimum(start)
-    else:
-        solution = _without_matrix(objective, start, metric)
-    spread = objective.score_spread(solution.theta, data)
-    estimate = concluded(objective, solution, spread, suspect=True)
+        return objective, objective.minimum(start)
+    return objective, _without_matrix(objective, start, metric)
+
+
+@eqx.filter_jit
+def _checked(estimate: Estimate) -> Estimate:
     # A solver that was still moving must have had a flat direction to move along.
     adrift = (estimate.status == Status.BOUNDARY) & ~estimate.undetermined.any()
     failed = ~is_solved(estimate.status) | adrift
+    of_design = (found for found in estimate.findings if "freedom" in found.fields)
     return Estimate(
         jnp.where(failed, jnp.nan, estimate.theta),
         jnp.where(failed, Status.NOT_CONVERGED, estimate.status),
-        stderr=jnp.where(failed, jnp.nan, jnp.asarray(estimate.stderr)),
+        stderr=jnp.where(failed, jnp.nan, errors_of(estimate)),
         undetermined=estimate.undetermined,
-        findings=[Finding("no-minimum", failed), Finding("loss-errors", ~failed)],
+        findings=[Finding("no-minimum", failed), Finding("loss-errors", ~failed), *of_design],
+        freedom=estimate.freedom,
     )
 
 
-def _in_nats(objective: RowLoss, start: Array, metric: _Independent) -> RowLoss:
+def _in_nats(objective: RowLoss, start: Array, metric: Independent) -> RowLoss:
     """Return the objective, scaled to a log-likelihood's curvature as the solver expects."""
     signs = np.random.default_rng(0).choice([-1.0, 1.0], len(start))
     step = metric.to_theta(to_jax(signs / len(start) ** 0.5))
@@ -122,7 +117,7 @@ def _in_nats(objective: RowLoss, start: Array, metric: _Independent) -> RowLoss:
     return dataclasses.replace(objective, scale=jnp.where(scale > 0, scale, 1))
 
 
-def _without_matrix(objective: RowLoss, start: Array, metric: _Independent) -> Solution:
+def _without_matrix(objective: RowLoss, start: Array, metric: Independent) -> Solution:
     """Return the minimum, by Newton steps that conjugate gradients solve."""
 
     def direction(theta: Array, slope: Array) -> Array:

@@ -6,13 +6,13 @@ import equinox as eqx
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
-from cifjax.estimators.designed import EVERY_DESIGN
+from cifjax.data.design_options import DESIGNS
 from cifjax.estimators.estimate import Estimate
 from cifjax.estimators.estimator import Estimator, MissingCells
 from cifjax.estimators.newton import maximum_likelihood
 from cifjax.estimators.options import option
 from cifjax.estimators.trained import Descent, Trained, check_optimizer
-from cifjax.inference.choice import require_exact_fit, require_exact_given
+from cifjax.inference.choice import require_exact_fit
 from cifjax.lattice import Terms
 from cifjax.learning import MaximumLikelihood, Rule
 from cifjax.notes import Note
@@ -45,7 +45,7 @@ class ML(Trained):
 
     @property
     def designs(self) -> tuple[str, ...]:
-        return () if self.takes_steps else EVERY_DESIGN
+        return super().designs if self.takes_steps else tuple(DESIGNS)
 
     def rule_for(self, rows: int) -> Rule:
         return MaximumLikelihood()
@@ -53,9 +53,7 @@ class ML(Trained):
     def suited_to(self, terms: Terms, observations: Observations) -> Estimator:
         if self.takes_steps:
             return super().suited_to(terms, observations)
-        if observations.conditional:
-            require_exact_given(terms, observations)
-        require_exact_fit(terms)
+        require_exact_fit(terms, observations)
         return self
 
     def wants_rows(self, size: int) -> bool:

@@ -5,9 +5,8 @@ import jax.numpy as jnp
 from jaxtyping import PRNGKeyArray
 
 from cifjax._kernel import switch
-from cifjax.estimators.approximate import fits
-from cifjax.estimators.approximate.base import MaybeApproximate, require_pairs
-from cifjax.estimators.designed import APPROXIMATE_DESIGNS
+from cifjax.estimators.approximate import fits, higher
+from cifjax.estimators.approximate.base import MaybeApproximate
 from cifjax.estimators.estimate import Estimate, Finding
 from cifjax.estimators.estimator import Estimator, MissingCells
 from cifjax.estimators.options import not_negative, option
@@ -16,7 +15,7 @@ from cifjax.exact.newton import is_solved
 from cifjax.lattice import Terms
 from cifjax.notes import Note
 from cifjax.objectives import Observations, Penalized, Prior
-from cifjax.objectives.pseudo import PseudoLikelihood
+from cifjax.objectives.nodewise import Nodewise
 
 
 class Pseudo(MaybeApproximate):
@@ -42,13 +41,9 @@ class Pseudo(MaybeApproximate):
     def missing_cells(self) -> MissingCells:
         return "refused" if self.plain else "masked"
 
-    @property
-    def designs(self) -> tuple[str, ...]:
-        return () if self.plain else APPROXIMATE_DESIGNS
-
     def suited_to(self, terms: Terms, observations: Observations) -> Estimator:
-        require_pairs(terms)
-        if self.refine and observations.conditional:
+        higher.require_in_reach(terms, observations)
+        if self.refine and (observations.conditional or terms.order > 2):
             raise ValueError(Note("no-refining"))
         return self
 
@@ -58,10 +53,12 @@ class Pseudo(MaybeApproximate):
     def solve(self, key: PRNGKeyArray, terms: Terms, observations: Observations) -> Estimate:
         if not self.plain:
             seed = self.seed_for(key)
+            if terms.order > 2:
+                return higher.pseudo_likelihood(terms, observations, self.penalty, seed)
             with self.on_the_clock():
                 return fits.pseudo_likelihood(terms, observations, self.penalty, self.refine, seed)
         zeros = jnp.zeros(len(terms))
-        loss = PseudoLikelihood.of(terms, observations, jnp.zeros(terms.n))
+        loss = Nodewise.of(terms, observations)
         objective = Penalized(loss, Prior(zeros + self.penalty, zeros), observations.effective_size)
         solution = objective.minimum(zeros)
         failed = ~is_solved(solution.status)

@@ -148,7 +148,7 @@ class Refits(NamedTuple):
         numbers = numbers_a_fit(self.terms) + self.estimator.numbers_held(self.terms, rows)
         numbers += rows * len(self.terms)
         if (completions := self.data.completions) is not None:
-            numbers += 4 * completions.size
+            numbers += sum(np.size(leaf) for leaf in jax.tree.leaves(completions))
         room = min(at_once(_BATCH_NUMBERS), memory_limit() / _BYTES_A_NUMBER)
         return int(np.clip(room // numbers, 1, min(at_once(_LANES), total)))
 

@@ -6,7 +6,7 @@ import equinox as eqx
 import numpy as np
 
 from cifjax._kernel import AnyArray, Condition
-from cifjax.estimators.estimate import Estimate, Finding
+from cifjax.estimators.estimate import Estimate, Finding, with_findings
 from cifjax.estimators.newton import OnExactLikelihood, maximum_likelihood
 from cifjax.estimators.ridge import shrunk
 from cifjax.lattice import Terms
@@ -31,8 +31,7 @@ class Selection(OnExactLikelihood):
     def refitted(self, terms: Terms, data: Observations, kept: AnyArray, chooser: str) -> Estimate:
         """Return the same, with a note on what the `chooser` kept."""
         estimate = self.fitted(terms, data, kept)
-        findings = (*estimate.findings, selected("refitted", True, chooser, terms, kept))
-        return dataclasses.replace(estimate, findings=findings)
+        return with_findings(estimate, selected("refitted", True, chooser, terms, kept))
 
 
 def selected(kind: str, holds: Condition, chooser: str, terms: Terms, kept: AnyArray) -> Finding:

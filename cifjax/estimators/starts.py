@@ -12,7 +12,7 @@ from cifjax.exact import minimize
 from cifjax.exact.solve import independent_theta
 from cifjax.lattice import Terms
 from cifjax.objectives import Centring, Likelihood, Observations
-from cifjax.objectives.observations import at_even_steps, smoothed
+from cifjax.objectives.observations import at_even_steps, guessed, smoothed
 from cifjax.objectives.pseudo import PseudoLikelihood, Triangle, by_term
 
 # More rows or steps would bring the start no nearer than one exact step does.
@@ -36,7 +36,7 @@ def near_start(likelihood: Likelihood, data: Observations, free: AnyArray) -> Ar
     terms = likelihood.terms
     if not (likelihood.dear and all(map(is_concrete, jax.tree.leaves((data, free))))):
         return None
-    if terms.order != 2 or terms.n > _MOST_VARIABLES:
+    if data.conditional or terms.order != 2 or terms.n > _MOST_VARIABLES:
         return None
     if np.asarray(free)[terms.sizes == 1].sum() < terms.n:
         return None
@@ -47,11 +47,7 @@ def _pseudo_start(terms: Terms, data: Observations, free: AnyArray) -> Array:
     """Return roughly the pseudo-likelihood's maximum, kept finite by a ridge."""
     data = jax.device_get(data)
     means = smoothed(data.means(), data.effective_size)
-    chosen = at_even_steps(data.shares, _MOST_ROWS)
-    rows = data.rows[chosen]
-    if data.observed is not None:
-        drawn = np.random.default_rng(0).random(rows.shape) < means
-        rows = np.where(data.observed[chosen], rows, drawn)
+    rows = guessed(data.only(at_even_steps(data.shares, _MOST_ROWS)), means, 0)
     loss = PseudoLikelihood.of(terms, Observations(rows), means, kept=np.asarray(free))
     ridge = max(_MOST_ROWS / float(data.effective_size), 1.0)
     with hurried(small=True):

@@ -1,6 +1,7 @@
 """Estimates by steps of the training loop, with settings that suit real data."""
 
 import abc
+import dataclasses
 import functools
 from collections.abc import Callable
 from typing import TypeAlias
@@ -13,6 +14,7 @@ import optax
 from jaxtyping import Array, PRNGKeyArray
 
 from cifjax._kernel import AnyArray, Scalar, to_jax
+from cifjax.data.design_options import acting_on
 from cifjax.estimators.estimate import Estimate, Finding
 from cifjax.estimators.estimator import Estimator
 from cifjax.estimators.margins import behind_empty_cells
@@ -91,6 +93,14 @@ class Trained(Estimator):
     @property
     def takes_steps(self) -> bool:
         return True
+
+    @property
+    def designs(self) -> tuple[str, ...]:
+        return acting_on("errors")
+
+    @property
+    def _limitation(self) -> str:
+        return "it matches the moments of complete rows to those of one distribution"
 
     @property
     def length(self) -> int:
@@ -219,5 +229,5 @@ def _largest_gap(residual: Array, eta: Array, rows: Scalar) -> Array:
 def _undetermined(terms: Terms, data: Observations, free: Array) -> AnyArray:
     """Return the terms whose value would depend only on how long training ran."""
     if terms.n <= _CHEAP_VARIABLES and len(terms) <= _CHEAP_TERMS:
-        return maximum_likelihood(terms, data, free).undetermined
+        return maximum_likelihood(terms, dataclasses.replace(data, design=None), free).undetermined
     return behind_empty_cells(terms, data, free)

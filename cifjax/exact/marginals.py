@@ -1,12 +1,11 @@
 """Exact answers about rows with gaps. Each row costs one sum, whatever its number of gaps."""
 
-import functools
 import math
 from collections.abc import Callable
 
-import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, PRNGKeyArray, PyTree
+import numpy as np
+from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 
 from cifjax.exact.memory import at_once, in_parts
 from cifjax.exact.partition import choose_route, log_partition, mode, sample
@@ -25,32 +24,18 @@ def log_sum(terms: Terms, theta: Array, x: Array, observed: Array) -> Float[Arra
     return constant + (log_partition(closure(terms).terms, rest) - coins)
 
 
-@functools.partial(jax.jit, static_argnums=0)
-def log_sums(
-    terms: Terms, theta: Array, x: Float[Array, "rows n"], observed: Bool[Array, "rows n"]
-) -> Float[Array, " rows"]:
-    """Return each row's `log_sum`."""
-    return by_row(terms, functools.partial(log_sum, terms, theta), x, observed)
-
-
-@functools.partial(jax.jit, static_argnums=1)
 def completed(
     key: PRNGKeyArray | None, terms: Terms, theta: Array, x: Array, observed: Array
-) -> Float[Array, "rows n"]:
-    """Return each row with its gaps drawn, or without a `key` given their likeliest values."""
+) -> Float[Array, " n"]:
+    """Return one row with its gaps drawn, or without a `key` given their likeliest values."""
     closed = closure(terms).terms
-
-    def fill(row: Array, given: Array, number: Array) -> Array:
-        rest = clamped(terms, theta, row, given)[0]
-        if key is None:
-            return jnp.where(given, row, mode(closed, rest))
-        return jnp.where(given, row, sample(jax.random.fold_in(key, number), closed, rest, 1)[0])
-
-    return by_row(terms, fill, x, observed, jnp.arange(len(x)))
+    rest = clamped(terms, theta, x, observed)[0]
+    filling = mode(closed, rest) if key is None else sample(key, closed, rest, 1)[0]
+    return jnp.where(observed, x, filling)
 
 
-def by_row(terms: Terms, function: Callable[..., PyTree], x: Array, *others: Array) -> PyTree:
+def by_row(terms: Terms, function: Callable[..., PyTree], *arrays: PyTree) -> PyTree:
     """Return `jax.vmap(function)` of these arrays, in parts of bounded size."""
-    held = choose_route(closure(terms).terms, x.dtype.itemsize).numbers_held()
+    held = choose_route(closure(terms).terms, np.dtype(float).itemsize).numbers_held()
     together = max(1, at_once(_BATCH_NUMBERS) // held)
-    return in_parts(lambda row: function(*row), (x, *others), together)
+    return in_parts(lambda row: function(*row), arrays, together)

@@ -14,7 +14,7 @@ from cifjax._kernel import differentiable_if, matmul
 from cifjax.exact.newton import Solution, Status
 from cifjax.exact.partition import RouteName, mode, moments, route_type
 from cifjax.lattice import Terms, features
-from cifjax.lattice.centring import Centring
+from cifjax.lattice.centring import Independent
 from cifjax.lattice.clamping import holds_subsets
 
 Linear = Callable[[Array], Array]
@@ -70,10 +70,8 @@ def rough_inverse(terms: Terms, eta: Float[Array, " d"]) -> Linear:
         return lambda vector: vector / (eta * (1 - eta))
     singles = np.flatnonzero(terms.sizes == 1)
     means = jnp.zeros(terms.n, eta.dtype).at[terms.columns[singles, 0]].set(eta[singles])
-    own = np.arange(terms.order)[None, :] < terms.sizes[:, None]
-    variances = jnp.where(own, (means * (1 - means))[terms.columns], 1).prod(axis=1)
-    centring = Centring.on(terms, means)
-    return lambda vector: jnp.asarray(centring.to_theta(centring.slope(vector) / variances))
+    metric = Independent.of(terms, means)
+    return lambda vector: metric.to_theta(metric.slope(vector))
 
 
 def search_by_products(

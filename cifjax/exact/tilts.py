@@ -13,7 +13,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float
 
 from cifjax._kernel import AnyArray, matmul, to_jax
-from cifjax.lattice import Terms, all_states, state_energies, superset_sums
+from cifjax.lattice import Terms, all_states, state_energies
 
 
 class Tilts(NamedTuple):
@@ -34,16 +34,17 @@ class Tilts(NamedTuple):
         terms: Terms,
         theta: Array,
         fields: Float[Array, "fields n"],
-        held: Bool[AnyArray, "fields 2 n"],
-        least_sum: int,
+        held: Bool[AnyArray, "fields 2 n"] | None,
+        potential: AnyArray | None,
     ) -> "Tilts":
-        """Return the sums over the states with `least_sum` ones, and those `held` off and on."""
+        """Return the sums under a `potential` on Σx, with some variables `held` off and on."""
         half = terms.n // 2
         first, second = (_states(size) for size in (half, terms.n - half))
         energies = state_energies(terms, theta).reshape(len(first), len(second))
-        if least_sum:
+        held = jnp.zeros((len(fields), 2, terms.n), bool) if held is None else held
+        if potential is not None:
             ones = to_jax(first.sum(axis=1))[:, None] + to_jax(second.sum(axis=1))[None, :]
-            energies = jnp.where(ones >= least_sum, energies, -jnp.inf)
+            energies += to_jax(potential)[ones]
         shift = jax.lax.stop_gradient(energies.max())
         table = jnp.exp(energies - shift)
         left, left_shift = _factor(fields[:, :half], held[:, :, :half], first)
@@ -57,10 +58,9 @@ class Tilts(NamedTuple):
         log_sums = jnp.log(totals) + shift + left_shift + right_shift
         return cls(table, left, right / totals[:, None], across, log_sums)
 
-    def mixed_moments(self, weights: Float[Array, " fields"]) -> Float[Array, " states"]:
-        """Return every subset's moment, summed over the fields with these weights."""
-        mixture = self.table * matmul(self.left.T * weights[None, :], self.right)
-        return superset_sums(mixture.ravel())
+    def mixture(self, weights: Float[Array, " fields"]) -> Float[Array, " states"]:
+        """Return every state's probability, summed over the fields with these weights."""
+        return (self.table * matmul(self.left.T * weights[None, :], self.right)).ravel()
 
     def moments(self, subsets: np.ndarray) -> Float[Array, "fields subsets"]:
         """Return each field's moments of the subsets, which are bit masks.

@@ -11,15 +11,18 @@ import jax
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
-from cifjax._kernel import seed_key
-from cifjax.data import MISSING, Dataset
-from cifjax.inference.exclusion import exclusive_sets
+from cifjax._kernel import AnyArray, seed_key
+from cifjax.inference.exclusion import space_of
 from cifjax.inference.quantity import CHAINS, Quantity
 from cifjax.inference.threads import on_two_threads
 from cifjax.lattice import energies
+from cifjax.lattice.predictor import shifted
+from cifjax.lattice.space import Space
 from cifjax.models.restricted import Machine
 from cifjax.notes import Note, clock
 from cifjax.notes.progress import extend, progress
+from cifjax.objectives import Observations
+from cifjax.objectives.observations import guessed
 from cifjax.sampling.chains import updates_a_sweep
 from cifjax.sampling.guide import Guide
 from cifjax.sampling.guided import anneal_by_jumps
@@ -76,7 +79,11 @@ class AnnealedRows(NamedTuple):
 
 
 def estimate_psi(
-    model: Machine, seed: int = 0, data: Dataset | None = None, guide: Guide | None = None
+    model: Machine,
+    seed: int = 0,
+    data: Observations | None = None,
+    guide: Guide | None = None,
+    potential: AnyArray | None = None,
 ) -> Quantity:
     """Return ψ by annealing, slowly enough for an error of at most 0.02 if that is affordable.
 
@@ -84,7 +91,7 @@ def estimate_psi(
     chains start from the `guide` if there is one, and otherwise from independent variables.
     """
     key_bridge, key_forward, key_back = jax.random.split(seed_key(seed), 3)
-    bridge = _bridge(key_bridge, model, guide)
+    bridge = _bridge(key_bridge, model, guide, potential)
     there, home = _walks(guide)
     unknown = np.full((CHAINS, model.n), np.nan)
     wanted = _wanted_error(data)
@@ -106,7 +113,7 @@ def estimate_psi(
 
 
 def other_side(
-    model: Machine, psi: float, mean: float, data: Dataset, seed: int, guide: Guide | None
+    model: Machine, psi: float, mean: float, data: Observations, seed: int, guide: Guide | None
 ) -> Note:
     """Return how the `mean` log-likelihood of `data` under `psi` compares with annealing back.
 
@@ -130,7 +137,7 @@ def other_side(
 
 
 def anneal_rows(
-    model: Machine, patterns: np.ndarray, seed: int, fields: np.ndarray | None = None
+    model: Machine, data: Observations, seed: int, fields: np.ndarray | None = None
 ) -> AnnealedRows:
     """Return the sums over the missing cells. A completion is drawn from the chains by weight.
 
@@ -139,15 +146,15 @@ def anneal_rows(
     walk = forward
     if fields is not None:
         usual = fields.mean(axis=0)
-        model = model.with_theta(model.theta + np.pad(usual, (0, len(model.theta) - model.n)))
+        model = model.with_theta(shifted(model.theta, usual))
         fields = fields - usual
         walk = _forward_in_fields
     key = seed_key(seed)
     rng = np.random.default_rng(seed)
-    bridge = bridge_to(key, model, exclusive_sets(model))
-    gaps = patterns == MISSING
-    padding = (0, -len(patterns) % _ROWS_A_BATCH)
-    given = np.where(gaps, np.nan, patterns)
+    bridge = bridge_to(key, model, space_of(model, data.space.potential))
+    gaps = data.gaps
+    padding = (0, -len(gaps) % _ROWS_A_BATCH)
+    given = np.where(gaps, np.nan, data.rows)
     given = given if fields is None else np.hstack([given, fields])
     given = np.pad(given.astype(np.float32), (padding, (0, 0)))
     wanted = _ROW_STEPS_A_SQUARED_LENGTH * float(bridge.length) ** 2 * gaps.mean()
@@ -163,7 +170,7 @@ def anneal_rows(
         states = np.asarray(by_row.states, np.uint8)[np.arange(_ROWS_A_BATCH), chosen]
         parts.append((by_row.psi, by_row.stderr, states))
     columns = zip(*parts, strict=True)
-    return AnnealedRows(*(np.concatenate(column)[: len(patterns)] for column in columns))
+    return AnnealedRows(*(np.concatenate(column)[: len(gaps)] for column in columns))
 
 
 def _forward_in_fields(
@@ -173,37 +180,37 @@ def _forward_in_fields(
     return forward(key, bridge, given, steps, fields)
 
 
-def search_rows(
-    model: Machine, patterns: np.ndarray, fields: np.ndarray | None = None
-) -> np.ndarray:
+def search_rows(model: Machine, data: Observations, fields: np.ndarray | None = None) -> np.ndarray:
     """Return each pattern's best completion among a few that were drawn and then cooled."""
-    gaps = patterns == MISSING
-    best = patterns.copy()
-    highest = np.full(len(patterns), -np.inf)
-    drawn = anneal_rows(model, patterns, 0, fields).states
-    one_hot = exclusive_sets(model)
+    gaps = data.gaps
+    best = np.array(data.rows, np.uint8)
+    highest = np.full(len(gaps), -np.inf)
+    drawn = anneal_rows(model, data, 0, fields).states
+    space = space_of(model, data.space.potential)
     for key in jax.random.split(seed_key(0), _SEARCHES):
-        cooled = settle(key, model, drawn, gaps, _COOLING, one_hot, fields)
+        cooled = settle(key, model, drawn, gaps, _COOLING, space, fields)
         energy = np.asarray(energies(model.terms, np.asarray(model.theta), cooled))
         energy = energy if fields is None else energy + (fields * np.asarray(cooled)).sum(axis=1)
         better = energy > highest
         best[better] = np.asarray(cooled)[better]
         highest[better] = energy[better]
-        drawn = settle(jax.random.fold_in(key, 1), model, cooled, gaps, _WARMING, one_hot, fields)
+        drawn = settle(jax.random.fold_in(key, 1), model, cooled, gaps, _WARMING, space, fields)
     return best
 
 
-def _wanted_error(data: Dataset | None) -> float:
+def _wanted_error(data: Observations | None) -> float:
     if data is None:
         return _WANTED_ERROR
     from scipy.special import entr
 
-    means = data.means()
+    means = np.asarray(data.means())
     return min(_WANTED_ERROR, _RELATIVE_ERROR * float((entr(means) + entr(1 - means)).sum()))
 
 
-def _bridge(key: PRNGKeyArray, model: Machine, guide: Guide | None) -> Bridge:
-    bridge = bridge_to(key, model, exclusive_sets(model))
+def _bridge(
+    key: PRNGKeyArray, model: Machine, guide: Guide | None, potential: AnyArray | None = None
+) -> Bridge:
+    bridge = bridge_to(key, model, space_of(model, potential))
     return bridge if guide is None else dataclasses.replace(bridge, length=_GUIDED_LENGTH)
 
 
@@ -218,16 +225,20 @@ def _walks(guide: Guide | None) -> tuple[Callable[..., Annealing], Callable[...,
     return functools.partial(walk, False), functools.partial(walk, True)
 
 
-def some_rows(bridge: Bridge, data: Dataset, count: int, seed: int) -> np.ndarray:
+def some_rows(bridge: Bridge, data: Observations, count: int, seed: int) -> np.ndarray:
     """Return rows at random, in float32, with their missing cells drawn."""
-    rng = np.random.default_rng(seed)
-    rows = data.patterns[rng.choice(len(data.shares), count, p=data.shares)]
-    gaps = rows == MISSING
-    if not gaps.any():
-        return rows.astype(np.float32)
-    rows = np.where(gaps, rng.random(rows.shape) < data.means(), rows)
-    betas = np.ones(_FILLING_SWEEPS)
-    return np.array(settle(seed_key(seed), bridge.model, rows, gaps, betas, bridge.one_hot))
+    some = data.only(np.random.default_rng(seed).choice(len(data.rows), count, p=data.shares))
+    return drawn_by_chains(bridge.model, some, data.means(), seed, bridge.space)
+
+
+def drawn_by_chains(
+    model: Machine, data: Observations, means: AnyArray, seed: int, space: Space
+) -> np.ndarray:
+    """Return the rows in float32, with their gaps drawn by Gibbs sweeps from these `means`."""
+    rows = guessed(data, means, seed).astype(np.float32)
+    if data.observed is None:
+        return rows
+    return np.array(settle(seed_key(seed), model, rows, data.gaps, np.ones(_FILLING_SWEEPS), space))
 
 
 def _most_steps(model: Machine) -> int:

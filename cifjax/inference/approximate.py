@@ -6,18 +6,19 @@ import math
 import jax
 from jaxtyping import PRNGKeyArray
 
+from cifjax import limits
 from cifjax._kernel import seed_key
-from cifjax.data import Dataset
 from cifjax.inference import annealing
 from cifjax.inference.engine import Draws, Engine
 from cifjax.inference.guide_training import Hints
 from cifjax.inference.markov import Sampler
 from cifjax.inference.quantity import Quantity
 from cifjax.notes import Note
+from cifjax.objectives import Observations
+from cifjax.objectives.gaps import Gaps
 from cifjax.sampling.guide import Guide, can_guide
 
-# A completion's energy takes n² multiply-adds, and so many of so many variables take seconds.
-_COMPLETIONS = 2**24
+# A completion's energy takes n² multiply-adds, so past so many variables fewer are listed.
 _VARIABLES = 20
 
 
@@ -26,13 +27,13 @@ class Approximate(Engine):
 
     name = "approximate"
 
-    def psi(self, seed: int = 0, data: Dataset | None = None) -> Quantity:
+    def psi(self, seed: int = 0, data: Observations | None = None) -> Quantity:
         return annealing.estimate_psi(self.model, seed, data, self._guide)
 
     def second_opinion(
-        self, psi: Quantity, mean: float, data: Dataset, seed: int = 0
+        self, psi: Quantity, mean: float, data: Observations, seed: int = 0
     ) -> tuple[Note, ...]:
-        if psi.exact or not math.isfinite(mean):
+        if psi.exact or data.conditional or not math.isfinite(mean):
             return ()
         return (annealing.other_side(self.model, psi.value, mean, data, seed, self._guide),)
 
@@ -47,9 +48,8 @@ class Approximate(Engine):
             self._latest[asked] = Draws(rows, worth, sampler.mixed, (sampler.note,))
         return self._latest[asked]
 
-    @classmethod
-    def most_completions(cls, n: int) -> float:
-        return _COMPLETIONS * min(1, _VARIABLES / n) ** 2
+    def exact_sums(self, given: Observations, *, drawing: bool) -> Gaps | None:
+        return self._listed(given, limits.COMPLETIONS * min(1, _VARIABLES / self.model.n) ** 2)
 
     @functools.cached_property
     def _latest(self) -> dict[tuple[bytes, int, bool], Draws]:

@@ -11,12 +11,11 @@ from jaxtyping import Float, Int
 
 from cifjax import limits
 from cifjax._kernel import TooLargeError
-from cifjax.inference.listing import row_log_weights
+from cifjax.inference.listing import log_weights
 from cifjax.inference.local import log_odds_of
 from cifjax.models import Distribution
 from cifjax.models.restricted import Machine
 from cifjax.notes.progress import progress
-from cifjax.objectives import Observations
 
 # Without a table, passes are searched for between the minima that most rows descend to.
 _SEARCHED_MINIMA = 30
@@ -84,7 +83,7 @@ def by_descent(model: Machine, rows: np.ndarray, shares: np.ndarray) -> Basins:
     probabilities = np.bincount(labels, shares)
     order = np.argsort(-probabilities, kind="stable")
     minima = minima[order]
-    energies = 0.0 - row_log_weights(model, Observations(minima))
+    energies = 0.0 - log_weights(model, minima)
     some = slice(_SEARCHED_MINIMA)
     saddles = _best_paths(_greedy_passes(log_odds, minima[some], energies[some]), energies[some])
     numbers = {own.tobytes(): k for k, own in enumerate(minima)}

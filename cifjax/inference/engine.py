@@ -4,20 +4,23 @@ import abc
 import dataclasses
 import math
 from collections.abc import Sequence
-from typing import ClassVar, Literal, NamedTuple, TypeAlias
+from typing import ClassVar, Literal, NamedTuple, Self, TypeAlias, cast
 
 import numpy as np
-from jaxtyping import PRNGKeyArray
+from jaxtyping import Array, Float, PRNGKeyArray
 
-from cifjax.data import MISSING, Dataset
+from cifjax._kernel import seed_of, to_jax
 from cifjax.inference import annealing
-from cifjax.inference.listing import best_completions, row_log_weights
+from cifjax.inference.listing import Listing, log_weights, whole_rows
 from cifjax.inference.quantity import Quantity
 from cifjax.lattice import Terms
+from cifjax.lattice.predictor import Predictor, shifted
 from cifjax.models.restricted import Machine
 from cifjax.notes import Note
 from cifjax.objectives import Observations
-from cifjax.objectives.completions import distinct
+from cifjax.objectives.gaps import Gaps, distinct
+from cifjax.objectives.observations import at_even_steps
+from cifjax.objectives.sums import evaluated
 
 EngineName: TypeAlias = Literal["exact", "approximate"]
 
@@ -25,6 +28,8 @@ EngineName: TypeAlias = Literal["exact", "approximate"]
 DRAWS = 200_000
 # Past this mean variance of the rows' log-sums, their correction for bias is not small.
 _MOST_ROW_VARIANCE = 0.1
+# Up to so many distinct ψ are each worked out like a model's own.
+_FEW_SUMS = 16
 
 
 class Draws(NamedTuple):
@@ -49,8 +54,16 @@ class Moments(NamedTuple):
     notes: tuple[Note, ...] = ()
 
 
+class LogSums(NamedTuple):
+    """Some log Σ exp(energy), their standard `errors`, and any `doubt`."""
+
+    values: np.ndarray
+    errors: np.ndarray
+    doubt: str = ""
+
+
 class Filled(NamedTuple):
-    """Rows without gaps, and which of them had too many to try every completion."""
+    """Rows without gaps, and which of them had too many for an exact answer."""
 
     rows: np.ndarray
     approximate: np.ndarray
@@ -58,93 +71,170 @@ class Filled(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Engine(abc.ABC):
-    """How a model answers ψ, moments, conditionals and samples, each with its accuracy.
+    """How a model answers sums and draws, each with its accuracy.
 
-    Any `data` that the model is meant for help chains to find its modes.
+    What is `given` are rows: their observed cells, their covariates, and their possible states.
+    `effects` are those of the covariates in their own units. Any `data` that the model is meant
+    for help chains to find its modes.
     """
 
     model: Machine
-    data: Dataset | None = None
-
+    data: Observations | None = None
+    effects: Float[np.ndarray, "n k"] | None = None
     name: ClassVar[EngineName]
+    # So many draws, each at its own covariates, take seconds.
+    draws_at_rows: ClassVar[int] = 2048
 
     @abc.abstractmethod
-    def psi(self, seed: int = 0, data: Dataset | None = None) -> Quantity:
-        """Return ψ. Rows of `data` serve to check an estimate."""
+    def psi(self, seed: int = 0, data: Observations | None = None) -> Quantity:
+        """Return the model's own ψ. Rows of `data` serve to check an estimate."""
 
     @abc.abstractmethod
     def sample(self, key: PRNGKeyArray, count: int, *, or_fewer: bool = False) -> Draws:
-        """Return `count` rows, `or_fewer` if so many would take long."""
+        """Return `count` rows of the model itself, `or_fewer` if so many would take long."""
 
-    @classmethod
     @abc.abstractmethod
-    def most_completions(cls, n: int) -> float:
-        """Return how many completions of rows of `n` variables it lists, in all."""
+    def exact_sums(self, given: Observations, *, drawing: bool) -> Gaps | None:
+        """Return the sums over the gaps of those rows for which it has exact ones."""
 
-    @classmethod
-    def listable(cls, gaps: np.ndarray, n: int) -> np.ndarray:
-        """Return which rows, with so many missing cells each, have their completions listed."""
-        gaps = gaps.clip(0, np.iinfo(np.int64).bits)
-        totals = np.cumsum(np.bincount(gaps)[1:] * 2.0 ** np.arange(1, gaps.max() + 1))
-        return gaps <= (totals <= cls.most_completions(n)).sum()
+    def log_sum(self, given: Observations, seed: int = 0) -> LogSums:
+        """Return each row's sum over the possible states that agree with it."""
+        model, predictor, parameters, fields = self._at(given)
+        rows = np.asarray(given.rows)
+        values = log_weights(model, rows)
+        values += 0 if fields is None else (fields * rows).sum(axis=1)
+        errors = np.zeros(len(rows))
+        left = np.array(given.incomplete)
+        if left.any() and (gaps := self.exact_sums(given, drawing=False)) is not None:
+            sums = np.concatenate([evaluated(s.log_sums, predictor, parameters) for s in gaps.sums])
+            sums -= log_weights(model, np.asarray(gaps.states))
+            if fields is not None:
+                sums -= (gaps.covariates @ self._scaled_effects(given).T * gaps.states).sum(axis=1)
+            values += gaps.by_row(sums)
+            left &= gaps.patterns[:, 0] < 0
+        if left.any():
+            fields = None if fields is None else fields[left]
+            sums, errors[left], _ = annealing.anneal_rows(model, given.only(left), seed, fields)
+            # The logarithm of an unbiased estimate is low by about half its variance.
+            values[left] = sums + errors[left] ** 2 / 2
+        return LogSums(values, errors)
 
-    def moments(self, key: PRNGKeyArray, sets: Sequence[Terms], count: int = DRAWS) -> Moments:
-        """Return the moments of up to `count` draws."""
-        rows, worth, trusted, notes = self.sample(key, count, or_fewer=True)
-        draws = Observations(rows)
-        ones = np.bincount(rows.sum(axis=1, dtype=int), minlength=self.model.n + 1) / len(rows)
-        notes += (Note("drawn-moments", draws=len(rows)),)
-        etas = [np.asarray(draws.moments(terms)) for terms in sets]
-        return Moments(etas, ones, worth, trusted, notes)
+    def draw(self, given: Observations, wanted: np.ndarray, seed: int | None) -> Filled:
+        """Return the rows at the `wanted` places, with their gaps drawn by a `seed`.
+
+        Without one, they get their likeliest values.
+        """
+        model, predictor, parameters, fields = self._at(given)
+        rows = np.asarray(given.rows, np.uint8)[wanted]
+        left = np.asarray(given.incomplete)[wanted]
+        if left.any() and (gaps := self.exact_sums(given, drawing=True)) is not None:
+            rows |= gaps.drawn(predictor, parameters, wanted, seed)
+            left &= gaps.patterns[wanted, 0] < 0
+        if left.any():
+            rest = given.only(wanted[left])
+            fields = None if fields is None else fields[wanted[left]]
+            if seed is None:
+                rows[left] = annealing.search_rows(model, rest, fields)
+            else:
+                rows[left] = annealing.anneal_rows(model, rest, seed, fields).states
+        return Filled(rows, left)
+
+    def log_partitions(self, given: Observations, seed: int = 0) -> tuple[LogSums, np.ndarray]:
+        """Return the distinct sums over all of a row's possible states, and which each row has."""
+        firsts, strata = distinct(given.covariates)
+        blank = _blank(given.only(firsts))
+        if len(firsts) > _FEW_SUMS or self.exact_sums(blank, drawing=False) is not None:
+            return self.log_sum(blank, seed), strata
+        each = [self.at_mean(blank.only(np.array([k]))) for k in range(len(firsts))]
+        if (potential := given.space.potential) is None:
+            found = [engine.psi(seed) for engine in each]
+        else:
+            found = [annealing.estimate_psi(e.model, seed, potential=potential) for e in each]
+        values, errors = np.array([(psi.value, psi.stderr) for psi in found]).T
+        return LogSums(values, errors, max(psi.doubt for psi in found)), strata
 
     def log_likelihood(
-        self, psi: Quantity, data: Dataset, seed: int = 0
+        self, data: Observations, psi: Quantity | None = None, seed: int = 0
     ) -> tuple[np.ndarray, Quantity]:
-        """Return each pattern's log-probability of its observed cells, and their mean."""
-        model = self.model
-        listed = self._listed(data)
-        sums = np.empty(len(data.counts))
-        if listed.any():
-            sums[listed] = row_log_weights(model, data.only(listed).observations())
-        if not listed.all():
-            log_sums, errors, _ = annealing.anneal_rows(model, data.patterns[~listed], seed)
-            # The logarithm of an unbiased estimate is low by about half its variance.
-            sums[~listed] = log_sums + errors**2 / 2
-            shares = data.shares[~listed]
-            poor = "some rows' chains disagree" if shares @ errors**2 > _MOST_ROW_VARIANCE else ""
-            stderr = math.hypot(psi.stderr, np.linalg.norm(shares * errors))
-            psi = psi._replace(exact=False, stderr=stderr, doubt=psi.doubt or poor)
-        return sums - psi.value, psi._replace(value=float(data.shares @ sums - psi.value))
+        """Return each row's log-probability of its observed cells, and their mean.
+
+        The model's `psi`, if it is known, serves rows that are all from the model itself.
+        """
+        shares = np.asarray(data.shares)
+        sums, errors, _ = self.log_sum(data, seed)
+        variance = shares @ errors**2
+        if data.conditional:
+            (each, spreads, doubt), strata = self.log_partitions(data, seed)
+            stderr = float(np.linalg.norm(np.bincount(strata, shares) * spreads))
+            psi = Quantity(0.0, not stderr, stderr, doubt=doubt)
+            sums = sums - each[strata]
+            variance += shares @ spreads[strata] ** 2
+        psi = self.psi(seed, data) if psi is None else psi
+        return sums - psi.value, psi._replace(
+            value=float(shares @ sums - psi.value),
+            exact=psi.exact and not errors.any(),
+            stderr=math.hypot(psi.stderr, np.linalg.norm(shares * errors)),
+            doubt=psi.doubt or "some rows' chains disagree" * bool(variance > _MOST_ROW_VARIANCE),
+        )
 
     def second_opinion(
-        self, psi: Quantity, mean: float, data: Dataset, seed: int = 0
+        self, psi: Quantity, mean: float, data: Observations, seed: int = 0
     ) -> tuple[Note, ...]:
         """Return a check on the `mean` log-likelihood of `data`, if the engine needs one."""
         return ()
 
-    def fill(self, data: Dataset, wanted: np.ndarray, seed: int | None) -> Filled:
-        """Return a completion of each `wanted` pattern: the likeliest, or with a `seed` a draw.
+    def moments(
+        self, key: PRNGKeyArray, sets: Sequence[Terms], given: Observations, count: int = DRAWS
+    ) -> Moments:
+        """Return the moments that rows like these should have, by up to `count` draws."""
+        if given.conditional:
+            places = at_even_steps(given.shares, min(count, self.draws_at_rows))
+            draws = Draws(self.draw(_blank(given), places, seed_of(key)).rows, len(places))
+        else:
+            draws = self.sample(key, count, or_fewer=True)
+        rows, worth, trusted, notes = draws
+        ones = np.bincount(rows.sum(axis=1, dtype=int), minlength=self.model.n + 1) / len(rows)
+        notes += (Note("drawn-moments", draws=len(rows)),)
+        etas = [np.asarray(Observations(rows).moments(terms)) for terms in sets]
+        return Moments(etas, ones, worth, trusted, notes)
 
-        Every pattern of `data` must have a gap.
+    def at_mean(self, given: Observations) -> Self:
+        """Return the engine of the model at these rows' mean covariates."""
+        model, *_, fields = self._at(given)
+        if fields is None:
+            return self
+        return type(self)(model.with_theta(shifted(model.theta, given.shares @ fields)), self.data)
+
+    def _listed(self, given: Observations, most_completions: float) -> Gaps | None:
+        """Return the sums of the rows with the fewest gaps, which are listed."""
+        pieces, listed, _ = whole_rows(given, most_completions)
+        if not listed.any():
+            return None
+        numbers = np.append(np.where(listed, listed.cumsum() - 1, -1), -1)
+        some = type(pieces)(numbers[pieces.patterns], *(values[listed] for values in pieces[1:]))
+        return Listing(some, listed[listed], 0.0).gaps(self.model.terms, given)
+
+    def _scaled_effects(self, given: Observations) -> Float[np.ndarray, "n k"]:
+        if given.design is None or self.effects is None:
+            return np.zeros((self.model.n, given.covariates.shape[1]))
+        return self.effects * given.design.scales
+
+    def _at(self, given: Observations) -> tuple[Machine, Predictor, Array, np.ndarray | None]:
+        """Return the model where the rows' centred covariates are zero, and the rows' fields.
+
+        At the covariates' own origin, which may be far away, every sum could underflow.
         """
         model = self.model
-        listed = self._listed(data)
-        few = listed[wanted]
-        rows = np.empty((len(wanted), model.n), np.uint8)
-        if few.any():
-            places = (listed.cumsum() - 1)[wanted[few]]
-            rng = None if seed is None else np.random.default_rng(seed)
-            rows[few] = best_completions(model, data.only(listed).observations(), places, rng)
-        if len(rest := data.patterns[wanted[~few]]):
-            if seed is None:
-                rows[~few] = annealing.search_rows(model, rest)
-            else:
-                rows[~few] = annealing.anneal_rows(model, rest, seed).states
-        return Filled(rows, ~few)
+        effects = self._scaled_effects(given)
+        predictor = Predictor(cast(Terms, model.terms), effects.shape[1])
+        if given.design is None or not predictor.k:
+            return model, predictor, to_jax(model.theta), None
+        theta = shifted(model.theta, -effects @ given.design.origin)
+        parameters = to_jax(np.append(theta, effects))
+        return model.with_theta(theta), predictor, parameters, given.covariates @ effects.T
 
-    def _listed(self, data: Dataset) -> np.ndarray:
-        gaps = (data.patterns == MISSING).sum(axis=1)
-        if data.weights is None or not gaps.any():
-            return self.listable(gaps, self.model.n)
-        firsts, patterns = distinct(data.patterns, data.patterns != MISSING)
-        return self.listable(gaps[firsts], self.model.n)[patterns]
+
+def _blank(rows: Observations) -> Observations:
+    """Return the rows with no cell observed."""
+    nothing = np.zeros(rows.rows.shape, bool)
+    return dataclasses.replace(rows, rows=nothing.astype(np.uint8), observed=nothing)

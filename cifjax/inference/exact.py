@@ -11,31 +11,38 @@ from jaxtyping import Array, PRNGKeyArray
 
 from cifjax import limits
 from cifjax._compiling import program
-from cifjax._kernel import to_jax
-from cifjax.data import Dataset
 from cifjax.exact import TooLargeError, log_partition
 from cifjax.exact.layered import visible_table
-from cifjax.exact.partition import choose_route, sample_on_host
+from cifjax.exact.partition import choose_route, route_type, sample_on_host
 from cifjax.exact.tables import normalize
 from cifjax.inference.approximate import Approximate
 from cifjax.inference.engine import DRAWS, Draws, Engine, Moments
-from cifjax.inference.listing import goes_by_pieces, plan_for
+from cifjax.inference.listing import goes_by_pieces, in_pieces, whole_rows
 from cifjax.inference.quantity import Quantity
 from cifjax.lattice import Terms, state_energies, superset_sums
 from cifjax.lattice.layers import Structure
+from cifjax.lattice.predictor import Predictor
+from cifjax.objectives import Observations
+from cifjax.objectives.gaps import Gaps, distinct
+from cifjax.objectives.sums import Tilted, padded
 
 # Up to here a table of all moments is as quick as draws are.
 _TABULATED_MOMENTS = 22
 # Draws that stand in for a model have at most so many cells.
 _MOST_CELLS = 2**26
+# A row with its own θ and more gaps is summed sooner by a table than by a list.
+_LISTED_GAPS = 10
+# Rows with too many gaps to list are summed one by one, if that takes seconds.
+_SEPARATE_STATES = 2**33
 
 
 class Exact(Engine):
     """Exact answers. Where couplings are so extreme that the sum underflows, they are estimates."""
 
     name = "exact"
+    draws_at_rows = 16_384
 
-    def psi(self, seed: int = 0, data: Dataset | None = None) -> Quantity:
+    def psi(self, seed: int = 0, data: Observations | None = None) -> Quantity:
         with contextlib.suppress(TooLargeError):
             # The transform cannot underflow, but needs a table of all states.
             for route in ("auto", "transform"):
@@ -51,34 +58,63 @@ class Exact(Engine):
             return Approximate(self.model).sample(key, count, or_fewer=or_fewer)
         return Draws(rows.astype(np.uint8), count)
 
-    @classmethod
-    def most_completions(cls, n: int) -> float:
-        return limits.COMPLETIONS
+    def exact_sums(self, given: Observations, *, drawing: bool) -> Gaps | None:
+        terms = self.model.terms
+        if not isinstance(terms, Terms):
+            return self._listed(given, limits.COMPLETIONS)
+        if goes_by_pieces(terms, given):
+            listing = in_pieces(terms, given, matrix=False)
+            if listing.cost <= limits.ENTRIES:
+                return listing.gaps(terms, given)
+        listing = whole_rows(given, limits.COMPLETIONS)
+        if not drawing and fits_table(terms.n, len(listing.listed)):
+            few = listing.pieces.gaps.sum(axis=1) <= _LISTED_GAPS
+            listed = listing.listed & (few | (not given.conditional))
+            return listing._replace(listed=listed).gaps(terms, given, table=True)
+        states = int(np.count_nonzero(~listing.listed)) << route_type(terms).width(terms)
+        if states <= _SEPARATE_STATES and given.space.potential is None:
+            return listing.gaps(terms, given)
+        return self._listed(given, limits.COMPLETIONS)
 
-    def moments(self, key: PRNGKeyArray, sets: Sequence[Terms], count: int = DRAWS) -> Moments:
-        if self.model.n > _TABULATED_MOMENTS:
-            return super().moments(key, sets, count)
-        own = self.model.terms
-        if isinstance(own, Terms):
-            choose_route(own, np.dtype(float).itemsize, "transform")
-        probs, every_eta = jax.device_get(_tables(own, to_jax(self.model.theta)))
+    def moments(
+        self, key: PRNGKeyArray, sets: Sequence[Terms], given: Observations, count: int = DRAWS
+    ) -> Moments:
+        model, predictor, parameters, _ = self._at(given)
+        firsts, strata = distinct(given.covariates)
+        tabulated = model.n <= _TABULATED_MOMENTS and fits_table(model.n, len(firsts))
+        if not tabulated or (given.conditional and not isinstance(model.terms, Terms)):
+            return super().moments(key, sets, given, count)
+        if isinstance(model.terms, Terms):
+            choose_route(model.terms, np.dtype(float).itemsize, "transform")
+        if given.conditional:
+            sums = Tilted(padded(given.covariates[firsts]), None, given.space.potential)
+            weights = np.bincount(strata, given.shares, len(sums.covariates))
+            probs, every_eta = jax.device_get(_mixed_tables(predictor, parameters, sums, weights))
+        else:
+            probs, every_eta = jax.device_get(_tables(model.terms, parameters))
         ones = np.bincount(np.bitwise_count(np.arange(probs.size)), probs)
         return Moments([every_eta[terms.bitmasks] for terms in sets], ones)
 
-    def _listed(self, data: Dataset) -> np.ndarray:
-        terms = self.model.terms
-        if data.incomplete.any() and goes_by_pieces(terms):
-            cost = plan_for(terms, data.observations(), matrix=False).cost
-            if cost <= limits.ENTRIES:
-                return np.ones(len(data.counts), bool)
-        return super()._listed(data)
+
+def fits_table(n: int, sums: int) -> bool:
+    """Return whether so many sums over a table of all states are in reach."""
+    return n <= limits.TABLE_VARIABLES and sums << n <= limits.TABLE_PRODUCTS
 
 
 @functools.partial(program, static_argnums=0)
 def _tables(terms: Structure, theta: Array) -> tuple[Array, Array]:
     """Return every state's probability, and every subset's moment."""
-    if isinstance(terms, Terms):
-        probs = normalize(state_energies(terms, theta))[1]
-    else:
-        probs = normalize(visible_table(terms, theta))[1]
+    table = (
+        state_energies(terms, theta) if isinstance(terms, Terms) else visible_table(terms, theta)
+    )
+    probs = normalize(table)[1]
+    return probs, superset_sums(probs)
+
+
+@functools.partial(program, static_argnums=0)
+def _mixed_tables(
+    predictor: Predictor, parameters: Array, sums: Tilted, weights: Array
+) -> tuple[Array, Array]:
+    """Return the same for rows that each have their own θ."""
+    probs = sums.tilts(predictor, parameters).mixture(weights)
     return probs, superset_sums(probs)

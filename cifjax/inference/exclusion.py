@@ -4,12 +4,17 @@ import numpy as np
 
 from cifjax._kernel import AnyArray
 from cifjax.lattice import pair_matrix
-from cifjax.lattice.one_hot import OneHot
+from cifjax.lattice.space import OneHot, Space
 from cifjax.models import LogLinear
 from cifjax.models.restricted import Machine
 
 # Below this coupling, a pair is on together too seldom for single flips to pass that way.
 _EXCLUDING = -4.0
+
+
+def space_of(model: Machine, potential: AnyArray | None = None) -> Space:
+    """Return where a model's chains move."""
+    return Space(exclusive_sets(model), potential)
 
 
 def exclusive_sets(model: Machine) -> OneHot | None:

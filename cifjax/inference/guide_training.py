@@ -7,10 +7,10 @@ import numpy as np
 from jaxtyping import PRNGKeyArray
 
 from cifjax._kernel import seed_of
-from cifjax.data import Dataset
 from cifjax.inference.annealing import some_rows
 from cifjax.notes import clock
 from cifjax.notes.progress import progress
+from cifjax.objectives import Observations
 from cifjax.sampling.guide import Guide
 from cifjax.sampling.guided import teach
 from cifjax.sampling.tempering import Bridge, dispersed
@@ -26,7 +26,7 @@ _STRIDE = 100
 class Hints(NamedTuple):
     """What spares the search for a model's modes: its `data`, or a `guide` to a model near it."""
 
-    data: Dataset | None = None
+    data: Observations | None = None
     guide: Guide | None = None
 
 

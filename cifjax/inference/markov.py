@@ -9,7 +9,7 @@ import jax
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
-from cifjax.inference.exclusion import exclusive_sets
+from cifjax.inference.exclusion import space_of
 from cifjax.inference.guide_training import NO_HINTS, GuideTrainer, Hints
 from cifjax.inference.threads import on_two_threads
 from cifjax.lattice import energies
@@ -65,7 +65,7 @@ class Sampler:
     ) -> None:
         self._key = key
         self.guide: Guide | None = None
-        self.bridge = bridge_to(self._next_key(), model, exclusive_sets(model))
+        self.bridge = bridge_to(self._next_key(), model, space_of(model))
         guidable = can_guide(model.terms)
         self._start(1)
         self._mix(_BRIEF_SPACING if guidable or not patient else _MOST_SPACING)

@@ -8,10 +8,9 @@ import numpy as np
 from jaxtyping import PRNGKeyArray
 
 from cifjax._kernel import seed_key
-from cifjax.data import MISSING, Dataset
 from cifjax.inference.annealing import anneal_on_threads
-from cifjax.inference.exclusion import exclusive_sets
-from cifjax.inference.listing import row_log_weights
+from cifjax.inference.exclusion import space_of
+from cifjax.inference.listing import log_weights
 from cifjax.inference.quantity import CHAINS
 from cifjax.models.restricted import Machine
 from cifjax.objectives import Observations
@@ -47,27 +46,28 @@ class _Reach:
     highest_energy: float
 
     @classmethod
-    def of(cls, model: Machine, data: Dataset) -> "_Reach":
-        means = data.means()
-        directions = np.column_stack([np.ones(data.n), -np.ones(data.n), 1 - 2 * means.round()])
-        observed = data.patterns != MISSING
+    def of(cls, model: Machine, data: Observations) -> "_Reach":
+        means = np.asarray(data.means())
+        shares = np.asarray(data.shares)
+        directions = np.column_stack([np.ones(model.n), -np.ones(model.n), 1 - 2 * means.round()])
+        observed = ~data.gaps
         # An incomplete row is taken to go on as it began, which can only widen the bounds.
-        stretch = data.n / np.maximum(observed.sum(axis=1, keepdims=True), 1)
-        deviations = np.where(observed, data.patterns - means.astype(np.float32), 0)
+        stretch = model.n / np.maximum(observed.sum(axis=1, keepdims=True), 1)
+        deviations = np.where(observed, data.rows - means.astype(np.float32), 0)
         measures = stretch * (deviations @ directions) + means @ directions
         # Rows with a fixed number of ones still leave room for one more.
-        bounds = np.array([_bound(own, data.shares) + 1 for own in measures.T])
+        bounds = np.array([_bound(measure, shares) + 1 for measure in measures.T])
         if data.incomplete.any():
             return cls(model, directions, bounds, np.inf)
-        energies = row_log_weights(model, Observations(data.patterns))
-        return cls(model, directions, bounds, _bound(energies, data.shares) + 1)
+        energies = log_weights(model, np.asarray(data.rows))
+        return cls(model, directions, bounds, _bound(energies, shares) + 1)
 
     def is_far(self, x: np.ndarray) -> np.ndarray:
-        energies = row_log_weights(self.model, Observations(x))
+        energies = log_weights(self.model, x)
         return (x @ self.directions > self.bounds).any(axis=1) | (energies > self.highest_energy)
 
 
-def false_mode(model: Machine, data: Dataset, seed: int) -> FalseMode | None:
+def false_mode(model: Machine, data: Observations, seed: int) -> FalseMode | None:
     """Return the model's false mode, if chains that start far from the data find one.
 
     A mode that catches chains may still have no mass. So it is weighed against the data's own, by
@@ -77,12 +77,13 @@ def false_mode(model: Machine, data: Dataset, seed: int) -> FalseMode | None:
         return None
     key_chains, key_far, key_near = jax.random.split(jax.random.fold_in(seed_key(seed), 2), 3)
     reach = _Reach.of(model, data)
-    caught = _trapped_chains(key_chains, reach, data.means())
+    means = np.asarray(data.means())
+    caught = _trapped_chains(key_chains, reach, means)
     if not len(caught):
         return None
     states, far_weights = _annealed(key_far, model, caught.mean(axis=0))
     is_far = reach.is_far(states)
-    others, near_weights = _annealed(key_near, model, data.means())
+    others, near_weights = _annealed(key_near, model, means)
     far = np.logaddexp.reduce(far_weights[is_far])
     near = np.logaddexp.reduce(near_weights[~reach.is_far(others)])
     if not is_far.any() or (share := np.exp(far - np.logaddexp(far, near))) <= _MOST_SHARE:
@@ -96,7 +97,7 @@ def _annealed(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the ends of an annealing from a base with these means, and their log-weights."""
     key_bridge, key_walk = jax.random.split(key)
-    bridge = bridge_to(key_bridge, model, exclusive_sets(model), means.astype(np.float32))
+    bridge = bridge_to(key_bridge, model, space_of(model), means.astype(np.float32))
     ends = anneal_on_threads(forward, key_walk, bridge, np.full((CHAINS, model.n), np.nan), _STEPS)
     return np.asarray(ends.states), np.asarray(ends.log_weights)
 
@@ -107,10 +108,10 @@ def _trapped_chains(key: PRNGKeyArray, reach: _Reach, means: np.ndarray) -> np.n
     # Every other chain lies between the columns' usual values and their opposites.
     x[::2] = abs(x[::2] - means.round())
     free = np.ones(x.shape, bool)
-    one_hot = exclusive_sets(model)
+    space = space_of(model)
     caught = np.ones(CHAINS, bool)
     for look in jax.random.split(key, _LOOKS):
-        x = np.asarray(settle(look, model, x, free, np.ones(_SWEEPS_A_LOOK), one_hot))
+        x = np.asarray(settle(look, model, x, free, np.ones(_SWEEPS_A_LOOK), space))
         caught &= reach.is_far(x)
     return x[caught]
 

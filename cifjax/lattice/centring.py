@@ -57,3 +57,28 @@ class Centring(eqx.Module):
         if namespace(added) is np:
             return values + np.bincount(targets, added, len(values))
         return to_jax(values).at[targets].add(added)
+
+
+class Independent(eqx.Module):
+    """The Fisher matrix of independent variables, which is diagonal in centred features.
+
+    It is the preconditioner of conjugate gradients on an exact sum, or on a user's loss.
+    """
+
+    centring: Centring
+    variances: Float[Array, " d"]
+
+    @classmethod
+    def of(cls, terms: Terms, means: Float[Array, " n"]) -> "Independent":
+        """Return that of these means, for terms that hold their own subsets."""
+        distinct = np.arange(terms.order)[None, :] < terms.sizes[:, None]
+        variances = jnp.where(distinct, (means * (1 - means))[terms.columns], 1).prod(axis=1)
+        return cls(Centring.on(terms, means), variances)
+
+    def to_theta(self, whitened: Array) -> Array:
+        """Return a step in θ, from coordinates in which this matrix is the identity."""
+        return to_jax(self.centring.to_theta(whitened / jnp.sqrt(self.variances)))
+
+    def slope(self, gradient: Array) -> Array:
+        """Return a gradient in θ, in those coordinates."""
+        return to_jax(self.centring.slope(gradient)) / jnp.sqrt(self.variances)

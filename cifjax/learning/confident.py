@@ -25,12 +25,12 @@ from cifjax._linalg import whitener
 from cifjax.exact.newton import is_solved
 from cifjax.lattice import Terms
 from cifjax.lattice.terms import subset_positions
-from cifjax.learning.penalized import Posterior, as_sample
+from cifjax.learning.penalized import Extras, Posterior, as_sample
 from cifjax.learning.spike_and_slab import WIDE_VARIANCE, Sites, keeping_wide, likeness, match_sites
 from cifjax.objectives import Centring, Likelihood, Objective, Penalized, Prior, Reparametrized
-from cifjax.objectives.curvature import sandwich
 from cifjax.objectives.design import Role
 from cifjax.objectives.observations import smoothed
+from cifjax.objectives.sandwich import sandwich
 
 # The share of each site's update that is taken, round by round. It falls so that the sites settle.
 _DAMPING = (0.5, 0.5, 0.5, 0.3, 0.15)
@@ -42,17 +42,6 @@ _NEAR_ENOUGH = 1e-2
 _SAME_CURVATURE = 1e-4
 # Past this, a term is as good as unknown, and its site would only spoil the curvature.
 _MOST_INFLATION = 1e8
-
-
-class Extras(NamedTuple):
-    """What a design adds: the `Role` of each effect that follows θ, and more for the errors.
-
-    Those are of `chart` · θ. `spread` is the covariance of the mean score of dependent rows.
-    """
-
-    roles: AnyArray = np.zeros(0, int)
-    chart: AnyArray | None = None
-    spread: AnyArray | None = None
 
 
 class _Classes(NamedTuple):

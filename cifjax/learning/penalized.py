@@ -1,16 +1,22 @@
 """Exact fits under a Gaussian penalty, and the classical ways to select terms."""
 
+from typing import NamedTuple
+
 import equinox as eqx
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from cifjax._compiling import program
-from cifjax._kernel import AnyArray, ArrayLike, Scalar, number, require, to_jax
+from cifjax._kernel import AnyArray, ArrayLike, Scalar, matmul, number, require, to_jax
 from cifjax._linalg import whitener
 from cifjax.exact.partition import as_term_vector, require_matrix_memory
 from cifjax.exact.solve import independent_theta
 from cifjax.lattice import Terms
+from cifjax.lattice.predictor import Predictor
 from cifjax.objectives import Likelihood, Objective, Penalized, Prior, Restricted
+from cifjax.objectives.design import Role
+from cifjax.objectives.sandwich import sandwich
 
 # A two-sided test at 5%.
 WALD_THRESHOLD = 1.96
@@ -28,6 +34,17 @@ class Posterior(eqx.Module):
     stderr: Float[Array, " d"]
     confidence: Float[Array, " d"]
     status: Int[Array, ""]
+
+
+class Extras(NamedTuple):
+    """What a design adds: the `Role` of each effect that follows θ, and more for the errors.
+
+    Those are of `chart` · θ. `spread` is the covariance of the mean score of dependent rows.
+    """
+
+    roles: AnyArray = np.zeros(0, int)
+    chart: AnyArray | None = None
+    spread: AnyArray | None = None
 
 
 def ridge(
@@ -68,14 +85,35 @@ def as_sample(terms: Terms, eta: ArrayLike, sample_size: ArrayLike) -> tuple[Arr
     return eta, jnp.asarray(require(size > 0, size, "sample_size must be positive."), eta.dtype)
 
 
+def ridge_prior(predictor: Predictor, penalty: Scalar, roles: AnyArray) -> Prior:
+    """Return the `penalty` on interactions and lags, and a weak one on all else."""
+    weak = jnp.append(predictor.terms.sizes == 1, roles == Role.ADJUSTMENT)
+    precision = jnp.where(weak, WEAK_PENALTY, penalty)
+    return Prior(precision, jnp.zeros_like(precision))
+
+
 @program
 def penalized(
-    loss: Objective, means: AnyArray, size: Scalar, penalty: Scalar, mask: AnyArray
+    loss: Objective,
+    means: AnyArray,
+    size: Scalar,
+    penalty: Scalar,
+    mask: AnyArray,
+    extras: Extras | None = None,
 ) -> Posterior:
     """Return `ridge`'s estimate from any objective, starting at the main effects' `means`."""
-    precision = jnp.where(loss.terms.sizes == 1, WEAK_PENALTY, penalty).astype(means.dtype)
-    objective = Penalized(Restricted(loss, mask), Prior(precision, jnp.zeros_like(means)), size)
-    solution = objective.minimum(independent_theta(loss.terms, means) * mask)
-    variances = jnp.square(whitener(objective.information(solution.theta))).sum(axis=0) / size
-    stderr = jnp.where(mask, jnp.sqrt(variances), jnp.nan)
-    return Posterior(solution.theta * mask, stderr, jnp.full_like(means, jnp.nan), solution.status)
+    roles, chart, spread = extras or Extras()
+    predictor = loss.predictor
+    prior = Prior(*(part.astype(means.dtype) for part in ridge_prior(predictor, penalty, roles)))
+    objective = Penalized(Restricted(loss, mask), prior, size)
+    start = jnp.asarray(predictor.padded(independent_theta(loss.terms, means), 0))
+    solution = objective.minimum(start * mask)
+    root = whitener(objective.information(solution.theta))
+    reported = root if chart is None else matmul(root, chart.T)
+    stderr = jnp.sqrt(jnp.square(reported).sum(axis=0) / size)
+    if spread is not None:
+        # For independent rows, the prior's part makes this the posterior's own deviation.
+        middle = spread * jnp.outer(mask, mask) + jnp.diag(prior.precision) / size**2
+        stderr = jnp.maximum(stderr, sandwich(matmul(reported.T, root), middle))
+    stderr = jnp.where(mask, stderr, jnp.nan)
+    return Posterior(solution.theta * mask, stderr, jnp.full_like(start, jnp.nan), solution.status)

@@ -13,7 +13,7 @@ from jaxtyping import Array, Bool, Float, PRNGKeyArray, PyTree
 from cifjax._kernel import AnyArray, Scalar, matmul, to_jax
 from cifjax.lattice import Terms, feature_sums, pair_matrix
 from cifjax.lattice.layers import Structure
-from cifjax.lattice.one_hot import OneHot
+from cifjax.lattice.space import OneHot
 from cifjax.learning.loop import Position, take_steps
 from cifjax.learning.rules import Rule
 from cifjax.objectives import Observations, Prior

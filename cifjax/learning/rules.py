@@ -8,7 +8,16 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, PRNGKeyArray, PyTree
 
 from cifjax import exact
-from cifjax._kernel import AnyArray, ArrayLike, matmul, number, require, to_jax, whole_number
+from cifjax._kernel import (
+    AnyArray,
+    ArrayLike,
+    Scalar,
+    matmul,
+    number,
+    require,
+    to_jax,
+    whole_number,
+)
 from cifjax.exact.blocks import BLOCKS_FROM
 from cifjax.lattice import Terms
 from cifjax.lattice.layers import Structure
@@ -173,12 +182,13 @@ class CDCIF(ContrastiveDivergence):
     def mask(self, terms: Structure, data: Observations) -> Bool[Array, " d"]:
         if not isinstance(terms, Terms):
             raise ValueError("CD-CIF ranks terms by the data, and hidden units' terms have none.")
+        return self._mask(terms, data.moments(terms), data.effective_size)
+
+    def _mask(self, terms: Terms, eta: Array, size: Scalar) -> Bool[Array, " d"]:
         ratio = self.ratio
         if self.alpha is not None:
-            ratio = jnp.clip(1 - self.alpha / data.effective_size, 0, 1)
-        return cif_mask(
-            terms, data.moments(terms), ratio=ratio, threshold=self.cutoff, share_of=self.share_of
-        )
+            ratio = jnp.clip(1 - self.alpha / size, 0, 1)
+        return cif_mask(terms, eta, ratio=ratio, threshold=self.cutoff, share_of=self.share_of)
 
 
 def descends_objective(rule: Rule) -> bool:

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float
 
-from cifjax._kernel import AnyArray, Condition, matmul, namespace, only_if
+from cifjax._kernel import Condition, matmul, only_if
 from cifjax._linalg import lane_by_lane, triangular_inverse
 
 # The solver stops on the boundary once the vanishing states hold about 1e-12. A cell seen once in
@@ -56,15 +56,6 @@ def invert(hessian: Float[Array, "d d"], suspect: Condition) -> Inverse:
 
     inverse, flat = lane_by_lane(either, hessian, jnp.asarray(suspect))
     return Inverse(inverse, flat, jnp.linalg.norm(flat, axis=1) > _NULL_LOADING)
-
-
-def sandwich(inverse: AnyArray, spread: AnyArray) -> Float[AnyArray, " d"]:
-    """Return standard errors: the root of the diagonal of H⁻¹ J H⁻¹, for the scores' spread J."""
-    library = namespace(inverse, spread)
-    product = np.matmul if library is np else matmul
-    # As a plain sum, XLA's CPU backend fuses this with the product, and runs six times slower.
-    variances = product(product(inverse, spread) * inverse, library.ones_like(inverse[0]))
-    return library.sqrt(library.maximum(variances, 0))
 
 
 def positive_part(hessian: Array) -> Float[Array, "d d"]:

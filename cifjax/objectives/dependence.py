@@ -6,13 +6,14 @@ the units' sums give a variance that has about as many degrees of freedom as the
 """
 
 import math
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, NamedTuple, cast
 
 import numpy as np
 from jaxtyping import Float
 
 from cifjax.objectives.design import Design
-from cifjax.objectives.observations import Observations
+from cifjax.objectives.observations import Observations, squared_shares
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -62,14 +63,34 @@ class Dependence(NamedTuple):
 
         return float(stdtrit(self.freedom, _DECIDING_TAIL) / ndtri(_DECIDING_TAIL)) ** 2
 
-    def sums(self, scores: Float[np.ndarray, "rows d"], shares: np.ndarray) -> np.ndarray:
-        """Return each unit's sum of the scores, less their mean by the rows' `shares`."""
-        return self.matrix @ scores - np.outer(self.matrix.sum(axis=1), shares @ scores)
+    def sums(
+        self, scores: Iterable[np.ndarray], shares: np.ndarray
+    ) -> Float[np.ndarray, "units d"]:
+        """Return each unit's sum of the scores, which come in blocks, less their mean."""
+        matrix = self.matrix.tocsc()
+        sums = mean = np.zeros(())
+        start = 0
+        for block in scores:
+            part = slice(start, start := start + len(block))
+            sums = sums + matrix[:, part] @ block
+            mean = mean + shares[part] @ block
+        return sums - np.outer(matrix.sum(axis=1), mean)
 
-    def spread(self, scores: Float[np.ndarray, "rows d"], shares: np.ndarray) -> np.ndarray:
-        """Return the covariance of the mean score."""
-        sums = self.sums(scores, shares)
-        return sums.T @ sums
+    def among_copies(self, sources: np.ndarray) -> "Dependence":
+        """Return the same for copies of the rows at these `sources`, which share their weight."""
+        matrix = self.matrix.tocsc()[:, sources].multiply(1 / np.bincount(sources)[sources])
+        return self._replace(matrix=matrix.tocsr())
+
+    def inflation(self, values: Float[np.ndarray, "rows m"], data: Observations) -> np.ndarray:
+        """Return by what factor dependence grows the variance of each mean, beyond covariates."""
+        shares = np.asarray(data.shares)
+        values = values - shares @ values
+        centred = data.covariates - shares @ data.covariates
+        values -= partialled(centred, shares) @ ((centred.T * shares) @ values)
+        squares = np.asarray(squared_shares(data))
+        pooled = np.square(self.sums([values], shares)).sum(axis=0)
+        independent = np.maximum(squares @ values**2, _TINY * squares.sum())
+        return np.maximum(1, self.tail_widening * pooled / independent)
 
     def design_effects(
         self, residuals: Float[np.ndarray, "rows n"], shares: np.ndarray, squares: np.ndarray

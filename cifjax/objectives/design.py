@@ -1,5 +1,6 @@
 """How rows differ from independent draws from one population, as numbers."""
 
+import dataclasses
 import enum
 
 import equinox as eqx
@@ -48,6 +49,14 @@ class Design(eqx.Module):
     def dependent(self) -> bool:
         """Whether the rows may depend on each other."""
         return self.serial or self.clusters is not None
+
+    def only(self, chosen: np.ndarray) -> "Design":
+        """Return that of the chosen rows."""
+        rows = {name: getattr(self, name) for name in ("covariates", "clusters", "copies")}
+        rows = {name: values[chosen] for name, values in rows.items() if values is not None}
+        if "clusters" in rows:
+            rows["clusters"] = np.unique(rows["clusters"], return_inverse=True)[1]
+        return dataclasses.replace(self, **rows)
 
     def roles(self, n: int) -> Int[np.ndarray, "n k"]:
         """Return the `Role` of each covariate's effect on each variable."""

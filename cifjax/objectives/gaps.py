@@ -1,52 +1,129 @@
-"""What the likelihood needs of a sample's incomplete rows."""
+"""Which sums the incomplete rows of a sample need.
 
-import abc
+A row's log-sum is its energy with 0 in its gaps, plus what each of its *pieces* adds to that. A
+piece is all of its gaps, or in a sparse model a set of them that terms connect.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import equinox as eqx
-from jaxtyping import Array, Float, Int
+import jax
+import numpy as np
+from jaxtyping import Array, Bool, Float, Int
 
-from cifjax._kernel import AnyArray
-from cifjax.lattice import Terms
+from cifjax._kernel import AnyArray, namespace
+from cifjax.lattice.predictor import Predictor
+from cifjax.lattice.space import Space
+from cifjax.objectives.completions import Completions
+from cifjax.objectives.sums import Separate, Sums, Tilted, padded
+
+
+class Pieces(NamedTuple):
+    """The distinct patterns of the pieces, and which of them each row has, padded with −1.
+
+    A pattern has its `gaps`, the `states` of the cells that those depend on, and `covariates`.
+    """
+
+    patterns: Int[np.ndarray, "rows most"]
+    states: Bool[np.ndarray, "patterns n"]
+    gaps: Bool[np.ndarray, "patterns n"]
+    covariates: Float[np.ndarray, "patterns k"]
+
+    @classmethod
+    def whole(cls, rows: np.ndarray, gaps: np.ndarray, covariates: np.ndarray) -> "Pieces":
+        """Return each incomplete row as one piece."""
+        places = np.flatnonzero(gaps.any(axis=1))
+        states = rows[places] == 1
+        strata = distinct(covariates[places])[1]
+        bits = np.packbits(np.hstack([states, gaps[places]]), axis=1)
+        firsts, numbers = distinct(np.hstack([bits, strata[:, None].view(np.uint8)]))
+        patterns = np.full((len(rows), 1), -1, np.int32)
+        patterns[places, 0] = numbers
+        return cls(patterns, states[firsts], gaps[places[firsts]], covariates[places[firsts]])
 
 
 class Gaps(eqx.Module):
-    """The rows at some `places` of a sample, as *patterns* whose sums are worked out once each.
+    """The `sums` of all patterns in turn, their `states`, and each row's `patterns` or −1."""
 
-    With a share for each row, Σ share · log Σ exp(θ·X) over their completions is
-    θ·`known_moments` + `by_pattern` · `log_sums`.
-    """
+    sums: tuple[Sums, ...]
+    states: Bool[AnyArray, "patterns n"]
+    patterns: Int[AnyArray, "rows most"]
 
-    places: eqx.AbstractVar[Int[Array, " rows"]]
+    @classmethod
+    def of(
+        cls, predictor: Predictor, pieces: Pieces, listed: np.ndarray, space: Space, *, table: bool
+    ) -> "Gaps":
+        """Return them with some patterns `listed`, and the others by a `table` or separately."""
+        sums: list[Sums] = []
+        states = [pieces.states[:0]]
+        # The last number is for the padding.
+        numbers = np.full(len(listed) + 1, -1, np.int32)
+        for chosen in (own for own in (listed, ~listed) if own.any()):
+            numbers[:-1][chosen] = sum(map(len, states)) + np.arange(chosen.sum())
+            on, gaps, covariates = (padded(values[chosen]) for values in pieces[1:])
+            states.append(on)
+            if chosen is listed:
+                sums.append(Completions.of(len(predictor), covariates, on, gaps, space))
+                continue
+            held = np.stack([~on & ~gaps, on], axis=1)
+            held[chosen.sum() :] = False
+            sums.append(
+                Tilted(covariates, held, space.potential) if table else Separate(covariates, held)
+            )
+        return cls(tuple(sums), np.concatenate(states), numbers[pieces.patterns])
 
     @property
-    @abc.abstractmethod
-    def size(self) -> int:
-        """The number of completions that are listed."""
+    def covariates(self) -> Float[AnyArray, "patterns k"]:
+        """Those of every pattern."""
+        return namespace(self).concatenate([sums.covariates for sums in self.sums])
 
-    @abc.abstractmethod
-    def by_pattern(self, values: Float[AnyArray, " all_rows"]) -> Float[Array, " patterns"]:
-        """Return each pattern's total of a number that every row has, complete or not."""
+    def parts(self) -> Iterator[tuple[Sums, slice]]:
+        """Yield each of the sums, and which of the patterns it has."""
+        start = 0
+        for sums in self.sums:
+            yield sums, slice(start, start := start + len(sums.covariates))
 
-    def known_moments(self, terms: Terms, shares: Float[AnyArray, " all_rows"]) -> Array | float:
-        """Return the part of the rows' moments that no pattern accounts for."""
-        return 0.0
+    def by_pattern(self, values: Float[AnyArray, " rows"]) -> Float[AnyArray, " patterns"]:
+        """Return each pattern's total of a number that every row has."""
+        pieces = self.patterns.ravel() + 1, values.repeat(self.patterns.shape[1])
+        if namespace(pieces) is np:
+            return np.bincount(*pieces, len(self.states) + 1)[1:]
+        return jax.ops.segment_sum(pieces[1], pieces[0], len(self.states) + 1)[1:]
 
-    @abc.abstractmethod
-    def log_sums(self, terms: Terms, theta: Array) -> Float[Array, " patterns"]:
-        """Return each pattern's log Σ exp(θ·X)."""
+    def by_row(self, values: AnyArray, rows: slice = slice(None)) -> AnyArray:
+        """Return each row's total of something that every pattern has."""
+        patterns = self.patterns[rows]
+        library = namespace(values, patterns)
+        values = library.concatenate([values, library.zeros_like(values[:1])])
+        if library is np:
+            return sum((values[column] for column in patterns.T), values[-1])
+        return jax.lax.fori_loop(
+            1,
+            patterns.shape[1],
+            lambda k, total: total + values[library.asarray(patterns)[:, k]],
+            values[patterns[:, 0]],
+        )
 
-    @abc.abstractmethod
-    def row_log_sums(self, terms: Terms, theta: Array) -> Float[Array, " rows"]:
-        """Return the same for each row."""
+    def drawn(
+        self, predictor: Predictor, parameters: Array, rows: np.ndarray, seed: int | None
+    ) -> Bool[np.ndarray, "wanted n"]:
+        """Return the cells that are on in a filling of each of these rows' pieces."""
+        patterns = np.asarray(self.patterns)[rows]
+        filled = np.zeros((len(rows), self.states.shape[1]), bool)
+        for sums, part in self.parts():
+            row, piece = np.nonzero((patterns >= part.start) & (patterns < part.stop))
+            if len(row):
+                states = sums.draw(predictor, parameters, patterns[row, piece] - part.start, seed)
+                piece, column = np.nonzero(states)
+                filled[row[piece], column] = True
+        return filled
 
-    @abc.abstractmethod
-    def lost(self, terms: Terms, theta: Array, shares: Array) -> Float[Array, "d d"]:
-        """Return the missing cells' information, their conditional covariance (Louis 1982)."""
 
-    @abc.abstractmethod
-    def expected(self, terms: Terms, theta: Array, weights: AnyArray) -> tuple[Array, Array]:
-        """Return each row's mean features given its cells, and its weight; equal rows as one."""
-
-    @abc.abstractmethod
-    def row_expected(self, terms: Terms, theta: Array) -> Float[Array, "rows d"]:
-        """Return those mean features for each row apart."""
+def distinct(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the first of each kind of equal rows, in their order, and each row's kind."""
+    if not rows.size:
+        return np.zeros(min(1, len(rows)), int), np.zeros(len(rows), int)
+    keys = np.ascontiguousarray(rows).view(f"V{rows.shape[1] * rows.itemsize}").ravel()
+    _, firsts, kinds = np.unique(keys, return_index=True, return_inverse=True)
+    return np.sort(firsts), np.argsort(np.argsort(firsts))[kinds]

@@ -1,53 +1,77 @@
-"""The likelihood of a sample. An incomplete row counts through the sum over its completions."""
+"""The one likelihood: log p(row) = log_sum(states that agree with it) − log_sum(possible states).
+
+Each row has its own θ. The sum over a complete row is linear in the parameters, so all of those
+come down to their moments.
+"""
+
+import dataclasses
+from collections.abc import Iterator
 
 import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from cifjax._kernel import is_concrete, matmul
-from cifjax.exact import fisher_matrix, log_partition, moments
+from cifjax._kernel import AnyArray, Scalar, is_concrete, matmul, namespace, to_jax
 from cifjax.exact.blocks import BLOCKS_FROM
-from cifjax.exact.partition import RouteName
-from cifjax.exact.sketch import fisher_sketch, is_dear, sketch_pays
-from cifjax.lattice import Terms, features
+from cifjax.exact.sketch import fisher_sketch, sketch_pays
+from cifjax.lattice import Terms
+from cifjax.lattice.predictor import Predictor
 from cifjax.objectives.curvature import made_positive
-from cifjax.objectives.gaps import Gaps
-from cifjax.objectives.objective import Objective, squared_shares, weighted_gram
-from cifjax.objectives.observations import Observations
+from cifjax.objectives.gaps import distinct
+from cifjax.objectives.objective import Objective
+from cifjax.objectives.observations import Observations, blocks_of, products, term_sums
+from cifjax.objectives.sums import Partition, Sums, evaluated, padded, sums_for
 
 
 class Likelihood(Objective):
-    """The mean −log p of a sample's observed cells.
+    """The mean −log p of a sample's observed cells, given its covariates and its possible states.
 
-    `eta` is the known part of the sample's moments, and `shares` are the incomplete
-    patterns'. It holds no complete row, so samples of all sizes share a compiled program.
+    `eta` is the known part of the sample's moments. The `possible` sums have their `weights`, and
+    those `agreeing` with incomplete rows their `shares`. It holds no row, so samples of all sizes
+    share a compiled program.
     """
 
-    eta: Float[Array, " d"]
-    completions: Gaps | None = None
-    shares: Float[Array, " incomplete"] | None = None
-    route: RouteName = eqx.field(static=True, default="auto")
+    eta: Float[AnyArray, " parameters"]
+    possible: Sums = eqx.field(default_factory=Partition)
+    weights: Scalar = 1.0
+    agreeing: tuple[Sums, ...] = ()
+    shares: tuple[Float[AnyArray, " sums"], ...] = ()
 
     @classmethod
     def of(cls, terms: Terms, data: Observations) -> "Likelihood":
         """Return the likelihood of `data`, which must hold the completions of any gaps."""
-        eta = data.moments(terms)
+        eta = dataclasses.replace(data, observed=None).moments(terms)
         # In a batch, a gather gives small Fisher matrices four times as fast as the dense product.
         route = "auto" if is_concrete(eta) or terms.n >= BLOCKS_FROM else "transform"
+        possible = Partition(route=route)
+        weights = 1.0
+        if data.conditional:
+            firsts, strata = distinct(data.covariates)
+            possible = sums_for(terms, padded(data.covariates[firsts]), None, data.space.potential)
+            weights = np.bincount(strata, data.shares, len(possible.covariates))
+            eta = np.append(eta, (data.rows.T * data.shares) @ data.covariates)
         if data.observed is None:
-            return cls(terms, eta, route=route)
-        if data.completions is None:
+            return cls(terms, eta, possible, weights)
+        if (gaps := data.completions) is None:
             raise ValueError("the likelihood of incomplete rows needs their completions.")
-        shares = data.completions.by_pattern(data.shares)
-        eta += data.completions.known_moments(terms, data.shares)
-        return cls(terms, eta, data.completions, shares, route)
+        shares = gaps.by_pattern(data.shares)
+        # Each piece's sum holds its pattern's energy, which its row has counted already.
+        twice = term_sums(Observations(gaps.states), terms, shares)
+        if data.conditional:
+            twice = np.append(twice, (gaps.states.T * shares) @ gaps.covariates)
+        parts = tuple(shares[part] for _, part in gaps.parts())
+        return cls(terms, eta - twice, possible, weights, gaps.sums, parts)
+
+    @property
+    def predictor(self) -> Predictor:
+        return Predictor(self.terms, self.possible.covariates.shape[1])
 
     def __call__(self, theta: Array) -> Array:
-        loss = log_partition(self.terms, theta, route=self.route) - matmul(theta, self.eta)
-        if self.completions is None or self.shares is None:
-            return loss
-        return loss - matmul(self.shares, self.completions.log_sums(self.terms, theta))
+        loss = (self.possible.log_sums(self.predictor, theta) * self.weights).sum()
+        for sums, shares in zip(self.agreeing, self.shares, strict=True):
+            loss -= matmul(shares, sums.log_sums(self.predictor, theta))
+        return loss - matmul(theta, self.eta)
 
     @property
     def floor(self) -> float:
@@ -55,56 +79,57 @@ class Likelihood(Objective):
 
     @property
     def convex(self) -> bool:
-        return self.completions is None
+        return not self.agreeing
 
     @property
     def dear(self) -> bool:
-        return is_dear(self.terms, self.route)
+        return self.possible.is_dear(self.terms)
 
     @property
     def sketches(self) -> bool:
-        return sketch_pays(self.terms, self.route)
+        return isinstance(self.possible, Partition) and sketch_pays(self.terms, self.possible.route)
 
     def sketch(self, theta: Array) -> Array:
-        return self._positive(fisher_sketch(self.terms, theta, self.route), theta)
+        route = self.possible.route if isinstance(self.possible, Partition) else "auto"
+        return self._positive(fisher_sketch(self.terms, theta, route), theta)
 
     def information(self, theta: Array) -> Array:
         """Return the Hessian, which is the observed information of one row."""
-        return fisher_matrix(self.terms, theta, route=self.route) - self._lost(theta)
+        return self.possible.covariance(self.predictor, theta, self.weights) - self._lost(theta)
 
     def curvature(self, theta: Array) -> Array:
         """Return `information`, with just enough of the lost part put back to leave it positive.
 
         Away from its minimum the loss need not be convex. With all of it, the step is EM's.
         """
-        return self._positive(fisher_matrix(self.terms, theta, route=self.route), theta)
+        return self._positive(self.possible.covariance(self.predictor, theta, self.weights), theta)
 
-    def scores(self, theta: Array, rows: Array) -> Array:
-        return moments(self.terms, theta, route=self.route)[None, :] - features(self.terms, rows)
+    def scores(self, theta: Array, data: Observations) -> Iterator[AnyArray]:
+        terms = self.terms
+        library = namespace(data) if is_concrete(theta) else jnp
 
-    def row_scores(self, theta: Array, data: Observations) -> np.ndarray:
-        scores = super().row_scores(theta, data)
-        if self.completions is not None:
-            eta = moments(self.terms, theta, route=self.route)
-            means = self.completions.row_expected(self.terms, theta)
-            scores[np.asarray(self.completions.places)] = eta[None, :] - means
-        return scores
+        def means(sums: Sums) -> AnyArray:
+            return library.asarray(evaluated(sums.means, self.predictor, theta))
 
-    def score_spread(self, theta: Array, data: Observations) -> Array:
-        spread = super().score_spread(theta, data)
-        if self.completions is None:
-            return spread
-        means, weights = self.completions.expected(self.terms, theta, squared_shares(data))
-        eta = moments(self.terms, theta, route=self.route)
-        return spread + weighted_gram(eta[None, :] - means, weights)
+        expected = means(self.possible)
+        strata = distinct(data.covariates)[1] if data.conditional else np.zeros(len(data.rows), int)
+        added = expected
+        if (gaps := data.completions) is not None:
+            added = library.concatenate(list(map(means, gaps.sums))) - products(terms, gaps.states)
+        for part in blocks_of(data, len(theta)):
+            scores = expected[strata[part]] - products(terms, data.rows[part])
+            if gaps is not None:
+                scores -= gaps.by_row(added, part)
+            yield self.predictor.gradients(scores, data.covariates[part])
 
     def _positive(self, complete: Array, theta: Array) -> Array:
-        if self.completions is None:
+        if not self.agreeing:
             return complete
         lost = self._lost(theta)
         return made_positive(complete - lost, lost)
 
     def _lost(self, theta: Array) -> Array:
-        if self.completions is None or self.shares is None:
-            return jnp.zeros((), theta.dtype)
-        return self.completions.lost(self.terms, theta, self.shares)
+        """Return the missing cells' information, their conditional covariance (Louis 1982)."""
+        pairs = zip(self.agreeing, self.shares, strict=True)
+        parts = (sums.covariance(self.predictor, theta, to_jax(shares)) for sums, shares in pairs)
+        return sum(parts, jnp.zeros((), theta.dtype))

@@ -2,7 +2,7 @@
 
 import dataclasses
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import TypeAlias
 
 import equinox as eqx
@@ -77,7 +77,8 @@ class RowLoss(Objective):
         padding = (0, -len(data.rows) % count)
         shares = jnp.pad(to_jax(data.shares), padding)
         rows = jnp.pad(jnp.asarray(data.rows, shares.dtype), (padding, (0, 0)))
-        rows = _occurring(rows, shares)
+        # A row with no share might overflow, so a real one takes its place.
+        rows = jnp.where((shares > 0)[:, None], rows, rows[shares.argmax()][None, :])
         return cls(terms, loss, rows.reshape(count, -1, terms.n), shares.reshape(count, -1))
 
     def __call__(self, theta: Array) -> Array:
@@ -119,15 +120,8 @@ class RowLoss(Objective):
         bound = 2 * jnp.linalg.norm(hessian)
         return made_positive(hessian, bound * jnp.eye(len(theta), dtype=theta.dtype))
 
-    def scores(self, theta: Array, rows: Array) -> Array:
-        def score(row: Array) -> Array:
-            return jax.grad(lambda theta: self._scaled(model_of(self.terms, theta), row))(theta)
-
-        return jax.lax.map(score, rows, batch_size=min(len(rows), self.rows.shape[1]))
-
-    def score_spread(self, theta: Array, data: Observations) -> Array:
-        rows = _occurring(jnp.asarray(data.rows, theta.dtype), to_jax(data.shares))
-        return super().score_spread(theta, eqx.tree_at(lambda data: data.rows, data, rows))
+    def scores(self, theta: Array, data: Observations) -> Iterator[Array]:
+        return iter([_scores(self, theta)[: len(data.rows)]])
 
     def _part(self, rows: Array, shares: Array, theta: Array) -> Array:
         model = model_of(self.terms, theta)
@@ -135,6 +129,14 @@ class RowLoss(Objective):
 
     def _scaled(self, model: LogLinear, row: Array) -> Array:
         return _of_row(self.loss, model, row) / self.scale
+
+
+@eqx.filter_jit
+def _scores(loss: RowLoss, theta: Array) -> Float[Array, "rows d"]:
+    def score(row: Array) -> Array:
+        return jax.grad(lambda theta: loss._scaled(model_of(loss.terms, theta), row))(theta)
+
+    return jax.lax.map(jax.vmap(score), loss.rows).reshape(-1, len(theta))
 
 
 def fingerprint(loss: Loss, terms: Terms) -> str:
@@ -151,8 +153,3 @@ def _of_row(loss: Loss, model: LogLinear, row: Array) -> Array:
         got = f"the shape {np.shape(value)}" if eqx.is_array(value) else type(value).__name__
         raise ValueError(f"a loss must return one number for its one row, but gave {got}.")
     return jnp.asarray(value, row.dtype)
-
-
-def _occurring(rows: Array, shares: Array) -> Array:
-    """Return the rows, with a real one in place of each that has no share and might overflow."""
-    return jnp.where((shares > 0)[:, None], rows, rows[shares.argmax()][None, :])

@@ -1,33 +1,40 @@
 """What is minimised, and the ways to make one objective from another."""
 
 import abc
-import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array, Bool, Float
 
 from cifjax._kernel import AnyArray, Scalar, matmul
 from cifjax.exact import Solution, minimize
 from cifjax.exact.quasi_newton import QuasiNewton
 from cifjax.lattice import Terms
+from cifjax.lattice.predictor import Predictor
 from cifjax.objectives.curvature import positive_part
-from cifjax.objectives.observations import Observations, chunks
+from cifjax.objectives.observations import Observations
 
 
 class Objective(eqx.Module):
-    """A mean loss over observations, as a function of θ. `jax.grad` gives its gradient."""
+    """A mean loss over observations, as a function of θ and of any covariates' effects.
+
+    `jax.grad` gives its gradient.
+    """
 
     terms: Terms = eqx.field(static=True)
 
     @abc.abstractmethod
     def __call__(self, theta: Array) -> Float[Array, ""]:
         """Return the value."""
+
+    @property
+    def predictor(self) -> Predictor:
+        """How the parameters give each row its θ."""
+        return Predictor(self.terms)
 
     @property
     def floor(self) -> float:
@@ -69,19 +76,9 @@ class Objective(eqx.Module):
         hessian = self.information(theta)
         return hessian if self.convex else positive_part(hessian)
 
-    def scores(self, theta: Array, rows: Array) -> Float[Array, "rows d"]:
-        """Return the gradient of each of these complete rows' own loss."""
+    def scores(self, theta: Array, data: Observations) -> Iterator[Float[AnyArray, "rows d"]]:
+        """Yield the gradient of each row's own loss, in blocks of rows."""
         raise NotImplementedError(f"{type(self).__name__} is no mean over rows.")
-
-    def row_scores(self, theta: Array, data: Observations) -> Float[np.ndarray, "rows d"]:
-        """Return the score of every row of the data, complete or not."""
-        parts = chunks(data, self.terms, np.ones(len(data.rows)))
-        return np.concatenate([_scores(self, theta, rows) for rows, _ in parts])[: len(data.rows)]
-
-    def score_spread(self, theta: Array, data: Observations) -> Float[Array, "d d"]:
-        """Return Σ w² s sᵀ / (Σ w)² over the observations' scores s: the sandwich's middle."""
-        parts = chunks(data, self.terms, squared_shares(data))
-        return functools.reduce(jnp.add, (_spread(self, theta, *part) for part in parts))
 
     def minimum(
         self, start: Array, *, known: Array | None = None, enough: Scalar = -math.inf
@@ -118,6 +115,10 @@ class _Derived(Objective):
 
     def __post_init__(self) -> None:
         self.terms = self.inner.terms
+
+    @property
+    def predictor(self) -> Predictor:
+        return self.inner.predictor
 
     @property
     def convex(self) -> bool:
@@ -187,24 +188,3 @@ class Reparametrized(_Derived):
     def _matrix(self, of_inner: Callable[[Array], Array], theta: Array) -> Array:
         hessian = of_inner(matmul(self.to_theta, theta))
         return matmul(matmul(self.to_theta.T, hessian), self.to_theta)
-
-
-def squared_shares(data: Observations) -> Float[AnyArray, " rows"]:
-    """Return Σ w² / (Σ w)², where the upper sum is over the observations of each row."""
-    counts = 1 if data.counts is None else data.counts + (data.counts == 0)
-    return data.shares**2 / counts
-
-
-def weighted_gram(vectors: Array, weights: AnyArray) -> Float[Array, "d d"]:
-    """Return Σ weight · v vᵀ over the rows v."""
-    return matmul(vectors.T * weights[None, :], vectors)
-
-
-@eqx.filter_jit
-def _spread(objective: Objective, theta: Array, rows: AnyArray, weights: AnyArray) -> Array:
-    return weighted_gram(objective.scores(theta, jnp.asarray(rows, theta.dtype)), weights)
-
-
-@eqx.filter_jit
-def _scores(objective: Objective, theta: Array, rows: AnyArray) -> Array:
-    return objective.scores(theta, jnp.asarray(rows, theta.dtype))

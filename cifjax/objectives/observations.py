@@ -15,6 +15,7 @@ from cifjax._compiling import program
 from cifjax._kernel import AnyArray, Scalar, matmul, namespace, to_jax
 from cifjax.lattice import Terms, energies, feature_sums, features
 from cifjax.lattice.layers import Structure
+from cifjax.lattice.space import Space, at_least
 from cifjax.lattice.states import BATCH_FEATURES
 from cifjax.objectives.design import Design
 from cifjax.objectives.gaps import Gaps
@@ -48,6 +49,24 @@ class Observations(eqx.Module):
     def conditional(self) -> bool:
         """Whether the likelihood is conditional on covariates, or on a row's sum."""
         return self.design is not None and self.design.conditional
+
+    @property
+    def covariates(self) -> Float[np.ndarray, "rows k"]:
+        """Each row's centred covariates, of which there may be none."""
+        return np.zeros((len(self.rows), 0)) if self.design is None else self.design.covariates
+
+    @property
+    def space(self) -> Space:
+        """The states that a row could have had."""
+        least_sum = 0 if self.design is None else self.design.least_sum
+        return Space(potential=at_least(self.rows.shape[1], least_sum))
+
+    @property
+    def gaps(self) -> Bool[np.ndarray, "rows n"]:
+        """Whether each cell is missing."""
+        return (
+            np.zeros(self.rows.shape, bool) if self.observed is None else ~np.asarray(self.observed)
+        )
 
     @property
     def size(self) -> Scalar:
@@ -114,12 +133,33 @@ class Observations(eqx.Module):
         numbers = {"rows": self.rows, "counts": self.counts, "weights": self.weights}
         return dataclasses.replace(self, **jax.tree.map(lambda leaf: leaf.astype(dtype), numbers))
 
+    def only(self, chosen: np.ndarray) -> "Observations":
+        """Return the rows at some places, or those that are true in a mask."""
+        numbers = (self.rows, self.counts, self.observed, self.weights)
+        rows, counts, observed, weights = jax.tree.map(lambda v: np.asarray(v)[chosen], numbers)
+        observed = None if observed is None or observed.all() else observed
+        design = None if self.design is None else self.design.only(chosen)
+        return Observations(rows, counts, observed=observed, weights=weights, design=design)
+
     def resample(self, key: PRNGKeyArray, size: int) -> "Observations":
         """Return `size` observations drawn with replacement, by their shares."""
         chances = self.counts if self.weights is None else self.frequencies
         chosen = jax.random.choice(key, len(self.rows), (size,), p=chances)
         observed = None if self.observed is None else to_jax(self.observed)[chosen]
         return Observations(to_jax(self.rows)[chosen], observed=observed)
+
+
+def blocks_of(data: Observations, width: int) -> list[slice]:
+    """Return the rows in blocks that bound the memory of so many numbers each. JAX's are one."""
+    if namespace(data) is not np:
+        return [slice(None)]
+    size = int(np.clip(BATCH_FEATURES // width, *_CHUNK_ROWS))
+    return [slice(start, start + size) for start in range(0, len(data.rows), size)]
+
+
+def products(terms: Terms, rows: AnyArray) -> Float[AnyArray, "rows d"]:
+    """Return the features of NumPy's rows or JAX's, in the same library."""
+    return functools.reduce(lambda so_far, k: so_far * rows[:, k], terms.columns.T, 1.0)
 
 
 def chunks(
@@ -165,6 +205,37 @@ def seen_together(data: Observations) -> Bool[AnyArray, "n n"]:
         return np.ones((data.rows.shape[1],) * 2, bool)
     observed = (data.observed & (data.frequencies > 0)[:, None]).astype(np.float32)
     return observed.T @ observed > 0
+
+
+def seen_terms(terms: Terms, data: Observations) -> Bool[AnyArray, " d"]:
+    """Return the terms of which every two variables are observed together."""
+    if data.observed is None:
+        return np.ones(len(terms), bool)
+    pairs = seen_together(data)[terms.columns[:, :, None], terms.columns[:, None, :]]
+    return pairs.all(axis=(1, 2))
+
+
+def observed_shares(terms: Terms, data: Observations) -> Float[AnyArray, " d"]:
+    """Return the share of the weight in which all of each term's variables are observed."""
+    if data.observed is None:
+        return np.ones(len(terms))
+    return Observations(data.observed * 1.0, data.counts, weights=data.weights).moments(terms)
+
+
+def squared_shares(data: Observations) -> Float[AnyArray, " rows"]:
+    """Return Σ w² / (Σ w)², where the upper sum is over the observations of each row."""
+    counts = 1 if data.counts is None else data.counts + (data.counts == 0)
+    return data.shares**2 / counts
+
+
+def guessed(data: Observations, means: AnyArray, seed: int) -> Float[np.ndarray, "rows n"]:
+    """Return the rows with each gap on by its variable's mean: where chains over the gaps start."""
+    rows = np.array(data.rows)
+    gaps = data.gaps
+    places = gaps.any(axis=1)
+    drawn = np.random.default_rng(seed).random((places.sum(), len(means))) < np.asarray(means)
+    rows[places] = np.where(gaps[places], drawn, rows[places])
+    return rows
 
 
 def at_even_steps(shares: AnyArray, count: int) -> np.ndarray:

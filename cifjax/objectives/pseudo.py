@@ -1,4 +1,4 @@
-"""The joint, symmetric pseudo-likelihood of a pairwise model (Besag 1975), in matrix products.
+"""The pseudo-likelihood of a pairwise model in matrix products, for very many variables.
 
 Its parameters are centred on `means`. Most methods take them as an upper triangle: the pairs above
 the diagonal, and on it each variable's log-odds when the others are at their means.
@@ -15,28 +15,30 @@ from jaxtyping import Array, Bool, Float
 
 from cifjax._kernel import AnyArray, matmul, namespace, to_jax
 from cifjax.lattice import Terms
-from cifjax.lattice.one_hot import OneHot, Sets, within_sets
-from cifjax.objectives.objective import Objective
+from cifjax.lattice.space import OneHot, Sets, Space, within_sets
 from cifjax.objectives.observations import Observations
 from cifjax.objectives.sparse import SparseRows
 
 Triangle: TypeAlias = Float[AnyArray, "n n"]
 
 
-class PseudoLikelihood(Objective):
-    """Half the mean of minus the log pseudo-likelihood, in which each pair appears twice.
+class PseudoLikelihood(eqx.Module):
+    """Half of minus the log pseudo-likelihood, in which each pair appears twice.
 
     The variables of a `one_hot` set count as one, which is none or one of them. Singly, each would
     be all but fixed by the others, and say nothing of its other pairs. A set's own pairs are not
     free. Only the first columns are `predicted`, if the others are centred covariates.
+    Their sum may have a `potential`.
     """
 
+    terms: Terms = eqx.field(static=True)
     data: Observations
     means: Float[Array, " n"]
     free: Bool[Array, "n n"]  # where the triangle has a term
     one_hot: OneHot | None = None
     sparse: SparseRows | None = None
     predicted: int | None = eqx.field(static=True, default=None)
+    potential: Array | None = None
 
     @classmethod
     def of(
@@ -48,21 +50,12 @@ class PseudoLikelihood(Objective):
         sparse: SparseRows | None = None,
         kept: Bool[np.ndarray, " d"] | bool = True,
         predicted: int | None = None,
+        potential: np.ndarray | None = None,
     ) -> "PseudoLikelihood":
         """Return that of the `kept` terms on complete rows, which may also be given as `sparse`."""
         free = to_triangle(terms, kept & ~within_sets(terms, sets))
         rows, one_hot = jax.tree.map(to_jax, (data.astype(float), OneHot.of(terms.n, sets)))
-        return cls(terms, rows, to_jax(means), to_jax(free), one_hot, sparse, predicted)
-
-    def __call__(self, theta: Array) -> Array:
-        return self.total(to_triangle(self.terms, theta)) / self.data.effective_size
-
-    def scores(self, theta: Array, rows: Array) -> Array:
-        centred = rows - self.means[None, :]
-        errors = jax.nn.sigmoid(_log_odds(to_triangle(self.terms, theta), centred)) - rows
-        first, second = self.terms.columns[:, 0], self.terms.columns[:, -1]
-        pairs = errors[:, first] * centred[:, second] + errors[:, second] * centred[:, first]
-        return jnp.where((first == second)[None, :], errors[:, first], pairs) / 2
+        return cls(terms, rows, to_jax(means), to_jax(free), one_hot, sparse, predicted, potential)
 
     @property
     def centred(self) -> Float[Array, "rows n"]:
@@ -75,7 +68,7 @@ class PseudoLikelihood(Objective):
         return to_jax(self.data.frequencies)
 
     def total(self, phi: Triangle) -> Float[Array, ""]:
-        """Return the sum over the observations, in place of the mean."""
+        """Return the sum over the observations."""
         log_odds = self.log_odds(phi)
         rows = to_jax(self.data.rows)
         losses = self._of_variables(_cell_losses(log_odds, rows))
@@ -91,8 +84,13 @@ class PseudoLikelihood(Objective):
 
     def log_odds(self, phi: Triangle) -> Float[Array, "rows n"]:
         """Return each cell's log-odds, given the rest of its row. In a set, it is against none."""
+        rows = self._of_variables(to_jax(self.data.rows))
+        others = rows.sum(axis=1, keepdims=True) - rows
+        return self._linear(phi) + Space(potential=self.potential).log_odds(others)
+
+    def _linear(self, phi: Triangle) -> Array:
         if self.sparse is None:
-            return _log_odds(phi, self.centred)
+            return matmul(self.centred, symmetric(phi)) + phi.diagonal()[None, :]
         return self.sparse.times(symmetric(phi)) + phi.diagonal()[None, :]
 
     def products(self, cells: Float[Array, "rows m"]) -> Float[Array, "n m"]:
@@ -102,7 +100,7 @@ class PseudoLikelihood(Objective):
         return self.sparse.transposed_times(cells)
 
     def back(self, cells: Float[Array, "rows n"]) -> Triangle:
-        """Return the transpose of `log_odds`, applied to a value for each cell."""
+        """Return the transpose of the log-odds' linear part, applied to a value for each cell."""
         products = self.products(cells)
         return self.free * (jnp.triu(products + products.T, 1) + jnp.diag(cells.sum(axis=0)))
 
@@ -128,11 +126,11 @@ class PseudoLikelihood(Objective):
         """Return the product with the Hessian of `total`."""
         variances = self.variances(phi) / 2
         if self.one_hot is None:
-            return lambda vector: self.back(variances * self.log_odds(vector))
+            return lambda vector: self.back(variances * self._linear(vector))
         chances = self._chances_in_sets(self.log_odds(phi))
 
         def product(vector: Triangle) -> Triangle:
-            changes = self.log_odds(vector)
+            changes = self._linear(vector)
             rivals = self._to_members(self._by_set(chances * changes)) - chances * changes
             return self.back(variances * changes - self.frequencies[:, None] / 2 * chances * rivals)
 
@@ -196,10 +194,6 @@ def symmetric(phi: Triangle) -> Float[Array, "n n"]:
 def pair_means(both: Float[Array, "n n"]) -> Triangle:
     """Return the mean of each pair's two entries, above a zero diagonal."""
     return jnp.triu(both + both.T, 1) / 2
-
-
-def _log_odds(phi: Triangle, centred: Array) -> Array:
-    return matmul(centred, symmetric(phi)) + phi.diagonal()[None, :]
 
 
 @jax.custom_jvp

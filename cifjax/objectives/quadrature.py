@@ -13,9 +13,9 @@ import jax
 import numpy as np
 from jaxtyping import Array
 
-from cifjax._kernel import to_jax
-from cifjax.objectives.conditional import Conditional, padded
+from cifjax.objectives.likelihood import Likelihood
 from cifjax.objectives.objective import Objective
+from cifjax.objectives.sums import padded
 
 _NODES = 64
 # The two likelihoods must agree to so many nats a row, which is a few thousand roundings.
@@ -25,7 +25,7 @@ _WORTHWHILE = 0.4
 # Lanczos's iteration has then met every value that has any weight.
 _EXHAUSTED = 1e-12
 
-_value = jax.jit(Conditional.__call__)
+_value = jax.jit(Likelihood.__call__)
 
 
 class _Solved(Protocol):
@@ -40,39 +40,38 @@ def solved_on(
     likelihood: Objective, solve: Callable[[Objective], _Result]
 ) -> tuple[Objective, _Result]:
     """Return a result of `solve`, and the likelihood or the stand-in that gave it."""
-    if isinstance(likelihood, Conditional) and (smaller := condensed(likelihood)) is not likelihood:
+    if isinstance(likelihood, Likelihood) and (smaller := condensed(likelihood)) is not likelihood:
         result = solve(smaller)
         if abs(_value(smaller, result.theta) - _value(likelihood, result.theta)) <= _AGREEMENT:
             return smaller, result
     return likelihood, solve(likelihood)
 
 
-def condensed(likelihood: Conditional) -> Conditional:
+def condensed(likelihood: Likelihood) -> Likelihood:
     """Return the likelihood with quadrature in its most varied covariate, if that is worthwhile."""
-    covariates, held, weights = map(
-        np.asarray, (likelihood.covariates, likelihood.held, likelihood.weights)
-    )
-    if not (likelihood.dear and covariates.shape[1]):
+    if not (likelihood.predictor.k and likelihood.dear):
         return likelihood
-    varied = int(np.argmax([len(np.unique(column)) for column in covariates.T]))
+    weights = np.asarray(likelihood.weights)
+    covariates = np.asarray(likelihood.possible.covariates)[weights > 0]
     # An incomplete row's sum holds some variables, and stays as it is.
-    kept = weights < 0
-    places = np.flatnonzero(weights > 0)
-    others = np.delete(covariates[places], varied, axis=1)
+    unchanged = sum(len(sums.covariates) for sums in likelihood.agreeing)
+    most = _WORTHWHILE * (len(weights) + unchanged) - unchanged
+    weights = weights[weights > 0]
+    varied = int(np.argmax([len(np.unique(column)) for column in covariates.T]))
+    others = np.delete(covariates, varied, axis=1)
     _, cells, sizes = np.unique(others, axis=0, return_inverse=True, return_counts=True)
-    if kept.sum() + np.minimum(sizes, _NODES).sum() > _WORTHWHILE * len(weights):
+    if np.minimum(sizes, _NODES).sum() > most:
         return likelihood
-    kept[places] = sizes[cells] <= _NODES
-    parts = [(covariates[kept], held[kept], weights[kept])]
+    kept = sizes[cells] <= _NODES
+    parts = [(covariates[kept], weights[kept])]
     for cell in np.flatnonzero(sizes > _NODES):
-        own = places[cells == cell]
-        nodes, shares = _gauss(covariates[own, varied], weights[own])
-        values = covariates[own[: len(nodes)]]
+        nodes, shares = _gauss(covariates[cells == cell, varied], weights[cells == cell])
+        values = covariates[cells == cell][: len(nodes)]
         values[:, varied] = nodes
-        parts.append((values, held[own[: len(nodes)]], shares))
-    joined = (to_jax(padded(np.concatenate(part))) for part in zip(*parts, strict=True))
-    fields = dict(zip(("covariates", "held", "weights"), joined, strict=True))
-    return dataclasses.replace(likelihood, **fields)
+        parts.append((values, shares))
+    covariates, weights = (padded(np.concatenate(part)) for part in zip(*parts, strict=True))
+    possible = dataclasses.replace(likelihood.possible, covariates=covariates)
+    return dataclasses.replace(likelihood, possible=possible, weights=weights)
 
 
 def _gauss(values: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

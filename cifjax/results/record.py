@@ -14,7 +14,7 @@ from cifjax.estimators.estimate import Effects
 from cifjax.inference import Quantity
 from cifjax.inference.engine import EngineName
 from cifjax.lattice import Terms
-from cifjax.lattice.one_hot import Sets
+from cifjax.lattice.space import Sets
 from cifjax.models.restricted import Machine
 from cifjax.results.covariates import no_effects
 from cifjax.results.lazy import Lazy

@@ -8,7 +8,7 @@ from cifjax.data import MISSING, Dataset
 from cifjax.data.one_hot import exclusive_pairs, is_full
 from cifjax.data.symptoms import truncated_sums
 from cifjax.lattice import Terms
-from cifjax.lattice.one_hot import Sets, within_sets
+from cifjax.lattice.space import Sets, within_sets
 from cifjax.notes import Note
 from cifjax.notes.text import listed, quoted
 from cifjax.objectives.observations import seen_together

@@ -12,7 +12,7 @@ from cifjax.estimators.refits import Refits, folds
 from cifjax.exact import Status
 from cifjax.inference.local import log_odds_of
 from cifjax.lattice import Terms
-from cifjax.lattice.one_hot import Sets, within_sets
+from cifjax.lattice.space import Sets, within_sets
 from cifjax.models.restricted import Machine
 from cifjax.notes import Note
 from cifjax.notes.progress import progress

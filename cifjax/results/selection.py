@@ -9,7 +9,7 @@ import numpy as np
 
 from cifjax._kernel import OptionError
 from cifjax.lattice import Terms
-from cifjax.lattice.one_hot import Sets, within_sets
+from cifjax.lattice.space import Sets, within_sets
 
 FDR = 0.05
 # Without this floor, many certain terms would buy room for some that are more likely wrong.

@@ -8,7 +8,7 @@ import numpy as np
 from cifjax._kernel import Json
 from cifjax.data.dataset import Coding, Levels
 from cifjax.data.study import Plan
-from cifjax.lattice.one_hot import within_sets
+from cifjax.lattice.space import within_sets
 from cifjax.models import RestrictedBoltzmannMachine
 from cifjax.notes import Note
 from cifjax.notes.text import counted, listed, printable, shortened, term_labels

@@ -12,7 +12,7 @@ from jaxtyping import Array, Float, PRNGKeyArray, Shaped
 from cifjax._kernel import ArrayLike, matmul, on_cpu, to_jax, whole_number
 from cifjax.lattice import Terms, as_states, pair_matrix
 from cifjax.lattice.layers import Layers, Parts, Structure
-from cifjax.lattice.one_hot import OneHot
+from cifjax.lattice.space import EVERY_STATE, OneHot, Space
 from cifjax.models.restricted import Machine
 from cifjax.sampling.exchange import exchanger
 from cifjax.sampling.fused import fused_visit
@@ -48,30 +48,40 @@ def gibbs(
 
 
 def run_chains(
-    key: PRNGKeyArray, terms: Structure, theta: Array, x: Float[Array, "chains n"], sweeps: int
+    key: PRNGKeyArray,
+    terms: Structure,
+    theta: Array,
+    x: Float[Array, "chains n"],
+    sweeps: int,
+    space: Space = EVERY_STATE,
 ) -> Float[Array, "chains n"]:
     """Return `x` after `sweeps` sweeps, in float32: `gibbs` without its checks, for inner loops."""
-    sweep = sweeper(terms, theta)
+    sweep = sweeper(terms, theta, space)
     keys = jax.random.split(key, sweeps)
     chains = x.T.astype(jnp.float32)
     return jax.lax.scan(lambda chains, key: (sweep(key, chains), None), chains, keys)[0].T
 
 
-def sweeper(terms: Structure, theta: Array, one_hot: OneHot | None = None) -> Sweep:
+def sweeper(terms: Structure, theta: Array, space: Space = EVERY_STATE) -> Sweep:
     """Return the function `sweep(key, chains, beta=None, offset=None)`, on chains `[n, chains]`.
 
     Chains lie on the last axis, so that each site's update is contiguous. With a `beta` for each
     chain and an `offset[n, chains]`, a site's log-odds become beta · log-odds + offset: that
     tempers a chain, and a huge offset holds a site where it is. For pairwise terms, each of the
-    `one_hot` sets is then redrawn as a whole.
+    `space`'s one-hot sets is then redrawn as a whole. Its potential takes terms, and no layers.
     """
     theta = jax.lax.stop_gradient(theta).astype(jnp.float32)
     if isinstance(terms, Layers):
-        return _layer_by_layer(terms.split(theta), one_hot)
-    if terms.order > 2:
-        return _site_by_site(site_log_odds(terms, theta))
+        return _layer_by_layer(terms.split(theta), space.one_hot)
+    if terms.order > 2 or space.potential is not None:
+        by_terms = site_log_odds(terms, theta)
+
+        def log_odds(site: Array, x: Array) -> Array:
+            return by_terms(site, x) + jnp.float32(space.log_odds(x.sum(axis=0) - x[site]))
+
+        return _site_by_site(log_odds)
     weights, biases = map(to_jax, pair_matrix(terms, theta))
-    return pair_sweeper(weights, biases, one_hot)
+    return pair_sweeper(weights, biases, space.one_hot)
 
 
 def pair_sweeper(weights: Array, biases: Array, one_hot: OneHot | None = None) -> Sweep:

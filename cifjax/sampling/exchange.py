@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from cifjax._kernel import matmul, to_jax
-from cifjax.lattice.one_hot import OneHot
+from cifjax.lattice.space import OneHot
 from cifjax.sampling.noise import Noise
 
 _NONE = -1

@@ -24,7 +24,7 @@ from cifjax._kernel import (
 )
 from cifjax.lattice import as_states, energies, pair_matrix
 from cifjax.lattice.layers import Layers
-from cifjax.lattice.one_hot import OneHot
+from cifjax.lattice.space import EVERY_STATE, Space
 from cifjax.models.restricted import Machine
 from cifjax.sampling.chains import Sweep, run_chains, sweeper
 from cifjax.sampling.guide import Guide, pair_energies
@@ -48,19 +48,19 @@ _HELD = 1e30
 class Bridge(eqx.Module):
     """A model, the log-odds `base` at β = 0, and `knots`: values of β that are equally far apart.
 
-    Distance is by the Fisher metric, in which the whole bridge has this `length`. Its chains also
-    move within the `one_hot` sets.
+    Distance is by the Fisher metric, in which the whole bridge has this `length`. Its chains move
+    within the `space`.
     """
 
     model: Machine
     base: Float[Array, " n"]
     knots: Float[Array, " knots"]
     length: Float[Array, ""]
-    one_hot: OneHot | None = None
+    space: Space = EVERY_STATE
 
     def sweeper(self) -> Sweep:
         """Return the model's sweep."""
-        return sweeper(self.model.terms, to_jax(self.model.theta), self.one_hot)
+        return sweeper(self.model.terms, to_jax(self.model.theta), self.space)
 
     def beta(self, share: Scalar) -> Array:
         """Return β at a share of the way."""
@@ -97,10 +97,11 @@ class Bridge(eqx.Module):
         theta = jnp.asarray(self.model.theta, jnp.float32)
         if isinstance(terms, Layers):
             return terms.split(theta).visible_energies(chains.T)
+        potential = jnp.float32(self.space.log_weights(chains.T))
         if terms.order > 2:
-            return energies(terms, theta, chains.T)
+            return energies(terms, theta, chains.T) + potential
         weights, biases = map(to_jax, pair_matrix(terms, theta))
-        return pair_energies(weights, biases, chains)
+        return pair_energies(weights, biases, chains) + potential
 
     def _hidden_logits(self, chains: Array) -> Float[Array, "hidden chains"] | None:
         terms = self.model.terms
@@ -176,7 +177,7 @@ def anneal_back(
 def bridge_to(
     key: PRNGKeyArray,
     model: Machine,
-    one_hot: OneHot | None = None,
+    space: Space = EVERY_STATE,
     means: Float[AnyArray, " n"] | None = None,
 ) -> Bridge:
     """Return a bridge that pilot chains lay out, from a base with these `means`.
@@ -185,13 +186,15 @@ def bridge_to(
     """
     key_start, key_run, key_draw, key_walk = jax.random.split(key, 4)
     if means is None:
+        theta = to_jax(model.theta)
+        pilot_space = Space(potential=space.potential)
         start = dispersed(key_start, _PILOT_CHAINS, model.n)
-        ends = run_chains(key_run, model.terms, to_jax(model.theta), start, _PILOT_SWEEPS)
+        ends = run_chains(key_run, model.terms, theta, start, _PILOT_SWEEPS, pilot_space)
         means = ends.mean(axis=0)
     means = jnp.asarray(means, jnp.float32)
     base = jax.scipy.special.logit(_LEAST_CHANCE + (1 - 2 * _LEAST_CHANCE) * means)
     even = jnp.linspace(0, 1, _KNOTS + 1, dtype=jnp.float32)
-    pilot = Bridge(model, base, even, jnp.float32(1), one_hot)
+    pilot = Bridge(model, base, even, jnp.float32(1), space)
     sweep = pilot.sweeper()
 
     def step(chains: Array, k: Array) -> tuple[Array, Array]:
@@ -203,7 +206,7 @@ def bridge_to(
     speeds = jax.lax.scan(step, first, jnp.arange(2 * _KNOTS))[1].reshape(_KNOTS, 2).mean(axis=1)
     distances = jnp.pad(jnp.cumsum(speeds + speeds.mean() * _EVEN_SHARE + _LEAST_SPEED), (1, 0))
     knots = jnp.interp(even, distances / distances[-1], even)
-    return Bridge(model, base, knots.at[-1].set(1), speeds.mean(), one_hot)
+    return Bridge(model, base, knots.at[-1].set(1), speeds.mean(), space)
 
 
 def dispersed(key: PRNGKeyArray, chains: int, n: int) -> Float[Array, "chains n"]:
@@ -257,14 +260,14 @@ def settle(
     x: Array,
     free: Array,
     betas: Array,
-    one_hot: OneHot | None = None,
+    space: Space = EVERY_STATE,
     fields: Float[AnyArray, "chains n"] | None = None,
 ) -> Array:
     """Return the chains `x[chains, n]` after a sweep of their `free` sites at each β·E.
 
     Each chain's `fields` add to the model's main effects.
     """
-    sweep = sweeper(model.terms, to_jax(model.theta), one_hot)
+    sweep = sweeper(model.terms, to_jax(model.theta), space)
     start = x.T.astype(jnp.float32)
     held = _holding(start, free.T)
 

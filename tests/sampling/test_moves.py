@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 
 import cifjax as cj
 from cifjax.inference.exclusion import exclusive_sets
-from cifjax.lattice.one_hot import OneHot
+from cifjax.lattice.space import OneHot
 from cifjax.sampling import tempering
 from cifjax.sampling.exchange import exchanger
 from cifjax.sampling.guide import Guide

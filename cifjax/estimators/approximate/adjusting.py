@@ -42,9 +42,11 @@ class Columns(NamedTuple):
         return cls(every, wide, n, np.pad(design.origin, (n, 0)), roles)
 
     @property
-    def own(self) -> np.ndarray:
-        """Which terms are the model's."""
-        return self.terms.columns.max(axis=1) < self.n
+    def places(self) -> np.ndarray:
+        """Where among the terms the model's are, and then the covariates' effects."""
+        is_effect = self.terms.columns.max(axis=1) >= self.n
+        places = np.argsort(is_effect, kind="stable")
+        return places[~self.idle[places]]
 
     @property
     def idle(self) -> np.ndarray:

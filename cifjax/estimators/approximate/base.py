@@ -9,9 +9,9 @@ import numpy as np
 from jaxtyping import PRNGKeyArray
 
 from cifjax._kernel import seed_of
+from cifjax.data.design_options import DESIGNS
 from cifjax.estimators.estimator import Estimator
 from cifjax.estimators.options import option, positive
-from cifjax.lattice import Terms
 from cifjax.notes import clock
 
 _SOLVING_SHARE = 0.7
@@ -32,6 +32,10 @@ class MaybeApproximate(Estimator):
     def allowed_seconds(self) -> float | None:
         return self.time_limit
 
+    @property
+    def designs(self) -> tuple[str, ...]:
+        return tuple(DESIGNS)
+
     def on_the_clock(self) -> contextlib.AbstractContextManager[None]:
         """Return the limit within which to solve. It leaves time to judge the model."""
         allowed = min(self.time_limit or math.inf, clock.seconds_left())
@@ -44,9 +48,3 @@ class MaybeApproximate(Estimator):
     def seed_for(self, key: PRNGKeyArray) -> int:
         """Return the seed of a fit."""
         return seed_of(key) if self.seed is None else self.seed
-
-
-def require_pairs(terms: Terms) -> None:
-    """Raise `ValueError` if a term is more than a pair."""
-    if terms.order > 2:
-        raise ValueError(f"the pseudo-likelihood takes pairs, but the order is {terms.order}.")

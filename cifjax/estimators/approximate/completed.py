@@ -3,7 +3,6 @@
 import dataclasses
 import itertools
 import math
-from typing import cast
 
 import equinox as eqx
 import jax
@@ -14,16 +13,19 @@ from cifjax.data.one_hot import is_full
 from cifjax.estimators.approximate import errors
 from cifjax.estimators.approximate.adjusting import Columns
 from cifjax.estimators.approximate.groups import correlated_groups, pair_products
+from cifjax.estimators.estimate import Errors
 from cifjax.exact.memory import require_memory
 from cifjax.lattice import Terms
-from cifjax.lattice.one_hot import OneHot, Sets, within_sets
+from cifjax.lattice.predictor import Predictor
+from cifjax.lattice.space import OneHot, Sets, Space, within_sets
 from cifjax.learning.regressions import Curvature, Groups, observed_curvature
 from cifjax.models import LogLinear
 from cifjax.objectives import Centring, Observations
 from cifjax.objectives.dependence import Dependence, partialled
-from cifjax.objectives.objective import squared_shares
-from cifjax.objectives.observations import smoothed
+from cifjax.objectives.nodewise import Nodewise
+from cifjax.objectives.observations import guessed, smoothed, squared_shares
 from cifjax.objectives.pseudo import PseudoLikelihood, Triangle, by_term, to_triangle
+from cifjax.objectives.sandwich import dependent_errors
 from cifjax.objectives.sparse import SparseRows
 from cifjax.sampling.tempering import settle
 
@@ -63,7 +65,9 @@ class Completed:
         self.size = float(data.effective_size)
         self.dependence = Dependence.of(data)
         self.columns = columns = Columns.of(terms, data)
-        self._own_terms = terms
+        self._model_terms = terms
+        self._data = data
+        self._potential = data.space.potential
         means = np.asarray(smoothed(data.means(), self.size))
         terms, data = columns.terms, columns.data
         self.terms = terms
@@ -101,9 +105,10 @@ class Completed:
             noises = gaps * np.asarray(data.shares) * counts / copies
             self.noise = np.maximum(noises.sum() - (observed.T * noises) @ observed, 0)
             self._gaps = ~self._observed[self._places]
-            drawn = np.random.default_rng(seed).random(self._gaps.shape) < self.means
-            drawn[:, [column for own in sets for column in own]] = False
-            rows[self._places] = np.where(self._gaps, drawn, rows[self._places])
+            # No row may start with two of a set on, or short of the least sum.
+            chances = self.means if self._potential is None else np.ones(n)
+            chances = chances * ~np.isin(np.arange(n), list(itertools.chain(*sets)))
+            rows = guessed(Observations(rows, observed=self._observed), chances, seed)
         self.copies = each
         self.drawn_at = self.start
         self._last = self.start
@@ -113,7 +118,7 @@ class Completed:
         sparse = None if self.has_gaps or data.conditional else SparseRows.of(rows, self.means)
         predicted = columns.n if data.conditional else None
         self.objective = PseudoLikelihood.of(
-            terms, filled, self.means, sets, sparse, self.kept, predicted
+            terms, filled, self.means, sets, sparse, self.kept, predicted, self._potential
         )
         pairs = None if sparse is None else pair_products(rows, self.means, members)
         self.groups = Groups(to_jax(members), pairs)
@@ -140,26 +145,30 @@ class Completed:
         root = math.sqrt(np.clip(seen.min(where=seen > 0, initial=1), *_SHARES))
         return next(k for k in itertools.count() if (1 + k * root) * (1 - root) ** k <= _REMEMBERED)
 
-    @property
-    def widening(self) -> np.ndarray:
-        """By what factor each term's error exceeds that of complete rows."""
-        return by_term(self.terms, np.sqrt(self.seen + self.noise) / np.maximum(self.seen, _TINY))
-
-    def pooled_errors(self, theta: np.ndarray, penalty: float) -> np.ndarray:
-        """Return the sandwich of dependent rows. A row's copies pool into its observed score."""
-        matrix = cast(Dependence, self.dependence).matrix.tocsc()[:, self._sources]
-        matrix = matrix.multiply(1 / np.bincount(self._sources)[self._sources]).tocsc()
-        pooled = errors.standard_errors(
-            self.terms, self.filled(), theta, penalty, self.columns.n, matrix
-        )
-        return pooled / np.maximum(by_term(self.terms, self.seen), _TINY)
-
-    def filled(self) -> Observations:
-        """Return the completed rows as they now stand, with any covariates from their origin."""
+    def errors(self, theta: np.ndarray, penalty: float) -> Errors:
+        """Return the errors of the model's terms and the effects, as the rows now stand."""
+        places = self.columns.places
+        n = self.columns.n
         filled = jax.device_get(self.objective.data)
-        if self.columns.roles is None:
-            return dataclasses.replace(filled, rows=filled.rows.astype(np.uint8))
-        return dataclasses.replace(filled, rows=filled.rows - self.columns.origin)
+        terms = self._model_terms
+        k = self.terms.n - n
+        cells = (filled.rows - self.columns.origin).astype(float if k else np.uint8)
+        filled = dataclasses.replace(filled, rows=cells)
+        seen = np.maximum(by_term(self.terms, self.seen), _TINY)[places]
+        widening = np.sqrt(seen + by_term(self.terms, self.noise)[places]) / seen
+        space = Space(potential=self._potential)
+
+        def by(dependence: Dependence | None) -> np.ndarray:
+            columns = np.vstack([filled.rows.T, np.ones(len(filled.rows))])
+            loss = Nodewise(terms, np.ascontiguousarray(columns), filled.shares, space, k)
+            return errors.standard_errors(loss, filled, theta[places], penalty, dependence)
+
+        if self.dependence is None:
+            return lambda: widening * by(None)
+        # A row's copies pool into its observed score.
+        pooled = by(self.dependence.among_copies(self._sources)) / seen
+        interactions = np.asarray(Predictor(terms, k).padded(terms.sizes > 1, False))
+        return dependent_errors(pooled, widening * by(None), interactions, self._data)
 
     def inflation(self, phi: np.ndarray) -> np.ndarray | float:
         """Return by what factor dependence grows each term's variance, and at least 1.
@@ -210,7 +219,7 @@ class Completed:
             if self.columns.roles is not None:
                 fields = np.asarray(given)[:, n:] @ phi[:n, n:].T
                 one_hot = OneHot.of(n, self.sets)
-            rest = (self._gaps[:, :n], np.ones(_SWEEPS), one_hot, fields)
+            rest = (self._gaps[:, :n], np.ones(_SWEEPS), Space(one_hot, self._potential), fields)
             moved = settle(key, self.model(phi), given[:, :n], *rest)
             rows = rows.at[self._places, :n].set(moved.astype(rows.dtype))
             self.objective = eqx.tree_at(lambda own: own.data.rows, self.objective, rows)
@@ -243,7 +252,7 @@ class Completed:
     def model(self, phi: Triangle) -> LogLinear:
         """Return the model with these centred parameters, at the means of any covariates."""
         n = self.columns.n
-        own = self._own_terms
+        own = self._model_terms
         centring = self.centring if own is self.terms else Centring.on(own, self.means[:n])
         return LogLinear(own, centring.to_theta(by_term(own, phi[:n, :n])))
 

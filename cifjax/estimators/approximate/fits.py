@@ -1,7 +1,5 @@
 """The maximum of the pseudo-likelihood, and `auto` built on it."""
 
-import dataclasses
-
 import numpy as np
 
 from cifjax._kernel import to_jax
@@ -11,13 +9,14 @@ from cifjax.estimators.approximate.completed import CLASH_SPREAD, Completed
 from cifjax.estimators.approximate.propagation import Local, propagate
 from cifjax.estimators.approximate.refinement import Refined, refine
 from cifjax.estimators.approximate.unseen import allowing_for_unseen
-from cifjax.estimators.designed import dependent_errors, parted
-from cifjax.estimators.estimate import Estimate, Finding
+from cifjax.estimators.conclusion import reported
+from cifjax.estimators.estimate import Estimate, Finding, with_findings
 from cifjax.estimators.margins import behind_empty_pair_cells
 from cifjax.exact import Status
 from cifjax.exact.newton import is_solved
 from cifjax.lattice import Terms
-from cifjax.lattice.one_hot import Sets
+from cifjax.lattice.predictor import Predictor
+from cifjax.lattice.space import Sets
 from cifjax.learning.penalized import WEAK_PENALTY
 from cifjax.learning.regressions import (
     Regressions,
@@ -57,15 +56,18 @@ def pseudo_likelihood(
     """Return the maximum of half the log pseudo-likelihood, less ½·`penalty`·Σθ² over the pairs."""
     rows = Completed(terms, data, seed)
     estimate = _maximum(rows, terms, data, penalty, refined, seed)
-    return allowing_for_unseen(
-        parted(estimate, rows.columns.own, data, rows.dependence), terms, data
-    )
+    return allowing_for_unseen(reported(estimate, terms, data), terms, data)
 
 
 def _maximum(
-    rows: Completed, own: Terms, data: Observations, penalty: float, refined: bool, seed: int
+    rows: Completed,
+    model_terms: Terms,
+    data: Observations,
+    penalty: float,
+    refined: bool,
+    seed: int,
 ) -> Estimate:
-    """Return that of all the columns' terms, of which the model has its `own`."""
+    """Return that of the model's terms and the covariates' effects."""
     terms = rows.terms
     main = np.eye(terms.n, dtype=bool)
     precision = np.full(main.shape, _VANISHING_PENALTY)
@@ -84,6 +86,7 @@ def _maximum(
     if not solved:
         return _failed(rows, phi, "out-of-time" if clock.out_of_time() else "pseudo-failed")
 
+    places = rows.columns.places
     undetermined = np.zeros(len(terms), bool)
     if not penalty:
         # Without the penalty, a term that has no finite estimate would move on.
@@ -91,38 +94,25 @@ def _maximum(
         unknown = ~main & (np.asarray(pair_means(near.cavities)) < _LEAST_PRECISION)
         undetermined = abs(rows.theta(step)) > _DRIFT
         undetermined |= by_term(terms, unknown)
-        undetermined[rows.columns.own] |= behind_empty_pair_cells(own, data)
+        undetermined[places[: len(model_terms)]] |= behind_empty_pair_cells(model_terms, data)
         undetermined &= ~rows.columns.idle
         phi = phi if undetermined.any() else phi + step
 
     # Refinement draws the missing cells anew, but the errors are those of this maximum.
-    filled = rows.filled()
-    theta = rows.theta(phi)
-    ridge = _VANISHING_PENALTY if undetermined.any() else penalty
-    widening = rows.widening
-    predicted = rows.columns.n
-
-    def independent() -> np.ndarray:
-        return widening * errors.standard_errors(terms, filled, theta, ridge, predicted)
-
-    stderr = independent
-    if rows.dependence is not None:
-        interactions = rows.columns.own & (terms.sizes > 1)
-        stderr = dependent_errors(
-            rows.pooled_errors(theta, ridge), independent(), interactions, data
-        )
+    stderr = rows.errors(rows.theta(phi), _VANISHING_PENALTY if undetermined.any() else penalty)
+    predictor = Predictor(model_terms, data.covariates.shape[1])
     result = refine(rows, prior, phi, seed) if refined else Refined(phi)
     return Estimate(
-        rows.theta(result.phi),
+        rows.theta(result.phi)[places],
         Status.NOT_CONVERGED if result.failed else Status.CONVERGED,
         stderr=stderr,
-        undetermined=undetermined,
+        undetermined=undetermined[places],
         may_miss_moments=True,
         findings=[
             *result.findings,
             Finding("drawn-cells", rows.has_gaps),
-            Finding("joint-errors" if errors.are_joint(terms) else "node-wise-errors"),
-            Finding("leverage-errors", errors.are_corrected(terms, rows.size)),
+            Finding("joint-errors" if errors.are_joint(predictor) else "node-wise-errors"),
+            Finding("leverage-errors", errors.are_corrected(predictor, rows.size)),
         ],
         engine="approximate",
     )
@@ -132,15 +122,15 @@ def auto(terms: Terms, data: Observations, refined: bool, seed: int) -> Estimate
     """Return the spike-and-slab posterior, with half the pseudo-likelihood as the likelihood."""
     rows = Completed(terms, data, seed, _closed_sets(terms, data))
     estimate = _posterior(rows, refined and not data.conditional, seed)
-    unrefined = Finding("unrefined", refined and data.conditional)
-    estimate = dataclasses.replace(estimate, findings=(*estimate.findings, unrefined))
-    estimate = parted(estimate, rows.columns.own, data, rows.dependence, widened=True)
+    estimate = with_findings(estimate, Finding("unrefined", refined and data.conditional))
+    estimate = reported(estimate, terms, data, widened=True)
     return allowing_for_unseen(estimate, terms, data)
 
 
 def _posterior(rows: Completed, refined: bool, seed: int) -> Estimate:
-    """Return that of all the columns' terms."""
+    """Return that of the model's terms and the covariates' effects."""
     terms = rows.terms
+    places = rows.columns.places
     with clock.limited_to_share(_START_SHARE if refined else 1):
         sites, local, phi = propagate(rows)
         phi, solved = _rough_mode(local.complete, local.known.weakened(sites.prior), phi)
@@ -159,16 +149,16 @@ def _posterior(rows: Completed, refined: bool, seed: int) -> Estimate:
         shift = rows.objective.free * prior.shift + precision * (whole - phi)
         result = refine(rows, Prior(precision, np.asarray(shift)), whole, seed)
     return Estimate(
-        rows.theta(result.phi),
+        rows.theta(result.phi)[places],
         Status.NOT_CONVERGED if result.failed or hurried else Status.CONVERGED,
-        stderr=np.where(rows.within, CLASH_SPREAD, by_term(terms, stderr)),
-        confidence=np.where(rows.within, 1, rows.kept * by_term(terms, sites.confidence)),
-        kept=rows.kept,
+        stderr=np.where(rows.within, CLASH_SPREAD, by_term(terms, stderr))[places],
+        confidence=np.where(rows.within, 1, rows.kept * by_term(terms, sites.confidence))[places],
+        kept=rows.kept[places],
         may_miss_moments=not result.matched,
         findings=[
             Finding("approximate"),
             Finding("drawn-cells", rows.has_gaps),
-            Finding("mirrored", not rows.kept[rows.columns.own].all()),
+            Finding("mirrored", not rows.kept[places].all()),
             Finding("hurried-errors", hurried),
             *result.findings,
         ],
@@ -191,7 +181,8 @@ def _bias_variances(rows: Completed, local: Local) -> np.ndarray:
 def _closed_sets(terms: Terms, data: Observations) -> Sets:
     """Return the data's one-hot sets that the model can keep so, since it has all their pairs."""
     present = np.asarray(to_triangle(terms, np.ones(len(terms), bool)))
-    sets = one_hot_sets(data)
+    # A potential on the sum is in each variable's own regression, and in none of a set.
+    sets = one_hot_sets(data) if data.space.potential is None else ()
     return tuple(own for own in sets if present[np.ix_(own, own)][np.triu_indices(len(own))].all())
 
 
@@ -223,7 +214,7 @@ def _rough_mode(near: Regressions, prior: Prior, phi: np.ndarray) -> tuple[np.nd
 
 
 def _failed(rows: Completed, phi: np.ndarray, kind: str) -> Estimate:
-    theta = np.nan_to_num(rows.theta(phi))
+    theta = np.nan_to_num(rows.theta(phi))[rows.columns.places]
     return Estimate(
         theta,
         Status.NOT_CONVERGED,

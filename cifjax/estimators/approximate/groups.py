@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from cifjax.lattice.one_hot import Sets
+from cifjax.lattice.space import Sets
 from cifjax.objectives import Observations
 from cifjax.objectives.sparse import on_device, unusual_cells
 

@@ -13,7 +13,7 @@ from jaxtyping import Array, PRNGKeyArray
 from cifjax._kernel import Scalar, to_jax
 from cifjax.estimators.approximate.completed import Completed
 from cifjax.inference.exclusion import exclusive_sets
-from cifjax.lattice.one_hot import OneHot
+from cifjax.lattice.space import OneHot
 from cifjax.learning.restarts import RestartedChains, advance, starting_position
 from cifjax.notes import clock
 from cifjax.notes.progress import progress

@@ -4,7 +4,7 @@ import dataclasses
 
 import numpy as np
 
-from cifjax.estimators.estimate import Estimate
+from cifjax.estimators.estimate import Estimate, errors_of
 from cifjax.lattice import Terms, pair_matrix
 from cifjax.learning.spike_and_slab import WIDE_VARIANCE
 from cifjax.objectives import Observations
@@ -34,8 +34,7 @@ def allowing_for_unseen(estimate: Estimate, terms: Terms, data: Observations) ->
     # It passes on from there, to the pairs among the neighbours of a and b.
     passed += np.square(paths).T @ (passed + doubts.sum(axis=1)[:, None] * np.square(paths)) / 2
     added = own + np.where(pairs, (passed + passed.T)[first, second], (doubts @ means**2)[first])
-    errors = estimate.stderr
-    variances = np.square(errors() if callable(errors) else errors) + added
+    variances = np.square(errors_of(estimate)) + added
     # No prior makes a term with this z surer, on the reading with the most zeros.
     most = np.where(pairs & (added > variances / 2), -np.expm1(-(theta**2) / variances / 2), 1)
     confidence = np.minimum(estimate.confidence, most)

@@ -13,7 +13,7 @@ from jaxtyping import Array
 from cifjax import exact
 from cifjax._kernel import matmul
 from cifjax.data import Dataset
-from cifjax.lattice.one_hot import within_sets
+from cifjax.lattice.space import within_sets
 from cifjax.models import Distribution, LogLinear, RestrictedBoltzmannMachine
 from cifjax.results.fit import Fit, load
 

@@ -1,16 +1,19 @@
-"""Sets of variables of which at most one is on, such as the answers to one question."""
+"""Which states are possible: one-hot sets, and a potential on the number of ones."""
 
 from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
-from jaxtyping import Bool, Int
+from jaxtyping import Bool, Float, Int
 
-from cifjax._kernel import AnyArray
+from cifjax._kernel import AnyArray, namespace
 from cifjax.lattice.terms import Terms
 
-# Each set's columns. No column is in two.
+# Sets of columns of which at most one is on, as with answers to one question. No column is in two.
 Sets: TypeAlias = tuple[tuple[int, ...], ...]
+
+# Each one that a state lacks costs so many nats. That leaves it no chance, and chains a way out.
+_WALL = 1e4
 
 
 class OneHot(NamedTuple):
@@ -28,6 +31,33 @@ class OneHot(NamedTuple):
         starts = np.cumsum([0, *map(len, sets)], dtype=np.int32)
         belongs = _labels(n, sets)[:, None] == np.arange(len(sets))
         return cls(np.concatenate(sets, dtype=np.int32), starts, belongs)
+
+
+class Space(NamedTuple):
+    """The sets within which chains move, and the `potential` f(Σx) that adds to a log-weight."""
+
+    one_hot: OneHot | None = None
+    potential: Float[AnyArray, " sums"] | None = None
+
+    def log_weights(self, x: Float[AnyArray, "rows n"]) -> Float[AnyArray, " rows"] | float:
+        """Return each row's f(Σx)."""
+        if self.potential is None:
+            return 0.0
+        return namespace(self, x).asarray(self.potential)[x.sum(axis=-1).astype(int)]
+
+    def log_odds(self, others: AnyArray) -> AnyArray | float:
+        """Return what f adds to a variable's log-odds, where so many `others` are on."""
+        if self.potential is None:
+            return 0.0
+        return namespace(self, others).diff(self.potential)[others.astype(int)]
+
+
+EVERY_STATE = Space()
+
+
+def at_least(n: int, least_sum: int) -> Float[np.ndarray, " sums"] | None:
+    """Return the potential that rules out the states with fewer ones, if there are any."""
+    return _WALL * np.minimum(np.arange(n + 1) - least_sum, 0) if least_sum else None
 
 
 def within_sets(terms: Terms, sets: Sets) -> Bool[np.ndarray, " d"]:

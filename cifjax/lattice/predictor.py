@@ -1,0 +1,79 @@
+"""Each row's own θ, as a function of the parameters and of the row's covariates."""
+
+import dataclasses
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from cifjax._kernel import AnyArray, matmul, namespace
+from cifjax.lattice.states import energies
+from cifjax.lattice.terms import Terms
+
+
+@dataclasses.dataclass(frozen=True)
+class Predictor:
+    """Main effects that are linear in `k` covariates. With none, the parameters are θ.
+
+    They are θ and then the covariates' effects, variable by variable. The main effects must lead θ.
+    """
+
+    terms: Terms
+    k: int = 0
+
+    def __len__(self) -> int:
+        return len(self.terms) + self.terms.n * self.k
+
+    def split(self, parameters: Array) -> tuple[Float[Array, " d"], Float[Array, "n k"]]:
+        """Return θ where the covariates are zero, and their effects."""
+        size = len(self.terms)
+        return parameters[:size], parameters[size:].reshape(self.terms.n, self.k)
+
+    def padded(self, by_term: AnyArray, fill: float | bool) -> AnyArray:
+        """Return a value for each term, followed by `fill` for each effect."""
+        padding = (0, self.terms.n * self.k)
+        return namespace(by_term).pad(by_term, padding, constant_values=fill) if self.k else by_term
+
+    def theta(self, parameters: Array, covariates: Float[Array, " k"]) -> Float[Array, " d"]:
+        """Return one row's θ."""
+        theta, effects = self.split(parameters)
+        return theta.at[: self.terms.n].add(matmul(effects, covariates)) if self.k else theta
+
+    def energies(self, parameters: Array, x: Array, covariates: Array) -> Float[Array, " rows"]:
+        """Return θ·X of each row, under its own θ."""
+        theta, effects = self.split(parameters)
+        shared = energies(self.terms, theta, x)
+        return shared + (matmul(covariates, effects.T) * x).sum(axis=1) if self.k else shared
+
+    def gradients(
+        self, in_theta: Float[AnyArray, "rows d"], covariates: Float[AnyArray, "rows k"]
+    ) -> Float[AnyArray, "rows parameters"]:
+        """Return each row's gradient in its own θ, such as its features, in the parameters."""
+        if not self.k:
+            return in_theta
+        effects = in_theta[:, : self.terms.n, None] * covariates[:, None, :]
+        return namespace(effects).hstack([in_theta, effects.reshape(len(in_theta), -1)])
+
+    def hessian(
+        self,
+        of_terms: Float[Array, "d d"],
+        crossed: Float[Array, "k d n"],
+        of_variables: Float[Array, "rows n n"],
+        covariates: Float[Array, "rows k"],
+    ) -> Float[Array, "parameters parameters"]:
+        """Return the sum of the rows' Hessians in their own θ, in the parameters.
+
+        It needs their sum, their first n columns' sum times each covariate, and each one's corner.
+        """
+        n = self.terms.n
+        corners = of_variables.reshape(len(covariates), -1)
+        effects = jax.lax.map(lambda z: matmul(covariates.T * z[None, :], corners), covariates.T)
+        effects = effects.reshape(self.k, self.k, n, n).transpose(2, 0, 3, 1)
+        crossed = crossed.transpose(1, 2, 0).reshape(len(of_terms), -1)
+        return jnp.block([[of_terms, crossed], [crossed.T, effects.reshape(n * self.k, -1)]])
+
+
+def shifted(theta: AnyArray, field: Float[np.ndarray, " n"]) -> np.ndarray:
+    """Return θ with a field added to its main effects."""
+    return np.asarray(theta) + np.pad(field, (0, len(theta) - len(field)))

@@ -29,7 +29,9 @@ def run() -> Iterator[Row]:
 
 def _ours(train: cj.data.Dataset, hidden: int, steps: int) -> cj.RestrictedBoltzmannMachine:
     recipe = training.Recipe(hidden, False, 0.1, steps)
-    return training.trained(jax.random.key(0), training.Table.of(train, 0), recipe, RULES["auto"])
+    return training.trained(
+        jax.random.key(0), training.Table.of(train.observations(), 0), recipe, RULES["auto"]
+    )[0]
 
 
 def _theirs(rate: float) -> tuple[cj.RestrictedBoltzmannMachine, float]:
@@ -46,16 +48,20 @@ def _against_scikit_learn(
 ) -> Iterator[Row]:
     """Both sides choose on the validation file: they their rate, and we the fewest steps."""
     peers = [(*_theirs(rate), rate) for rate in _RATES]
-    scores = [search.judged(machine, valid, 0).mean.value for machine, *_ in peers]
+    scores = [search.judged(machine, valid.observations(), 0).mean.value for machine, *_ in peers]
     peer, their_seconds, rate = peers[int(np.argmax(scores))]
     enough = (
-        k for k in _STEPS if search.judged(_ours(train, 100, k), valid, 0).mean.value > max(scores)
+        k
+        for k in _STEPS
+        if search.judged(_ours(train, 100, k), valid.observations(), 0).mean.value > max(scores)
     )
     steps = next(enough, _STEPS[-1])
     start = time.perf_counter()
     machine = _ours(train, 100, steps)
     seconds = time.perf_counter() - start
-    ours, theirs = (search.judged(own, test, 0).mean.value for own in (machine, peer))
+    ours, theirs = (
+        search.judged(own, test.observations(), 0).mean.value for own in (machine, peer)
+    )
     yield Row(
         f"Plants, H = 100: {steps:,} steps, against 50 epochs of `BernoulliRBM` at the rate {rate}",
         f"{ours:.2f} in {duration(seconds)}, against {theirs:.2f} in {duration(their_seconds)}",
@@ -66,7 +72,7 @@ def _against_scikit_learn(
 
 def _annealed(train: cj.data.Dataset, valid: cj.data.Dataset) -> Row:
     machine = _ours(train, 20, 8000)
-    psi = Approximate(machine).psi(0, valid)
+    psi = Approximate(machine).psi(0, valid.observations())
     error = psi.value - float(machine.psi())
     return Row(
         "Plants, H = 20: annealed ψ less the exact one",

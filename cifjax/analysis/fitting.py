@@ -17,8 +17,7 @@ from cifjax.analysis.resampling import bootstrapped, require_resamples
 from cifjax.analysis.terms import NamedTerms, best_tree, named_terms
 from cifjax.data import Dataset, read
 from cifjax.data.amounts import Amounts
-from cifjax.data.reader import OPTIONS as READING
-from cifjax.data.reader import Names, Source
+from cifjax.data.reader import Names, Source, is_option
 from cifjax.data.reading.sources import has_sheets
 from cifjax.estimators import Estimator
 from cifjax.estimators.estimate import Finding
@@ -199,9 +198,9 @@ def pose(
         options.pop("hidden", None)
         if valid is not None:
             raise ValueError(Note("valid-without-hidden"))
-    estimator = estimator_for(method, {k: v for k, v in options.items() if k not in READING})
+    estimator = estimator_for(method, {k: v for k, v in options.items() if not is_option(k)})
     order = whole_number("order", order, least=1)
-    data = read_training(source, {k: v for k, v in options.items() if k in READING})
+    data = read_training(source, {k: v for k, v in options.items() if is_option(k)})
     user = f"the method {name_of(method)}" + " with hidden units" * ("hidden" in options)
     user = "training by steps" if estimator.takes_steps else user
     approximate = getattr(estimator, "engine", None) == "approximate"

@@ -12,8 +12,8 @@ from typing import TypedDict
 STORED = Path(__file__).with_name("catalogue.json")
 
 
-class MethodOption(TypedDict):
-    """An option of some methods: its flag, the name of its type, and each method's help."""
+class Flag(TypedDict):
+    """An option's flag, the name of its type, and its help."""
 
     flag: str
     type: str
@@ -21,14 +21,15 @@ class MethodOption(TypedDict):
 
 
 class Catalogue(TypedDict):
-    """The choices of the flags, and the options of the methods by keyword."""
+    """The choices of the flags, and the options of the methods and designs by keyword."""
 
     methods: list[str]
     examples: list[str]
     optimizers: list[str]
     studies: list[str]
     fdr: float
-    options: dict[str, MethodOption]
+    options: dict[str, Flag]
+    designs: dict[str, Flag]
 
 
 def catalogue() -> Catalogue:
@@ -45,10 +46,12 @@ def store() -> None:
 
 def from_registries() -> Catalogue:
     """Return what the registries hold now."""
+    from cifjax.data.design_options import DESIGNS
     from cifjax.datasets import EXAMPLES
     from cifjax.estimators import METHODS
     from cifjax.experiments.paper.studies import STUDIES
     from cifjax.learning.optimizers import OPTIMIZERS
+    from cifjax.notes.dialects import flag
     from cifjax.results.selection import FDR
 
     return {
@@ -58,10 +61,14 @@ def from_registries() -> Catalogue:
         "studies": list(STUDIES),
         "fdr": FDR,
         "options": method_options(),
+        "designs": {
+            name: Flag(flag=flag(name), type=option.takes, help=option.help)
+            for name, option in DESIGNS.items()
+        },
     }
 
 
-def method_options() -> dict[str, MethodOption]:
+def method_options() -> dict[str, Flag]:
     """Return every registered method's options. The help gives each meaning of a name."""
     from cifjax.estimators import METHODS
     from cifjax.estimators.options import Option, options_of

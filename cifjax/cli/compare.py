@@ -9,7 +9,7 @@ from cifjax.cli.tables import table_options, table_source
 
 def run(arguments: argparse.Namespace) -> int:
     prepare_outputs(arguments)
-    names = ("paired", "cluster", "order", "terms", "permutations", "engine", "seed")
+    names = ("paired", "order", "terms", "permutations", "engine", "seed")
     options = {name: getattr(arguments, name) for name in names}
     result = analysis.compare(
         table_source(arguments), arguments.by, **options, **table_options(arguments)

@@ -8,7 +8,7 @@ from cifjax._kernel import Keywords
 from cifjax.analysis.fitting import of_training, read_test, read_training
 from cifjax.cli.catalogue import method_options
 from cifjax.cli.output import beside_files, note, prepare_outputs, save_figure, show_fit
-from cifjax.cli.tables import design_options, table_options, table_source
+from cifjax.cli.tables import table_options, table_source
 from cifjax.data import MISSING, Dataset
 from cifjax.notes import Note, message_of
 
@@ -22,8 +22,7 @@ def run(arguments: argparse.Namespace) -> int:
     source = table_source(arguments)
     reading = table_options(arguments)
     options = model_options(arguments)
-    design = design_options(arguments)
-    dataset = read_training(source, of_training(source, arguments.test, reading) | design)
+    dataset = read_training(source, of_training(source, arguments.test, reading))
     if arguments.test:
         options["test"] = read_test(arguments.test, dataset, reading)
     if arguments.valid:

@@ -6,7 +6,7 @@ from pathlib import Path
 from cifjax import analysis, plot
 from cifjax.cli.fit import model_options
 from cifjax.cli.output import prepare_outputs, save_figure, show
-from cifjax.cli.tables import design_options, settings, table_options, table_source
+from cifjax.cli.tables import settings, table_options, table_source
 from cifjax.notes.dialects import flag
 
 _USUAL = {"method": "auto", "order": 2, "tree": False, "seed": 0}
@@ -15,7 +15,7 @@ _USUAL = {"method": "auto", "order": 2, "tree": False, "seed": 0}
 def run(arguments: argparse.Namespace) -> int:
     prepare_outputs(arguments)
     source = table_source(arguments)
-    options = table_options(arguments) | design_options(arguments) | model_options(arguments)
+    options = table_options(arguments) | model_options(arguments)
     if isinstance(source, str) and ".json" in Path(source.lower()).suffixes[-2:]:
         if given := [name for name, own in options.items() if own != _USUAL.get(name)]:
             raise ValueError(f"a saved model is fitted already, so leave out {flag(given[0])}.")

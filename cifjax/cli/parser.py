@@ -4,7 +4,7 @@ import argparse
 import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from cifjax import __version__
 from cifjax.cli.catalogue import Catalogue, catalogue
@@ -14,6 +14,12 @@ TEXT_DEPTH = 8
 _PURPOSE = "Find what interacts with what in binary data. `cifjax COMMAND --help` lists the flags."
 _HOLD = "hold these variables fixed; every covariate needs a value"
 _TYPES = {"bool": yes_or_no, "int": int, "float": float, "str": str}
+_DESIGN_FLAGS: dict[str, dict[str, Any]] = {
+    "columns": {"metavar": "A,B", "type": name_list},
+    "column": {"metavar": "COL"},
+    "switch": {"action": "store_const", "const": True},
+    "count": {"metavar": "K", "type": int},
+}
 
 
 class _Command(NamedTuple):
@@ -92,17 +98,17 @@ def _add_model(parser: argparse.ArgumentParser, known: Catalogue) -> None:
     add("--hidden", metavar="H|auto", type=_units, help="fit hidden units")
     add("--pairs", metavar="yes|no", type=yes_or_no, help="keep pairs beside those")
     _add_seed(model)
-    add = parser.add_argument_group("the study's design").add_argument
-    add("--covariates", metavar="A,B", type=name_list, help="adjust for these columns")
-    add("--categorical", metavar="A,B", type=name_list, help="the same, where numbers are labels")
-    add("--cluster", metavar="COL", help="rows of one person or site may be dependent")
-    add("--time", action="store_const", const=True, help="the rows are a time series")
-    add("--lag", metavar="K", type=int, help="adjust for the previous K rows")
-    add("--sum-at-least", metavar="K", type=int, help="rows were included for having K ones")
+    _add_design(parser, known)
     add = parser.add_argument_group("options of some methods").add_argument
     for own in known["options"].values():
         metavar = "yes|no" if own["type"] == "bool" else None
         add(own["flag"], type=_TYPES[own["type"]], metavar=metavar, help=own["help"])
+
+
+def _add_design(parser: argparse.ArgumentParser, known: Catalogue) -> None:
+    add = parser.add_argument_group("the study's design").add_argument
+    for option in known["designs"].values():
+        add(option["flag"], help=option["help"], **_DESIGN_FLAGS[option["type"]])
 
 
 def _add_results(parser: argparse.ArgumentParser, known: Catalogue) -> Callable[..., object]:
@@ -172,6 +178,7 @@ def _decompose(parser: argparse.ArgumentParser, known: Catalogue) -> None:
     parser.add_argument(
         "--bootstrap", metavar="B", type=int, default=0, help="samples of each null"
     )
+    _add_design(parser, known)
     _add_seed(parser)
     _add_files(parser)
 
@@ -180,11 +187,11 @@ def _compare(parser: argparse.ArgumentParser, known: Catalogue) -> None:
     """Test whether groups differ in their interactions, whatever their base rates."""
     add_table_arguments(parser, known["examples"])
     add = _add_groups(parser, required=True)
-    add("--cluster", metavar="COL", help="rows of one site or family may be dependent")
     add("--order", type=int, default=2, help="largest interaction (default 2)")
     add("--terms", metavar="A:B,C:D", type=name_list, help="only these interactions")
     add("--permutations", metavar="B", type=int, default=0, help="such as 199")
-    add("--engine", default="auto", help="exact or approximate (default: exact to 36 variables)")
+    add("--engine", default="auto", help="exact or approximate (default: exact if in reach)")
+    _add_design(parser, known)
     _add_seed(parser)
     _add_files(parser)
 

@@ -9,9 +9,8 @@ from cifjax.analysis import Fit
 from cifjax.cli.table_flags import READING
 from cifjax.data import Dataset
 from cifjax.data.columns import targets
+from cifjax.data.design_options import DESIGNS
 from cifjax.notes.text import listed, quoted
-
-_DESIGN = ("covariates", "categorical", "cluster", "time", "lag", "sum_at_least")
 
 
 def table_source(arguments: argparse.Namespace) -> str | Dataset:
@@ -20,21 +19,15 @@ def table_source(arguments: argparse.Namespace) -> str | Dataset:
 
 
 def table_options(arguments: argparse.Namespace) -> Keywords:
-    """Return the reader's flags that were given, as keywords."""
-    return {
-        name: value for name in READING if (value := getattr(arguments, name, None)) is not None
-    }
-
-
-def design_options(arguments: argparse.Namespace) -> Keywords:
-    """Return the flags of a study's design that were given, as keywords."""
-    return {name: value for name in _DESIGN if (value := getattr(arguments, name)) is not None}
+    """Return the flags of the reader and of a study's design that were given, as keywords."""
+    given = {name: getattr(arguments, name, None) for name in [*READING, *DESIGNS]}
+    return {name: value for name, value in given.items() if value is not None}
 
 
 def settings(fit: Fit, lists: list[list[str]]) -> dict[str, object]:
     """Return the values of variables and covariates that words such as NAME=VALUE give."""
-    lags = fit.plan._replace(covariates=()).effects(fit.variables)
-    names = [*fit.variables, *(own.name for own in fit.plan.covariates), *lags]
+    added = fit.plan._replace(covariates=()).effects(fit.variables)
+    names = [*fit.variables, *(own.name for own in fit.plan.covariates), *added]
     found: dict[str, object] = {}
     for word in itertools.chain(*lists):
         places, value = targets(names, word)

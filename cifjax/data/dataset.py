@@ -196,26 +196,31 @@ class Dataset:
         same = np.array_equal(self.patterns, other.patterns)
         return same and np.array_equal(self.counts, other.counts)
 
-    def require_complete(self, user: str) -> None:
+    def require_complete(self, user: str, reason: str = "it goes by whole rows") -> None:
         """Raise `ValueError` if a row has a missing cell, which `user` cannot use."""
         if rows := math.ceil(self.counts[self.incomplete].sum()):
-            raise ValueError(Note("needs-complete-rows", user=user, rows=rows))
+            raise ValueError(Note("needs-complete-rows", user=user, reason=reason, rows=rows))
 
     def require_unweighted(self, user: str) -> None:
         """Raise `ValueError` if there are weights or broken counts, which `user` cannot use."""
         self.require_whole(user)
         if self.weights is not None:
-            raise ValueError(f"{user} takes counts, but no sampling weights.")
+            raise ValueError(f"{user} goes row by row, and so takes no sampling weights.")
 
     def require_whole(self, user: str) -> None:
         """Raise `ValueError` if some count is not whole, which `user` cannot use."""
         if not self.is_whole:
             raise ValueError(f"{user} goes row by row, and so takes only whole counts.")
 
-    def require_designs(self, user: str, designs: Collection[str] = ()) -> None:
-        """Raise `ValueError` if the study has more than these `designs`, which `user` takes."""
+    def require_designs(
+        self,
+        user: str,
+        designs: Collection[str] = (),
+        reason: str = "it takes its rows to be independent draws from one distribution",
+    ) -> None:
+        """Raise `ValueError` if the study has more than the `designs` that `user` takes."""
         if foreign := [name for name in self.plan.options if name not in designs]:
-            raise ValueError(Note("foreign-design", user=user, options=foreign))
+            raise ValueError(Note("foreign-design", user=user, reason=reason, options=foreign))
 
     def rows(self) -> np.ndarray:
         """Return one row for each observation: of integers, or with NaN for missing cells."""

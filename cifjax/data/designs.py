@@ -3,7 +3,7 @@
 import collections
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from typing import NamedTuple
+from typing import TypeAlias
 
 import numpy as np
 
@@ -12,7 +12,8 @@ from cifjax._kernel import OptionError, TooLargeError, switch, whole_number
 from cifjax.data.columns import Column, matches, position
 from cifjax.data.covariates import covariate_of, levels_of, places_in, values_of
 from cifjax.data.dataset import MISSING
-from cifjax.data.study import NO_PLAN, Plan, Study, series_of
+from cifjax.data.design_options import DESIGNS, Setting, Table
+from cifjax.data.study import Covariate, Plan, Study, series_of
 from cifjax.notes import Note, message_of
 
 # With fewer rows, no cosine of a time series says anything of its mean.
@@ -21,91 +22,83 @@ _LEAST_TIMES = 20
 _LEAST_OWN_VARIANCE = 1e-9
 
 
-class Wishes(NamedTuple):
-    """The options that describe a design, checked. The `categorical` are among the `covariates`."""
+# The options that are set. The `categorical` are among the `covariates`.
+Settings: TypeAlias = dict[str, Setting]
 
-    covariates: list[str]
-    categorical: list[str]
-    cluster: str | None
-    time: bool
-    lag: int
-    sum_at_least: int
 
-    @classmethod
-    def of(
-        cls,
-        covariates: object,
-        categorical: object,
-        cluster: object,
-        time: object,
-        lag: object,
-        sum_at_least: object,
-    ) -> "Wishes":
-        """Return them, or raise `OptionError`."""
-        if not isinstance(cluster, str | int | None):
-            raise OptionError("cluster", "must be the name of one column of the table.")
-        labelled = _names("categorical", categorical)
-        return cls(
-            _names("covariates", covariates) + labelled,
-            labelled,
-            None if cluster is None else str(cluster),
-            time is not None and switch("time", time),
-            0 if lag is None else whole_number("lag", lag, least=0),
-            0 if sum_at_least is None else whole_number("sum_at_least", sum_at_least, least=0),
-        )
-
-    @property
-    def given(self) -> bool:
-        """Whether there is any design."""
-        return any(self)
-
-    @property
-    def columns(self) -> list[str]:
-        """The columns that are set aside."""
-        cluster = [] if self.cluster is None else [self.cluster]
-        return list(dict.fromkeys(self.covariates + cluster))
-
-    def in_table(self, header: Sequence[str], earlier: Plan) -> "Wishes":
-        """Return them as a table spells them; or in their place, what an `earlier` plan needs."""
-
-        def spelled(names: Iterable[str]) -> list[str]:
-            return list(dict.fromkeys(header[position(header, name)] for name in names))
-
-        if earlier == NO_PLAN:
-            cluster = None if self.cluster is None else spelled([self.cluster])[0]
-            return Wishes(spelled(self.covariates), spelled(self.categorical), cluster, *self[3:])
-        try:
-            covariates = spelled(own.name for own in earlier.covariates)
-        except ValueError as error:
-            raise ValueError(Note("needs-covariate-columns", problem=message_of(error))) from None
-        # Later rows need their clusters only to tell where one series ends.
-        parted = earlier.lag and earlier.cluster and matches(header, earlier.cluster)
-        cluster = spelled([str(earlier.cluster)])[0] if parted else None
-        return Wishes(covariates, [], cluster, False, earlier.lag, earlier.sum_at_least)
-
-    def plan(
-        self,
-        columns: Mapping[str, Column],
-        earlier: Plan | None,
-        bits: np.ndarray,
-        counts: np.ndarray,
-        notes: list[str],
-    ) -> Plan:
-        """Return the plan for these columns. Its covariates are coded as any `earlier` ones."""
-        if earlier is None:
-            labelled = {*self.categorical, self.cluster}
-            if empty := [name for name in self.columns if not columns[name].values]:
-                raise ValueError(Note("empty-design-column", name=empty[0]))
-            coded = [
-                covariate_of(columns[name], name in labelled, bits, counts, notes)
-                for name in self.covariates
-            ]
+def checked(given: Mapping[str, object]) -> Settings:
+    """Return the settings of a design, or raise an error."""
+    settings: Settings = {}
+    for name, value in given.items():
+        if name not in DESIGNS:
+            raise TypeError(f"got an unexpected keyword argument {name!r}")
+        takes = DESIGNS[name].takes
+        if value is None:
+            continue
+        if takes == "column" and not isinstance(value, str | int):
+            raise OptionError(name, "must be the name of one column of the table.")
+        if takes == "switch":
+            settings[name] = switch(name, value)
+        elif takes == "count":
+            settings[name] = whole_number(name, value, least=0)
         else:
-            pairs = zip(earlier.covariates, self.covariates, strict=True)
-            coded = [own._replace(name=name) for own, name in pairs]
-            if earlier.lag and earlier.cluster and not self.cluster:
-                notes.append(Note("one-series", name=earlier.cluster))
-        return Plan(tuple(coded), *self[2:])
+            settings[name] = str(value) if takes == "column" else _names(name, value)
+    settings["covariates"] = columns_of(settings, "covariates", "categorical")
+    return {name: setting for name, setting in settings.items() if setting}
+
+
+def columns_of(settings: Settings, *options: str) -> list[str]:
+    """Return the columns that some options set aside, or that all do."""
+    named = (settings.get(name, []) for name in options or settings)
+    lists = ([names] if isinstance(names, str) else names for names in named)
+    return list(dict.fromkeys(name for names in lists if isinstance(names, list) for name in names))
+
+
+def in_table(settings: Settings, header: Sequence[str]) -> Settings:
+    """Return the settings with their columns as a table spells them."""
+
+    def spelled(setting: Setting) -> Setting:
+        if isinstance(setting, list):
+            return list(dict.fromkeys(header[position(header, name)] for name in setting))
+        return header[position(header, setting)] if isinstance(setting, str) else setting
+
+    return {name: spelled(setting) for name, setting in settings.items()}
+
+
+def for_later_rows(plan: Plan, header: Sequence[str], *, dependent: bool) -> Settings:
+    """Return what a model's plan needs of another table, and if asked its `dependent` rows."""
+    settings = plan.settings
+    # Later rows need their clusters only for their errors, or to tell where one series ends.
+    if not ((plan.lag or dependent) and matches(header, plan.cluster or "")):
+        settings.pop("cluster", None)
+    if not dependent:
+        settings.pop("time", None)
+    try:
+        return in_table(settings, header)
+    except ValueError as error:
+        raise ValueError(Note("needs-covariate-columns", problem=message_of(error))) from None
+
+
+def plan_of(
+    settings: Settings,
+    columns: Mapping[str, Column],
+    earlier: Plan | None,
+    bits: np.ndarray,
+    counts: np.ndarray,
+    notes: list[str],
+) -> Plan:
+    """Return the plan for these columns. Its covariates are coded as any `earlier` ones."""
+    names = columns_of(settings, "covariates")
+    if earlier is not None:
+        if earlier.lag and earlier.cluster and "cluster" not in settings:
+            notes.append(Note("one-series", name=earlier.cluster))
+        pairs = zip(names, earlier.covariates, strict=True)
+        return Plan.of([Covariate(name, levels) for name, (_, levels) in pairs], settings)
+    if empty := [name for name in columns_of(settings) if not columns[name].values]:
+        raise ValueError(Note("empty-design-column", name=empty[0]))
+    labelled = columns_of(settings, "categorical", "cluster")
+    coded = [covariate_of(columns[name], name in labelled, bits, counts, notes) for name in names]
+    return Plan.of(coded, settings)
 
 
 def _names(option: str, given: object) -> list[str]:
@@ -128,7 +121,10 @@ def study_of(
     nowhere = np.zeros(len(bits), int)
     clusters = nowhere if plan.cluster is None else columns[plan.cluster].coded().codes.astype(int)
     parts = [values_of(own, columns[own.name]) for own in plan.covariates]
-    parts += [_earlier(bits, series_of(clusters), back) for back in range(1, plan.lag + 1)]
+    if len(plan.effects([""])) > sum(part.shape[1] for part in parts):
+        cells = np.where(bits == MISSING, np.float32(np.nan), bits)
+        table = Table(cells, series_of(clusters), lambda name: columns[name].coded().measurements())
+        parts += [DESIGNS[name].values(setting, table) for name, setting in plan.settings.items()]
     values = np.hstack([np.zeros((len(bits), 0)), *parts])
     if group is None:
         return Study(plan, values, clusters, nowhere)
@@ -200,13 +196,3 @@ def require_estimable(study: Study, variables: Sequence[str]) -> None:
         left = np.linalg.qr(centred / np.linalg.norm(centred, axis=0)).R.diagonal() ** 2
         if (fixed := left < _LEAST_OWN_VARIANCE).any():
             raise ValueError(Note("collinear-covariate", name=owners[fixed.argmax()]))
-
-
-def _earlier(bits: np.ndarray, clusters: np.ndarray, back: int) -> np.ndarray:
-    """Return each row's cells so many rows before it in its cluster, or NaN."""
-    order = clusters.argsort(kind="stable")
-    same = clusters[order[back:]] == clusters[order[:-back]]
-    cells = bits[order[:-back][same]]
-    earlier = np.full(bits.shape, np.nan)
-    earlier[order[back:][same]] = np.where(cells == MISSING, np.nan, cells)
-    return earlier

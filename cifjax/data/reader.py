@@ -17,7 +17,7 @@ from cifjax.data.binary import Positive, choose_coding, require_no_cross_table
 from cifjax.data.columns import Column, matches, position
 from cifjax.data.covariates import require_clear_labels
 from cifjax.data.dataset import NO_CONVENTIONS, Coding, Conventions, Dataset
-from cifjax.data.designs import Wishes
+from cifjax.data.design_options import DESIGNS, acting_on
 from cifjax.data.matching import require_same_width, unused_counts
 from cifjax.data.nonanswers import NonAnswers
 from cifjax.data.reading.cells import Codebook, Limit
@@ -58,18 +58,24 @@ class Reading(TypedDict, total=False):
     encoding: str
 
 
-class _Matching(Reading, total=False):
+class Designed(Reading, total=False):
+    """The reader's options, and those of a study's design."""
+
     covariates: Names
     categorical: Names
     cluster: str | None
     time: bool
     lag: int | None
     sum_at_least: int | None
+
+
+class _Matching(Designed, total=False):
     like: Coding | None
     conventions: Conventions
     group: str | None
     most_variables: int | None
     sheet_if_several: bool
+    dependent: bool
 
 
 class Rows(NamedTuple):
@@ -156,24 +162,21 @@ def read_rows(
     names: Header = None,
     sheet: str | None = None,
     encoding: str = "utf-8-sig",
-    covariates: Names = None,
-    categorical: Names = None,
-    cluster: str | None = None,
-    time: bool = False,
-    lag: int | None = None,
-    sum_at_least: int | None = None,
     like: Coding | None = None,
     conventions: Conventions = NO_CONVENTIONS,
     group: str | None = None,
     most_variables: int | None = None,
     sheet_if_several: bool = False,
+    dependent: bool = False,
+    **settings: object,
 ) -> Rows:
     """Return what `read` does, row by row. The column `group` is always kept, and never cut.
 
     With two labels that is a variable, and with more it gives the `study` its groups.
 
     A table that plainly has far more than `most_variables` is refused before it is read. With
-    `sheet_if_several`, a file of one table need not have that `sheet`.
+    `sheet_if_several`, a file of one table need not have that `sheet`. A table `like` another
+    keeps that one's clusters and time only if its rows are to be taken as `dependent`.
     """
     if missing not in ("use", "drop"):
         raise OptionError("missing", f"must be use or drop, but is {missing!r}.")
@@ -192,8 +195,8 @@ def read_rows(
         raise ValueError(
             "the model fixes the variables and their coding, so pass no option on those."
         )
-    wished = Wishes.of(covariates, categorical, cluster, time, lag, sum_at_least)
-    if like and wished.given:
+    design = designs.checked(settings)
+    if like and design:
         raise ValueError(Note("design-is-fixed"))
     models_plan = conventions.plan if like else None
     notes: list[str] = []
@@ -201,7 +204,7 @@ def read_rows(
     if isinstance(source, Dataset):
         settled = (counts, weights, threshold, positive, na, names)
         # Its rows have lost their order.
-        in_order = wished.time or wished.lag or conventions.plan.lag
+        in_order = "time" in design or "lag" in design or conventions.plan.lag
         if any(option is not None for option in settled) or transpose or in_order:
             raise ValueError(Note("already-read"))
         if source.study is not None:
@@ -212,7 +215,7 @@ def read_rows(
         source = _as_table(source)
     all_used = columns is None and like is None and not binary_only
     dropped = len(drop) if isinstance(drop, Sized) and not isinstance(drop, str) else 1
-    dropped += len(wished.columns)
+    dropped += len(designs.columns_of(design))
     limit = Limit(most_variables, dropped) if most_variables and all_used else None
     cells = open_table(
         source,
@@ -241,11 +244,15 @@ def read_rows(
 
     no_answers = nonanswers.declared_codes(na, list(whole.columns))
     no_answers = () if earlier else tuple(dict.fromkeys([*conventions.na, *no_answers]))
-    wished = wished.in_table(list(table.columns), models_plan or NO_PLAN)
-    cluster = wished.cluster or conventions.plan.cluster or ""
-    identifier = next((wished.columns[i] for i in matches(wished.columns, cluster)), None)
-    aside = _columns(table, wished.columns, codebooks, identifier) if wished.columns else []
-    taken = [*wished.columns, *amount_names]
+    if models_plan is None:
+        design = designs.in_table(design, list(table.columns))
+    else:
+        design = designs.for_later_rows(models_plan, list(table.columns), dependent=dependent)
+    set_aside = designs.columns_of(design)
+    cluster = design.get("cluster", "")
+    identifier = next((set_aside[i] for i in matches(set_aside, cluster)), None)
+    aside = _columns(table, set_aside, codebooks, identifier) if set_aside else []
+    taken = [*set_aside, *amount_names]
     chosen = [name for name in _chosen(table, columns, drop, like) if name not in taken]
     spare = table.loc[:, ~table.columns.isin(chosen + taken)] if like else table.iloc[:, :0]
     if like and by_place:
@@ -259,7 +266,9 @@ def read_rows(
     aside = {column.name: column for column in found[len(chosen) :]}
     for column in (own for own in found if own.name == group or own.name in aside):
         require_clear_labels(column, no_answers)
-    groups = next((own for own in found if own.name == group and len(own.values) > 2), None)
+    # As a variable, a column of two groups would have lags, and count towards a row's sum.
+    apart = any(name in design for name in acting_on("predictor", "states"))
+    groups = next((c for c in found if c.name == group and (len(c.values) > 2 or apart)), None)
     found = [column for column in found[: len(chosen)] if column is not groups]
     if groups and (codes := nonanswers.suspects(groups)):
         notes.append(Note("group-codes", codes=codes, values=[f"{group}={own}" for own in codes]))
@@ -306,8 +315,8 @@ def read_rows(
     frequencies = np.ones(len(bits)) if frequencies is None else frequencies
     most = 0 if missing == "drop" else most
     study = None
-    if wished.given or groups:
-        plan = wished.plan(aside, models_plan, bits, frequencies, notes)
+    if design or groups:
+        plan = designs.plan_of(design, aside, models_plan, bits, frequencies, notes)
         for own in () if like else (own for own in plan.covariates if own.levels is None):
             nonanswers.require_no_codes([aside[own.name].coded()], na)
         study = designs.study_of(plan, aside, groups, bits)
@@ -400,9 +409,15 @@ def _columns(
     ]
 
 
-# The keywords of `read`.
-OPTIONS = frozenset(inspect.signature(read_rows).parameters) - {
+_KEYWORDS = frozenset(inspect.signature(read_rows).parameters) - {
     "source",
     "most_variables",
     "sheet_if_several",
+    "dependent",
+    "settings",
 }
+
+
+def is_option(name: str) -> bool:
+    """Return whether a keyword is one of `read`'s."""
+    return name in _KEYWORDS or name in DESIGNS

@@ -1,11 +1,14 @@
 """A study's design: the columns that are no variables, and how its rows came to be there."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from cifjax._kernel import Keywords
+from cifjax.data.design_options import DESIGNS, Setting, acting_on
+from cifjax.notes.text import listed, printable
 from cifjax.objectives.design import Design
 
 _ENOUGH_SERIES = 10
@@ -28,23 +31,41 @@ class Covariate(NamedTuple):
 
 
 class Plan(NamedTuple):
-    """The design that a table was read with. The fields are the options of `fit`."""
+    """The design that a table was read with. The fields are the options of `fit`.
+
+    `others` are the settings of any further `DESIGNS`.
+    """
 
     covariates: tuple[Covariate, ...] = ()
     cluster: str | None = None
     time: bool = False
     lag: int = 0
     sum_at_least: int = 0
+    others: tuple[tuple[str, Setting], ...] = ()
+
+    @classmethod
+    def of(cls, covariates: Sequence[Covariate], settings: Mapping[str, Setting]) -> "Plan":
+        """Return the plan with these covariates, and the other options' settings."""
+        given = {name: settings[name] for name in settings.keys() - {"covariates", "categorical"}}
+        fields: Keywords = {name: given.pop(name) for name in cls._fields if name in given}
+        return cls(tuple(covariates), **fields, others=tuple(sorted(given.items())))
+
+    @property
+    def settings(self) -> dict[str, Setting]:
+        """The options that are set, with any lags' effects last."""
+        covariates = [covariate.name for covariate in self.covariates]
+        fields = self._asdict() | {"covariates": covariates, "others": None}
+        return {name: value for name, value in (*self.others, *fields.items()) if value}
 
     @property
     def options(self) -> list[str]:
         """The names of the options that are set."""
-        return [name for name, value in zip(self._fields, self, strict=True) if value]
+        return list(self.settings)
 
     @property
     def adjusts(self) -> bool:
         """Whether the main effects differ from row to row."""
-        return bool(self.covariates or self.lag)
+        return any(name in self.settings for name in acting_on("predictor"))
 
     @property
     def conditional(self) -> bool:
@@ -58,8 +79,20 @@ class Plan(NamedTuple):
 
     def effects(self, variables: Sequence[str]) -> list[str]:
         """Return the names of all that acts on a variable: the covariates, and then the lags."""
-        lags = [f"{name}[-{back}]" for back in range(1, self.lag + 1) for name in variables]
-        return [name for own in self.covariates for name in own.effects] + lags
+        names = [name for covariate in self.covariates for name in covariate.effects]
+        for option, setting in self.settings.items():
+            names += DESIGNS[option].effects(setting, variables)
+        return names
+
+    def phrases(self) -> list[str]:
+        """Return a phrase for each part of the design."""
+        covariates = [
+            name if levels is None else f"{name} (against {levels[0]})"
+            for name, levels in self.covariates
+        ]
+        phrases = [DESIGNS[name].phrase.format(value) for name, value in self.settings.items()]
+        adjusted = [f"adjusted for {listed(covariates)}"] * bool(covariates)
+        return list(map(printable, filter(None, adjusted + phrases)))
 
 
 NO_PLAN = Plan()

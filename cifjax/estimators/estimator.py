@@ -127,7 +127,8 @@ def lane(
     stderr = errors_of(estimate) if errors else None
     status = verdict(estimate)
     theta = estimate.theta if estimate.machine is None else estimate.machine.theta
-    own = estimate.effects
-    effects = None if own is None else np.where(own.undetermined, np.nan, own.values)
+    effects = estimate.effects and np.where(
+        estimate.effects.undetermined, np.nan, estimate.effects.values
+    )
     flags = (estimate.kept, estimate.confidence, estimate.undetermined)
     return Lane(theta, status, *flags, stderr, effects)

@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Mapping
 from typing import TypeAlias
 
+from cifjax.data import Dataset
 from cifjax.estimators.auto import Auto
 from cifjax.estimators.cif import CIF
 from cifjax.estimators.contrastive import CD, ConfidentCD, PersistentCD
@@ -15,8 +16,11 @@ from cifjax.estimators.pseudo import Pseudo
 from cifjax.estimators.ridge import Ridge
 from cifjax.estimators.trained import ByRule
 from cifjax.estimators.wald import Wald
+from cifjax.inference.choice import with_completions
+from cifjax.lattice import Terms
 from cifjax.learning import Rule
 from cifjax.notes import Note
+from cifjax.objectives import Observations
 
 METHODS: dict[str, type[Estimator]] = {
     "auto": Auto,
@@ -54,6 +58,20 @@ def estimator_for(method: Method, options: Mapping[str, object]) -> Estimator:
         name = name_of(method) + " with hidden units" * isinstance(estimator, Hidden)
         raise ValueError(Note("foreign-options", method=name, options=foreign))
     return dataclasses.replace(estimator, **options) if options else estimator
+
+
+def prepared(
+    estimator: Estimator, user: str, terms: Terms, data: Dataset
+) -> tuple[Estimator, Observations]:
+    """Return the estimator that suits the data, and their numbers; or raise `ValueError`."""
+    data.require_designs(user, estimator.designs, estimator._limitation)
+    observations = data.observations()
+    estimator = estimator.suited_to(terms, observations)
+    if estimator.missing_cells == "refused":
+        data.require_complete(user, estimator._limitation)
+    elif estimator.missing_cells == "listed":
+        observations = with_completions(terms, observations)
+    return estimator, observations
 
 
 def name_of(method: Method) -> str:

@@ -1,6 +1,7 @@
 """Each row's own θ, as a function of the parameters and of the row's covariates."""
 
 import dataclasses
+from typing import cast
 
 import jax
 import jax.numpy as jnp
@@ -8,6 +9,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from cifjax._kernel import AnyArray, matmul, namespace
+from cifjax.lattice.layers import Layers
 from cifjax.lattice.states import energies
 from cifjax.lattice.terms import Terms
 
@@ -17,6 +19,7 @@ class Predictor:
     """Main effects that are linear in `k` covariates. With none, the parameters are θ.
 
     They are θ and then the covariates' effects, variable by variable. The main effects must lead θ.
+    With hidden units, the terms are their `Layers`.
     """
 
     terms: Terms
@@ -45,6 +48,16 @@ class Predictor:
         theta, effects = self.split(parameters)
         shared = energies(self.terms, theta, x)
         return shared + (matmul(covariates, effects.T) * x).sum(axis=1) if self.k else shared
+
+    def expected_sums(
+        self, parameters: Array, table: Float[Array, "rows n_and_k"], weights: Array
+    ) -> Float[Array, " parameters"]:
+        """Return those of `Layers`, and then of the effects, for rows followed by covariates."""
+        x, covariates = jnp.split(table, [self.terms.n], axis=1)
+        of_units = cast(Layers, self.terms).expected_sums(self.split(parameters)[0], x, weights)
+        # The covariates' mean is zero, so centring the rows removes only noise.
+        centred = x - matmul(weights, x)[None, :]
+        return jnp.append(of_units, matmul(centred.T * weights[None, :], covariates))
 
     def gradients(
         self, in_theta: Float[AnyArray, "rows d"], covariates: Float[AnyArray, "rows k"]

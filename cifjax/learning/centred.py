@@ -13,6 +13,7 @@ from jaxtyping import Array, Float, PyTree
 
 from cifjax._kernel import Scalar, matmul
 from cifjax.lattice.layers import Layers, Parts
+from cifjax.learning.spike_and_slab import WIDE_VARIANCE
 
 
 class Shrinkage(NamedTuple):
@@ -34,15 +35,18 @@ def centred(
 ) -> optax.GradientTransformationExtraArgs:
     """Return the optimiser that runs `inner` on centred parameters, for use within `train`.
 
-    The visible units are centred on their `means`, and the hidden ones on the batch's.
+    The visible units are centred on their `means`, and the hidden ones on the batch's. The effects of
+    any covariates follow θ, and have a wide prior.
     """
     spread = jnp.sqrt(means * (1 - means))
 
     def update(
         updates: PyTree, state: PyTree, params: PyTree = None, **extras: PyTree
     ) -> tuple[Array, PyTree]:
-        slope = jax.tree.map(jnp.asarray, layers.split(updates))
-        own = layers.split(params)
+        size = len(layers)
+        slope = jax.tree.map(jnp.asarray, layers.split(updates[:size]))
+        own = layers.split(params[:size])
+        effects = updates[size:] + params[size:] / (WIDE_VARIANCE * shrinkage.size)
         units = extras["moments"][layers.n : layers.n + layers.hidden]
         error = spread * shrinkage.size**-0.5
         weights = slope.weights - jnp.outer(means, slope.hidden_biases)
@@ -57,11 +61,13 @@ def centred(
         # Half an imagined row at each value keeps a constant column's bias finite.
         visible = slope.visible_biases + (means - 0.5) / shrinkage.size
         slope = Parts(weights, visible, slope.hidden_biases, pairs)
-        flat, state = inner.update(layers.join(slope), state)
-        step = layers.split(jnp.asarray(flat))
+        flat, state = inner.update(jnp.append(layers.join(slope), effects), state)
+        flat = jnp.asarray(flat)
+        step = layers.split(flat[:size])
         visible = step.visible_biases - matmul(step.weights, units)
         visible -= 0 if step.pairs is None else matmul(step.pairs, means)
         hidden = step.hidden_biases - matmul(means, step.weights)
-        return jnp.asarray(layers.join(Parts(step.weights, visible, hidden, step.pairs))), state
+        moved = layers.join(Parts(step.weights, visible, hidden, step.pairs))
+        return jnp.append(moved, flat[size:]), state
 
     return optax.GradientTransformationExtraArgs(inner.init, update)

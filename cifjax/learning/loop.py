@@ -12,7 +12,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
 
 from cifjax._kernel import ArrayLike, finite, require, to_jax, whole_number, without_derivative
 from cifjax.lattice import Terms, as_states
-from cifjax.lattice.layers import Layers, Structure
+from cifjax.lattice.layers import Structure
 from cifjax.learning.recipes import Recipe, as_recipes, from_recipes
 from cifjax.learning.rules import Rule, descends_objective, is_sampled
 from cifjax.learning.statistics import (
@@ -253,7 +253,7 @@ def take_steps(
 
         fishers = {"exact": lambda: exact_metric(terms, theta), "sampled": sampled}
         extras: dict[str, PyTree] = {"fishers": fishers, "learned": mask}
-        if isinstance(terms, Layers):
+        if not isinstance(terms, Terms):
             extras["moments"] = target
         if loss is not None:
             # optax's line searches refuse any extra that this function does not name.

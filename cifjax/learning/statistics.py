@@ -13,6 +13,7 @@ from cifjax.exact import layered
 from cifjax.exact.matrix_free import fisher_product, goes_by_products
 from cifjax.lattice import energies
 from cifjax.lattice.layers import Layers, Structure
+from cifjax.lattice.predictor import Predictor
 from cifjax.objectives import Observations
 
 Metric: TypeAlias = Float[Array, "d d"] | Callable[[Array], Array]
@@ -20,7 +21,7 @@ Metric: TypeAlias = Float[Array, "d d"] | Callable[[Array], Array]
 
 def moments_of(terms: Structure, theta: Array, rows: Observations) -> Float[Array, " d"]:
     """Return the rows' mean statistics, with any hidden units averaged out: the e-projection."""
-    if isinstance(terms, Layers):
+    if isinstance(terms, Layers | Predictor):
         return terms.expected_sums(theta, *_arrays(rows, theta))
     return rows.moments(terms)
 

@@ -136,15 +136,16 @@ _READING_ERRORS = {
     ),
     "in-test-data": "in the test data, {problem}",
     "needs-complete-rows": (
-        '{user} cannot use incomplete rows, and there are {rows:,}. Pass `missing="drop"` to leave '
-        "them out. The methods auto, ml, pseudo, ridge and wald do use them."
+        "{user} cannot use incomplete rows, since {reason}. There are {rows:,}. Pass "
+        '`missing="drop"` to leave them out. The methods auto, ml, ridge, wald, cif and pseudo do '
+        "use them."
     ),
 }
 
 _DESIGNS = {
     "foreign-design": (
-        "{user} takes no {options:options}. Only fit and bootstrap take every design, by the "
-        "methods auto and ml; pseudo takes all but a least sum."
+        "{user} takes no {options:options}, since {reason}. The methods auto, ml, ridge, wald, cif "
+        "and pseudo take every design."
     ),
     "alike-labels": (
         "column {name:quoted} has the labels {texts:names 2}, which may be one number or two "
@@ -218,8 +219,8 @@ _DESIGNS = {
         "or a lag, or of a way to reach the least sum."
     ),
     "too-many-given": (
-        "an exact fit with covariates, lags or a least sum takes at most {most} variables, but "
-        "there are {variables:,}. For covariates and lags, the methods auto and pseudo take more."
+        "a least sum ties all variables together, so an exact fit takes at most {most}, but there "
+        "are {variables:,}. The methods auto and pseudo take more."
     ),
     "too-many-sums": (
         "an exact fit takes a sum for each distinct value of the covariates and each incomplete "
@@ -230,11 +231,13 @@ _DESIGNS = {
         "an exact fit takes at most {most:,} terms and effects, but there are {parameters:,}. Use "
         "fewer covariates, or the method auto or pseudo."
     ),
-    "truncated-gaps": "with a least sum, a row to fill may lack at most {most} cells.",
-    "no-refining": "a fit with covariates or lags takes no `refine`.",
+    "no-refining": (
+        "`refine` matches the moments of one pairwise distribution, and so takes no covariates, "
+        "lags, least sum or larger terms."
+    ),
     "unrefined": (
-        "With covariates the approximate fit is not refined, so its likelihoods, probabilities and "
-        "samples are rougher than its interactions."
+        "With covariates or a least sum the approximate fit is not refined, so its likelihoods, "
+        "probabilities and samples are rougher than its interactions."
     ),
     "cluster-errors": (
         "Errors and the selection allow for dependence within clusters, by a t distribution on "
@@ -265,7 +268,10 @@ _DESIGNS = {
         "many. If rows were included for their sum, the pairs are too negative: pass "
         "`sum_at_least={least}`."
     ),
-    "dependent-checks": "The checks' z take the rows as independent, and so are too large.",
+    "dependent-checks": (
+        "There is no column {name:quoted}, so the checks take the rows as independent, and their z "
+        "may be too large."
+    ),
     "few-units-to-resample": (
         "The clusters or blocks give only {freedom:.3g} degrees of freedom, so intervals by "
         "percentiles are too narrow. The fit's own errors allow for that."
@@ -583,9 +589,8 @@ _OTHER_VERBS = {
         "With so few rows for each pair, χ² cannot be trusted, and no resample had a fit."
     ),
     "flipped-clusters": (
-        "The p-value allows for dependence within each {name:quoted}: it is from {flips:,} random "
-        "signs of the {clusters:,} clusters' scores. G² and its plain χ² take the rows as "
-        "independent."
+        "The p-value allows for the design: it is from {flips:,} random signs of the scores of "
+        "{clusters:,} {units}. G² and its plain χ² take the rows as equal and independent."
     ),
     "few-clusters": (
         "A group has so few clusters that the test has little power, and a rough level."
@@ -608,10 +613,19 @@ _OTHER_VERBS = {
     ),
     "paired-and-cluster": "pass `cluster=` alone: it also covers the pairs within its clusters.",
     "dependent-permutations": (
-        "`permutations` take the rows as independent, and pairs or clusters are resampled anyway."
+        "`permutations` exchange equal, independent rows, and weights, broken counts, covariates, "
+        "pairs, clusters and time leave none such. Those are resampled anyway."
     ),
     "failed-order": "order {order} did not converge. Pass `order={lower}`.",
     "failed-samples": "Order {order}: {failures} samples failed, and count as extreme.",
+    "flipped-orders": (
+        "The p-values and corrections allow for the design, by random signs of the scores of "
+        "{clusters:,} {units}."
+    ),
+    "lower-orders": (
+        "With missing cells or covariates, only the orders up to {order} are measured, and not the "
+        "whole."
+    ),
     "sparse-table": (
         "An order with no p is too sparse for χ², and its correction is rough. Pass "
         "`bootstrap=199`."
@@ -639,9 +653,6 @@ _MANY_VARIABLES = {
     "cells-by-pairs": (
         "Missing cells are drawn from the fit of the pairs, which weakens larger terms a little."
     ),
-    "no-adjusted-triples": (
-        "the approximate engine takes no covariates, lags or least sum beside terms beyond pairs."
-    ),
     "many-higher-terms": (
         "beyond pairs, the approximate engine takes at most {most:,} terms, and these are at least "
         "{terms:,}. Choose at most 64 variables with `columns=`, or name the terms with `terms=`."
@@ -650,25 +661,25 @@ _MANY_VARIABLES = {
         "The test is a score test, and its p-value comes from {deals:,} deals of the labels under "
         "equal couplings, so it is at least {least:.2g}. Pairs are tested by the pseudo-likelihood."
     ),
+    "clearest-pair": (
+        "The test is that of the clearest difference, with Holm's correction. Each group is fitted "
+        "on its own, by the pseudo-likelihood."
+    ),
     "cells-under-null": "For that test, missing cells are drawn once, under equal couplings.",
     "no-overlap": (
         "with {variables} variables, these groups have too few rows that could as well be in "
         "another group, so their couplings cannot be compared. Choose fewer variables with "
         "`columns=`."
     ),
-    "wide-terms": (
-        "`order` and `terms` need the exact engine, which compares at most {most} variables."
-    ),
-    "wide-clusters": (
-        "`paired` and `cluster` need the exact engine, which compares at most {most} variables. "
-        "Choose some with `columns=`."
-    ),
-    "pairs-alone": "Past {most} variables only the second order is measured, and not the whole.",
+    "pairs-alone": "With so many variables only the second order is measured, and not the whole.",
     "short-of-maximum": (
         "The pairs are fitted approximately, under a weak penalty, so their plug-in information is "
         "a little low."
     ),
     "sparse-pairs": ("An order with no p has too few rows for χ², and its correction is rough."),
+    "untested-order": (
+        "At this size no test allows for the weights or the design, so there is no p."
+    ),
     "failed-pairs": (
         "the pairwise fit did not converge, or its likelihood cannot be trusted. Choose fewer "
         "variables with `columns=`."
@@ -711,11 +722,9 @@ _ROLES = {
         "and is too narrow. Use some hundreds."
     ),
     "omitted": "There is no {part}: {reason}",
-    "complete-rows-only": "The information by order is that of the {rows:,} complete rows.",
     "pooled-groups": (
         "The network is of all groups together, so a difference in their base rates can show as "
-        "pairs. To adjust for that, add `categorical={name}`; the report then has no "
-        "checks of the fit."
+        "pairs. To adjust for that, add `categorical={name}`."
     ),
 }
 

@@ -12,6 +12,7 @@ from jaxtyping import Array, Float, PRNGKeyArray, Shaped
 from cifjax._kernel import ArrayLike, matmul, on_cpu, to_jax, whole_number
 from cifjax.lattice import Terms, as_states, pair_matrix
 from cifjax.lattice.layers import Layers, Parts, Structure
+from cifjax.lattice.predictor import Predictor
 from cifjax.lattice.space import EVERY_STATE, OneHot, Space
 from cifjax.models.restricted import Machine
 from cifjax.sampling.exchange import exchanger
@@ -71,6 +72,8 @@ def sweeper(terms: Structure, theta: Array, space: Space = EVERY_STATE) -> Sweep
     `space`'s one-hot sets is then redrawn as a whole. Its potential takes terms, and no layers.
     """
     theta = jax.lax.stop_gradient(theta).astype(jnp.float32)
+    if isinstance(terms, Predictor):
+        return _beside_covariates(terms, theta)
     if isinstance(terms, Layers):
         return _layer_by_layer(terms.split(theta), space.one_hot)
     if terms.order > 2 or space.potential is not None:
@@ -132,6 +135,20 @@ def _blocks(n: int) -> tuple[int, int]:
     """Return the number of blocks of sites, and their size."""
     blocks = 1 if n <= _FEW_BLOCKS * _BLOCK else -(-n // _BLOCK)
     return blocks, -(-n // blocks)
+
+
+def _beside_covariates(predictor: Predictor, parameters: Array) -> Sweep:
+    """Return the sweep of chains that are followed by their covariates, which stay as they are."""
+    theta, effects = predictor.split(parameters)
+    inner = sweeper(predictor.terms, theta)
+
+    def sweep(key: PRNGKeyArray, chains: Array) -> Array:
+        x, covariates = jnp.split(chains, [predictor.terms.n])
+        return jnp.vstack(
+            [inner(key, x, jnp.ones_like(x[0]), matmul(effects, covariates)), covariates]
+        )
+
+    return sweep
 
 
 def _layer_by_layer(parts: Parts, one_hot: OneHot | None) -> Sweep:

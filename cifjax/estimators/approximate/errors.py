@@ -1,4 +1,4 @@
-"""Standard errors of the pseudo-likelihood of pairs, which is no likelihood and needs the sandwich."""
+"""Standard errors of the pseudo-likelihood, which is no likelihood and needs the sandwich."""
 
 import numpy as np
 

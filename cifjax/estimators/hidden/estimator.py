@@ -1,6 +1,5 @@
 """The estimator behind `hidden=`."""
 
-import dataclasses
 import math
 from typing import Literal
 
@@ -10,10 +9,10 @@ from jaxtyping import PRNGKeyArray
 
 from cifjax import limits
 from cifjax._kernel import OptionError, TooLargeError, switch
-from cifjax.data import MISSING, Coding, Dataset
+from cifjax.data.design_options import acting_on
 from cifjax.estimators.approximate.base import MaybeApproximate
 from cifjax.estimators.auto import Auto
-from cifjax.estimators.estimate import Estimate, Finding
+from cifjax.estimators.estimate import Effects, Estimate, Finding, with_findings
 from cifjax.estimators.estimator import Estimator, MissingCells
 from cifjax.estimators.hidden import search
 from cifjax.estimators.hidden.training import BATCH, STRIDE, Recipe, Table, trained
@@ -21,6 +20,7 @@ from cifjax.estimators.options import count, option
 from cifjax.exact import Status
 from cifjax.inference.choice import with_completions
 from cifjax.lattice import Terms
+from cifjax.lattice.predictor import shifted
 from cifjax.learning import (
     ContrastiveDivergence,
     MaximumLikelihood,
@@ -66,7 +66,7 @@ class Hidden(MaybeApproximate):
     """
 
     rule: Rule = RULES["auto"]
-    valid: Dataset | None = None
+    valid: Observations | None = None
     hidden: int | Literal["auto"] = option(
         default="auto", type=str, check=check_hidden, help="so many hidden units, or auto"
     )
@@ -83,6 +83,18 @@ class Hidden(MaybeApproximate):
     def missing_cells(self) -> MissingCells:
         return "masked"
 
+    @property
+    def designs(self) -> tuple[str, ...]:
+        by_chains = isinstance(self.rule, ContrastiveDivergence | PersistentContrastiveDivergence)
+        return acting_on("errors", "predictor") if by_chains else acting_on("errors")
+
+    @property
+    def _limitation(self) -> str:
+        return (
+            "a least sum would tie together the variables that the units leave independent, and "
+            "only chains can follow each row's covariates"
+        )
+
     def suited_to(self, terms: Terms, observations: Observations) -> Estimator:
         if terms != Terms.up_to(terms.n):
             raise ValueError(Note("hidden-and-terms"))
@@ -95,28 +107,35 @@ class Hidden(MaybeApproximate):
 
     def solve(self, key: PRNGKeyArray, terms: Terms, observations: Observations) -> Estimate:
         with self.on_the_clock():
-            return self._solve(key, terms, _dataset(observations))
+            return self._solve(key, terms, observations)
 
-    def _solve(self, key: PRNGKeyArray, terms: Terms, data: Dataset) -> Estimate:
+    def _solve(self, key: PRNGKeyArray, terms: Terms, data: Observations) -> Estimate:
         seed = self.seed_for(key)
-        own, held = search.split(data, seed) if self.valid is None else (data, self.valid)
+        training, held = search.split(data, seed) if self.valid is None else (data, self.valid)
         pairwise = None
         if self.hidden == "auto" and self.pairs is not False:
             with clock.limited_to_share(_PAIRWISE_SHARE):
-                pairwise = _pairwise(key, terms, own)
+                pairwise = _pairwise(key, terms, training)
         with clock.limited_to_share(_SEARCH_SHARE):
-            best, trials = self._searched(key, own, held, seed)
-        facts = {"rows": held.size, "trials": trials, "score": best.verdict.mean.value}
+            best, trials = self._searched(key, training, held, seed)
+        facts = {"rows": round(held.size), "trials": trials, "score": best.verdict.mean.value}
         if pairwise is not None and np.isfinite(pairwise.theta).all():
-            rival = search.judged(model_of(terms, np.asarray(pairwise.theta)), held, seed)
+            effects = None if pairwise.effects is None else pairwise.effects.values
+            rival = search.judged(model_of(terms, np.asarray(pairwise.theta)), held, seed, effects)
             if not search.clearly_beats(best, rival, held):
-                final = pairwise if own is data else _pairwise(key, terms, data)
+                final = pairwise if training is data else _pairwise(key, terms, data)
                 finding = Finding("no-hidden-units", pairwise=rival.mean.value, **facts)
-                return dataclasses.replace(final, findings=(*final.findings, finding))
+                return with_findings(final, finding)
         table = Table.of(data, seed)
-        retrains = own is not data and best.recipe.seconds(data.n) <= clock.seconds_left()
-        machine = trained(key, table, best.recipe, self.rule) if retrains else best.machine
-        machine = _in_order(machine, table.rows)
+        retrains = training is not data and best.recipe.seconds(terms.n) <= clock.seconds_left()
+        machine, values = best.machine, best.effects
+        if retrains:
+            machine, values = _at_origin(*trained(key, table, best.recipe, self.rule), data)
+        machine = _in_order(machine, table.rows[:, : terms.n])
+        effects = None
+        if values is not None:
+            unknown = np.full(values.shape, np.nan)
+            effects = Effects(values, unknown, np.isnan(values), np.full(values.shape[1], np.inf))
         unjudged = not np.isfinite(best.score)
         findings = [
             Finding("hidden-units"),
@@ -127,47 +146,49 @@ class Hidden(MaybeApproximate):
         status = Status.NOT_CONVERGED if unjudged else Status.CONVERGED
         theta = np.asarray(machine.interactions(terms))
         engine = "exact" if isinstance(self.rule, MaximumLikelihood) else "approximate"
-        return Estimate(theta, status, findings=findings, engine=engine, machine=machine)
+        return Estimate(
+            theta, status, findings=findings, engine=engine, machine=machine, effects=effects
+        )
 
     def _searched(
-        self, key: PRNGKeyArray, own: Dataset, held: Dataset, seed: int
+        self, key: PRNGKeyArray, training: Observations, held: Observations, seed: int
     ) -> tuple[search.Trial, int]:
         """Return the best trial, and how many there were."""
-        table = Table.of(own, seed)
+        table = Table.of(training, seed)
+        n = len(table.means)
 
         def attempt(recipe: Recipe) -> search.Trial:
-            machine = trained(key, table, recipe, self.rule)
-            return search.Trial(recipe, machine, search.judged(machine, held, seed))
+            machine, effects = _at_origin(*trained(key, table, recipe, self.rule), training)
+            return search.Trial(
+                recipe, machine, search.judged(machine, held, seed, effects), effects
+            )
 
         chooses = self.hidden == "auto"
         free = {"hidden": chooses, "pairs": chooses and self.pairs is None, "steps": not self.steps}
         first = _FIRST._replace(
-            hidden=min(_FIRST.hidden, _UNITS_A_VARIABLE * own.n) if chooses else int(self.hidden),
+            hidden=min(_FIRST.hidden, _UNITS_A_VARIABLE * n) if chooses else int(self.hidden),
             pairs=bool(self.pairs),
             steps=STRIDE * math.ceil((self.steps or _FIRST.steps) / STRIDE),
         )
-        trials = search.Search(attempt, own.n, retrained=self.valid is None)
+        trials = search.Search(attempt, n, retrained=self.valid is None)
         return trials.run(first, {name for name in free if free[name]}), len(trials.trials)
 
 
-def _pairwise(key: PRNGKeyArray, terms: Terms, data: Dataset) -> Estimate:
-    observations = data.observations()
+def _pairwise(key: PRNGKeyArray, terms: Terms, observations: Observations) -> Estimate:
     estimator = Auto().suited_to(terms, observations)
     if estimator.missing_cells == "listed":
         observations = with_completions(terms, observations)
     return jax.block_until_ready(estimator.solve(key, terms, observations))
 
 
-def _dataset(observations: Observations) -> Dataset:
-    """Return the observations with stand-ins for their names, as the engines take them."""
-    rows = np.asarray(observations.rows, np.uint8)
-    if observations.observed is not None:
-        rows = np.where(observations.observed, rows, MISSING)
-    n = rows.shape[1]
-    coding = Coding(tuple(map(str, range(n))), (("0", "1"),) * n, (None,) * n)
-    counts = np.ones(len(rows)) if observations.counts is None else np.asarray(observations.counts)
-    weights = None if observations.weights is None else np.asarray(observations.weights)
-    return Dataset.from_rows(coding, rows, counts, (), weights)
+def _at_origin(
+    machine: RestrictedBoltzmannMachine, effects: np.ndarray, data: Observations
+) -> tuple[RestrictedBoltzmannMachine, np.ndarray | None]:
+    """Return the machine where the covariates are zero, and their effects in their own units."""
+    if data.design is None:
+        return machine, None
+    theta = shifted(machine.theta, effects @ data.design.origin)
+    return machine.with_theta(theta), effects / data.design.scales
 
 
 def _in_order(machine: RestrictedBoltzmannMachine, rows: np.ndarray) -> RestrictedBoltzmannMachine:

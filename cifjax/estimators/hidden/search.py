@@ -7,12 +7,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cifjax.data import Dataset
 from cifjax.estimators.hidden.training import STRIDE, Recipe
+from cifjax.estimators.refits import subsample
 from cifjax.inference import Quantity, engine_for
 from cifjax.models import RestrictedBoltzmannMachine
 from cifjax.models.restricted import Machine
 from cifjax.notes import clock
+from cifjax.objectives import Observations
+from cifjax.objectives.dependence import Dependence
+from cifjax.objectives.sandwich import score_covariance
 
 # Each setting moves by these factors, and stays within these bounds.
 _FACTORS = {"shrinkage": 3, "hidden": 2, "steps": 4}
@@ -41,11 +44,12 @@ class Verdict(NamedTuple):
 
 
 class Trial(NamedTuple):
-    """A recipe, its machine, and what the held-out rows say of that."""
+    """A recipe, its machine and any covariates' effects, and what the held-out rows say."""
 
     recipe: Recipe
     machine: RestrictedBoltzmannMachine
     verdict: Verdict
+    effects: np.ndarray | None = None
 
     @property
     def score(self) -> float:
@@ -54,30 +58,35 @@ class Trial(NamedTuple):
         return -math.inf if mean.doubt or math.isnan(mean.value) else mean.value - mean.stderr
 
 
-def split(data: Dataset, seed: int) -> tuple[Dataset, Dataset]:
-    """Return the rows to train on, and those held out."""
-    least, most = (share * data.size for share in _HELD_SHARES)
-    count = int(min(max(least, _HELD_ROWS[0]), most, _HELD_ROWS[1]))
-    chosen = np.random.default_rng(seed).choice(data.size, count, replace=False)
-    patterns = np.searchsorted(data.counts.cumsum(), chosen, "right")
-    held = np.bincount(patterns, minlength=len(data.counts))
+def split(data: Observations, seed: int) -> tuple[Observations, Observations]:
+    """Return the rows to train on, and those held out: singly, by cluster or as one stretch."""
+    share = np.clip(_HELD_ROWS[0] / data.size, *_HELD_SHARES)
+    data = dataclasses.replace(
+        data, counts=data.frequencies if data.counts is None else data.counts
+    )
+    rng = np.random.default_rng(seed)
+    held = subsample(rng, data, min(share, _HELD_ROWS[1] / float(data.size))).counts
+    if not 0 < held.sum() < data.size:
+        raise ValueError("there are too few clusters to hold some out. Pass valid rows.")
     first, second = (
-        Dataset.from_rows(data.coding, data.patterns, own, (), data.weights)
-        for own in (data.counts - held, held)
+        dataclasses.replace(data, counts=counts).only(np.asarray(counts > 0))
+        for counts in (np.asarray(data.counts) - held, held)
     )
     return first, second
 
 
-def judged(model: Machine, held: Dataset, seed: int) -> Verdict:
+def judged(
+    model: Machine, held: Observations, seed: int, effects: np.ndarray | None = None
+) -> Verdict:
     """Return the held-out rows' log-likelihoods."""
-    engine = engine_for(model, held)
-    return Verdict(*engine.log_likelihood(engine.psi(seed, held), held, seed))
+    return Verdict(*engine_for(model, held, effects).log_likelihood(held, seed=seed))
 
 
-def clearly_beats(trial: Trial, rival: Verdict, held: Dataset) -> bool:
+def clearly_beats(trial: Trial, rival: Verdict, held: Observations) -> bool:
     """Return whether a trial's gain, row by row, is more than chance and annealing explain."""
     gains = trial.verdict.each - rival.each
-    variance = held.shares @ (gains - held.shares @ gains) ** 2 / held.effective_size
+    scores = (gains - held.shares @ gains)[:, None]
+    variance = score_covariance([scores], held, Dependence.of(held))[0, 0]
     error = math.hypot(math.sqrt(variance), rival.mean.stderr)
     return trial.score - rival.mean.value > _CLEAR_ERRORS * error
 

@@ -1,17 +1,19 @@
 """One training of a machine with hidden units, by the recipe that serves every table."""
 
-from typing import NamedTuple
+import math
+from typing import NamedTuple, cast
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
-from jaxtyping import Array, PRNGKeyArray
+from jaxtyping import Array, Float, PRNGKeyArray
 
 from cifjax._kernel import matmul
-from cifjax.data import MISSING, Dataset
+from cifjax.lattice import Terms
 from cifjax.lattice.layers import Layers, Parts
+from cifjax.lattice.predictor import Predictor
 from cifjax.learning import PersistentContrastiveDivergence, Rule
 from cifjax.learning.centred import Shrinkage, centred
 from cifjax.learning.loop import Position, take_steps
@@ -19,7 +21,7 @@ from cifjax.models import RestrictedBoltzmannMachine
 from cifjax.notes import clock
 from cifjax.notes.progress import progress
 from cifjax.objectives import Observations
-from cifjax.objectives.observations import at_even_steps, smoothed
+from cifjax.objectives.observations import at_even_steps, guessed, smoothed
 from cifjax.sampling.tempering import settle
 
 # Rows in a batch, and chains in a persistent rule.
@@ -75,7 +77,7 @@ class Recipe(NamedTuple):
 
 
 class Table(NamedTuple):
-    """Rows of equal weight, with a guess in each of their `gaps`, and what they stand for."""
+    """Rows of equal weight, with guesses in their `gaps` and followed by any covariates."""
 
     rows: np.ndarray
     gaps: np.ndarray
@@ -83,27 +85,30 @@ class Table(NamedTuple):
     size: float
 
     @classmethod
-    def of(cls, data: Dataset, seed: int) -> "Table":
+    def of(cls, data: Observations, seed: int) -> "Table":
         """Return the data's own rows if they are few and unweighted, and else an even resample."""
-        wanted = data.size * (1 if data.weights is None else _OVERSAMPLING)
-        count = min(wanted, _MOST_CELLS // data.n)
-        patterns = data.patterns[at_even_steps(data.shares, count)]
+        whole = data.weights is None and not (data.frequencies % 1).any()
+        wanted = math.ceil(data.size) * (1 if whole else _OVERSAMPLING)
+        some = data.only(at_even_steps(data.shares, min(wanted, _MOST_CELLS // data.rows.shape[1])))
         means = np.asarray(smoothed(data.means(), data.effective_size), np.float32)
-        gaps = patterns == MISSING
-        rows = patterns.astype(np.float32)
-        rows[gaps] = np.random.default_rng(seed).random(gaps.sum()) < means[gaps.nonzero()[1]]
-        return cls(rows, gaps, means, data.effective_size)
+        rows = np.hstack([guessed(some, means, seed), some.covariates], dtype=np.float32)
+        return cls(rows, some.gaps, means, float(data.effective_size))
 
 
 def trained(
     key: PRNGKeyArray, table: Table, recipe: Recipe, rule: Rule
-) -> RestrictedBoltzmannMachine:
-    """Return the machine, in float64. Its rate falls to zero by the last step, or by a deadline."""
+) -> tuple[RestrictedBoltzmannMachine, Float[np.ndarray, "n k"]]:
+    """Return the machine and the centred covariates' effects, in float64.
+
+    Its rate falls to zero by the last step, or by a deadline.
+    """
     n = len(table.means)
     layers = recipe.layers(n)
+    size = len(layers)
     shell = RestrictedBoltzmannMachine.random(key, n, recipe.hidden, pairs=recipe.pairs)
     means = jnp.asarray(table.means)
     rows = jnp.asarray(table.rows)
+    k = rows.shape[1] - n
     incomplete = np.flatnonzero(table.gaps.any(axis=1))
     position = _start(key, layers, rule, rows, means)
     strides = -(-recipe.steps // STRIDE)
@@ -111,8 +116,11 @@ def trained(
     for stride in progress(f"training {recipe.hidden} hidden units", range(strides), unit="stride"):
         key, key_fill, key_steps, key_restart = jax.random.split(key, 4)
         if len(incomplete):
-            own = (rows[incomplete], table.gaps[incomplete], np.ones(_FILLING_SWEEPS))
-            rows = rows.at[incomplete].set(settle(key_fill, shell.with_theta(position.theta), *own))
+            x, covariates = jnp.split(rows[incomplete], [n], axis=1)
+            fields = matmul(covariates, position.theta[size:].reshape(n, k).T) if k else None
+            machine = shell.with_theta(position.theta[:size])
+            sweeps = (table.gaps[incomplete], np.ones(_FILLING_SWEEPS))
+            rows = rows.at[incomplete, :n].set(settle(key_fill, machine, x, *sweeps, fields=fields))
         spent = 0 if np.isinf(allowed) else 1 - clock.seconds_left() / max(allowed, 1e-9)
         done = max((stride + 0.5) / strides, spent)
         rate = recipe.rate * np.cos(np.pi / 2 * done) ** 2
@@ -120,12 +128,17 @@ def trained(
         shrinkage = Shrinkage(table.size, pull, _PAIR_SHRINKAGE * recipe.shrinkage)
         pace = jax.tree.map(np.float32, (shrinkage, rate))
         position = _stride(key_steps, layers, rule, position, rows, means, *pace)
-        if isinstance(rule, PersistentContrastiveDivergence) and done < _RESTARTING_UNTIL:
-            position = position._replace(rule_state=_restarted(key_restart, position.rule_state))
+        if isinstance(rule, PersistentContrastiveDivergence):
+            # A chain keeps its row's covariates, so the chains must move on to other rows.
+            chains = rule.init(key_fill, layers, Observations(rows)) if k else position.rule_state
+            if done < _RESTARTING_UNTIL:
+                chains = chains.at[:, :n].set(_restarted(key_restart, chains[:, :n]))
+            position = position._replace(rule_state=chains)
         jax.block_until_ready(position)
         if clock.out_of_time():
             break
-    return shell.with_theta(np.asarray(position.theta, float))
+    parameters = np.asarray(position.theta, float)
+    return shell.with_theta(parameters[:size]), parameters[size:].reshape(n, k)
 
 
 @jax.jit
@@ -150,6 +163,7 @@ def _start(key: PRNGKeyArray, layers: Layers, rule: Rule, rows: Array, means: Ar
     visible = jax.scipy.special.logit(means) - weights.sum(axis=1) / 2
     pairs = jnp.zeros((layers.n, layers.n), jnp.float32) if layers.pairs else None
     theta = jnp.asarray(layers.join(Parts(weights, visible, -matmul(means, weights), pairs)))
+    theta = jnp.pad(theta, (0, layers.n * (rows.shape[1] - layers.n)))
     return Position(theta, _adam(0.0).init(theta), rule.init(key_rule, layers, Observations(rows)))
 
 
@@ -165,6 +179,8 @@ def _stride(
     rate: Array,
 ) -> Position:
     optimizer = centred(_adam(rate), layers, means, shrinkage)
-    every = jnp.ones(len(layers), bool)
+    every = jnp.ones(len(position.theta), bool)
+    k = rows.shape[1] - layers.n
+    structure = cast(Layers, Predictor(cast(Terms, layers), k)) if k else layers
     settings = (rule, every, optimizer, STRIDE, BATCH)
-    return take_steps(key, layers, position, Observations(rows), None, *settings)[0]
+    return take_steps(key, structure, position, Observations(rows), None, *settings)[0]

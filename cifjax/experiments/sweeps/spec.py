@@ -19,7 +19,6 @@ import numpy as np
 from cifjax import limits
 from cifjax._kernel import Keywords, switch
 from cifjax.data import Dataset, read
-from cifjax.data.reader import OPTIONS as READING
 from cifjax.data.reader import Source
 from cifjax.estimators import METHODS
 from cifjax.experiments.sweeps import fields, recovery

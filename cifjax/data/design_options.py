@@ -1,0 +1,79 @@
+"""The options of a study's design. Each is a keyword of every verb, and a flag of its command."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from typing import Literal, NamedTuple, TypeAlias
+
+import numpy as np
+from jaxtyping import Float, Int
+
+Setting: TypeAlias = bool | int | str | list[str]
+Part: TypeAlias = Literal["predictor", "errors", "states"]
+
+
+class Table(NamedTuple):
+    """The variables' `cells`, NaN if missing; each row's `series`; and a column's `numbers`."""
+
+    cells: Float[np.ndarray, "rows n"]
+    series: Int[np.ndarray, " rows"]
+    numbers: Callable[[str], Float[np.ndarray, " rows"]]
+
+
+@dataclasses.dataclass(frozen=True)
+class DesignOption:
+    """What an option takes, which part of the likelihood it `acts_on`, and its words.
+
+    Any columns that it names are no variables. The `phrase` has its setting in place of {}. To act
+    on the predictor, a subclass defines `effects` and `values`.
+    """
+
+    takes: Literal["columns", "column", "switch", "count"]
+    acts_on: Part
+    help: str
+    phrase: str = ""
+
+    def effects(self, setting: Setting, variables: Sequence[str]) -> list[str]:
+        """Return the names of the covariates that it adds."""
+        return []
+
+    def values(self, setting: Setting, table: Table) -> Float[np.ndarray, "rows effects"]:
+        """Return each row's values of those. A row with a NaN is left out."""
+        return np.zeros((len(table.series), 0))
+
+
+class _Lag(DesignOption):
+    def effects(self, setting: Setting, variables: Sequence[str]) -> list[str]:
+        lags = range(1, int(str(setting)) + 1)
+        return [f"{name}[-{back}]" for back in lags for name in variables]
+
+    def values(self, setting: Setting, table: Table) -> np.ndarray:
+        order = table.series.argsort(kind="stable")
+        earlier = np.full((int(str(setting)), *table.cells.shape), np.nan)
+        for back, values in enumerate(earlier, 1):
+            same = table.series[order[back:]] == table.series[order[:-back]]
+            values[order[back:][same]] = table.cells[order[:-back][same]]
+        return np.hstack(list(earlier))
+
+
+DESIGNS: dict[str, DesignOption] = {
+    "covariates": DesignOption("columns", "predictor", "adjust for these columns"),
+    "categorical": DesignOption("columns", "predictor", "the same, where numbers are labels"),
+    "cluster": DesignOption(
+        "column", "errors", "rows of one person or site may be dependent", "clustered by {}"
+    ),
+    "time": DesignOption("switch", "errors", "the rows are a time series", "rows in time order"),
+    "lag": _Lag(
+        "count", "predictor", "adjust for the previous K rows", "adjusted for lags up to {}"
+    ),
+    "sum_at_least": DesignOption(
+        "count",
+        "states",
+        "rows were included for having K ones",
+        "only rows with a sum of at least {}",
+    ),
+}
+
+
+def acting_on(*parts: Part) -> tuple[str, ...]:
+    """Return the names of the options that act on these parts."""
+    return tuple(name for name, option in DESIGNS.items() if option.acts_on in parts)

@@ -1,7 +1,5 @@
 """What one sample from a known truth shows about each error rate that the product states."""
 
-from unittest import mock
-
 import numpy as np
 import pandas as pd
 from scipy import stats
@@ -9,7 +7,6 @@ from scipy.special import log_softmax
 
 import cifjax as cj
 from benchmarks.truths import MOST_LISTED, Truth, states
-from cifjax.objectives import completions
 
 LEVEL = 0.05
 # The lower edges of the bands of `sign_confidence`.
@@ -71,12 +68,7 @@ def _fit(rows: np.ndarray, method: str, **options: object) -> cj.Fit:
     """
     if np.isnan(rows).any() or rows.shape[1] > MOST_LISTED:
         options["weights"] = 1 + 1e-12 * np.arange(len(rows))
-    with mock.patch.object(completions, "distinct", _each_apart):
-        return cj.fit(rows, method, **options)
-
-
-def _each_apart(rows: np.ndarray, observed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    return np.arange(len(rows)), np.arange(len(rows))
+    return cj.fit(rows, method, **options)
 
 
 def _of_selection(name: str, truth: Truth, fit: cj.Fit, selected: np.ndarray) -> dict[str, float]:

@@ -17,8 +17,8 @@ from cifjax import limits
 from cifjax.analysis import growth
 from cifjax.estimators.auto import Auto
 from cifjax.exact.tiles import Tiles
-from cifjax.inference import choice, engine_for
-from cifjax.inference.exact import Exact
+from cifjax.inference import engine_for
+from cifjax.inference.exact import fits_table
 
 ROOT = Path(__file__).parents[1]
 PAGES = {
@@ -95,7 +95,7 @@ def test_the_table_of_limits_is_the_engines():
         limits.HIGHER_TERMS,
         limits.EXACT_TERMS,
         limits.TERMS,
-        last(lambda n: choice.can_tilt(n, 1)),
+        last(lambda n: fits_table(n, 1)),
         limits.COMPARED_VARIABLES,
         limits.GROUPS,
         limits.TABLE_VARIABLES,
@@ -103,7 +103,7 @@ def test_the_table_of_limits_is_the_engines():
         limits.LISTED_VARIABLES,
         limits.MINIMA,
         limits.LISTED_VARIABLES,
-        Exact.most_completions(20),
+        limits.COMPLETIONS,
         limits.EXACT_VARIABLES,
         limits.RUNS,
     ]

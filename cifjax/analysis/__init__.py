@@ -5,16 +5,16 @@ from cifjax.analysis.decomposition import decompose
 from cifjax.analysis.fitting import bootstrap, fit
 from cifjax.analysis.lengths import codelength
 from cifjax.analysis.reporting import report
+from cifjax.analysis.result import Fit, load
 from cifjax.estimators import METHODS
 from cifjax.inference import Quantity
 from cifjax.results.bootstrap import Bootstrap
 from cifjax.results.checks import Checks
 from cifjax.results.comparison import Comparison
 from cifjax.results.decomposition import Decomposition
-from cifjax.results.findings import Findings
-from cifjax.results.fit import Fit, load
 from cifjax.results.landscape import Landscape
 from cifjax.results.lengths import CodeLengths
+from cifjax.results.report.page import Findings
 from cifjax.results.score import Score
 from cifjax.results.stability import Stability
 

@@ -1,30 +1,36 @@
 """Do groups differ in their interactions, whatever their base rates?"""
 
-import dataclasses
 import math
-from typing import TYPE_CHECKING, Unpack, cast
+from typing import TYPE_CHECKING
 
 import jax
 import numpy as np
 
 from cifjax import limits
-from cifjax._kernel import OptionError, check_seed, whole_number
+from cifjax._kernel import Keywords, OptionError, check_seed, whole_number
 from cifjax.analysis.groups import dependent, ratio, wide
 from cifjax.analysis.groups.splitting import Groups, pairing_notes, split
+from cifjax.analysis.score_test import Units
 from cifjax.analysis.terms import NamedTerms, named_terms
 from cifjax.data import read
-from cifjax.data.reader import Reading, Source
+from cifjax.data.columns import matches
+from cifjax.data.designs import checked, columns_of
+from cifjax.data.reader import Source
 from cifjax.estimators.estimate import Estimate
 from cifjax.estimators.newton import maximum_likelihood
 from cifjax.estimators.options import one_of
 from cifjax.exact import Status, TooLargeError
-from cifjax.inference.choice import require_exact_fit, with_completions
+from cifjax.inference.choice import (
+    can_be_exact,
+    require_exact_fit,
+    require_newton,
+    with_completions,
+)
 from cifjax.lattice import Terms
 from cifjax.notes import Note
 from cifjax.notes.progress import waiting
 from cifjax.objectives import Observations
-from cifjax.objectives.design import Design
-from cifjax.results import display
+from cifjax.results import rendering
 from cifjax.results.comparison import Comparison
 
 if TYPE_CHECKING:
@@ -35,7 +41,7 @@ _PERMUTED_ROWS = 10**7
 # A permuted G² that is this close to the data's ties with it.
 _TIE = 1e-7
 # Up to each number of variables, so many resamples correct G². Fewer only cost a little power.
-_CORRECTING_DRAWS = {12: 99, 18: 39, 24: 9, limits.EXACT_VARIABLES: 3}
+_CORRECTING_DRAWS = {12: 99, 18: 39, 24: 9, limits.COMPARED_VARIABLES: 3}
 # With fewer degrees of freedom in a group, its clusters are too few for a test to be of much use.
 _FEW_CLUSTERS = 5
 # It keeps a difference with no error from making its pair's matrix singular.
@@ -54,21 +60,23 @@ def compare(
     permutations: int = 0,
     engine: str = "auto",
     seed: int = 0,
-    **reading: Unpack[Reading],
+    **reading: object,
 ) -> Comparison:
     """Return the test of the group × pair terms, with the group × variable terms left free.
 
-    `by` is the column of the groups. `paired` is that of people who have a row in several groups,
-    and `cluster` that of any rows that may be dependent. `order` and `terms` say which
-    interactions the groups have, as in `fit`. Other options are the reader's.
+    `by` is the column of the groups, and `paired` that of people who have a row in several. `order`
+    and `terms` say which interactions the groups have, as in `fit`. Other options are the reader's,
+    and those of a study's design. Each group has its own effects of any covariates.
 
     Rows of groups with different base rates are not exchangeable, so each of `permutations` deals
     out the labels by the odds that the null model gives each row; with equal base rates, that is a
-    plain shuffle. A few such resamples also correct the `p_value` of a small sample.
+    plain shuffle. A few such resamples also correct the `p_value` of a small sample. Where rows are
+    unequal or dependent, it is a score test's, by random signs.
 
-    Past 36 variables, and up to 200, the `engine` is "approximate". A score test then takes the
-    place of G², with its p-value from 399 such deals, or `permutations` if those are more. Each
-    pair is tested by the groups' pseudo-likelihoods. That engine takes no pairs or clusters.
+    Past the reach of exact fits, and up to 200 variables, the `engine` is "approximate". Each pair
+    is then tested by the groups' pseudo-likelihoods. All pairs of plain rows get a score test, with
+    its p-value from 399 deals, or `permutations` if those are more. Anything else gets the test of
+    the clearest difference.
     """
     permutations = whole_number("permutations", permutations, least=0)
     order = whole_number("order", order, least=2)
@@ -76,117 +84,121 @@ def compare(
     one_of("auto", "exact", "approximate")("engine", engine)
     if paired is not None and cluster is not None:
         raise ValueError(Note("paired-and-cluster"))
-    cluster = cluster if paired is None else paired
-    whole = read(
-        data, group=str(by), cluster=cluster, most_variables=limits.COMPARED_VARIABLES, **reading
-    )
-    whole.require_unweighted("a comparison")
-    whole.require_designs("a comparison", ["cluster"])
-    parts = split(whole, str(by))
-    pooled = parts.pooled
-    if permutations and pooled.study is not None:
+    options: Keywords = {**reading, "cluster": cluster if paired is None else paired}
+    for option in ("covariates", "categorical"):
+        # The groups have their own main effects anyway.
+        names = columns_of(checked({option: options.get(option)}), option)
+        options[option] = [name for name in names if not matches([name], by)] or None
+    whole = read(data, group=str(by), most_variables=limits.COMPARED_VARIABLES, **options)
+    groups = split(whole, str(by))
+    pooled = groups.pooled
+    rows = pooled.observations()
+    if permutations and not _can_be_dealt(rows):
         raise ValueError(Note("dependent-permutations"))
     if permutations and pooled.size > _PERMUTED_ROWS:
         raise TooLargeError(f"permutations take at most {_PERMUTED_ROWS:,} rows. Use the χ² test.")
-    if engine == "approximate" or (engine == "auto" and pooled.n > limits.EXACT_VARIABLES):
-        if order > 2 or terms is not None:
-            raise ValueError(Note("wide-terms", most=limits.EXACT_VARIABLES))
-        return _of_many(parts, permutations, seed)
-    notes = [*pooled.notes, *(pairing_notes(parts) if paired is not None else ())]
-    if terms is None:
-        chosen = Terms.up_to(pooled.n, order)
-    else:
-        chosen = named_terms(pooled.variables, terms, require_exact_fit, notes)
-    if chosen.order == 1:
-        raise OptionError("terms", "must name an interaction to compare.")
-    require_exact_fit(chosen)
-    return _exactly(parts, chosen, permutations, seed, notes)
-
-
-def _exactly(
-    parts: Groups, terms: Terms, permutations: int, seed: int, notes: list[str]
-) -> Comparison:
-    """Return the comparison by the exact engine."""
-    from scipy import stats
-
-    pooled, counts, name, labels = parts
-    rng = np.random.default_rng(seed)
-    with jax.enable_x64(True):
-        designed = with_completions(terms, pooled.observations())
-        rows = dataclasses.replace(designed, design=None)
-        statistic, null = ratio.likelihood_ratio(terms, rows, counts)
-        groups = [dataclasses.replace(rows, counts=own * 1.0) for own in counts]
-        fits = jax.device_get([maximum_likelihood(terms, group) for group in groups])
-        if np.isnan(statistic) or any(fit.status == Status.NOT_CONVERGED for fit in fits):
-            raise FloatingPointError("Newton's method did not converge. Try fewer variables.")
-        pair_count = len(terms) - terms.n
-        df = most = pair_count * (len(groups) - 1)
-        if any(fit.undetermined.any() for fit in fits):
-            df = ratio.degrees_of_freedom(terms, null, groups)
-        p_value = plain = float(stats.chi2.sf(statistic, df)) if df else 1.0
-        chance = math.nan
-        if permutations:
-            deals = (ratio.permuted if len(groups) == 2 else ratio.dealt)(
-                rng, terms, rows, counts, null
-            )
-            drawn = ratio.ratios(terms, rows, deals, permutations)
-            chance = (1 + np.count_nonzero(~(drawn < statistic - _TIE))) / (1 + permutations)
-            if failures := np.isnan(drawn).sum():
-                notes.append(Note("failed-permutations", failures=failures))
-        covariances = None
-        freedom = math.inf
-        if designed.design is not None:
-            groups = [dataclasses.replace(own, design=designed.design) for own in groups]
-            covariances, freedom = dependent.covariances(terms, [own.theta for own in fits], groups)
-            p_value = _by_flips(rng, terms, null, groups, str(pooled.plan.cluster), notes)
-            notes += [Note("few-clusters")] * (freedom < _FEW_CLUSTERS)
-        elif df and not ratio.is_large(terms, null, groups):
-            p_value = _corrected(seed, terms, rows, counts, null, statistic, df, notes)
-
-    pairs = _pairs(terms, pooled.variables, fits, covariances, freedom, notes)
-    if df < most:
-        notes.append(Note("fewer-df", df=df, pairs=most))
-    return Comparison(
-        by=name,
-        groups=dict(zip(labels, counts.sum(axis=1).tolist(), strict=True)),
-        statistic=statistic,
-        df=df,
-        p_value=p_value,
-        permutation_p_value=chance,
-        pairs=pairs,
-        notes=tuple(notes),
-        chi2_p_value=plain,
-        stderr_df=freedom,
-    )
-
-
-def _of_many(parts: Groups, permutations: int, seed: int) -> Comparison:
-    """Return the comparison by the approximate engine."""
-    pooled, counts, name, labels = parts
     if pooled.n > limits.COMPARED_VARIABLES:
         limit = {"most": limits.COMPARED_VARIABLES, "variables": pooled.n}
         raise TooLargeError(Note("too-wide", work="a comparison", **limit))
-    if pooled.study is not None:
-        raise ValueError(Note("wide-clusters", most=limits.EXACT_VARIABLES))
-    rows = pooled.observations()
-    deals = max(permutations, wide.DEALS)
+    notes = [*pooled.notes, *(pairing_notes(groups) if paired is not None else ())]
+    if terms is None:
+        chosen = Terms.up_to(pooled.n, order)
+    else:
+        chosen = named_terms(pooled.variables, terms, require_newton, notes)
+    if chosen.order == 1:
+        raise OptionError("terms", "must name an interaction to compare.")
+    exact = engine == "exact" or (engine == "auto" and can_be_exact(chosen, rows))
     with jax.enable_x64(True):
-        test = wide.score_test(rows, counts, deals, seed)
-        fits = wide.group_fits(Terms.up_to(pooled.n), rows, counts, seed)
-    notes = [*pooled.notes, Note("score-test", deals=deals, least=1 / (1 + deals))]
-    notes += [Note("cells-under-null")] * bool(pooled.incomplete.any())
-    pairs = _pairs(Terms.up_to(pooled.n), pooled.variables, fits, None, math.inf, notes)
-    return Comparison(
-        by=name,
-        groups=dict(zip(labels, counts.sum(axis=1).tolist(), strict=True)),
-        statistic=test.statistic,
-        df=test.df,
-        p_value=test.p_value,
-        permutation_p_value=test.p_value if permutations else math.nan,
-        pairs=pairs,
-        notes=tuple(notes),
-        engine="approximate",
-    )
+        test = (_exactly if exact else _of_many)(groups, rows, chosen, permutations, seed, notes)
+    sizes = dict(zip(groups.labels, map(round, groups.counts.sum(axis=1).tolist()), strict=True))
+    return Comparison(by=groups.name, groups=sizes, notes=tuple(notes), **test)
+
+
+def _can_be_dealt(rows: Observations) -> bool:
+    """Return whether the rows are equal and independent, so that their labels can be exchanged."""
+    dependent = rows.design is not None and rows.design.dependent
+    unequal = rows.weights is not None or rows.covariates.size or (rows.frequencies % 1).any()
+    return not (dependent or unequal)
+
+
+def _exactly(
+    parts: Groups, rows: Observations, terms: Terms, permutations: int, seed: int, notes: list[str]
+) -> Keywords:
+    """Return the fields of a comparison by the exact engine."""
+    from scipy import stats
+
+    require_exact_fit(terms, rows)
+    rows = with_completions(terms, rows)
+    counts = parts.counts
+    groups = ratio.in_groups(rows, counts)
+    statistic, null, apart = map(np.asarray, ratio.likelihood_ratio(terms, groups))
+    fits = jax.device_get([maximum_likelihood(terms, group) for group in groups])
+    if np.isnan(statistic) or any(fit.status == Status.NOT_CONVERGED for fit in fits):
+        raise FloatingPointError("Newton's method did not converge. Try fewer variables.")
+    df = most = (len(terms) - terms.n) * (len(groups) - 1)
+    if any(fit.undetermined.any() for fit in fits):
+        df = ratio.degrees_of_freedom(terms, null, groups)
+    plain = float(stats.chi2.sf(statistic, df)) if df else 1.0
+    test: Keywords = {"p_value": plain, "permutation_p_value": math.nan}
+    rng = np.random.default_rng(seed)
+    if permutations:
+        dealing = ratio.permuted if len(groups) == 2 else ratio.dealt
+        drawn = ratio.ratios(terms, rows, dealing(rng, terms, rows, counts, null), permutations)
+        beyond = np.count_nonzero(~(drawn < statistic - _TIE))
+        test["permutation_p_value"] = (1 + beyond) / (1 + permutations)
+        if failures := np.isnan(drawn).sum():
+            notes.append(Note("failed-permutations", failures=failures))
+    covariances = None
+    freedom = math.inf
+    if rows.design is not None and rows.design.dependent:
+        covariances, freedom = dependent.covariances(terms, apart, groups)
+    unequal = covariances is not None or rows.weights is not None
+    if unequal or (df and not ratio.is_large(terms, null, groups)):
+        if _can_be_dealt(rows):
+            test["p_value"] = _corrected(
+                seed, terms, rows, counts, null, float(statistic), df, notes
+            )
+        else:
+            units = Units.of(rows, parts.pooled.plan)
+            score = dependent.flip_test(rng, terms, null, groups, units)
+            test |= {"score_statistic": score.statistic, "p_value": score.p_value}
+            facts = {"clusters": units.copies.sum(), "units": units.name}
+            notes.append(Note("flipped-clusters", flips=score.flips, **facts))
+    notes += [Note("few-clusters")] * (freedom < _FEW_CLUSTERS)
+    test["pairs"] = _pairs(terms, parts.pooled.variables, fits, covariances, freedom, notes)
+    if df < most:
+        notes.append(Note("fewer-df", df=df, pairs=most))
+    return test | {
+        "statistic": float(statistic),
+        "df": df,
+        "chi2_p_value": plain,
+        "stderr_df": freedom,
+    }
+
+
+def _of_many(
+    parts: Groups, rows: Observations, terms: Terms, permutations: int, seed: int, notes: list[str]
+) -> Keywords:
+    """Return the same by the approximate engine."""
+    from scipy import stats
+
+    test = None
+    if rows.design is None and _can_be_dealt(rows) and terms == Terms.up_to(terms.n):
+        deals = max(permutations, wide.DEALS)
+        test = wide.score_test(rows, parts.counts, deals, seed)
+        notes.append(Note("score-test", deals=deals, least=1 / (1 + deals)))
+        notes += [Note("cells-under-null")] * (rows.observed is not None)
+    fits = wide.group_fits(terms, ratio.in_groups(rows, parts.counts), seed)
+    freedom = min(fit.freedom for fit in fits)
+    pairs = _pairs(terms, parts.pooled.variables, fits, None, freedom, notes)
+    chance = test.p_value if test is not None and permutations else math.nan
+    if test is None:
+        notes.append(Note("clearest-pair"))
+        df = len(fits) - 1
+        largest = float(stats.chi2.isf(pairs["p_value"].min(), df))
+        test = wide.ScoreTest(largest, df, float(pairs["adjusted_p_value"].min()))
+    rest = {"permutation_p_value": chance, "stderr_df": freedom, "engine": "approximate"}
+    return test._asdict() | {"pairs": pairs} | rest
 
 
 def _pairs(
@@ -204,7 +216,7 @@ def _pairs(
         covariances = variances[:, :, None] * np.eye(len(fits))
     estimates = np.transpose([np.where(fit.undetermined, np.nan, fit.theta) for fit in fits])
     names = [tuple(variables[i] for i in term) for term in terms][n:]
-    pairs = display.term_frame(names, **_pair_tests(estimates[n:], covariances, freedom))
+    pairs = rendering.term_frame(names, **_pair_tests(estimates[n:], covariances, freedom))
     if lost := pairs["p_value"].isna().sum():
         notes.append(Note("untested-pairs", lost=lost, pairs=len(pairs)))
     return pairs
@@ -235,20 +247,6 @@ def _corrected(
         return float(stats.chi2.sf(statistic, df))
     notes.append(Note("few-rows", draws=len(drawn), mean=drawn.mean()))
     return float(stats.f.sf(statistic / drawn.mean(), df, df * len(drawn)))
-
-
-def _by_flips(
-    rng: np.random.Generator,
-    terms: Terms,
-    null: np.ndarray,
-    groups: list[Observations],
-    name: str,
-    notes: list[str],
-) -> float:
-    clusters = cast(np.ndarray, cast(Design, groups[0].design).clusters)
-    p_value, flips = dependent.flip_test(rng, terms, null, groups, clusters)
-    notes.append(Note("flipped-clusters", name=name, flips=flips, clusters=clusters.max() + 1))
-    return p_value
 
 
 def _pair_tests(

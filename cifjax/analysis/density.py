@@ -12,8 +12,8 @@ from cifjax.analysis.fitting import fit
 from cifjax.data.amounts import Amounts
 from cifjax.data.reading.frames import Table, as_frame
 from cifjax.estimators.registry import Method
-from cifjax.results.fit import Score
 from cifjax.results.queries import as_value
+from cifjax.results.score import Score
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -14,24 +14,24 @@ from cifjax import limits
 from cifjax._kernel import Keywords, check_seed, seed_key, switch, whole_number
 from cifjax.analysis.growth import grown_terms, grows
 from cifjax.analysis.resampling import bootstrapped, require_resamples
+from cifjax.analysis.result import Fit
 from cifjax.analysis.terms import NamedTerms, best_tree, named_terms
 from cifjax.data import Dataset, read
 from cifjax.data.amounts import Amounts
-from cifjax.data.reader import Names, Source, is_option
+from cifjax.data.design_options import acting_on
+from cifjax.data.reader import Names, Source, reading_options
 from cifjax.data.reading.sources import has_sheets
 from cifjax.estimators import Estimator
-from cifjax.estimators.estimate import Finding
+from cifjax.estimators.estimate import Finding, with_findings
 from cifjax.estimators.estimator import solved
-from cifjax.estimators.registry import Method, estimator_for, name_of
+from cifjax.estimators.registry import Method, estimator_for, name_of, prepared
 from cifjax.exact import TooLargeError
-from cifjax.inference.choice import with_completions
 from cifjax.lattice import Terms
 from cifjax.notes import Note, clock, kind_of, message_of
 from cifjax.notes.progress import waiting
 from cifjax.objectives import Observations
 from cifjax.results.assembly import assemble
 from cifjax.results.bootstrap import Bootstrap
-from cifjax.results.fit import Fit
 from cifjax.results.origin import Origin, as_arguments, stored_options
 from cifjax.results.selection import FDR, check_fdr
 
@@ -93,11 +93,11 @@ def fit(
     | "ridge" | the same, with interactions shrunk | `penalty` |
     | "wald" | the same, of the interactions whose z is large | `cutoff` |
     | "cif" | the same, of those that CIF keeps | `alpha`, `ratio` or `cutoff`; `share_of` |
-    | "pseudo" | maximum pseudo-likelihood, of pairs | `penalty`, `refine`, `time_limit` |
+    | "pseudo" | maximum pseudo-likelihood | `penalty`, `refine`, `time_limit` |
     | "cd", "pcd" | contrastive divergence | `optimizer`, `steps`, `learning_rate`, `sweeps` |
     | "cd-cif" | the same, of those that CIF keeps | those of "cd" and of "cif" |
 
-    "auto", "ml" and "pseudo" also take a study's design:
+    Every method takes a study's clusters and time, and all but the last three its whole design:
 
     | option | says that |
     |---|---|
@@ -106,7 +106,7 @@ def fit(
     | `cluster` | rows with one value in this column may be dependent |
     | `time` | the rows are a time series, or one for each cluster |
     | `lag` | so many previous rows are covariates |
-    | `sum_at_least` | rows were included for having so many ones; this takes an exact fit |
+    | `sum_at_least` | rows were included for having so many ones |
 
     With `hidden`, a number or "auto", the model is a `RestrictedBoltzmannMachine`, trained by
     "auto" or "pcd", "cd", "ml" or a `Rule`. Its options are `pairs`, `steps` and `time_limit`.
@@ -198,22 +198,25 @@ def pose(
         options.pop("hidden", None)
         if valid is not None:
             raise ValueError(Note("valid-without-hidden"))
-    estimator = estimator_for(method, {k: v for k, v in options.items() if not is_option(k)})
+    estimator = estimator_for(
+        method, {k: v for k, v in options.items() if k not in reading_options()}
+    )
     order = whole_number("order", order, least=1)
-    data = read_training(source, {k: v for k, v in options.items() if is_option(k)})
+    data = read_training(source, {k: v for k, v in options.items() if k in reading_options()})
     user = f"the method {name_of(method)}" + " with hidden units" * ("hidden" in options)
     user = "training by steps" if estimator.takes_steps else user
-    approximate = getattr(estimator, "engine", None) == "approximate"
-    data.require_designs("the approximate engine" if approximate else user, estimator.designs)
+    data.require_designs(user, estimator.designs, estimator._limitation)
     if tree:
-        data.require_designs("the choice of a tree", ("cluster", "time"))
+        data.require_designs(
+            "the choice of a tree",
+            acting_on("errors"),
+            "that is best only for rows from one distribution",
+        )
     if valid is not None:
         held = read_test(valid, data, options, "in-valid-data")
-        estimator = dataclasses.replace(estimator, valid=held)
+        estimator = dataclasses.replace(estimator, valid=held.observations())
     observations = data.observations()
     notes = list(data.notes)
-    if "hidden" in options:
-        data.require_whole(user)
     try:
         if data.n > limits.VARIABLES:
             raise TooLargeError(f"{data.n:,} variables are past the limit of {limits.VARIABLES:,}.")
@@ -228,14 +231,10 @@ def pose(
         else:
             probe = functools.partial(estimator.suited_to, observations=observations)
             terms = named_terms(data.variables, named, probe, notes)
-        estimator = estimator.suited_to(terms, observations)
+        estimator, observations = prepared(estimator, user, terms, data)
     except TooLargeError as error:
         hints = [note for note in data.notes if kind_of(note) == "wide-table"]
         raise TooLargeError(Note("lines", lines=[message_of(error), *hints])) from None
-    if estimator.missing_cells == "refused":
-        data.require_complete(user)
-    elif estimator.missing_cells == "listed":
-        observations = with_completions(terms, observations)
     data = dataclasses.replace(data, notes=tuple(notes))
     passed_over = math.comb(data.n + 1, 2) - len(terms) if tree else 0
     return Problem(data, observations, terms, name_of(method), estimator, passed_over)
@@ -248,7 +247,8 @@ def solve(
     """Return the result of solving a problem once."""
     data, observations, terms, method, estimator, passed_over = problem
     _warn_of_a_short_limit(problem)
-    listable = data.weights is None and data.is_whole and not data.incomplete.any()
+    plain = data.weights is None and data.study is None
+    listable = plain and data.is_whole and not data.incomplete.any()
     if listable and estimator.wants_rows(data.size):
         observations = Observations(data.rows().astype(np.float32))
     with jax.enable_x64(True), clock.limited_to(estimator.allowed_seconds):
@@ -256,8 +256,8 @@ def solve(
         if estimator.takes_steps and not np.isfinite(estimate.theta).all():
             raise FloatingPointError(Note("diverged"))
         late = Finding("unhurried", clock.out_of_time() and estimate.engine == "exact")
-        estimate = dataclasses.replace(estimate, findings=(*estimate.findings, late))
-        result = assemble(data, test, terms, method, estimate, seed=seed, fdr=fdr)
+        estimate = with_findings(estimate, late)
+        result = Fit(**vars(assemble(data, test, terms, method, estimate, seed=seed, fdr=fdr)))
         if estimator.allowed_seconds is not None:
             # Asked for later, these would take their full time.
             _ = result.psi, result.misses

@@ -1,7 +1,7 @@
 """Choosing among models of a table by the length of its code."""
 
 import math
-from typing import Unpack
+from typing import Unpack, cast
 
 import jax
 import numpy as np
@@ -9,13 +9,14 @@ from jaxtyping import PRNGKeyArray
 
 from cifjax import coding, limits
 from cifjax._kernel import seed_key
+from cifjax.analysis.orders import Orders
 from cifjax.coding.lengths import Code, Family
 from cifjax.data import Dataset, read
-from cifjax.data.reader import Reading, Source
+from cifjax.data.design_options import acting_on
+from cifjax.data.reader import Designed, Source
+from cifjax.estimators.cif import CIFOptions
 from cifjax.exact import TooLargeError
 from cifjax.lattice import Terms
-from cifjax.learning import CDCIF
-from cifjax.learning.masks import PAPER_ALPHA
 from cifjax.notes import Note
 from cifjax.notes.progress import waiting
 from cifjax.results.lengths import CodeLengths, Entry
@@ -27,22 +28,26 @@ _PLUG_IN_ROWS = 10**6
 
 
 @waiting("coding")
-def codelength(data: Source, *, seed: int = 0, **reading: Unpack[Reading]) -> CodeLengths:
+def codelength(data: Source, *, seed: int = 0, **reading: Unpack[Designed]) -> CodeLengths:
     """Return the independent, CIF-reduced, pairwise, third-order and saturated models' lengths.
 
     Options are the reader's. CIF chooses its pairs from the data, so its lengths include naming
     them. `seed` fixes the sampling of ∫√det J, and the order in which the plug-in code meets rows.
+    With missing cells, weights, broken counts, covariates or a least sum, only the code "bic" is
+    defined, and the saturated model is left out.
     """
     dataset = read(data, most_variables=limits.TABLE_VARIABLES, **reading)
-    dataset.require_complete("a code")
-    dataset.require_unweighted("a code")
-    dataset.require_designs("a code")
+    reason = "its codes take the rows to be independent"
+    dataset.require_designs("a code length", acting_on("predictor", "states"), reason)
     if dataset.n > limits.TABLE_VARIABLES:
         facts = {"most": limits.TABLE_VARIABLES, "variables": dataset.n}
         raise TooLargeError(Note("too-wide", work="a code length", **facts))
     notes = list(dataset.notes)
     entries = []
     with jax.enable_x64(True):
+        unequal = dataset.weights is not None or not dataset.is_whole
+        if unequal or dataset.incomplete.any() or dataset.plan.conditional:
+            return _by_likelihoods(dataset, notes)
         key = seed_key(seed)
         rows = None
         if dataset.size <= _PLUG_IN_ROWS:
@@ -58,13 +63,31 @@ def codelength(data: Source, *, seed: int = 0, **reading: Unpack[Reading]) -> Co
     return CodeLengths(dataset.variables, dataset.size, tuple(entries), (*notes, *_doubts(entries)))
 
 
+def _by_likelihoods(data: Dataset, notes: list[str]) -> CodeLengths:
+    """Return the lengths L + (k/2) log N, of whatever the rows observe."""
+    models = {name: pair for name, pair in _candidates(data, notes).items() if name != "saturated"}
+    families = [cast(Terms, family) for family, _ in models.values()]
+    nested = Orders.of(data.observations(), families[-1].order)
+    size = data.effective_size
+    entries = []
+    for (name, (_, naming)), family in zip(models.items(), families, strict=True):
+        members = set(family)
+        fit = nested.fitted(np.array([term in members for term in nested.likelihood.terms]))
+        if math.isnan(fit.log_likelihood):
+            raise FloatingPointError(f"the fit of the {name} model did not converge.")
+        count = int(fit.free.sum())
+        nats = count / 2 * math.log(size) - size * fit.log_likelihood + naming
+        entries.append(Entry(name, count, "bic", nats, "Schwarz", 0.0, bool(fit.boundary)))
+    return CodeLengths(data.variables, data.size, tuple(entries), (*notes, Note("bic-alone")))
+
+
 def _candidates(
     data: Dataset, notes: list[str]
 ) -> dict[str, tuple[Terms | coding.Multinomial, float]]:
     """Return each model, with the nats that it takes to say which terms it has."""
     n = data.n
     pairwise = Terms.up_to(data.n, 2)
-    mask = CDCIF(alpha=PAPER_ALPHA).mask(pairwise, data.observations())
+    mask = CIFOptions().confident(pairwise, data.observations())
     kept = Terms(n, (term for term, keep in zip(pairwise, mask.tolist(), strict=True) if keep))
     pairs = len(pairwise) - n
     models: dict[str, tuple[Terms | coding.Multinomial, float]] = {

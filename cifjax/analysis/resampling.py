@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from cifjax.estimators.designed import effect_count
 from cifjax.estimators.refits import Refits, Sample, resample
 from cifjax.exact import Status
 from cifjax.exact.memory import require_memory
@@ -15,7 +14,7 @@ from cifjax.objectives import Observations
 from cifjax.objectives.dependence import Dependence
 from cifjax.results import roles
 from cifjax.results.bootstrap import Bootstrap
-from cifjax.results.fit import Fit
+from cifjax.results.fitted import Fitted
 from cifjax.results.stability import selections_of
 
 # A term of a resample is held in its lane, in the joined lanes, and in the estimates.
@@ -31,12 +30,12 @@ def require_resamples(resamples: int, terms: Terms, data: Observations, *, hidde
     if hidden:
         reason = "differ from one resample to the next, and so cannot be matched"
         raise ValueError(Note("not-for-hidden", verb="the bootstrap", reason=reason))
-    needed = _BYTES_AN_ENTRY * resamples * (len(terms) + effect_count(data))
+    needed = _BYTES_AN_ENTRY * resamples * (len(terms) + terms.n * data.covariates.shape[1])
     require_memory(needed, f"{resamples:,} resamples", "Draw fewer.")
 
 
 @waiting("the bootstrap")
-def bootstrapped(fit: Fit, resamples: int, level: float) -> Bootstrap:
+def bootstrapped(fit: Fitted, resamples: int, level: float) -> Bootstrap:
     """Return the bootstrap of a fit that still has its data."""
     refits = fit._for_resamples()
     constant: list[bool] = []

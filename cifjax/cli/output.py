@@ -28,7 +28,8 @@ from cifjax.notes import Note, message_of, worded
 from cifjax.notes.dialects import COMMAND_LINE
 from cifjax.notes.text import printable, quoted
 from cifjax.results import roles
-from cifjax.results.display import Report, records, text
+from cifjax.results.rendering import records, text
+from cifjax.results.result import Result
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -75,16 +76,16 @@ def note(*notes: str) -> None:
         print(f"note: {printable(own)}", file=sys.stderr)
 
 
-def show(arguments: argparse.Namespace, result: Report) -> None:
+def show(arguments: argparse.Namespace, result: Result) -> None:
     """Write a result's `--csv`, and print it as text or JSON, and then its notes."""
     if arguments.csv:
         result.to_csv(arguments.csv)
     with beside_files(arguments):
         if arguments.json:
-            print_json(result.to_dict() | {"notes": spelled(result.notes)})
+            print_json(result.to_dict() | {"notes": spelled(result._shown_notes())})
         else:
             print(result.summary(notes=False))
-    note(*result.notes)
+    note(*result._shown_notes())
 
 
 def show_fit(arguments: argparse.Namespace, result: Fit) -> None:
@@ -93,12 +94,12 @@ def show_fit(arguments: argparse.Namespace, result: Fit) -> None:
     if arguments.json:
         print_json(result.to_dict(arguments.scale) | {"notes": spelled(notes)})
     else:
-        facts, columns = result._parts(arguments.scale, arguments.all)
+        facts, columns = result._view(arguments.scale, arguments.all)
         print(text([(title, worded(own, COMMAND_LINE)) for title, own in facts], columns, ()))
     if (resampled := result.bootstrap) is not None:
         notes = (*notes, *resampled.nodes().attrs["notes"], *resampled.stability().notes)
         if not arguments.json:
-            facts = resampled.stability()._parts()[0]
+            facts = resampled.stability()._view()[0]
             print(f"\n{text(facts, roles.columns_of(resampled.nodes()), ())}")
     note(*dict.fromkeys(notes))
 

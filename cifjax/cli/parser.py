@@ -199,6 +199,7 @@ def _compare(parser: argparse.ArgumentParser, known: Catalogue) -> None:
 def _codelength(parser: argparse.ArgumentParser, known: Catalogue) -> None:
     """Compare models of a table by code length, or weigh a file's contexts."""
     add_table_arguments(parser, known["examples"])
+    _add_design(parser, known)
     _add_seed(parser)
     parser.add_argument("--text", action="store_true", help="code any file by context trees")
     parser.add_argument(

@@ -10,7 +10,7 @@ from cifjax.cli.output import beside_files, note, prepare_outputs, print_json, s
 from cifjax.cli.tables import table_options, table_source
 from cifjax.notes.dialects import COMMAND_LINE
 from cifjax.notes.text import printable
-from cifjax.results.display import text
+from cifjax.results.rendering import text
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -33,6 +33,6 @@ def run(arguments: argparse.Namespace) -> int:
         if arguments.json:
             print_json(found.to_dict() | {"notes": spelled(notes)})
         else:
-            print(text(*found._parts(arguments.all), ()))
+            print(text(*found._view(arguments.all), ()))
     note(*notes, f"The report is in {printable(str(arguments.out))}.")
     return int(fit.status == "not-converged")

@@ -5,7 +5,7 @@ import argparse
 from cifjax import analysis
 from cifjax.cli.output import note, print_json, print_table, spelled
 from cifjax.cli.tables import table_options, table_source
-from cifjax.results.display import plain
+from cifjax.results.rendering import plain
 
 
 def run(arguments: argparse.Namespace) -> int:

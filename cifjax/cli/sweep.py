@@ -10,7 +10,7 @@ from cifjax._interrupts import if_interrupted, say
 from cifjax.cli.output import note, prepare_outputs, print_json, save_axes
 from cifjax.experiments.sweeps import devices
 from cifjax.notes.text import counted, printable
-from cifjax.results import display
+from cifjax.results import rendering
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -57,7 +57,7 @@ def _present(results: "pd.DataFrame", arguments: argparse.Namespace) -> None:
     failed = int((results["status"] != "ok").sum())
     if arguments.json:
         facts = {"results": str(path), "runs": len(results), "failed": failed}
-        print_json(facts | {"summary": display.records(summary)})
+        print_json(facts | {"summary": rendering.records(summary)})
     else:
         cells = summary.set_index("method").reset_index().astype(object).fillna("")
         columns = {
@@ -65,7 +65,7 @@ def _present(results: "pd.DataFrame", arguments: argparse.Namespace) -> None:
             for name in cells
         }
         print(
-            display.text([("runs", f"{len(results):,}, of which {failed:,} failed")], columns, ())
+            rendering.text([("runs", f"{len(results):,}, of which {failed:,} failed")], columns, ())
         )
     if failed:
         note(

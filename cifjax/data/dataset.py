@@ -241,7 +241,8 @@ class Dataset:
 
     def entropy(self) -> float:
         """Return the entropy of the observed patterns, in nats."""
-        return float(-self.shares @ np.log(self.shares))
+        shares = np.bincount(number_patterns(self.patterns), self.shares)
+        return float(-shares @ np.log(shares))
 
 
 def number_patterns(rows: np.ndarray) -> np.ndarray:

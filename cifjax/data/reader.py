@@ -418,6 +418,6 @@ _KEYWORDS = frozenset(inspect.signature(read_rows).parameters) - {
 }
 
 
-def is_option(name: str) -> bool:
-    """Return whether a keyword is one of `read`'s."""
-    return name in _KEYWORDS or name in DESIGNS
+def reading_options() -> set[str]:
+    """Return the keywords of `read`."""
+    return {*_KEYWORDS, *DESIGNS}

@@ -56,8 +56,8 @@ def of_minimum(
     estimate = _concluded(to_jax(1 / data.size), *rest) if plain else by(None)
     if (dependence := Dependence.of(data)) is not None:
         interactions = np.asarray(loss.predictor.padded(terms.sizes > 1, False))
-        errors = errors_of(by(dependence)), errors_of(estimate)
-        stderr = dependent_errors(*map(np.asarray, errors), interactions, data)
+        pooled = np.asarray(errors_of(by(dependence)))
+        stderr = dependent_errors(pooled, np.asarray(errors_of(estimate)), interactions, data)
         estimate = dataclasses.replace(estimate, stderr=stderr)
     return reported(estimate, terms, data, chart)
 

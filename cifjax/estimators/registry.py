@@ -39,10 +39,12 @@ Method: TypeAlias = str | Estimator | Rule
 
 def estimator_for(method: Method, options: Mapping[str, object]) -> Estimator:
     """Return a method with these options, or raise `ValueError` if it takes no such ones."""
-    if "hidden" in options and isinstance(method, Rule | str):
-        if isinstance(method, str) and method not in RULES:
-            raise ValueError(Note("method-without-hidden", method=method, methods=list(RULES)))
-        estimator = Hidden(rule=RULES[method] if isinstance(method, str) else method)
+    if "hidden" in options and "hidden" not in getattr(method, "__dataclass_fields__", ()):
+        rule = RULES.get(method) if isinstance(method, str) else method
+        if not isinstance(rule, Rule):
+            facts = {"method": name_of(method), "methods": list(RULES)}
+            raise ValueError(Note("method-without-hidden", **facts))
+        estimator = Hidden(rule=rule)
     elif isinstance(method, Rule):
         estimator = ByRule(rule=method)
     elif isinstance(method, Estimator):

@@ -1,11 +1,13 @@
 """Exact answers about rows with gaps. Each row costs one sum, whatever its number of gaps."""
 
+import functools
 import math
 from collections.abc import Callable
 
+import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, PRNGKeyArray, PyTree
+from jaxtyping import Array, Bool, Float, PRNGKeyArray, PyTree
 
 from cifjax.exact.memory import at_once, in_parts
 from cifjax.exact.partition import choose_route, log_partition, mode, sample
@@ -22,6 +24,14 @@ def log_sum(terms: Terms, theta: Array, x: Array, observed: Array) -> Float[Arra
     # The observed variables are left in the sum as fair coins.
     coins = observed.sum(dtype=theta.dtype) * math.log(2)
     return constant + (log_partition(closure(terms).terms, rest) - coins)
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def log_sums(
+    terms: Terms, theta: Array, x: Float[Array, "rows n"], observed: Bool[Array, "rows n"]
+) -> Float[Array, " rows"]:
+    """Return each row's `log_sum`."""
+    return by_row(terms, functools.partial(log_sum, terms, theta), x, observed)
 
 
 def completed(

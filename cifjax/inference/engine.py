@@ -177,6 +177,18 @@ class Engine(abc.ABC):
             doubt=psi.doubt or "some rows' chains disagree" * bool(variance > _MOST_ROW_VARIANCE),
         )
 
+    def probabilities(self, states: np.ndarray, given: Observations, psi: Quantity) -> np.ndarray:
+        """Return the mean chance of each of these states, in rows like the `given` ones."""
+        model, *_, fields = self._at(given)
+        weights = log_weights(model, states)
+        if not given.conditional:
+            return np.exp(weights - psi.value)
+        sums, strata = self.log_partitions(given)
+        firsts = np.unique(strata, return_index=True)[1]
+        fields = np.zeros((1, model.n)) if fields is None else fields[firsts]
+        each = zip(np.bincount(strata, given.shares), fields, sums.values, strict=True)
+        return sum((share * np.exp(weights + states @ h - z) for share, h, z in each), 0 * weights)
+
     def second_opinion(
         self, psi: Quantity, mean: float, data: Observations, seed: int = 0
     ) -> tuple[Note, ...]:

@@ -87,6 +87,6 @@ class Predictor:
         return jnp.block([[of_terms, crossed], [crossed.T, effects.reshape(n * self.k, -1)]])
 
 
-def shifted(theta: AnyArray, field: Float[np.ndarray, " n"]) -> np.ndarray:
+def shifted(theta: AnyArray, field: Float[AnyArray, " n"]) -> np.ndarray:
     """Return θ with a field added to its main effects."""
     return np.asarray(theta) + np.pad(field, (0, len(theta) - len(field)))

@@ -35,8 +35,8 @@ def centred(
 ) -> optax.GradientTransformationExtraArgs:
     """Return the optimiser that runs `inner` on centred parameters, for use within `train`.
 
-    The visible units are centred on their `means`, and the hidden ones on the batch's. The effects of
-    any covariates follow θ, and have a wide prior.
+    The visible units are centred on their `means`, and the hidden ones on the batch's. The effects
+    of any covariates follow θ, and have a wide prior.
     """
     spread = jnp.sqrt(means * (1 - means))
 

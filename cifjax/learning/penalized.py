@@ -113,7 +113,7 @@ def penalized(
     stderr = jnp.sqrt(jnp.square(reported).sum(axis=0) / size)
     if spread is not None:
         # For independent rows, the prior's part makes this the posterior's own deviation.
-        middle = spread * jnp.outer(mask, mask) + jnp.diag(prior.precision) / size**2
+        middle = spread * (mask[:, None] & mask[None, :]) + jnp.diag(prior.precision) / size**2
         stderr = jnp.maximum(stderr, sandwich(matmul(reported.T, root), middle))
     stderr = jnp.where(mask, stderr, jnp.nan)
     return Posterior(solution.theta * mask, stderr, jnp.full_like(start, jnp.nan), solution.status)

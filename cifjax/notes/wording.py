@@ -301,9 +301,15 @@ _LIMITS = {
         "These {pairs:count pair is/pairs are} the tree that fits best (Chow and Liu 1968). The "
         "selection allows for that search, but the estimates of its weak pairs are too large."
     ),
-    "hidden-and-terms": "`hidden` units take the place of terms, of a `tree`, and of any `order`.",
+    "hidden-and-terms": (
+        "`hidden` units take no terms, `tree` or `order`, since they stand in for terms of every "
+        "order."
+    ),
     "valid-without-hidden": "`valid` rows choose among machines with hidden units. Pass `hidden=`.",
-    "method-without-hidden": "the method {method} trains no hidden units. Use {methods:names 8}.",
+    "method-without-hidden": (
+        "the method {method} takes no hidden units, since it needs a unique estimate of each term, "
+        "and units have none. Use {methods:names 8}."
+    ),
     "few-rows-for-hidden": (
         "hidden units are chosen by held-out rows, which takes at least {least} rows, or `valid=`."
     ),
@@ -629,6 +635,10 @@ _OTHER_VERBS = {
     "sparse-table": (
         "An order with no p is too sparse for χ², and its correction is rough. Pass "
         "`bootstrap=199`."
+    ),
+    "bic-alone": (
+        "The other codes range over whole tables of equal, complete rows from one distribution, so "
+        "only BIC is given."
     ),
     "closed-codes": "Past {most:,} rows, only closed-form plug-in codes are given.",
     "no-third-order": "The third-order model is left out past {most} variables.",

@@ -4,7 +4,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Float, Int, PyTree
 
 from cifjax import limits
 from cifjax._kernel import AnyArray, Scalar, matmul, to_jax
@@ -89,7 +89,7 @@ class Completions(Sums):
         return jnp.take(to_jax(self.covariates), owners, axis=0, mode="clip")
 
     def _means(self, predictor: Predictor, probs: Array) -> Float[Array, "sums d"]:
-        def add(means: Array, chunk: tuple[Array, Array, Array]) -> tuple[Array, None]:
+        def add(means: Array, chunk: PyTree) -> tuple[Array, None]:
             states, owners, probs = chunk
             weighted = features(predictor.terms, states.astype(probs.dtype)) * probs[:, None]
             return means.at[owners].add(weighted, indices_are_sorted=True), None
@@ -108,7 +108,7 @@ class Completions(Sums):
             subsets = to_jax(terms.bitmasks)
             return sums[subsets[:, None] | subsets[None, :]]
 
-        def add(total: Array, chunk: tuple[Array, Array, Array]) -> tuple[Array, None]:
+        def add(total: Array, chunk: PyTree) -> tuple[Array, None]:
             states, owners, weights = chunk
             values = features(terms, states.astype(weights.dtype))
             values = predictor.gradients(values, self._covariates_of(owners))

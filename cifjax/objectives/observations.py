@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import operator
 from collections.abc import Callable, Iterator
 
 import equinox as eqx
@@ -133,12 +134,12 @@ class Observations(eqx.Module):
         numbers = {"rows": self.rows, "counts": self.counts, "weights": self.weights}
         return dataclasses.replace(self, **jax.tree.map(lambda leaf: leaf.astype(dtype), numbers))
 
-    def only(self, chosen: np.ndarray) -> "Observations":
+    def only(self, chosen: AnyArray) -> "Observations":
         """Return the rows at some places, or those that are true in a mask."""
         numbers = (self.rows, self.counts, self.observed, self.weights)
         rows, counts, observed, weights = jax.tree.map(lambda v: np.asarray(v)[chosen], numbers)
         observed = None if observed is None or observed.all() else observed
-        design = None if self.design is None else self.design.only(chosen)
+        design = None if self.design is None else self.design.only(np.asarray(chosen))
         return Observations(rows, counts, observed=observed, weights=weights, design=design)
 
     def resample(self, key: PRNGKeyArray, size: int) -> "Observations":
@@ -159,7 +160,7 @@ def blocks_of(data: Observations, width: int) -> list[slice]:
 
 def products(terms: Terms, rows: AnyArray) -> Float[AnyArray, "rows d"]:
     """Return the features of NumPy's rows or JAX's, in the same library."""
-    return functools.reduce(lambda so_far, k: so_far * rows[:, k], terms.columns.T, 1.0)
+    return functools.reduce(operator.mul, (rows[:, k] for k in terms.columns.T)) * 1.0
 
 
 def chunks(
@@ -212,7 +213,7 @@ def seen_terms(terms: Terms, data: Observations) -> Bool[AnyArray, " d"]:
     if data.observed is None:
         return np.ones(len(terms), bool)
     pairs = seen_together(data)[terms.columns[:, :, None], terms.columns[:, None, :]]
-    return pairs.all(axis=(1, 2))
+    return namespace(pairs).all(pairs, axis=(1, 2))
 
 
 def observed_shares(terms: Terms, data: Observations) -> Float[AnyArray, " d"]:

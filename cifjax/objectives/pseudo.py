@@ -38,7 +38,7 @@ class PseudoLikelihood(eqx.Module):
     one_hot: OneHot | None = None
     sparse: SparseRows | None = None
     predicted: int | None = eqx.field(static=True, default=None)
-    potential: Array | None = None
+    potential: AnyArray | None = None
 
     @classmethod
     def of(
@@ -50,7 +50,7 @@ class PseudoLikelihood(eqx.Module):
         sparse: SparseRows | None = None,
         kept: Bool[np.ndarray, " d"] | bool = True,
         predicted: int | None = None,
-        potential: np.ndarray | None = None,
+        potential: AnyArray | None = None,
     ) -> "PseudoLikelihood":
         """Return that of the `kept` terms on complete rows, which may also be given as `sparse`."""
         free = to_triangle(terms, kept & ~within_sets(terms, sets))

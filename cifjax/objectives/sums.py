@@ -182,7 +182,7 @@ class Tilted(Sums):
 
 
 def sums_for(
-    terms: Terms, covariates: np.ndarray, held: np.ndarray | None, potential: np.ndarray | None
+    terms: Terms, covariates: np.ndarray, held: np.ndarray | None, potential: AnyArray | None
 ) -> Separate | Tilted:
     """Return these sums, by the way that suits the terms."""
     if goes_by_table(terms, potential):
@@ -190,7 +190,7 @@ def sums_for(
     return Separate(covariates, held)
 
 
-def goes_by_table(terms: Terms, potential: np.ndarray | None) -> bool:
+def goes_by_table(terms: Terms, potential: AnyArray | None) -> bool:
     """Return whether many sums are `Tilted`. A potential joins all variables, however sparse."""
     dense = route_type(terms) is not Elimination
     return potential is not None or (dense and terms.n <= limits.TABLE_VARIABLES)

@@ -1,74 +1,24 @@
-"""Pictures of how well a model fits, of information by order, and of training."""
+"""Pictures of training, and of a whole fit."""
 
 import math
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
 import jax
 import numpy as np
 
 from cifjax._kernel import ArrayLike
-from cifjax.analysis import Checks, Decomposition, Fit
 from cifjax.learning import Training
-from cifjax.plot import model
-from cifjax.plot.style import BLUE, GREY, ORANGE, axes
+from cifjax.results.checks import PANELS, Checks, draw_checks
+from cifjax.results.drawing import model
+from cifjax.results.drawing.intervals import estimates
+from cifjax.results.drawing.style import axes
+from cifjax.results.fitted import Fitted
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-Panel = Literal["moments", "patterns", "ones"]
-PANELS: tuple[Panel, ...] = ("moments", "patterns", "ones")
-# More points than these would only cover each other.
-_MOST_MOMENTS = 20_000
-_MOST_PATTERNS = 2000
 _MOST_STEPS = 100
-# It keeps an impossible pattern on a logarithmic axis.
-_LEAST_SHARE = 1e-200
-
-
-def checks(result: Checks, panel: Panel = "moments", ax: "Axes | None" = None) -> "Axes":
-    """Draw observed against predicted "moments", "patterns" or numbers of "ones"."""
-    if panel not in PANELS:
-        raise ValueError(f"panel must be moments, patterns or ones, but is {panel!r}.")
-    ax = axes(ax, 5, 4.5)
-    if panel == "ones":
-        ones = result.ones
-        ax.bar(ones.index, ones["observed"], color=ORANGE, label="observed")
-        ax.plot(ones.index, ones["predicted"], "o-", c=BLUE, ms=4, label="predicted")
-        ax.set(title="Number of ones", xlabel="variables that are on", ylabel="share of rows")
-        ax.locator_params("x", integer=True)
-        ax.legend()
-        return ax
-    if panel == "moments":
-        for name, color, marker in [("triples", ORANGE, "^"), ("pairs", BLUE, "o")]:
-            table = getattr(result, name)
-            table = table.iloc[:: 1 + len(table) // _MOST_MOMENTS]
-            ax.scatter(table["predicted"], table["observed"], 10, color, marker=marker, label=name)
-        ax.set_title("Share of rows with all on")
-        ax.legend()
-    else:
-        table = result.patterns.head(_MOST_PATTERNS)
-        ax.scatter(table["predicted"].clip(_LEAST_SHARE), table["observed"], 10, BLUE)
-        ax.set(title="Share of rows with each pattern", xscale="log", yscale="log")
-    low, high = zip(ax.get_xlim(), ax.get_ylim(), strict=True)
-    if max(low) < min(high):
-        ax.plot(*[[max(low), min(high)]] * 2, c=GREY, lw=0.8, zorder=0)
-    ax.set(xlabel="predicted", ylabel="observed")
-    return ax
-
-
-def information(result: Decomposition, ax: "Axes | None" = None) -> "Axes":
-    """Draw the connected information of each order, as measured and as corrected for bias."""
-    ax = axes(ax)
-    frame = result.to_frame()
-    places = np.arange(len(result.orders))
-    ax.bar(places - 0.2, frame["information"], 0.4, color=ORANGE, label="plug-in")
-    ax.bar(places + 0.2, frame["corrected_information"], 0.4, color=BLUE, label="corrected")
-    ax.axhline(0, c=GREY, lw=0.8)
-    ax.set_xticks(places, result.labels)
-    ax.set(title="Information by order", xlabel="order", ylabel="nats a row")
-    ax.legend()
-    return ax
 
 
 def training(
@@ -89,7 +39,7 @@ def training(
     return ax
 
 
-def overview(fit: Fit, result: Checks | None = None) -> "Figure":
+def overview(fit: Fitted, result: Checks | None = None) -> "Figure":
     """Return one page: the network, the couplings, the estimates or units, and any checks."""
     from matplotlib.figure import Figure
 
@@ -98,9 +48,9 @@ def overview(fit: Fit, result: Checks | None = None) -> "Figure":
     (first, second), (third, fourth) = figure.subfigures(2, 2, height_ratios=[5, 4])  # pyright: ignore
     model.network(fit, first.subplots())
     model.couplings(fit, second.subplots())
-    (model.units if fit._units else model.estimates)(fit, third.subplots())
+    (model.units if fit._units else estimates)(fit, third.subplots())
     if result is not None:
         panels = fourth.subplot_mosaic([["moments", "patterns"], ["ones", "ones"]])
         for panel in PANELS:
-            checks(result, panel, panels[panel])
+            draw_checks(result, panel, panels[panel])
     return figure

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from cifjax.experiments import summarize
 from cifjax.experiments.paper.labels import LABELS
 from cifjax.experiments.paper.studies import Tables
-from cifjax.plot.style import BLUE, GREEN, GREY, ORANGE, PINK, RED
+from cifjax.results.drawing.style import BLUE, GREEN, GREY, ORANGE, PINK, RED
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from cifjax._kernel import Keywords
 from cifjax.experiments.sweeps.summary import summarize, usual_value, varying_axes
 from cifjax.notes.text import printable
-from cifjax.plot.style import BLUE, GREEN, GREY, ORANGE, PINK, RED, axes, verbatim
+from cifjax.results.drawing.style import BLUE, GREEN, GREY, ORANGE, PINK, RED, axes, verbatim
 
 if TYPE_CHECKING:
     import pandas as pd

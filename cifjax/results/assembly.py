@@ -1,6 +1,5 @@
-"""From an estimate to a `Fit`: its notes, and its likelihoods."""
+"""From an estimate to a fit's record: its notes, and its likelihoods."""
 
-import functools
 import math
 from typing import cast
 
@@ -9,21 +8,18 @@ import numpy as np
 
 from cifjax.data import Dataset
 from cifjax.data.one_hot import one_hot_sets
-from cifjax.data.study import Study
-from cifjax.estimators.estimate import Effects, Errors, Estimate, notes_of, verdict
+from cifjax.estimators.estimate import Estimate, errors_of, notes_of, verdict
 from cifjax.exact import Status
 from cifjax.inference import Engine, Quantity, engine_for
-from cifjax.inference.adjusted import shifted
 from cifjax.inference.choice import with_completions
 from cifjax.lattice import Terms
 from cifjax.models import LogLinear
 from cifjax.models.boltzmann import model_of
 from cifjax.notes import Note
-from cifjax.objectives import Likelihood
-from cifjax.results import covariates, goodness_of_fit
-from cifjax.results.fit import Fit
+from cifjax.objectives import Likelihood, Observations
+from cifjax.results import goodness_of_fit
 from cifjax.results.lazy import Lazy
-from cifjax.results.record import Likelihoods, StatusName
+from cifjax.results.record import Likelihoods, Record, StatusName
 from cifjax.results.remarks import (
     boundary_note,
     design_notes,
@@ -50,7 +46,7 @@ def assemble(
     *,
     seed: int,
     fdr: float,
-) -> Fit:
+) -> Record:
     """Return an estimate as a result. Only `test` data are scored at once."""
     estimate = jax.device_get(estimate)
     if ((estimate.confidence < 0) | (estimate.confidence > 1)).any():
@@ -64,9 +60,10 @@ def assemble(
     missing = undetermined | (not found)
     at_limit = status == Status.BOUNDARY and estimate.limits is not None
     machine = estimate.machine
-    engine = engine_for(machine or model_of(terms, np.where(found, theta, 0)), data)
-    plan = data.plan
-    effects = estimate.effects if plan.adjusts else None
+    rows = data.observations()
+    effects = estimate.effects if data.plan.adjusts else None
+    model = machine or model_of(terms, np.where(found, theta, 0))
+    engine = engine_for(model, rows, None if effects is None else np.nan_to_num(effects.values))
     parameters = int(np.sum(estimate.kept)) if machine is None else len(machine.theta)
 
     explained = undetermined.any() or any(own.holds for own in estimate.findings)
@@ -74,23 +71,20 @@ def assemble(
         notes.append(Note(status.label))
     gap = math.nan
     suspect = machine is not None and estimate.engine == "approximate"
-    judged = engine
-    if plan.adjusts:
+    if rows.conditional:
         # No one model has the data's moments, but that of the mean row can have a false mode.
-        usual = cast(Effects, effects).values @ (data.shares @ cast(Study, data.study).values)
-        judged = engine_for(shifted(cast(LogLinear, engine.model), np.nan_to_num(usual)), data)
-        suspect = estimate.may_miss_moments and found
+        suspect = (suspect or estimate.may_miss_moments) and found and not data.plan.sum_at_least
     elif estimate.may_miss_moments and found:
         gap, warnings = goodness_of_fit.moment_gap(
-            engine, terms, data, np.asarray(estimate.kept), seed
+            engine, terms, rows, np.asarray(estimate.kept), seed
         )
         notes += warnings
         # Moments that are near the data's leave no room for a false mode.
         suspect = bool(warnings)
-    if suspect and (alarms := goodness_of_fit.false_modes(judged, data, seed)):
+    if suspect and (alarms := goodness_of_fit.false_modes(engine.at_mean(rows), rows, seed)):
         notes += alarms
         status = Status.NOT_CONVERGED if status == Status.CONVERGED else status
-    sets = one_hot_sets(data.observations()) if terms.order > 1 else ()
+    sets = one_hot_sets(rows) if terms.order > 1 else ()
     notes += one_hot_notes(data, sets)
     notes += design_notes(data, sets)
     notes += unseen_notes(data, terms)
@@ -104,17 +98,12 @@ def assemble(
     if undetermined.any() and _has_deviance(data) and engine.name == "exact":
         notes.append(Note("nominal-df"))
 
-    likelihoods = Lazy(
-        lambda: _likelihoods(engine, estimate, data, seed) if found else _NO_LIKELIHOODS
-    )
+    likelihoods = Lazy(lambda: _likelihoods(engine, data, seed) if found else _NO_LIKELIHOODS)
     held_out = None if test is None else Quantity(math.nan)
-    if test is not None and found and plan.conditional:
-        held_out = _given_design(engine, estimate, test, seed)
-        notes += [Note("of-test-data", note=note) for note in (*test.notes, *held_out.notes)]
-    elif test is not None and found:
+    if test is not None and found:
         held_out, remarks = _held_out(engine, terms, likelihoods(), data, test, estimate, seed)
         notes += remarks
-    return Fit(
+    return Record(
         model=engine.model,
         coding=data.coding,
         rows=data.size,
@@ -129,11 +118,9 @@ def assemble(
         notes=tuple(notes),
         test_log_likelihood=held_out,
         _at_limit=at_limit,
-        _stderr=Lazy(functools.partial(_errors, estimate.stderr, missing)),
+        _stderr=Lazy(lambda: np.where(missing, np.nan, errors_of(estimate))),
         _likelihoods=likelihoods,
-        _misses=Lazy(
-            lambda: goodness_of_fit.misses(engine, data, seed) if found and not plan.options else ()
-        ),
+        _misses=Lazy(lambda: goodness_of_fit.misses(engine, data, seed) if found else ()),
         _sets=sets,
         _conventions=data.conventions,
         _units=() if machine is None else units_of(machine, data),
@@ -142,25 +129,16 @@ def assemble(
     )
 
 
-def _errors(stderr: Errors, missing: np.ndarray) -> np.ndarray:
-    return np.where(missing, np.nan, stderr() if callable(stderr) else stderr)
-
-
 def _has_deviance(data: Dataset) -> bool:
     return data.weights is None and data.study is None and not data.incomplete.any()
 
 
-def _given_design(engine: Engine, estimate: Estimate, data: Dataset, seed: int) -> Quantity:
-    effects = cast(Effects, estimate.effects)
-    return covariates.log_likelihood(cast(LogLinear, engine.model), effects, data, seed)
-
-
-def _likelihoods(engine: Engine, estimate: Estimate, data: Dataset, seed: int) -> Likelihoods:
-    if data.plan.conditional:
-        psi = Quantity(math.nan) if data.plan.adjusts else engine.psi(seed)
-        return Likelihoods(psi, _given_design(engine, estimate, data, seed), math.nan)
-    psi = engine.psi(seed, data)
-    train = engine.log_likelihood(psi, data, seed)[1]
+def _likelihoods(engine: Engine, data: Dataset, seed: int) -> Likelihoods:
+    rows = cast(Observations, engine.data)
+    psi = Quantity(math.nan)
+    if not data.plan.adjusts:
+        psi = engine.psi(seed, None if rows.conditional else rows)
+    train = engine.log_likelihood(rows, psi, seed)[1]
     if not (train.exact and _has_deviance(data) and isinstance(engine.model, LogLinear)):
         return Likelihoods(psi, train, math.nan)
     # The divergence from the data cannot be negative, except by rounding.
@@ -178,15 +156,16 @@ def _held_out(
     seed: int,
 ) -> tuple[Quantity, list[Note]]:
     """Return the test data's log-likelihood, and the notes on it."""
-    value = engine.log_likelihood(known.psi, test, seed)[1]
+    rows = test.observations()
+    value = engine.log_likelihood(rows, known.psi, seed)[1]
     new = [note for note in (*test.notes, *value.notes) if note not in known.train.notes]
     notes = [*known.train.notes, *(Note("of-test-data", note=note) for note in new)]
-    notes += engine.second_opinion(known.psi, value.value, test, seed)
+    notes += engine.second_opinion(known.psi, value.value, rows, seed)
     if estimate.limits is None or not estimate.undetermined.any():
         return value, notes
     if not value.exact:
         return value, [*notes, Note("stand-ins")]
-    likelihood = Likelihood.of(terms, with_completions(terms, test.observations()))
+    likelihood = Likelihood.of(terms, with_completions(terms, rows))
     along_limits = np.asarray(_slope(likelihood, estimate.theta)) @ estimate.limits
     if np.linalg.norm(along_limits) <= _SLOPE_TOLERANCE * test.shares.min():
         return value, notes

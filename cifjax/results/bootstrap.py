@@ -9,18 +9,21 @@ import numpy as np
 from cifjax._kernel import Json
 from cifjax.estimators.refits import resample
 from cifjax.notes.text import printable, term_labels
-from cifjax.results import display, roles
+from cifjax.results import rendering, roles
 from cifjax.results.covariates import effect_frame
-from cifjax.results.fit import Fit
+from cifjax.results.drawing import intervals
+from cifjax.results.fitted import Fitted
+from cifjax.results.result import Result
 from cifjax.results.scales import Scale
 from cifjax.results.stability import Stability, stability
 
 if TYPE_CHECKING:
     import pandas as pd
+    from matplotlib.axes import Axes
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
-class Bootstrap(display.Report):
+class Bootstrap(Result):
     """A `fit`, and its `estimates[resamples, terms]`.
 
     Where a resample has no finite estimate, the entry is infinite, or NaN if even the sign is
@@ -31,7 +34,7 @@ class Bootstrap(display.Report):
     selected pairs' estimates, with 0 for the other terms.
     """
 
-    fit: Fit
+    fit: Fitted
     estimates: np.ndarray
     selected: np.ndarray
     level: float
@@ -39,6 +42,8 @@ class Bootstrap(display.Report):
     notes: tuple[str, ...]
     effects: np.ndarray | None = None
     networks: np.ndarray | None = None
+
+    _shown = ("fit", "level")
 
     @property
     def interval(self) -> tuple[np.ndarray, np.ndarray]:
@@ -111,7 +116,7 @@ class Bootstrap(display.Report):
         return {"bootstrap_low": ends[0], "bootstrap_high": ends[1], "bootstrap_selected": shares}
 
     def _whole_dict(self) -> Json:
-        nodes = display.records(self.nodes().reset_index())
+        nodes = rendering.records(self.nodes().reset_index())
         return self.to_dict() | {"nodes": nodes, "stability": self.stability().to_dict()}
 
     def _percentiles(self, estimates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -125,21 +130,26 @@ class Bootstrap(display.Report):
         """Return a row for each term: its estimate, interval and selection frequency."""
         low, high = self.interval
         fit = self.fit
-        return display.term_frame(
+        return rendering.term_frame(
             fit.term_names, estimate=fit.estimate, low=low, high=high, selected=self.selected
         )
 
     def to_dict(self) -> Json:
         """Return the result for strict JSON."""
         counts = {"resamples": len(self.estimates), "degenerate": self.degenerate}
-        rest = {"terms": display.records(self.to_frame()), "notes": display.plain(self.notes)}
-        rest["covariates"] = display.records(self.covariates())
+        rest = {"terms": rendering.records(self.to_frame()), "notes": rendering.plain(self.notes)}
+        rest["covariates"] = rendering.records(self.covariates())
         return {"method": self.fit.method, "level": self.level, "fdr": self.fit.fdr} | counts | rest
 
-    def __repr__(self) -> str:
-        return f"Bootstrap({self.fit!r}, resamples={len(self.estimates)})"
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw the clearest interactions, with their intervals."""
+        return intervals.estimates(self, ax)
 
-    def _parts(self) -> display.Parts:
+    def _intervals(self) -> tuple["pd.DataFrame", str]:
+        frame = self.to_frame().assign(reported=self.fit._reported)
+        return frame, f"estimate, with its {100 * self.level:g}% bootstrap interval"
+
+    def _view(self) -> rendering.View:
         facts = [
             ("method", self.fit.method),
             ("resamples", f"{len(self.estimates):,}, of which {self.degenerate:,} degenerate"),
@@ -148,9 +158,9 @@ class Bootstrap(display.Report):
         numbers = self.to_frame().drop(columns="variables")
         rate = f"{100 * self.fit.fdr:g}%"
         facts.append(("selected", f"how often a term is reported at an error rate of {rate}"))
-        columns = {name: display.cells(numbers[name], ".3f", "none") for name in numbers.columns}
+        columns = {name: rendering.cells(numbers[name], ".3f", "none") for name in numbers.columns}
         main = self.fit.terms.sizes == 1
-        columns["selected"] = display.cells(np.where(main, np.nan, self.selected), ".3f")
+        columns["selected"] = rendering.cells(np.where(main, np.nan, self.selected), ".3f")
         columns = {"term": term_labels(self.fit.term_names)} | columns
         effects = self.covariates()
         for name, cells in columns.items():
@@ -158,7 +168,7 @@ class Bootstrap(display.Report):
                 cells += map(printable, effects["variable"] + " ← " + effects["covariate"])
             else:
                 cells += (
-                    display.cells(effects[name], ".3f", "none")
+                    rendering.cells(effects[name], ".3f", "none")
                     if name in effects
                     else [""] * len(effects)
                 )

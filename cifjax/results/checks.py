@@ -2,44 +2,51 @@
 
 import dataclasses
 import math
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 import jax
 import numpy as np
 
-from cifjax._kernel import Json, seed_key
+from cifjax._kernel import seed_key
 from cifjax.data import Dataset
 from cifjax.data.dataset import number_patterns
-from cifjax.inference import Engine, Quantity, engine_for
+from cifjax.inference import Engine, Quantity
 from cifjax.lattice import Terms
-from cifjax.models.restricted import Machine
 from cifjax.notes import Note
 from cifjax.notes.progress import waiting
-from cifjax.results import display
+from cifjax.results import rendering
+from cifjax.results.drawing.style import BLUE, GREY, ORANGE, axes
+from cifjax.results.prediction import Prediction, Shares, some_triples
+from cifjax.results.result import Result
 
 if TYPE_CHECKING:
     import pandas as pd
+    from matplotlib.axes import Axes
 
-# With more triples than this, a random few are checked.
-_MOST_TRIPLES = 7500
-_TRIPLES = 3000
 # A share that is expected in fewer rows has no normal z.
 _LEAST_EXPECTED = 5
 # By chance, one z in 370 is larger.
 _LARGE_Z = 3
-# An incomplete pattern is completed once for each time that it occurs, but at most this often.
-_MOST_COMPLETIONS = 64
 # It keeps an impossible pattern from dividing by zero.
 _LEAST_VARIANCE = 1e-12
+# More points than these would only cover each other.
+_MOST_MOMENTS = 20_000
+_MOST_PATTERNS = 2000
+# It keeps an impossible pattern on a logarithmic axis.
+_LEAST_SHARE = 1e-200
+
+Panel = Literal["moments", "patterns", "ones"]
+PANELS: tuple[Panel, ...] = ("moments", "patterns", "ones")
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
-class Checks(display.Report):
+class Checks(Result):
     """Tables of `observed` and `predicted` shares of the rows, with z in binomial standard errors.
 
     `pairs` and `triples` are of being on together, `patterns` of each row that occurs, and `ones`
     of the number of variables that are on. On the training data, fitted moments agree by design.
-    On other data, z allows for the fit's own error too.
+    On other data, z allows for the fit's own error too. With covariates a prediction is the mean
+    over the rows, and for dependent rows z is narrowed by as much as the rows are worth less.
     """
 
     pairs: "pd.DataFrame"
@@ -49,6 +56,8 @@ class Checks(display.Report):
     rows: int
     notes: tuple[str, ...]
 
+    _shown = ("rows",)
+
     def to_frame(self) -> "pd.DataFrame":
         """Return the four tables as one, indexed by their names and their own rows."""
         import pandas as pd
@@ -56,19 +65,15 @@ class Checks(display.Report):
         tables = {name: own[["observed", "predicted", "z"]] for name, own in self._tables.items()}
         return pd.concat(tables, names=["shares_of", "item"])
 
-    def to_dict(self) -> Json:
-        """Return plain data for strict JSON."""
-        tables = {name: display.records(own.reset_index()) for name, own in self._tables.items()}
-        return tables | {"rows": self.rows, "notes": display.plain(self.notes)}
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw the observed moments against the predicted ones."""
+        return draw_checks(self, ax=ax)
 
     @property
     def _tables(self) -> dict[str, "pd.DataFrame"]:
         return {name: getattr(self, name) for name in ("pairs", "triples", "patterns", "ones")}
 
-    def __repr__(self) -> str:
-        return f"Checks(rows={self.rows})"
-
-    def _parts(self) -> display.Parts:
+    def _view(self) -> rendering.View:
         z = {
             name: t["z"][t["predicted"] * self.rows >= _LEAST_EXPECTED].abs()
             for name, t in self._tables.items()
@@ -78,12 +83,12 @@ class Checks(display.Report):
             "shares of": list(z),
             "counted": [f"{len(values):,}" for values in z.values()],
             f"|z| > {_LARGE_Z}": [f"{(values > _LARGE_Z).sum():,}" for values in z.values()],
-            "largest |z|": display.cells([values.max() for values in z.values()], ".2f"),
+            "largest |z|": rendering.cells([values.max() for values in z.values()], ".2f"),
         }
 
 
 @waiting("checking the fit")
-def check(model: Machine, psi: Quantity, data: Dataset, seed: int, fitted_rows: float) -> Checks:
+def check(engine: Engine, psi: Quantity, data: Dataset, seed: int, fitted_rows: float) -> Checks:
     """Return the checks, for a model with the error of so many other `fitted_rows`.
 
     A prediction varies no more than a share of those rows does, and a pair's varies as much.
@@ -91,77 +96,72 @@ def check(model: Machine, psi: Quantity, data: Dataset, seed: int, fitted_rows: 
     import pandas as pd
 
     notes = ()
-    size = data.size
-    n = model.n
-    sets = [Terms.up_to(n, 2), some_triples(n, seed)]
-    if len(sets[1]) < math.comb(n, 3):
+    sets = [Terms.up_to(data.n, 2), some_triples(data.n, seed)]
+    if len(sets[1]) < math.comb(data.n, 3):
         notes += (Note("some-triples", triples=len(sets[1])),)
     if data.incomplete.any():
         notes += (Note("completed-rows", rows=data.counts[data.incomplete].sum()),)
+    given = data.observations()
     with jax.enable_x64(True):
-        engine = engine_for(model, data)
-        data, rows = completed(engine, data, seed)
-        merged = Dataset.from_rows(data.coding, data.patterns, data.counts)
-        patterns = np.exp(engine.log_likelihood(psi, merged)[0])
-        moments, ones, worth, _, drawn = engine.moments(seed_key(seed), sets)
-    shares = np.bincount(number_patterns(data.patterns), data.shares)
-    notes += drawn
+        prediction = Prediction.of(engine, given, sets, seed_key(seed), seed)
+        rows = np.asarray(prediction.complete.rows, np.uint8)
+        kinds = number_patterns(rows)
+        patterns = rows[np.unique(kinds, return_index=True)[1]]
+        of_patterns = prediction.of_kinds(kinds, engine.probabilities(patterns, given, psi))
+        of_pairs, of_triples = map(prediction.of_terms, sets, range(len(sets)))
+    notes += prediction.moments.notes
     if psi.doubt:
         notes += (Note("doubted", doubt=psi.doubt),)
 
-    def columns(
-        observed: np.ndarray, predicted: np.ndarray, draws: float = worth
-    ) -> dict[str, np.ndarray]:
+    def columns(shares: Shares, draws: float = prediction.moments.worth) -> dict[str, np.ndarray]:
+        observed, predicted, inflation = shares
         spread = np.maximum(predicted * (1 - predicted), max(_LEAST_VARIANCE, 1 / draws))
-        variance = spread * (1 / rows + 1 / fitted_rows + 1 / draws)
-        return {
-            "observed": observed,
-            "predicted": predicted,
-            "z": (observed - predicted) / variance**0.5,
-        }
+        variance = spread * (inflation / prediction.worth + inflation / fitted_rows + 1 / draws)
+        z = (observed - predicted) / variance**0.5
+        return {"observed": observed, "predicted": predicted, "z": z}
 
-    def table(terms: Terms, predicted: np.ndarray, size: int) -> "pd.DataFrame":
+    def table(terms: Terms, shares: Shares, size: int) -> "pd.DataFrame":
         names = [tuple(data.variables[i] for i in term) for term in terms]
-        frame = display.term_frame(names, **columns(data.moments(terms), predicted))
-        return frame[terms.sizes == size]
+        return rendering.term_frame(names, **columns(shares))[terms.sizes == size]
 
-    bits = pd.Index(["".join(map(str, row)) for row in merged.patterns.tolist()], name="pattern")
-    frequencies = pd.DataFrame(columns(shares, patterns, math.inf), bits)
+    bits = pd.Index(["".join(map(str, row)) for row in patterns.tolist()], name="pattern")
+    frequencies = pd.DataFrame(columns(of_patterns, math.inf), bits)
     return Checks(
-        table(sets[0], moments[0], 2),
-        table(sets[1], moments[1], 3),
+        table(sets[0], of_pairs, 2),
+        table(sets[1], of_triples, 3),
         frequencies.sort_values("observed", ascending=False),
-        pd.DataFrame(columns(ones_in(data), ones)).rename_axis("ones"),
-        size,
+        pd.DataFrame(columns(prediction.of_ones())).rename_axis("ones"),
+        data.size,
         notes,
     )
 
 
-def completed(engine: Engine, data: Dataset, seed: int) -> tuple[Dataset, float]:
-    """Return the data with their gaps drawn from the model, and how many rows they are worth."""
-    if not data.incomplete.any():
-        return data, data.effective_size
-    most = np.ceil(data.counts).clip(max=_MOST_COMPLETIONS).astype(int)
-    copies = np.where(data.incomplete, most, 1)
-    sources = np.arange(len(copies)).repeat(copies)
-    rows = data.patterns[sources]
-    places = np.arange(data.incomplete.sum()).repeat(copies[data.incomplete])
-    rows[data.incomplete[sources]] = engine.fill(data.only(data.incomplete), places, seed).rows
-    shares = (data.shares / copies)[sources]
-    filled = Dataset(data.coding, rows, np.ones(len(rows), int), (), shares / shares.max())
-    # Fewer completions than rows add noise of their own.
-    noise = float((data.incomplete * data.shares**2) @ (1 / copies - 1 / data.counts).clip(0))
-    return filled, 1 / (1 / data.effective_size + noise)
-
-
-def some_triples(n: int, seed: int) -> Terms:
-    """Return all terms up to triples, or a random few triples if those are too many."""
-    if math.comb(n, 3) <= _MOST_TRIPLES:
-        return Terms.up_to(n, 3)
-    drawn = np.sort(np.random.default_rng(seed).integers(n, size=(_TRIPLES, 3))).tolist()
-    return Terms(n, {tuple(triple) for triple in drawn if len(set(triple)) == 3})
-
-
-def ones_in(data: Dataset) -> np.ndarray:
-    """Return the share of complete rows that have each number of ones."""
-    return np.bincount(data.patterns.sum(axis=1, dtype=int), data.shares, data.n + 1)
+def draw_checks(result: Checks, panel: Panel = "moments", ax: "Axes | None" = None) -> "Axes":
+    """Draw observed against predicted "moments", "patterns" or numbers of "ones"."""
+    if panel not in PANELS:
+        raise ValueError(f"panel must be moments, patterns or ones, but is {panel!r}.")
+    ax = axes(ax, 5, 4.5)
+    if panel == "ones":
+        ones = result.ones
+        ax.bar(ones.index, ones["observed"], color=ORANGE, label="observed")
+        ax.plot(ones.index, ones["predicted"], "o-", c=BLUE, ms=4, label="predicted")
+        ax.set(title="Number of ones", xlabel="variables that are on", ylabel="share of rows")
+        ax.locator_params("x", integer=True)
+        ax.legend()
+        return ax
+    if panel == "moments":
+        for name, color, marker in [("triples", ORANGE, "^"), ("pairs", BLUE, "o")]:
+            table = getattr(result, name)
+            table = table.iloc[:: 1 + len(table) // _MOST_MOMENTS]
+            ax.scatter(table["predicted"], table["observed"], 10, color, marker=marker, label=name)
+        ax.set_title("Share of rows with all on")
+        ax.legend()
+    else:
+        table = result.patterns.head(_MOST_PATTERNS)
+        ax.scatter(table["predicted"].clip(_LEAST_SHARE), table["observed"], 10, BLUE)
+        ax.set(title="Share of rows with each pattern", xscale="log", yscale="log")
+    low, high = zip(ax.get_xlim(), ax.get_ylim(), strict=True)
+    if max(low) < min(high):
+        ax.plot(*[[max(low), min(high)]] * 2, c=GREY, lw=0.8, zorder=0)
+    ax.set(xlabel="predicted", ylabel="observed")
+    return ax

@@ -9,23 +9,26 @@ import numpy as np
 
 from cifjax._kernel import Json
 from cifjax.notes.text import printable, term_labels
-from cifjax.results import display
+from cifjax.results import rendering
+from cifjax.results.drawing import intervals
+from cifjax.results.result import Result
 
 if TYPE_CHECKING:
     import pandas as pd
+    from matplotlib.axes import Axes
 
 # All pairs of 36 variables. A summary of more shows only the clearest.
 _MOST_SHOWN = 630
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
-class Comparison(display.Report):
+class Comparison(Result):
     """The test that all pairs interact alike in all groups, and each pair's own test.
 
     `statistic` is G², and `chi2_p_value` its plain p-value. `p_value` is the one to report: it is
-    corrected for a small sample, or allows for pairs and clusters. `groups` gives each label's
-    number of rows. If the `engine` is "approximate", it is a score statistic, with no plain
-    p-value.
+    corrected for a small sample, or allows for the design, and then belongs to `score_statistic`.
+    `groups` gives each label's number of rows. If the `engine` is "approximate", `statistic` is a
+    score statistic or the largest Wald statistic, with no plain p-value.
 
     In `pairs`, `difference` is the second group's coupling less the first's. With more groups it is
     the highest of their `estimates` less the lowest, and the pair's `p_value` is for all at once.
@@ -43,6 +46,10 @@ class Comparison(display.Report):
     chi2_p_value: float = math.nan
     stderr_df: float = math.inf
     engine: str = "exact"
+    score_statistic: float = math.nan
+
+    _shown = ("by", "statistic", "df")
+    _unlisted = ("pairs",)
 
     def to_frame(self) -> "pd.DataFrame":
         """Return a row for each pair."""
@@ -50,7 +57,7 @@ class Comparison(display.Report):
 
     def to_csv(self, path: str | os.PathLike[str]) -> None:
         """Write the pairs for a spreadsheet, with each group's column under its label."""
-        display.write_frame(path, self._labelled())
+        rendering.write_frame(path, self._labelled())
 
     def _labelled(self) -> "pd.DataFrame":
         frame = self.to_frame().drop(columns="variables")
@@ -64,42 +71,44 @@ class Comparison(display.Report):
 
     def to_dict(self) -> Json:
         """Return plain data for strict JSON."""
-        names = "by", "groups", "statistic", "df", "p_value", "permutation_p_value", "notes"
-        names += ("chi2_p_value", "stderr_df", "engine")
-        facts = {name: display.plain(getattr(self, name)) for name in names}
-        return facts | {"terms": display.records(self.pairs)}
+        return super().to_dict() | {"terms": rendering.records(self.pairs)}
 
-    def __repr__(self) -> str:
-        return f"Comparison(by={self.by!r}, statistic={self.statistic:.4g}, df={self.df})"
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw the clearest differences, with their intervals."""
+        return intervals.estimates(self, ax)
 
-    def _parts(self) -> display.Parts:
+    def _intervals(self) -> tuple["pd.DataFrame", str]:
+        frame = self.pairs.assign(estimate=self.pairs["difference"], reported=True)
+        what = "second less first" if len(self.groups) == 2 else "highest group less lowest"
+        return intervals.by_errors(frame, self.stderr_df, f"{what},")
+
+    def _view(self) -> rendering.View:
         two = len(self.groups) == 2
         places = ["first", "second"] if two else [f"group {k + 1}" for k in range(len(self.groups))]
         facts = [
             (place, printable(f"{self.by} = {label}, {rows:,} rows"))
             for place, (label, rows) in zip(places, self.groups.items(), strict=True)
         ]
-        statistic = "G²" if self.engine == "exact" else "score"
-        facts.append(
-            (
-                "equal couplings",
-                f"{statistic} = {self.statistic:.3f} on {self.df} df, p = {self.p_value:.3g}",
-            )
-        )
+        test = f"{'G²' if self.engine == 'exact' else 'score'} = {self.statistic:.3f}"
+        test += f" on {self.df} df"
+        if not math.isnan(self.score_statistic):
+            facts.append(("as if rows were equal", test))
+            test = f"score = {self.score_statistic:.3f}"
+        facts.append(("equal couplings", f"{test}, p = {self.p_value:.3g}"))
         if self.chi2_p_value != self.p_value and not math.isnan(self.chi2_p_value):
             facts.append(("by plain χ²", f"p = {self.chi2_p_value:.3g}"))
         if not math.isnan(self.permutation_p_value):
             facts.append(("by permutation", f"p = {self.permutation_p_value:.3g}"))
         pairs = self.pairs.sort_values("p_value", kind="stable")
         if len(pairs) > _MOST_SHOWN:
-            facts.append(("shown", f"the {display.SCREEN_ROWS} clearest of {len(pairs):,} pairs"))
-            pairs = pairs.head(display.SCREEN_ROWS)
+            facts.append(("shown", f"the {rendering.SCREEN_ROWS} clearest of {len(pairs):,} pairs"))
+            pairs = pairs.head(rendering.SCREEN_ROWS)
         columns = {}
         if not two:
             for place, own in zip(places, zip(*pairs["estimates"], strict=True), strict=True):
-                columns[place] = display.cells(own, ".3f", "none")
+                columns[place] = rendering.cells(own, ".3f", "none")
         for name in ("first", "second", "difference", "stderr") if two else ():
-            columns[name] = display.cells(pairs[name], ".3f", "none")
+            columns[name] = rendering.cells(pairs[name], ".3f", "none")
         for title, name in {"p": "p_value", "Holm's p": "adjusted_p_value"}.items():
-            columns[title] = display.cells(pairs[name], ".3g")
+            columns[title] = rendering.cells(pairs[name], ".3g")
         return facts, {"pair": term_labels(list(pairs["variables"]))} | columns

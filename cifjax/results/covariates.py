@@ -2,23 +2,20 @@
 
 import math
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from cifjax.data import Coding, Dataset, labels
+from cifjax.data import Coding, labels
 from cifjax.data.columns import matches
 from cifjax.data.covariates import places_among
-from cifjax.data.study import Covariate, Plan, Study
+from cifjax.data.study import Covariate, Plan
 from cifjax.estimators.estimate import Effects
-from cifjax.inference import Quantity
-from cifjax.inference.adjusted import Adjusted
-from cifjax.models import LogLinear
 from cifjax.notes import Note
 from cifjax.notes.text import quoted
 from cifjax.results import scales
 from cifjax.results.scales import Scale
-from cifjax.results.selection import by_tests
+from cifjax.results.selection import adjusted_p_values
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -47,7 +44,7 @@ def table(
     freedom = np.broadcast_to(effects.freedom, estimate.shape)
     with np.errstate(divide="ignore", invalid="ignore"):
         z = np.nan_to_num(abs(estimate) / effects.stderr)
-    selected = by_tests(z.ravel(), np.ones(z.size, bool), fdr, freedom.ravel())
+    selected = adjusted_p_values(z.ravel(), freedom.ravel()) <= fdr
     if scale == "odds":
         numbers = scales.as_odds(estimate, effects.stderr, freedom)
     else:
@@ -63,23 +60,12 @@ def is_lag(plan: Plan, effects: Effects) -> np.ndarray:
     return np.arange(k) >= k - plan.lag * n
 
 
-def adjusted(model: LogLinear, effects: Effects, study: Study, seed: int = 0) -> Adjusted:
-    """Return the model for rows that all have their covariates."""
-    return Adjusted(model, study.values @ effects.values.T, study.plan.sum_at_least, seed)
-
-
-def log_likelihood(model: LogLinear, effects: Effects, data: Dataset, seed: int) -> Quantity:
-    """Return the mean log-likelihood of a study's rows."""
-    rows = adjusted(model, effects, cast(Study, data.study), seed)
-    return rows.log_likelihood(data.patterns, data.shares)[1]
-
-
 def values_in(
     given: Mapping[str, object], plan: Plan, coding: Coding
 ) -> tuple[np.ndarray, dict[str, object], dict[str, object]]:
     """Return the values of the plan's effects, the settings that gave those, and the others."""
-    lags = plan._replace(covariates=()).effects(coding.variables)
-    names = [own.name for own in plan.covariates] + lags
+    added = plan._replace(covariates=()).effects(coding.variables)
+    names = [covariate.name for covariate in plan.covariates] + added
     found: dict[str, object] = {}
     others: dict[str, object] = {}
     for name, value in given.items():
@@ -91,6 +77,8 @@ def values_in(
         raise ValueError(Note("needs-covariates", names=lacking))
     values = [number for own in plan.covariates for number in _values(own, found[own.name])]
     levels = coding.levels * plan.lag
+    numbers, lags = np.split(np.array(added, object), [len(added) - len(levels)])
+    values += [_values(Covariate(name), found[name])[0] for name in numbers]
     values += [bit_of(name, pair, found[name]) for name, pair in zip(lags, levels, strict=True)]
     return np.array(values, float), found, others
 

@@ -4,11 +4,16 @@ import dataclasses
 import math
 from typing import TYPE_CHECKING, NamedTuple
 
+import numpy as np
+
 from cifjax._kernel import Json
-from cifjax.results import display
+from cifjax.results import rendering
+from cifjax.results.drawing.style import BLUE, GREY, ORANGE, axes
+from cifjax.results.result import Result
 
 if TYPE_CHECKING:
     import pandas as pd
+    from matplotlib.axes import Axes
 
 
 class Order(NamedTuple):
@@ -27,11 +32,11 @@ class Order(NamedTuple):
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
-class Decomposition(display.Report):
+class Decomposition(Result):
     """The multi-information Σ H(x_i) − H(x) of a table, split by order.
 
-    Past 24 variables the whole is unknown, and NaN. `stderr` is then the numerical error of the one
-    order's information, which is 0 if that is exact.
+    Where only some orders are measured, the whole is NaN. `stderr` is the numerical error of an
+    information that is estimated.
     """
 
     variables: tuple[str, ...]
@@ -41,6 +46,8 @@ class Decomposition(display.Report):
     notes: tuple[str, ...]
     stderr: float = 0.0
 
+    _shown = ("rows", "labels")
+
     def to_frame(self) -> "pd.DataFrame":
         """Return a row for each order."""
         import pandas as pd
@@ -49,24 +56,19 @@ class Decomposition(display.Report):
 
     def to_dict(self) -> Json:
         """Return plain data for strict JSON."""
-        facts = {
-            "variables": list(self.variables),
-            "rows": self.rows,
-            "notes": display.plain(self.notes),
-        }
-        orders = display.records(self.to_frame().assign(stderr=self.stderr))
-        total = display.plain(self.multi_information)
-        return facts | {"multi_information": total, "orders": orders}
+        orders = rendering.records(self.to_frame().assign(stderr=self.stderr))
+        return self._plain("variables", "rows", "notes", "multi_information") | {"orders": orders}
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw the information of each order."""
+        return information(self, ax)
 
     @property
     def labels(self) -> list[str]:
         """Each row's order or orders, as text."""
         return [str(o.order) + f"–{o.through}" * (o.through > o.order) for o in self.orders]
 
-    def __repr__(self) -> str:
-        return f"Decomposition(rows={self.rows}, orders={self.labels})"
-
-    def _parts(self) -> display.Parts:
+    def _view(self) -> rendering.View:
         frame = self.to_frame()
         bit = math.log(2)
         facts = [("data", f"{self.rows:,} rows of {len(self.variables)} variables")]
@@ -76,13 +78,27 @@ class Decomposition(display.Report):
             facts.append(("numerical error", f"± {self.stderr / bit:.2g} bits a row"))
         columns = {
             "order": self.labels,
-            "bits a row": display.cells(frame["information"] / bit, ".5f"),
-            "corrected": display.cells(frame["corrected_information"] / bit, ".5f"),
-            "share": display.cells(frame["share"], ".1%"),
-            "G²": display.cells(frame["statistic"], ".3f"),
+            "bits a row": rendering.cells(frame["information"] / bit, ".5f"),
+            "corrected": rendering.cells(frame["corrected_information"] / bit, ".5f"),
+            "share": rendering.cells(frame["share"], ".1%"),
+            "G²": rendering.cells(frame["statistic"], ".3f"),
             "df": [f"{order.df:,}" for order in self.orders],
-            "p": display.cells(frame["p_value"].mask(frame["sparse"]), ".3g"),
+            "p": rendering.cells(frame["p_value"].mask(frame["sparse"]), ".3g"),
         }
         if frame["bootstrap_p_value"].notna().any():
-            columns["bootstrap p"] = display.cells(frame["bootstrap_p_value"], ".3g")
+            columns["bootstrap p"] = rendering.cells(frame["bootstrap_p_value"], ".3g")
         return facts, columns
+
+
+def information(result: Decomposition, ax: "Axes | None" = None) -> "Axes":
+    """Draw the connected information of each order, as measured and as corrected for bias."""
+    ax = axes(ax)
+    frame = result.to_frame()
+    places = np.arange(len(result.orders))
+    ax.bar(places - 0.2, frame["information"], 0.4, color=ORANGE, label="plug-in")
+    ax.bar(places + 0.2, frame["corrected_information"], 0.4, color=BLUE, label="corrected")
+    ax.axhline(0, c=GREY, lw=0.8)
+    ax.set_xticks(places, result.labels)
+    ax.set(title="Information by order", xlabel="order", ylabel="nats a row")
+    ax.legend()
+    return ax

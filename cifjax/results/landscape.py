@@ -11,15 +11,17 @@ from cifjax import limits
 from cifjax._kernel import Json, seed_key
 from cifjax.data import Dataset
 from cifjax.inference import basins, engine_for
-from cifjax.inference.listing import row_log_probs
 from cifjax.models.restricted import Machine
 from cifjax.notes import Note
 from cifjax.notes.progress import waiting
 from cifjax.notes.text import counted, listed, shortened
-from cifjax.results import display
+from cifjax.results import rendering
+from cifjax.results.drawing.style import BLUE, GREY, axes
+from cifjax.results.result import Result
 
 if TYPE_CHECKING:
     import pandas as pd
+    from matplotlib.axes import Axes
 
 # Without data, so many draws of the model start the descents.
 _DRAWS = 5000
@@ -27,10 +29,14 @@ _DRAWS = 5000
 _NO_INFORMATION = 1e-12
 # The summary names so many variables, in the order of a state's digits.
 _NAMED_VARIABLES = 30
+# A longer state is called by its number in the table.
+_LONGEST_LABEL = 30
+# The area of the dot of a basin that has all the probability, in square points.
+_WHOLE_AREA = 400
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
-class Landscape(display.Report):
+class Landscape(Result):
     """The states that no single flip makes more probable, and how hard it is to go between them.
 
     `minima` has each one's `state`, as a digit for each of the `variables`; its `energy`, which is
@@ -55,6 +61,8 @@ class Landscape(display.Report):
     transitions: "pd.DataFrame | None"
     notes: tuple[str, ...]
 
+    _shown = ("exact",)
+
     @property
     def saddles(self) -> "pd.DataFrame":
         """The highest energy on the best path between each two minima."""
@@ -66,21 +74,15 @@ class Landscape(display.Report):
 
     def to_dict(self) -> Json:
         """Return plain data for strict JSON. The matrices are in the order of the minima."""
-        transitions = self.transitions
-        return {
-            "variables": list(self.variables),
-            "exact": self.exact,
-            "accuracy": display.plain(self.accuracy),
-            "minima": display.records(self.minima),
-            "barriers": self.barriers.to_numpy().tolist(),
-            "transitions": None if transitions is None else transitions.to_numpy().tolist(),
-            "notes": display.plain(self.notes),
-        }
+        matrices = {"barriers": self.barriers, "transitions": self.transitions}
+        lists = {name: None if m is None else m.to_numpy().tolist() for name, m in matrices.items()}
+        return self._plain("variables", "exact", "accuracy", "minima", "notes") | lists
 
-    def __repr__(self) -> str:
-        return f"Landscape(minima={len(self.minima)}, exact={self.exact})"
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw the tree of the minima."""
+        return disconnectivity(self, ax)
 
-    def _parts(self) -> display.Parts:
+    def _view(self) -> rendering.View:
         how = "exact" if self.exact else "by descent"
         facts = [
             ("minima", f"{len(self.minima):,}, {how}"),
@@ -97,19 +99,19 @@ class Landscape(display.Report):
                     f"{changes} of basin in {steps.sum():,} steps, if the rows are a series",
                 )
             )
-        shown = self.minima.head(display.SCREEN_ROWS)
+        shown = self.minima.head(rendering.SCREEN_ROWS)
         if len(shown) < len(self.minima):
             facts.append(("left out", f"{len(self.minima) - len(shown):,} more minima"))
         others = self.barriers.mask(np.eye(len(self.barriers), dtype=bool))
         columns = {
             "state": list(shown["state"]),
-            "energy": display.cells(shown["energy"], ".4f"),
+            "energy": rendering.cells(shown["energy"], ".4f"),
             "states": [f"{size:,}" for size in shown["basin_size"]],
-            "probability": display.cells(shown["basin_probability"], ".4f"),
-            "lowest barrier": display.cells(others.min(axis=1)[: len(shown)], ".4f"),
+            "probability": rendering.cells(shown["basin_probability"], ".4f"),
+            "lowest barrier": rendering.cells(others.min(axis=1)[: len(shown)], ".4f"),
         }
         if "observed" in shown:
-            columns["observed"] = display.cells(shown["observed"], ".4f")
+            columns["observed"] = rendering.cells(shown["observed"], ".4f")
         return facts, columns
 
 
@@ -172,7 +174,7 @@ def _accuracy(model: Machine, data: Dataset) -> float:
     independent = (entr(means) + entr(1 - means)).sum()
     kinds = np.unique(data.patterns, axis=0, return_inverse=True)[1]
     total = independent - entr(np.bincount(kinds, data.shares)).sum()
-    gain = independent + data.shares @ row_log_probs(model, data.observations())
+    gain = independent + engine_for(model).log_likelihood(data.observations())[1].value
     return float(gain / total) if total > _NO_INFORMATION else math.nan
 
 
@@ -185,3 +187,39 @@ def _transitions(labels: np.ndarray, data: Dataset, count: int) -> np.ndarray:
     steps = known[:-1] & known[1:] & (np.diff(series[order]) == 0)
     places = labels[:-1][steps] * count + labels[1:][steps]
     return np.bincount(places, minlength=count**2).reshape(count, count)
+
+
+def disconnectivity(result: Landscape, ax: "Axes | None" = None, *, most: int = 30) -> "Axes":
+    """Draw the first minima as a tree, whose branches join at the energy of the pass between them.
+
+    A dot's area is its basin's probability.
+    """
+    from scipy.cluster.hierarchy import leaves_list, linkage
+
+    ax = axes(ax, 7, 5)
+    saddles = result.saddles.to_numpy()[:most, :most]
+    count = len(saddles)
+    energies = saddles.diagonal()
+    tree = np.zeros((0, 4))
+    if count > 1:
+        tree = linkage(saddles[np.triu_indices(count, 1)] - energies.min(), "single")
+    places = np.argsort(leaves_list(tree)) if count > 1 else np.zeros(1)
+    tops = list(zip(places.tolist(), energies.tolist(), strict=True))
+    for first, second, height, _ in tree:
+        (left, low), (right, other) = tops[int(first)], tops[int(second)]
+        saddle = height + energies.min()
+        ax.plot([left, left, right, right], [low, saddle, saddle, other], c=GREY, lw=1.2)
+        tops.append(((left + right) / 2, saddle))
+    shares = result.minima["basin_probability"].to_numpy()[:count]
+    ax.scatter(places, energies, 8 + _WHOLE_AREA * shares, BLUE, zorder=3)
+    ax.set_xticks(places, state_labels(result, count), rotation=90, family="monospace", fontsize=8)
+    title = "Local minima" if count == len(result.minima) else f"The first {count} local minima"
+    barriers = "barriers" if result.exact else "upper bounds on their barriers"
+    ax.set(title=f"{title}, and {barriers}", ylabel="energy, nats")
+    ax.margins(0.08)
+    return ax
+
+
+def state_labels(result: Landscape, count: int) -> list[str]:
+    states = list(result.minima["state"][:count])
+    return states if len(states[0]) <= _LONGEST_LABEL else list(map(str, range(count)))

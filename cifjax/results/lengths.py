@@ -6,10 +6,13 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from cifjax import coding
 from cifjax._kernel import Json
-from cifjax.results import display
+from cifjax.results import rendering
+from cifjax.results.drawing.style import axes
+from cifjax.results.result import Result
 
 if TYPE_CHECKING:
     import pandas as pd
+    from matplotlib.axes import Axes
 
 # Lengths that agree to this many decimals are equal but for rounding.
 _DIGITS = 6
@@ -28,7 +31,7 @@ class Entry(NamedTuple):
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
-class CodeLengths(display.Report):
+class CodeLengths(Result):
     """The length of a whole table under each model and code that applies, in nats."""
 
     variables: tuple[str, ...]
@@ -36,12 +39,14 @@ class CodeLengths(display.Report):
     entries: tuple[Entry, ...]
     notes: tuple[str, ...]
 
+    _shown = ("rows", "shortest")
+
     @property
     def shortest(self) -> dict[str, str]:
         """The best model under each code; of equals, the one with fewest parameters."""
         ranked = sorted(self.entries, key=lambda e: (round(e.nats, _DIGITS), e.parameters))[::-1]
         best = {entry.code: entry.model for entry in ranked}
-        return {code: best[code] for code in coding.CODES}
+        return {code: best[code] for code in coding.CODES if code in best}
 
     def to_frame(self) -> "pd.DataFrame":
         """Return a row for each model and code."""
@@ -51,19 +56,23 @@ class CodeLengths(display.Report):
 
     def to_dict(self) -> Json:
         """Return plain data for strict JSON."""
-        lengths = [e._asdict() | {"exact": not e.approximation} for e in self.entries]
-        facts = {"variables": list(self.variables), "rows": self.rows}
-        return facts | {
-            "lengths": lengths,
-            "shortest": self.shortest,
-            "notes": display.plain(self.notes),
-        }
+        lengths = [entry._asdict() | {"exact": not entry.approximation} for entry in self.entries]
+        return self._plain("variables", "rows", "shortest", "notes") | {"lengths": lengths}
 
-    def _parts(self) -> display.Parts:
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw each length beyond its code's shortest."""
+        ax = axes(ax, 7, 4)
+        table = self.to_frame().pivot_table("nats", "model", "code", sort=False) / math.log(2)
+        (table - table.min()).plot.bar(ax=ax, rot=0)
+        ax.set_yscale("symlog")
+        ax.set(title="Code lengths", xlabel="", ylabel="bits beyond each code's shortest")
+        return ax
+
+    def _view(self) -> rendering.View:
         rows: dict[str, dict[str, str]] = {}
         for entry in self.entries:
             blank = {"model": entry.model, "parameters": f"{entry.parameters:,}"}
-            row = rows.setdefault(entry.model, blank | dict.fromkeys(coding.CODES, ""))
+            row = rows.setdefault(entry.model, blank | dict.fromkeys(self.shortest, ""))
             mark = "≈" if entry.approximation else ""
             row[entry.code] = f"{mark}{entry.nats / math.log(2):,.1f}"
         last = {"model": "shortest", "parameters": ""} | self.shortest
@@ -72,6 +81,3 @@ class CodeLengths(display.Report):
             ("lengths", "bits for all the rows; ≈ marks an approximation"),
         ]
         return facts, {name: [row[name] for row in [*rows.values(), last]] for name in last}
-
-    def __repr__(self) -> str:
-        return f"CodeLengths(rows={self.rows}, shortest={self.shortest})"

@@ -12,8 +12,7 @@ from cifjax.estimators import METHODS, Estimator
 from cifjax.estimators.hidden.estimator import Hidden
 from cifjax.estimators.options import options_of
 from cifjax.estimators.refits import Refits
-from cifjax.estimators.registry import estimator_for
-from cifjax.inference.choice import with_completions
+from cifjax.estimators.registry import estimator_for, prepared
 from cifjax.models import RestrictedBoltzmannMachine
 from cifjax.notes import Note
 from cifjax.results.record import Record
@@ -57,13 +56,7 @@ def refits_of(fit: Record, origin: Origin | None, data: Dataset, notes: list[str
         estimator = dataclasses.replace(usual, hidden=layers.hidden, pairs=layers.pairs)
     elif isinstance(estimator, Hidden):
         estimator = METHODS["auto"]()
-    observations = data.observations()
-    data.require_designs(f"the method {fit.method}", estimator.designs)
-    estimator = estimator.suited_to(fit.terms, observations)
-    if estimator.missing_cells == "refused":
-        data.require_complete(f"the method {fit.method}")
-    elif estimator.missing_cells == "listed":
-        observations = with_completions(fit.terms, observations)
+    estimator, observations = prepared(estimator, f"the method {fit.method}", fit.terms, data)
     return Refits(estimator, fit.terms, observations, 0 if origin is None else origin.seed)
 
 

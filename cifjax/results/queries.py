@@ -3,7 +3,7 @@
 import dataclasses
 import warnings
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING
 
 import jax
 import numpy as np
@@ -14,20 +14,20 @@ from cifjax.data import MISSING, Coding, Dataset, labels
 from cifjax.data.columns import position
 from cifjax.data.dataset import number_patterns
 from cifjax.data.reader import Rows
-from cifjax.data.study import Study
-from cifjax.estimators.estimate import Effects
 from cifjax.exact import TooLargeError
 from cifjax.exact.memory import require_memory
 from cifjax.inference import Quantity, conditionals, engine_for
 from cifjax.inference.engine import Draws
-from cifjax.inference.listing import row_log_probs
-from cifjax.models import Distribution, LogLinear, RestrictedBoltzmannMachine
+from cifjax.models import Distribution, RestrictedBoltzmannMachine
 from cifjax.models.restricted import Machine
 from cifjax.notes import Note, kind_of
 from cifjax.notes.progress import waiting
 from cifjax.notes.text import quoted
+from cifjax.objectives import Observations
 from cifjax.objectives.curvature import NULL_EIGENVALUE
-from cifjax.results.covariates import adjusted, bit_of
+from cifjax.objectives.gaps import distinct
+from cifjax.results.covariates import bit_of
+from cifjax.results.record import Record
 from cifjax.results.units import chances_of
 
 if TYPE_CHECKING:
@@ -43,36 +43,23 @@ _SET_ASIDE = ("title-lines", "second-header", "sheet")
 
 
 @waiting("scoring")
-def row_scores(
-    model: Machine, psi: Quantity, rows: Rows, *, at_limit: bool
-) -> tuple[np.ndarray, Quantity, tuple[Note, ...]]:
+def row_scores(fit: Record, rows: Rows) -> tuple[np.ndarray, Quantity, tuple[Note, ...]]:
     """Return each row's log-probability (NaN if left out), their mean, and any check on that."""
     used = rows.counts > 0
     scores = np.full(len(rows.bits), np.nan)
     weights = (rows.counts if rows.weights is None else rows.counts * rows.weights)[used]
     data, pattern = _distinct(rows, used)
+    data = dataclasses.replace(data, counts=np.bincount(pattern, weights))
     with jax.enable_x64(True):
-        engine = engine_for(model, data)
-        values, mean = engine.log_likelihood(psi, data)
-        if at_limit and mean.exact:
-            values = np.where(_impossible(model, data, values), -np.inf, values)
-        scores[used] = _found(values)[pattern]
+        engine = fit._engine(data)
+        values, mean = engine.log_likelihood(data, fit.psi)
+        if fit._at_limit and mean.exact:
+            values = np.where(_impossible(fit.model, data, values), -np.inf, values)
+        if np.isnan(values).any():
+            raise FloatingPointError("this model's couplings are too extreme for the exact sum.")
+        scores[used] = values[pattern]
         mean = mean._replace(value=float(np.average(scores[used], weights=weights)))
-        weighted = dataclasses.replace(data, weights=np.bincount(pattern, weights) / data.counts)
-        return scores, mean, engine.second_opinion(psi, mean.value, weighted)
-
-
-@waiting("scoring")
-def adjusted_scores(model: LogLinear, effects: Effects, rows: Rows) -> tuple[np.ndarray, Quantity]:
-    """Return the same for rows that have covariates, or a least sum."""
-    used = rows.counts > 0
-    scores = np.full(len(rows.bits), np.nan)
-    weights = (rows.counts if rows.weights is None else rows.counts * rows.weights)[used]
-    own = adjusted(model, effects, cast(Study, rows.study).only(used))
-    with jax.enable_x64(True):
-        values, mean = own.log_likelihood(rows.bits[used], weights / weights.sum())
-    scores[used] = _found(values)
-    return scores, mean
+        return scores, mean, engine.second_opinion(fit.psi, mean.value, data)
 
 
 def draw(
@@ -104,7 +91,7 @@ def draw(
 
 
 @waiting("filling in")
-def impute(model: Machine, effects: Effects, rows: Rows, seed: int | None) -> "pd.DataFrame":
+def impute(fit: Record, rows: Rows, seed: int | None) -> "pd.DataFrame":
     """Return the table with each row's most probable completion, or with a `seed` a random one."""
     import pandas as pd
 
@@ -127,11 +114,7 @@ def impute(model: Machine, effects: Effects, rows: Rows, seed: int | None) -> "p
     if not wanted.any():
         return table
     with jax.enable_x64(True):
-        if study is None:
-            bits, approximate = engine_for(model).fill(*_distinct(rows, wanted), seed)
-        else:
-            own = adjusted(cast(LogLinear, model), effects, study.only(wanted), seed or 0)
-            bits, approximate = own.fill(rows.bits[wanted], drawn=seed is not None)
+        bits, approximate = fit._engine().draw(*_distinct(rows, wanted), seed)
     if approximate.any():
         means = "a search" if seed is None else "annealing"
         note = Note("approximate-completions", rows=approximate.sum(), means=means)
@@ -173,16 +156,19 @@ def _one_by_one(rows: Rows) -> Rows:
 
 
 @waiting("finding the hidden units")
-def hidden(model: Machine, rows: Rows) -> "pd.DataFrame":
+def hidden(fit: Record, rows: Rows) -> "pd.DataFrame":
     """Return each row's probability of each hidden unit, of which there may be none."""
     import pandas as pd
 
-    if not isinstance(model, RestrictedBoltzmannMachine):
+    if not isinstance(model := fit.model, RestrictedBoltzmannMachine):
         return pd.DataFrame(index=rows.table.index)
-    data, pattern = _distinct(rows, np.ones(len(rows.bits), bool))
+    known = np.ones(len(rows.bits), bool) if rows.study is None else rows.counts > 0
+    data, pattern = _distinct(rows, known)
     with jax.enable_x64(True):
-        chances = chances_of(engine_for(model), model, data)[pattern]
-    return pd.DataFrame(chances, rows.table.index).add_prefix("h")
+        chances = chances_of(fit._engine(), model, data)[pattern]
+    every = np.full((len(known), chances.shape[1]), np.nan)
+    every[known] = chances
+    return pd.DataFrame(every, rows.table.index).add_prefix("h")
 
 
 def require_possible(model: Machine, coding: Coding, given: Mapping[str, object]) -> None:
@@ -237,14 +223,26 @@ def as_value(label: str) -> str | float | bool:
     return key if isinstance(key, float) else {"True": True, "False": False}.get(label, label)
 
 
-def _distinct(rows: Rows, chosen: np.ndarray) -> tuple[Dataset, np.ndarray]:
+def _distinct(rows: Rows, chosen: np.ndarray) -> tuple[Observations, np.ndarray]:
+    """Return the distinct rows among the chosen ones, and which of those each is."""
     bits = rows.bits[chosen]
-    return Dataset.from_rows(rows.coding, bits, np.ones(len(bits))), number_patterns(bits)
+    study = None if rows.study is None else rows.study.only(chosen)
+    kinds = number_patterns(bits)
+    if study is not None:
+        kinds = distinct(np.column_stack([kinds, study.values]))[1]
+    firsts = np.unique(kinds, return_index=True)[1]
+    study = None if study is None else study.only(firsts)
+    return Dataset(rows.coding, bits[firsts], np.bincount(kinds), study=study).observations(), kinds
+
+
+def named(settings: object) -> Mapping[str, object]:
+    """Return some values by name, or raise `ValueError`."""
+    if not isinstance(settings, Mapping):
+        raise ValueError(f"expected {{variable: label}}, but got {quoted(settings)}.")
+    return settings
 
 
 def _bits(coding: Coding, settings: Mapping[str, object]) -> dict[int, int]:
-    if not isinstance(settings, Mapping):
-        raise ValueError(f"expected {{variable: label}}, but got {quoted(settings)}.")
     bits = {}
     for name, value in settings.items():
         column = position(coding.variables, name)
@@ -252,7 +250,7 @@ def _bits(coding: Coding, settings: Mapping[str, object]) -> dict[int, int]:
     return bits
 
 
-def _impossible(model: Machine, data: Dataset, log_probs: np.ndarray) -> np.ndarray:
+def _impossible(model: Machine, data: Observations, log_probs: np.ndarray) -> np.ndarray:
     """Return which rows have no probability at the limit that θ stands in for.
 
     Going on towards that limit leaves a possible row's probability as it is.
@@ -261,10 +259,4 @@ def _impossible(model: Machine, data: Dataset, log_probs: np.ndarray) -> np.ndar
     spectrum, vectors = np.linalg.eigh(np.asarray(model.fisher()))
     flat = vectors[:, spectrum < NULL_EIGENVALUE]
     further = model.with_theta(theta + _FURTHER * flat @ (theta @ flat))
-    return abs(row_log_probs(further, data.observations()) - log_probs) > _UNCHANGED_NATS
-
-
-def _found(values: np.ndarray) -> np.ndarray:
-    if np.isnan(values).any():
-        raise FloatingPointError("this model's couplings are too extreme for the exact sum.")
-    return values
+    return abs(engine_for(further).log_likelihood(data)[0] - log_probs) > _UNCHANGED_NATS

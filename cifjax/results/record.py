@@ -11,11 +11,12 @@ from cifjax._kernel import Keywords
 from cifjax.data.dataset import NO_CONVENTIONS, Coding, Conventions, Levels
 from cifjax.data.study import Plan
 from cifjax.estimators.estimate import Effects
-from cifjax.inference import Quantity
+from cifjax.inference import Engine, Quantity, engine_for
 from cifjax.inference.engine import EngineName
 from cifjax.lattice import Terms
 from cifjax.lattice.space import Sets
 from cifjax.models.restricted import Machine
+from cifjax.objectives import Observations
 from cifjax.results.covariates import no_effects
 from cifjax.results.lazy import Lazy
 from cifjax.results.selection import Selection, select
@@ -110,6 +111,17 @@ class Record:
         """Return the selection among any numbers for these terms, by the fit's own rule."""
         rule = (self.fdr, self._sets, self._freedom, self._passed_over)
         return select(self.terms, estimate, stderr, confidence, *rule)
+
+    def _engine(self, data: Observations | None = None) -> Engine:
+        """Return the model's engine, or raise `ValueError` if there is no estimate."""
+        if np.isnan(self.estimate).all() and math.isnan(self.psi.value):
+            raise ValueError("this fit found no estimate, so its model answers nothing.")
+        return engine_for(self.model, data, self.effects.values)
+
+    @property
+    def _reported(self) -> np.ndarray:
+        """Which terms a picture stresses: the selected ones, or all if none can be."""
+        return self.selected | (self._selection.basis == "none") | (self.terms.order == 1)
 
     @property
     def one_hot(self) -> tuple[tuple[str, ...], ...]:

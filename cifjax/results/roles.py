@@ -12,13 +12,13 @@ from cifjax.estimators.refits import Refits, folds
 from cifjax.exact import Status
 from cifjax.inference.local import log_odds_of
 from cifjax.lattice import Terms
-from cifjax.lattice.space import Sets, within_sets
+from cifjax.lattice.space import Sets, Space, at_least, within_sets
 from cifjax.models.restricted import Machine
 from cifjax.notes import Note
 from cifjax.notes.progress import progress
 from cifjax.notes.text import shortened
 from cifjax.objectives.observations import smoothed
-from cifjax.results import display
+from cifjax.results import rendering
 from cifjax.results.record import Record
 from cifjax.results.selection import Selection
 
@@ -104,9 +104,9 @@ def columns_of(table: "pd.DataFrame") -> dict[str, list[str]]:
     """Return a table of roles as text, with any intervals."""
     columns = {"variable": list(shortened(list(table.index)).values())}
     for name in (*CENTRALITIES, "accuracy_gain", "information_gain"):
-        cells = display.cells(table[name], ".2f")
+        cells = rendering.cells(table[name], ".2f")
         if f"{name}_low" in table:
-            ends = (display.cells(table[f"{name}_{end}"], ".2f") for end in ("low", "high"))
+            ends = (rendering.cells(table[f"{name}_{end}"], ".2f") for end in ("low", "high"))
             cells = list(map("{} ({} to {})".format, cells, *ends))
         columns[name.replace("_", " ")] = cells
     return columns | {"community": list(map(str, table["community"]))}
@@ -180,9 +180,9 @@ def _predicted(model: Machine, effects: np.ndarray, data: Dataset, base: np.ndar
     log_odds = log_odds_of(model)(np.where(gaps, base, on))
     if data.study is not None and effects.size:
         log_odds += data.study.values @ effects.T
-    if least := data.plan.sum_at_least:
-        possible = on | gaps
-        log_odds[possible.sum(axis=1, keepdims=True) - possible < least] = np.inf
+    possible = on | gaps
+    space = Space(potential=at_least(data.n, data.plan.sum_at_least))
+    log_odds += space.log_odds(possible.sum(axis=1, keepdims=True) - possible)
     signs = 2.0 * on - 1
     by_model = signs * log_odds
     by_rate = signs * logit(base)

@@ -141,6 +141,7 @@ class Design(msgspec.Struct):
     # Degrees of freedom, of the terms' errors and of each covariate's. Null is infinite.
     freedom: Annotated[float, msgspec.Meta(gt=0)] | None
     effect_freedom: list[Annotated[float, msgspec.Meta(gt=0)] | None]
+    others: dict[str, bool | int | str | list[str]] = {}
 
 
 class Version6(Version5):

@@ -1,20 +1,26 @@
 """The result of `Fit.score`."""
 
+import dataclasses
 import math
-import os
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
+
+import numpy as np
 
 from cifjax._kernel import Json
 from cifjax.inference import Quantity
 from cifjax.notes.text import counted
-from cifjax.results import display
+from cifjax.results.drawing.style import BLUE, GREY, axes
+from cifjax.results.result import Result
 
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.axes import Axes
 
+_BINS = 40
 
-class Score(NamedTuple):
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class Score(Result):
     """The mean log-likelihood in nats a row, and `each` row's; NaN for a row that was left out.
 
     `each` is indexed like the table, by line for a file, and by pattern for a `Dataset`.
@@ -26,6 +32,8 @@ class Score(NamedTuple):
     each: "pd.Series"
     notes: tuple[str, ...]
     log_likelihood: Quantity
+
+    _shown = ("mean_log_likelihood", "rows")
 
     def summary(self, *, notes: bool = True) -> str:
         """Return the result as text for a terminal."""
@@ -40,17 +48,13 @@ class Score(NamedTuple):
 
     def to_dict(self) -> Json:
         """Return all but each row's value, for strict JSON."""
-        return {
-            "mean_log_likelihood": display.plain(self.mean_log_likelihood),
-            "rows": self.rows,
-            "notes": display.plain(self.notes),
-            "log_likelihood_accuracy": self.log_likelihood.accuracy(),
-        }
-
-    def to_csv(self, path: str | os.PathLike[str]) -> None:
-        """Write `to_frame` for a spreadsheet."""
-        display.write_frame(path, self.to_frame())
+        accuracy = {"log_likelihood_accuracy": self.log_likelihood.accuracy()}
+        return self._plain("mean_log_likelihood", "rows", "notes") | accuracy
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw a histogram of the rows' values."""
-        return display.picture(self, ax)
+        ax = axes(ax)
+        ax.hist(self.each[np.isfinite(self.each)], _BINS, color=BLUE)
+        ax.axvline(self.mean_log_likelihood, c=GREY)
+        ax.set(title="Each row's score, and the mean", xlabel="log-likelihood, nats", ylabel="rows")
+        return ax

@@ -54,16 +54,17 @@ def select(
     sure = _sign_confidence(estimate, stderr, _not_zero(terms, confidence))
     with np.errstate(divide="ignore", invalid="ignore"):
         z = np.nan_to_num(abs(estimate) / stderr)
+    adjusted = np.zeros(len(z))
+    if passed_over or not np.isfinite(sure).any():
+        adjusted[candidates] = adjusted_p_values(z[candidates], freedom, passed_over)
     if np.isfinite(sure).any():
-        if passed_over:
-            # The prior was learned from the winners alone, and so flatters them.
-            sure = np.minimum(sure, 1 - _adjusted_p(z, candidates, freedom, passed_over))
+        # After a search, the prior was learned from the winners alone, and so flatters them.
+        sure = np.minimum(sure, 1 - adjusted)
         # Many signs are certain to every digit that is shown, and z tells those apart.
         ranks = np.lexsort((z, np.nan_to_num(sure).round(3))).argsort()
         return Selection("signs", _by_sign(sure, candidates, fdr), sure, ranks)
     if np.isfinite(stderr).any():
-        rejected = _adjusted_p(z, candidates, freedom, passed_over) <= fdr
-        return Selection("tests", candidates & rejected, sure, z)
+        return Selection("tests", candidates & (adjusted <= fdr), sure, z)
     return Selection("none", np.zeros(len(terms), bool), sure, np.nan_to_num(abs(estimate)))
 
 
@@ -104,22 +105,14 @@ def _by_sign(sure: np.ndarray, candidates: np.ndarray, fdr: float) -> np.ndarray
     return selected
 
 
-def by_tests(
-    z: np.ndarray, candidates: np.ndarray, fdr: float, freedom: np.ndarray | float
-) -> np.ndarray:
-    """Return the rejected Wald tests. A term with no z, or held at zero, counts with p = 1."""
-    return candidates & (_adjusted_p(z, candidates, freedom, 0) <= fdr)
+def adjusted_p_values(z: np.ndarray, freedom: np.ndarray | float, others: int = 0) -> np.ndarray:
+    """Return Benjamini and Hochberg's p-values of these Wald tests, among `others` with p = 1.
 
-
-def _adjusted_p(
-    z: np.ndarray, candidates: np.ndarray, freedom: np.ndarray | float, others: int
-) -> np.ndarray:
-    """Return Benjamini and Hochberg's p-values of the candidates, among so many `others` with 1."""
+    SciPy has them only in its `stats`, which takes as long to import as a small fit does to run.
+    """
     from scipy.special import ndtr, stdtr
 
     p = 2 * (ndtr(-z) if np.isinf(freedom).all() else stdtr(freedom, -z))
-    places = np.flatnonzero(candidates)[np.argsort(p[candidates])]
-    rates = p[places] * (len(places) + others) / np.arange(1, len(places) + 1)
-    adjusted = np.zeros(len(z))
-    adjusted[places] = np.fmin.accumulate(rates[::-1])[::-1].clip(max=1)
-    return adjusted
+    order = np.argsort(p)
+    rates = p[order] * (len(p) + others) / np.arange(1, len(p) + 1)
+    return np.fmin.accumulate(rates[::-1])[::-1].clip(max=1)[order.argsort()]

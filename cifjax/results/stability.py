@@ -11,12 +11,15 @@ from cifjax._kernel import Json
 from cifjax.estimators.estimator import Lane
 from cifjax.estimators.refits import Refits, subsample
 from cifjax.notes import Note
-from cifjax.results import display, roles
+from cifjax.results import rendering, roles
+from cifjax.results.drawing.style import BLUE, ORANGE, axes
 from cifjax.results.record import Record
+from cifjax.results.result import Result
 from cifjax.results.selection import Selection
 
 if TYPE_CHECKING:
     import pandas as pd
+    from matplotlib.axes import Axes
 
 # These are bootnet's: the shares dropped, and the correlation that so many subsamples must keep.
 _DROPPED = np.linspace(0.05, 0.75, 10)
@@ -28,7 +31,7 @@ _ENOUGH_SUBSAMPLES = 20
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
-class Stability(display.Report):
+class Stability(Result):
     """The correlation-stability coefficient of strength and of expected influence.
 
     It is the largest share of the rows that can be dropped while 95% of the subsamples keep a
@@ -41,29 +44,39 @@ class Stability(display.Report):
     correlations: "pd.DataFrame"
     notes: tuple[str, ...]
 
+    _shown = ("coefficients",)
+
     def to_frame(self) -> "pd.DataFrame":
         """Return, for each share dropped, the share of subsamples that keep the correlation."""
         return _holding(self.correlations)
 
     def to_dict(self) -> Json:
         """Return plain data for strict JSON."""
-        return {
-            "coefficients": {name: display.plain(own) for name, own in self.coefficients.items()},
-            "holding": display.records(self.to_frame().reset_index()),
-            "notes": display.plain(self.notes),
-        }
+        holding = rendering.records(self.to_frame().reset_index())
+        return self._plain("coefficients", "notes") | {"holding": holding}
 
-    def __repr__(self) -> str:
-        return f"Stability({self.coefficients})"
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw the correlations as more rows are dropped."""
+        ax = axes(ax)
+        by_share = self.correlations.fillna(0).groupby("dropped")
+        for name, color in zip(self.coefficients, (BLUE, ORANGE), strict=True):
+            low, middle, high = (by_share[name].quantile(share) for share in (0.05, 0.5, 0.95))
+            ax.plot(middle.index, middle, "o-", c=color, label=name.replace("_", " "))
+            ax.fill_between(middle.index, low, high, color=color, alpha=0.2, lw=0)
+        ax.set(
+            title="Stability", xlabel="share of rows dropped", ylabel="correlation with all rows"
+        )
+        ax.legend()
+        return ax
 
-    def _parts(self) -> display.Parts:
+    def _view(self) -> rendering.View:
         facts = [
-            (f"stability of {name.replace('_', ' ')}", display.cells([own], ".2f", "none")[0])
+            (f"stability of {name.replace('_', ' ')}", rendering.cells([own], ".2f", "none")[0])
             for name, own in self.coefficients.items()
         ]
         frame = self.to_frame().reset_index()
         return facts, {
-            str(name).replace("_", " "): display.cells(frame[name], ".0%") for name in frame
+            str(name).replace("_", " "): rendering.cells(frame[name], ".0%") for name in frame
         }
 
 

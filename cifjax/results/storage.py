@@ -17,6 +17,7 @@ from msgspec.structs import astuple
 
 from cifjax.data import Coding
 from cifjax.data.dataset import Conventions
+from cifjax.data.design_options import DESIGNS
 from cifjax.data.files import require_writable, write_atomically
 from cifjax.data.study import NO_PLAN, Covariate, Plan
 from cifjax.estimators.estimate import Effects
@@ -231,7 +232,9 @@ def _stored_design(fit: Record) -> schema.Design | None:
     numbers = (own.values.tolist(), (~own.undetermined).tolist(), own.stderr.tolist())
     effects = [list(map(schema.Effect, *row)) for row in zip(*numbers, strict=True)]
     covariates = [schema.StoredCovariate(*covariate) for covariate in plan.covariates]
-    return schema.Design(covariates, *plan[1:], effects, fit._freedom, own.freedom.tolist())
+    return schema.Design(
+        covariates, *plan[1:-1], effects, fit._freedom, own.freedom.tolist(), dict(plan.others)
+    )
 
 
 def _of_design(file: schema.Version7, model: Machine) -> tuple[Plan, Effects | None, float]:
@@ -241,10 +244,13 @@ def _of_design(file: schema.Version7, model: Machine) -> tuple[Plan, Effects | N
         return NO_PLAN, None, math.inf
     covariates = tuple(Covariate(*astuple(own)) for own in stored.covariates)
     plan = Plan(covariates, stored.cluster, stored.time, stored.lag, stored.sum_at_least)
+    if unknown := stored.others.keys() - DESIGNS.keys():
+        raise ValueError(f"its design has the unknown option {quoted(min(unknown))}.")
+    plan = plan._replace(others=tuple(stored.others.items()))
     n = model.n
     k = len(plan.effects([variable.name for variable in file.variables]))
     lengths = {len(stored.effect_freedom), *map(len, stored.effects)}
-    mains = sum(len(term.columns) == 1 for term in file.terms)
+    mains = n if file.hidden else sum(len(term.columns) == 1 for term in file.terms)
     if lengths != {k} or len(stored.effects) != n or mains != n or plan.sum_at_least >= n:
         raise ValueError(f"its design does not fit its {n} variables.")
     numbers = np.array([list(map(astuple, row)) for row in stored.effects], float).reshape(n, k, 3)

@@ -7,12 +7,11 @@ import numpy as np
 
 from cifjax._kernel import Json
 from cifjax.data.dataset import Coding, Levels
-from cifjax.data.study import Plan
 from cifjax.lattice.space import within_sets
 from cifjax.models import RestrictedBoltzmannMachine
 from cifjax.notes import Note
 from cifjax.notes.text import counted, listed, printable, shortened, term_labels
-from cifjax.results import covariates, display, units
+from cifjax.results import covariates, rendering, units
 from cifjax.results.record import Record
 from cifjax.results.scales import Scale
 from cifjax.results.selection import Selection
@@ -45,7 +44,7 @@ _FORMATS = {
 
 def parts(
     fit: Record, frame: "pd.DataFrame", selection: Selection, scale: Scale, every: bool
-) -> display.Parts:
+) -> rendering.View:
     """Return the facts, and the columns of the selected terms in `frame`, or of `every` term."""
     import pandas as pd
 
@@ -100,7 +99,7 @@ def _effects(fit: Record, scale: Scale, every: bool) -> tuple[str, "pd.DataFrame
         return fact, effects
     with np.errstate(divide="ignore", invalid="ignore"):
         order = np.argsort(-np.nan_to_num(abs(fit.effects.values) / fit.effects.stderr).ravel())
-    places = order[selected[order]][: display.SCREEN_ROWS]
+    places = order[selected[order]][: rendering.SCREEN_ROWS]
     if hidden := len(effects) - len(places):
         fact = Note("some-effects", selected=fact, hidden=hidden)
     return fact, effects.iloc[places]
@@ -113,35 +112,21 @@ def design_part(fit: Record, scale: Scale) -> Json:
         return {"covariates": []}
     effects = covariates.table(fit.variables, plan, fit.effects, fit.fdr, scale)
     levels = {own.name: own.levels and list(own.levels) for own in plan.covariates}
+    design = plan._asdict() | {"covariates": levels} | dict(plan.others)
+    del design["others"]
     return {
-        "covariates": display.records(effects),
-        "design": plan._asdict() | {"covariates": levels},
-        "stderr_df": display.plain(fit.stderr_df),
+        "covariates": rendering.records(effects),
+        "design": design,
+        "stderr_df": rendering.plain(fit.stderr_df),
     }
 
 
-def design_lines(plan: Plan) -> list[str]:
-    """Return a phrase for each part of a design."""
-    covariates = [
-        own.name if own.levels is None else f"{own.name} (against {own.levels[0]})"
-        for own in plan.covariates
-    ]
-    lines = {
-        f"adjusted for {listed(covariates)}": covariates,
-        f"adjusted for the previous {counted(plan.lag, 'row')}": plan.lag,
-        f"clustered by {plan.cluster}": plan.cluster,
-        "rows in time order": plan.time,
-        f"only rows with a sum of at least {plan.sum_at_least}": plan.sum_at_least,
-    }
-    return [printable(line) for line, holds in lines.items() if holds]
-
-
-def hidden_parts(fit: Record, every: bool) -> display.Parts:
+def hidden_parts(fit: Record, every: bool) -> rendering.View:
     """Return the facts of a machine with hidden units, and its first units, or `every` one."""
     machine = cast(RestrictedBoltzmannMachine, fit.model)
     shape = counted(len(fit._units), "hidden unit") + " and pairs" * machine.terms.pairs
     facts = _facts(fit, shape, "bits", every)
-    shown = fit._units if every else fit._units[: display.SCREEN_ROWS]
+    shown = fit._units if every else fit._units[: rendering.SCREEN_ROWS]
     if hidden := len(fit._units) - len(shown):
         facts.append(("left out", Note("left-out", terms=[counted(hidden, "more unit")])))
     weights = np.asarray(machine.weights).T
@@ -181,7 +166,7 @@ def _facts(fit: Record, shape: str, scale: Scale, every: bool) -> list[tuple[str
         ("status", fit.status),
         ("data", f"{counted(fit.rows, 'row')} of {counted(len(fit.variables), 'variable')}"),
     ]
-    facts += [("design", line) for line in design_lines(fit.plan)]
+    facts += [("design", line) for line in fit.plan.phrases()]
     facts += [("coding", line) for line in _coding_lines(fit.coding, scale, every)]
     facts += [("one-hot", line) for line in _one_hot_lines(fit, every)]
     return facts + _goodness(fit)
@@ -226,7 +211,7 @@ def _leading_terms(fit: Record, selection: Selection) -> np.ndarray:
         wanted &= ~within_sets(terms, fit._sets)
     else:
         wanted = selection.selected
-    return places[wanted[places]][: display.SCREEN_ROWS]
+    return places[wanted[places]][: rendering.SCREEN_ROWS]
 
 
 def _selected(fit: Record, selection: Selection) -> str:
@@ -268,10 +253,10 @@ def _columns(
     if "label" in frame:
         columns["term"] += map(printable, frame["label"].dropna())
     title = "odds ratio" if scale == "odds" else "estimate"
-    columns[title] = display.cells(frame["estimate"], ".4f", "none")
+    columns[title] = rendering.cells(frame["estimate"], ".4f", "none")
     for name, spec in _FORMATS.items():
         if name in frame and frame[name].notna().any():
-            columns[name.replace("_", " ")] = display.cells(frame[name], spec)
+            columns[name.replace("_", " ")] = rendering.cells(frame[name], spec)
     if frame["go_together"].notna().any():
         columns["go together"] = list(frame["go_together"].fillna(""))
     if every and frame["selected"].any():

@@ -8,6 +8,7 @@ from cifjax.data import MISSING, Coding, Dataset
 from cifjax.inference import Engine
 from cifjax.models import RestrictedBoltzmannMachine
 from cifjax.notes.text import printable, shortened
+from cifjax.objectives import Observations
 from cifjax.objectives.observations import at_even_steps
 
 # A unit's variables are those that move it the most, up to this share of its log-odds' variance.
@@ -65,12 +66,14 @@ def meaning(unit: Unit, weights: np.ndarray, coding: Coding) -> str:
     return printable(", ".join(settings) + more)
 
 
-def chances_of(engine: Engine, machine: RestrictedBoltzmannMachine, data: Dataset) -> np.ndarray:
-    """Return each pattern's probability of each unit. With gaps, it is a mean over fillings."""
-    chances = np.array(machine.hidden(data.patterns * (data.patterns != MISSING)))
-    if count := int(data.incomplete.sum()):
-        wanted = np.arange(count).repeat(_FILLINGS)
-        filled = engine.fill(data.only(data.incomplete), wanted, 0).rows
-        each = np.asarray(machine.hidden(filled)).reshape(count, _FILLINGS, -1)
-        chances[data.incomplete] = each.mean(axis=1)
+def chances_of(
+    engine: Engine, machine: RestrictedBoltzmannMachine, data: Observations
+) -> np.ndarray:
+    """Return each row's probability of each unit. With gaps, it is a mean over fillings."""
+    chances = np.array(machine.hidden(np.asarray(data.rows, float)))
+    if len(places := np.flatnonzero(data.incomplete)):
+        filled = engine.draw(data, places.repeat(_FILLINGS), 0).rows
+        chances[places] = np.reshape(machine.hidden(filled), (len(places), _FILLINGS, -1)).mean(
+            axis=1
+        )
     return chances

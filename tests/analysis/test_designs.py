@@ -7,8 +7,8 @@ from numpy.testing import assert_allclose
 from scipy import special, stats
 
 import cifjax as cj
-from cifjax.inference import adjusted
-from cifjax.objectives import conditional, quadrature
+from cifjax import limits
+from cifjax.objectives import quadrature, sums
 from tests import oracle
 
 N = 4
@@ -151,8 +151,8 @@ def test_queries_take_the_covariates(adjusted_fit):
 def test_annealed_rows_agree_with_their_tables(adjusted_fit, monkeypatch):
     table = survey(gaps=0.1)
     exact = adjusted_fit.score(table).log_likelihood
-    monkeypatch.setattr(adjusted, "can_tilt", lambda n, sums: False)
-    monkeypatch.setattr(adjusted, "_LISTED_GAPS", 0)
+    monkeypatch.setattr(limits, "EXACT_VARIABLES", 0)
+    monkeypatch.setattr(limits, "COMPLETIONS", 0)
     annealed = adjusted_fit.score(table).log_likelihood
     assert not annealed.exact
     assert abs(annealed.value - exact.value) < 4 * annealed.stderr < 0.05
@@ -164,7 +164,7 @@ def test_annealed_rows_agree_with_their_tables(adjusted_fit, monkeypatch):
 @pytest.mark.parametrize("nodes", [20, 2])
 def test_quadrature_changes_no_estimate(nodes, monkeypatch):
     """Two nodes are too few, and the full likelihood must then take over."""
-    monkeypatch.setattr(conditional, "_DEAR_WORK", 0)
+    monkeypatch.setattr(sums, "_DEAR_WORK", 0)
     monkeypatch.setattr(quadrature, "_NODES", nodes)
     table = survey()
     fit = cj.fit(table, "ml", columns=NAMES, covariates="age")
@@ -228,9 +228,6 @@ def test_selected_sums_get_a_note_or_their_true_pairs():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"method": "cd", "cluster": "family"}, "training by steps takes no cluster"),
-        ({"method": "pseudo", "sum_at_least": 2}, "pseudo takes no sum_at_least"),
-        ({"hidden": 2, "time": True}, "hidden units takes no time"),
         ({"covariates": ["age", "months"]}, 'before "months" fix it'),
         ({"covariates": "one"}, "has one value"),
         ({"covariates": "typo"}, "needs numbers"),

@@ -71,7 +71,7 @@ def test_every_verb_is_exact(result):
 @pytest.mark.slow
 def test_the_approximate_engine_agrees(result):
     engine = Approximate(result.model)
-    psi = engine.psi(0, cj.data.read(table(200)))
+    psi = engine.psi(0, cj.data.read(table(200)).observations())
     truth = enumerated(result.model)
     assert abs(psi.value - truth.psi) < 4 * psi.stderr < 0.1
     assert not psi.doubt
@@ -131,7 +131,7 @@ def test_the_search_climbs_each_setting_and_trusts_no_doubtful_score():
 
 @pytest.mark.parametrize(("spread", "clear"), [(0.4, True), (0.6, False)])
 def test_a_gain_must_be_more_than_chance(spread, clear):
-    held = cj.data.read([[0], [1]], counts=[50, 50])
+    held = cj.data.read([[0], [1]], counts=[50, 50]).observations()
     own = search.Verdict(0.1 + np.array([spread, -spread]), cj.inference.Quantity(0.1))
     rival = search.Verdict(np.zeros(2), cj.inference.Quantity(0.0))
     assert search.clearly_beats(search.Trial(None, None, own), rival, held) == clear
@@ -139,9 +139,11 @@ def test_a_gain_must_be_more_than_chance(spread, clear):
 
 def test_held_out_rows_are_split_from_a_table_of_counts():
     data = cj.datasets.rochdale()
-    own, held = search.split(data, 0)
+    own, held = search.split(data.observations(), 0)
     assert held.size == 665 // 4
-    total = oracle.state_counts(own.rows()) + oracle.state_counts(held.rows())
+    total = sum(
+        oracle.state_counts(p.rows.repeat(p.counts.astype(int), 0).astype(int)) for p in (own, held)
+    )
     assert_array_equal(total, oracle.state_counts(data.rows()))
 
 

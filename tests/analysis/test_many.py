@@ -101,10 +101,11 @@ def test_the_pseudo_likelihood_of_triples():
         flipped = logs[np.arange(16)[:, None] ^ 2 ** np.arange(4)]
         return counts @ np.logaddexp(0, flipped - logs[:, None]).sum(axis=1) / counts.sum() / 2
 
-    loss = Nodewise.of(cj.Terms(4, terms), cj.Observations(oracle.states(4) * 1.0, counts))
+    rows = cj.Observations(oracle.states(4) * 1.0, counts)
+    loss = Nodewise.of(cj.Terms(4, terms), rows)
     assert_allclose(loss(theta), expected(theta))
     slopes = [oracle.slope(expected, theta, own) for own in np.eye(len(terms))]
-    assert_allclose(loss.shares @ loss.scores(theta, loss.rows), slopes, atol=1e-8)
+    assert_allclose(loss.shares @ next(loss.scores(theta, rows)), slopes, atol=1e-8)
     assert_allclose(loss.information(theta), jax.hessian(loss)(theta), atol=1e-12)
 
 

@@ -63,7 +63,7 @@ def test_the_likelihood_of_weighted_rows_with_gaps():
     x = with_gaps(markov(12))
     weights = np.arange(1.0, 13)
     data = pose(x, "ml", 2, CHAIN, {"weights": weights}).observations
-    assert len(data.completions.observed) > 0 < data.completions.listed.count
+    assert [type(sums).__name__ for sums in data.completions.sums] == ["Completions", "Separate"]
     theta, direction = np.random.default_rng(0).normal(size=(2, len(CHAIN)))
     shares = weights / weights.sum()
 

@@ -132,7 +132,7 @@ def test_a_mode_that_catches_chains_is_false_only_if_it_has_mass(field, found, f
     biases = signs * (biases + weights @ (signs < 0))
     model = cj.BoltzmannMachine(weights * np.outer(signs, signs), biases)
     x = (np.random.default_rng(0).random((500, 40)) < 0.01) ^ (signs < 0)
-    assert (false_mode(model, cj.data.read(x), 0) is not None) == found
+    assert (false_mode(model, cj.data.read(x).observations(), 0) is not None) == found
 
 
 @pytest.mark.slow

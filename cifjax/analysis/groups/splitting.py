@@ -46,12 +46,18 @@ def split(whole: Dataset, by: str) -> Groups:
     notes = whole.notes
     if not used.all():
         notes += (Note("ungrouped-rows", rows=whole.counts[~used].sum()),)
-    study = study.only(used) if study is not None and study.plan.cluster else None
-    pooled = Dataset(coding, rows[used], whole.counts[used], notes, study=study)
+    study = study.only(used) if study is not None and study.plan.options else None
+    weights = None if whole.weights is None else whole.weights[used]
+    pooled = Dataset(coding, rows[used], whole.counts[used], notes, weights, study=study)
     counts = pooled.counts * (group[used] == present[:, None])
     shown = [str(labels[own]) for own in present]
     for label, own in zip(shown, counts, strict=True):
-        if study is not None and not np.ptp(study.clusters[own > 0]):
+        if (
+            study is not None
+            and study.plan.cluster
+            and not study.is_serial
+            and not np.ptp(study.clusters[own > 0])
+        ):
             raise ValueError(Note("group-in-one-cluster", label=label, name=study.plan.cluster))
     return Groups(pooled, counts, name, shown)
 

@@ -15,15 +15,17 @@ from jaxtyping import Array, Float
 
 from cifjax._kernel import TooLargeError, matmul, seed_key
 from cifjax.estimators.approximate import fits
-from cifjax.estimators.estimate import Estimate
+from cifjax.estimators.estimate import Estimate, errors_of
+from cifjax.estimators.pseudo import Pseudo
 from cifjax.exact import minimize
 from cifjax.exact.newton import is_solved
+from cifjax.inference.annealing import drawn_by_chains
 from cifjax.lattice import Terms
+from cifjax.lattice.space import EVERY_STATE
 from cifjax.models import LogLinear
 from cifjax.notes import Note
 from cifjax.notes.progress import progress
 from cifjax.objectives import Observations
-from cifjax.sampling.tempering import settle
 
 DEALS = 399
 # The regression is fitted again for each deal, by a Hessian of this side at most.
@@ -36,7 +38,6 @@ _LEAST_EIGENVALUE = 0.05
 _LEAST_VARIANCE = 1e-6
 # For each coefficient, at least so many rows must be as doubtful of their group as a fair coin.
 _DOUBTFUL_ROWS = 2
-_SWEEPS = 50
 
 
 class ScoreTest(NamedTuple):
@@ -91,16 +92,14 @@ def score_test(rows: Observations, counts: np.ndarray, deals: int, seed: int) ->
     return ScoreTest(observed, df, (1 + beyond) / (1 + deals))
 
 
-def group_fits(terms: Terms, rows: Observations, counts: np.ndarray, seed: int) -> list[Estimate]:
+def group_fits(terms: Terms, groups: list[Observations], seed: int) -> list[Estimate]:
     """Return each group's maximum of the pseudo-likelihood, with its errors."""
+    estimator = Pseudo(seed=seed).suited_to(terms, groups[0])
     found = []
-    for own in progress("fitting the groups", counts, unit="group"):
-        observed = None if rows.observed is None else rows.observed[own > 0]
-        group = Observations(rows.rows[own > 0], own[own > 0] * 1.0, observed=observed)
-        estimate = fits.pseudo_likelihood(terms, group, 0.0, False, seed)
+    for group in progress("fitting the groups", groups, unit="group"):
+        estimate = estimator.solve(seed_key(seed), terms, group.only(group.frequencies > 0))
         lost = estimate.undetermined | (not is_solved(estimate.status))
-        stderr = estimate.stderr() if callable(estimate.stderr) else estimate.stderr
-        found.append(dataclasses.replace(estimate, stderr=stderr, undetermined=lost))
+        found.append(dataclasses.replace(estimate, stderr=errors_of(estimate), undetermined=lost))
     return found
 
 
@@ -179,7 +178,7 @@ def _completed(rows: Observations, counts: np.ndarray, seed: int) -> tuple[np.nd
     x = np.hstack([np.asarray(rows.rows)[patterns], members[:, 1:]]).astype(np.float32)
     observed = np.hstack([np.asarray(rows.observed)[patterns], members[:, 1:] >= 0])
     terms = Terms.up_to(x.shape[1])
-    joint = fits.auto(terms, Observations(x, np.ones(len(x)), observed=observed), False, seed)
-    model = LogLinear(terms, np.asarray(joint.theta))
-    drawn = settle(seed_key(seed), model, jnp.asarray(x), jnp.asarray(~observed), jnp.ones(_SWEEPS))
+    joint = Observations(x, np.ones(len(x)), observed=observed)
+    model = LogLinear(terms, np.asarray(fits.auto(terms, joint, False, seed).theta))
+    drawn = drawn_by_chains(model, joint, joint.means(), seed, EVERY_STATE)
     return np.asarray(drawn, float)[:, : rows.rows.shape[1]], members.T

@@ -118,7 +118,11 @@ class Hidden(MaybeApproximate):
                 pairwise = _pairwise(key, terms, training)
         with clock.limited_to_share(_SEARCH_SHARE):
             best, trials = self._searched(key, training, held, seed)
-        facts = {"rows": round(held.size), "trials": trials, "score": best.verdict.mean.value}
+        facts = {
+            "rows": round(float(held.size)),
+            "trials": trials,
+            "score": best.verdict.mean.value,
+        }
         if pairwise is not None and np.isfinite(pairwise.theta).all():
             effects = None if pairwise.effects is None else pairwise.effects.values
             rival = search.judged(model_of(terms, np.asarray(pairwise.theta)), held, seed, effects)
@@ -184,7 +188,7 @@ def _pairwise(key: PRNGKeyArray, terms: Terms, observations: Observations) -> Es
 def _at_origin(
     machine: RestrictedBoltzmannMachine, effects: np.ndarray, data: Observations
 ) -> tuple[RestrictedBoltzmannMachine, np.ndarray | None]:
-    """Return the machine where the covariates are zero, and their effects in their own units."""
+    """Return the machine at the covariates' origin, and their effects in their own units."""
     if data.design is None:
         return machine, None
     theta = shifted(machine.theta, effects @ data.design.origin)

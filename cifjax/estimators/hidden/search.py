@@ -60,7 +60,7 @@ class Trial(NamedTuple):
 
 def split(data: Observations, seed: int) -> tuple[Observations, Observations]:
     """Return the rows to train on, and those held out: singly, by cluster or as one stretch."""
-    share = np.clip(_HELD_ROWS[0] / data.size, *_HELD_SHARES)
+    share = float(np.clip(_HELD_ROWS[0] / data.size, *_HELD_SHARES))
     data = dataclasses.replace(
         data, counts=data.frequencies if data.counts is None else data.counts
     )

@@ -12,10 +12,10 @@ from jaxtyping import Array
 
 from cifjax import exact
 from cifjax._kernel import matmul
+from cifjax.analysis.result import Fit, load
 from cifjax.data import Dataset
 from cifjax.lattice.space import within_sets
 from cifjax.models import Distribution, LogLinear, RestrictedBoltzmannMachine
-from cifjax.results.fit import Fit, load
 
 
 class SavedTruth(NamedTuple):

@@ -19,7 +19,7 @@ import numpy as np
 from cifjax import limits
 from cifjax._kernel import Keywords, switch
 from cifjax.data import Dataset, read
-from cifjax.data.reader import Source
+from cifjax.data.reader import Source, reading_options
 from cifjax.estimators import METHODS
 from cifjax.experiments.sweeps import fields, recovery
 from cifjax.experiments.sweeps.controls import CONTROLS
@@ -308,7 +308,10 @@ def _data(source: object, reading: object) -> Dataset:
     try:
         for key in reading:
             _nearest(
-                "reading key", sorted(READING - {"like", "conventions", "group"}), key, exact=True
+                "reading key",
+                sorted(reading_options() - {"like", "conventions", "group"}),
+                key,
+                exact=True,
             )
         data = read(cast(Source, source), **reading)
         data.require_unweighted("a sweep")

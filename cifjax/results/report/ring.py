@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cifjax.analysis import Fit
 from cifjax.notes.text import printable, shortened
-from cifjax.plot.model import related_together
-from cifjax.plot.style import BLUE, GREEN, GREY, ORANGE, PINK, RED
 from cifjax.results import roles
+from cifjax.results.answers import Answers
+from cifjax.results.drawing.model import related_together
+from cifjax.results.drawing.style import BLUE, GREEN, GREY, NAME_LENGTH, ORANGE, PINK, RED
 
 # Beyond these, only the strongest are drawn.
 _MOST_NODES = 300
@@ -18,7 +18,6 @@ _MOST_EDGES = 800
 _SPACING = 14
 _LEAST_RADIUS = 170
 _LETTER = 7.5
-_NAME_LENGTH = 29
 # The thinnest and the widest line. With more edges than the last, all get thinner.
 _WIDTHS = (0.5, 5.0)
 _FEW_EDGES = 100
@@ -58,7 +57,7 @@ class Ring(NamedTuple):
     pairs: int
 
 
-def ring_of(fit: Fit) -> Ring:
+def ring_of(fit: Answers) -> Ring:
     """Return the network with each community together, and related variables side by side."""
     terms = fit.terms
     weights = roles.network_of(fit)
@@ -79,7 +78,7 @@ def ring_of(fit: Fit) -> Ring:
     slots = len(order) + gaps[-1]
     radius = max(_LEAST_RADIUS, _SPACING * slots / (2 * np.pi))
     angles = 2 * np.pi * (np.arange(len(order)) + gaps) / slots - np.pi / 2
-    short = shortened(fit.variables, _NAME_LENGTH)
+    short = shortened(fit.variables, NAME_LENGTH)
     nodes = {}
     for place, angle in zip(order.tolist(), angles.tolist(), strict=True):
         number = int(shown[place])

@@ -5,23 +5,21 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from cifjax._kernel import Keywords
-from cifjax.analysis import Bootstrap, Comparison, Fit
 from cifjax.models import RestrictedBoltzmannMachine
 from cifjax.notes import Note
-from cifjax.notes.text import shortened, term_labels
-from cifjax.plot.style import BLUE, GREY, RED, axes, lettering
-from cifjax.results.scales import interval_errors
+from cifjax.notes.text import shortened
+from cifjax.results.drawing.style import BLUE, GREY, NAME_LENGTH, RED, axes, lettering
+from cifjax.results.record import Record
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-# What stays legible: a name's characters, the names round a circle, and those along an axis.
-_NAME_LENGTH = 29
+# What stays legible: the names round a circle, and those along an axis.
 _NODES = 120
 _TICKS = 60
 
 
-def network(fit: Fit, ax: "Axes | None" = None, *, most: int = 150) -> "Axes":
+def network(fit: Record, ax: "Axes | None" = None, *, most: int = 150) -> "Axes":
     """Draw the `most` strongest of the selected pairs on a circle, with width for size.
 
     A method with no errors selects nothing, and shows its strongest pairs. Pairs with no finite
@@ -30,7 +28,7 @@ def network(fit: Fit, ax: "Axes | None" = None, *, most: int = 150) -> "Axes":
     from matplotlib.lines import Line2D
 
     ax = axes(ax, 8, 8)
-    names = list(shortened(fit.variables, _NAME_LENGTH).values())
+    names = list(shortened(fit.variables, NAME_LENGTH).values())
     selects = _selects(fit)
     drawn = fit.selected | np.isnan(fit.estimate) | (not selects)
     couplings = _matrix(fit, np.where(drawn, fit.estimate, 0))
@@ -85,7 +83,7 @@ def network(fit: Fit, ax: "Axes | None" = None, *, most: int = 150) -> "Axes":
     return ax
 
 
-def couplings(fit: Fit, ax: "Axes | None" = None) -> "Axes":
+def couplings(fit: Record, ax: "Axes | None" = None) -> "Axes":
     """Draw the matrix of the pairs' estimates. Grey marks a pair that has none.
 
     Below the diagonal are the selected pairs alone, if the method selects.
@@ -93,7 +91,7 @@ def couplings(fit: Fit, ax: "Axes | None" = None) -> "Axes":
     from matplotlib import colormaps
 
     ax = axes(ax, 9, 8)
-    names = list(shortened(fit.variables, _NAME_LENGTH).values())
+    names = list(shortened(fit.variables, NAME_LENGTH).values())
     matrix = _matrix(fit, fit.estimate)
     title = "Couplings, where all other variables are 0" if fit._units else "Couplings"
     if _selects(fit):
@@ -109,12 +107,12 @@ def couplings(fit: Fit, ax: "Axes | None" = None) -> "Axes":
     return ax
 
 
-def units(fit: Fit, ax: "Axes | None" = None, *, most: int = 40) -> "Axes":
+def units(fit: Record, ax: "Axes | None" = None, *, most: int = 40) -> "Axes":
     """Draw the weights of the first hidden units, which are those that vary the most."""
     if not isinstance(fit.model, RestrictedBoltzmannMachine):
         raise ValueError(Note("without-hidden"))
     ax = axes(ax, 9, 6)
-    names = list(shortened(fit.variables, _NAME_LENGTH).values())
+    names = list(shortened(fit.variables, NAME_LENGTH).values())
     every = np.asarray(fit.model.weights).T
     weights = every[:most]
     reach = float(abs(weights).max()) or 1.0
@@ -127,63 +125,11 @@ def units(fit: Fit, ax: "Axes | None" = None, *, most: int = 40) -> "Axes":
     return ax
 
 
-def estimates(
-    result: Fit | Bootstrap | Comparison, ax: "Axes | None" = None, *, most: int = 30
-) -> "Axes":
-    """Draw the `most` clearest interactions, or differences between groups, with intervals.
-
-    Interactions that the fit did not select are grey.
-    """
-    frame = result.to_frame().assign(reported=True)
-    fit = result.fit if isinstance(result, Bootstrap) else result
-    if isinstance(fit, Fit) and _selects(fit) and fit.terms.order > 1:
-        frame = frame.assign(reported=fit.selected)
-    errors = float(
-        interval_errors(result.stderr_df if isinstance(result, Fit | Comparison) else np.inf)
-    )
-    title = f"estimate ± {errors:.2f} errors"
-    if isinstance(result, Comparison):
-        frame = frame.assign(estimate=frame["difference"])
-        what = "second less first" if len(result.groups) == 2 else "highest group less lowest"
-        title = f"{what}, ± {errors:.2f} errors"
-    if isinstance(result, Bootstrap):
-        title = f"estimate, with its {100 * result.level:g}% bootstrap interval"
-    else:
-        frame = frame.assign(low=frame["estimate"] - errors * frame["stderr"])
-        frame = frame.assign(high=frame["estimate"] + errors * frame["stderr"])
-    if frame["low"].isna().all():
-        title = "estimate; this method gives no errors"
-    if (interactions := frame["variables"].map(len) > 1).any():
-        frame = frame[interactions]
-    total = len(frame)
-    width = (frame["high"] - frame["low"]).fillna(1)
-    frame = frame.assign(clarity=frame["estimate"].abs() / width).dropna(subset="estimate")
-    frame = frame.nlargest(most, ["reported", "clarity"]).sort_values("estimate")
-
-    ax = axes(ax, 8, 1.2 + 0.22 * len(frame))
-    rows = np.arange(len(frame))
-    ends = frame[["low", "estimate", "high"]].to_numpy(float)
-    # An unbounded interval runs off the edge.
-    reach = 1.1 * np.max(abs(ends), where=np.isfinite(ends), initial=0.1)
-    low, centre, high = np.clip(ends, -2 * reach, 2 * reach).T
-    ax.axvline(0, c=GREY, lw=0.8)
-    colors = np.where(frame["reported"], BLUE, GREY).tolist()
-    ax.hlines(rows, low, high, colors)
-    ax.scatter(centre, rows, 16, colors, zorder=3)
-    labels = term_labels(list(frame["variables"]), _NAME_LENGTH)
-    ax.set_yticks(rows, labels, **lettering(labels))
-    heading = f"The {len(frame)} clearest of {total:,}" if len(frame) < total else "Estimates"
-    if not frame["reported"].all():
-        heading += "; grey is not selected"
-    ax.set(xlabel=title, xlim=(-reach, reach), title=heading)
-    return ax
-
-
-def _selects(fit: Fit) -> bool:
+def _selects(fit: Record) -> bool:
     return bool(np.isfinite(fit.stderr).any())
 
 
-def _matrix(fit: Fit, values: np.ndarray) -> np.ndarray:
+def _matrix(fit: Record, values: np.ndarray) -> np.ndarray:
     terms = fit.terms
     matrix = np.zeros((terms.n, terms.n))
     pairs = terms.sizes == 2

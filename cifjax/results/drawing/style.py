@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from cifjax._kernel import Keywords
 from cifjax.notes import Note
-from cifjax.plot.fonts import families_for
+from cifjax.results.drawing.fonts import families_for
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -18,6 +18,8 @@ GREEN = "#009E73"
 PINK = "#CC79A7"
 GREY = "#888888"
 
+# So many of a name's characters stay legible.
+NAME_LENGTH = 29
 # More names than this need smaller letters.
 _FEW_NAMES = 25
 

@@ -1,27 +1,26 @@
-"""The result of `report`: a fit, with all that a results section says beside it."""
+"""The content of a report: a fit, with all that a results section says beside it."""
 
 import dataclasses
 import importlib.metadata
-import os
 import platform
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from cifjax._kernel import Json
-from cifjax.data.files import require_writable, write_atomically
 from cifjax.notes import kind_of, worded
 from cifjax.notes.dialects import PYTHON, Dialect
 from cifjax.notes.text import counted
-from cifjax.results import display, roles
+from cifjax.results import rendering, roles
+from cifjax.results.bootstrap import Bootstrap
 from cifjax.results.checks import Checks
 from cifjax.results.comparison import Comparison
 from cifjax.results.decomposition import Decomposition
-from cifjax.results.fit import Fit
+from cifjax.results.fitted import Fitted
+from cifjax.results.result import Result
 from cifjax.results.scales import Scale
-from cifjax.results.summary import design_lines
 
 if TYPE_CHECKING:
     import pandas as pd
+    from matplotlib.axes import Axes
 
 _PACKAGES = ("cifjax", "jax", "numpy", "scipy", "networkx")
 _ESTIMATES = {
@@ -49,22 +48,18 @@ _SELECTIONS = {
 _PLAIN_TEST = "the likelihood ratio and its χ² distribution"
 # How a comparison's p-value was found, by the kind of its note.
 _TESTS = {
-    "flipped-clusters": "a score test that gives random signs to whole people or clusters",
+    "flipped-clusters": "a score test that gives random signs to independent units",
+    "clearest-pair": "the clearest pair's Wald test with Holm's correction",
     "score-test": "a score test with resampled group labels",
     "few-rows": "the likelihood ratio with a resampled Bartlett correction",
 }
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
-class Findings(display.Report):
-    """Everything on the report's page. A part that could not be had is `None`, and a note says why.
+class Sections(Result):
+    """The content of a report. `Findings` describes the fields."""
 
-    `variables` has each one's coding, share of ones and missing cells, and `reading` the notes on
-    what was read and left out. `nodes` is `Fit.nodes`, with the intervals of any bootstrap.
-    `command` makes it all again.
-    """
-
-    fit: Fit
+    fit: Fitted
     variables: "pd.DataFrame"
     reading: tuple[str, ...]
     nodes: "pd.DataFrame | None"
@@ -75,6 +70,9 @@ class Findings(display.Report):
     command: str
     scale: Scale = "bits"
     _dialect: Dialect = PYTHON
+    _bootstrap: Bootstrap | None = None
+
+    _shown = ("fit",)
 
     @property
     def versions(self) -> dict[str, str]:
@@ -89,41 +87,32 @@ class Findings(display.Report):
         sentences = [*_of_the_fit(self.fit), *self._of_the_data(), *self._of_the_rest()]
         return " ".join([*sentences, f"The software was {versions}."])
 
-    def save(self, path: str | os.PathLike[str], *, all: bool = False) -> None:
-        """Write the page, which needs no network or server, with the selected terms or `all`."""
-        from cifjax.plot.page import page
-
-        require_writable(Path(path))
-        write_atomically(Path(path), page(self, every_term=all))
-
     def to_frame(self) -> "pd.DataFrame":
         """Return a row for each variable, with its coding and its role."""
         return self.variables.copy() if self.nodes is None else self.variables.join(self.nodes)
 
     def to_dict(self) -> Json:
         """Return plain data for strict JSON."""
-        parts = {"checks": self.checks, "decomposition": self.decomposition}
-        parts |= {"comparison": self.comparison}
         return {
             "fit": self.fit.to_dict(self.scale),
-            "nodes": display.records(self.to_frame().reset_index()),
-            **{name: None if part is None else part.to_dict() for name, part in parts.items()},
-            "notes": display.plain(self._shown_notes()),
-            "methods": self.methods,
-            "versions": self.versions,
-            "command": self.command,
+            "nodes": rendering.records(self.to_frame().reset_index()),
+            **self._plain(
+                "checks", "decomposition", "comparison", "methods", "versions", "command"
+            ),
+            "notes": rendering.plain(self._shown_notes()),
         }
 
-    def __repr__(self) -> str:
-        return f"Findings({self.fit!r})"
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw the fit's picture."""
+        return self.fit.plot(ax)
 
     def _shown_notes(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys([*self.reading, *self.notes]))
 
-    def _parts(self, every: bool = False) -> display.Parts:
-        facts, terms = self.fit._parts(self.scale, every)
+    def _view(self, every: bool = False) -> rendering.View:
+        facts, terms = self.fit._view(self.scale, every)
         if self.comparison is not None:
-            facts += [fact for fact in self.comparison._parts()[0] if fact[0] != "shown"]
+            facts += [fact for fact in self.comparison._view()[0] if fact[0] != "shown"]
         facts = [(title, worded(text, self._dialect)) for title, text in facts]
         return facts, terms
 
@@ -151,9 +140,9 @@ class Findings(display.Report):
                 "of its pairs in the network, and communities were found by Louvain's method. "
                 f"Predictability was measured by {roles.FOLDS}-fold cross-validation."
             )
-        if self.fit.bootstrap is not None:
+        if self._bootstrap is not None:
             sentences.append(
-                f"Intervals are percentiles of {len(self.fit.bootstrap.estimates):,} resamples, "
+                f"Intervals are percentiles of {len(self._bootstrap.estimates):,} resamples, "
                 "and stability is the correlation-stability coefficient (Epskamp, Borsboom and "
                 "Fried 2018)."
             )
@@ -165,14 +154,14 @@ class Findings(display.Report):
             kinds = set(map(kind_of, comparison.notes))
             test = next((own for kind, own in _TESTS.items() if kind in kinds), _PLAIN_TEST)
             sentences.append(
-                f"The groups of {comparison.by} were tested for equal couplings in a pairwise "
-                f"model, each group having its own main effects. The p-value is from {test}, and "
+                f"The groups of {comparison.by} were tested for equal couplings, "
+                f"each group having its own main effects. The p-value is from {test}, and "
                 "the pairs' own tests were adjusted by Holm's method."
             )
         return sentences
 
 
-def _of_the_fit(fit: Fit) -> list[str]:
+def _of_the_fit(fit: Fitted) -> list[str]:
     order = fit.terms.order
     model = {1: "an independent model", 2: "a pairwise log-linear (Ising) model"}.get(
         order, f"a log-linear model of order {order}"
@@ -190,7 +179,7 @@ def _of_the_fit(fit: Fit) -> list[str]:
         f"and 1. The estimate was by {estimate}, with the {fit.engine} engine, and its status was "
         f"{fit.status}."
     ]
-    if design := design_lines(fit.plan):
+    if design := fit.plan.phrases():
         sentences.append(f"The fit allowed for the study's design ({'; '.join(design)}).")
     if order > 1:
         sentences.append(_SELECTIONS[fit._selection.basis].format(rate=f"{100 * fit.fdr:g}%"))

@@ -1,22 +1,28 @@
 """The report as one web page, with its pictures, style and script inside it."""
 
 import base64
+import dataclasses
 import functools
 import hashlib
 import importlib.resources
 import io
 import math
+import os
 from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from cifjax.analysis import Comparison, Findings, Fit
+from cifjax.data.files import require_writable, write_atomically
 from cifjax.notes import kind_of, worded
 from cifjax.notes.text import printable
-from cifjax.plot import diagnostics
-from cifjax.plot.ring import ring_of
-from cifjax.results import display
+from cifjax.results.checks import PANELS, draw_checks
+from cifjax.results.comparison import Comparison
+from cifjax.results.fitted import Fitted
+from cifjax.results.report.ring import ring_of
+from cifjax.results.report.sections import Sections
+from cifjax.results.result import Result
 from cifjax.results.scales import Scale
 from cifjax.results.summary import in_words
 
@@ -48,11 +54,26 @@ class Table(NamedTuple):
     total: int
 
 
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class Findings(Sections):
+    """Everything on the report's page. A part that could not be had is `None`, and a note says why.
+
+    `variables` has each one's coding, share of ones and missing cells, and `reading` the notes on
+    what was read and left out. `nodes` is `Fit.nodes`, with the intervals of any bootstrap.
+    `command` makes it all again.
+    """
+
+    def save(self, path: str | os.PathLike[str], *, all: bool = False) -> None:
+        """Write the page, which needs no network or server, with the selected terms or `all`."""
+        require_writable(Path(path))
+        write_atomically(Path(path), page(self, every_term=all))
+
+
 def page(findings: Findings, *, every_term: bool) -> str:
     """Return the HTML. Jinja escapes every value, so users' labels stay text."""
     import jinja2
 
-    files = importlib.resources.files("cifjax.plot") / "templates"
+    files = importlib.resources.files("cifjax.results.report") / "templates"
     texts = {own.name: own.read_text(encoding="utf-8") for own in files.iterdir()}
     environment = jinja2.Environment(
         loader=jinja2.DictLoader(texts),
@@ -69,7 +90,7 @@ def page(findings: Findings, *, every_term: bool) -> str:
     return environment.get_template("report.html").render(
         findings=findings,
         fit=fit,
-        facts=[fact for fact in fit._parts(findings.scale)[0] if fact[0] not in _SAID_ELSEWHERE],
+        facts=[fact for fact in fit._view(findings.scale)[0] if fact[0] not in _SAID_ELSEWHERE],
         variables=_table(findings.variables.reset_index()),
         ring=ring_of(fit),
         terms=_terms(fit, findings.scale, every_term),
@@ -84,7 +105,7 @@ def page(findings: Findings, *, every_term: bool) -> str:
     )
 
 
-def _terms(fit: Fit, scale: Scale, every: bool) -> Table:
+def _terms(fit: Fitted, scale: Scale, every: bool) -> Table:
     frame, selection = fit._on_scale(scale)
     shown = selection.selected
     if every or fit.terms.order == 1:
@@ -144,20 +165,24 @@ def _cell(value: object) -> Cell:
     return Cell(format(value, ".1e" if small else "z.3f"), repr(float(np.nan_to_num(value))))
 
 
-def _parts(result: display.Report) -> dict[str, object]:
+def _parts(result: Result) -> dict[str, object]:
     """Return a result's facts, table and notes, as its summary has them."""
-    facts, columns = result._parts()
-    return {"facts": facts, "table": _of_columns(columns, _MOST_ROWS), "notes": result.notes}
+    facts, columns = result._view()
+    return {
+        "facts": facts,
+        "table": _of_columns(columns, _MOST_ROWS),
+        "notes": result._shown_notes(),
+    }
 
 
 def _pictures(findings: Findings) -> dict[str, str]:
     """Return each picture as a data URL. None of them holds a user's text."""
     drawers: dict[str, Callable[[Axes], object]] = {}
     if findings.checks is not None:
-        for panel in diagnostics.PANELS:
-            drawers[panel] = functools.partial(diagnostics.checks, findings.checks, panel)
+        for panel in PANELS:
+            drawers[panel] = functools.partial(draw_checks, findings.checks, panel)
     if findings.decomposition is not None:
-        drawers["information"] = functools.partial(diagnostics.information, findings.decomposition)
+        drawers["information"] = findings.decomposition.plot
     return {name: _as_url(draw) for name, draw in drawers.items()}
 
 

@@ -1,0 +1,193 @@
+"""From a fit to all that a results section needs."""
+
+import dataclasses
+import os
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
+
+import numpy as np
+
+from cifjax._kernel import Keywords
+from cifjax.analysis.comparison import compare
+from cifjax.analysis.decomposition import decompose
+from cifjax.data import MISSING, Dataset
+from cifjax.data.columns import matches, position
+from cifjax.data.design_options import DESIGNS
+from cifjax.data.designs import columns_of
+from cifjax.data.files import is_same_file, is_stream, require_writable
+from cifjax.data.reader import Reading, Source
+from cifjax.notes import Note, kind_of, message_of
+from cifjax.notes.progress import waiting
+from cifjax.notes.text import quoted
+from cifjax.results.bootstrap import Bootstrap
+from cifjax.results.comparison import Comparison
+from cifjax.results.decomposition import Decomposition
+from cifjax.results.fitted import Fitted
+from cifjax.results.origin import as_arguments
+from cifjax.results.report.page import Findings
+from cifjax.results.scales import Scale, check_scale
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_Part = TypeVar("_Part")
+Out = str | os.PathLike[str] | None
+
+# With more variables, the third order would take longer than all the rest of a report.
+_EVERY_ORDER_UP_TO = 12
+_PAGE_SUFFIXES = (".html", ".htm")
+
+
+@waiting("the report")
+def of_fit(
+    result: Fitted,
+    resampled: Bootstrap | None,
+    out: Out,
+    data: "Source | None",
+    by: str | None,
+    scale: Scale,
+    reading: Reading,
+) -> Findings:
+    """Return the report of a fit that has been made."""
+    check_scale(scale)
+    if data is None and by is not None:
+        raise ValueError("to compare groups, pass the table that has their column as data.")
+    if not isinstance(out, str | os.PathLike | None):
+        raise ValueError("the page's name comes first, and the data second.")
+    require_output(out, data)
+    comparison = None
+    if data is not None and by is not None:
+        table, settings = _coded(result, data, by, reading)
+        comparison = compared(table, by, None, settings)
+    origin = result._origin
+    first = "cj.load(model)" if origin is None else as_call("cj.fit", origin.arguments)
+    given = {"out": out, "data": data, "by": by, "scale": scale, **reading}
+    command = as_call(f"{first}.report", as_arguments(given))
+    dataset = result._data(data if origin is None else None, reading)
+    return findings_of(result, resampled, dataset, comparison, {}, command, scale, out)
+
+
+def findings_of(
+    result: Fitted,
+    resampled: Bootstrap | None,
+    data: Dataset,
+    comparison: Comparison | None,
+    left_out: Mapping[str, object],
+    command: str,
+    scale: Scale,
+    out: Out,
+) -> Findings:
+    """Return the report of a fit and its `data`, and write it to any `out`."""
+    notes = [note for note in result._shown_notes() if note not in data.notes]
+    reading = list(data.notes)
+    for option, kind in {"drop": "dropped-columns", "columns": "chosen-columns"}.items():
+        if names := as_names(left_out.get(option)):
+            reading.append(Note(kind, names=names))
+    # A fit that has its rows needs no second reading of them.
+    rows = data if result._origin is None else None
+    roles = (lambda: result.nodes(rows)) if resampled is None else resampled.nodes
+    nodes = _or_omitted("table of roles", roles, notes)
+    checks = _or_omitted("check of the fit", lambda: result.check(rows, seed=result._seed), notes)
+    orders = _or_omitted("information by order", lambda: _by_order(data, result._seed), notes)
+    adjusted = [own.name for own in result.plan.covariates]
+    if comparison is not None and not matches([*adjusted, *result.variables], comparison.by):
+        notes.append(Note("pooled-groups", name=comparison.by))
+    findings = Findings(
+        fit=result,
+        variables=_variables(data),
+        reading=tuple(reading),
+        nodes=nodes,
+        checks=checks,
+        decomposition=orders,
+        comparison=comparison,
+        notes=tuple(notes),
+        command=command,
+        scale=scale,
+        _bootstrap=resampled,
+    )
+    if out is not None:
+        findings.save(out)
+    return findings
+
+
+def require_output(out: Out, data: object) -> None:
+    """Raise `ValueError` if the page cannot be written there, or would cost a file."""
+    if out is None:
+        return
+    path = Path(out)
+    # The data may have been given in the page's place.
+    if path.is_file() and path.stat().st_size and path.suffix.lower() not in _PAGE_SUFFIXES:
+        raise ValueError(f"{quoted(path)} is no web page, and would be overwritten by one.")
+    if isinstance(data, str | os.PathLike) and is_same_file(path, Path(data)):
+        raise ValueError(f"{quoted(path)} is given twice, and would be overwritten.")
+    require_writable(path)
+
+
+def _or_omitted(part: str, work: Callable[[], _Part], notes: list[str]) -> _Part | None:
+    """Return a part of the report, or note why these data cannot have it."""
+    try:
+        return work()
+    except (ValueError, FloatingPointError) as error:
+        notes.append(Note("omitted", part=part, reason=message_of(error)))
+        return None
+
+
+def _by_order(data: Dataset, seed: int) -> Decomposition:
+    order = None if data.n <= _EVERY_ORDER_UP_TO else 2
+    found = decompose(dataclasses.replace(data, notes=()), order, seed=seed)
+    # That note's advice is an option of `decompose`, which means something else here.
+    own = (
+        Note("sparse-pairs") if kind_of(note) == "sparse-table" else note for note in found.notes
+    )
+    return dataclasses.replace(found, notes=tuple(own))
+
+
+def compared(data: Source, by: str, paired: str | None, settings: Keywords) -> Comparison:
+    """Return the comparison of the variables that a fit with these settings has."""
+    if isinstance(data, str | os.PathLike) and (data == "-" or is_stream(Path(data))):
+        raise ValueError(Note("groups-from-a-stream"))
+    shared = (*Reading.__annotations__, *DESIGNS, "seed")
+    options = {name: settings[name] for name in shared if settings.get(name) is not None}
+    return compare(data, by, paired=paired, **options)
+
+
+def _coded(
+    result: Fitted, data: Source, by: str, reading: Reading
+) -> tuple["pd.DataFrame", Keywords]:
+    """Return the variables as the fit codes them, beside the other columns; and how to read it."""
+    import pandas as pd
+
+    rows = result._rows(data, reading)
+    plan = result.plan
+    table = pd.DataFrame(np.where(rows.bits == MISSING, np.nan, rows.bits), None, result.variables)
+    for name in [by, *columns_of(plan.settings)]:
+        place = position(list(rows.table.columns), name)
+        table[rows.table.columns[place]] = rows.table.iloc[:, place].to_numpy()
+    settings: Keywords = {**plan.settings, "seed": result._seed, "weights": rows.weights}
+    settings["categorical"] = [name for name, levels in plan.covariates if levels]
+    settings["na"] = [code for code in rows.conventions.na if "=" not in code] or None
+    # Rows that are left out still give the next ones their lags.
+    settings["counts"] = rows.counts if rows.counts.max() != 1 else None
+    return table, settings
+
+
+def as_names(names: object) -> list[str]:
+    """Return an option that names one column or several, as a list."""
+    if isinstance(names, str | int):
+        return [str(names)]
+    return [str(name) for name in names] if isinstance(names, Iterable) else []
+
+
+def _variables(data: Dataset) -> "pd.DataFrame":
+    import pandas as pd
+
+    off, on = zip(*data.levels, strict=True)
+    missing = data.counts @ (data.patterns == MISSING)
+    columns = {"coded_0": off, "coded_1": on, "share_of_1": data.means(), "missing": missing}
+    return pd.DataFrame(columns, pd.Index(data.variables, name="variable"))
+
+
+def as_call(function: str, arguments: Mapping[str, str]) -> str:
+    """Return a call as Python text."""
+    return f"{function}({', '.join(f'{name}={text}' for name, text in arguments.items())})"

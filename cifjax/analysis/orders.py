@@ -1,0 +1,84 @@
+"""The models of each order as one likelihood, with the higher terms held at zero."""
+
+from typing import NamedTuple
+
+import jax
+import numpy as np
+from jaxtyping import Float
+
+from cifjax._kernel import to_jax
+from cifjax.estimators.newton import minimum
+from cifjax.estimators.starts import independent_start
+from cifjax.exact import Status
+from cifjax.exact.newton import is_solved
+from cifjax.inference.choice import require_exact_fit, with_completions
+from cifjax.lattice import Terms, term_count
+from cifjax.objectives import Likelihood, Observations, Restricted
+from cifjax.objectives.curvature import NULL_EIGENVALUE
+
+# A fit of so many parameters takes seconds, whatever the rows are like.
+_USUAL_PARAMETERS = 400
+
+_value = jax.jit(Likelihood.__call__)
+_precision = jax.jit(Likelihood.precision)
+
+
+class Nested(NamedTuple):
+    """One model's `free` parameters, their values, its mean log-likelihood or NaN, and more."""
+
+    free: np.ndarray
+    parameters: np.ndarray
+    log_likelihood: float
+    boundary: bool
+
+
+class Orders(NamedTuple):
+    """The `likelihood` of all terms up to some order, and its `rows`."""
+
+    likelihood: Likelihood
+    rows: Observations
+
+    @classmethod
+    def of(cls, rows: Observations, order: int) -> "Orders":
+        """Return them, or raise `TooLargeError`."""
+        terms = Terms.up_to(rows.rows.shape[1], order)
+        require_exact_fit(terms, rows)
+        rows = with_completions(terms, rows)
+        return cls(Likelihood.of(terms, rows), rows)
+
+    def fitted(self, kept: np.ndarray) -> Nested:
+        """Return the maximum over the terms that are `kept`."""
+        predictor = self.likelihood.predictor
+        free = np.asarray(predictor.padded(kept, True))
+        start = predictor.padded(independent_start(predictor.terms, self.rows), 0)
+        solution = jax.device_get(minimum(Restricted(self.likelihood, free), start))
+        value = -_value(self.likelihood, solution.theta) if is_solved(solution.status) else np.nan
+        return Nested(free, solution.theta, float(value), solution.status == Status.BOUNDARY)
+
+    def added_scores(self, null: Nested, larger: Nested) -> Float[np.ndarray, "rows rank"]:
+        """Return the rows' scores for what a larger model adds, whitened, at the null's maximum.
+
+        What the null model's own parameters explain of them is taken out.
+        """
+        precision = np.asarray(_precision(self.likelihood, null.parameters))
+        added = larger.free & ~null.free
+        inverse = _root(precision[np.ix_(null.free, null.free)])
+        chart = np.eye(len(added))[:, added]
+        chart[null.free] = -inverse @ (inverse.T @ precision[np.ix_(null.free, added)])
+        chart = chart @ _root(chart.T @ precision @ chart)
+        scores = self.likelihood.scores(to_jax(null.parameters), self.rows)
+        return np.concatenate([np.asarray(block) @ chart for block in scores])
+
+
+def usual_order(n: int, k: int) -> int:
+    """Return the highest order that is fitted by default, with `k` covariates."""
+    orders = range(3, n + 1)
+    return max(
+        [2, *(order for order in orders if term_count(n, order) + n * k <= _USUAL_PARAMETERS)]
+    )
+
+
+def _root(matrix: np.ndarray) -> np.ndarray:
+    """Return R with R Rᵀ the pseudo-inverse."""
+    values, vectors = np.linalg.eigh(matrix)
+    return vectors[:, values > NULL_EIGENVALUE] / np.sqrt(values[values > NULL_EIGENVALUE])

@@ -1,0 +1,63 @@
+"""Estimates with their intervals, of any result that has those."""
+
+from typing import TYPE_CHECKING, Protocol
+
+import numpy as np
+
+from cifjax.notes.text import term_labels
+from cifjax.results.drawing.style import BLUE, GREY, NAME_LENGTH, axes, lettering
+from cifjax.results.scales import interval_errors
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.axes import Axes
+
+
+class HasIntervals(Protocol):
+    """A `Fit`, a `Bootstrap` or a `Comparison`."""
+
+    def _intervals(self) -> tuple["pd.DataFrame", str]:
+        """Return terms with `estimate`, `low`, `high` and `reported`; and what those are."""
+        ...
+
+
+def by_errors(frame: "pd.DataFrame", freedom: float, what: str) -> tuple["pd.DataFrame", str]:
+    """Return the intervals of 95% that go with the terms' `stderr`."""
+    errors = float(interval_errors(freedom))
+    reach = errors * frame["stderr"]
+    frame = frame.assign(low=frame["estimate"] - reach, high=frame["estimate"] + reach)
+    return frame, f"{what} ± {errors:.2f} errors"
+
+
+def estimates(result: HasIntervals, ax: "Axes | None" = None, *, most: int = 30) -> "Axes":
+    """Draw the `most` clearest interactions, or differences between groups, with intervals.
+
+    Interactions that the fit did not select are grey.
+    """
+    frame, title = result._intervals()
+    if frame["low"].isna().all():
+        title = "estimate; this method gives no errors"
+    if (interactions := frame["variables"].map(len) > 1).any():
+        frame = frame[interactions]
+    total = len(frame)
+    width = (frame["high"] - frame["low"]).fillna(1)
+    frame = frame.assign(clarity=frame["estimate"].abs() / width).dropna(subset="estimate")
+    frame = frame.nlargest(most, ["reported", "clarity"]).sort_values("estimate")
+
+    ax = axes(ax, 8, 1.2 + 0.22 * len(frame))
+    rows = np.arange(len(frame))
+    ends = frame[["low", "estimate", "high"]].to_numpy(float)
+    # An unbounded interval runs off the edge.
+    reach = 1.1 * np.max(abs(ends), where=np.isfinite(ends), initial=0.1)
+    low, centre, high = np.clip(ends, -2 * reach, 2 * reach).T
+    ax.axvline(0, c=GREY, lw=0.8)
+    colors = np.where(frame["reported"], BLUE, GREY).tolist()
+    ax.hlines(rows, low, high, colors)
+    ax.scatter(centre, rows, 16, colors, zorder=3)
+    labels = term_labels(list(frame["variables"]), NAME_LENGTH)
+    ax.set_yticks(rows, labels, **lettering(labels))
+    heading = f"The {len(frame)} clearest of {total:,}" if len(frame) < total else "Estimates"
+    if not frame["reported"].all():
+        heading += "; grey is not selected"
+    ax.set(xlabel=title, xlim=(-reach, reach), title=heading)
+    return ax

@@ -1,0 +1,159 @@
+"""A fit as a result: its tables, its summary, its graph and its file."""
+
+import dataclasses
+import os
+import warnings
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from cifjax._kernel import Json
+from cifjax.data.files import write_table
+from cifjax.notes import Note, kind_of
+from cifjax.results import covariates, rendering, scales, storage, summary
+from cifjax.results.answers import Answers
+from cifjax.results.drawing import intervals, model
+from cifjax.results.result import Result
+from cifjax.results.scales import Scale
+from cifjax.results.selection import Selection
+
+if TYPE_CHECKING:
+    import networkx as nx
+    import pandas as pd
+    from matplotlib.axes import Axes
+
+
+# Most readers of JSON hold numbers in float64.
+_LARGEST_JSON_INTEGER = 2**53
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class Fitted(Answers, Result):
+    """All of a `Fit` but the results that are made from one."""
+
+    _shown = ("method", "status", "rows")
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a model file, which `cifjax.load` reads."""
+        storage.write(self, path)
+
+    def to_frame(self, scale: Scale = "bits") -> "pd.DataFrame":
+        """Return a row for each term: its estimate, error and confidences, and if it is selected.
+
+        The `scale` "spins" is for ±1 coding, where a term has an error, and can be selected, only
+        if no larger term holds it. "odds" gives exp(θ), which for a pair is its odds ratio, with
+        `low` and `high` at the ends of a 95% interval in place of `stderr`.
+        """
+        frame, _ = self._on_scale(scale)
+        return frame
+
+    def to_csv(self, path: str | os.PathLike[str], scale: Scale = "bits") -> None:
+        """Write the terms, and then any covariates' effects, for a spreadsheet.
+
+        A name that could start a formula gets a leading '.
+        """
+        import pandas as pd
+
+        frame = self.to_frame(scale).drop(columns="variables").reset_index()
+        if self.plan.adjusts:
+            effects = self.covariates(scale)
+            effects = effects.assign(
+                term=effects["variable"] + " ← " + effects["covariate"], order=1
+            )
+            frame = pd.concat([frame, effects[effects.columns.intersection(frame.columns)]])
+        write_table(Path(path), frame)
+
+    def graph(self) -> "nx.Graph":
+        """Return the networkx graph of all variables and the selected pairs.
+
+        Nodes have `estimate`, `level_0` and `level_1`. Edges have `weight`, `stderr`, `confidence`
+        and `sign_confidence`. One that has no value is left out.
+        """
+        import networkx as nx
+        import pandas as pd
+
+        if self._selection.basis == "none":
+            warnings.warn(Note("no-selection"), RuntimeWarning, stacklevel=2)
+        graph = nx.Graph()
+        frame = self.to_frame().rename(columns={"estimate": "weight"})
+        for name, (off, on), estimate in zip(
+            self.variables, self.coding.levels, self.estimate, strict=False
+        ):
+            node = pd.Series({"estimate": float(estimate), "level_0": off, "level_1": on})
+            graph.add_node(name, **{str(key): value for key, value in node.dropna().items()})
+        for _, edge in frame.query("selected and order == 2").iterrows():
+            numbers = edge[["weight", "stderr", "confidence", "sign_confidence"]]
+            graph.add_edge(*edge["variables"], **numbers.dropna().astype(float).to_dict())
+        return graph
+
+    def to_dict(self, scale: Scale = "bits") -> Json:
+        """Return plain data for strict JSON, with `None` wherever there is no finite number."""
+        names = ["variables", "rows", "method", "engine", "status", "mean_log_likelihood"]
+        names += ["test_mean_log_likelihood", "deviance", "fdr", "moment_gap", "misses", "one_hot"]
+        test = self.test_log_likelihood
+        return (
+            self._plain(*names)
+            | {
+                "notes": rendering.plain(self._shown_notes()),
+                "note_kinds": list(map(kind_of, self._shown_notes())),
+                "df": self.df if self.df < _LARGEST_JSON_INTEGER else None,
+                "log_likelihood_accuracy": self.log_likelihood.accuracy(),
+                "test_log_likelihood_accuracy": test and test.accuracy(),
+                "levels": {name: list(pair) for name, pair in self.levels.items()},
+                "order": self.terms.order,
+                "scale": scale,
+                "terms": rendering.records(self.to_frame(scale).drop(columns="order")),
+            }
+            | summary.hidden_part(self)
+            | summary.design_part(self, scale)
+        )
+
+    def summary(self, scale: Scale = "bits", *, notes: bool = True, all: bool = False) -> str:
+        """Return the selected terms, or `all`, as text for a terminal, on a scale of `to_frame`."""
+        return rendering.text(*self._view(scale, all), self._shown_notes() if notes else ())
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw the network, or any hidden units. `cifjax.plot` has other pictures."""
+        return (model.units if self._units else model.network)(self, ax)
+
+    def _intervals(self) -> tuple["pd.DataFrame", str]:
+        frame = self.to_frame().assign(reported=self._reported)
+        return intervals.by_errors(frame, self.stderr_df, "estimate")
+
+    def _on_scale(self, scale: Scale) -> tuple["pd.DataFrame", Selection]:
+        """Return the terms and their selection. Above order 2, spins have other signs to test."""
+        terms = self.terms
+        if self._units and scale == "spins":
+            reason = "give terms of every order, all of which add to the pairs in ±1 coding"
+            raise ValueError(Note("not-for-hidden", verb="the scale of spins", reason=reason))
+        numbers = scales.rescaled(terms, self.estimate, self.stderr, scale, self._freedom)
+        if scale == "spins":
+            estimate = numbers["estimate"]
+            stderr = numbers["stderr"]
+            if self.plan.lag:
+                lags = self.effects.values[:, covariates.is_lag(self.plan, self.effects)]
+                estimate[: terms.n] += lags.sum(axis=1) / 4
+                stderr[: terms.n] = np.nan
+            selection = self._select(estimate, stderr, self.confidence)
+        else:
+            selection = self._selection
+        frame = rendering.term_frame(
+            self.term_names,
+            order=terms.sizes,
+            **numbers,
+            confidence=self.confidence,
+            sign_confidence=selection.sign_confidence,
+            selected=selection.selected,
+        )
+        return frame, selection
+
+    def _shown_notes(self) -> tuple[str, ...]:
+        # A model file of version 1 has the likelihood's notes among the others.
+        return tuple(dict.fromkeys([*self.notes, *self.log_likelihood.notes]))
+
+    def _view(self, scale: Scale = "bits", every: bool = False) -> rendering.View:
+        frame, selection = self._on_scale(scale)
+        if self._units:
+            return summary.hidden_parts(self, every)
+        return summary.parts(self, frame, selection, scale, every)

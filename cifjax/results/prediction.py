@@ -1,0 +1,107 @@
+"""What some rows show, beside what a model predicts of them."""
+
+import dataclasses
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import PRNGKeyArray
+
+from cifjax.inference.engine import DRAWS, Engine, Moments
+from cifjax.lattice import Terms
+from cifjax.objectives import Observations
+from cifjax.objectives.dependence import Dependence
+
+# An incomplete pattern is completed once for each time that it occurs, but at most this often.
+_MOST_COMPLETIONS = 64
+# With more triples than this, a random few are checked.
+_MOST_TRIPLES = 7500
+_TRIPLES = 3000
+# Dependence is measured for so many of the events that are missed the most.
+_MEASURED_SHARES = 256
+
+
+class Shares(NamedTuple):
+    """Some events' shares of the rows, and by what factor dependence grows their variances."""
+
+    observed: np.ndarray
+    predicted: np.ndarray
+    inflation: np.ndarray
+
+
+class Prediction(NamedTuple):
+    """`complete` rows that are `worth` so many equal ones, and the moments expected of them."""
+
+    complete: Observations
+    worth: float
+    moments: Moments
+
+    @classmethod
+    def of(
+        cls,
+        engine: Engine,
+        data: Observations,
+        sets: list[Terms],
+        key: PRNGKeyArray,
+        seed: int,
+        draws: int = DRAWS,
+    ) -> "Prediction":
+        """Return the prediction for the data, whose gaps are drawn from the model."""
+        moments = engine.moments(key, sets, data, draws)
+        worth = float(data.effective_size)
+        if data.observed is None:
+            return cls(data, worth, moments)
+        counts = np.asarray(data.counts)
+        copies = np.where(data.incomplete, np.ceil(counts).clip(max=_MOST_COMPLETIONS), 1)
+        sources = np.arange(len(copies)).repeat(copies.astype(int))
+        filled = {
+            "rows": engine.draw(data, sources, seed).rows,
+            "counts": (counts / copies)[sources],
+        }
+        complete = dataclasses.replace(data.only(sources), observed=None, **filled)
+        # Fewer completions than rows add noise of their own.
+        noise = float((data.incomplete * data.shares**2) @ (1 / copies - 1 / counts).clip(0))
+        return cls(complete, 1 / (1 / worth + noise), moments)
+
+    def of_terms(self, terms: Terms, place: int) -> Shares:
+        """Return the shares of the rows with all of each term on, for the set in this `place`."""
+        observed = np.asarray(self.complete.moments(terms))
+        rows = np.asarray(self.complete.rows)
+        return self.shares(
+            observed,
+            self.moments.etas[place],
+            lambda some: rows[:, terms.columns[some]].prod(axis=2),
+        )
+
+    def of_ones(self) -> Shares:
+        """Return the shares of the rows with each number of ones."""
+        return self.of_kinds(
+            np.asarray(self.complete.rows).sum(axis=1, dtype=int), self.moments.ones
+        )
+
+    def of_kinds(self, kinds: np.ndarray, predicted: np.ndarray) -> Shares:
+        """Return the shares of the rows of each kind."""
+        observed = np.bincount(kinds, self.complete.shares, len(predicted))
+        return self.shares(observed, predicted, lambda some: kinds[:, None] == some)
+
+    def shares(
+        self, observed: np.ndarray, predicted: np.ndarray, cases: Callable[[np.ndarray], np.ndarray]
+    ) -> Shares:
+        """Return the shares of some events. `cases` says in which rows some of them occur."""
+        inflation = np.ones(len(observed))
+        if (dependence := Dependence.of(self.complete)) is not None:
+            misses = (observed - predicted) ** 2 / np.maximum(predicted, 1 / self.worth)
+            some = np.argsort(-misses)[:_MEASURED_SHARES]
+            inflation[some] = dependence.inflation(cases(some) * 1.0, self.complete)
+            # A rare event shows too little of its own dependence.
+            inflation = np.maximum(inflation, np.median(inflation[some]))
+        return Shares(observed, predicted, inflation)
+
+
+def some_triples(n: int, seed: int) -> Terms:
+    """Return all terms up to triples, or a random few triples if those are too many."""
+    if math.comb(n, 3) <= _MOST_TRIPLES:
+        return Terms.up_to(n, 3)
+    drawn = np.sort(np.random.default_rng(seed).integers(n, size=(_TRIPLES, 3))).tolist()
+    return Terms(n, {tuple(triple) for triple in drawn if len(set(triple)) == 3})

@@ -1,0 +1,100 @@
+"""The renderers: of facts and a table as text or HTML, and of values as JSON or CSV.
+
+Users' names stay text in each.
+"""
+
+import html
+import math
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeAlias, cast
+
+import numpy as np
+
+from cifjax._kernel import Json
+from cifjax.data.files import write_table
+from cifjax.notes.text import printable
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+# Facts as titles and texts, and a table's columns.
+View: TypeAlias = tuple[list[tuple[str, str]], dict[str, list[str]]]
+
+# So many rows of a table fill a screen.
+SCREEN_ROWS = 30
+
+
+def write_frame(path: str | os.PathLike[str], frame: "pd.DataFrame") -> None:
+    """Write a result's table with its index, if that has a name."""
+    frame = frame.drop(columns="variables", errors="ignore")
+    write_table(Path(path), frame.reset_index(drop=not any(frame.index.names)))
+
+
+def text(
+    facts: Sequence[tuple[str, str]], columns: Mapping[str, Sequence[str]], notes: Sequence[str]
+) -> str:
+    """Return facts, a table whose first column is of names, and notes."""
+    from tabulate import tabulate
+
+    alignment = ["left"] + ["right"] * (len(columns) - 1)
+    filled = len(next(iter(columns.values()))) > 0
+    parts = [
+        tabulate(facts, tablefmt="plain", disable_numparse=True),
+        tabulate(columns, "keys", colalign=alignment, disable_numparse=True) if filled else "",
+        "\n".join(f"note: {printable(note)}" for note in notes),
+    ]
+    return "\n\n".join(filter(None, parts))
+
+
+def as_html(view: View, notes: Sequence[str]) -> str:
+    """Return the same for a notebook, with one screen of the table."""
+    from tabulate import tabulate
+
+    facts, columns = view
+    if (more := len(next(iter(columns.values()))) - SCREEN_ROWS) > 0:
+        notes = [f"{more:,} more rows are in to_frame().", *notes]
+    shown = {name: cells[:SCREEN_ROWS] for name, cells in columns.items()}
+    # tabulate escapes cells. The class keeps a notebook from reading dollars as mathematics.
+    parts = [
+        tabulate(facts, tablefmt="html", disable_numparse=True),
+        tabulate(shown, "keys", "html", disable_numparse=True),
+        *(f"<p>{html.escape(printable(note))}</p>" for note in notes),
+    ]
+    return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
+
+
+def cell(value: object) -> str:
+    """Return any value of a table as text."""
+    return cells([value], ".4g")[0] if isinstance(value, float) else printable(str(value))
+
+
+def cells(values: Iterable[float], spec: str, absent: str = "") -> list[str]:
+    """Return numbers as text, with `absent` for NaN."""
+    return [absent if math.isnan(value) else format(value, "z" + spec) for value in values]
+
+
+def plain(value: object) -> object:
+    """Return a value for strict JSON, with `None` for a number that is not finite."""
+    value = value.item() if isinstance(value, np.generic) else value
+    if isinstance(value, dict):
+        return {str(key): plain(item) for key, item in value.items()}
+    if isinstance(value, tuple | list | np.ndarray):
+        return list(map(plain, value))
+    if isinstance(value, str):
+        return str(value)
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def records(frame: "pd.DataFrame") -> list[Json]:
+    """Return a table's rows for strict JSON."""
+    return cast(list[Json], plain(frame.to_dict("records")))
+
+
+def term_frame(names: Sequence[tuple[str, ...]], **columns: object) -> "pd.DataFrame":
+    """Return a table with a row for each term."""
+    import pandas as pd
+
+    index = pd.Index([":".join(term) for term in names], name="term")
+    return pd.DataFrame({"variables": list(names), **columns}, index)

@@ -1,0 +1,1 @@
+"""The result of `report`, and its web page."""

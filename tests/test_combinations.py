@@ -1,0 +1,146 @@
+"""Every verb, method and engine with every feature. The manual's table is what this finds."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import cifjax as cj
+from tests import oracle
+
+ROWS = 600
+NAMES = list("abc")
+PAIR = 1.5
+
+
+def table():
+    """Only a and b go together. The other columns are unrelated to the variables."""
+    rng = np.random.default_rng(0)
+    truth = oracle.Enumerated(3, oracle.subsets(3, 2), np.array([-0.7, -0.7, 0, PAIR, 0, 0]))
+    cells = pd.DataFrame(rng.choice(oracle.states(3), ROWS, p=truth.probs), columns=NAMES)
+    turns = np.arange(ROWS)
+    others = {"w": 1 + turns % 3 / 2, "dose": turns % 4, "site": turns // 15, "group": turns % 2}
+    return cells.assign(**others)
+
+
+TABLE = table()
+GAPPED = TABLE.assign(a=TABLE["a"].mask(np.arange(ROWS) % 11 == 0))
+FEATURES = {
+    "weights": {"weights": "w"},
+    "counts": {"counts": "w"},
+    "missing cells": {},
+    "covariates": {"covariates": "dose"},
+    "cluster": {"cluster": "site"},
+    "time": {"time": True},
+    "lag": {"lag": 1},
+    "least sum": {"sum_at_least": 1},
+    "hidden units": {"hidden": 1, "steps": 1000},
+    "order 3": {"order": 3},
+    "sparse terms": {"terms": ["a:b", "b:c"]},
+}
+SURPRISE = cj.Minimize(lambda model, x: -model.log_prob(x))
+METHODS = {
+    "auto": {"method": "auto"},
+    "auto, approximate": {"method": "auto", "engine": "approximate", "refine": False},
+    **{name: {"method": name} for name in ("ml", "ridge", "wald", "pseudo")},
+    "cif": {"method": "cif", "ratio": 1},
+    "cd": {"method": "cd", "steps": 300},
+    "pcd": {"method": "pcd", "steps": 300},
+    "cd-cif": {"method": "cd-cif", "steps": 300, "ratio": 1},
+    "Minimize": {"method": SURPRISE},
+}
+
+
+def assert_the_pair(estimate, feature):
+    # Beside a triple, it is that of half the rows. A least sum leaves a cell of those empty.
+    assert estimate == pytest.approx(PAIR, abs=0.6 if feature in ("order 3", "least sum") else 0.4)
+
+
+def fits(method):
+    def run(data, feature, options):
+        given = METHODS[method]
+        if feature == "hidden units":
+            given = {"method": given["method"]}
+            options = options | {"pairs": True}
+        fit = cj.fit(data, bootstrap=2 * (feature != "hidden units"), **given | options)
+        assert_the_pair(fit.estimate[3], feature)
+        assert abs(fit.check().pairs["z"]).max() < 3
+        if fit.bootstrap is not None:
+            assert 0 < abs(fit.bootstrap.estimates[:, 3] - fit.estimate[3]).max() < 1
+
+    return run
+
+
+def compares(engine):
+    def run(data, feature, options):
+        result = cj.compare(data, "group", engine=engine, **options)
+        assert result.p_value > 0.01
+        assert abs(result.pairs["first"].iloc[0] - PAIR) < 1
+
+    return run
+
+
+def decomposes(data, feature, options):
+    pairs, triples = cj.decompose(data, **options).orders
+    assert pairs.p_value < 0.001
+    assert triples.information < pairs.information / 5
+
+
+def codes(data, feature, options):
+    assert cj.codelength(data, **options).shortest["bic"] in ("cif", "pairwise")
+
+
+def reports(data, feature, options):
+    found = cj.report(data, "ml", by="group", **options)
+    assert "omitted" not in [note.kind for note in found.notes]
+    assert found.comparison.p_value > 0.01
+
+
+def adjusts_hidden(data, feature, options):
+    fit = cj.fit(data, hidden=1, pairs=True, steps=1000, **options)
+    assert_the_pair(fit.estimate[3], feature)
+    assert abs(fit.effects.values).max(initial=0) < 0.6
+    assert abs(fit.check().pairs["z"]).max() < 3
+
+
+VERBS = {
+    **{name: fits(name) for name in METHODS},
+    "hidden=": adjusts_hidden,
+    "compare": compares("exact"),
+    "compare, approximate": compares("approximate"),
+    "decompose": decomposes,
+    "codelength": codes,
+    "report": reports,
+}
+
+
+def stated():
+    """Return the cells of the manual's table."""
+    text = (Path(__file__).parents[1] / "docs/combinations.md").read_text(encoding="utf-8")
+    lines = [line.strip("|").split("|") for line in re.findall(r"^\|.*", text, re.MULTILINE)]
+    header, _, *rows = ([cell.strip().replace("`", "") for cell in line] for line in lines)
+    return {
+        (row[0], name): cell for row in rows for name, cell in zip(header[1:], row[1:], strict=True)
+    }
+
+
+STATED = stated()
+
+
+def test_the_manual_has_every_cell():
+    assert set(STATED) == {(verb, feature) for verb in VERBS for feature in FEATURES}
+    assert set(cj.analysis.METHODS) < set(VERBS)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("verb", "feature"), [cell for cell, mark in STATED.items() if mark])
+def test_a_combination_runs_or_says_why_not(verb, feature):
+    data = GAPPED if feature == "missing cells" else TABLE
+    arguments = (data, feature, FEATURES[feature] | {"columns": NAMES})
+    if STATED[verb, feature] == "yes":
+        VERBS[verb](*arguments)
+    else:
+        with pytest.raises(ValueError, match=r", since \w"):
+            VERBS[verb](*arguments)

@@ -64,7 +64,7 @@ def of_null_tests(truth: Truth, rows: np.ndarray) -> dict[str, float]:
 def _fit(rows: np.ndarray, method: str, **options: object) -> cj.Fit:
     """Return a fit that keeps equal rows apart, which changes no number.
 
-    Otherwise each table would have its own count of patterns, and compile its own programs.
+    Otherwise each table would have its own count of rows, and compile its own programs.
     """
     if np.isnan(rows).any() or rows.shape[1] > MOST_LISTED:
         options["weights"] = 1 + 1e-12 * np.arange(len(rows))

@@ -1,4 +1,5 @@
 import os
+import tempfile
 from pathlib import Path
 
 import jax
@@ -16,11 +17,22 @@ MAPS, MOST_MAPS = Path("/proc/self/maps"), 30_000
 
 
 def pytest_configure(config):
-    """Have `make`'s tests, which are mostly compilation, optimise less. A bare pytest does not."""
-    if config.option.markexpr in ("slow", "not slow"):
-        options = QUICK | {"xla_backend_optimization_level": 1}
-        flags = " ".join(f"--{name}={value}".lower() for name, value in options.items())
-        os.environ.setdefault("XLA_FLAGS", flags)
+    """Have `make`'s tests, which are mostly compilation, optimise less and share their programs.
+
+    A bare pytest does neither.
+    """
+    if config.option.markexpr not in ("slow", "not slow"):
+        return
+    flags = " ".join(f"--{name}={value}".lower() for name, value in QUICK.items())
+    os.environ.setdefault("XLA_FLAGS", flags)
+    if "TESTS_CACHE" not in os.environ:
+        folder = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
+        config.add_cleanup(folder.cleanup)
+        os.environ["TESTS_CACHE"] = folder.name
+    jax.config.update("jax_compilation_cache_dir", os.environ["TESTS_CACHE"])
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+    # One worker may find an entry that the other is still writing, and then compiles it too.
+    config.addinivalue_line("filterwarnings", "ignore:Error reading persistent compilation cache")
 
 
 @pytest.fixture(autouse=True)

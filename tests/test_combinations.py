@@ -55,7 +55,9 @@ METHODS = {
 
 def assert_the_pair(estimate, feature):
     # Beside a triple, it is that of half the rows. A least sum leaves a cell of those empty.
-    assert estimate == pytest.approx(PAIR, abs=0.6 if feature in ("order 3", "least sum") else 0.4)
+    # Hidden units are shrunk.
+    rough = feature in ("order 3", "least sum", "hidden units")
+    assert estimate == pytest.approx(PAIR, abs=0.6 if rough else 0.4)
 
 
 def fits(method):
@@ -100,7 +102,7 @@ def reports(data, feature, options):
 
 def adjusts_hidden(data, feature, options):
     fit = cj.fit(data, hidden=1, pairs=True, steps=1000, **options)
-    assert_the_pair(fit.estimate[3], feature)
+    assert_the_pair(fit.estimate[3], "hidden units")
     assert abs(fit.effects.values).max(initial=0) < 0.6
     assert abs(fit.check().pairs["z"]).max() < 3
 

@@ -141,6 +141,8 @@ class Column:
             values = [sides.get(value, value) for value in self.values]
             numbers = dataclasses.replace(self, values=values).measurements()
             return np.where(np.isnan(numbers), MISSING, numbers > threshold).astype(np.uint8)
+        if set(known) == {0, 1} and set(self.values) <= {"false", "true"}:
+            known = [("false", "true")[bit == 1] for bit in known]
         for i, value in enumerate(self.values):
             if value not in known and None in known:
                 known[known.index(None)] = value

@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Collection, Iterable, Mapping
 from typing import TYPE_CHECKING, TypeAlias, Unpack, cast
 
+import jax
 import numpy as np
 
 from cifjax._kernel import OptionError, check_seed, switch, whole_number
@@ -236,7 +237,8 @@ class Answers(Record):
         """Return whether these are its own rows. A saved fit knows them by their likelihood."""
         if self._origin is not None or data.size != self.rows:
             return self._origin is not None and data.has_rows_of(self._origin.data)
-        again = self.score(data).mean_log_likelihood
+        with jax.enable_x64(True):
+            again = self._engine().log_likelihood(data.observations(), self.psi)[1].value
         return math.isclose(again, self.mean_log_likelihood, rel_tol=_SAME_LIKELIHOOD)
 
     @property

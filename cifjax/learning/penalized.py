@@ -42,7 +42,7 @@ class Extras(NamedTuple):
     Those are of `chart` · θ. `spread` is the covariance of the mean score of dependent rows.
     """
 
-    roles: AnyArray = np.zeros(0, int)
+    roles: AnyArray = np.zeros(0, np.int8)
     chart: AnyArray | None = None
     spread: AnyArray | None = None
 

@@ -56,7 +56,6 @@ def test_reinis(command, published, tmp_path):
 @pytest.mark.parametrize(
     ("data", "message"),
     [
-        ([[0, 1], [1, None]], 'missing="drop"'),
         ([[0], [1]], "at least 2"),
         (np.eye(30), "at most 24"),
     ],

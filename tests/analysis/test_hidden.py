@@ -97,8 +97,8 @@ def test_a_machine_is_saved_whole_and_an_edit_is_noticed(result, tmp_path, write
     [
         ({"hidden": 0}, "auto or a whole number"),
         ({"hidden": True}, "auto or a whole number"),
-        ({"hidden": 2, "order": 3}, "take the place of terms"),
-        ({"hidden": 2, "method": "pseudo"}, "trains no hidden units"),
+        ({"hidden": 2, "order": 3}, "stand in for terms"),
+        ({"hidden": 2, "method": "pseudo"}, "takes no hidden units"),
         ({"hidden": 2, "penalty": 1}, "with hidden units"),
         ({"valid": table(50)}, "Pass hidden="),
         ({"hidden": 2, "valid": table(50).drop(columns="a")}, "validation data"),

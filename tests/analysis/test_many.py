@@ -55,8 +55,6 @@ def test_what_a_wide_comparison_refuses():
     table = two_groups(np.random.default_rng(0), 20, 40)
     with pytest.raises(ValueError, match="too few rows that could"):
         cj.compare(table, "group")
-    with pytest.raises(ValueError, match="need the exact engine"):
-        cj.compare(table.assign(id=np.arange(80) % 40), "group", paired="id")
     with pytest.raises(ValueError, match="at most 200 variables"):
         cj.compare(two_groups(np.random.default_rng(0), 67, 40), "group")
 

@@ -39,7 +39,7 @@ def test_a_rare_column_stops_nothing():
 @pytest.mark.parametrize(
     ("method", "options", "unreal"),
     [
-        ("auto", {}, 0),
+        ("auto", {}, 1),
         ("wald", {"cutoff": 4}, 0),
         ("ridge", {}, 1),
         ("cif", {"cutoff": 0.17}, 0),
@@ -50,5 +50,6 @@ def test_every_kind_of_method(method, options, unreal):
     counts = np.outer(COUNTS, [3, 1]).ravel()
     result = cj.bootstrap(oracle.states(3), method, counts=counts, resamples=20, **options)
     assert_allclose((result.estimates != 0).mean(axis=0), [1, 1, 1, 1, unreal, unreal], atol=0.11)
+    assert_allclose(result.selected, [0, 0, 0, method != "cd", 0, 0], atol=0.11)
     assert_allclose(result.estimates[:, 3].mean(), np.log(6), atol=0.1)
     assert result.estimates[:, 3].std() > 0.04

@@ -16,6 +16,7 @@ from cifjax import limits
 from cifjax.analysis.fitting import pose
 from cifjax.analysis.terms import best_tree
 from cifjax.objectives import Likelihood
+from cifjax.objectives.sandwich import score_covariance
 from tests import oracle
 
 N = 40
@@ -72,7 +73,10 @@ def test_the_likelihood_of_weighted_rows_with_gaps():
 
     @jax.jit
     def parts(likelihood, data):
-        matrices = likelihood.information(theta), likelihood.score_spread(theta, data)
+        matrices = (
+            likelihood.information(theta),
+            score_covariance(likelihood.scores(theta, data), data, None),
+        )
         return *jax.value_and_grad(likelihood)(theta), *matrices
 
     value, slope, information, spread = parts(Likelihood.of(CHAIN, data), data)

@@ -97,11 +97,14 @@ def test_the_cache_is_private_and_drops_what_others_could_have_written(tmp_path)
 
 
 @pytest.mark.parametrize("fault", ["a file", "another's"])
-def test_a_cache_that_cannot_be_private_is_not_used(fault, monkeypatch, tmp_path):
+def test_a_cache_that_cannot_be_private_is_not_used(fault, monkeypatch, tmp_path, request):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     if fault == "a file":
         (tmp_path / "cifjax").touch()
     else:
         monkeypatch.setattr(os, "getuid", lambda: -1)
+    shared = jax.config.jax_compilation_cache_dir
+    request.addfinalizer(lambda: jax.config.update("jax_compilation_cache_dir", shared))
+    jax.config.update("jax_compilation_cache_dir", None)
     keep_compiled_programs()
     assert jax.config.jax_compilation_cache_dir is None

@@ -112,7 +112,7 @@ def test_weights_are_not_counts():
     assert result.rows == 2
 
 
-@pytest.mark.parametrize("method", ["cd", "cif"])
+@pytest.mark.parametrize("method", ["cd", "cd-cif"])
 def test_a_method_that_needs_whole_rows_says_so(method):
     with pytest.raises(ValueError, match=r"cannot use incomplete rows.*missing=.drop."):
         cj.fit(survey(3, 50), method)

@@ -46,16 +46,22 @@ def test_every_figure_is_a_python_result_and_the_command_repeats_it(
 
 def test_a_part_that_cannot_be_had_is_named_and_the_data_are_safe(table, write, tmp_path):
     found = cj.report(table, "ml", drop=["arm"], weights=table["id"] + 1, columns=NAMES)
-    assert found.decomposition is None
     assert "sampling weights" in found.methods
     paired = cj.report(table.assign(id=table["id"] // 2), "ml", by="arm", paired="id")
     assert "random signs" in paired.methods
-    assert "no information by order" in found.notes[-1]
+    alone = cj.report(table, "ml", columns=NAMES[:1])
+    assert (alone.decomposition, "no information by order" in alone.notes[-1]) == (None, True)
     path = write(table.to_csv(index=False))
     with pytest.raises(ValueError, match="would be overwritten"):
         found.fit.report(path)
-    with pytest.raises(ValueError, match="a comparison takes no covariates"):
-        cj.report(table, by="arm", covariates="id")
+
+
+def test_a_fit_compares_its_groups_under_its_own_design(table):
+    options = {"columns": NAMES, "covariates": "id", "weights": table["id"] + 300}
+    found = cj.fit(table, "ml", **options).report(data=table, by="arm", weights=options["weights"])
+    assert found.comparison.statistic == pytest.approx(
+        cj.compare(table, "arm", **options).statistic
+    )
 
 
 @pytest.fixture

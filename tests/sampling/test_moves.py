@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import cifjax as cj
-from cifjax.inference.exclusion import exclusive_sets
+from cifjax.inference.exclusion import space_of
 from cifjax.lattice.space import OneHot
 from cifjax.sampling import tempering
 from cifjax.sampling.exchange import exchanger
@@ -39,14 +39,14 @@ def test_only_an_exchange_moves_between_answers():
     model, start = strict_question(), np.eye(4)[np.zeros(20_000, int)]
     plan = (KEY, model, start, np.ones(start.shape, bool), np.ones(1))
     assert (tempering.settle(*plan) == start).all()
-    moved = tempering.settle(*plan, exclusive_sets(model))
+    moved = tempering.settle(*plan, space_of(model))
     assert_allclose(moved.mean(axis=0), [0.1, 0.2, 0.3, 0.4], atol=0.015)
 
 
 def test_an_exchange_keeps_held_sites():
     model, start = strict_question(), np.eye(4)[np.arange(20_000) % 2]
     free = np.tile([False, True, True, True], (20_000, 1))
-    moved = tempering.settle(KEY, model, start, free, np.ones(1), exclusive_sets(model))
+    moved = tempering.settle(KEY, model, start, free, np.ones(1), space_of(model))
     assert (moved[::2] == start[::2]).all()
     assert_allclose(moved[1::2].mean(axis=0), np.array([0, 2, 3, 4]) / 9, atol=0.02)
 

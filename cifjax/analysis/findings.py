@@ -90,7 +90,7 @@ def findings_of(
     nodes = _or_omitted("table of roles", roles, notes)
     checks = _or_omitted("check of the fit", lambda: result.check(rows, seed=result._seed), notes)
     orders = _or_omitted("information by order", lambda: _by_order(data, result._seed), notes)
-    adjusted = [own.name for own in result.plan.covariates]
+    adjusted = [covariate.name for covariate in result.plan.covariates]
     if comparison is not None and not matches([*adjusted, *result.variables], comparison.by):
         notes.append(Note("pooled-groups", name=comparison.by))
     findings = Findings(
@@ -137,10 +137,10 @@ def _by_order(data: Dataset, seed: int) -> Decomposition:
     order = None if data.n <= _EVERY_ORDER_UP_TO else 2
     found = decompose(dataclasses.replace(data, notes=()), order, seed=seed)
     # That note's advice is an option of `decompose`, which means something else here.
-    own = (
+    reworded = (
         Note("sparse-pairs") if kind_of(note) == "sparse-table" else note for note in found.notes
     )
-    return dataclasses.replace(found, notes=tuple(own))
+    return dataclasses.replace(found, notes=tuple(reworded))
 
 
 def compared(data: Source, by: str, paired: str | None, settings: Keywords) -> Comparison:

@@ -279,7 +279,7 @@ def _warn_of_a_short_limit(problem: Problem) -> None:
 def of_training(data: Source, test: "Source | None", options: Keywords) -> Keywords:
     """Return the options without `sheet`, if that can only be meant for the test data."""
     meant_for_test = has_sheets(test) and not has_sheets(data)
-    return {key: own for key, own in options.items() if key != "sheet" or not meant_for_test}
+    return {key: value for key, value in options.items() if key != "sheet" or not meant_for_test}
 
 
 def read_training(source: Source, reading: Keywords) -> Dataset:

@@ -46,7 +46,7 @@ def grown_terms(estimator: Estimator, data: Observations, seed: int, notes: list
     rough = dataclasses.replace(estimator, engine="approximate", refine=False)
     with jax.enable_x64(True):
         first = jax.device_get(solved(rough, seed_key(seed), pairs, data))
-    numbers = (np.asarray(own) for own in (first.theta, first.stderr, first.confidence))
+    numbers = (np.asarray(array) for array in (first.theta, first.stderr, first.confidence))
     selection = select(pairs, *numbers, fdr=_CANDIDATE_FDR)
     clarity = to_triangle(pairs, np.where(selection.selected, 1.0 + selection.clarity, 0))
     triples = np.array(list(itertools.combinations(range(n), 3)))

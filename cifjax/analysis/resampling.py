@@ -73,7 +73,9 @@ def bootstrapped(fit: Fitted, resamples: int, level: float) -> Bootstrap:
     selections = list(selections_of(fit, lanes))
     selected = np.array([selection.selected for _, selection in selections])
     selected = selected[~failed].sum(axis=0) / max(1, (~failed).sum())
-    networks = np.array([roles.edge_weights(fit.terms, *own, fit._sets) for own in selections])
+    networks = np.array(
+        [roles.edge_weights(fit.terms, *selection, fit._sets) for selection in selections]
+    )
     networks[failed] = np.nan
     all_notes = (*fit.notes, *notes)
     return Bootstrap(fit, estimates, selected, level, degenerate, all_notes, effects, networks)

@@ -100,8 +100,8 @@ def _place(variables: Sequence[str], name: str | int) -> int:
     """Return the place of a name. A whole number is a position, unless columns are numbered."""
     if not isinstance(name, numbers.Integral) or any(map(str.isdigit, variables)):
         return position(variables, name)
-    of_array = all(re.fullmatch(r"x\d+", own) for own in variables)
-    places = [int(own[1:]) for own in variables] if of_array else range(len(variables))
+    of_array = all(re.fullmatch(r"x\d+", name) for name in variables)
+    places = [int(name[1:]) for name in variables] if of_array else range(len(variables))
     if name not in places:
         raise OptionError("terms", f"has the position {name}, which is that of no variable.")
     return places.index(int(name))

@@ -58,7 +58,7 @@ def tidy(folder: Path, most_bytes: int) -> None:
     entries = {path: path.stat() for path in folder.glob(_ENTRIES)}
     room = most_bytes
     for path, facts in sorted(
-        entries.items(), key=lambda own: -max(own[1].st_atime, own[1].st_mtime)
+        entries.items(), key=lambda entry: -max(entry[1].st_atime, entry[1].st_mtime)
     ):
         room -= facts.st_size
         if room < 0 or (facts.st_mtime >= checked and not _is_whole(path)):

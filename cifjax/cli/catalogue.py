@@ -76,13 +76,13 @@ def method_options() -> dict[str, Flag]:
 
     meanings: dict[str, dict[Option, list[str]]] = {}
     for method, estimator in METHODS.items():
-        for name, own in options_of(estimator).items():
-            meanings.setdefault(name, {}).setdefault(own, []).append(method)
+        for name, option in options_of(estimator).items():
+            meanings.setdefault(name, {}).setdefault(option, []).append(method)
     return {
         name: {
             "flag": flag(name),
             "type": next(iter(takers)).type.__name__,
-            "help": "; ".join(f"{', '.join(who)}: {own.help}" for own, who in takers.items()),
+            "help": "; ".join(f"{', '.join(who)}: {option.help}" for option, who in takers.items()),
         }
         for name, takers in meanings.items()
     }

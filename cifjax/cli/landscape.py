@@ -17,7 +17,7 @@ def run(arguments: argparse.Namespace) -> int:
     source = table_source(arguments)
     options = table_options(arguments) | model_options(arguments)
     if isinstance(source, str) and ".json" in Path(source.lower()).suffixes[-2:]:
-        if given := [name for name, own in options.items() if own != _USUAL.get(name)]:
+        if given := [name for name, value in options.items() if value != _USUAL.get(name)]:
             raise ValueError(f"a saved model is fitted already, so leave out {flag(given[0])}.")
         fit = analysis.load(source)
     else:

@@ -66,14 +66,14 @@ def print_table(table: "pd.DataFrame") -> None:
 
 def spelled(notes: Iterable[str]) -> list[str]:
     """Return notes that name flags."""
-    return [worded(own, COMMAND_LINE) for own in notes]
+    return [worded(note, COMMAND_LINE) for note in notes]
 
 
 def note(*notes: str) -> None:
     """Print notes, after whatever has been printed so far."""
     sys.stdout.flush()
-    for own in spelled(notes):
-        print(f"note: {printable(own)}", file=sys.stderr)
+    for line in spelled(notes):
+        print(f"note: {printable(line)}", file=sys.stderr)
 
 
 def show(arguments: argparse.Namespace, result: Result) -> None:
@@ -95,7 +95,7 @@ def show_fit(arguments: argparse.Namespace, result: Fit) -> None:
         print_json(result.to_dict(arguments.scale) | {"notes": spelled(notes)})
     else:
         facts, columns = result._view(arguments.scale, arguments.all)
-        print(text([(title, worded(own, COMMAND_LINE)) for title, own in facts], columns, ()))
+        print(text([(title, worded(fact, COMMAND_LINE)) for title, fact in facts], columns, ()))
     if (resampled := result.bootstrap) is not None:
         notes = (*notes, *resampled.nodes().attrs["notes"], *resampled.stability().notes)
         if not arguments.json:
@@ -149,8 +149,10 @@ def save_figure(path: Path, make: Callable[[], "Figure"]) -> None:
         make().savefig(picture, format=path.suffix[1:].lower(), dpi=_DOTS_AN_INCH)
     write_atomically(path, picture.getvalue())
     # matplotlib's own warnings are for those who call it.
-    messages = (message_of(own.message) for own in caught if isinstance(own.message, Warning))
-    note(*{own.kind: own for own in messages if isinstance(own, Note)}.values())
+    messages = (
+        message_of(warning.message) for warning in caught if isinstance(warning.message, Warning)
+    )
+    note(*{message.kind: message for message in messages if isinstance(message, Note)}.values())
 
 
 def save_axes(path: Path, draw: Callable[["Axes"], object], width: float, height: float) -> None:

@@ -100,9 +100,9 @@ def _add_model(parser: argparse.ArgumentParser, known: Catalogue) -> None:
     _add_seed(model)
     _add_design(parser, known)
     add = parser.add_argument_group("options of some methods").add_argument
-    for own in known["options"].values():
-        metavar = "yes|no" if own["type"] == "bool" else None
-        add(own["flag"], type=_TYPES[own["type"]], metavar=metavar, help=own["help"])
+    for option in known["options"].values():
+        metavar = "yes|no" if option["type"] == "bool" else None
+        add(option["flag"], type=_TYPES[option["type"]], metavar=metavar, help=option["help"])
 
 
 def _add_design(parser: argparse.ArgumentParser, known: Catalogue) -> None:

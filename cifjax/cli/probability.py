@@ -11,10 +11,14 @@ from cifjax.notes import message_of
 
 def run(arguments: argparse.Namespace) -> int:
     model = analysis.load(arguments.model)
-    event, given = (settings(model, own) for own in (arguments.event, arguments.given))
+    event, given = (settings(model, text) for text in (arguments.event, arguments.given))
     with warnings.catch_warnings(record=True, action="always") as caught:
         chance = model.probability(event, given)
-    doubts = (message_of(own.message) for own in caught if isinstance(own.message, RuntimeWarning))
+    doubts = (
+        message_of(warning.message)
+        for warning in caught
+        if isinstance(warning.message, RuntimeWarning)
+    )
     notes = list(dict.fromkeys([*model.cautions, *doubts]))
     if arguments.json:
         print_json({"probability": chance, "notes": spelled(notes)})

@@ -27,7 +27,7 @@ def table_options(arguments: argparse.Namespace) -> Keywords:
 def settings(fit: Fit, lists: list[list[str]]) -> dict[str, object]:
     """Return the values of variables and covariates that words such as NAME=VALUE give."""
     added = fit.plan._replace(covariates=()).effects(fit.variables)
-    names = [*fit.variables, *(own.name for own in fit.plan.covariates), *added]
+    names = [*fit.variables, *(covariate.name for covariate in fit.plan.covariates), *added]
     found: dict[str, object] = {}
     for word in itertools.chain(*lists):
         places, value = targets(names, word)

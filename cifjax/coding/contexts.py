@@ -125,11 +125,11 @@ def sweep(
         marked = (sequence.symbols[depth + order] | 1 << width).astype(jnp.int32)
         prefix = marked >> (place + 1)
         bit = (marked >> place) & 1
-        own = words[:, order]
+        ordered = words[:, order]
         rows = jnp.arange(size)
-        shared = _shared(own ^ jnp.roll(own, 1, axis=1), width)
+        shared = _shared(ordered ^ jnp.roll(ordered, 1, axis=1), width)
         shared = jnp.where((prefix == jnp.roll(prefix, 1)) & (rows > 0), shared, -1)
-        ahead = _shared(own ^ words[:, -1:], width)
+        ahead = _shared(ordered ^ words[:, -1:], width)
         outcomes = jax.nn.one_hot(bit, 2, dtype=jnp.int32)
 
         def one_level(below: Array, level: Array) -> tuple[Array, PyTree]:
@@ -222,5 +222,7 @@ def _contexts(sequence: Sequence) -> Array:
 def _shared(differences: Array, width: int) -> Array:
     """Return how many symbols lead before the first bit that differs."""
     zeros = jax.lax.clz(differences).astype(jnp.int32)
-    total = functools.reduce(lambda later, own: jnp.where(own == 32, 32 + later, own), zeros[::-1])
+    total = functools.reduce(
+        lambda later, here: jnp.where(here == 32, 32 + later, here), zeros[::-1]
+    )
     return total // width

@@ -264,11 +264,11 @@ def _split(
         groups = [*(group for group in groups if not group & term), joined]
     parts: list[_Part] = [_Coins(size * (terms.n - sum(map(len, groups))))]
     for columns in map(sorted, groups):
-        own = Terms(len(columns), (map(columns.index, t) for t in terms if t[0] in columns))
+        local = Terms(len(columns), (map(columns.index, t) for t in terms if t[0] in columns))
         part = rows[:, np.array(columns)]
-        if len(own) == 2**own.n - 1:
-            states = (part.astype(jnp.int32) << jnp.arange(own.n)[None, :]).sum(axis=1)
-            parts.append(_Table(states, 2**own.n, weights, size))
+        if len(local) == 2**local.n - 1:
+            states = (part.astype(jnp.int32) << jnp.arange(local.n)[None, :]).sum(axis=1)
+            parts.append(_Table(states, 2**local.n, weights, size))
         else:
-            parts.append(_Model(own, part, weights, size, key, ordered))
+            parts.append(_Model(local, part, weights, size, key, ordered))
     return parts

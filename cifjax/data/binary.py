@@ -63,7 +63,7 @@ def choose_coding(
     if empty := [column.name for column in columns if not column.values]:
         notes.append(Note("empty-columns", names=empty))
     cuts: dict[Column, float | None] = {}
-    for column in (own for own in columns if own.values):
+    for column in (column for column in columns if column.values):
         # Two labels are a variable as they are, whatever their codes.
         labelled = column.codebook.codes is not None and len(column.coded().values) <= 2
         cut = None if column.name == group or labelled else _cut(column.coded(), threshold, weights)
@@ -111,8 +111,8 @@ def choose_coding(
 
 def require_no_cross_table(columns: list[Column]) -> None:
     """Raise `ValueError` if a table's only two rows hold frequencies, and no observations."""
-    amounts = (own for own in columns if own.is_numeric and len(own.codes) == 2)
-    if any(max(map(float, own.values), default=0) > 2 for own in amounts):
+    amounts = (column for column in columns if column.is_numeric and len(column.codes) == 2)
+    if any(max(map(float, column.values), default=0) > 2 for column in amounts):
         raise ValueError(Note("cross-table"))
 
 
@@ -141,7 +141,7 @@ def _doubts(cuts: dict[Column, float]) -> Iterator[str]:
         for c, cut in cuts.items()
         if c.is_numeric
     }
-    if names := [name for name, own in sides.items() if len(own) == 1]:
+    if names := [name for name, side in sides.items() if len(side) == 1]:
         yield Note("cut-constant", names=names)
 
 

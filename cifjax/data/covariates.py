@@ -39,7 +39,7 @@ def covariate_of(
         return _of_labels(column)
     if 2 * numbers <= len(column.coded().values):
         written = [
-            i for i, own in enumerate(column.values) if _WRITTEN_QUANTITY.fullmatch(str(own))
+            i for i, value in enumerate(column.values) if _WRITTEN_QUANTITY.fullmatch(str(value))
         ]
         if len(written) > max(2, len(column.values) / 2):
             found = column.found(written[0])
@@ -58,7 +58,7 @@ def require_clear_labels(column: Column, declared: Collection[str]) -> None:
         map(labels.is_usual, column.values)
     )
     setting = f"{column.name}=NA"
-    known = {"na", setting.casefold()} & {own.casefold() for own in declared}
+    known = {"na", setting.casefold()} & {text.casefold() for text in declared}
     if "NA" in column.spellings and coded and 2 in map(len, texts) and not known:
         raise ValueError(Note("na-or-name", name=column.name, other=texts[0], value=[setting]))
 

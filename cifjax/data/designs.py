@@ -115,12 +115,14 @@ def study_of(
     plan: Plan, columns: Mapping[str, Column], group: Column | None, bits: np.ndarray
 ) -> Study:
     """Return the study of a whole table. Without a `cluster`, it is all one."""
-    effects = sum(len(own.effects) for own in plan.covariates) + plan.lag * bits.shape[1]
+    effects = (
+        sum(len(covariate.effects) for covariate in plan.covariates) + plan.lag * bits.shape[1]
+    )
     if effects > limits.EFFECTS:
         raise TooLargeError(Note("many-effects", effects=effects, most=limits.EFFECTS))
     nowhere = np.zeros(len(bits), int)
     clusters = nowhere if plan.cluster is None else columns[plan.cluster].coded().codes.astype(int)
-    parts = [values_of(own, columns[own.name]) for own in plan.covariates]
+    parts = [values_of(covariate, columns[covariate.name]) for covariate in plan.covariates]
     if len(plan.effects([""])) > sum(part.shape[1] for part in parts):
         cells = np.where(bits == MISSING, np.float32(np.nan), bits)
         table = Table(cells, series_of(clusters), lambda name: columns[name].coded().measurements())
@@ -160,14 +162,14 @@ def without_unused_levels(study: Study, used: np.ndarray) -> Study:
     covariates = []
     kept = np.ones(study.values.shape[1], bool)
     start = 0
-    for own in study.plan.covariates:
-        stop = start + len(own.effects)
-        if own.levels is not None:
+    for covariate in study.plan.covariates:
+        stop = start + len(covariate.effects)
+        if covariate.levels is not None:
             cells = study.values[used, start:stop]
             seen = np.append((cells == 0).all(axis=1).any(), cells.any(axis=0))
             kept[start:stop] = seen[1:] & (np.cumsum(seen)[1:] > 1)
-            own = own._replace(levels=tuple(np.array(own.levels)[seen].tolist()))
-        covariates.append(own)
+            covariate = covariate._replace(levels=tuple(np.array(covariate.levels)[seen].tolist()))
+        covariates.append(covariate)
         start = stop
     plan = study.plan._replace(covariates=tuple(covariates))
     return Study(plan, study.values[:, kept], study.clusters, study.groups, study.group_labels)
@@ -185,12 +187,12 @@ def require_estimable(study: Study, variables: Sequence[str]) -> None:
         raise ValueError(Note("short-series", least=_LEAST_TIMES))
     if plan.cluster and not (plan.time or plan.lag) and len(np.unique(study.clusters)) < 2:
         raise ValueError(Note("one-cluster", name=plan.cluster))
-    owners = [own.name for own in plan.covariates for _ in own.effects]
+    owners = [covariate.name for covariate in plan.covariates for _ in covariate.effects]
     values = study.values[:, : len(owners)]
-    varying = {name for name, own in zip(owners, values.T, strict=True) if np.ptp(own)}
-    for own in plan.covariates:
-        if own.name not in varying:
-            raise ValueError(Note("constant-covariate", name=own.name))
+    varying = {name for name, column in zip(owners, values.T, strict=True) if np.ptp(column)}
+    for covariate in plan.covariates:
+        if covariate.name not in varying:
+            raise ValueError(Note("constant-covariate", name=covariate.name))
     if owners:
         centred = values - values.mean(axis=0)
         left = np.linalg.qr(centred / np.linalg.norm(centred, axis=0)).R.diagonal() ** 2

@@ -125,6 +125,8 @@ def complete_levels(value: Key, others: list[list[Key]]) -> list[Key | None]:
 def _denies(value: Key, other: Key) -> bool:
     """Return whether a label is a word of denial, has one, or is the other with a prefix of it."""
     text = _NUMBERING.sub("", str(value))
-    affirmed = {text[: own.start()] + text[own.end() :] for own in _NEGATING_PREFIX.finditer(text)}
+    affirmed = {
+        text[: prefix.start()] + text[prefix.end() :] for prefix in _NEGATING_PREFIX.finditer(text)
+    }
     negative = not _NEGATIVE.isdisjoint(re.split(r"[\W_]+", text.replace("n't", " not")))
     return (negative and other != 0) or _NUMBERING.sub("", str(other)) in affirmed

@@ -39,7 +39,7 @@ def declared_codes(na: NonAnswers, header: Sequence[str]) -> tuple[str, ...]:
     if not isinstance(na, Mapping):
         return () if na is None else _texts(na)
     names = {name: header[position(header, name)] for name in na}
-    return tuple(f"{names[name]}={text}" for name, own in na.items() for text in _texts(own))
+    return tuple(f"{names[name]}={text}" for name, codes in na.items() for text in _texts(codes))
 
 
 def require_columns(declared: Sequence[str], columns: list[Column], header: Sequence[str]) -> None:
@@ -67,8 +67,8 @@ def blanked(
     by_name = collections.defaultdict(list)
     for setting in declared:
         places, value = targets(header, setting)
-        for own in [everywhere] if places is None else [by_name[header[i]] for i in places]:
-            own.append(labels.key(value))
+        for codes_here in [everywhere] if places is None else [by_name[header[i]] for i in places]:
+            codes_here.append(labels.key(value))
     found = []
     cells = 0
     for column in columns:
@@ -104,7 +104,7 @@ def _filling_rows(columns: list[Column]) -> list[str]:
             ends[value].append(column)
     codes = []
     for value, items in ends.items():
-        held = np.sum([own.codes == own.values.index(value) for own in items], axis=0)
+        held = np.sum([item.codes == item.values.index(value) for item in items], axis=0)
         whole = held == len(items)
         if len(items) < _LEAST_ITEMS or whole.sum() < _LEAST_ROWS or whole.all():
             continue

@@ -27,10 +27,12 @@ def one_hot_sets(data: Observations) -> Sets:
     found: list[tuple[int, ...]] = []
     while grown := table.grown_sets(free):
         # Answers to one question usually stand side by side, which settles a tie.
-        for own in sorted(grown, key=lambda own: (-table.cover(own), own[-1] - own[0], own)):
-            if free[list(own)].all():
-                found.append(own)
-                free[list(own)] = False
+        for columns in sorted(
+            grown, key=lambda columns: (-table.cover(columns), columns[-1] - columns[0], columns)
+        ):
+            if free[list(columns)].all():
+                found.append(columns)
+                free[list(columns)] = False
     return tuple(sorted(found))
 
 
@@ -98,7 +100,9 @@ class _Table:
                 grown.add(self._grown(seed, free, -self.means))
         pruned = {self._pruned(np.array(members)) for members in grown}
         return {
-            own for own in pruned if len(own) > 2 or self.cover(own) > _COVER_OF_TWO * self.size
+            columns
+            for columns in pruned
+            if len(columns) > 2 or self.cover(columns) > _COVER_OF_TWO * self.size
         }
 
     def exclusive(self) -> np.ndarray:

@@ -123,8 +123,8 @@ def read(source: Source, **options: Unpack[_Matching]) -> Dataset:
     like = options.get("like")
     if isinstance(source, Dataset) and source.study is not None and source.coding == like:
         effects = options.get("conventions", NO_CONVENTIONS).plan.effects(source.variables)
-        own = source.plan.effects(source.variables)
-        if list(map(str.casefold, own)) == list(map(str.casefold, effects)):
+        planned = source.plan.effects(source.variables)
+        if list(map(str.casefold, planned)) == list(map(str.casefold, effects)):
             return source
     _, coding, bits, counts, weights, notes, conventions, study = read_rows(source, **options)
     data = Dataset.from_rows(coding, bits, counts, notes, weights, study)
@@ -264,14 +264,14 @@ def read_rows(
         nonanswers.require_columns(no_answers, found, list(whole.columns))
     found = nonanswers.blanked(found, no_answers, list(whole.columns), notes, identifier)
     aside = {column.name: column for column in found[len(chosen) :]}
-    for column in (own for own in found if own.name == group or own.name in aside):
+    for column in (column for column in found if column.name == group or column.name in aside):
         require_clear_labels(column, no_answers)
     # As a variable, a column of two groups would have lags, and count towards a row's sum.
     apart = any(name in design for name in acting_on("predictor", "states"))
     groups = next((c for c in found if c.name == group and (len(c.values) > 2 or apart)), None)
     found = [column for column in found[: len(chosen)] if column is not groups]
     if groups and (codes := nonanswers.suspects(groups)):
-        notes.append(Note("group-codes", codes=codes, values=[f"{group}={own}" for own in codes]))
+        notes.append(Note("group-codes", codes=codes, values=[f"{group}={code}" for code in codes]))
     # A median is of observations, not of lines.
     factors = [amounts.checked(role, column, False) for role, column in numbers.items()]
     worth = np.prod(np.array(factors), axis=0) if factors and threshold is not None else None
@@ -317,8 +317,10 @@ def read_rows(
     study = None
     if design or groups:
         plan = designs.plan_of(design, aside, models_plan, bits, frequencies, notes)
-        for own in () if like else (own for own in plan.covariates if own.levels is None):
-            nonanswers.require_no_codes([aside[own.name].coded()], na)
+        for numeric in (
+            () if like else (covariate for covariate in plan.covariates if covariate.levels is None)
+        ):
+            nonanswers.require_no_codes([aside[numeric.name].coded()], na)
         study = designs.study_of(plan, aside, groups, bits)
         frequencies = designs.usable(study, bits, frequencies, notes)
     frequencies = amounts.used(frequencies, shares, gaps, n, most, notes)
@@ -328,12 +330,12 @@ def read_rows(
     roles = {"counts": counts, "weights": weights}
     named = {role: given for role, given in roles.items() if isinstance(given, str)}
     width = whole.shape[1] if by_place else n
-    own = Conventions(
+    found_conventions = Conventions(
         no_answers, named.get("counts"), named.get("weights"), width, tuple(ticked.values())
     )
-    own = earlier.conventions if earlier else own
-    own = own._replace(plan=NO_PLAN if study is None else study.plan)
-    return Rows(whole, coding, bits, frequencies, shares, tuple(notes), own, study)
+    found_conventions = earlier.conventions if earlier else found_conventions
+    found_conventions = found_conventions._replace(plan=NO_PLAN if study is None else study.plan)
+    return Rows(whole, coding, bits, frequencies, shares, tuple(notes), found_conventions, study)
 
 
 def _as_table(data: Dataset) -> "pd.DataFrame":

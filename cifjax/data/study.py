@@ -75,7 +75,7 @@ class Plan(NamedTuple):
     @property
     def within_clusters(self) -> bool:
         """Whether the cluster is a covariate too, so that clusters' base rates are adjusted for."""
-        return any(own.name == self.cluster for own in self.covariates)
+        return any(covariate.name == self.cluster for covariate in self.covariates)
 
     def effects(self, variables: Sequence[str]) -> list[str]:
         """Return the names of all that acts on a variable: the covariates, and then the lags."""

@@ -38,9 +38,9 @@ def autocorrelation(
     strong = np.flatnonzero(abs(correlations) >= _LEAST_AUTOCORRELATION)
     series = [on[seen[:, i], i] for i in strong]
     # A table that is sorted by a variable has lost whatever order it had.
-    if any(np.count_nonzero(np.diff(own)) == 1 for own in series):
+    if any(np.count_nonzero(np.diff(column)) == 1 for column in series):
         return None
-    clear = strong[[_chance_of_runs(own) < _FALSE_ALARMS / len(variables) for own in series]]
+    clear = strong[[_chance_of_runs(column) < _FALSE_ALARMS / len(variables) for column in series]]
     if not len(clear):
         return None
     top = clear[abs(correlations[clear]).argmax()]
@@ -72,7 +72,7 @@ def truncated_sums(data: Dataset, sets: Sets) -> list[Note]:
     if least == 0 or np.count_nonzero(sums) < 2:
         return []
     # Each question that everybody answers adds one to every sum.
-    if least <= sum(is_full(data.observations(), own) for own in sets):
+    if least <= sum(is_full(data.observations(), members) for members in sets):
         return []
     law = np.ones(1)
     for mean in np.einsum("r,rn->n", counts, complete) / counts.sum():

@@ -40,11 +40,13 @@ def read_terms(
         found = False
         for number, line in enumerate(lines, 1):
             readings = functools.partial(_readings, line.strip(), named)
-            terms = next((own for own in readings() if all(map(named, _names(own)))), None)
+            terms = next((term for term in readings() if all(map(named, _names(term)))), None)
             if terms is not None:
                 found |= bool(terms)
-                yield from (_distinct(number, [str(named(own)) for own in term]) for term in terms)
-            elif begun or any(any(map(named, _names(own))) for own in readings()):
+                yield from (
+                    _distinct(number, [str(named(name)) for name in term]) for term in terms
+                )
+            elif begun or any(any(map(named, _names(term))) for term in readings()):
                 _refuse(number, readings(), named, variables)
             else:
                 notes.append(Note("terms-header", line=number, name=quoted(Path(path).name)))
@@ -77,7 +79,7 @@ def _name(variables: Sequence[str], by_position: bool, cell: str) -> str | None:
         return variables[position(variables, cell)]
     if not (by_position and cell.strip().isdecimal()):
         return None
-    if all(re.fullmatch(r"x\d+", own) for own in variables):
+    if all(re.fullmatch(r"x\d+", name) for name in variables):
         return f"x{int(cell)}" if f"x{int(cell)}" in variables else None
     return variables[int(cell)] if int(cell) < len(variables) else None
 
@@ -90,7 +92,7 @@ def _readings(line: str, named: Callable[[str], str | None]) -> Iterator[list[li
     """Yield the ways to read a line as terms: as it is, and then without its remarks."""
     for text in dict.fromkeys([line, _bare(line)]):
         yield _terms([text], named)
-        for separator in (own for own in _SEPARATORS if own in text or '"' in text):
+        for separator in (mark for mark in _SEPARATORS if mark in text or '"' in text):
             rows = csv.reader([text], delimiter=separator, skipinitialspace=True)
             yield _terms(next(rows), named)
 
@@ -98,7 +100,7 @@ def _readings(line: str, named: Callable[[str], str | None]) -> Iterator[list[li
 def _terms(cells: list[str], named: Callable[[str], str | None]) -> list[list[str]]:
     cells = [cell for cell in cells if cell.strip()]
     parts = [cell.split(":") if ":" in cell and not named(cell) else [cell] for cell in cells]
-    return parts if any(len(own) > 1 for own in parts) or not cells else [cells]
+    return parts if any(len(part) > 1 for part in parts) or not cells else [cells]
 
 
 def _distinct(number: int, names: list[str]) -> list[str]:
@@ -114,7 +116,9 @@ def _refuse(
     variables: Sequence[str],
 ) -> None:
     """Raise `ValueError` for the first unknown name, in the reading that knows the most."""
-    names = max(map(_names, readings), key=lambda own: sum(named(name) is not None for name in own))
+    names = max(
+        map(_names, readings), key=lambda part: sum(named(name) is not None for name in part)
+    )
     unknown = next(name for name in names if named(name) is None)
     raise ValueError(
         f"line {number} has {quoted(unknown.strip())}, which is no variable. "

@@ -15,8 +15,10 @@ if TYPE_CHECKING:
 
 def tick_boxes(columns: list[Column], table: "pd.DataFrame") -> list[str]:
     """Return the names of the columns that hold a tick, empty cells, and no other value."""
-    ticked = (own for own in columns if len(own.values) == 1 and labels.is_tick(own.values[0]))
-    return [own.name for own in ticked if _empty(table[own.name]).any()]
+    ticked = (
+        column for column in columns if len(column.values) == 1 and labels.is_tick(column.values[0])
+    )
+    return [column.name for column in ticked if _empty(table[column.name]).any()]
 
 
 def fill_noes(bits: np.ndarray, cells: Mapping[int, "pd.Series"], levels: Sequence[Levels]) -> None:
@@ -25,14 +27,14 @@ def fill_noes(bits: np.ndarray, cells: Mapping[int, "pd.Series"], levels: Sequen
     A row with no answer at all is all no only if every variable is a box.
     """
     answered = len(cells) == len(levels) or (bits != MISSING).any(axis=1)
-    for place, own in cells.items():
-        empty = _empty(own)
+    for place, cell in cells.items():
+        empty = _empty(cell)
         # A table in memory may have no other way to hold an empty cell than as a null.
-        empty = empty if empty.any() else own.isna().to_numpy()
+        empty = empty if empty.any() else cell.isna().to_numpy()
         # The user may have asked for the tick to be 0.
         bits[answered & empty, place] = labels.is_tick(labels.key(levels[place][0]))
 
 
 def _empty(cells: "pd.Series") -> np.ndarray:
     codes, values = cells.array.factorize()
-    return np.array([*(not str(own).strip() for own in values), False])[codes]
+    return np.array([*(not str(value).strip() for value in values), False])[codes]

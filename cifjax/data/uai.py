@@ -77,14 +77,16 @@ def write_uai(path: str | os.PathLike[str], model: LogLinear, offset: float = 0.
     copies = np.maximum(1, np.ceil(abs(values) / _STRONGEST))
     if copies @ 2.0 ** np.append(model.terms.sizes, [1]) > _MOST_ENTRIES:
         raise TooLargeError(f"these tables would have over {_MOST_ENTRIES:,} entries, the limit.")
-    weights = [repr(math.exp(own)) for own in values / copies]
+    weights = [repr(math.exp(value)) for value in values / copies]
     factors = [
         (term, ["1"] * (2 ** len(term) - 1) + [weight])
         for term, weight in zip(model.terms, weights[:-1], strict=True)
     ]
     factors.append(((0,), [weights[-1]] * 2))
     copies[-1] *= values[-1] != 0
-    factors = [own for own, times in zip(factors, copies, strict=True) for _ in range(int(times))]
+    factors = [
+        factor for factor, times in zip(factors, copies, strict=True) for _ in range(int(times))
+    ]
     # Some solvers leave out a variable that is in no factor.
     used = set(model.terms.columns.ravel().tolist())
     factors += [((i,), ["1", "1"]) for i in range(model.n) if i not in used]

@@ -43,9 +43,9 @@ def behind_empty_pair_cells(terms: Terms, data: Observations) -> Bool[np.ndarray
     never_neither = (off.T @ off == 0)[first, second]
     never_alone = on.T @ off == 0
     lost = never_both | never_neither
-    for own, other in [(first, second), (second, first)]:
+    for one, other in [(first, second), (second, first)]:
         # The indicator of a cell with the other variable off holds this one's main effect.
-        empty = (first != second) & (never_alone[own, other] | never_neither)
+        empty = (first != second) & (never_alone[one, other] | never_neither)
         lost |= empty
-        lost[own[empty]] = True
+        lost[one[empty]] = True
     return lost

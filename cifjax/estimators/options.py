@@ -40,11 +40,11 @@ def options_of(estimator: type) -> dict[str, Option]:
 
 def check_options(estimator: object) -> None:
     """Raise `OptionError` for the first of an estimator's options that is bad."""
-    for name, own in options_of(type(estimator)).items():
+    for name, described in options_of(type(estimator)).items():
         value = getattr(estimator, name)
         unset = value is None and getattr(type(estimator), name) is None
         if not unset and is_concrete(value):
-            own.check(name, value)
+            described.check(name, value)
 
 
 def one_of(*choices: str) -> Check:

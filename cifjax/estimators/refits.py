@@ -90,9 +90,9 @@ def folds(rng: np.random.Generator, data: Observations, count: int, *, whole: bo
         # Equal rows fall into the parts as unequal ones would, by chance.
         pieces, each = _in_pieces(counts)
         held = rng.multinomial(pieces, np.full(count, 1 / count)).T
-        return [Sample((pieces - own) * each) for own in held if 0 < own.sum() < pieces.sum()]
+        return [Sample((pieces - part) * each) for part in held if 0 < part.sum() < pieces.sum()]
     kept = (parts != part for part in np.unique(parts))
-    return [Sample(counts * own, own * 1) for own in kept]
+    return [Sample(counts * part, part * 1) for part in kept]
 
 
 def _in_pieces(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -130,7 +130,7 @@ class Refits(NamedTuple):
                 batches.append(jax.tree.map(lambda leaf: np.asarray(leaf)[None], alone))
                 continue
             # The last batch repeats samples, so that it has the others' shape.
-            counts = np.resize([own.counts for own in batch], (size, len(self.data.rows)))
+            counts = np.resize([sample.counts for sample in batch], (size, len(self.data.rows)))
             with jax.enable_x64(True):
                 given = (self.estimator, seed_key(self.seed), self.terms, self.data)
                 lanes = _mapped(*given, True, first + np.arange(size), counts)

@@ -105,13 +105,16 @@ class Blocks(Route):
         def field(i: int, j: int) -> Array:
             return matmul(x[i], upper[spans[i], spans[j]])
 
-        own = [(field(i, i) * x[i]).sum(axis=1, keepdims=True) for i in range(3)]
-        one = [jnp.ones_like(column) for column in own]
+        single = [(field(i, i) * x[i]).sum(axis=1, keepdims=True) for i in range(3)]
+        one = [jnp.ones_like(column) for column in single]
         return (
-            matmul(jnp.hstack([field(0, 1), own[0], one[0]]), jnp.hstack([x[1], one[1], own[1]]).T),
+            matmul(
+                jnp.hstack([field(0, 1), single[0], one[0]]),
+                jnp.hstack([x[1], one[1], single[1]]).T,
+            ),
             # c's own energy is shared, so that both tables favour the states that c favours.
-            matmul(jnp.hstack([field(0, 2), one[0]]), jnp.hstack([x[2], own[2] / 2]).T),
-            matmul(jnp.hstack([field(1, 2), one[1]]), jnp.hstack([x[2], own[2] / 2]).T),
+            matmul(jnp.hstack([field(0, 2), one[0]]), jnp.hstack([x[2], single[2] / 2]).T),
+            matmul(jnp.hstack([field(1, 2), one[1]]), jnp.hstack([x[2], single[2] / 2]).T),
         )
 
     def _factors(self, theta: Array) -> _Factors:

@@ -65,7 +65,7 @@ def visible_rank(layers: Layers, theta: Array) -> Array:
     """Return the rank of `visible_fisher`, from its square root, which has twice its digits."""
 
     def add(root: Array, scores: Array) -> Array:
-        return lane_by_lane(lambda own: jnp.linalg.qr(own, "r"), jnp.vstack([root, scores]))
+        return lane_by_lane(lambda matrix: jnp.linalg.qr(matrix, "r"), jnp.vstack([root, scores]))
 
     root = _over_scores(layers, jax.lax.stop_gradient(theta), add)
     return lane_by_lane(jnp.linalg.matrix_rank, root)

@@ -56,7 +56,7 @@ class Product:
 
 def fisher_product(terms: Terms, theta: Float[Array, " d"], route: RouteName = "auto") -> Product:
     """Return the product with the Fisher matrix at θ."""
-    eta, times = jax.linearize(lambda own: moments(terms, own, route=route), theta)
+    eta, times = jax.linearize(lambda point: moments(terms, point, route=route), theta)
     return Product(times, rough_inverse(terms, eta))
 
 
@@ -91,7 +91,7 @@ def search_by_products(
     def solved(theta: Array, vector: Array, residual: float) -> Array:
         fisher = fisher_product(terms, theta, route)
         limits = {"tol": residual, "maxiter": _MOST_PRODUCTS}
-        return cg(lambda own: fisher(own) + rounding * own, vector, M=guide, **limits)[0]
+        return cg(lambda v: fisher(v) + rounding * v, vector, M=guide, **limits)[0]
 
     @jax.jit
     def disproves(step: Array) -> Array:

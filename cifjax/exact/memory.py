@@ -53,8 +53,8 @@ def in_parts(function: Callable[[PyTree], PyTree], arrays: PyTree, together: int
     parts = math.ceil(rows / together)
     size = math.ceil(rows / parts)
     chosen = jnp.minimum(jnp.arange(parts * size), rows - 1).reshape(parts, size)
-    results = jax.lax.map(jax.vmap(function), jax.tree.map(lambda own: own[chosen], arrays))
-    return jax.tree.map(lambda own: own.reshape(parts * size, *own.shape[2:])[:rows], results)
+    results = jax.lax.map(jax.vmap(function), jax.tree.map(lambda array: array[chosen], arrays))
+    return jax.tree.map(lambda array: array.reshape(parts * size, *array.shape[2:])[:rows], results)
 
 
 @functools.cache
@@ -65,8 +65,10 @@ def container_limit(root: Path = Path("/")) -> float:
         for line in (root / "proc/self/cgroup").read_text().splitlines():
             _, controller, group = line.split(":", 2)
             if controller in _LIMIT_FILES:
-                own = Path(group.lstrip("/"))
-                folders = (root / "sys/fs/cgroup" / controller / up for up in [own, *own.parents])
+                relative = Path(group.lstrip("/"))
+                folders = (
+                    root / "sys/fs/cgroup" / controller / up for up in [relative, *relative.parents]
+                )
                 files = (folder / _LIMIT_FILES[controller] for folder in folders)
                 texts = (file.read_text().strip() for file in files if file.exists())
                 limits += [int(text) for text in texts if text.isdigit()]

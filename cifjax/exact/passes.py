@@ -57,9 +57,11 @@ def psi_eta(plan: Schedule, theta: Array) -> tuple[Array, Array]:
         probs = jax.lax.dynamic_slice(buffer, (steps.writes,), (size,))
         return jnp.where(steps.is_root, np.arange(size) == 0, probs).reshape(plan.shape)
 
-    def step(carry: tuple[Array, Array], own: tuple[Steps, Steps, Array]) -> tuple[tuple, tuple]:
+    def step(
+        carry: tuple[Array, Array], scanned: tuple[Steps, Steps, Array]
+    ) -> tuple[tuple, tuple]:
         buffer, probs = carry
-        steps, following, logits = own
+        steps, following, logits = scanned
         parts = [probs * jax.nn.sigmoid(sign * logits) for sign in (-1, 1)]
         left, right = _features(plan, steps, theta.dtype)
         sums = (matmul(left, parts[1]) * right).sum(axis=1)
@@ -101,9 +103,11 @@ def states(
     def leg(x: Array, _: Steps, choices: Choices, logits: Array) -> tuple[Array, None]:
         table = logits.reshape(len(logits), -1)
 
-        def step(carry: tuple[Array, Array], own: tuple[Choices, Choices]) -> tuple[tuple, None]:
+        def step(
+            carry: tuple[Array, Array], scanned: tuple[Choices, Choices]
+        ) -> tuple[tuple, None]:
             x, index = carry
-            choices, following = own
+            choices, following = scanned
             part, entry = jnp.divmod(index, table.shape[1])
             values = choose(jnp.asarray(choices.variable), table[choices.start + part, entry])
             x = x.at[choices.variable].set(values & (choices.variable < n))
@@ -120,9 +124,11 @@ def _up(
 ) -> tuple[Array, Array, Array]:
     """Run a leg. Return the buffer, and each step's part of ψ and its logits."""
 
-    def step(carry: _Unwritten, own: tuple[Steps, Array]) -> tuple[_Unwritten, tuple[Array, Array]]:
+    def step(
+        carry: _Unwritten, scanned: tuple[Steps, Array]
+    ) -> tuple[_Unwritten, tuple[Array, Array]]:
         buffer = carry.written()
-        steps, values = own
+        steps, values = scanned
         left, right = _features(plan, steps, theta.dtype)
         inputs = buffer.at[_index(plan, steps)].get(**_IN_BOUNDS)
         firsts = buffer.at[steps.reads[:, 0]].get(**_IN_BOUNDS)
@@ -149,8 +155,8 @@ def _up_and_down(
     """Scan `down` over the legs' logits, from the last. Return its results beside ψ's parts."""
     up = functools.partial(_up, plan, rectify, theta)
 
-    def back(carry: _Carry, own: tuple[Array, Steps, Choices]) -> tuple[_Carry, tuple]:
-        buffer, steps, choices = own
+    def back(carry: _Carry, scanned: tuple[Array, Steps, Choices]) -> tuple[_Carry, tuple]:
+        buffer, steps, choices = scanned
         _, parts, logits = up(buffer, steps)
         carry, results = down(carry, steps, choices, logits)
         return carry, (parts, results)
@@ -180,9 +186,9 @@ def _features(plan: Schedule, steps: Steps, dtype: np.dtype) -> tuple[Array, Arr
 
 
 def _last(arrays: _Carry) -> _Carry:
-    return jax.tree.map(lambda own: own[-1], arrays)
+    return jax.tree.map(lambda array: array[-1], arrays)
 
 
 def _following(arrays: _Carry) -> _Carry:
     """Return for each turn of a pass down the arrays of the next turn."""
-    return jax.tree.map(lambda own: jnp.roll(own, 1, axis=0), arrays)
+    return jax.tree.map(lambda array: jnp.roll(array, 1, axis=0), arrays)

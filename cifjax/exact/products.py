@@ -36,7 +36,7 @@ def hessian_products(
 
 
 def _compute(*operands: Array, gradient: Gradient, together: int) -> Array:
-    shared = {place: own[0] for place, own in enumerate(operands) if len(own) == 1}
+    shared = {place: operand[0] for place, operand in enumerate(operands) if len(operand) == 1}
 
     def along(function: Gradient, direction: Array, theta: Array) -> Array:
         return jax.jvp(function, (theta,), (direction,))[1]
@@ -48,12 +48,12 @@ def _compute(*operands: Array, gradient: Gradient, together: int) -> Array:
             function = functools.partial(along, function, direction)
         return function(theta)
 
-    varying = {place: own for place, own in enumerate(operands) if place not in shared}
+    varying = {place: operand for place, operand in enumerate(operands) if place not in shared}
     return in_parts(of_lane, varying, together) if varying else of_lane({})[None]
 
 
 def _shape(*operands: ShapedArray, **_: object) -> ShapedArray:
-    shape = jnp.broadcast_shapes(*(own.shape for own in operands))
+    shape = jnp.broadcast_shapes(*(operand.shape for operand in operands))
     return operands[0].update(shape=shape, weak_type=False)
 
 
@@ -68,29 +68,32 @@ def _jvp(primals: Sequence[Array], tangents: Sequence[Array], **options: object)
 
 
 def _transpose(cotangent: Array, *operands: Array, **options: object) -> list[Array | None]:
-    known = [own for own in operands if not ad.is_undefined_primal(own)]
+    known = [operand for operand in operands if not ad.is_undefined_primal(operand)]
     products = _PRODUCT.bind(*known, ad.instantiate_zeros(cotangent), **options)
 
     def reduced(unknown: ad.UndefinedPrimal) -> Array:
         shared = cast(ShapedArray, unknown.aval).shape[0] == 1
         return products.sum(axis=0, keepdims=True) if shared else products
 
-    return [reduced(own) if isinstance(own, ad.UndefinedPrimal) else None for own in operands]
+    return [
+        reduced(operand) if isinstance(operand, ad.UndefinedPrimal) else None
+        for operand in operands
+    ]
 
 
 def _batched(
     operands: Sequence[Array], axes: Sequence[int | None], **options: Keywords
 ) -> tuple[Array, int]:
     fronted = [
-        own[None] if axis is None else jnp.moveaxis(own, axis, 0)
-        for own, axis in zip(operands, axes, strict=True)
+        operand[None] if axis is None else jnp.moveaxis(operand, axis, 0)
+        for operand, axis in zip(operands, axes, strict=True)
     ]
-    outer, inner, size = shape = jnp.broadcast_shapes(*(own.shape for own in fronted))
+    outer, inner, size = shape = jnp.broadcast_shapes(*(operand.shape for operand in fronted))
     flat = (
-        own[0]
-        if own.shape[:2] == (1, 1)
-        else jnp.broadcast_to(own, shape).reshape(outer * inner, size)
-        for own in fronted
+        operand[0]
+        if operand.shape[:2] == (1, 1)
+        else jnp.broadcast_to(operand, shape).reshape(outer * inner, size)
+        for operand in fronted
     )
     return _PRODUCT.bind(*flat, **options).reshape(shape), 0
 

@@ -38,7 +38,7 @@ class _Table:
     start: int = 0
 
     def __post_init__(self) -> None:
-        self.weight = (1 << len(self.scope)) + sum(own.weight for own in self.inputs)
+        self.weight = (1 << len(self.scope)) + sum(source.weight for source in self.inputs)
 
 
 class Steps(NamedTuple):
@@ -119,7 +119,7 @@ def layout(terms: Terms, overhead: int) -> Layout:
     peaks = [0, 0]
     for table, side in placed:
         table.start = tops[side]
-        tops[1 - side] -= sum(sizes[own] for own in table.inputs)
+        tops[1 - side] -= sum(sizes[source] for source in table.inputs)
         tops[side] += sizes[table]
         peaks[side] = max(peaks[side], tops[side])
         tops[side] -= 0 if table.scope else sizes[table]
@@ -144,32 +144,34 @@ def schedule(terms: Terms, overhead: int) -> Schedule:
     places = np.full((len(tables) + 1, slots), len(terms), np.int32)
     masks = np.zeros((len(tables) + 1, slots), np.int32)
     for number, table in enumerate(tables):
-        bit_of = {own: bit for bit, own in enumerate(reversed(table.scope))}
+        bit_of = {column: bit for bit, column in enumerate(reversed(table.scope))}
         for slot, source in enumerate(table.inputs):
             sources[number, slot] = source.start
-            for bit, own in enumerate(reversed(source.scope)):
-                strides[number, slot, bit_of.get(own, width)] = 1 << bit
+            for bit, column in enumerate(reversed(source.scope)):
+                strides[number, slot, bit_of.get(column, width)] = 1 << bit
         for slot, (place, others) in enumerate(table.terms):
             places[number, slot] = place
-            masks[number, slot] = sum(1 << bit_of[own] for own in others)
+            masks[number, slot] = sum(1 << bit_of[column] for column in others)
 
-    def offsets(index: np.ndarray, own_strides: np.ndarray) -> np.ndarray:
-        parts = ((index >> bit & 1) * own_strides[..., bit] for bit in range(width))
+    def offsets(index: np.ndarray, steps: np.ndarray) -> np.ndarray:
+        parts = ((index >> bit & 1) * steps[..., bit] for bit in range(width))
         return functools.reduce(np.add, parts)
 
     table, part = _numbered(plan)
     first = (part << plan.bits)[..., None]
     off = sources[table] + offsets(first, strides[table])
     wanted = masks[table] >> plan.bits << plan.bits
-    starts = np.array([*(own.start for own in tables), plan.buffer - (1 << plan.bits)], np.int32)
+    starts = np.array(
+        [*(table.start for table in tables), plan.buffer - (1 << plan.bits)], np.int32
+    )
     steps = Steps(
         table,
         np.stack([sources[table], off, off + strides[table, :, -1]], axis=-1),
         starts[table] + first[..., 0],
         np.where(first & wanted == wanted, places[table], len(terms)),
         (part == 0) & (table < len(tables)),
-        np.array([*(own.summed is None for own in tables), False])[table],
-        np.array([*(not own.scope for own in tables), False])[table],
+        np.array([*(table.summed is None for table in tables), False])[table],
+        np.array([*(not table.scope for table in tables), False])[table],
     )
     low = (plan.bits + 1) // 2
     rows = offsets(np.arange(0, 1 << plan.bits, 1 << low, dtype=np.int32), strides[:, :, None])
@@ -184,7 +186,7 @@ def _roots(terms: Terms) -> list[_Table]:
     places = np.argsort(order).tolist()
     buckets: list[list[tuple[int, list[int]]]] = [[] for _ in order]
     for position, term in enumerate(terms):
-        first, *others = sorted(places[own] for own in term)
+        first, *others = sorted(places[column] for column in term)
         buckets[first].append((position, others))
     children: list[list[_Table]] = [[] for _ in order]
     roots = []
@@ -196,7 +198,7 @@ def _roots(terms: Terms) -> list[_Table]:
 
 def _merged(tables: list[_Table]) -> list[_Table]:
     """Return at most two tables with the same sum. The smallest and most alike are added first."""
-    heap = [(len(own.scope), own.scope, number, own) for number, own in enumerate(tables)]
+    heap = [(len(table.scope), table.scope, number, table) for number, table in enumerate(tables)]
     heapq.heapify(heap)
     while len(heap) > 2:
         first, second = (heapq.heappop(heap)[-1] for _ in range(2))
@@ -204,7 +206,7 @@ def _merged(tables: list[_Table]) -> list[_Table]:
         # Among equals it comes first, so that few of them are held at once.
         number = len(heap) - len(tables)
         heapq.heappush(heap, (len(scope), scope, number, _Table(scope, None, [first, second], [])))
-    return [own[-1] for own in heap]
+    return [entry[-1] for entry in heap]
 
 
 def _postorder(roots: list[_Table]) -> list[tuple[_Table, int]]:
@@ -214,7 +216,9 @@ def _postorder(roots: list[_Table]) -> list[tuple[_Table, int]]:
     while pending:
         table, side = pending.pop()
         found.append((table, side))
-        pending += [(own, 1 - side) for own in sorted(table.inputs, key=lambda own: -own.weight)]
+        pending += [
+            (source, 1 - side) for source in sorted(table.inputs, key=lambda source: -source.weight)
+        ]
     return found[::-1]
 
 
@@ -248,17 +252,20 @@ def _numbered(plan: Layout) -> tuple[np.ndarray, np.ndarray]:
     part = np.zeros_like(table)
     done = 0
     for row, leg in enumerate(plan.legs):
-        counts = np.array([plan.steps_of(own) for own in leg])
-        own = np.arange(len(leg)).repeat(counts)
-        table[row, : len(own)] = done + own
-        part[row, : len(own)] = np.arange(len(own)) - (counts.cumsum() - counts)[own]
+        counts = np.array([plan.steps_of(table) for table in leg])
+        owners = np.arange(len(leg)).repeat(counts)
+        table[row, : len(owners)] = done + owners
+        part[row, : len(owners)] = np.arange(len(owners)) - (counts.cumsum() - counts)[owners]
         done += len(leg)
     return table, part
 
 
 def _choices(terms: Terms, plan: Layout) -> Choices:
     order, width, _ = elimination_order(terms)
-    shape = (len(plan.legs), max(sum(own.summed is not None for own in leg) for leg in plan.legs))
+    shape = (
+        len(plan.legs),
+        max(sum(table.summed is not None for table in leg) for leg in plan.legs),
+    )
     variable = np.full(shape, terms.n, np.int32)
     scope = np.full((*shape, width), terms.n, np.int32)
     start = np.zeros(shape, np.int32)
@@ -268,7 +275,9 @@ def _choices(terms: Terms, plan: Layout) -> Choices:
         for table in leg:
             if table.summed is not None:
                 variable[row, column] = order[table.summed]
-                scope[row, column, : len(table.scope)] = [order[own] for own in table.scope[::-1]]
+                scope[row, column, : len(table.scope)] = [
+                    order[place] for place in table.scope[::-1]
+                ]
                 start[row, column] = steps
                 column += 1
             steps += plan.steps_of(table)

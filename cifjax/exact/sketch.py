@@ -42,8 +42,8 @@ def fisher_sketch(terms: Terms, theta: Array, route: RouteName = "auto") -> Floa
 
     def add(total: Array, chunk: Array) -> tuple[Array, None]:
         # These are counts, and so exact in float32.
-        own = features(terms, chunk)
-        return total + matmul(own.T, own), None
+        values = features(terms, chunk)
+        return total + matmul(values.T, values), None
 
     zeros = jnp.zeros((size, size), jnp.float32)
     counts = jax.lax.scan(add, zeros, rows.reshape(chunks, _CHUNK, terms.n))[0]

@@ -113,8 +113,8 @@ class Tiles(Route):
 
         def fill(tile: Array, rest: Array) -> Array:
             def drawn() -> Array:
-                own = jax.random.fold_in(key_rest, tile)
-                rows = self._inner.sample(own, self._tile(theta, tile)[0], count, used)
+                key_tile = jax.random.fold_in(key_rest, tile)
+                rows = self._inner.sample(key_tile, self._tile(theta, tile)[0], count, used)
                 return jnp.where((chosen == tile)[:, None], rows.astype(rest.dtype), rest)
 
             return jax.lax.cond((chosen == tile).any(), drawn, lambda: rest)

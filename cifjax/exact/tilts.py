@@ -78,14 +78,14 @@ class Tilts(NamedTuple):
         if not len(both):
             return moments
         (parts_a, part_a), (parts_b, part_b) = (
-            np.unique(own[both], return_inverse=True) for own in (in_a, in_b)
+            np.unique(side[both], return_inverse=True) for side in (in_a, in_b)
         )
         # Each part is on in at most half of a's states, so only that half is multiplied.
         lowest = parts_a & -parts_a
         halves = np.stack([np.flatnonzero(np.arange(rows) & bit) for bit in lowest])
 
-        def with_part(own: tuple[Array, Array]) -> Array:
-            states, part = own
+        def with_part(inputs: tuple[Array, Array]) -> Array:
+            states, part = inputs
             left = self.left[:, states] * (states & part == part)[None, :]
             of_b = matmul(left, self.table[states]) * self.right
             return matmul(of_b, _holds(columns, parts_b, dtype))

@@ -139,14 +139,14 @@ def _curvature(manifold: Manifold, alpha: Array, scalar: bool) -> tuple[Array, A
     origin = framed.origin
     raised = inverse(framed.metric(origin))
     tensors = framed.tensors(origin)
-    own = _einsum("ijm,mn->ijn", tensors.connection(alpha), raised)
+    symbols = _einsum("ijm,mn->ijn", tensors.connection(alpha), raised)
     dual = tensors.connection(-alpha)
     if scalar and framed.is_affine:
         turned = _einsum("ia,kb,abm->ikm", raised, raised, dual)
-        traces = (_einsum("ijm,ij->m", part, raised) for part in (own, dual))
-        result = (own * turned).sum() - _einsum("m,m->", *traces)
+        traces = (_einsum("ijm,ij->m", part, raised) for part in (symbols, dual))
+        result = (symbols * turned).sum() - _einsum("m,m->", *traces)
     else:
-        half = _einsum("ikm,jlm->ijkl", own, dual)
+        half = _einsum("ikm,jlm->ijkl", symbols, dual)
         # In θ the connection's derivative is ∂⁴ψ, which is symmetric and so cancels below.
         if not framed.is_affine:
             half += _connection_slopes(framed, alpha)

@@ -105,7 +105,7 @@ def _in_family(p: ExponentialFamily, theta_q: Array, alpha: Array) -> Array:
         return p.log_partition(start + share * (end - start))
 
     short = abs(exponent) < _SHORT_SHARE
-    nodes, weights = (jnp.asarray(own / 2, exponent.dtype) for own in (_NODES + 1, _WEIGHTS))
+    nodes, weights = (jnp.asarray(array / 2, exponent.dtype) for array in (_NODES + 1, _WEIGHTS))
     slopes = jax.lax.map(jax.grad(along), nodes * jnp.where(short, exponent, 0))
     long = jnp.where(short, 1, exponent)
     first = p.log_partition(start)

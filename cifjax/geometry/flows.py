@@ -60,7 +60,7 @@ _flow = eqx.filter_custom_jvp(_integrate)
 def _flow_jvp(primals: PyTree, tangents: PyTree) -> tuple[Array, Array]:
     """Form the whole Jacobian forwards, since a product with it can also be run backwards."""
     (problem,) = primals
-    moves = jax.tree.map(lambda _, own: own is not None, problem, tangents[0])
+    moves = jax.tree.map(lambda _, tangent: tangent is not None, problem, tangents[0])
     moving, fixed = eqx.partition(problem, moves)
     flat, restore = ravel_pytree(moving)
 

@@ -114,21 +114,21 @@ class Manifold(eqx.Module):
         """Return g = ∂²ψ, along the tangents."""
         natural = self.natural(step)
         tangents = jax.jacfwd(self.natural)(step)
-        return jax.hessian(lambda own: self.psi(natural + matmul(tangents, own)))(self.origin)
+        return jax.hessian(lambda step: self.psi(natural + matmul(tangents, step)))(self.origin)
 
     def slices(self, step: Array, direction: Array) -> Slices:
         """Return the matrices [j, k] of both tensors, with `direction` as their first index."""
         natural = self.natural(step)
         tangents, bend = jax.jvp(jax.jacfwd(self.natural), (step,), (direction,))
 
-        def along(own: Array) -> Array:
-            return natural + matmul(tangents, own)
+        def along(step: Array) -> Array:
+            return natural + matmul(tangents, step)
 
-        metric = jax.hessian(lambda own: self.psi(along(own)))
+        metric = jax.hessian(lambda step: self.psi(along(step)))
         skewness = jax.jvp(metric, (self.origin,), (direction,))[1]
         if self.is_affine:
             return Slices(jnp.zeros_like(skewness), skewness)
-        lowered = jax.jacfwd(lambda own: jax.grad(self.psi)(along(own)))(self.origin)
+        lowered = jax.jacfwd(lambda step: jax.grad(self.psi)(along(step)))(self.origin)
         return Slices(matmul(bend.T, lowered), skewness)
 
     def tensors(self, step: Array) -> Slices:

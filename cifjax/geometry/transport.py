@@ -139,7 +139,7 @@ def _shoot(manifold: Manifold, target: Array, alpha: Array) -> tuple[Array, Arra
         return straightened(reached(velocity)) - straightened(goal)
 
     def newton(velocity: Array, slope: Array) -> Array:
-        jacobian, value = jax.jacfwd(lambda own: (miss(own),) * 2, has_aux=True)(velocity)
+        jacobian, value = jax.jacfwd(lambda guess: (miss(guess),) * 2, has_aux=True)(velocity)
         return -matmul(inverse(jacobian), value)
 
     def solve(_: Callable, start: Array) -> Array:

@@ -96,7 +96,7 @@ def estimate_psi(
     unknown = np.full((CHAINS, model.n), np.nan)
     wanted = _wanted_error(data)
     result, steps = _slow_enough(
-        there, key_forward, bridge, unknown, lambda own: bool(own.stderr <= wanted)
+        there, key_forward, bridge, unknown, lambda run: bool(run.stderr <= wanted)
     )
     psi = Quantity(float(result.psi), False, float(result.stderr), float(result.effective_size))
     if result.effective_size < _LEAST_EFFECTIVE:

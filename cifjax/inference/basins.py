@@ -86,7 +86,7 @@ def by_descent(model: Machine, rows: np.ndarray, shares: np.ndarray) -> Basins:
     energies = 0.0 - log_weights(model, minima)
     some = slice(_SEARCHED_MINIMA)
     saddles = _best_paths(_greedy_passes(log_odds, minima[some], energies[some]), energies[some])
-    numbers = {own.tobytes(): k for k, own in enumerate(minima)}
+    numbers = {state.tobytes(): k for k, state in enumerate(minima)}
     pairs = zip(rows.astype(np.uint8), order.argsort()[labels], strict=True)
     numbers |= {row.tobytes(): label for row, label in pairs}
 
@@ -102,7 +102,7 @@ def _descents(energies: np.ndarray, n: int) -> Int[np.ndarray, " states"]:
     lowest = energies.copy()
     steps = np.zeros(len(energies), np.int32)
     for bit in progress("descending", range(n), unit="variable"):
-        here, best, step = (own.reshape(-1, 2, 1 << bit) for own in (energies, lowest, steps))
+        here, best, step = (array.reshape(-1, 2, 1 << bit) for array in (energies, lowest, steps))
         for side, is_lower in enumerate([np.less, np.less_equal]):
             better = is_lower(here[:, 1 - side], best[:, side])
             np.copyto(best[:, side], here[:, 1 - side], where=better)
@@ -118,7 +118,7 @@ def _borders(energies: np.ndarray, labels: np.ndarray, count: int) -> np.ndarray
     """Return the lowest step from each basin into each other one; infinite where there is none."""
     lowest = np.full(count * count, np.inf)
     for bit in progress("finding barriers", range(len(labels).bit_length() - 1), unit="variable"):
-        basins, heights = (own.reshape(-1, 2, 1 << bit) for own in (labels, energies))
+        basins, heights = (array.reshape(-1, 2, 1 << bit) for array in (labels, energies))
         crossing = basins[:, 0] != basins[:, 1]
         places = basins[:, 0][crossing].astype(np.int32) * count + basins[:, 1][crossing]
         np.minimum.at(lowest, places, np.maximum(heights[:, 0][crossing], heights[:, 1][crossing]))

@@ -30,7 +30,7 @@ def exclusive_sets(model: Machine) -> OneHot | None:
     tree = hierarchy.linkage(weights[np.triu_indices(model.n, 1)] - least, "complete")
     labels = hierarchy.fcluster(tree, _EXCLUDING - least, "distance")
     sets = (np.flatnonzero(labels == label) for label in np.unique(labels))
-    return OneHot.of(model.n, [own.tolist() for own in sets if len(own) > 1])
+    return OneHot.of(model.n, [members.tolist() for members in sets if len(members) > 1])
 
 
 def _pairs(model: Machine) -> AnyArray | None:

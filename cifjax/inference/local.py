@@ -37,11 +37,11 @@ def _of_terms(terms: Terms, theta: np.ndarray) -> Callable[[np.ndarray], np.ndar
     weights = weights.toarray() if weights.nnz > _DENSE_SHARE * n**2 else weights
     larger = []
     for size in np.unique(terms.sizes[terms.sizes > 2]):
-        own = terms.sizes == size
-        columns = terms.columns[own, :size]
+        of_size = terms.sizes == size
+        columns = terms.columns[of_size, :size]
         for place in range(size):
             places = (np.arange(len(columns)), columns[:, place])
-            effects = csr_array((theta[own], places), (len(columns), n))
+            effects = csr_array((theta[of_size], places), (len(columns), n))
             larger.append((np.delete(columns, place, axis=1), effects))
 
     def log_odds(x: np.ndarray) -> np.ndarray:
@@ -62,7 +62,7 @@ def _with_units(model: RestrictedBoltzmannMachine, x: np.ndarray) -> np.ndarray:
     result = np.tile(np.asarray(model.visible_biases, float), (len(x), 1))
     if model.pairs is not None:
         result += x @ np.asarray(model.pairs)
-    for i, own in enumerate(weights):
-        off = inputs - np.outer(x[:, i], own)
-        result[:, i] += (np.logaddexp(0, off + own) - np.logaddexp(0, off)).sum(axis=1)
+    for i, row in enumerate(weights):
+        off = inputs - np.outer(x[:, i], row)
+        result[:, i] += (np.logaddexp(0, off + row) - np.logaddexp(0, off)).sum(axis=1)
     return result

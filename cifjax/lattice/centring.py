@@ -33,10 +33,10 @@ class Centring(eqx.Module):
         for size in range(2, terms.order + 1):
             positions = subset_positions(terms, size)
             lacked = all_states(size)[None, 1:-1] == 0
-            own = -means[terms.columns[positions[:, -1], :size]]
+            negated = -means[terms.columns[positions[:, -1], :size]]
             subsets.append(positions[:, 1:-1].ravel())
             supersets.append(positions[:, -1].repeat(2**size - 2))
-            factors.append(library.where(lacked, own[:, None, :], 1).prod(axis=2).ravel())
+            factors.append(library.where(lacked, negated[:, None, :], 1).prod(axis=2).ravel())
         return cls(np.concatenate(subsets), np.concatenate(supersets), library.concatenate(factors))
 
     def to_theta(self, phi: Float[AnyArray, " d"]) -> Float[AnyArray, " d"]:

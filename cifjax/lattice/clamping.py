@@ -90,9 +90,9 @@ def reduced(
 @functools.lru_cache(maxsize=16)
 def _rest(terms: Terms, columns: tuple[int, ...]) -> tuple[Terms, np.ndarray]:
     """Return what is left of the terms, with all main effects, and where each term has gone."""
-    numbers = {own: new for new, own in enumerate(sorted(set(range(terms.n)) - set(columns)))}
-    parts = [tuple(numbers[own] for own in term if own in numbers) for term in terms]
-    rest = Terms(len(numbers), {*parts, *((own,) for own in numbers.values())} - {()})
+    numbers = {old: new for new, old in enumerate(sorted(set(range(terms.n)) - set(columns)))}
+    parts = [tuple(numbers[column] for column in term if column in numbers) for term in terms]
+    rest = Terms(len(numbers), {*parts, *((column,) for column in numbers.values())} - {()})
     position = {term: place for place, term in enumerate([*rest, ()])}
     return rest, np.array([position[part] for part in parts], np.int32)
 

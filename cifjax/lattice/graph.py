@@ -42,11 +42,11 @@ def best_ordering(n: int, terms: Iterable[tuple[int, ...]]) -> Ordering:
     if best.width <= _SURELY_BEST:
         return best
     others = (_measured(graph, order) for order in (range(n), _by_levels(graph)))
-    best = min(best, *others, key=lambda own: own.cost)
+    best = min(best, *others, key=lambda order: order.cost)
     if best.width > _HOPELESS:
         return best
     filled = _measured(graph, _greedy(graph, _fill, best.cost.bit_length()))
-    return min(best, filled, key=lambda own: own.cost)
+    return min(best, filled, key=lambda order: order.cost)
 
 
 def graph_of(n: int, terms: Iterable[tuple[int, ...]]) -> Graph:
@@ -67,7 +67,7 @@ def scopes(graph: Graph, order: Sequence[int]) -> Iterator[set[int]]:
     for place, variable in enumerate(order):
         scope = waiting.pop(place, set())
         scope.discard(place)
-        scope.update(own for own in map(places.__getitem__, graph[variable]) if own > place)
+        scope.update(later for later in map(places.__getitem__, graph[variable]) if later > place)
         yield scope
         if scope:
             parent = min(scope)
@@ -87,13 +87,13 @@ def _degree(graph: Graph, variable: int) -> int:
 
 def _fill(graph: Graph, variable: int) -> int:
     """Return twice the number of new neighbours that summing this variable out would make."""
-    own = graph[variable]
-    return sum(len(own) - 1 - len(own & graph[other]) for other in own)
+    neighbours = graph[variable]
+    return sum(len(neighbours) - 1 - len(neighbours & graph[other]) for other in neighbours)
 
 
 def _greedy(graph: Graph, score: Callable[[Graph, int], int], widest: int) -> list[int]:
     """Return the order that takes the least score first, while tables are at most `widest`."""
-    graph = [set(own) for own in graph]
+    graph = [set(neighbours) for neighbours in graph]
     left = set(range(len(graph)))
     keys: dict[int, tuple[int, int, int]] = {}
     heap: list[tuple[int, int, int]] = []
@@ -108,7 +108,7 @@ def _greedy(graph: Graph, score: Callable[[Graph, int], int], widest: int) -> li
         while heap and keys.get(heap[0][-1]) != heap[0]:
             heapq.heappop(heap)
         if not heap:
-            return order + sorted(left, key=lambda own: (len(graph[own]), own))
+            return order + sorted(left, key=lambda node: (len(graph[node]), node))
         variable = heap[0][-1]
         del keys[variable]
         left.remove(variable)

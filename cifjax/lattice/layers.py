@@ -32,8 +32,12 @@ class Parts(NamedTuple):
 
     def visible_energies(self, x: Float[Array, "*batch n"]) -> Float[Array, "*batch"]:
         """Return the part of the energy that has no hidden unit."""
-        own = matmul(x, self.visible_biases)
-        return own if self.pairs is None else own + (matmul(x, self.pairs) * x).sum(axis=-1) / 2
+        visible = matmul(x, self.visible_biases)
+        return (
+            visible
+            if self.pairs is None
+            else visible + (matmul(x, self.pairs) * x).sum(axis=-1) / 2
+        )
 
     def log_weights(self, x: Float[Array, "*batch n"]) -> Float[Array, "*batch"]:
         """Return log p(x) + ψ."""

@@ -72,11 +72,11 @@ def pair_matrix(terms: Terms, theta: AnyArray) -> tuple[AnyArray, AnyArray]:
     positions = np.full((terms.n, terms.n), len(terms), np.int32)
     first, second = terms.columns[:, 0], terms.columns[:, -1]
     positions[first, second] = positions[second, first] = np.arange(len(terms))
-    own = positions.diagonal().copy()
+    singles = positions.diagonal().copy()
     np.fill_diagonal(positions, len(terms))
     library = namespace(theta)
     padded = library.concatenate([theta, library.zeros_like(theta[..., :1])], axis=-1)
-    return padded[..., positions], padded[..., own]
+    return padded[..., positions], padded[..., singles]
 
 
 def state_energies(terms: Terms, theta: Float[Array, " d"]) -> Float[Array, " states"]:

@@ -174,13 +174,13 @@ def subset_positions(terms: Terms, size: int) -> np.ndarray:
     Subsets are in state order. The empty one has the position `len(terms)`, and all the others
     must be terms.
     """
-    own = np.flatnonzero(terms.sizes == size)
-    columns = terms.columns[own, :size]
+    of_size = np.flatnonzero(terms.sizes == size)
+    columns = terms.columns[of_size, :size]
     singles = np.flatnonzero(terms.sizes == 1)
     of_variable = np.full(terms.n, len(terms))
     of_variable[terms.columns[singles, 0]] = singles
-    positions = np.full((len(own), 2**size), len(terms), np.int32)
-    positions[:, -1] = own
+    positions = np.full((len(of_size), 2**size), len(terms), np.int32)
+    positions[:, -1] = of_size
     for subset in range(1, 2**size - 1):
         members = columns[:, [bit == "1" for bit in f"{subset:0{size}b}"]]
         if subset.bit_count() == 1:

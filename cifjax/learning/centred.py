@@ -45,19 +45,19 @@ def centred(
     ) -> tuple[Array, PyTree]:
         size = len(layers)
         slope = jax.tree.map(jnp.asarray, layers.split(updates[:size]))
-        own = layers.split(params[:size])
+        parts = layers.split(params[:size])
         effects = updates[size:] + params[size:] / (WIDE_VARIANCE * shrinkage.size)
         units = extras["moments"][layers.n : layers.n + layers.hidden]
         error = spread * shrinkage.size**-0.5
         weights = slope.weights - jnp.outer(means, slope.hidden_biases)
         weights -= jnp.outer(slope.visible_biases, units)
         pull = shrinkage.weights * jnp.outer(error, jnp.sqrt(units * (1 - units)))
-        weights += pull * jnp.sign(own.weights)
+        weights += pull * jnp.sign(parts.weights)
         pairs = None
-        if slope.pairs is not None and own.pairs is not None:
+        if slope.pairs is not None and parts.pairs is not None:
             pairs = slope.pairs - jnp.outer(means, slope.visible_biases)
             pairs -= jnp.outer(slope.visible_biases, means)
-            pairs += shrinkage.pairs * jnp.outer(error, spread) * jnp.sign(own.pairs)
+            pairs += shrinkage.pairs * jnp.outer(error, spread) * jnp.sign(parts.pairs)
         # Half an imagined row at each value keeps a constant column's bias finite.
         visible = slope.visible_biases + (means - 0.5) / shrinkage.size
         slope = Parts(weights, visible, slope.hidden_biases, pairs)

@@ -106,8 +106,10 @@ def next_sites(
     variance = known.observed + noise * known.complete
     signal = jnp.where(variance > 0, known.observed / variance, 0)
     precision, shift = (jnp.ravel(signal * part) for part in cavity)
-    classes = [True] if roles is None else [roles == own for own in _LEARNED_ROLES]
-    orders = jnp.stack([(data.free & ~main & own).ravel() for own in classes]).astype(phi.dtype)
+    classes = [True] if roles is None else [roles == role for role in _LEARNED_ROLES]
+    orders = jnp.stack([(data.free & ~main & members).ravel() for members in classes]).astype(
+        phi.dtype
+    )
     # Of several equal columns, each pair's cavity has it alone make up for the others. EM would
     # then widen the slab without end, so it is kept within the reach of the actual estimates.
     widest = 1 + jnp.square(jnp.triu(phi, 1)).max()

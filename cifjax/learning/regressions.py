@@ -77,11 +77,11 @@ class Regressions(eqx.Module):
 
     def precondition(self, slope: Triangle) -> Triangle:
         """Return an approximation of the inverse Hessian, times `slope`."""
-        own = slope.diagonal()
-        slopes = self._solve(self.shares * symmetric(slope) - self.centres * own[:, None])
+        diagonal = slope.diagonal()
+        slopes = self._solve(self.shares * symmetric(slope) - self.centres * diagonal[:, None])
         pairs = self.shares * slopes
-        own = own / self.total - (self.centres * slopes).sum(axis=1)
-        return 2 * self.data.free * (jnp.triu(pairs + pairs.T, 1) + jnp.diag(own))
+        diagonal = diagonal / self.total - (self.centres * slopes).sum(axis=1)
+        return 2 * self.data.free * (jnp.triu(pairs + pairs.T, 1) + jnp.diag(diagonal))
 
     def bias_variances(self, origin: Float[AnyArray, " n"]) -> Float[Array, " n"]:
         """Return the variance of each variable's log-odds when the others are at their `origin`."""
@@ -162,8 +162,8 @@ def observed_curvature(
     )
     variances = by_row(observed * data.variances(phi)).T
 
-    def regression(own: tuple[Array, Array]) -> tuple[Array, Array]:
-        residual, variance = own
+    def regression(inputs: tuple[Array, Array]) -> tuple[Array, Array]:
+        residual, variance = inputs
         others = by_row(residual[:, None] * data.centred) / by_row(residual)[:, None]
         columns = jnp.moveaxis(groups.split(others), 0, -1)
         return matmul(variance, others), matmul(columns * variance[None, None, :], columns.mT)
@@ -183,8 +183,8 @@ def regressions(data: PseudoLikelihood, curvature: Curvature, precision: Triangl
     prior = groups.split(pairs * symmetric(precision)) + 1 - used
     identity = jnp.eye(groups.members.shape[1], dtype=total.dtype)[None]
 
-    def invert(own: tuple[Array, ...]) -> tuple[Array, Array, Array]:
-        blocks, cross, total, used, prior = own
+    def invert(inputs: tuple[Array, ...]) -> tuple[Array, Array, Array]:
+        blocks, cross, total, used, prior = inputs
         both = used[:, :, None] * used[:, None, :]
         information = both * (blocks - cross[:, :, None] * cross[:, None, :] / total)
         root = jax.vmap(whitener)(information + prior[:, :, None] * identity)

@@ -203,10 +203,10 @@ def is_sampled(
     rule: Rule, key: PRNGKeyArray, terms: Structure, theta: Array, *rest: PyTree
 ) -> bool:
     """Return whether a rule's moments, given the rest of their arguments, use their key."""
-    own = type(rule).model_moments
-    if own is Rule.model_moments:
+    moments_of = type(rule).model_moments
+    if moments_of is Rule.model_moments:
         return True
-    if isinstance(rule, MaximumLikelihood) and own is MaximumLikelihood.model_moments:
+    if isinstance(rule, MaximumLikelihood) and moments_of is MaximumLikelihood.model_moments:
         return rule.chains is not None
     program = jax.make_jaxpr(lambda key: rule.model_moments(key, terms, theta, *rest))(key).jaxpr
     return any(used is program.invars[0] for step in program.eqns for used in step.invars)
@@ -214,7 +214,7 @@ def is_sampled(
 
 def _depth(rule: Rule, method: str) -> int:
     """Return how many classes up a rule's method is defined."""
-    return next(depth for depth, own in enumerate(type(rule).__mro__) if method in vars(own))
+    return next(depth for depth, parent in enumerate(type(rule).__mro__) if method in vars(parent))
 
 
 def _setting(name: str, value: ArrayLike | None, most: float) -> AnyArray | None:

@@ -44,7 +44,7 @@ def sampled_metric(terms: Structure, theta: Array, draws: Observations) -> Metri
     if not isinstance(terms, Layers):
         return draws.astype(theta.dtype).covariance(terms)
     x, shares = _arrays(draws, theta)
-    along = jax.linearize(lambda own: energies(terms, own, x), theta)[1]
+    along = jax.linearize(lambda point: energies(terms, point, x), theta)[1]
 
     def product(vector: Array) -> Array:
         scores = along(vector)

@@ -124,7 +124,7 @@ class LogLinear(ExponentialFamily):
             )
         shape = np.broadcast_shapes(x.shape, observed.shape)
         x, observed = (
-            library.broadcast_to(own, shape).reshape(-1, self.n) for own in (x, observed)
+            library.broadcast_to(array, shape).reshape(-1, self.n) for array in (x, observed)
         )
         theta = to_jax(self.theta)
         x = jnp.asarray(as_states(library.where(observed, x, 0), self.n), theta.dtype)

@@ -43,7 +43,7 @@ class RestrictedBoltzmannMachine(eqx.Module):
     They list the states of the smaller layer, or with pairs of the visible one, up to 30 units.
 
     >>> machine = RestrictedBoltzmannMachine([[2.0], [2.0]], [-1.0, -1.0], [-2.0])
-    >>> [round(float(own), 2) for own in machine.interactions(2)]
+    >>> [round(float(value), 2) for value in machine.interactions(2)]
     [-0.43, -0.43, 0.87]
     """
 
@@ -180,9 +180,13 @@ class RestrictedBoltzmannMachine(eqx.Module):
         n = self.n
         units = range(n, n + self.terms.hidden)
         pairs = np.transpose(np.triu_indices(n * self.terms.pairs, 1)).tolist()
-        own = [*((i,) for i in range(units.stop)), *itertools.product(range(n), units), *pairs]
-        terms = Terms(units.stop, own)
-        return model_of(terms, self.theta[np.argsort([terms.index(term) for term in own])])
+        joint_terms = [
+            *((i,) for i in range(units.stop)),
+            *itertools.product(range(n), units),
+            *pairs,
+        ]
+        terms = Terms(units.stop, joint_terms)
+        return model_of(terms, self.theta[np.argsort([terms.index(term) for term in joint_terms])])
 
     def _states(self, x: ArrayLike) -> Array:
         return jnp.asarray(as_states(x, self.n), to_jax(self.theta).dtype)

@@ -12,8 +12,8 @@ _DEADLINE = contextvars.ContextVar("deadline", default=math.inf)
 @contextlib.contextmanager
 def limited_to(seconds: float | None) -> Iterator[None]:
     """Give the work inside so many seconds, or what is left of an outer limit if that is less."""
-    own = math.inf if seconds is None else monotonic() + seconds
-    token = _DEADLINE.set(min(own, _DEADLINE.get()))
+    deadline = math.inf if seconds is None else monotonic() + seconds
+    token = _DEADLINE.set(min(deadline, _DEADLINE.get()))
     try:
         yield
     finally:

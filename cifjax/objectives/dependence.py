@@ -112,8 +112,8 @@ class Dependence(NamedTuple):
         matrix = self.matrix
         for start, stop in zip(matrix.indptr[:-1], matrix.indptr[1:], strict=True):
             weights = matrix.data[start:stop]
-            own = weighted(residuals[matrix.indices[start:stop]], weights)
-            pooled += (own - weights.sum() * mean) ** 2
+            scores = weighted(residuals[matrix.indices[start:stop]], weights)
+            pooled += (scores - weights.sum() * mean) ** 2
         return pooled / np.maximum(independent, _TINY * squares.sum())
 
 

@@ -60,8 +60,8 @@ class Design(eqx.Module):
 
     def roles(self, n: int) -> Int[np.ndarray, "n k"]:
         """Return the `Role` of each covariate's effect on each variable."""
-        own = self.lagged == np.arange(n)[:, None]
-        lags = np.where(own, Role.OWN_LAG, Role.OTHER_LAG)
+        is_self = self.lagged == np.arange(n)[:, None]
+        lags = np.where(is_self, Role.OWN_LAG, Role.OTHER_LAG)
         return np.where(self.lagged < 0, Role.ADJUSTMENT, lags)
 
     def chart(self, n: int, terms: int) -> Float[np.ndarray, "d d"]:

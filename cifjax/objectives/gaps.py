@@ -59,7 +59,7 @@ class Gaps(eqx.Module):
         states = [pieces.states[:0]]
         # The last number is for the padding.
         numbers = np.full(len(listed) + 1, -1, np.int32)
-        for chosen in (own for own in (listed, ~listed) if own.any()):
+        for chosen in (chosen for chosen in (listed, ~listed) if chosen.any()):
             numbers[:-1][chosen] = sum(map(len, states)) + np.arange(chosen.sum())
             on, gaps, covariates = (padded(values[chosen]) for values in pieces[1:])
             states.append(on)

@@ -179,8 +179,8 @@ def chunks(
     for start in range(0, len(weights), size):
         rows = data.rows[start : start + size]
         padding = (0, size - len(rows))
-        own = np.pad(weights[start : start + size], padding)
-        yield np.pad(rows, (padding, (0, 0))).astype(float), own.astype(float)
+        padded = np.pad(weights[start : start + size], padding)
+        yield np.pad(rows, (padding, (0, 0))).astype(float), padded.astype(float)
 
 
 def term_sums(data: Observations, terms: Terms, weights: AnyArray | None) -> Float[Array, " d"]:

@@ -59,22 +59,28 @@ def figure_3(tables: Tables) -> "Figure":
 
 
 def _curves(ax: "Axes", runs: "pd.DataFrame", along: str) -> None:
-    for name, own in summarize(runs, [along]).groupby("method", sort=False):
+    for name, curve in summarize(runs, [along]).groupby("method", sort=False):
         if name in _STYLES:
             color, marker = _STYLES[str(name)]
             label = LABELS[str(name)]
             ax.errorbar(
-                own[along], own["kl"], own["stderr"], c=color, marker=marker, ms=4, label=label
+                curve[along],
+                curve["kl"],
+                curve["stderr"],
+                c=color,
+                marker=marker,
+                ms=4,
+                label=label,
             )
 
 
 def _embedding(ax: "Axes", points: "pd.DataFrame", kind: str, title: str) -> None:
-    for name, own in points.groupby("method"):
+    for name, curve in points.groupby("method"):
         color, marker = _STYLES[str(name)]
         label, size = (
             ("the truth's projection", 120) if name == "floor" else (LABELS[str(name)], 12)
         )
-        ax.scatter(own[f"{kind}_1"], own[f"{kind}_2"], size, color, marker=marker, label=label)
+        ax.scatter(curve[f"{kind}_1"], curve[f"{kind}_2"], size, color, marker=marker, label=label)
     ax.set_title(title)
     ax.set_aspect("equal", "datalim")
     ax.legend()

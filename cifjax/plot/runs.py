@@ -44,17 +44,17 @@ def sweep(
     curves = summary.groupby(["method", *others], sort=False, dropna=False)
     handles = []
     labels = []
-    for k, (_, own) in enumerate(curves):
-        own = own.sort_values(along)
+    for k, (_, curve) in enumerate(curves):
+        curve = curve.sort_values(along)
         color = _COLORS[k % len(_COLORS)]
-        first = own.iloc[0]
-        settings = (f"{name} {first[name]}" for name in others if own[name].notna().all())
+        first = curve.iloc[0]
+        settings = (f"{name} {first[name]}" for name in others if curve[name].notna().all())
         labels.append(printable(", ".join([first["method"], *settings])))
-        if own[along].isna().all():
+        if curve[along].isna().all():
             handles.append(ax.axhline(first[value], color=color, ls="--"))
         else:
             marker = _MARKERS[k // len(_COLORS) % len(_MARKERS)]
-            points = own[along].tolist(), own[value], own["stderr"].fillna(0)
+            points = curve[along].tolist(), curve[value], curve["stderr"].fillna(0)
             handles.append(ax.errorbar(*points, c=color, marker=marker, ms=4))
     positions = summary[along].dropna()
     if along in numeric and 0 < _WIDE_RANGE * positions.min() <= positions.max():

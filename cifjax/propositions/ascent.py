@@ -61,14 +61,14 @@ def ascended(
     """Return, for each of the `points`, the worst that Adam met on its way up from there."""
     leaves, structure = jax.tree.flatten(points)
     leaves = list(map(np.asarray, leaves))
-    ranges = {k: own for k, leaf in enumerate(leaves) if (own := _Range.of(leaf)) is not None}
+    ranges = {k: found for k, leaf in enumerate(leaves) if (found := _Range.of(leaf)) is not None}
     if not ranges:
         return points
     optimizer = optax.adam(optax.cosine_decay_schedule(_RATE, steps), eps=_NEGLIGIBLE)
 
     def point_at(fixed: list[Array], positions: dict[int, Array]) -> tuple[PyTree, ...]:
-        moved = {k: own.value(positions[k]) for k, own in ranges.items()}
-        return jax.tree.unflatten(structure, [moved.get(k, own) for k, own in enumerate(fixed)])
+        moved = {k: span.value(positions[k]) for k, span in ranges.items()}
+        return jax.tree.unflatten(structure, [moved.get(k, leaf) for k, leaf in enumerate(fixed)])
 
     def climb(start: tuple[list[Array], dict[int, Array]]) -> tuple[PyTree, ...]:
         fixed, first = start
@@ -78,14 +78,14 @@ def ascended(
             positions, state, best, least = carry
             value, slope = descent(positions)
             best = jax.tree.map(functools.partial(jnp.where, value < least), positions, best)
-            slope = jax.tree.map(lambda own: jnp.where(jnp.isfinite(own), own, 0), slope)
+            slope = jax.tree.map(lambda leaf: jnp.where(jnp.isfinite(leaf), leaf, 0), slope)
             updates, state = optimizer.update(slope, state)
             reached = optax.tree.add(positions, updates)
-            moved = {k: own.within(reached[k]) for k, own in ranges.items()}
+            moved = {k: span.within(reached[k]) for k, span in ranges.items()}
             return (moved, state, best, jnp.fmin(value, least)), None
 
         carry = (first, optimizer.init(first), first, jnp.asarray(np.inf))
         return point_at(fixed, jax.lax.scan(step, carry, length=steps)[0][2])
 
-    starts = {k: own.position(leaves[k]) for k, own in ranges.items()}
+    starts = {k: span.position(leaves[k]) for k, span in ranges.items()}
     return jax.device_get(jax.jit(functools.partial(jax.lax.map, climb))((leaves, starts)))

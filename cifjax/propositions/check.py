@@ -151,8 +151,8 @@ class Check:
         pairs = self._both_sides(points)
         with jax.enable_x64(True):
             reached = [
-                ascended(functools.partial(self._violation, pair), own, steps)
-                for own, pair in zip(points, pairs, strict=True)
+                ascended(functools.partial(self._violation, pair), start, steps)
+                for start, pair in zip(points, pairs, strict=True)
             ]
         outcomes = self._judged(points, pairs), self._judged(reached, self._both_sides(reached))
         worst = outcomes[np.argmax([outcome.error for outcome in outcomes])]
@@ -201,7 +201,7 @@ class Check:
 
         def alone(place: int) -> Sides:
             if self.error not in (difference, excess):
-                return jax.tree.map(lambda own: own[[place] * count], (left, right))
+                return jax.tree.map(lambda array: array[[place] * count], (left, right))
             # These take their scale from all points, so the others stay, with sides that agree.
             agreeing = jax.tree.map(
                 lambda a, b: np.concatenate([b[:place], a[place : place + 1], b[place + 1 :]]),

@@ -38,8 +38,8 @@ def _connections(directions: Array, point: Array, alpha: Array) -> tuple[Array, 
     def chart(point: Array) -> Distribution:
         return Distribution.from_logits(_log_probs(directions, point))
 
-    own, dual = (geometry.connection(point, sign * alpha, chart=chart) for sign in (1, -1))
-    return own, dual
+    primal, dual = (geometry.connection(point, sign * alpha, chart=chart) for sign in (1, -1))
+    return primal, dual
 
 
 def _duality(pair: tuple[Array, Array], directions: Array, point: Array, _: Array) -> tuple:
@@ -47,13 +47,13 @@ def _duality(pair: tuple[Array, Array], directions: Array, point: Array, _: Arra
         probs = jnp.exp(_log_probs(directions, point))
         return jax.hessian(lambda moved: define.kl(probs, _log_probs(directions, moved)))(point)
 
-    own, dual = pair
-    return own + dual.swapaxes(1, 2), jnp.moveaxis(jax.jacfwd(metric)(point), -1, 0)
+    primal, dual = pair
+    return primal + dual.swapaxes(1, 2), jnp.moveaxis(jax.jacfwd(metric)(point), -1, 0)
 
 
 def _induced(directions: Array, point: Array, alpha: Array) -> tuple[Array, Array]:
     def divergence(x: Array, y: Array) -> Array:
-        p, q = (Distribution.from_logits(_log_probs(directions, own)) for own in (x, y))
+        p, q = (Distribution.from_logits(_log_probs(directions, point)) for point in (x, y))
         return geometry.alpha_divergence(p, q, alpha)
 
     result = geometry.induced(divergence, point)

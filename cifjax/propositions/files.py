@@ -25,8 +25,8 @@ def checks_in(path: Path) -> list[Check]:
     finally:
         del sys.path[0]
     listed = names.get("CHECKS")
-    own = [value for name, value in names.items() if not name.startswith("__")]
-    values = [item for value in (own if listed is None else [listed]) for item in _items(value)]
+    defined = [value for name, value in names.items() if not name.startswith("__")]
+    values = [item for value in (defined if listed is None else [listed]) for item in _items(value)]
     checks = {id(value): value for value in values if isinstance(value, Check)}
     if not checks:
         raise ValueError(
@@ -51,10 +51,10 @@ def blamed_on(paths: list[Path]) -> Iterator[None]:
         if not paths or isinstance(error, BrokenPipeError):
             raise
         frames = traceback.extract_tb(error.__traceback__)
-        own = [frame for frame in frames if Path(frame.filename) in paths]
+        inside = [frame for frame in frames if Path(frame.filename) in paths]
         place = quoted(paths[0])
-        if own:
-            place = f"{quoted(own[-1].filename)}, line {own[-1].lineno}"
+        if inside:
+            place = f"{quoted(inside[-1].filename)}, line {inside[-1].lineno}"
         reason = printable(str(error).partition("\n")[0])
         if isinstance(error, jax.errors.JAXTypeError):
             reason += ". A check runs under jax.jit, so use jax.numpy and no Python if."

@@ -39,8 +39,8 @@ def _log_probs(probs: Array, theta: Array) -> Array:
 
 
 def _curvature(probs: Array, theta: Array) -> Array:
-    own = jnp.exp(_log_probs(probs, theta))
-    return jax.hessian(lambda moved: define.kl(own, _log_probs(probs, moved)))(theta)
+    masses = jnp.exp(_log_probs(probs, theta))
+    return jax.hessian(lambda moved: define.kl(masses, _log_probs(probs, moved)))(theta)
 
 
 def _after_a_round(probs: Array, theta: Array) -> Array:

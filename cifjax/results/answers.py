@@ -70,8 +70,8 @@ class Answers(Record):
         model, adjusting, fixed = self._given(given)
         table = queries.draw(model, self.coding, count, seed, self._of_kinds(_ALARMS), fixed)
         table.attrs["notes"] = tuple(dict.fromkeys([*table.attrs["notes"], *self.cautions]))
-        for own in self.plan.covariates:
-            table[own.name] = np.full(len(table), adjusting[own.name])
+        for covariate in self.plan.covariates:
+            table[covariate.name] = np.full(len(table), adjusting[covariate.name])
         return table
 
     def model_at(self, covariates: Settings) -> Machine:
@@ -125,7 +125,7 @@ class Answers(Record):
 
         With missing cells it is a mean over 64 drawn completions.
         """
-        if not self._units and not any(kind_of(own) == "no-hidden-units" for own in self.notes):
+        if not self._units and not any(kind_of(note) == "no-hidden-units" for note in self.notes):
             raise ValueError(Note("without-hidden"))
         return queries.hidden(self, self._rows(data, reading))
 
@@ -216,7 +216,7 @@ class Answers(Record):
         return notes if self.status == "converged" else (*notes, Note(self.status))
 
     def _of_kinds(self, kinds: Collection[str]) -> tuple[Note, ...]:
-        return tuple(own for own in self.notes if isinstance(own, Note) and own.kind in kinds)
+        return tuple(note for note in self.notes if isinstance(note, Note) and note.kind in kinds)
 
     def _require_probabilities(self, names: Iterable[str]) -> None:
         """Raise `ValueError` if those of these variables are wrong or unknown. Warn of a doubt."""

@@ -66,7 +66,7 @@ def assemble(
     engine = engine_for(model, rows, None if effects is None else np.nan_to_num(effects.values))
     parameters = int(np.sum(estimate.kept)) if machine is None else len(machine.theta)
 
-    explained = undetermined.any() or any(own.holds for own in estimate.findings)
+    explained = undetermined.any() or any(finding.holds for finding in estimate.findings)
     if status != Status.CONVERGED and not explained:
         notes.append(Note(status.label))
     gap = math.nan

@@ -88,17 +88,17 @@ class Bootstrap(Result):
         rows = data.observations()
         scores = [predictions.columns(data, resample(rng, rows).counts) for _ in self.networks]
         drawn = {
-            name: [own[name] for own in scores] for name in scores[0] if name != "base_accuracy"
+            name: [score[name] for score in scores] for name in scores[0] if name != "base_accuracy"
         }
-        ties = np.array([roles.centralities(fit.terms, own) for own in self.networks])
+        ties = np.array([roles.centralities(fit.terms, network) for network in self.networks])
         drawn |= dict(zip(roles.CENTRALITIES, ties.swapaxes(0, 1), strict=True))
         for name, values in drawn.items():
             place = list(table).index(name)
             low, high = self._percentiles(np.array(values))
             table.insert(place + 1, f"{name}_low", low)
             table.insert(place + 2, f"{name}_high", high)
-        found = (own for own in self.networks if np.isfinite(own).all())
-        groups = [roles.communities(fit.terms, own, fit._seed) for own in found]
+        found = (network for network in self.networks if np.isfinite(network).all())
+        groups = [roles.communities(fit.terms, network, fit._seed) for network in found]
         table["community_stability"] = roles.kept_together(table["community"].to_numpy(), groups)
         table.attrs["notes"] = tuple(notes)
         return table

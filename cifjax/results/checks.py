@@ -62,7 +62,9 @@ class Checks(Result):
         """Return the four tables as one, indexed by their names and their own rows."""
         import pandas as pd
 
-        tables = {name: own[["observed", "predicted", "z"]] for name, own in self._tables.items()}
+        tables = {
+            name: table[["observed", "predicted", "z"]] for name, table in self._tables.items()
+        }
         return pd.concat(tables, names=["shares_of", "item"])
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":

@@ -65,8 +65,8 @@ class Comparison(Result):
             estimates = np.transpose(frame.pop("estimates").tolist())
         else:
             estimates = np.array([frame.pop("first"), frame.pop("second")])
-        for place, (label, own) in enumerate(zip(self.groups, estimates, strict=True)):
-            frame.insert(place, f"{self.by} = {label}", own)
+        for place, (label, estimate) in enumerate(zip(self.groups, estimates, strict=True)):
+            frame.insert(place, f"{self.by} = {label}", estimate)
         return frame
 
     def to_dict(self) -> Json:
@@ -105,8 +105,8 @@ class Comparison(Result):
             pairs = pairs.head(rendering.SCREEN_ROWS)
         columns = {}
         if not two:
-            for place, own in zip(places, zip(*pairs["estimates"], strict=True), strict=True):
-                columns[place] = rendering.cells(own, ".3f", "none")
+            for place, per_group in zip(places, zip(*pairs["estimates"], strict=True), strict=True):
+                columns[place] = rendering.cells(per_group, ".3f", "none")
         for name in ("first", "second", "difference", "stderr") if two else ():
             columns[name] = rendering.cells(pairs[name], ".3f", "none")
         for title, name in {"p": "p_value", "Holm's p": "adjusted_p_value"}.items():

@@ -75,7 +75,11 @@ def values_in(
             others[name] = value
     if lacking := [name for name in names if name not in found]:
         raise ValueError(Note("needs-covariates", names=lacking))
-    values = [number for own in plan.covariates for number in _values(own, found[own.name])]
+    values = [
+        number
+        for covariate in plan.covariates
+        for number in _values(covariate, found[covariate.name])
+    ]
     levels = coding.levels * plan.lag
     numbers, lags = np.split(np.array(added, object), [len(added) - len(levels)])
     values += [_values(Covariate(name), found[name])[0] for name in numbers]
@@ -105,4 +109,4 @@ def _values(covariate: Covariate, value: object) -> list[float]:
     if place is None:
         facts = {"name": covariate.name, "found": quoted(value), "levels": list(covariate.levels)}
         raise ValueError(Note("foreign-category", **facts))
-    return [float(place == own) for own in range(1, len(covariate.levels))]
+    return [float(place == level) for level in range(1, len(covariate.levels))]

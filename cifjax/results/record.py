@@ -126,7 +126,7 @@ class Record:
     @property
     def one_hot(self) -> tuple[tuple[str, ...], ...]:
         """The sets of variables of which the data never have more than one on."""
-        return tuple(tuple(self.variables[i] for i in own) for own in self._sets)
+        return tuple(tuple(self.variables[i] for i in members) for members in self._sets)
 
     @property
     def psi(self) -> Quantity:

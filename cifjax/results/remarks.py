@@ -64,10 +64,10 @@ def one_hot_notes(data: Dataset, sets: Sets) -> list[Note]:
         return []
     notes = [Note("one-hot", sets=len(sets), names=[data.variables[i] for i in sets[0]])]
     observations = data.observations()
-    full = [own for own in sets if is_full(observations, own)]
+    full = [members for members in sets if is_full(observations, members)]
     if full:
         means = data.means()
-        commonest = [data.variables[max(own, key=lambda i: means[i])] for own in full]
+        commonest = [data.variables[max(members, key=lambda i: means[i])] for members in full]
         notes.append(Note("full-one-hot", sets=len(full), names=commonest))
     return notes
 

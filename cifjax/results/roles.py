@@ -45,7 +45,7 @@ class Predictions(NamedTuple):
         observed = data.patterns != MISSING
         with np.errstate(invalid="ignore"):
             accuracy, base, gain = (
-                weights @ (own * observed) / (weights @ observed) for own in self
+                weights @ (measure * observed) / (weights @ observed) for measure in self
             )
         return {
             "accuracy": accuracy,
@@ -73,7 +73,7 @@ def centralities(terms: Terms, weights: np.ndarray) -> Float[np.ndarray, "2 n"]:
     """Return each variable's sum of |weight|, and of weight, over its pairs."""
     ends = terms.columns[:, [0, -1]].T.ravel()
     both = np.tile(weights, 2)
-    return np.array([np.bincount(ends, own, terms.n) for own in (abs(both), both)])
+    return np.array([np.bincount(ends, values, terms.n) for values in (abs(both), both)])
 
 
 def communities(terms: Terms, weights: np.ndarray, seed: int) -> np.ndarray:
@@ -85,7 +85,9 @@ def communities(terms: Terms, weights: np.ndarray, seed: int) -> np.ndarray:
     graph.add_weighted_edges_from((*terms[place], abs(weights[place])) for place in places)
     found = nx.community.louvain_communities(graph, seed=seed)
     labels = np.empty(terms.n, int)
-    for number, members in enumerate(sorted(found, key=lambda own: (-len(own), min(own))), 1):
+    for number, members in enumerate(
+        sorted(found, key=lambda members: (-len(members), min(members))), 1
+    ):
         labels[list(members)] = number
     return labels
 
@@ -94,8 +96,8 @@ def kept_together(labels: np.ndarray, others: list[np.ndarray]) -> np.ndarray:
     """Return how often each variable's fellows by these `labels` are so by the `others`."""
     fellows = (labels[:, None] == labels) & ~np.eye(len(labels), dtype=bool)
     together = np.zeros(len(labels))
-    for own in others:
-        together += (fellows & (own[:, None] == own)).sum(axis=1)
+    for other in others:
+        together += (fellows & (other[:, None] == other)).sum(axis=1)
     with np.errstate(invalid="ignore"):
         return together / fellows.sum(axis=1) / len(others)
 
@@ -139,8 +141,8 @@ def cross_validated(
         training = dataclasses.replace(refits.data, counts=part.counts)
         base = np.asarray(smoothed(training.means(), training.effective_size))
         effects = np.zeros((data.n, 0)) if lane.effects is None else np.nan_to_num(lane.effects)
-        own = _predicted(fit.model.with_theta(lane.theta), effects, data, base)
-        total += np.array(own) * (1 - part.counts / data.counts)[:, None]
+        predicted = _predicted(fit.model.with_theta(lane.theta), effects, data, base)
+        total += np.array(predicted) * (1 - part.counts / data.counts)[:, None]
     if troubled:
         notes.append(Note("troubled-folds", hit=troubled, folds=len(parts)))
     # A part's commoner value tends to be the rarer one in the rest, which would flatter the gain.
@@ -168,7 +170,7 @@ def remarks(fit: Record, data: Dataset) -> list[Note]:
         "roles-with-covariates": fit.plan.conditional,
         "roles-with-gaps": data.incomplete.any(),
     }
-    return [Note(kind) for kind, own in holds.items() if own]
+    return [Note(kind) for kind, held in holds.items() if held]
 
 
 def _predicted(model: Machine, effects: np.ndarray, data: Dataset, base: np.ndarray) -> Predictions:

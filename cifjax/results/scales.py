@@ -51,10 +51,10 @@ def interval_errors(freedom: np.ndarray | float) -> np.ndarray:
 
 def _in_spins(terms: Terms, theta: np.ndarray, stderr: np.ndarray) -> dict[str, np.ndarray]:
     """Return the coefficients after x = (s + 1) / 2, for terms that hold their own subsets."""
-    own = theta / 2.0**terms.sizes
+    scaled = theta / 2.0**terms.sizes
     errors = stderr / 2.0**terms.sizes
-    spins = own.copy()
-    for term, value in zip(terms, own, strict=True):
+    spins = scaled.copy()
+    for term, value in zip(terms, scaled, strict=True):
         for size in range(1, len(term)):
             places = list(map(terms.index, itertools.combinations(term, size)))
             spins[places] += value

@@ -77,9 +77,9 @@ def _not_zero(terms: Terms, confidence: np.ndarray) -> np.ndarray:
         return confidence
     places = {term: place for place, term in enumerate(terms)}
     zero = 1 - confidence
-    for term, own in zip(terms, np.nan_to_num(confidence), strict=True):
+    for term, level in zip(terms, np.nan_to_num(confidence), strict=True):
         for size in range(2, len(term)):
-            zero[[places[part] for part in itertools.combinations(term, size)]] *= 1 - own
+            zero[[places[part] for part in itertools.combinations(term, size)]] *= 1 - level
     return 1 - zero
 
 

@@ -71,8 +71,8 @@ class Stability(Result):
 
     def _view(self) -> rendering.View:
         facts = [
-            (f"stability of {name.replace('_', ' ')}", rendering.cells([own], ".2f", "none")[0])
-            for name, own in self.coefficients.items()
+            (f"stability of {name.replace('_', ' ')}", rendering.cells([value], ".2f", "none")[0])
+            for name, value in self.coefficients.items()
         ]
         frame = self.to_frame().reset_index()
         return facts, {
@@ -98,17 +98,20 @@ def stability(fit: Record, refits: Refits, resamples: int) -> Stability:
     samples = (subsample(rng, refits.data, 1 - share) for share in dropped)
     lanes = refits.many(samples, len(dropped), "dropping rows")
     whole = roles.centralities(fit.terms, roles.network_of(fit))
-    weights = (roles.edge_weights(fit.terms, *own, fit._sets) for own in selections_of(fit, lanes))
-    values = np.array([roles.centralities(fit.terms, own) for own in weights])
+    weights = (
+        roles.edge_weights(fit.terms, *selection, fit._sets)
+        for selection in selections_of(fit, lanes)
+    )
+    values = np.array([roles.centralities(fit.terms, network) for network in weights])
     with np.errstate(invalid="ignore"):
         products = (_standardised(values) * _standardised(whole)).mean(axis=-1)
     correlations = pd.DataFrame(products, columns=roles.CENTRALITIES).assign(dropped=dropped)
     holding = _holding(correlations)
     coefficients = {
         name: float(max(_DROPPED[holding[name] >= _CERTAINTY], default=0))
-        if np.ptp(own)
+        if np.ptp(values)
         else np.nan
-        for name, own in zip(roles.CENTRALITIES, whole, strict=True)
+        for name, values in zip(roles.CENTRALITIES, whole, strict=True)
     }
     notes = [Note("few-subsamples", each=each)] * (each < _ENOUGH_SUBSAMPLES)
     return Stability(coefficients, correlations, tuple(notes))

@@ -134,15 +134,17 @@ def _accuracy(value: Quantity) -> schema.Accuracy:
 
 def _stored(note: str) -> schema.StoredNote:
     fields = note.fields if isinstance(note, Note) else {"text": note}
-    fields = {name: _stored(own) if isinstance(own, Note) else own for name, own in fields.items()}
+    fields = {
+        name: _stored(value) if isinstance(value, Note) else value for name, value in fields.items()
+    }
     return schema.StoredNote(str(note), kind_of(note), fields)
 
 
 def _note(stored: schema.StoredNote) -> Note:
     """Return the note, or its stored words if this release cannot word its kind and fields."""
     fields = {
-        name: _note(msgspec.convert(own, schema.StoredNote)) if isinstance(own, dict) else own
-        for name, own in stored.fields.items()
+        name: _note(msgspec.convert(value, schema.StoredNote)) if isinstance(value, dict) else value
+        for name, value in stored.fields.items()
     }
     with contextlib.suppress(KeyError, TypeError, ValueError):
         return Note(stored.kind, **fields)
@@ -155,7 +157,7 @@ def _restored(file: schema.Version7) -> Record:
         raise ValueError("two variables have one name.")
     if any(len(set(variable.levels)) < 2 for variable in file.variables):
         raise ValueError("a variable's two levels are the same.")
-    members = [column for own in file.one_hot for column in own]
+    members = [column for members in file.one_hot for column in members]
     if len(set(members) & set(range(n))) < len(members):
         raise ValueError("the one-hot sets overlap, or name no variable.")
     hidden = file.hidden
@@ -195,10 +197,12 @@ def _restored(file: schema.Version7) -> Record:
         _freedom=freedom,
         _passed_over=file.passed_over,
         _options=file.options,
-        _units=tuple(Unit(own.share, tuple(own.columns)) for own in hidden.units) if hidden else (),
+        _units=tuple(Unit(unit.share, tuple(unit.columns)) for unit in hidden.units)
+        if hidden
+        else (),
     )
     if file.checksum != _checksum(record):
-        return _with_own_psi(record, unsigned=file.checksum is None)
+        return _with_checked_psi(record, unsigned=file.checksum is None)
     return record
 
 
@@ -206,8 +210,8 @@ def _stored_terms(fit: Record) -> list[schema.Term]:
     if fit._units:
         return []
     numbers = (fit.model.theta, np.isfinite(fit.estimate), fit.stderr, fit.confidence)
-    by_term = zip(fit.terms, *(np.asarray(own).tolist() for own in numbers), strict=True)
-    return [schema.Term(list(term), *own) for term, *own in by_term]
+    by_term = zip(fit.terms, *(np.asarray(array).tolist() for array in numbers), strict=True)
+    return [schema.Term(list(term), *values) for term, *values in by_term]
 
 
 def _stored_hidden(fit: Record) -> schema.Hidden | None:
@@ -228,12 +232,21 @@ def _stored_design(fit: Record) -> schema.Design | None:
     plan = fit.plan
     if plan == NO_PLAN:
         return None
-    own = fit.effects
-    numbers = (own.values.tolist(), (~own.undetermined).tolist(), own.stderr.tolist())
+    fitted_effects = fit.effects
+    numbers = (
+        fitted_effects.values.tolist(),
+        (~fitted_effects.undetermined).tolist(),
+        fitted_effects.stderr.tolist(),
+    )
     effects = [list(map(schema.Effect, *row)) for row in zip(*numbers, strict=True)]
     covariates = [schema.StoredCovariate(*covariate) for covariate in plan.covariates]
     return schema.Design(
-        covariates, *plan[1:-1], effects, fit._freedom, own.freedom.tolist(), dict(plan.others)
+        covariates,
+        *plan[1:-1],
+        effects,
+        fit._freedom,
+        fitted_effects.freedom.tolist(),
+        dict(plan.others),
     )
 
 
@@ -242,7 +255,7 @@ def _of_design(file: schema.Version7, model: Machine) -> tuple[Plan, Effects | N
     stored = file.design
     if stored is None:
         return NO_PLAN, None, math.inf
-    covariates = tuple(Covariate(*astuple(own)) for own in stored.covariates)
+    covariates = tuple(Covariate(*astuple(covariate)) for covariate in stored.covariates)
     plan = Plan(covariates, stored.cluster, stored.time, stored.lag, stored.sum_at_least)
     if unknown := stored.others.keys() - DESIGNS.keys():
         raise ValueError(f"its design has the unknown option {quoted(min(unknown))}.")
@@ -255,7 +268,7 @@ def _of_design(file: schema.Version7, model: Machine) -> tuple[Plan, Effects | N
         raise ValueError(f"its design does not fit its {n} variables.")
     numbers = np.array([list(map(astuple, row)) for row in stored.effects], float).reshape(n, k, 3)
     values, determined, stderr = numbers.transpose(2, 0, 1)
-    freedom = np.array([own or math.inf for own in stored.effect_freedom])
+    freedom = np.array([freedom or math.inf for freedom in stored.effect_freedom])
     return plan, Effects(values, stderr, determined == 0, freedom), stored.freedom or math.inf
 
 
@@ -297,7 +310,7 @@ def _checksum(fit: Record) -> str:
     return digest.hexdigest()
 
 
-def _with_own_psi(fit: Record, *, unsigned: bool) -> Record:
+def _with_checked_psi(fit: Record, *, unsigned: bool) -> Record:
     """Return the record, with ψ summed again if the stored one is not the model's."""
     engine = engine_for(fit.model)
     summable = fit.psi.exact and math.isfinite(fit.psi.value) and engine.name == "exact"

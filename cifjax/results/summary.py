@@ -67,10 +67,10 @@ def parts(
 
 def in_words(fit: Record, places: np.ndarray, selection: Selection) -> np.ndarray:
     """Return the labels that go together in each selected pair, unless 0 and 1 say it all."""
-    levels = [[own or "other" for own in pair] for pair in fit.coding.levels]
-    short = shortened(list({own for pair in levels for own in pair}), _LABEL_LENGTH)
+    levels = [[level or "other" for level in pair] for pair in fit.coding.levels]
+    short = shortened(list({level for pair in levels for level in pair}), _LABEL_LENGTH)
     exclusive = [
-        own for own in fit.notes if isinstance(own, Note) and own.kind == "exclusive-pairs"
+        note for note in fit.notes if isinstance(note, Note) and note.kind == "exclusive-pairs"
     ]
     apart = {name for note in exclusive for name in cast(list[str], note.fields["names"])}
     words: list[str | None] = []
@@ -111,7 +111,9 @@ def design_part(fit: Record, scale: Scale) -> Json:
     if not plan.options:
         return {"covariates": []}
     effects = covariates.table(fit.variables, plan, fit.effects, fit.fdr, scale)
-    levels = {own.name: own.levels and list(own.levels) for own in plan.covariates}
+    levels = {
+        covariate.name: covariate.levels and list(covariate.levels) for covariate in plan.covariates
+    }
     design = plan._asdict() | {"covariates": levels} | dict(plan.others)
     del design["others"]
     return {
@@ -175,7 +177,7 @@ def _facts(fit: Record, shape: str, scale: Scale, every: bool) -> list[tuple[str
 def _one_hot_lines(fit: Record, every: bool) -> list[str]:
     short = shortened(fit.variables)
     most = len(short) if every else _NAMES_A_CODING
-    lines = [listed((short[name] for name in own), most) for own in fit.one_hot]
+    lines = [listed((short[name] for name in members), most) for members in fit.one_hot]
     return lines if every else _capped(lines, _ONE_HOT_SETS, "sets")
 
 

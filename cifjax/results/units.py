@@ -40,9 +40,9 @@ def units_of(machine: RestrictedBoltzmannMachine, data: Dataset) -> tuple[Unit, 
     used = chances.var(axis=0) > _LEAST_USE * shares * (1 - shares)
     parts = np.asarray(machine.weights).T ** 2 * means * (1 - means)
     units = []
-    for share, is_used, own in zip(shares.tolist(), used, parts, strict=True):
-        order = np.argsort(-own, kind="stable")
-        count = np.searchsorted(own[order].cumsum(), _EXPLAINED * own.sum()) + 1
+    for share, is_used, part in zip(shares.tolist(), used, parts, strict=True):
+        order = np.argsort(-part, kind="stable")
+        count = np.searchsorted(part[order].cumsum(), _EXPLAINED * part.sum()) + 1
         units.append(Unit(share, tuple(order[: count * is_used].tolist())))
     return tuple(units)
 

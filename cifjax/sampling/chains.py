@@ -211,11 +211,11 @@ def _block_by_block(weights: Array, biases: Array) -> Sweep:
     blocks, size = _blocks(n)
     padding = (0, blocks * size - n)
     weights, biases = (jnp.pad(part, padding) for part in (weights, biases))
-    own = np.arange(blocks)
+    indices = np.arange(blocks)
     weights = weights.reshape(blocks, size, blocks, size)
     biases = biases.reshape(blocks, size, 1)
-    inside = weights[own, :, own]
-    outside = weights.at[own, :, own].set(0).reshape(blocks, size, -1)
+    inside = weights[indices, :, indices]
+    outside = weights.at[indices, :, indices].set(0).reshape(blocks, size, -1)
 
     def sweep(
         key: PRNGKeyArray, x: Array, beta: Array | None = None, offset: Array | None = None
@@ -229,13 +229,13 @@ def _block_by_block(weights: Array, biases: Array) -> Sweep:
         def update(k: Array, x: Array) -> Array:
             fields = matmul(outside[k], x.reshape(blocks * size, -1)) + biases[k]
             within = inside[k]
-            own_offset = None if offsets is None else offsets[k]
+            offset_k = None if offsets is None else offsets[k]
             moved = _visit(
                 lambda i, y: matmul(within[i], y) + fields[i],
                 x[k],
                 noise.block(k),
                 beta,
-                own_offset,
+                offset_k,
             )
             return jax.lax.dynamic_update_index_in_dim(x, moved, k, 0)
 

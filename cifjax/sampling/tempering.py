@@ -229,11 +229,11 @@ def forward(
     """
     key_start, key_walk = jax.random.split(key)
     free = jnp.isnan(given.T)
-    own = 0 if fields is None else fields.T.astype(jnp.float32)
-    base = bridge.base[:, None] + own
+    offsets = 0 if fields is None else fields.T.astype(jnp.float32)
+    base = bridge.base[:, None] + offsets
     drawn = _draw_base(key_start, base, len(given))
     start = jnp.where(free, drawn, given.T).astype(jnp.float32)
-    gains, chains = _walk(key_walk, bridge, start, free, steps, (0, 1), own)
+    gains, chains = _walk(key_walk, bridge, start, free, steps, (0, 1), offsets)
     base = base.astype(gains.dtype)
     at_base = jnp.where(free, jax.nn.softplus(base), base * start).sum(axis=0) + bridge.coins
     return Annealing(gains + at_base, chains.T)
@@ -271,9 +271,9 @@ def settle(
     start = x.T.astype(jnp.float32)
     held = _holding(start, free.T)
 
-    def step(chains: Array, own: tuple[Array, Array]) -> tuple[Array, None]:
-        offset = held if fields is None else held + (own[1] * fields.T).astype(jnp.float32)
-        return sweep(own[0], chains, jnp.full(len(x), own[1], jnp.float32), offset), None
+    def step(chains: Array, inputs: tuple[Array, Array]) -> tuple[Array, None]:
+        offset = held if fields is None else held + (inputs[1] * fields.T).astype(jnp.float32)
+        return sweep(inputs[0], chains, jnp.full(len(x), inputs[1], jnp.float32), offset), None
 
     return jax.lax.scan(step, start, (jax.random.split(key, len(betas)), betas))[0].T
 

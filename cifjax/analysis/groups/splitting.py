@@ -50,13 +50,13 @@ def split(whole: Dataset, by: str) -> Groups:
     weights = None if whole.weights is None else whole.weights[used]
     pooled = Dataset(coding, rows[used], whole.counts[used], notes, weights, study=study)
     counts = pooled.counts * (group[used] == present[:, None])
-    shown = [str(labels[own]) for own in present]
-    for label, own in zip(shown, counts, strict=True):
+    shown = [str(labels[place]) for place in present]
+    for label, held in zip(shown, counts, strict=True):
         if (
             study is not None
             and study.plan.cluster
             and not study.is_serial
-            and not np.ptp(study.clusters[own > 0])
+            and not np.ptp(study.clusters[held > 0])
         ):
             raise ValueError(Note("group-in-one-cluster", label=label, name=study.plan.cluster))
     return Groups(pooled, counts, name, shown)
@@ -66,7 +66,7 @@ def pairing_notes(groups: Groups) -> list[Note]:
     """Return a note on clusters that a group lacks, or raise `ValueError` if they are no pairs."""
     study = cast(Study, groups.pooled.study)
     people = np.unique(study.clusters, return_inverse=True)[1]
-    rows = np.array([np.bincount(people, own) for own in groups.counts])
+    rows = np.array([np.bincount(people, in_group) for in_group in groups.counts])
     if rows.max() > 1:
         raise ValueError(Note("repeated-pair", name=study.plan.cluster))
     if rows.sum(axis=0).max() < 2:

@@ -86,8 +86,8 @@ def score_test(rows: Observations, counts: np.ndarray, deals: int, seed: int) ->
     beyond = 0
     for _ in progress("resampling", range(deals), unit="resample"):
         dealt = rng.multinomial(totals, chances).T
-        _, own, solved = jax.device_get(_regression(design, dealt.T * 1.0, coefficients))
-        beyond += not solved or not statistic(dealt, own)[1] < ratio
+        _, fitted, solved = jax.device_get(_regression(design, dealt.T * 1.0, coefficients))
+        beyond += not solved or not statistic(dealt, fitted)[1] < ratio
     df = round(float(weights @ np.count_nonzero(precisions, axis=(1, 2))))
     return ScoreTest(observed, df, (1 + beyond) / (1 + deals))
 
@@ -123,7 +123,8 @@ def _regression(
         identity = jnp.eye(chances.shape[1])[None]
         spreads = (totals[:, None] * chances)[:, :, None] * (identity - chances[:, None, :])
         blocks = jax.lax.map(
-            lambda own: matmul(design.T * own[None, :], design), spreads.reshape(len(design), -1).T
+            lambda spread: matmul(design.T * spread[None, :], design),
+            spreads.reshape(len(design), -1).T,
         )
         blocks = blocks.reshape(*spreads.shape[1:], *blocks.shape[1:]).transpose(2, 0, 3, 1)
         return (blocks.reshape(len(flat), -1) + _RIDGE * jnp.eye(len(flat))) / size
@@ -172,7 +173,7 @@ def _completed(rows: Observations, counts: np.ndarray, seed: int) -> tuple[np.nd
     That model is the pairwise one of the variables and the groups' indicators together.
     """
     groups, patterns = (
-        own.repeat(counts.ravel()) for own in np.indices(counts.shape).reshape(2, -1)
+        index.repeat(counts.ravel()) for index in np.indices(counts.shape).reshape(2, -1)
     )
     members = np.eye(len(counts), dtype=int)[groups]
     x = np.hstack([np.asarray(rows.rows)[patterns], members[:, 1:]]).astype(np.float32)

@@ -76,11 +76,11 @@ def load(path: Path, sheet: str | None, notes: list[str], *, if_several: bool) -
         raise ValueError(f"it is not a readable {kind} file ({reason})") from None
     if not found:
         raise ValueError(Note("no-matlab-table") if tables is _matlab else "it is empty")
-    shown = [own for own in found if not own.hidden] or found
-    named = [own for own in found if sheet and labels.key(own.name) == labels.key(sheet)]
+    shown = [table for table in found if not table.hidden] or found
+    named = [table for table in found if sheet and labels.key(table.name) == labels.key(sheet)]
     chosen = named if sheet and (named or not if_several) else shown
     if len(chosen) != 1:
-        raise ValueError(Note("many-sheets", names=[own.name for own in found]))
+        raise ValueError(Note("many-sheets", names=[table.name for table in found]))
     if len(found) > 1:
         notes.append(Note("sheet", name=chosen[0].name, tables=len(found)))
     return chosen[0].content
@@ -184,14 +184,16 @@ def _npz(path: Path) -> Iterator[_Found]:
             yield _Found(path.stem, load_npz(path))
             return
         arrays = {name: native(array) for name, array in archive.items()}
-    vectors = {name: own for name, own in arrays.items() if own.ndim == 1 and not own.dtype.names}
-    matrices = {name: own for name, own in arrays.items() if own.ndim and name not in vectors}
-    texts = [own for own in vectors.values() if own.dtype.kind == "U"]
+    vectors = {
+        name: array for name, array in arrays.items() if array.ndim == 1 and not array.dtype.names
+    }
+    matrices = {name: array for name, array in arrays.items() if array.ndim and name not in vectors}
+    texts = [vector for vector in vectors.values() if vector.dtype.kind == "U"]
     for name, array in matrices.items():
-        rows = [own for own in texts if array.ndim == 2 and len(own) == len(array)]
-        names = [own for own in texts if array.shape[1:] == own.shape]
+        rows = [text for text in texts if array.ndim == 2 and len(text) == len(array)]
+        names = [text for text in texts if array.shape[1:] == text.shape]
         if len(names) == 1 or len(rows) == 1:
-            index, columns = (own[0] if len(own) == 1 else None for own in (rows, names))
+            index, columns = (found[0] if len(found) == 1 else None for found in (rows, names))
             columns = [f"x{i}" for i in range(array.shape[1])] if columns is None else columns
             yield _Found(name, pd.DataFrame(array, index, columns))
         else:
@@ -199,8 +201,10 @@ def _npz(path: Path) -> Iterator[_Found]:
     if vectors and not matrices:
         yield _Found(path.stem, pd.DataFrame(vectors))
     elif matrices:
-        numeric = {name: own for name, own in vectors.items() if own.dtype.kind != "U"}
-        yield from (_Found(name, pd.DataFrame({name: own}), True) for name, own in numeric.items())
+        numeric = {name: vector for name, vector in vectors.items() if vector.dtype.kind != "U"}
+        yield from (
+            _Found(name, pd.DataFrame({name: vector}), True) for name, vector in numeric.items()
+        )
 
 
 def _matlab(path: Path) -> Iterator[_Found]:
@@ -230,9 +234,9 @@ def _matlab_tables(name: str, array: np.ndarray, *, in_struct: bool) -> Iterator
         for found in _matlab_tables(f"{name}.{field}", array[0, 0][field], in_struct=True)
     ]
     vectors = {
-        own.name.removeprefix(f"{name}."): native(own.content.ravel())
-        for own in inner
-        if isinstance(own.content, np.ndarray) and 1 in own.content.shape
+        field.name.removeprefix(f"{name}."): native(field.content.ravel())
+        for field in inner
+        if isinstance(field.content, np.ndarray) and 1 in field.content.shape
     }
     if len(vectors) == len(inner) > 1 and len(set(map(len, vectors.values()))) == 1:
         yield _Found(name, pd.DataFrame(vectors), hidden=True)
@@ -257,7 +261,7 @@ _SUFFIXES = {
     ".npz": Format("NumPy", "numpy", _npz, has_sheets=True),
     ".mat": Format("MATLAB (version 7 or earlier)", "scipy", _matlab, has_sheets=True),
 }
-FORMATS = {suffix: own for suffixes, own in _SUFFIXES.items() for suffix in suffixes.split()}
+FORMATS = {suffix: reader for suffixes, reader in _SUFFIXES.items() for suffix in suffixes.split()}
 
 _UNREAD = {
     ".zip .7z .rar .tar .tgz .bz2 .xz .zst": "it is an archive. Unpack it, and pass the table",

@@ -40,8 +40,11 @@ def settle(lines: list[str], separators: tuple[str, ...] = _SEPARATORS) -> Layou
     if any(map(_SPACED_DECIMALS.fullmatch, late)):
         separators = (" ",)
     # A separator that stands only within quotes leaves text after a closing quote.
-    faults = {own: sum(not _is_well_quoted(line, own) for line in late) for own in separators}
-    for separator in sorted(separators, key=lambda own: 2 * faults[own] > len(late)):
+    faults = {
+        separator: sum(not _is_well_quoted(line, separator) for line in late)
+        for separator in separators
+    }
+    for separator in sorted(separators, key=lambda separator: 2 * faults[separator] > len(late)):
         widths = collections.Counter(len(cells_of(line, separator)) for line in late)
         width, agreeing = widths.most_common(1)[0]
         if width > 1 and 2 * agreeing > len(late):

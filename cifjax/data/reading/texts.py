@@ -56,10 +56,10 @@ def parse(file: IO[str], separator: str | None, width: int, most_rows: int) -> l
         chunksize=max(_CHUNK_ROWS, _CHUNK_CELLS // width),
     ) as chunks:
         for chunk in chunks:
-            for own, place, cells in zip(parts, places, chunk.to_numpy().T, strict=True):
+            for part, place, cells in zip(parts, places, chunk.to_numpy().T, strict=True):
                 codes, texts = pd.factorize(cells)
                 known = [place.setdefault(text, len(place)) for text in texts]
-                own.append(np.array(known, np.min_scalar_type(-len(place)))[codes])
+                part.append(np.array(known, np.min_scalar_type(-len(place)))[codes])
     parts.reverse()
     return [Texts(list(place), np.concatenate(parts.pop())) for place in places]
 
@@ -70,7 +70,7 @@ def to_frame(columns: list[Texts], lines: np.ndarray) -> "pd.DataFrame":
 
     # Most columns have the same few texts, and a dtype takes long to make.
     kinds = dict.fromkeys(tuple(column.texts) for column in columns)
-    dtypes = {own: pd.CategoricalDtype(pd.Index(own, dtype=object)) for own in kinds}
+    dtypes = {kind: pd.CategoricalDtype(pd.Index(kind, dtype=object)) for kind in kinds}
     cells = {
         place: pd.Categorical.from_codes(codes, dtype=dtypes[tuple(texts)], validate=False)
         for place, (texts, codes) in enumerate(columns)
@@ -99,11 +99,11 @@ def require_no_swallowed_rows(columns: list[Texts], lines: np.ndarray, separator
         return
     tests = {place: test for place, column in enumerate(columns) if (test := _test_for(column))}
 
-    def is_row(line: str, own: int) -> bool:
+    def is_row(line: str, count: int) -> bool:
         cells = re.split(r"\s+" if separator == " " else re.escape(separator), line)
         if len(cells) != len(columns):
             return False
-        keys = {i: labels.key(cells[i].strip('"')) for i in tests if i != own}
+        keys = {i: labels.key(cells[i].strip('"')) for i in tests if i != count}
         fits = [tests[i](key) for i, key in keys.items() if key is not None]
         return bool(fits) and sum(fits) >= _FITTING_SHARE * len(fits)
 

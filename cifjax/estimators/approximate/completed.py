@@ -132,8 +132,8 @@ class Completed:
     def start(self) -> np.ndarray:
         """The model of independent variables and sets."""
         off = 1 - self.means
-        for own in map(list, self.sets):
-            off[own] = max(1 - self.means[own].sum(), 1 / (self.size + 1))
+        for members in map(list, self.sets):
+            off[members] = max(1 - self.means[members].sum(), 1 / (self.size + 1))
         return np.diag(np.log(np.where(self.means > 0, self.means / off, 1)))
 
     @property
@@ -222,7 +222,9 @@ class Completed:
             rest = (self._gaps[:, :n], np.ones(_SWEEPS), Space(one_hot, self._potential), fields)
             moved = settle(key, self.model(phi), given[:, :n], *rest)
             rows = rows.at[self._places, :n].set(moved.astype(rows.dtype))
-            self.objective = eqx.tree_at(lambda own: own.data.rows, self.objective, rows)
+            self.objective = eqx.tree_at(
+                lambda objective: objective.data.rows, self.objective, rows
+            )
 
     def whole(self, phi: np.ndarray) -> np.ndarray:
         """Return the objective's parameters with those of the sets' own pairs, which it lacks.
@@ -232,12 +234,12 @@ class Completed:
         if not self.sets:
             return phi
         clashes = np.asarray(_clashes(self.objective, phi))
-        own = np.zeros_like(phi)
+        inner = np.zeros_like(phi)
         for members, count in zip(self.sets, clashes, strict=True):
-            own[np.ix_(members, members)] = -math.log1p(count / _CLASHES)
-        own *= to_triangle(self.terms, self.within)
+            inner[np.ix_(members, members)] = -math.log1p(count / _CLASHES)
+        inner *= to_triangle(self.terms, self.within)
         # They are not centred, so that they leave the rows with at most one on as they are.
-        return phi + own + np.diag((own + own.T) @ self.means)
+        return phi + inner + np.diag((inner + inner.T) @ self.means)
 
     def moments(self) -> np.ndarray:
         """Return the completed rows' η."""
@@ -252,9 +254,11 @@ class Completed:
     def model(self, phi: Triangle) -> LogLinear:
         """Return the model with these centred parameters, at the means of any covariates."""
         n = self.columns.n
-        own = self._model_terms
-        centring = self.centring if own is self.terms else Centring.on(own, self.means[:n])
-        return LogLinear(own, centring.to_theta(by_term(own, phi[:n, :n])))
+        model_terms = self._model_terms
+        centring = (
+            self.centring if model_terms is self.terms else Centring.on(model_terms, self.means[:n])
+        )
+        return LogLinear(model_terms, centring.to_theta(by_term(model_terms, phi[:n, :n])))
 
 
 def _kept(terms: Terms, data: Observations, sets: Sets) -> np.ndarray:
@@ -263,7 +267,7 @@ def _kept(terms: Terms, data: Observations, sets: Sets) -> np.ndarray:
     Either of the two could carry each of their interactions, so neither would ever be selected.
     """
     means = np.asarray(data.means())
-    mirrors = [own for own in sets if len(own) == 2 and is_full(data, own)]
-    commoner = [max(own, key=lambda column: means[column]) for own in mirrors]
+    mirrors = [members for members in sets if len(members) == 2 and is_full(data, members)]
+    commoner = [max(members, key=lambda column: means[column]) for members in mirrors]
     held = np.isin(terms.columns, commoner).any(axis=1) & (terms.sizes > 1)
     return ~held | within_sets(terms, sets)

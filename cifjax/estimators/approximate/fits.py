@@ -173,9 +173,9 @@ def _bias_variances(rows: Completed, local: Local) -> np.ndarray:
         return variances
     inflation = np.asarray(local.inflation)
     centred = 1 / np.asarray(local.observed.total)
-    own = inflation.diagonal()
-    slopes = (inflation.sum(axis=1) - own) / max(1, len(own) - 1)
-    return centred * own + (variances - centred) * slopes
+    diagonal = inflation.diagonal()
+    slopes = (inflation.sum(axis=1) - diagonal) / max(1, len(diagonal) - 1)
+    return centred * diagonal + (variances - centred) * slopes
 
 
 def _closed_sets(terms: Terms, data: Observations) -> Sets:
@@ -183,7 +183,11 @@ def _closed_sets(terms: Terms, data: Observations) -> Sets:
     present = np.asarray(to_triangle(terms, np.ones(len(terms), bool)))
     # A potential on the sum is in each variable's own regression, and in none of a set.
     sets = one_hot_sets(data) if data.space.potential is None else ()
-    return tuple(own for own in sets if present[np.ix_(own, own)][np.triu_indices(len(own))].all())
+    return tuple(
+        members
+        for members in sets
+        if present[np.ix_(members, members)][np.triu_indices(len(members))].all()
+    )
 
 
 def _mode(near: Regressions, prior: Prior, phi: np.ndarray) -> tuple[Regressions, np.ndarray, bool]:

@@ -40,11 +40,11 @@ def correlated_groups(data: Observations, sets: Sets) -> np.ndarray:
     distances = 1 - abs(covariance / spread / spread[:, None])[np.triu_indices(n, 1)]
     order = hierarchy.leaves_list(hierarchy.linkage(distances, "average"))
     size = _GROUP if n < _SMALL_GROUPS_FROM else _GROUP // 2
-    set_of = {column: own for own in sets for column in own}
+    set_of = {column: members for members in sets for column in members}
     places: list[int] = []
-    for own in dict.fromkeys(set_of.get(column, (column,)) for column in order.tolist()):
+    for members in dict.fromkeys(set_of.get(column, (column,)) for column in order.tolist()):
         room = -len(places) % size
-        places += [n] * room * (room < len(own)) + list(own)
+        places += [n] * room * (room < len(members)) + list(members)
     return np.pad(places, (0, -len(places) % size), constant_values=n).reshape(-1, size)
 
 

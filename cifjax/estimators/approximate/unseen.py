@@ -26,14 +26,16 @@ def allowing_for_unseen(estimate: Estimate, terms: Terms, data: Observations) ->
         return estimate
     pairs = terms.sizes == 2
     usual = np.square(theta[pairs & ~unseen]).sum() / max(1, (pairs & ~unseen).sum())
-    own = unseen * (usual + WIDE_VARIANCE / unseen.sum())
-    doubts = np.asarray(pair_matrix(terms, own)[0])
+    widened = unseen * (usual + WIDE_VARIANCE / unseen.sum())
+    doubts = np.asarray(pair_matrix(terms, widened)[0])
     means = np.asarray(data.means())
     paths = (means * (1 - means))[:, None] * np.asarray(pair_matrix(terms, theta * ~unseen)[0])
     passed = doubts @ np.square(paths)
     # It passes on from there, to the pairs among the neighbours of a and b.
     passed += np.square(paths).T @ (passed + doubts.sum(axis=1)[:, None] * np.square(paths)) / 2
-    added = own + np.where(pairs, (passed + passed.T)[first, second], (doubts @ means**2)[first])
+    added = widened + np.where(
+        pairs, (passed + passed.T)[first, second], (doubts @ means**2)[first]
+    )
     variances = np.square(errors_of(estimate)) + added
     # No prior makes a term with this z surer, on the reading with the most zeros.
     most = np.where(pairs & (added > variances / 2), -np.expm1(-(theta**2) / variances / 2), 1)

@@ -39,8 +39,8 @@ def calibrate_alpha(
         key for key, value in spec.items() if key != "data" and np.ndim(np.asarray(value))
     ]:
         raise ValueError(f"a calibration takes one value of {several[0]}.")
-    own = {"methods": "cd-cif", "sample_sizes": sample_size, "ratio": ratio}
-    return calibration_of(sweep({**spec, **own, **SEPARATE_TRUTHS}, progress=False))
+    settings = {"methods": "cd-cif", "sample_sizes": sample_size, "ratio": ratio}
+    return calibration_of(sweep({**spec, **settings, **SEPARATE_TRUTHS}, progress=False))
 
 
 def calibration_of(runs: "pd.DataFrame") -> Calibration:

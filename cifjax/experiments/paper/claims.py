@@ -44,8 +44,10 @@ def gain(runs: "pd.DataFrame", over: str, method: str = "cd-cif", column: str = 
     from scipy import stats
 
     ours, theirs = (
-        np.array([part[column].to_numpy().mean() for _, part in own.groupby("distribution")])
-        for own in (runs[runs["method"] == name] for name in (method, over))
+        np.array(
+            [part[column].to_numpy().mean() for _, part in method_runs.groupby("distribution")]
+        )
+        for method_runs in (runs[runs["method"] == name] for name in (method, over))
     )
     ratio = ours.mean() / theirs.mean()
     margin = stats.t.ppf(0.975, len(ours) - 1) * stats.sem(ours - ratio * theirs) / theirs.mean()
@@ -121,8 +123,8 @@ def _alpha(runs: "pd.DataFrame", _: "pd.DataFrame") -> Iterator[Claim]:
 
 def _variables(runs: "pd.DataFrame", _: "pd.DataFrame") -> Iterator[Claim]:
     size = runs["sample_size"].min()
-    for n, own in _at(runs, size).groupby("variables"):
-        found = gain(own, "ml")
+    for n, sized in _at(runs, size).groupby("variables"):
+        found = gain(sized, "ml")
         yield Claim(f"At n = {n} too, CD-CIF beats ML at N = {size}", str(found), found.low > 0)
 
 

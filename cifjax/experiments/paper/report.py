@@ -45,8 +45,10 @@ def comparison(runs: "pd.DataFrame", by: Sequence[str] = ("sample_size",)) -> st
     """Return a table with a column for each method, and CD-CIF's gain on ML."""
     rows = []
     labels = [LABELS[name] for name in dict.fromkeys(runs["method"])]
-    for cell, own in runs.groupby(list(by), sort=False):
-        rows.append([*map(str, cell), *_cells(summarize(own, [])), str(gain(own, "ml"))])
+    for cell, cell_runs in runs.groupby(list(by), sort=False):
+        rows.append(
+            [*map(str, cell), *_cells(summarize(cell_runs, [])), str(gain(cell_runs, "ml"))]
+        )
     return _markdown(
         rows, [*(_HEADINGS.get(key, key) for key in by), *labels, "CD-CIF's gain on ML"]
     )
@@ -60,7 +62,7 @@ def _by_method(runs: "pd.DataFrame", by: list[str]) -> str:
     cells = summary[by].drop_duplicates().to_dict("records")
     headers = [", ".join(f"{_HEADINGS[key]} = {cell[key]}" for key in by) for cell in cells]
     methods = summary.groupby("method", sort=False)
-    return _markdown([[LABELS[str(m)], *_cells(own)] for m, own in methods], ["", *headers])
+    return _markdown([[LABELS[str(m)], *_cells(part)] for m, part in methods], ["", *headers])
 
 
 def _cells(summary: "pd.DataFrame") -> list[str]:

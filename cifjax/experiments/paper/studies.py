@@ -54,8 +54,8 @@ class Design:
         self, title: str, methods: Sequence[str], sizes: Sequence[int], **spec: object
     ) -> "pd.DataFrame":
         """Return the runs of one sweep, which is kept in the design's `folder` if it has one."""
-        own = {name: getattr(self, name) for name in _SWEEP_KEYS}
-        spec |= own | {"methods": methods, "sample_sizes": sorted(sizes)}
+        settings = {name: getattr(self, name) for name in _SWEEP_KEYS}
+        spec |= settings | {"methods": methods, "sample_sizes": sorted(sizes)}
         place = self.folder and Path(self.folder, "sweeps", title.lower().replace(" ", "-"))
         # Batches of one size let the studies share their compiled programs.
         size = min(self.distributions * self.repeats, MOST_ON_CPU) if on_cpu() else None

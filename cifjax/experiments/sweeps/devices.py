@@ -76,11 +76,13 @@ def unreachable(address: str) -> str | None:
     if not host:
         return None
     try:
-        found = {str(own[4][0]) for own in socket.getaddrinfo(host, None)}
+        found = {str(address[4][0]) for address in socket.getaddrinfo(host, None)}
     except (OSError, UnicodeError):
         raise ValueError(f"the coordinator's host {quoted(host)} is not known here.") from None
     meant_for_one_machine = host in found or host.lower() == "localhost"
-    if meant_for_one_machine or not all(ipaddress.ip_address(own).is_loopback for own in found):
+    if meant_for_one_machine or not all(
+        ipaddress.ip_address(address).is_loopback for address in found
+    ):
         return None
     return (
         f"on this machine {quoted(host)} is the loopback address {min(found)}, so processes on "
@@ -138,9 +140,9 @@ def run_by_run(
     ]
 
     def exchanged(*parts: AnyArray) -> np.ndarray:
-        own = np.stack(parts)
-        whole = np.zeros((len(mine), *own.shape[1:]), own.dtype)
-        whole[mine] = own
+        stacked = np.stack(parts)
+        whole = np.zeros((len(mine), *stacked.shape[1:]), stacked.dtype)
+        whole[mine] = stacked
         return _exchanged(whole)
 
     return jax.tree.map(exchanged, *results)
@@ -155,7 +157,7 @@ def fetch(lanes: _Value) -> _Value:
     if jax.process_count() == 1:
         return jax.device_get(lanes)
     everywhere = jax.jit(_unchanged, out_shardings=NamedSharding(_mesh(), PartitionSpec()))
-    return jax.tree.map(lambda own: np.asarray(own.addressable_data(0)), everywhere(lanes))
+    return jax.tree.map(lambda array: np.asarray(array.addressable_data(0)), everywhere(lanes))
 
 
 def _unchanged(values: _Value) -> _Value:

@@ -126,11 +126,15 @@ class _Bound:
 def keywords_of(make: Maker) -> dict[str, bool]:
     """Return the keywords of a user's family, and whether each must be given."""
     parameters = list(inspect.signature(make).parameters.values())[2:]
-    named = (own for own in parameters if own.kind not in (own.VAR_KEYWORD, own.VAR_POSITIONAL))
-    return {own.name: own.default is own.empty for own in named}
+    named = (
+        parameter
+        for parameter in parameters
+        if parameter.kind not in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL)
+    )
+    return {parameter.name: parameter.default is parameter.empty for parameter in named}
 
 
-def own_family(name: str, make: Maker, n: int, keywords: Mapping[str, Hashable]) -> Family:
+def custom_family(name: str, make: Maker, n: int, keywords: Mapping[str, Hashable]) -> Family:
     """Return a user's family, or raise `ValueError` if it gives no truth on n variables."""
     bound = _Bound(make, tuple(keywords.items()))
     try:

@@ -20,7 +20,7 @@ Value: TypeAlias = bool | int | float | str
 Axes: TypeAlias = Mapping[str, tuple[Value, ...]]
 Settings: TypeAlias = dict[str, Value]
 # A user's methods, by name.
-Own: TypeAlias = Mapping[str, Estimator | Rule]
+Custom: TypeAlias = Mapping[str, Estimator | Rule]
 
 _Method = TypeVar("_Method", bound=Estimator | Rule)
 
@@ -32,16 +32,16 @@ OF_ESTIMATORS = (*OF_RULES, "steps", "learning_rate")
 CIF_AMOUNTS = frozenset({"ratio", "alpha", "cutoff"})
 
 
-def kind_of_method(name: str, own: Own) -> type:
+def kind_of_method(name: str, custom: Custom) -> type:
     """Return the class of a method."""
-    return type(own[name]) if name in own else (METHODS | CONTROLS)[name]
+    return type(custom[name]) if name in custom else (METHODS | CONTROLS)[name]
 
 
-def field_names(name: str, own: Own) -> set[str]:
+def field_names(name: str, custom: Custom) -> set[str]:
     """Return the fields that a sweep may set: all of a user's method, and the options of ours."""
-    kind = kind_of_method(name, own)
+    kind = kind_of_method(name, custom)
     names = {field.name for field in dataclasses.fields(kind)}
-    return names if name in own else {*options_of(kind), *(names & {"penalty"})}
+    return names if name in custom else {*options_of(kind), *(names & {"penalty"})}
 
 
 def is_cif(kind: type) -> bool:

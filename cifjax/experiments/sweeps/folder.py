@@ -66,7 +66,7 @@ def claimed(folder: Path, spec: Mapping[str, object]) -> Iterator[None]:
 
 def require_usable(folder: Path, spec: Mapping[str, object]) -> None:
     """Raise the `ValueError` that `claimed` would, and leave the folder as it is."""
-    nearest = next(own for own in [folder, *folder.absolute().parents] if own.exists())
+    nearest = next(parent for parent in [folder, *folder.absolute().parents] if parent.exists())
     if not nearest.is_dir():
         raise ValueError(f"cannot write in {quoted(folder)}: {quoted(nearest)} is not a folder.")
     require_writable(nearest / ("results.csv" if nearest == folder else _LOCK))
@@ -155,7 +155,8 @@ def _record(folder: Path, spec: Json) -> Json:
     for key in spec | old:
         if old.get(key) != spec.get(key):
             there, here = (
-                printable(json.dumps(own.get(key)))[:_SHOWN_CHARACTERS] for own in (old, spec)
+                printable(json.dumps(version.get(key)))[:_SHOWN_CHARACTERS]
+                for version in (old, spec)
             )
             how = _BY_CONTENT.get(key, f"is {there}, and this one's is {here}")
             raise ValueError(

@@ -16,10 +16,10 @@ from cifjax.experiments.sweeps.families import (
     FAMILIES,
     Family,
     Maker,
+    custom_family,
     keywords_of,
-    own_family,
 )
-from cifjax.experiments.sweeps.fields import Own, Settings, Value, combinations
+from cifjax.experiments.sweeps.fields import Custom, Settings, Value, combinations
 from cifjax.experiments.sweeps.presets import variants
 from cifjax.experiments.sweeps.spec import Spec
 from cifjax.inference.choice import numbers_a_fit
@@ -73,7 +73,7 @@ class Group(NamedTuple):
 
 
 def groups_of(
-    spec: Spec, own: Own, families: Mapping[str, Maker], optimizers: Mapping[str, Descent]
+    spec: Spec, custom: Custom, families: Mapping[str, Maker], optimizers: Mapping[str, Descent]
 ) -> list[Group]:
     """Return the grid. Sweep folders rest on this order."""
     groups = []
@@ -88,7 +88,7 @@ def groups_of(
         parameter = truths.parameter
         values = {parameter: getattr(spec, parameter) or (truths.usual,)} if parameter else {}
         terms = Terms.up_to(n, order)
-        for variant in variants(method, spec, own, optimizers):
+        for variant in variants(method, spec, custom, optimizers):
             for size in spec.sample_sizes:
                 # No sample is drawn yet, so the estimator is shown one of that shape.
                 blank = Observations(np.broadcast_to(0.0, (size, n)))
@@ -127,7 +127,7 @@ def _truths(
     for name, n in itertools.product(spec.family, spec.variables):
         if name in families:
             for keywords in combinations(axes, keywords_of(families[name])):
-                yield name, n, own_family(name, families[name], n, keywords), keywords
+                yield name, n, custom_family(name, families[name], n, keywords), keywords
         elif name == "model" and spec.model is not None:
             yield name, n, Family(None, table=not isinstance(spec.model.model, LogLinear)), {}
         else:

@@ -45,16 +45,22 @@ def outcome(
     estimator: Estimator, key: PRNGKeyArray, terms: Terms, data: Observations
 ) -> tuple[AnyArray, AnyArray, AnyArray]:
     """Return a run's θ, its status, and which terms it kept."""
-    own = lane(estimator, key, terms, data)
-    return own.theta, _status(estimator, own.status), own.kept
+    fitted = lane(estimator, key, terms, data)
+    return fitted.theta, _status(estimator, fitted.status), fitted.kept
 
 
 def outcome_with_errors(
     estimator: Estimator, key: PRNGKeyArray, terms: Terms, data: Observations
 ) -> tuple[AnyArray | None, ...]:
     """Return the same, and then each term's error and confidence."""
-    own = lane(estimator, key, terms, data, errors=True)
-    return own.theta, _status(estimator, own.status), own.kept, own.stderr, own.confidence
+    fitted = lane(estimator, key, terms, data, errors=True)
+    return (
+        fitted.theta,
+        _status(estimator, fitted.status),
+        fitted.kept,
+        fitted.stderr,
+        fitted.confidence,
+    )
 
 
 def _status(estimator: Estimator, status: AnyArray) -> AnyArray:
@@ -86,15 +92,15 @@ def start(spec: Spec, group: Group, runs: np.ndarray, work: Work) -> tuple[Draw,
     arrays, others = eqx.partition(group.estimator, eqx.is_array)
     leaves, structure = jax.tree.flatten(others)
     statics = (work, group.terms, structure, tuple(leaves))
-    own = (fields, draw.key, sample.rows, sample.counts)
+    carried = (fields, draw.key, sample.rows, sample.counts)
     if not group.estimator.traceable:
-        return draw, devices.run_by_run(_run, statics, *own, shared=(arrays,))
+        return draw, devices.run_by_run(_run, statics, *carried, shared=(arrays,))
     # Draws and scores stay in float64, so that both precisions are judged on the same samples.
     wide = spec.precision == "float64"
     if not wide:
-        own, arrays = jax.tree.map(_narrowed, (own, arrays))
+        carried, arrays = jax.tree.map(_narrowed, (carried, arrays))
     with jax.enable_x64(wide):
-        return draw, devices.over_runs(_run, statics, *own, shared=(arrays,))
+        return draw, devices.over_runs(_run, statics, *carried, shared=(arrays,))
 
 
 def _given(spec: Spec, group: Group) -> AnyTruth | None:

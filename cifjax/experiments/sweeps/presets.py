@@ -13,7 +13,7 @@ from cifjax.estimators.options import options_of
 from cifjax.estimators.trained import ByRule, Descent, Trained
 from cifjax.experiments.sweeps import fields
 from cifjax.experiments.sweeps.controls import CONTROLS
-from cifjax.experiments.sweeps.fields import Own, Value
+from cifjax.experiments.sweeps.fields import Custom, Value
 from cifjax.experiments.sweeps.spec import Spec
 from cifjax.learning import Rule
 from cifjax.learning.masks import PAPER_ALPHA
@@ -49,38 +49,40 @@ class Variant(NamedTuple):
 
 
 def variants(
-    name: str, spec: Spec, own: Own, optimizers: Mapping[str, Descent]
+    name: str, spec: Spec, custom: Custom, optimizers: Mapping[str, Descent]
 ) -> Iterator[Variant]:
     """Yield a method's variants. Those with hidden units are `fit`'s, whatever the preset."""
-    has_units = isinstance(own.get(name, RULES.get(name)), Rule)
+    has_units = isinstance(custom.get(name, RULES.get(name)), Rule)
     for hidden in spec.hidden if has_units and spec.hidden else [0]:
-        if hidden and name not in own:
+        if hidden and name not in custom:
             yield from _with_units(RULES[name], hidden, spec)
             continue
-        for method, settings in _settled(name, spec, own):
+        for method, settings in _settled(name, spec, custom):
             if isinstance(method, Rule) and hidden:
                 found = _with_units(method, hidden, spec)
             elif isinstance(method, Rule):
                 found = _pairwise(ByRule(rule=method), spec, optimizers)
             else:
                 found = (
-                    [Variant(method, {})] if name in own else _pairwise(method, spec, optimizers)
+                    [Variant(method, {})] if name in custom else _pairwise(method, spec, optimizers)
                 )
             yield from (variant._replace(settings=settings) for variant in found)
 
 
-def _settled(name: str, spec: Spec, own: Own) -> Iterator[tuple[Estimator | Rule, fields.Settings]]:
+def _settled(
+    name: str, spec: Spec, custom: Custom
+) -> Iterator[tuple[Estimator | Rule, fields.Settings]]:
     """Yield the method at each value of the axes that are its fields."""
     axes = dict(spec.own_axes)
-    if name in own:
-        method = own[name]
+    if name in custom:
+        method = custom[name]
         taken = fields.OF_RULES if isinstance(method, Rule) else fields.OF_ESTIMATORS
         axes |= {key: getattr(spec, key) for key in spec.followed if key in taken}
     else:
         method = (METHODS | CONTROLS)[name](
             **_PAPER.get(name, {}) if spec.preset == "paper" else {}
         )
-    for settings in fields.combinations(axes, fields.field_names(name, own)):
+    for settings in fields.combinations(axes, fields.field_names(name, custom)):
         yield fields.with_fields(method, settings), settings
 
 

@@ -45,7 +45,7 @@ def recovered(
     The signs to find are those of the `sought` terms, or else of all that are not zero.
     """
     interactions = terms.sizes > 1
-    truth, larger, *numbers = (np.asarray(own, float) for own in run)
+    truth, larger, *numbers = (np.asarray(array, float) for array in run)
     estimate, stderr, confidence = numbers
     selection = select(terms, estimate, stderr, confidence, fdr)
     if selection.basis == "none" or not np.isfinite(truth).all():

@@ -85,13 +85,13 @@ class Sweep:
         memory_gb: float | None = None,
     ) -> None:
         names = [*METHODS, *CONTROLS]
-        self._estimators = _own("estimators", estimators, names, Estimator | Rule)
-        self._descents = _own("optimizers", optimizers, OPTIMIZERS)
-        self._families = _own("families", families, FAMILIES)
+        self._estimators = _custom("estimators", estimators, names, Estimator | Rule)
+        self._descents = _custom("optimizers", optimizers, OPTIMIZERS)
+        self._families = _custom("families", families, FAMILIES)
         checked = read_spec(spec, self._estimators, self._families, [*OPTIMIZERS, *self._descents])
         self._outcomes = (*_OUTCOMES, *(recovery.COLUMNS if checked.recovery else ()))
         columns = [*grid.axes_of(checked), *_LEADING, *self._outcomes, "distribution", "repeat"]
-        self._metrics = _own("metrics", metrics, columns)
+        self._metrics = _custom("metrics", metrics, columns)
 
         count = jax.device_count()
         most = max(MOST_ON_CPU, _LEAST_A_DEVICE * count) if on_cpu() else _MOST_A_DEVICE * count
@@ -179,7 +179,7 @@ class Sweep:
             sizes.append(grid.batch_size_of(group.runs, most, count))
             peak = max(peak, sizes[-1] // count * each)
         runs = [group.runs for group in groups]
-        batches = sum(-(-own // size) for own, size in zip(runs, sizes, strict=True))
+        batches = sum(-(-count // size) for count, size in zip(runs, sizes, strict=True))
         return _Plan(spec, groups, sizes, Size(sum(runs), batches, len(runs), count, peak))
 
     def _plan_for(self, path: Path) -> _Plan:
@@ -223,7 +223,9 @@ class Sweep:
     def _finish(
         self, group: grid.Group, runs: np.ndarray, scores: PyTree, evidence: PyTree
     ) -> folder.Part:
-        values = {name: own[: len(runs)].tolist() for name, own in devices.fetch(scores).items()}
+        values = {
+            name: score[: len(runs)].tolist() for name, score in devices.fetch(scores).items()
+        }
         spec = self._plan.spec
         if spec.recovery:
             shares = np.full((len(runs), len(recovery.COLUMNS)), np.nan)
@@ -231,14 +233,14 @@ class Sweep:
             evidence = devices.fetch(evidence)
             for k, status in enumerate(values["status"]):
                 if evidence is not None and status == Status.CONVERGED:
-                    run = recovery.Evidence(*(own[k] for own in evidence))
+                    run = recovery.Evidence(*(array[k] for array in evidence))
                     shares[k] = recovery.recovered(group.terms, run, spec.fdr or FDR, sought)
             values |= dict(zip(recovery.COLUMNS, shares.T.tolist(), strict=True))
         labels = {int(status): status.label for status in Status} | {Status.CONVERGED: "ok"}
         labels[lanes.DIVERGED] = "diverged"
         values["status"] = [labels[status] for status in values["status"]]
         # JSON has no NaN.
-        plain = {name: [v if v == v else None for v in own] for name, own in values.items()}
+        plain = {name: [v if v == v else None for v in column] for name, column in values.items()}
         return int(runs[0]), plain
 
     def _identity(self, spec: Spec) -> dict[str, object]:
@@ -254,12 +256,12 @@ class Sweep:
         identity["estimators"] = _described(self._estimators)
         terms = Terms.up_to(min(spec.variables))
         identity["losses"] = {
-            name: fingerprint(own.loss, terms)
-            for name, own in self._estimators.items()
-            if isinstance(own, Minimize)
+            name: fingerprint(estimator.loss, terms)
+            for name, estimator in self._estimators.items()
+            if isinstance(estimator, Minimize)
         }
-        own = (group for group in self._plan.groups if group.family in self._families)
-        identity["families"] = sorted({f"{group.family} {group.truths.mark}" for group in own})
+        given = (group for group in self._plan.groups if group.family in self._families)
+        identity["families"] = sorted({f"{group.family} {group.truths.mark}" for group in given})
         identity["metrics"] = sorted(self._metrics)
         return {key: value for key, value in identity.items() if value or value == 0}
 
@@ -313,7 +315,7 @@ def sweep(
     return checked.run(out, progress=progress)
 
 
-def _own(
+def _custom(
     kind: str,
     given: Mapping[str, _Own] | None,
     taken: Collection[str],
@@ -325,9 +327,11 @@ def _own(
     what = "an Estimator or a Rule, such as Minimize(loss)" if wanted else "a function"
     if not isinstance(given, Mapping):
         raise ValueError(f"{kind} must map each name to {what}.")
-    for name, own in given.items():
-        if not (isinstance(name, str) and (isinstance(own, wanted) if wanted else callable(own))):
-            raise ValueError(f"{kind} must map each name to {what}, but {name!r} has {own!r}.")
+    for name, value in given.items():
+        if not (
+            isinstance(name, str) and (isinstance(value, wanted) if wanted else callable(value))
+        ):
+            raise ValueError(f"{kind} must map each name to {what}, but {name!r} has {value!r}.")
     if clash := [name for name in given if name in taken]:
         raise ValueError(f"in {kind}, the name {clash[0]!r} is taken. Choose another.")
     return dict(given)

@@ -24,7 +24,7 @@ from cifjax.estimators import METHODS
 from cifjax.experiments.sweeps import fields, recovery
 from cifjax.experiments.sweeps.controls import CONTROLS
 from cifjax.experiments.sweeps.families import FAMILIES, Maker, keywords_of
-from cifjax.experiments.sweeps.fields import Axes, Own, Value
+from cifjax.experiments.sweeps.fields import Axes, Custom, Value
 from cifjax.experiments.sweeps.inputs import SavedTruth, saved_truth
 from cifjax.lattice import Terms
 from cifjax.notes import message_of, worded
@@ -150,12 +150,12 @@ class Spec:
 
 
 def read_spec(
-    source: SpecSource, own: Own, families: Mapping[str, Maker], optimizers: Collection[str]
+    source: SpecSource, custom: Custom, families: Mapping[str, Maker], optimizers: Collection[str]
 ) -> Spec:
     """Return the settings in a TOML file or a mapping, or raise `ValueError` naming the key."""
     given = dict(source) if isinstance(source, Mapping) else _from_file(source)
     names = {
-        "methods": [*METHODS, *CONTROLS, *own],
+        "methods": [*METHODS, *CONTROLS, *custom],
         "optimizer": optimizers,
         "family": [*FAMILIES, *families],
     }
@@ -164,7 +164,7 @@ def read_spec(
         with _about(key, ": "):
             settings[key] = _axis(given[key], functools.partial(_nearest, "value", names[key]))
     methods = settings.get("methods", ())
-    of_methods = {field for name in methods for field in fields.field_names(name, own)}
+    of_methods = {field for name in methods for field in fields.field_names(name, custom)}
     of_families = _family_keys(settings.get("family", ()), families, given, of_methods)
     known = [*_KEYS, *sorted((of_methods | of_families) - {*_KEYS, *_COLUMNS})]
     if taken := sorted(of_methods & given.keys() & {*_COLUMNS}):
@@ -174,7 +174,7 @@ def read_spec(
     if absent := [key for key in ("methods", "sample_sizes") if key not in given]:
         raise ValueError(f"the sweep needs the key {absent[0]}.")
     checks = dict(_AXES)
-    has_cif = any(fields.is_cif(fields.kind_of_method(name, own)) for name in methods)
+    has_cif = any(fields.is_cif(fields.kind_of_method(name, custom)) for name in methods)
     if not has_cif:
         checks |= dict.fromkeys(of_methods & {"ratio", "alpha"}, _number(float, -math.inf))
     settings |= _checked(given, checks)
@@ -186,7 +186,9 @@ def read_spec(
     settings = _from_files(given) | settings
     if settings.get("preset") != "fit":
         settings.setdefault("optimizer", ("sgd",))
-    theirs = {field for name in methods if name in own for field in fields.field_names(name, own)}
+    theirs = {
+        field for name in methods if name in custom for field in fields.field_names(name, custom)
+    }
     followed = tuple(key for key in fields.OF_ESTIMATORS if key in given and key in theirs)
     return _consistent(Spec(**settings, followed=followed))
 
@@ -289,7 +291,7 @@ def _axis(value: object, check: Check) -> tuple[Value, ...]:
 
 def _nearest(kind: str, known: Collection[str], name: object, *, exact: bool = False) -> str:
     """Return the known name that this one spells, or raise `ValueError` with the nearest."""
-    spellings = {own.lower().replace("_", "-"): own for own in known}
+    spellings = {name.lower().replace("_", "-"): name for name in known}
     spelling = str(name).strip().lower().replace("_", "-")
     if isinstance(name, str) and name in known:
         return name

@@ -74,7 +74,7 @@ def page(findings: Findings, *, every_term: bool) -> str:
     import jinja2
 
     files = importlib.resources.files("cifjax.results.report") / "templates"
-    texts = {own.name: own.read_text(encoding="utf-8") for own in files.iterdir()}
+    texts = {file.name: file.read_text(encoding="utf-8") for file in files.iterdir()}
     environment = jinja2.Environment(
         loader=jinja2.DictLoader(texts),
         autoescape=True,

@@ -119,7 +119,7 @@ class Sections(Result):
     def _of_the_data(self) -> list[str]:
         fit = self.fit
         sentences = []
-        if cut := sum(own is not None for own in fit.coding.thresholds):
+        if cut := sum(threshold is not None for threshold in fit.coding.thresholds):
             sentences.append(
                 f"We made {counted(cut, 'variable')} binary by cutting at a threshold."
             )
@@ -152,7 +152,7 @@ class Sections(Result):
             )
         if (comparison := self.comparison) is not None:
             kinds = set(map(kind_of, comparison.notes))
-            test = next((own for kind, own in _TESTS.items() if kind in kinds), _PLAIN_TEST)
+            test = next((test for kind, test in _TESTS.items() if kind in kinds), _PLAIN_TEST)
             sentences.append(
                 f"The groups of {comparison.by} were tested for equal couplings, "
                 f"each group having its own main effects. The p-value is from {test}, and "

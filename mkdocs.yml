@@ -33,5 +33,5 @@ nav:
   - Guides for research:
       [models.md, estimators.md, geometry.md, dual.md, natural-gradient.md, coding.md, sweeps.md]
   - Explanations: [ideas.md, mathematics.md, reproduction.md]
-  - Reference: [glossary.md, commands.md, limits.md, performance.md, api.md, upgrading.md]
+  - Reference: [glossary.md, commands.md, combinations.md, limits.md, performance.md, api.md, upgrading.md]
   - The project: [contributing.md, architecture.md]

@@ -18,7 +18,6 @@ from cifjax.analysis import growth
 from cifjax.estimators.auto import Auto
 from cifjax.exact.tiles import Tiles
 from cifjax.inference import engine_for
-from cifjax.inference.exact import fits_table
 
 ROOT = Path(__file__).parents[1]
 PAGES = {
@@ -95,7 +94,8 @@ def test_the_table_of_limits_is_the_engines():
         limits.HIGHER_TERMS,
         limits.EXACT_TERMS,
         limits.TERMS,
-        last(lambda n: fits_table(n, 1)),
+        limits.TABLE_VARIABLES,
+        limits.TABLE_PRODUCTS,
         limits.COMPARED_VARIABLES,
         limits.GROUPS,
         limits.TABLE_VARIABLES,

@@ -330,12 +330,12 @@ def read_rows(
     roles = {"counts": counts, "weights": weights}
     named = {role: given for role, given in roles.items() if isinstance(given, str)}
     width = whole.shape[1] if by_place else n
-    found_conventions = Conventions(
+    read_as = Conventions(
         no_answers, named.get("counts"), named.get("weights"), width, tuple(ticked.values())
     )
-    found_conventions = earlier.conventions if earlier else found_conventions
-    found_conventions = found_conventions._replace(plan=NO_PLAN if study is None else study.plan)
-    return Rows(whole, coding, bits, frequencies, shares, tuple(notes), found_conventions, study)
+    read_as = earlier.conventions if earlier else read_as
+    read_as = read_as._replace(plan=NO_PLAN if study is None else study.plan)
+    return Rows(whole, coding, bits, frequencies, shares, tuple(notes), read_as, study)
 
 
 def _as_table(data: Dataset) -> "pd.DataFrame":

@@ -22,14 +22,22 @@ class Season(DesignOption):
         return np.column_stack([np.sin(angle), np.cos(angle)])
 
 
+class Trend(DesignOption):
+    def effects(self, setting, variables):
+        return ["trend"]
+
+    def values(self, setting, table):
+        return pd.Series(table.series).groupby(table.series).cumcount().to_numpy(float)[:, None]
+
+
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Rates(Result):
     names: tuple[str, ...]
-    rates: np.ndarray
+    rates: pd.Series
     notes: tuple[str, ...] = ()
 
     def to_frame(self):
-        return pd.DataFrame({"rate": self.rates}, pd.Index(self.names, name="variable"))
+        return pd.DataFrame({"rate": list(self.rates)}, pd.Index(self.names, name="variable"))
 
 
 @pytest.mark.slow
@@ -56,8 +64,20 @@ def test_a_new_design_reaches_every_verb_and_the_model_file(monkeypatch, tmp_pat
     )
 
 
+def test_an_ordered_design_keeps_its_series_and_is_checked(monkeypatch):
+    monkeypatch.setitem(DESIGNS, "trend", Trend("switch", "predictor", "a trend", ordered=True))
+    table = studies.survey()[[*studies.NAMES, "family"]]
+    data = cj.data.read(table, trend=True, cluster="family")
+    later = cj.data.read(table, like=data.coding, conventions=data.conventions)
+    assert later.study.values.max() == 19
+    with pytest.raises(ValueError, match="count"):
+        cj.data.read(table, trend=True, counts="family")
+    with pytest.raises(ValueError, match="trend"):
+        cj.data.read(table.assign(family=np.arange(400.0)), trend=True, covariates="family")
+
+
 def test_a_new_result_prints_exports_and_draws(tmp_path):
-    result = Rates(("=a", "<b>"), np.array([0.25, np.nan]), ("Mind the gap.",))
+    result = Rates(("=a", "<b>"), pd.Series([0.25, np.nan]), ("Mind the gap.",))
     assert "0.25" in result.summary()
     assert "Mind the gap." in result.summary()
     assert json.loads(json.dumps(result.to_dict(), allow_nan=False))["rates"] == [0.25, None]

@@ -1,7 +1,7 @@
 """The options of a study's design. Each is a keyword of every verb, and a flag of its command."""
 
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -24,13 +24,16 @@ class DesignOption:
     """What an option takes, which part of the likelihood it `acts_on`, and its words.
 
     Any columns that it names are no variables. The `phrase` has its setting in place of {}. To act
-    on the predictor, a subclass defines `effects` and `values`.
+    on the predictor, a subclass defines `effects` and `values`, which are worked out afresh for
+    each table. If it is `ordered`, they depend on a row's place in its series: in its cluster, or
+    else in the table.
     """
 
     takes: Literal["columns", "column", "switch", "count"]
     acts_on: Part
     help: str
     phrase: str = ""
+    ordered: bool = False
 
     def effects(self, setting: Setting, variables: Sequence[str]) -> list[str]:
         """Return the names of the covariates that it adds."""
@@ -61,9 +64,15 @@ DESIGNS: dict[str, DesignOption] = {
     "cluster": DesignOption(
         "column", "errors", "rows of one person or site may be dependent", "clustered by {}"
     ),
-    "time": DesignOption("switch", "errors", "the rows are a time series", "rows in time order"),
+    "time": DesignOption(
+        "switch", "errors", "the rows are a time series", "rows in time order", ordered=True
+    ),
     "lag": _Lag(
-        "count", "predictor", "adjust for the previous K rows", "adjusted for lags up to {}"
+        "count",
+        "predictor",
+        "adjust for the previous K rows",
+        "adjusted for lags up to {}",
+        ordered=True,
     ),
     "sum_at_least": DesignOption(
         "count",
@@ -77,3 +86,8 @@ DESIGNS: dict[str, DesignOption] = {
 def acting_on(*parts: Part) -> tuple[str, ...]:
     """Return the names of the options that act on these parts."""
     return tuple(name for name, option in DESIGNS.items() if option.acts_on in parts)
+
+
+def is_ordered(options: Iterable[str]) -> bool:
+    """Return whether any of these options goes by the order of the rows."""
+    return any(DESIGNS[name].ordered for name in options)

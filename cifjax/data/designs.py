@@ -69,7 +69,7 @@ def for_later_rows(plan: Plan, header: Sequence[str], *, dependent: bool) -> Set
     """Return what a model's plan needs of another table, and if asked its `dependent` rows."""
     settings = plan.settings
     # Later rows need their clusters only for their errors, or to tell where one series ends.
-    if not ((plan.lag or dependent) and matches(header, plan.cluster or "")):
+    if not ((plan.looks_along or dependent) and matches(header, plan.cluster or "")):
         settings.pop("cluster", None)
     if not dependent:
         settings.pop("time", None)
@@ -90,7 +90,7 @@ def plan_of(
     """Return the plan for these columns. Its covariates are coded as any `earlier` ones."""
     names = columns_of(settings, "covariates")
     if earlier is not None:
-        if earlier.lag and earlier.cluster and "cluster" not in settings:
+        if earlier.looks_along and earlier.cluster and "cluster" not in settings:
             notes.append(Note("one-series", name=earlier.cluster))
         pairs = zip(names, earlier.covariates, strict=True)
         return Plan.of([Covariate(name, levels) for name, (_, levels) in pairs], settings)
@@ -138,7 +138,7 @@ def study_of(
 def usable(study: Study, bits: np.ndarray, counts: np.ndarray, notes: list[str]) -> np.ndarray:
     """Return the counts with 0 for each row that the design leaves out, and say so in `notes`."""
     plan = study.plan
-    if (plan.time or plan.lag) and counts.max() > 1:
+    if plan.ordered and counts.max() > 1:
         raise ValueError(Note("counts-in-time"))
     lacking = np.isnan(study.values)
     covariates = lacking.shape[1] - plan.lag * bits.shape[1]
@@ -185,14 +185,16 @@ def require_estimable(study: Study, variables: Sequence[str]) -> None:
         raise ValueError(Note("sum-too-large", variables=len(variables)))
     if plan.time and len(study.values) < _LEAST_TIMES:
         raise ValueError(Note("short-series", least=_LEAST_TIMES))
-    if plan.cluster and not (plan.time or plan.lag) and len(np.unique(study.clusters)) < 2:
+    if plan.cluster and not plan.ordered and len(np.unique(study.clusters)) < 2:
         raise ValueError(Note("one-cluster", name=plan.cluster))
     owners = [covariate.name for covariate in plan.covariates for _ in covariate.effects]
+    # Twin variables have twin lags, which is no fault of the design.
+    owners += plan._replace(lag=0).effects(variables)[len(owners) :]
     values = study.values[:, : len(owners)]
     varying = {name for name, column in zip(owners, values.T, strict=True) if np.ptp(column)}
-    for covariate in plan.covariates:
-        if covariate.name not in varying:
-            raise ValueError(Note("constant-covariate", name=covariate.name))
+    for name in [*(covariate.name for covariate in plan.covariates), *owners]:
+        if name not in varying:
+            raise ValueError(Note("constant-covariate", name=name))
     if owners:
         centred = values - values.mean(axis=0)
         left = np.linalg.qr(centred / np.linalg.norm(centred, axis=0)).R.diagonal() ** 2

@@ -17,7 +17,7 @@ from cifjax.data.binary import Positive, choose_coding, require_no_cross_table
 from cifjax.data.columns import Column, matches, position
 from cifjax.data.covariates import require_clear_labels
 from cifjax.data.dataset import NO_CONVENTIONS, Coding, Conventions, Dataset
-from cifjax.data.design_options import DESIGNS, acting_on
+from cifjax.data.design_options import DESIGNS, acting_on, is_ordered
 from cifjax.data.matching import require_same_width, unused_counts
 from cifjax.data.nonanswers import NonAnswers
 from cifjax.data.reading.cells import Codebook, Limit
@@ -204,7 +204,7 @@ def read_rows(
     if isinstance(source, Dataset):
         settled = (counts, weights, threshold, positive, na, names)
         # Its rows have lost their order.
-        in_order = "time" in design or "lag" in design or conventions.plan.lag
+        in_order = is_ordered(design) or conventions.plan.looks_along
         if any(option is not None for option in settled) or transpose or in_order:
             raise ValueError(Note("already-read"))
         if source.study is not None:

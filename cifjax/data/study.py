@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cifjax._kernel import Keywords
-from cifjax.data.design_options import DESIGNS, Setting, acting_on
+from cifjax.data.design_options import DESIGNS, Setting, acting_on, is_ordered
 from cifjax.notes.text import listed, printable
 from cifjax.objectives.design import Design
 
@@ -71,6 +71,16 @@ class Plan(NamedTuple):
     def conditional(self) -> bool:
         """Whether a row's likelihood is not simply the model's."""
         return self.adjusts or self.sum_at_least > 0
+
+    @property
+    def ordered(self) -> bool:
+        """Whether it goes by the order of the rows."""
+        return is_ordered(self.settings)
+
+    @property
+    def looks_along(self) -> bool:
+        """Whether a row's main effects depend on its place in its series."""
+        return is_ordered(self.settings.keys() & acting_on("predictor"))
 
     @property
     def within_clusters(self) -> bool:

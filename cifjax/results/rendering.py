@@ -28,7 +28,8 @@ SCREEN_ROWS = 30
 
 def write_frame(path: str | os.PathLike[str], frame: "pd.DataFrame") -> None:
     """Write a result's table with its index, if that has a name."""
-    frame = frame.drop(columns="variables", errors="ignore")
+    if frame.index.name == "term":
+        frame = frame.drop(columns="variables", errors="ignore")
     write_table(Path(path), frame.reset_index(drop=not any(frame.index.names)))
 
 
@@ -77,10 +78,10 @@ def cells(values: Iterable[float], spec: str, absent: str = "") -> list[str]:
 
 def plain(value: object) -> object:
     """Return a value for strict JSON, with `None` for a number that is not finite."""
-    value = value.item() if isinstance(value, np.generic) else value
+    value = np.asarray(value).tolist() if hasattr(value, "__array__") else value
     if isinstance(value, dict):
         return {str(key): plain(item) for key, item in value.items()}
-    if isinstance(value, tuple | list | np.ndarray):
+    if isinstance(value, tuple | list):
         return list(map(plain, value))
     if isinstance(value, str):
         return str(value)

@@ -17,7 +17,10 @@ if TYPE_CHECKING:
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Result(abc.ABC):
-    """A frozen dataclass with `notes`, which needs only `to_frame`. All else follows from those."""
+    """A dataclass, decorated as this one is, which needs only `to_frame` with a named index.
+
+    Its JSON is its fields, and one called `notes` is shown below its table.
+    """
 
     # The fields that stand in its `repr`, and those that its JSON leaves out.
     _shown: ClassVar[tuple[str, ...]] = ()
@@ -46,6 +49,7 @@ class Result(abc.ABC):
         ax = table.reset_index(drop=True).plot.barh(ax=axes(ax))
         labels = [printable(str(label)) for label in table.index]
         ax.set_yticks(range(len(labels)), labels, **verbatim(labels))
+        ax.invert_yaxis()
         return ax
 
     def __repr__(self) -> str:

@@ -7,6 +7,8 @@ TESTS ?=
 BIN := $(VENV)/bin
 PEERS := build/peers
 PYTEST := $(BIN)/pytest -n 2 --dist worksteal
+# pytest's status if `TESTS` leaves it nothing to run.
+NONE_CHOSEN := 5
 
 .PHONY: demo test test-slow lint bench notebooks docs pins
 
@@ -18,7 +20,8 @@ test: $(VENV)/.test
 	$(PYTEST) -m "not slow" $(TESTS)
 
 test-slow: $(VENV)/.test
-	$(PYTEST) -m slow $(TESTS)
+	$(PYTEST) -m "slow and not busy" $(TESTS) || [ $$? = $(NONE_CHOSEN) ]
+	$(PYTEST) -m busy $(TESTS) || [ $$? = $(NONE_CHOSEN) ]
 
 lint: $(VENV)/.lint
 	$(BIN)/ruff check .

@@ -14,6 +14,8 @@ jax.config.update("jax_numpy_rank_promotion", "raise")
 
 # Each compiled program takes memory maps, and XLA crashes at Linux's usual limit of 65,530.
 MAPS, MOST_MAPS = Path("/proc/self/maps"), 30_000
+# How much XLA optimises in each of `make`'s runs. At 0, Markov chains are ten times slower.
+LEVELS = {"not slow": 0, "slow and not busy": 0, "busy": 1}
 
 
 def pytest_configure(config):
@@ -21,9 +23,10 @@ def pytest_configure(config):
 
     A bare pytest does neither.
     """
-    if config.option.markexpr not in ("slow", "not slow"):
+    if config.option.markexpr not in LEVELS:
         return
-    flags = " ".join(f"--{name}={value}".lower() for name, value in QUICK.items())
+    options = QUICK | {"xla_backend_optimization_level": LEVELS[config.option.markexpr]}
+    flags = " ".join(f"--{name}={value}".lower() for name, value in options.items())
     os.environ.setdefault("XLA_FLAGS", flags)
     if "TESTS_CACHE" not in os.environ:
         folder = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)

@@ -145,6 +145,7 @@ def test_chains_stay_on_an_accelerator():
 
 
 @pytest.mark.slow
+@pytest.mark.busy
 def test_a_wide_fit_by_the_branches_of_a_gpu():
     with as_if_on_a_gpu():
         fit = cj.fit(ROWS, engine="approximate")

@@ -20,6 +20,7 @@ from cifjax.exact.tiles import Tiles
 from cifjax.inference import engine_for
 
 ROOT = Path(__file__).parents[1]
+BUSY_PAGES = ("sweeps", "large", "hidden")
 PAGES = {
     page: page.read_text(encoding="utf-8") for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]
 }
@@ -48,7 +49,12 @@ def users_files(tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "page", sorted(page.name for page in ROOT.glob("docs/*.md") if blocks(page, "sh"))
+    "page",
+    [
+        pytest.param(page.name, marks=[pytest.mark.busy] * (page.stem in BUSY_PAGES))
+        for page in sorted(ROOT.glob("docs/*.md"))
+        if blocks(page, "sh")
+    ],
 )
 def test_the_commands_run(page, users_files):
     page = ROOT / "docs" / page

@@ -158,6 +158,7 @@ def test_a_chain_of_fifty_takes_covariates():
 
 
 @pytest.mark.slow
+@pytest.mark.busy
 @pytest.mark.parametrize("method", ["auto", "pseudo"])
 def test_a_least_sum_of_thirty_variables(method):
     """Independent variables, of which rows with fewer than four on were turned away."""

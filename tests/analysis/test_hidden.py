@@ -148,6 +148,7 @@ def test_held_out_rows_are_split_from_a_table_of_counts():
 
 
 @pytest.mark.slow
+@pytest.mark.busy
 def test_auto_keeps_hidden_units_only_where_they_predict_better(command, write):
     random = np.random.default_rng(0)
     parity = random.integers(0, 2, (4000, 3))

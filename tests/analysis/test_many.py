@@ -41,6 +41,7 @@ def test_the_score_test_agrees_with_the_exact_one_on_few_variables():
 
 
 @pytest.mark.slow
+@pytest.mark.busy
 def test_sixty_variables_with_gaps_in_one_group():
     rng = np.random.default_rng(0)
     found = cj.compare(two_groups(rng, 20, 2500, change=-3), "group")
@@ -108,6 +109,7 @@ def test_the_pseudo_likelihood_of_triples():
 
 
 @pytest.mark.slow
+@pytest.mark.busy
 def test_triples_grow_from_the_pairs_among_gaps(tmp_path):
     rng = np.random.default_rng(0)
     thetas = [np.append(CHAIN, 2.0 * (k == 0)) for k in range(10)]

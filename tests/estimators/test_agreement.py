@@ -48,6 +48,7 @@ def test_its_pairs_learn_from_the_column_that_it_copies(both):
 
 
 @pytest.mark.slow
+@pytest.mark.busy
 @pytest.mark.parametrize(
     ("method", "options", "errors"), [("auto", {"engine": "approximate"}, 1), ("pseudo", {}, 0.5)]
 )

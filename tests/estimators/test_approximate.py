@@ -231,6 +231,7 @@ def test_the_likeliest_completion_of_a_nearly_empty_row(known):
 
 
 @pytest.mark.slow
+@pytest.mark.busy
 @pytest.mark.parametrize(("guidable", "kind"), [(True, "guided-draws"), (False, "tempered-draws")])
 def test_draws_cross_between_two_modes(guidable, kind, monkeypatch):
     if not guidable:
@@ -244,11 +245,12 @@ def test_draws_cross_between_two_modes(guidable, kind, monkeypatch):
 
 
 @pytest.mark.slow
+@pytest.mark.busy
 def test_an_estimate_that_misses_the_datas_mode_says_so():
     # Only one state feels this term, so no chain is drawn to it.
     terms = cj.Terms(40, [*((i,) for i in range(40)), tuple(range(40))])
     model = cj.LogLinear(terms, np.append(np.full(40, -1.0), 80))
-    psi = annealing.estimate_psi(model, data=cj.data.read(np.ones((2, 40))))
+    psi = annealing.estimate_psi(model, data=cj.Observations(np.ones((2, 40))))
     assert "NOT TO BE TRUSTED" in psi.label
 
 

@@ -82,6 +82,7 @@ def test_a_question_with_two_answers_shows_its_interaction_in_the_rarer_one():
 
 
 @pytest.mark.slow
+@pytest.mark.busy
 def test_a_survey_of_150_columns_whose_questions_fix_each_other():
     # Children give one fixed answer to each of ten questions, and adults never give it.
     rng = np.random.default_rng(0)
@@ -136,6 +137,7 @@ def test_a_mode_that_catches_chains_is_false_only_if_it_has_mass(field, found, f
 
 
 @pytest.mark.slow
+@pytest.mark.busy
 def test_the_default_fit_of_baskets_has_none():
     x = oracle.baskets(4000, 60)
     assert "false-mode" in kinds(cj.fit(x[:3000], refine=False).notes)
@@ -150,11 +152,12 @@ def test_the_default_fit_of_baskets_has_none():
 
 
 @pytest.mark.slow
+@pytest.mark.busy
 def test_both_figures_are_given_where_the_two_sides_differ():
     # Only one state feels the last term, so annealing forwards misses nearly all the mass.
     terms = cj.Terms(40, [*((i,) for i in range(40)), tuple(range(40))])
     model = cj.LogLinear(terms, np.append(np.full(40, -1.0), 80))
-    psi, data = 40 * np.log1p(np.exp(-1)), cj.data.read(np.ones((2, 40)))
+    psi, data = 40 * np.log1p(np.exp(-1)), cj.Observations(np.ones((2, 40)))
     note = annealing.other_side(model, psi, 40 - psi, data, 0, None)
     assert (note.kind, note.fields["forwards"]) == ("sides-differ", 40 - psi)
     assert note.fields["backwards"] < 0

@@ -54,6 +54,7 @@ def test_search_keeps_to_the_range_of_the_draws_and_refutes_nothing_true():
 
 
 @pytest.mark.slow
+@pytest.mark.busy
 @pytest.mark.parametrize("name", ["proposition-1", "proposition-2", "proposition-4", "equation-4"])
 def test_the_propositions_survive_a_search(name):
     assert CHECKS[name].search(steps=50).passed

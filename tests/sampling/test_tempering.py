@@ -29,6 +29,7 @@ def test_annealing_weighs_two_modes():
 
 
 @pytest.mark.slow
+@pytest.mark.busy
 def test_the_standard_error_is_the_spread_between_runs():
     truth = oracle.Islands(6)
     model, keys = cj.BoltzmannMachine(truth.weights, truth.biases), jax.random.split(KEY, 60)

@@ -20,12 +20,13 @@ def score_covariance(
     if dependence is not None:
         sums = dependence.sums(map(np.asarray, scores), np.asarray(data.shares))
         return sums.T @ sums
-    squares = squared_shares(data)
+    roots = squared_shares(data) ** 0.5
     total = np.zeros(())
     start = 0
     for block in scores:
-        weighted = block.T * squares[None, start : (start := start + len(block))]
-        product = (np.matmul if namespace(weighted) is np else matmul)(weighted, block)
+        weighted = block.T * roots[None, start : (start := start + len(block))]
+        # NumPy takes half the time for a product with the same array's transpose.
+        product = (np.matmul if namespace(weighted) is np else matmul)(weighted, weighted.T)
         total = product + total.astype(product.dtype)
     return total
 

@@ -27,6 +27,7 @@ _NULLS: dict[str, Maker] = {
         rng, "covariates", 1
     ),
     "16 sticky columns, `time`": lambda rng: studies.sticky(rng, 16, time=True),
+    "6 sticky columns, by default": lambda rng: studies.sticky(rng, 6),
     "8 sticky columns, `lag`": lambda rng: studies.sticky(rng, 8, lag=1),
     "6 items with a sum of 2 or more, `sum_at_least`": lambda rng: studies.selected(rng, 0),
 }
@@ -134,7 +135,7 @@ def notes(files: int = _FILES) -> Row:
         )
         pairs = rng.normal(rng.uniform(-0.7, 0.5), 0.7, n * (n - 1) // 2)
         kinds = [note.kind for note in cj.fit(studies.drawn(rng, fields, pairs), order=1).notes]
-        hits.append(["autocorrelation" in kinds, "truncated-sums" in kinds])
+        hits.append(["taken-as-series" in kinds, "truncated-sums" in kinds])
     serial, truncated = np.mean(hits, axis=0)
     measured = f"autocorrelation {serial:.1%}, truncated sums {truncated:.1%}"
     return Row("notes on independent rows", measured, "≤ 2%", serial + truncated <= 0.02)

@@ -8,6 +8,8 @@ HIDDEN_UNITS = 4096
 # The labels of a covariate, and all that acts on one variable.
 LEVELS = 200
 EFFECTS = 2000
+# With fewer rows, no cosine of a time series says anything of its mean.
+LEAST_TIMES = 20
 
 # A sum over 2^36 states takes seconds on a CPU, and a fit by such sums takes minutes.
 EXACT_VARIABLES = 36

@@ -90,7 +90,7 @@ def compare(
         names = columns_of(checked({option: options.get(option)}), option)
         options[option] = [name for name in names if not matches([name], by)] or None
     whole = read(data, group=str(by), most_variables=limits.COMPARED_VARIABLES, **options)
-    groups = split(whole, str(by))
+    groups = split(whole.allowing_for_order(), str(by))
     pooled = groups.pooled
     rows = pooled.observations()
     if permutations and not _can_be_dealt(rows):

@@ -74,7 +74,7 @@ def decompose(
     >>> [round(order.share, 6) for order in parity.orders]
     [0.0, 1.0]
     """
-    dataset = read(data, most_variables=limits.VARIABLES, **reading)
+    dataset = read(data, most_variables=limits.VARIABLES, **reading).allowing_for_order()
     replicates = whole_number("bootstrap", bootstrap, least=0)
     order = None if order is None else whole_number("order", order, least=1)
     check_seed(seed)

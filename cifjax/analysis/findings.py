@@ -165,6 +165,7 @@ def _coded(
         place = position(list(rows.table.columns), name)
         table[rows.table.columns[place]] = rows.table.iloc[:, place].to_numpy()
     settings: Keywords = {**plan.settings, "seed": result._seed, "weights": rows.weights}
+    settings["time"] = plan.time
     settings["categorical"] = [name for name, levels in plan.covariates if levels]
     settings["na"] = [code for code in rows.conventions.na if "=" not in code] or None
     # Rows that are left out still give the next ones their lags.

@@ -63,7 +63,7 @@ def fit(
     hidden: int | Literal["auto"] | None = None,
     covariates: Names = None,
     cluster: str | None = None,
-    time: bool = False,
+    time: bool | None = None,
     lag: int | None = None,
     sum_at_least: int | None = None,
     valid: "Source | None" = None,
@@ -104,7 +104,7 @@ def fit(
     | `covariates` | main effects depend on these columns |
     | `categorical` | they also depend on these, whose numbers are only labels |
     | `cluster` | rows with one value in this column may be dependent |
-    | `time` | the rows are a time series, or one for each cluster |
+    | `time` | the rows are a time series, or one for each cluster; by default, if they look so |
     | `lag` | so many previous rows are covariates |
     | `sum_at_least` | rows were included for having so many ones |
 
@@ -127,7 +127,7 @@ def fit(
         "valid": valid,
         "covariates": covariates,
         "cluster": cluster,
-        "time": None if time is False else time,
+        "time": time,
         "lag": lag,
         "sum_at_least": sum_at_least,
     }
@@ -203,6 +203,7 @@ def pose(
     )
     order = whole_number("order", order, least=1)
     data = read_training(source, {k: v for k, v in options.items() if k in reading_options()})
+    data = data.allowing_for_order() if "time" in estimator.designs else data
     user = f"the method {name_of(method)}" + " with hidden units" * ("hidden" in options)
     user = "training by steps" if estimator.takes_steps else user
     data.require_designs(user, estimator.designs, estimator._limitation)

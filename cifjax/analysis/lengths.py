@@ -42,7 +42,7 @@ def codelength(data: Source, *, seed: int = 0, **reading: Unpack[Designed]) -> C
     if dataset.n > limits.TABLE_VARIABLES:
         facts = {"most": limits.TABLE_VARIABLES, "variables": dataset.n}
         raise TooLargeError(Note("too-wide", work="a code length", **facts))
-    notes = list(dataset.notes)
+    notes = [*dataset.notes, *[Note("codes-ignore-order")] * (dataset.autocorrelation is not None)]
     entries = []
     with jax.enable_x64(True):
         unequal = dataset.weights is not None or not dataset.is_whole

@@ -5,7 +5,7 @@ from cifjax.analysis.findings import Out, as_call, as_names, compared, findings_
 from cifjax.analysis.fitting import fit
 from cifjax.data.columns import matches
 from cifjax.data.reader import Source
-from cifjax.estimators.registry import Method
+from cifjax.estimators.registry import Method, estimator_for
 from cifjax.notes import Note
 from cifjax.notes.progress import waiting
 from cifjax.results.origin import as_arguments
@@ -28,7 +28,8 @@ def report(
     """Return a fit with its roles, its checks and its information by order, as one page in `out`.
 
     `by` is a column of groups to `compare`, and `paired` that of people who are in several. Neither
-    is a variable of the fit. All other options are `fit`'s, such as `bootstrap`.
+    is a variable of the fit, in which each group has its own base rates. All other options are
+    `fit`'s, such as `bootstrap`.
     """
     check_scale(scale)
     require_output(out, data)
@@ -40,7 +41,7 @@ def report(
     comparison = None
     if by is not None:
         comparison = compared(data, by, paired, settings)
-        settings = _without_groups(settings, by, paired)
+        settings = _within_groups(settings, by, paired, method)
     elif paired is not None:
         raise ValueError(Note("paired-without-groups"))
     result = fit(data, method, order, **settings)
@@ -50,12 +51,15 @@ def report(
     )
 
 
-def _without_groups(settings: Keywords, by: str, paired: str | None) -> Keywords:
+def _within_groups(settings: Keywords, by: str, paired: str | None, method: Method) -> Keywords:
     """Return the settings of the fit to all groups. A person's rows are then a cluster."""
     changed = dict(settings)
     adjusted = [*as_names(settings.get("covariates")), *as_names(settings.get("categorical"))]
     if not matches(adjusted, by):
-        changed["drop"] = [*as_names(settings.get("drop")), by]
+        units = {"hidden": settings["hidden"]} if settings.get("hidden") is not None else {}
+        adjusts = "covariates" in estimator_for(method, units).designs and not settings.get("tree")
+        option = "categorical" if adjusts else "drop"
+        changed[option] = [*as_names(settings.get(option)), by]
     if paired is not None:
         changed["cluster"] = paired
     return changed

@@ -17,7 +17,7 @@ _TYPES = {"bool": yes_or_no, "int": int, "float": float, "str": str}
 _DESIGN_FLAGS: dict[str, dict[str, Any]] = {
     "columns": {"metavar": "A,B", "type": name_list},
     "column": {"metavar": "COL"},
-    "switch": {"action": "store_const", "const": True},
+    "switch": {"action": argparse.BooleanOptionalAction},
     "count": {"metavar": "K", "type": int},
 }
 

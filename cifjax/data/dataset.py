@@ -191,6 +191,24 @@ class Dataset:
         patterns = self.patterns[chosen]
         return Dataset(self.coding, patterns, self.counts[chosen], (), weights, study=study)
 
+    def allowing_for_order(self) -> "Dataset":
+        """Return these data as a time series if their rows resemble their neighbours."""
+        if self.autocorrelation is None or self.sequence is None:
+            return self
+        places = self.sequence
+        nowhere = np.zeros(len(self.patterns), int)
+        study = self.study or Study(NO_PLAN, np.zeros((len(nowhere), 0)), nowhere, nowhere)
+        plan = study.plan._replace(time=True)
+        series = Dataset.from_rows(
+            self.coding,
+            self.patterns[places],
+            (places >= 0) * 1.0,
+            (*self.notes, Note("taken-as-series", **self.autocorrelation.fields)),
+            None if self.weights is None else self.weights[places],
+            dataclasses.replace(study.only(places), plan=plan),
+        )
+        return dataclasses.replace(series, conventions=self.conventions._replace(plan=plan))
+
     def has_rows_of(self, other: "Dataset") -> bool:
         """Return whether both have the same patterns, each as often."""
         same = np.array_equal(self.patterns, other.patterns)

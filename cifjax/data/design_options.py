@@ -65,7 +65,11 @@ DESIGNS: dict[str, DesignOption] = {
         "column", "errors", "rows of one person or site may be dependent", "clustered by {}"
     ),
     "time": DesignOption(
-        "switch", "errors", "the rows are a time series", "rows in time order", ordered=True
+        "switch",
+        "errors",
+        "the rows are a time series (default: if they look so)",
+        "rows in time order",
+        ordered=True,
     ),
     "lag": _Lag(
         "count",

@@ -16,8 +16,6 @@ from cifjax.data.design_options import DESIGNS, Setting, Table
 from cifjax.data.study import Covariate, Plan, Study, series_of
 from cifjax.notes import Note, message_of
 
-# With fewer rows, no cosine of a time series says anything of its mean.
-_LEAST_TIMES = 20
 # A covariate with less of its variance left by those before it is fixed by them.
 _LEAST_OWN_VARIANCE = 1e-9
 
@@ -183,8 +181,8 @@ def require_estimable(study: Study, variables: Sequence[str]) -> None:
             raise ValueError(Note("effect-named-twice", name=name))
     if plan.sum_at_least >= len(variables):
         raise ValueError(Note("sum-too-large", variables=len(variables)))
-    if plan.time and len(study.values) < _LEAST_TIMES:
-        raise ValueError(Note("short-series", least=_LEAST_TIMES))
+    if plan.time and len(study.values) < limits.LEAST_TIMES:
+        raise ValueError(Note("short-series", least=limits.LEAST_TIMES))
     if plan.cluster and not plan.ordered and len(np.unique(study.clusters)) < 2:
         raise ValueError(Note("one-cluster", name=plan.cluster))
     owners = [covariate.name for covariate in plan.covariates for _ in covariate.effects]

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias, TypedDict, Unp
 import numpy as np
 
 from cifjax._kernel import OptionError, switch, whole_number
-from cifjax.data import amounts, designs, labels, nonanswers, symptoms, ticks
+from cifjax.data import amounts, designs, labels, nonanswers, ticks
 from cifjax.data.amounts import ROLES, Amounts
 from cifjax.data.binary import Positive, choose_coding, require_no_cross_table
 from cifjax.data.columns import Column, matches, position
@@ -19,6 +19,7 @@ from cifjax.data.covariates import require_clear_labels
 from cifjax.data.dataset import NO_CONVENTIONS, Coding, Conventions, Dataset
 from cifjax.data.design_options import DESIGNS, acting_on, is_ordered
 from cifjax.data.matching import require_same_width, unused_counts
+from cifjax.data.neighbours import autocorrelation
 from cifjax.data.nonanswers import NonAnswers
 from cifjax.data.reading.cells import Codebook, Limit
 from cifjax.data.reading.frames import Table
@@ -64,7 +65,7 @@ class Designed(Reading, total=False):
     covariates: Names
     categorical: Names
     cluster: str | None
-    time: bool
+    time: bool | None
     lag: int | None
     sum_at_least: int | None
 
@@ -117,25 +118,30 @@ def read(source: Source, **options: Unpack[_Matching]) -> Dataset:
     Any two labels make a variable: an affirmative such as "yes" is coded 1, and otherwise the
     higher code, the later category, or the later in sort order.
     """
-    given = [name for name, value in options.items() if value is not None]
-    if isinstance(source, Dataset) and set(given) <= {"most_variables"}:
-        return source
+    independent = options.get("time") is not None and not switch("time", options.get("time"))
+    given = {name for name, value in options.items() if value is not None}
+    given -= {"time"} if independent else set()
+    if isinstance(source, Dataset) and given <= {"most_variables"}:
+        return dataclasses.replace(source, autocorrelation=None) if independent else source
     like = options.get("like")
     if isinstance(source, Dataset) and source.study is not None and source.coding == like:
         effects = options.get("conventions", NO_CONVENTIONS).plan.effects(source.variables)
         planned = source.plan.effects(source.variables)
         if list(map(str.casefold, planned)) == list(map(str.casefold, effects)):
             return source
-    _, coding, bits, counts, weights, notes, conventions, study = read_rows(source, **options)
+    table, coding, bits, counts, weights, notes, conventions, study = read_rows(source, **options)
     data = Dataset.from_rows(coding, bits, counts, notes, weights, study)
     if data.study is not None and like is None:
         designs.require_estimable(data.study, data.variables)
     plan = data.plan
-    merged = isinstance(source, Dataset) or "counts" in given
-    unexplained = not (like or merged or plan.cluster or plan.time or plan.lag)
-    note = (
-        symptoms.autocorrelation(bits, counts > 0, coding.variables, study) if unexplained else None
-    )
+    note = None
+    if isinstance(source, Dataset):
+        note = None if independent or like else source.autocorrelation
+    elif not (independent or like or "counts" in given or plan.cluster or plan.time or plan.lag):
+        groups = np.zeros(len(bits), int) if study is None else study.groups
+        for place in matches(coding.variables, options.get("group") or ""):
+            groups = bits[:, place]
+        note = autocorrelation(table, bits, counts > 0, coding.variables, study, groups)
     sequence = None if isinstance(source, Dataset) else data.sequence
     return dataclasses.replace(
         data, conventions=conventions, autocorrelation=note, sequence=sequence
@@ -248,6 +254,9 @@ def read_rows(
         design = designs.in_table(design, list(table.columns))
     else:
         design = designs.for_later_rows(models_plan, list(table.columns), dependent=dependent)
+        # A table of counts has no order.
+        if "counts" in numbers:
+            design.pop("time", None)
     set_aside = designs.columns_of(design)
     cluster = design.get("cluster", "")
     identifier = next((set_aside[i] for i in matches(set_aside, cluster)), None)

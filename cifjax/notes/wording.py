@@ -257,6 +257,10 @@ _DESIGNS = {
         "The likelihood is that of rows with a sum of at least {least}. Samples and probabilities "
         "are of the whole population, which rests on the model's form where no row was seen."
     ),
+    "taken-as-series": (
+        "Rows resemble their neighbours (by {size:.2f} in {name:quoted}), so they are taken as a "
+        "time series. To take them as independent, pass `no_time|time=False`."
+    ),
     "autocorrelation": (
         "Rows resemble their neighbours: {columns:count column has/columns have} clear "
         "autocorrelation, up to {size:.2f} in {name:quoted}. Independent rows are assumed, so "
@@ -620,7 +624,8 @@ _OTHER_VERBS = {
     "paired-and-cluster": "pass `cluster=` alone: it also covers the pairs within its clusters.",
     "dependent-permutations": (
         "`permutations` exchange equal, independent rows, and weights, broken counts, covariates, "
-        "pairs, clusters and time leave none such. Those are resampled anyway."
+        "pairs, clusters and time leave none such; nor do rows that resemble their neighbours. "
+        "Those are resampled anyway."
     ),
     "failed-order": "order {order} did not converge. Pass `order={lower}`.",
     "failed-samples": "Order {order}: {failures} samples failed, and count as extreme.",
@@ -732,6 +737,10 @@ _ROLES = {
         "and is too narrow. Use some hundreds."
     ),
     "omitted": "There is no {part}: {reason}",
+    "codes-ignore-order": (
+        "Rows resemble their neighbours, but these codes take them as independent, and so favour "
+        "the larger models. With `lag=1`, each row is coded given the last."
+    ),
     "pooled-groups": (
         "The network is of all groups together, so a difference in their base rates can show as "
         "pairs. To adjust for that, add `categorical={name}`."

@@ -53,7 +53,8 @@ class Dependence(NamedTuple):
         # A cluster that was drawn m times counts as m clusters, not as one of m times the size.
         copies = 1 if design.copies is None else np.maximum(design.copies, 1)
         if design.serial:
-            return _cosines(cosine_count(data), shares / np.sqrt(copies), design.k)
+            present = (shares > 0) | (design.copies is not None)
+            return _cosines(cosine_count(data), shares / np.sqrt(copies), present, design.k)
         return _clusters(design, shares, copies * np.ones(len(shares)))
 
     @property
@@ -120,10 +121,9 @@ class Dependence(NamedTuple):
 def cosine_count(data: Observations) -> int:
     """Return how many nearly independent looks at its mean a time series gives."""
     length = len(data.rows)
-    centred = np.asarray(data.rows) - np.asarray(data.means())
-    if data.observed is not None:
-        centred = centred * np.asarray(data.observed)
-    seen = np.ones(centred.shape, bool) if data.observed is None else np.asarray(data.observed)
+    # It goes by the rows alone, so that all groups and resamples of a series have the same cosines.
+    seen = ~np.asarray(data.gaps)
+    centred = seen * (data.rows - np.sum(data.rows * seen, axis=0) / (seen.sum(axis=0) + _TINY))
     lagged = (centred[1:] * centred[:-1]).sum(axis=0) / ((seen[1:] & seen[:-1]).sum(axis=0) + _TINY)
     variances = (centred**2).sum(axis=0) / (seen.sum(axis=0) + _TINY)
     persistence = float(np.clip((lagged / (variances + _TINY)).max(), _TINY, 1))
@@ -131,13 +131,18 @@ def cosine_count(data: Observations) -> int:
     return int(np.clip(min(_COSINES * length ** (2 / 3), flat), *_COSINE_BOUNDS))
 
 
-def _cosines(count: int, weights: np.ndarray, k: int) -> Dependence:
+def _cosines(count: int, weights: np.ndarray, present: np.ndarray, k: int) -> Dependence:
+    """Return the cosines. They count as fewer for a group that is `present` only for a time."""
     from scipy.sparse import csr_array
 
     times = (np.arange(len(weights)) + 0.5) / len(weights)
     cosines = np.cos(np.pi * np.outer(np.arange(1, count + 1), times))
     matrix = csr_array(cosines * (weights * math.sqrt(2 / count)))
-    return Dependence(matrix, count, np.full(k, float(count)), np.ones(k))
+    freedom = count
+    if not present.all():
+        overlaps = cosines[:, present] @ cosines[:, present].T
+        freedom = float(np.trace(overlaps) ** 2 / np.square(overlaps).sum())
+    return Dependence(matrix, freedom, np.full(k, float(freedom)), np.ones(k))
 
 
 def _clusters(design: Design, shares: np.ndarray, copies: np.ndarray) -> Dependence:

@@ -146,9 +146,8 @@ def sticky(rows=2000):
     return (np.random.default_rng(0).random((rows, N)) > 0.9).cumsum(axis=0) % 2
 
 
-def test_a_time_series_gets_a_note_or_the_errors_of_its_autocorrelation():
-    plain = cj.fit(sticky(), "ml")
-    assert "autocorrelation" in [note.kind for note in plain.notes]
+def test_a_time_series_gets_the_errors_of_its_autocorrelation():
+    plain = cj.fit(sticky(), "ml", time=False)
     fit = cj.fit(sticky(), "ml", time=True)
     assert [note.kind for note in fit.notes] == ["serial-errors"]
     # A product of two such columns has the autocorrelation 0.64.
@@ -163,7 +162,7 @@ def test_a_time_series_gets_a_note_or_the_errors_of_its_autocorrelation():
 def test_the_bootstrap_draws_blocks_or_clusters(design):
     rows = np.column_stack([sticky(), np.arange(2000) // 40])
     result = cj.bootstrap(rows, "ml", resamples=150, columns=["x0", "x1", "x2", "x3"], **design)
-    ratios = result.estimates.std(axis=0) / cj.fit(sticky(), "ml").stderr
+    ratios = result.estimates.std(axis=0) / cj.fit(sticky(), "ml", time=False).stderr
     assert_allclose(ratios[N:].mean(), (1.64 / 0.36) ** 0.5, rtol=0.15)
 
 

@@ -193,7 +193,8 @@ class Dataset:
 
     def allowing_for_order(self) -> "Dataset":
         """Return these data as a time series if their rows resemble their neighbours."""
-        if self.autocorrelation is None or self.sequence is None:
+        found = self.autocorrelation
+        if found is None or found.fields["size"] < 0 or self.sequence is None:
             return self
         places = self.sequence
         nowhere = np.zeros(len(self.patterns), int)
@@ -203,7 +204,7 @@ class Dataset:
             self.coding,
             self.patterns[places],
             (places >= 0) * 1.0,
-            (*self.notes, Note("taken-as-series", **self.autocorrelation.fields)),
+            (*self.notes, Note("taken-as-series", **found.fields)),
             None if self.weights is None else self.weights[places],
             dataclasses.replace(study.only(places), plan=plan),
         )

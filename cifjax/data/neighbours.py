@@ -64,7 +64,7 @@ def autocorrelation(
     found = _clear_correlations(cells, strata, covariates, of_whole=by_quantity)
     if not found.any():
         return None
-    top = abs(found).argmax()
+    top = found.argmax() if found.max() > 0 else found.argmin()
     facts = {"columns": np.count_nonzero(found), "name": variables[top], "size": found[top]}
     return Note("autocorrelation", **facts)
 

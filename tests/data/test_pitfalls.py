@@ -217,7 +217,7 @@ def test_counts_need_not_be_whole():
     assert_allclose(result.deviance, 0, atol=1e-8)
     assert 0.25 < result.bootstrap.estimates[:, 2].std() < 0.6
     assert np.isfinite(result.nodes()["accuracy"]).all()
-    assert cj.codelength(table, counts="n").shortest == {"bic": "independent"}
+    assert cj.codelength(table, counts="n").shortest == {"bic": "pairwise"}
 
 
 def test_a_column_of_amounts_is_offered_both_readings(command, tmp_path):

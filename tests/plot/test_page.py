@@ -29,17 +29,18 @@ def test_every_figure_is_a_python_result_and_the_command_repeats_it(
     flags = ["--by", "arm", "--drop", "id", "--method", "ml", "--out", page, "--json"]
     status, output, _ = command("report", path, *flags)
     found, first = json.loads(output), page.read_bytes()
-    fit = cj.fit(table[NAMES], "ml")
+    design = {"columns": NAMES, "categorical": "arm"}
+    fit = cj.fit(table, "ml", **design)
     assert (status, found["fit"]["terms"]) == (0, fit.to_dict()["terms"])
     assert [own["accuracy"] for own in found["nodes"]] == fit.nodes()["accuracy"].tolist()
     assert found["comparison"]["statistic"] == cj.compare(table, "arm", drop="id").statistic
-    assert found["decomposition"] == cj.decompose(table[NAMES]).to_dict()
+    assert found["decomposition"] == cj.decompose(table, **design).to_dict()
     assert 'left out on request: "id"' in found["notes"][0]
     page.unlink()
     command(*shlex.split(found["command"])[1:])
     assert page.read_bytes() == first
 
-    again = fit.report(data=table, by="arm")
+    again = cj.fit(table[NAMES], "ml").report(data=table, by="arm")
     assert again.comparison.statistic == pytest.approx(found["comparison"]["statistic"])
     assert again.command.startswith("cj.fit(data=data, method='ml', order=2, fdr=0.05, seed=0)")
 

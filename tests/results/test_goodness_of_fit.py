@@ -70,7 +70,7 @@ def test_gaps_counts_and_weights_raise_no_false_alarm():
 def test_rows_with_nothing_on_are_named(tmp_path):
     x = coins(1000)
     x[:200] = 0
-    result = cj.fit(x, "ml")
+    result = cj.fit(x, "ml", time=False)
     observed = np.mean(x.sum(axis=1) == 0)
     predicted = oracle.Enumerated(6, TERMS, result.estimate).probs[0]
     words = f"{observed:.0%} of rows have no variable at 1, and the model gives {predicted:.0%}"

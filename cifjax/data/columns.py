@@ -134,7 +134,9 @@ class Column:
 
     def bits(self, levels: Levels, threshold: float | None) -> np.ndarray:
         """Return each row's 0, 1 or `MISSING`. A new value may stand for an unknown level."""
-        known = [None if level is None else labels.key(level) for level in levels]
+        known: list[labels.Key | None] = [
+            None if level is None else labels.key(level) for level in levels
+        ]
         if threshold is not None:
             # An imputed cell holds a level, among the numbers.
             sides = {known[0]: threshold, known[1]: math.nextafter(threshold, math.inf)}

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import math
 from collections.abc import Collection, Iterator, Sequence
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias, cast
 
 import jax
 import numpy as np
@@ -194,7 +194,7 @@ class Dataset:
     def allowing_for_order(self) -> "Dataset":
         """Return these data as a time series if their rows resemble their neighbours."""
         found = self.autocorrelation
-        if found is None or found.fields["size"] < 0 or self.sequence is None:
+        if found is None or cast(float, found.fields["size"]) < 0 or self.sequence is None:
             return self
         places = self.sequence
         nowhere = np.zeros(len(self.patterns), int)

@@ -84,7 +84,8 @@ class Fitted(Answers, Result):
             graph.add_node(name, **{str(key): value for key, value in node.dropna().items()})
         for _, edge in frame.query("selected and order == 2").iterrows():
             numbers = edge[["weight", "stderr", "confidence", "sign_confidence"]]
-            graph.add_edge(*edge["variables"], **numbers.dropna().astype(float).to_dict())
+            known = {str(key): float(value) for key, value in numbers.dropna().items()}
+            graph.add_edge(*edge["variables"], **known)
         return graph
 
     def to_dict(self, scale: Scale = "bits") -> Json:

@@ -7,10 +7,8 @@ TESTS ?=
 BIN := $(VENV)/bin
 PEERS := build/peers
 PYTEST := $(BIN)/pytest -n 2 --dist worksteal
-# pytest's status if `TESTS` leaves it nothing to run.
-NONE_CHOSEN := 5
 
-.PHONY: demo test test-slow lint bench notebooks docs pins
+.PHONY: demo test test-slow test-busy lint bench notebooks docs pins
 
 demo: $(VENV)/.test
 	$(BIN)/cifjax fit --example rochdale
@@ -20,8 +18,10 @@ test: $(VENV)/.test
 	$(PYTEST) -m "not slow" $(TESTS)
 
 test-slow: $(VENV)/.test
-	$(PYTEST) -m "slow and not busy" $(TESTS) || [ $$? = $(NONE_CHOSEN) ]
-	$(PYTEST) -m busy $(TESTS) || [ $$? = $(NONE_CHOSEN) ]
+	$(PYTEST) -m "slow and not busy" $(TESTS)
+
+test-busy: $(VENV)/.test
+	$(PYTEST) -m busy $(TESTS)
 
 lint: $(VENV)/.lint
 	$(BIN)/ruff check .

@@ -11,7 +11,7 @@ import jax
 import numpy as np
 import pandas as pd
 
-from benchmarks import trials, truths
+from benchmarks import sampled, trials, truths
 from benchmarks.measure import RESULTS, Row
 from benchmarks.trials import LEVEL
 from benchmarks.truths import Truth
@@ -62,6 +62,7 @@ def run() -> Iterator[Row]:
     yield from _power(settings, runs.dropna(subset="wald right"))
     yield from _intervals(runs)
     yield from _nulls(settings)
+    yield from sampled.run()
 
 
 def drawn(count: int, seed: int) -> dict[int, Truth]:

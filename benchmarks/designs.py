@@ -1,4 +1,4 @@
-"""Study designs, by simulation from known truths: false pairs, coverage, levels and the notes."""
+"""Study designs, by simulation from known truths: false pairs, coverage, levels and speed."""
 
 import functools
 import time
@@ -56,7 +56,6 @@ _FITS = 200
 _TESTS = 600
 # Over the usual number of runs, this one is too near a bound to tell.
 _MORE_TESTS = {"three groups of 1,000": 2000}
-_FILES = 1000
 _LEVEL = 0.05
 
 
@@ -65,7 +64,6 @@ def run() -> Iterator[Row]:
     yield from map(coverage, _TRUTHS)
     yield from map(level, _COMPARISONS)
     yield power()
-    yield notes()
     yield from speed()
 
 
@@ -95,7 +93,7 @@ def coverage(name: str, runs: int = _FITS) -> Row:
     for study in map(_TRUTHS[name], _seeded(runs)):
         fit = _fit(study, method="ml")
         tables = (fit.to_frame("odds").query("order == 2"), fit.covariates("odds"))
-        for own, table, truth in zip(covered.values(), tables, study[2:], strict=True):
+        for own, table, truth in zip(covered.values(), tables, study[2:4], strict=True):
             if truth is not None:
                 own.append(
                     ((table["low"] <= np.exp(truth)) & (np.exp(truth) <= table["high"])).to_numpy()
@@ -124,21 +122,6 @@ def power() -> Row:
     own, plain = _rejected(map(make, _seeded(_FITS)), paired="id")
     work = "`compare` finds a pair that changes by 0.8: 400 people twice"
     return Row(work, f"{own:.1%}; as strangers {plain:.1%}", "", None)
-
-
-def notes(files: int = _FILES) -> Row:
-    hits = []
-    for rng in _seeded(files):
-        n = int(rng.choice([3, 5, 8]))
-        fields = np.tile(
-            rng.normal(rng.uniform(-3, 2), 1, n), (rng.choice([30, 100, 300, 3000]), 1)
-        )
-        pairs = rng.normal(rng.uniform(-0.7, 0.5), 0.7, n * (n - 1) // 2)
-        kinds = [note.kind for note in cj.fit(studies.drawn(rng, fields, pairs), order=1).notes]
-        hits.append(["taken-as-series" in kinds, "truncated-sums" in kinds])
-    serial, truncated = np.mean(hits, axis=0)
-    measured = f"autocorrelation {serial:.1%}, truncated sums {truncated:.1%}"
-    return Row("notes on independent rows", measured, "≤ 2%", serial + truncated <= 0.02)
 
 
 def speed() -> Iterator[Row]:

@@ -15,12 +15,16 @@ _STAYING = 0.9
 
 
 class Study(NamedTuple):
-    """A table, the options that name its design, and its true pairs and effects."""
+    """A table, the options that name its design, and its true pairs and effects.
+
+    `named` is what `ml` must be told, and `auto` finds by itself.
+    """
 
     table: pd.DataFrame
     options: dict[str, Any]
     pairs: np.ndarray | float = 0.0
     effects: np.ndarray | None = None
+    named: dict[str, Any] | None = None
 
 
 Maker = Callable[[np.random.Generator], Study]

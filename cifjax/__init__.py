@@ -28,6 +28,7 @@ if TYPE_CHECKING:
         Gaussian,
         LogLinear,
         RestrictedBoltzmannMachine,
+        WithSumTerms,
     )
     from cifjax.notes import Note
     from cifjax.objectives import Observations
@@ -56,6 +57,7 @@ __all__ = [
     "RestrictedBoltzmannMachine",
     "Status",
     "Terms",
+    "WithSumTerms",
     "bootstrap",
     "codelength",
     "coding",

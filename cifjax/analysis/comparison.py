@@ -1,5 +1,6 @@
 """Do groups differ in their interactions, whatever their base rates?"""
 
+import dataclasses
 import math
 from typing import TYPE_CHECKING
 
@@ -8,8 +9,8 @@ import numpy as np
 
 from cifjax import limits
 from cifjax._kernel import Keywords, OptionError, check_seed, whole_number
-from cifjax.analysis.groups import dependent, ratio, wide
-from cifjax.analysis.groups.splitting import Groups, pairing_notes, split
+from cifjax.analysis.groups import dependent, margins, ratio, wide
+from cifjax.analysis.groups.splitting import Groups, observations_of, pairing_notes, split
 from cifjax.analysis.score_test import Units
 from cifjax.analysis.terms import NamedTerms, named_terms
 from cifjax.data import read
@@ -107,9 +108,11 @@ def compare(
         chosen = named_terms(pooled.variables, terms, require_newton, notes)
     if chosen.order == 1:
         raise OptionError("terms", "must name an interaction to compare.")
-    exact = engine == "exact" or (engine == "auto" and can_be_exact(chosen, rows))
+    each = observations_of(groups, chosen, seed, notes)
+    exact = engine == "exact" or (engine == "auto" and can_be_exact(chosen, each[0]))
+    by_engine = _exactly if exact and not rows.in_short_series else _of_many
     with jax.enable_x64(True):
-        test = (_exactly if exact else _of_many)(groups, rows, chosen, permutations, seed, notes)
+        test = by_engine(groups, each, chosen, permutations, seed, notes)
     sizes = dict(zip(groups.labels, map(round, groups.counts.sum(axis=1).tolist()), strict=True))
     return Comparison(by=groups.name, groups=sizes, notes=tuple(notes), **test)
 
@@ -122,15 +125,20 @@ def _can_be_dealt(rows: Observations) -> bool:
 
 
 def _exactly(
-    parts: Groups, rows: Observations, terms: Terms, permutations: int, seed: int, notes: list[str]
+    parts: Groups,
+    groups: list[Observations],
+    terms: Terms,
+    permutations: int,
+    seed: int,
+    notes: list[str],
 ) -> Keywords:
     """Return the fields of a comparison by the exact engine."""
     from scipy import stats
 
-    require_exact_fit(terms, rows)
-    rows = with_completions(terms, rows)
-    counts = parts.counts
-    groups = ratio.in_groups(rows, counts)
+    require_exact_fit(terms, groups[0])
+    completions = with_completions(terms, groups[0]).completions
+    groups = [dataclasses.replace(group, completions=completions) for group in groups]
+    rows = parts.pooled.observations()
     statistic, null, apart = map(np.asarray, ratio.likelihood_ratio(terms, groups))
     fits = jax.device_get([maximum_likelihood(terms, group) for group in groups])
     if np.isnan(statistic) or any(fit.status == Status.NOT_CONVERGED for fit in fits):
@@ -141,9 +149,10 @@ def _exactly(
     plain = float(stats.chi2.sf(statistic, df)) if df else 1.0
     test: Keywords = {"p_value": plain, "permutation_p_value": math.nan}
     rng = np.random.default_rng(seed)
-    if permutations:
+    small = _can_be_dealt(rows) and margins.suits(groups)
+    if permutations and not small:
         dealing = ratio.permuted if len(groups) == 2 else ratio.dealt
-        drawn = ratio.ratios(terms, rows, dealing(rng, terms, rows, counts, null), permutations)
+        drawn = ratio.ratios(terms, groups, dealing(rng, terms, groups, null), permutations)
         beyond = np.count_nonzero(~(drawn < statistic - _TIE))
         test["permutation_p_value"] = (1 + beyond) / (1 + permutations)
         if failures := np.isnan(drawn).sum():
@@ -153,17 +162,23 @@ def _exactly(
     if rows.design is not None and rows.design.dependent:
         covariances, freedom = dependent.covariances(terms, apart, groups)
     unequal = covariances is not None or rows.weights is not None
-    if unequal or (df and not ratio.is_large(terms, null, groups)):
-        if _can_be_dealt(rows):
-            test["p_value"] = _corrected(
-                seed, terms, rows, counts, null, float(statistic), df, notes
-            )
-        else:
-            units = Units.of(rows, parts.pooled.plan)
-            score = dependent.flip_test(rng, terms, null, groups, units)
-            test |= {"score_statistic": score.statistic, "p_value": score.p_value}
-            facts = {"clusters": units.copies.sum(), "units": units.name}
-            notes.append(Note("flipped-clusters", flips=score.flips, **facts))
+    if small:
+        score = margins.swap_test(terms, groups, permutations, seed)
+        test |= {"score_statistic": score.statistic, "p_value": score.p_value}
+        test["permutation_p_value"] = score.p_value if permutations else math.nan
+        notes.append(Note("small-groups", draws=score.flips))
+    elif not unequal and (not df or ratio.is_large(terms, groups)):
+        if df and (excess := ratio.excess(terms, null, groups)):
+            test["p_value"] = float(stats.chi2.sf(statistic * df / (df + excess), df))
+            notes.append(Note("rare-cells", mean=df + excess))
+    elif _can_be_dealt(rows):
+        test["p_value"] = _corrected(seed, terms, groups, null, float(statistic), df, notes)
+    else:
+        units = Units.of(rows, parts.pooled.plan)
+        score = dependent.flip_test(rng, terms, null, groups, units)
+        test |= {"score_statistic": score.statistic, "p_value": score.p_value}
+        facts = {"clusters": units.copies.sum(), "units": units.name}
+        notes.append(Note("flipped-clusters", flips=score.flips, **facts))
     notes += [Note("few-clusters")] * (freedom < _FEW_CLUSTERS)
     test["pairs"] = _pairs(terms, parts.pooled.variables, fits, covariances, freedom, notes)
     if df < most:
@@ -177,18 +192,24 @@ def _exactly(
 
 
 def _of_many(
-    parts: Groups, rows: Observations, terms: Terms, permutations: int, seed: int, notes: list[str]
+    parts: Groups,
+    groups: list[Observations],
+    terms: Terms,
+    permutations: int,
+    seed: int,
+    notes: list[str],
 ) -> Keywords:
     """Return the same by the approximate engine."""
     from scipy import stats
 
     test = None
-    if rows.design is None and _can_be_dealt(rows) and terms == Terms.up_to(terms.n):
+    rows = parts.pooled.observations()
+    if groups[0].design is None and _can_be_dealt(rows) and terms == Terms.up_to(terms.n):
         deals = max(permutations, wide.DEALS)
         test = wide.score_test(rows, parts.counts, deals, seed)
         notes.append(Note("score-test", deals=deals, least=1 / (1 + deals)))
         notes += [Note("cells-under-null")] * (rows.observed is not None)
-    fits = wide.group_fits(terms, ratio.in_groups(rows, parts.counts), seed)
+    fits = wide.group_fits(terms, groups, seed)
     freedom = min(fit.freedom for fit in fits)
     pairs = _pairs(terms, parts.pooled.variables, fits, None, freedom, notes)
     chance = test.p_value if test is not None and permutations else math.nan
@@ -225,8 +246,7 @@ def _pairs(
 def _corrected(
     seed: int,
     terms: Terms,
-    rows: Observations,
-    counts: np.ndarray,
+    groups: list[Observations],
     null: np.ndarray,
     statistic: float,
     df: int,
@@ -239,13 +259,14 @@ def _corrected(
     from scipy import stats
 
     times = next(draws for most, draws in _CORRECTING_DRAWS.items() if terms.n <= most)
-    deals = ratio.dealt(np.random.default_rng([seed, 1]), terms, rows, counts, null)
-    drawn = ratio.ratios(terms, rows, deals, times)
+    deals = ratio.dealt(np.random.default_rng([seed, 1]), terms, groups, null)
+    drawn = ratio.ratios(terms, groups, deals, times)
     drawn = drawn[np.isfinite(drawn)]
     if not drawn.sum() > _TIE:
         notes.append(Note("uncorrected"))
         return float(stats.chi2.sf(statistic, df))
-    notes.append(Note("few-rows", draws=len(drawn), mean=drawn.mean()))
+    rows = ratio.rows_a_term(terms, groups)
+    notes.append(Note("few-rows", rows=rows, draws=len(drawn), mean=drawn.mean()))
     return float(stats.f.sf(statistic / drawn.mean(), df, df * len(drawn)))
 
 

@@ -74,7 +74,10 @@ def decompose(
     >>> [round(order.share, 6) for order in parity.orders]
     [0.0, 1.0]
     """
-    dataset = read(data, most_variables=limits.VARIABLES, **reading).allowing_for_order()
+    dataset = read(data, most_variables=limits.VARIABLES, rates="effects", **reading)
+    dataset = dataset.allowing_for_order()
+    dataset.require_long_series("a decomposition")
+    dataset.require_no_sum_terms("a decomposition")
     replicates = whole_number("bootstrap", bootstrap, least=0)
     order = None if order is None else whole_number("order", order, least=1)
     check_seed(seed)

@@ -12,6 +12,7 @@ import numpy as np
 
 from cifjax import limits
 from cifjax._kernel import Keywords, check_seed, seed_key, switch, whole_number
+from cifjax.analysis import edges
 from cifjax.analysis.growth import grown_terms, grows
 from cifjax.analysis.resampling import bootstrapped, require_resamples
 from cifjax.analysis.result import Fit
@@ -22,10 +23,12 @@ from cifjax.data.design_options import acting_on
 from cifjax.data.reader import Names, Source, reading_options
 from cifjax.data.reading.sources import has_sheets
 from cifjax.estimators import Estimator
+from cifjax.estimators.auto import Auto
 from cifjax.estimators.estimate import Finding, with_findings
 from cifjax.estimators.estimator import solved
-from cifjax.estimators.registry import Method, estimator_for, name_of, prepared
+from cifjax.estimators.registry import Method, estimator_for, name_of, prepared, suited
 from cifjax.exact import TooLargeError
+from cifjax.exact.newton import is_solved
 from cifjax.lattice import Terms
 from cifjax.notes import Note, clock, kind_of, message_of
 from cifjax.notes.progress import waiting
@@ -66,6 +69,7 @@ def fit(
     time: bool | None = None,
     lag: int | None = None,
     sum_at_least: int | None = None,
+    sum_terms: bool | None = None,
     valid: "Source | None" = None,
     test: "Source | None" = None,
     fdr: float = FDR,
@@ -106,7 +110,8 @@ def fit(
     | `cluster` | rows with one value in this column may be dependent |
     | `time` | the rows are a time series, or one for each cluster; by default, if they look so |
     | `lag` | so many previous rows are covariates |
-    | `sum_at_least` | rows were included for having so many ones |
+    | `sum_at_least` | rows were included for having so many ones; by default, "auto" looks |
+    | `sum_terms` | each number of ones has a term of its own, as in the K-pairwise model |
 
     With `hidden`, a number or "auto", the model is a `RestrictedBoltzmannMachine`, trained by
     "auto" or "pcd", "cd", "ml" or a `Rule`. Its options are `pairs`, `steps` and `time_limit`.
@@ -130,6 +135,7 @@ def fit(
         "time": time,
         "lag": lag,
         "sum_at_least": sum_at_least,
+        "sum_terms": sum_terms,
     }
     check_seed(seed)
     fdr = check_fdr(fdr)
@@ -202,7 +208,10 @@ def pose(
         method, {k: v for k, v in options.items() if k not in reading_options()}
     )
     order = whole_number("order", order, least=1)
-    data = read_training(source, {k: v for k, v in options.items() if k in reading_options()})
+    reading = {k: v for k, v in options.items() if k in reading_options()}
+    rates = "any" if estimator.takes_short_series else "effects"
+    pooled = tree or "covariates" not in estimator.designs
+    data = read_training(source, reading | {"rates": "pooled" if pooled else rates})
     data = data.allowing_for_order() if "time" in estimator.designs else data
     user = f"the method {name_of(method)}" + " with hidden units" * ("hidden" in options)
     user = "training by steps" if estimator.takes_steps else user
@@ -216,8 +225,8 @@ def pose(
     if valid is not None:
         held = read_test(valid, data, options, "in-valid-data")
         estimator = dataclasses.replace(estimator, valid=held.observations())
-    observations = data.observations()
-    notes = list(data.notes)
+    observations = data.to_fit()
+    notes: list[str] = []
     try:
         if data.n > limits.VARIABLES:
             raise TooLargeError(f"{data.n:,} variables are past the limit of {limits.VARIABLES:,}.")
@@ -225,18 +234,21 @@ def pose(
             terms = best_tree(observations)
             notes.append(Note("tree", pairs=len(terms) - data.n))
         elif named is None and grows(estimator, data.n, order):
-            terms = grown_terms(estimator, observations, seed, notes)
+            data = edges.allowing_for_edge(data, Terms.up_to(data.n), seed)
+            terms = grown_terms(estimator, data.to_fit(), seed, notes)
             estimator = dataclasses.replace(estimator, engine="approximate")
         elif named is None:
             terms = Terms.up_to(data.n, order)
         else:
-            probe = functools.partial(estimator.suited_to, observations=observations)
+            probe = functools.partial(suited, estimator, rows=observations)
             terms = named_terms(data.variables, named, probe, notes)
+        if isinstance(estimator, Auto) and not tree:
+            data = edges.allowing_for_edge(data, terms, seed)
         estimator, observations = prepared(estimator, user, terms, data)
     except TooLargeError as error:
         hints = [note for note in data.notes if kind_of(note) == "wide-table"]
         raise TooLargeError(Note("lines", lines=[message_of(error), *hints])) from None
-    data = dataclasses.replace(data, notes=tuple(notes))
+    data = dataclasses.replace(data, notes=(*data.notes, *notes))
     passed_over = math.comb(data.n + 1, 2) - len(terms) if tree else 0
     return Problem(data, observations, terms, name_of(method), estimator, passed_over)
 
@@ -248,7 +260,7 @@ def solve(
     """Return the result of solving a problem once."""
     data, observations, terms, method, estimator, passed_over = problem
     _warn_of_a_short_limit(problem)
-    plain = data.weights is None and data.study is None
+    plain = data.weights is None and observations.design is None
     listable = plain and data.is_whole and not data.incomplete.any()
     if listable and estimator.wants_rows(data.size):
         observations = Observations(data.rows().astype(np.float32))
@@ -257,7 +269,10 @@ def solve(
         if estimator.takes_steps and not np.isfinite(estimate.theta).all():
             raise FloatingPointError(Note("diverged"))
         late = Finding("unhurried", clock.out_of_time() and estimate.engine == "exact")
-        estimate = with_findings(estimate, late)
+        estimate = edges.with_low_sums(with_findings(estimate, late), terms, data, seed)
+        if edges.is_open(data) and is_solved(estimate.status):
+            edge = edges.edge_of(data.observations(), terms, seed, estimate)
+            estimate = with_findings(estimate, Finding("truncated-sums", edge > 0, least=edge))
         result = Fit(**vars(assemble(data, test, terms, method, estimate, seed=seed, fdr=fdr)))
         if estimator.allowed_seconds is not None:
             # Asked for later, these would take their full time.

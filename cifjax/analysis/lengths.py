@@ -39,6 +39,7 @@ def codelength(data: Source, *, seed: int = 0, **reading: Unpack[Designed]) -> C
     dataset = read(data, most_variables=limits.TABLE_VARIABLES, **reading)
     reason = "its codes take the rows to be independent"
     dataset.require_designs("a code length", acting_on("predictor", "states"), reason)
+    dataset.require_no_sum_terms("a code length")
     if dataset.n > limits.TABLE_VARIABLES:
         facts = {"most": limits.TABLE_VARIABLES, "variables": dataset.n}
         raise TooLargeError(Note("too-wide", work="a code length", **facts))

@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Float
 
 from cifjax._kernel import to_jax
-from cifjax.estimators.newton import minimum
+from cifjax.estimators.conclusion import minimum
 from cifjax.estimators.starts import independent_start
 from cifjax.exact import Status
 from cifjax.exact.newton import is_solved

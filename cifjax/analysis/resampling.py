@@ -46,7 +46,7 @@ def bootstrapped(fit: Fitted, resamples: int, level: float) -> Bootstrap:
     failed = np.asarray(stopped & ~unsettled)
     on_boundary = (lanes.status == Status.BOUNDARY) | lanes.undetermined.any(axis=1)
     # A cluster that was not drawn leaves its own effects open, and with them the main effects.
-    absent = fit.plan.within_clusters and not fit.plan.time
+    absent = fit.plan.within_clusters and bool(fit.plan.short_series or not fit.plan.time)
     if absent:
         on_boundary = lanes.undetermined[:, fit.terms.sizes > 1].any(axis=1)
     limits = np.where(abs(lanes.theta) > _RUNAWAY, np.copysign(np.inf, lanes.theta), np.nan)

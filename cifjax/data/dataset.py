@@ -68,7 +68,8 @@ class Dataset:
     keeps its rows in order. `autocorrelation` is a note on that in rows that were merged.
     `sequence` has the place of each row of the table among the patterns, in order, or −1 if it was
     left out; a table of counts has none. `series` then has each row's series, in a study. Counts
-    are integers, unless some are not whole.
+    are integers, unless some are not whole. `edge` is the sum that all but a few rows were found
+    to reach: 0 if there is none, and `None` if it has not been looked for.
     """
 
     coding: Coding
@@ -81,6 +82,7 @@ class Dataset:
     autocorrelation: Note | None = None
     sequence: np.ndarray | None = None
     series: np.ndarray | None = None
+    edge: int | None = None
 
     @classmethod
     def from_rows(
@@ -171,10 +173,19 @@ class Dataset:
         return self.patterns.max(axis=1) == MISSING
 
     def observations(self) -> Observations:
-        """Return the numbers alone, as estimators take them."""
+        """Return the numbers alone, as engines take them."""
         compact = self._compact()
         design = None if self.study is None else self.study.design(self.n, self.shares)
         return dataclasses.replace(compact, rows=compact.rows.astype(np.float32), design=design)
+
+    def to_fit(self) -> Observations:
+        """Return the same, with what a fit makes of the rows' sums."""
+        rows = self.observations()
+        if self.plan.sum_terms:
+            sums = np.where(rows.gaps, self.means(), rows.rows).sum(axis=1).round().astype(int)
+            shares = np.bincount(sums, self.shares, self.n + 1)
+            return rows.under(np.zeros(self.n + 1), sum_shares=shares)
+        return rows.from_sum(self.edge) if self.edge else rows
 
     def _compact(self) -> Observations:
         counts = self.counts.astype(float)
@@ -208,7 +219,8 @@ class Dataset:
             None if self.weights is None else self.weights[places],
             dataclasses.replace(study.only(places), plan=plan),
         )
-        return dataclasses.replace(series, conventions=self.conventions._replace(plan=plan))
+        conventions = self.conventions._replace(plan=plan)
+        return dataclasses.replace(series, conventions=conventions, edge=self.edge)
 
     def has_rows_of(self, other: "Dataset") -> bool:
         """Return whether both have the same patterns, each as often."""
@@ -240,6 +252,16 @@ class Dataset:
         """Raise `ValueError` if the study has more than the `designs` that `user` takes."""
         if foreign := [name for name in self.plan.options if name not in designs]:
             raise ValueError(Note("foreign-design", user=user, reason=reason, options=foreign))
+
+    def require_long_series(self, user: str) -> None:
+        """Raise `ValueError` if there are short series, whose base rates `user` would need."""
+        if self.plan.short_series:
+            raise ValueError(Note("short-series-refused", user=user, name=self.plan.cluster))
+
+    def require_no_sum_terms(self, user: str) -> None:
+        """Raise `ValueError` if there are sum terms, since `user` tells the orders apart."""
+        reason = "a potential on the sum has a part of every order"
+        self.require_designs(user, set(self.plan.options) - {"sum_terms"}, reason)
 
     def rows(self) -> np.ndarray:
         """Return one row for each observation: of integers, or with NaN for missing cells."""

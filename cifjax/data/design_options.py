@@ -7,6 +7,8 @@ from typing import Literal, NamedTuple, TypeAlias
 import numpy as np
 from jaxtyping import Float, Int
 
+from cifjax.data.expectations import expected_in_gaps
+
 Setting: TypeAlias = bool | int | str | list[str]
 Part: TypeAlias = Literal["predictor", "errors", "states"]
 
@@ -51,10 +53,11 @@ class _Lag(DesignOption):
 
     def values(self, setting: Setting, table: Table) -> np.ndarray:
         order = table.series.argsort(kind="stable")
-        earlier = np.full((int(str(setting)), *table.cells.shape), np.nan)
+        cells = expected_in_gaps(table.cells, table.series)
+        earlier = np.full((int(str(setting)), *cells.shape), np.nan)
         for back, values in enumerate(earlier, 1):
             same = table.series[order[back:]] == table.series[order[:-back]]
-            values[order[back:][same]] = table.cells[order[:-back][same]]
+            values[order[back:][same]] = cells[order[:-back][same]]
         return np.hstack(list(earlier))
 
 
@@ -81,8 +84,11 @@ DESIGNS: dict[str, DesignOption] = {
     "sum_at_least": DesignOption(
         "count",
         "states",
-        "rows were included for having K ones",
+        "rows were included for having K ones (0: they were not)",
         "only rows with a sum of at least {}",
+    ),
+    "sum_terms": DesignOption(
+        "switch", "states", "give each number of ones a term of its own", "a term for each sum"
     ),
 }
 

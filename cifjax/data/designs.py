@@ -1,6 +1,7 @@
 """Reading a study's design from the columns that were set aside for it."""
 
 import collections
+import dataclasses
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TypeAlias
@@ -13,7 +14,8 @@ from cifjax.data.columns import Column, matches, position
 from cifjax.data.covariates import covariate_of, levels_of, places_in, values_of
 from cifjax.data.dataset import MISSING
 from cifjax.data.design_options import DESIGNS, Setting, Table
-from cifjax.data.study import Covariate, Plan, Study, series_of
+from cifjax.data.series import Rates, numbered, times_in, with_own_rates
+from cifjax.data.study import Plan, Study, series_of
 from cifjax.notes import Note, message_of
 
 # A covariate with less of its variance left by those before it is fixed by them.
@@ -67,8 +69,11 @@ def for_later_rows(plan: Plan, header: Sequence[str], *, dependent: bool) -> Set
     """Return what a model's plan needs of another table, and if asked its `dependent` rows."""
     settings = plan.settings
     # Later rows need their clusters only for their errors, or to tell where one series ends.
-    if not ((plan.looks_along or dependent) and matches(header, plan.cluster or "")):
+    present = matches(header, plan.cluster or "")
+    if not ((plan.looks_along or dependent or plan.open_series) and present):
         settings.pop("cluster", None)
+    if plan.open_series and not present:
+        settings["covariates"] = [one.name for one in plan.covariates if one.name != plan.cluster]
     if not dependent:
         settings.pop("time", None)
     try:
@@ -83,20 +88,28 @@ def plan_of(
     earlier: Plan | None,
     bits: np.ndarray,
     counts: np.ndarray,
+    rates: Rates,
     notes: list[str],
 ) -> Plan:
     """Return the plan for these columns. Its covariates are coded as any `earlier` ones."""
-    names = columns_of(settings, "covariates")
     if earlier is not None:
         if earlier.looks_along and earlier.cluster and "cluster" not in settings:
             notes.append(Note("one-series", name=earlier.cluster))
-        pairs = zip(names, earlier.covariates, strict=True)
-        return Plan.of([Covariate(name, levels) for name, (_, levels) in pairs], settings)
+        names = columns_of(settings, "covariates")
+        spelled = (
+            one._replace(name=next((names[i] for i in matches(names, one.name)), one.name))
+            for one in earlier.covariates
+        )
+        return Plan.of(list(spelled), settings)
     if empty := [name for name in columns_of(settings) if not columns[name].values]:
         raise ValueError(Note("empty-design-column", name=empty[0]))
+    settings, series = with_own_rates(
+        settings, columns, (counts.sum(), bits.shape[1]), rates, notes
+    )
+    names = columns_of(settings, "covariates")
     labelled = columns_of(settings, "categorical", "cluster")
     coded = [covariate_of(columns[name], name in labelled, bits, counts, notes) for name in names]
-    return Plan.of(coded, settings)
+    return Plan.of([series, *coded] if series else coded, settings)
 
 
 def _names(option: str, given: object) -> list[str]:
@@ -110,27 +123,46 @@ def _names(option: str, given: object) -> list[str]:
 
 
 def study_of(
-    plan: Plan, columns: Mapping[str, Column], group: Column | None, bits: np.ndarray
+    plan: Plan,
+    columns: Mapping[str, Column],
+    group: Column | None,
+    bits: np.ndarray,
+    open_series: str | None,
 ) -> Study:
-    """Return the study of a whole table. Without a `cluster`, it is all one."""
-    effects = (
-        sum(len(covariate.effects) for covariate in plan.covariates) + plan.lag * bits.shape[1]
-    )
+    """Return the study of a whole table. Without a `cluster`, it is all one.
+
+    The covariate of `open_series` may have new levels, or no column.
+    """
+    covariates = plan.valued.covariates
+    effects = sum(len(covariate.effects) for covariate in covariates) + plan.lag * bits.shape[1]
     if effects > limits.EFFECTS:
         raise TooLargeError(Note("many-effects", effects=effects, most=limits.EFFECTS))
     nowhere = np.zeros(len(bits), int)
     clusters = nowhere if plan.cluster is None else columns[plan.cluster].coded().codes.astype(int)
-    parts = [values_of(covariate, columns[covariate.name]) for covariate in plan.covariates]
-    if len(plan.effects([""])) > sum(part.shape[1] for part in parts):
+    parts = []
+    for covariate in plan.covariates:
+        if not matches([covariate.name], open_series or ""):
+            parts.append(values_of(covariate, columns[covariate.name]))
+            continue
+        levels = covariate.levels or ()
+        clusters = nowhere + len(levels)
+        if covariate.name in columns:
+            clusters = numbered(levels, columns[covariate.name])
+        if not covariate.short:
+            is_new = clusters[:, None] >= len(levels)
+            indicators = clusters[:, None] == np.arange(1, len(levels))
+            parts.append(np.where(is_new, 1 / len(levels), indicators))
+    if len(plan.valued.effects([""])) > sum(part.shape[1] for part in parts):
         cells = np.where(bits == MISSING, np.float32(np.nan), bits)
         table = Table(cells, series_of(clusters), lambda name: columns[name].coded().measurements())
         parts += [DESIGNS[name].values(setting, table) for name, setting in plan.settings.items()]
     values = np.hstack([np.zeros((len(bits), 0)), *parts])
+    times = times_in(series_of(clusters)) if plan.short_series and plan.lag else None
     if group is None:
-        return Study(plan, values, clusters, nowhere)
+        return Study(plan, values, clusters, nowhere, times=times)
     group = group.told_apart()
     names = levels_of(group)
-    return Study(plan, values, clusters, places_in(names, group), names)
+    return Study(plan, values, clusters, places_in(names, group), names, times)
 
 
 def usable(study: Study, bits: np.ndarray, counts: np.ndarray, notes: list[str]) -> np.ndarray:
@@ -161,8 +193,8 @@ def without_unused_levels(study: Study, used: np.ndarray) -> Study:
     kept = np.ones(study.values.shape[1], bool)
     start = 0
     for covariate in study.plan.covariates:
-        stop = start + len(covariate.effects)
-        if covariate.levels is not None:
+        stop = start + len(covariate.effects) * (not covariate.short)
+        if covariate.levels is not None and not covariate.short:
             cells = study.values[used, start:stop]
             seen = np.append((cells == 0).all(axis=1).any(), cells.any(axis=0))
             kept[start:stop] = seen[1:] & (np.cumsum(seen)[1:] > 1)
@@ -170,7 +202,7 @@ def without_unused_levels(study: Study, used: np.ndarray) -> Study:
         covariates.append(covariate)
         start = stop
     plan = study.plan._replace(covariates=tuple(covariates))
-    return Study(plan, study.values[:, kept], study.clusters, study.groups, study.group_labels)
+    return dataclasses.replace(study, plan=plan, values=study.values[:, kept])
 
 
 def require_estimable(study: Study, variables: Sequence[str]) -> None:
@@ -185,6 +217,9 @@ def require_estimable(study: Study, variables: Sequence[str]) -> None:
         raise ValueError(Note("short-series", least=limits.LEAST_TIMES))
     if plan.cluster and not plan.ordered and len(np.unique(study.clusters)) < 2:
         raise ValueError(Note("one-cluster", name=plan.cluster))
+    if plan.short_series and len(np.unique(study.clusters)) == len(study.clusters):
+        raise ValueError(Note("single-rows", name=plan.cluster))
+    plan = plan.valued
     owners = [covariate.name for covariate in plan.covariates for _ in covariate.effects]
     # Twin variables have twin lags, which is no fault of the design.
     owners += plan._replace(lag=0).effects(variables)[len(owners) :]

@@ -24,6 +24,7 @@ from cifjax.data.nonanswers import NonAnswers
 from cifjax.data.reading.cells import Codebook, Limit
 from cifjax.data.reading.frames import Table
 from cifjax.data.reading.sources import open_table
+from cifjax.data.series import Rates
 from cifjax.data.study import NO_PLAN, Study
 from cifjax.notes import Note, kind_of
 from cifjax.notes.progress import waiting
@@ -68,6 +69,7 @@ class Designed(Reading, total=False):
     time: bool | None
     lag: int | None
     sum_at_least: int | None
+    sum_terms: bool | None
 
 
 class _Matching(Designed, total=False):
@@ -77,6 +79,7 @@ class _Matching(Designed, total=False):
     most_variables: int | None
     sheet_if_several: bool
     dependent: bool
+    rates: Rates
 
 
 class Rows(NamedTuple):
@@ -111,7 +114,7 @@ def read(source: Source, **options: Unpack[_Matching]) -> Dataset:
     | `names` | the columns' names: a list, or a file with one on each line |
     | `sheet`, `encoding` | which table of a file with several; how a text is encoded |
     | `covariates`, `categorical` | columns to adjust for, and those whose numbers are labels |
-    | `cluster`, `time`, `lag`, `sum_at_least` | the rest of a study's design, as in `fit` |
+    | `cluster`, `time`, `lag`, `sum_at_least`, `sum_terms` | the rest of a design, as in `fit` |
     | `like` | other data's `coding`, to match by name and code alike. Named counts are optional |
     | `conventions` | those data's `conventions`, so that their `na` holds here too |
 
@@ -120,7 +123,10 @@ def read(source: Source, **options: Unpack[_Matching]) -> Dataset:
     """
     independent = options.get("time") is not None and not switch("time", options.get("time"))
     given = {name for name, value in options.items() if value is not None}
-    given -= {"time"} if independent else set()
+    given -= {"rates", "time"} if independent else {"rates"}
+    if isinstance(source, Dataset) and options.get("sum_at_least") == 0:
+        source = dataclasses.replace(source, edge=0)
+        given -= {"sum_at_least"}
     if isinstance(source, Dataset) and given <= {"most_variables"}:
         return dataclasses.replace(source, autocorrelation=None) if independent else source
     like = options.get("like")
@@ -137,14 +143,16 @@ def read(source: Source, **options: Unpack[_Matching]) -> Dataset:
     note = None
     if isinstance(source, Dataset):
         note = None if independent or like else source.autocorrelation
-    elif not (independent or like or "counts" in given or plan.cluster or plan.time or plan.lag):
+    elif not (independent or like or "counts" in given or plan.cluster or plan.ordered):
         groups = np.zeros(len(bits), int) if study is None else study.groups
         for place in matches(coding.variables, options.get("group") or ""):
             groups = bits[:, place]
         note = autocorrelation(table, bits, counts > 0, coding.variables, study, groups)
     sequence = None if isinstance(source, Dataset) else data.sequence
+    edge = source.edge if isinstance(source, Dataset) else None
+    edge = 0 if "sum_at_least" in given else edge
     return dataclasses.replace(
-        data, conventions=conventions, autocorrelation=note, sequence=sequence
+        data, conventions=conventions, autocorrelation=note, sequence=sequence, edge=edge
     )
 
 
@@ -174,6 +182,7 @@ def read_rows(
     most_variables: int | None = None,
     sheet_if_several: bool = False,
     dependent: bool = False,
+    rates: Rates = "any",
     **settings: object,
 ) -> Rows:
     """Return what `read` does, row by row. The column `group` is always kept, and never cut.
@@ -183,6 +192,7 @@ def read_rows(
     A table that plainly has far more than `most_variables` is refused before it is read. With
     `sheet_if_several`, a file of one table need not have that `sheet`. A table `like` another
     keeps that one's clusters and time only if its rows are to be taken as `dependent`.
+    `rates` is what the caller can make of the base rates of series.
     """
     if missing not in ("use", "drop"):
         raise OptionError("missing", f"must be use or drop, but is {missing!r}.")
@@ -277,6 +287,7 @@ def read_rows(
         require_clear_labels(column, no_answers)
     # As a variable, a column of two groups would have lags, and count towards a row's sum.
     apart = any(name in design for name in acting_on("predictor", "states"))
+    apart |= {"cluster", "time"} <= design.keys()
     groups = next((c for c in found if c.name == group and (len(c.values) > 2 or apart)), None)
     found = [column for column in found[: len(chosen)] if column is not groups]
     if groups and (codes := nonanswers.suspects(groups)):
@@ -324,13 +335,13 @@ def read_rows(
     frequencies = np.ones(len(bits)) if frequencies is None else frequencies
     most = 0 if missing == "drop" else most
     study = None
-    if design or groups:
-        plan = designs.plan_of(design, aside, models_plan, bits, frequencies, notes)
+    if design or groups or (models_plan and models_plan.adjusts):
+        plan = designs.plan_of(design, aside, models_plan, bits, frequencies, rates, notes)
         for numeric in (
             () if like else (covariate for covariate in plan.covariates if covariate.levels is None)
         ):
             nonanswers.require_no_codes([aside[numeric.name].coded()], na)
-        study = designs.study_of(plan, aside, groups, bits)
+        study = designs.study_of(plan, aside, groups, bits, (models_plan or plan).open_series)
         frequencies = designs.usable(study, bits, frequencies, notes)
     frequencies = amounts.used(frequencies, shares, gaps, n, most, notes)
     if study is not None and models_plan is None:
@@ -425,6 +436,7 @@ _KEYWORDS = frozenset(inspect.signature(read_rows).parameters) - {
     "most_variables",
     "sheet_if_several",
     "dependent",
+    "rates",
     "settings",
 }
 

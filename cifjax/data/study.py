@@ -8,6 +8,7 @@ import numpy as np
 
 from cifjax._kernel import Keywords
 from cifjax.data.design_options import DESIGNS, Setting, acting_on, is_ordered
+from cifjax.lattice.space import at_least
 from cifjax.notes.text import listed, printable
 from cifjax.objectives.design import Design
 
@@ -17,10 +18,15 @@ _FENCE = 3
 
 
 class Covariate(NamedTuple):
-    """A column that shifts the main effects. Unless it is a number, it has `levels`."""
+    """A column that shifts the main effects. Unless it is a number, it has `levels`.
+
+    Those may be `short` series, with too few rows each to fit their base rates beside the terms.
+    Such a covariate comes first, and has no values: the rows' clusters are its levels.
+    """
 
     name: str
     levels: tuple[str, ...] | None = None
+    short: bool = False
 
     @property
     def effects(self) -> list[str]:
@@ -41,6 +47,7 @@ class Plan(NamedTuple):
     time: bool = False
     lag: int = 0
     sum_at_least: int = 0
+    sum_terms: bool = False
     others: tuple[tuple[str, Setting], ...] = ()
 
     @classmethod
@@ -87,6 +94,21 @@ class Plan(NamedTuple):
         """Whether the cluster is a covariate too, so that clusters' base rates are adjusted for."""
         return any(covariate.name == self.cluster for covariate in self.covariates)
 
+    @property
+    def short_series(self) -> tuple[str, ...]:
+        """The labels of the clusters, if they are short series."""
+        return next((one.levels or () for one in self.covariates if one.short), ())
+
+    @property
+    def open_series(self) -> str | None:
+        """The covariate of series, whose level may be new or left out: it is then a mean one."""
+        return self.cluster if self.within_clusters and (self.time or self.short_series) else None
+
+    @property
+    def valued(self) -> "Plan":
+        """The plan of the effects that a study has values of."""
+        return self._replace(covariates=tuple(one for one in self.covariates if not one.short))
+
     def effects(self, variables: Sequence[str]) -> list[str]:
         """Return the names of all that acts on a variable: the covariates, and then the lags."""
         names = [name for covariate in self.covariates for name in covariate.effects]
@@ -98,7 +120,7 @@ class Plan(NamedTuple):
         """Return a phrase for each part of the design."""
         covariates = [
             name if levels is None else f"{name} (against {levels[0]})"
-            for name, levels in self.covariates
+            for name, levels, _ in self.covariates
         ]
         phrases = [DESIGNS[name].phrase.format(value) for name, value in self.settings.items()]
         adjusted = [f"adjusted for {listed(covariates)}"] * bool(covariates)
@@ -113,6 +135,7 @@ class Study:
     """Each row's `values` of the plan's effects, and the numbers of its cluster and its group.
 
     A value is NaN, and a number −1, where it is missing. Without clusters or groups, all are 0.
+    Short series also have each row's place in its own, among the `times`.
     """
 
     plan: Plan
@@ -120,15 +143,17 @@ class Study:
     clusters: np.ndarray
     groups: np.ndarray
     group_labels: tuple[str, ...] = ()
+    times: np.ndarray | None = None
 
     def only(self, chosen: np.ndarray) -> "Study":
         """Return that of the chosen rows."""
         arrays = {name: getattr(self, name)[chosen] for name in ("values", "clusters", "groups")}
-        return dataclasses.replace(self, **arrays)
+        times = None if self.times is None else self.times[chosen]
+        return dataclasses.replace(self, **arrays, times=times)
 
     def kinds(self) -> np.ndarray:
         """Return a number that rows share if they can be merged. A time series keeps its order."""
-        if self.plan.time:
+        if self.plan.time or self.times is not None:
             return self.clusters.argsort(kind="stable").argsort()
         table = np.column_stack([self.clusters, self.groups, np.nan_to_num(self.values)])
         return np.unique(table, axis=0, return_inverse=True)[1]
@@ -140,12 +165,13 @@ class Study:
         Those allow for base rates of their own too, but a few of them tell too little.
         """
         few = len(np.unique(self.clusters)) < _ENOUGH_SERIES
-        return self.plan.time and (few or self.plan.within_clusters)
+        return self.plan.time and (few or self.plan.within_clusters) and not self.plan.short_series
 
     def design(self, n: int, shares: np.ndarray) -> Design:
         """Return the numbers alone, for rows with these shares of the weight."""
         plan = self.plan
         binary = np.isin(self.values, (0, 1)).all(axis=0)
+        binary[len(binary) - n * plan.lag :] = True
         fenced = self.values.copy()
         for place in np.flatnonzero(~binary):
             fenced[:, place] = _within_fences(fenced[:, place], shares)
@@ -157,6 +183,7 @@ class Study:
         lagged = np.pad(lags, (len(scales) - len(lags), 0), constant_values=-1)
         clusters = np.unique(self.clusters, return_inverse=True)[1]
         serial = self.is_serial
+        series = len(plan.short_series)
         return Design(
             (self.values - centres) / scales,
             -centres / scales,
@@ -164,7 +191,10 @@ class Study:
             lagged,
             clusters if clusters.any() and not serial else None,
             serial,
-            plan.sum_at_least,
+            at_least(n, plan.sum_at_least),
+            members=self.clusters.clip(max=series) if series else None,
+            series=series,
+            times=self.times,
         )
 
 

@@ -7,7 +7,7 @@ from jaxtyping import PRNGKeyArray
 
 from cifjax import limits
 from cifjax._kernel import switch
-from cifjax.estimators.approximate import fits, higher
+from cifjax.estimators.approximate import fits, higher, series
 from cifjax.estimators.approximate.base import MaybeApproximate
 from cifjax.estimators.conclusion import of_posterior
 from cifjax.estimators.estimate import Estimate
@@ -61,6 +61,8 @@ class Auto(MaybeApproximate):
         return dataclasses.replace(self, engine="exact" if exact else "approximate")
 
     def solve(self, key: PRNGKeyArray, terms: Terms, observations: Observations) -> Estimate:
+        if observations.in_short_series:
+            return series.auto(terms, observations)
         if self.engine == "approximate" and terms.order > 2:
             return higher.auto(terms, observations, self.seed_for(key))
         if self.engine == "approximate":

@@ -1,6 +1,6 @@
 """From an objective's minimum to an estimate: its status, its errors, and what a design adds.
 
-While solving, the covariates' effects follow θ in one vector, and the covariates are centred.
+While solving, the covariates' effects and any sum terms follow θ, and the covariates are centred.
 """
 
 import dataclasses
@@ -19,11 +19,18 @@ from cifjax.exact import Solution, Status
 from cifjax.exact.newton import is_solved
 from cifjax.lattice import Terms
 from cifjax.learning.penalized import Extras, Posterior
-from cifjax.objectives import Objective, Observations
+from cifjax.objectives import Objective, Observations, Restricted
 from cifjax.objectives.curvature import invert
 from cifjax.objectives.dependence import Dependence
+from cifjax.objectives.design import Role
 from cifjax.objectives.quadrature import solved_on
 from cifjax.objectives.sandwich import dependent_errors, sandwich, score_covariance
+
+
+@functools.partial(program, jit=eqx.filter_jit)
+def minimum(objective: Restricted, start: AnyArray) -> Solution:
+    """Return the minimum over the free parameters, by one program for any choice of those."""
+    return objective.minimum(to_jax(start) * objective.free)
 
 
 def of_minimum(
@@ -45,7 +52,7 @@ def of_minimum(
     on the boundary, and wherever they are `suspect`. Give the `hessian` if it is known.
     """
     terms = loss.terms
-    chart = _extras(terms, data).chart
+    chart = extras_of(terms, data).chart
     rest = (minimised, solution, suspect, free, unseen, hessian, chart)
 
     def by(dependence: Dependence | None) -> Estimate:
@@ -69,7 +76,7 @@ def of_posterior(
     kept: AnyArray | None = None,
 ) -> Estimate:
     """Return a posterior as an estimate. Dependent rows first get one as if they were not."""
-    extras = _extras(loss.terms, data)
+    extras = extras_of(loss.terms, data)
     size = len(loss.predictor)
     dependence = Dependence.of(data)
     if dependence is not None:
@@ -101,7 +108,7 @@ def reported(
     theta = np.asarray(estimate.theta if chart is None else chart @ np.asarray(estimate.theta))
     stderr = np.asarray(errors_of(estimate))
     effects, errors, undetermined = (
-        np.asarray(values)[size:].reshape(terms.n, design.k)
+        np.asarray(values)[size : size + terms.n * design.k].reshape(terms.n, design.k)
         for values in (theta, stderr, estimate.undetermined)
     )
     freedom = np.full(design.k, np.inf)
@@ -114,6 +121,9 @@ def reported(
         findings.append(Finding(kind, np.isfinite(stderr).any(), freedom=dependence.freedom))
     errors = np.where(undetermined, np.nan, errors)
     lost = bool(undetermined.any())
+    potential = estimate.potential
+    if potential is None and (basis := data.space_for(terms).basis) is not None:
+        potential = basis @ data.predictor(terms).sum_terms(theta)
     return dataclasses.replace(
         estimate,
         theta=theta[:size],
@@ -125,15 +135,19 @@ def reported(
         limits=None if design.conditional else estimate.limits,
         findings=[*findings, Finding("lost-effects", lost, effects=undetermined.sum())],
         effects=Effects(effects / design.scales, errors / design.scales, undetermined, freedom),
+        potential=potential,
         freedom=np.inf if dependence is None or widened else dependence.freedom,
     )
 
 
-def _extras(terms: Terms, data: Observations) -> Extras:
+def extras_of(terms: Terms, data: Observations) -> Extras:
+    """Return the roles of the parameters that follow θ, and the chart in which all are reported."""
     design = data.design
-    if design is None or not design.k:
+    predictor = data.predictor(terms)
+    if design is None or len(predictor) == len(terms):
         return Extras()
-    return Extras(design.roles(terms.n).ravel(), design.chart(terms.n, len(terms)))
+    roles = np.pad(design.roles(terms.n).ravel(), (0, predictor.m), constant_values=Role.ADJUSTMENT)
+    return Extras(roles, design.chart(predictor))
 
 
 @functools.partial(program, jit=eqx.filter_jit)

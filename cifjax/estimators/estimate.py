@@ -70,6 +70,7 @@ class Estimate(eqx.Module):
     # With hidden units, this is the model, and θ holds the interactions that it has.
     machine: RestrictedBoltzmannMachine | None
     effects: Effects | None
+    potential: Float[np.ndarray, " sums"] | None
     # The degrees of freedom of the errors' t distribution.
     freedom: float = eqx.field(static=True)
 
@@ -88,6 +89,7 @@ class Estimate(eqx.Module):
         engine: EngineName | None = None,
         machine: RestrictedBoltzmannMachine | None = None,
         effects: Effects | None = None,
+        potential: np.ndarray | None = None,
         freedom: float = math.inf,
     ) -> None:
         if isinstance(status, bool | np.bool_ | str):
@@ -113,6 +115,7 @@ class Estimate(eqx.Module):
         self.engine = engine
         self.machine = machine
         self.effects = effects
+        self.potential = potential
         self.freedom = freedom
 
 

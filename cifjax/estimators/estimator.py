@@ -49,6 +49,11 @@ class Estimator(eqx.Module):
         return ()
 
     @property
+    def takes_short_series(self) -> bool:
+        """Whether it conditions the base rates of short series away; by default it does not."""
+        return False
+
+    @property
     def _limitation(self) -> str:
         """Why it takes no more designs, or no missing cells."""
         return "its class does not say that it does"
@@ -93,6 +98,7 @@ class Lane(NamedTuple):
     undetermined: AnyArray
     stderr: AnyArray | None
     effects: AnyArray | None = None
+    potential: AnyArray | None = None
 
 
 def solved(estimator: Estimator, key: PRNGKeyArray, terms: Terms, data: Observations) -> Estimate:
@@ -131,4 +137,4 @@ def lane(
         estimate.effects.undetermined, np.nan, estimate.effects.values
     )
     flags = (estimate.kept, estimate.confidence, estimate.undetermined)
-    return Lane(theta, status, *flags, stderr, effects)
+    return Lane(theta, status, *flags, stderr, effects, estimate.potential)

@@ -47,6 +47,10 @@ class ML(Trained):
     def designs(self) -> tuple[str, ...]:
         return super().designs if self.takes_steps else tuple(DESIGNS)
 
+    @property
+    def takes_short_series(self) -> bool:
+        return not self.takes_steps
+
     def rule_for(self, rows: int) -> Rule:
         return MaximumLikelihood()
 

@@ -1,18 +1,16 @@
 """The exact maximum-likelihood estimate, by Newton's method."""
 
 import dataclasses
-import functools
 
-import equinox as eqx
 import jax
 import numpy as np
 from jaxtyping import Array
 
 from cifjax import limits
-from cifjax._compiling import program
-from cifjax._kernel import AnyArray, is_concrete, only_if, to_jax
+from cifjax._kernel import AnyArray, is_concrete, only_if
 from cifjax.data.design_options import DESIGNS
-from cifjax.estimators.conclusion import of_minimum
+from cifjax.estimators.approximate import series
+from cifjax.estimators.conclusion import minimum, of_minimum
 from cifjax.estimators.duration import announced
 from cifjax.estimators.estimate import Estimate, Finding, with_findings
 from cifjax.estimators.estimator import Estimator, MissingCells
@@ -42,6 +40,10 @@ class OnExactLikelihood(Estimator):
     def designs(self) -> tuple[str, ...]:
         return tuple(DESIGNS)
 
+    @property
+    def takes_short_series(self) -> bool:
+        return True
+
     def suited_to(self, terms: Terms, observations: Observations) -> Estimator:
         require_exact_fit(terms, observations)
         return self
@@ -52,6 +54,8 @@ def maximum_likelihood(
 ) -> Estimate:
     """Return the estimate of the `free` terms, with errors from the information or the sandwich."""
     free = np.ones(len(terms), bool) if free is None else free
+    if data.in_short_series:
+        return series.maximum(terms, data, 0.0, free)
     likelihood = Likelihood.of(terms, data)
     predictor = likelihood.predictor
     # A θ that was reported is at the covariates' origin, which may be far from the rows.
@@ -90,12 +94,6 @@ def maximum_likelihood(
     mistaken = only_if(tiny, estimate.undetermined.any, np.False_)
     estimate = with_findings(estimate, Finding("tiny-cell", mistaken, share=NULL_EIGENVALUE))
     return dataclasses.replace(estimate, engine="exact")
-
-
-@functools.partial(program, jit=eqx.filter_jit)
-def minimum(objective: Restricted, start: AnyArray) -> Solution:
-    """Return the minimum over the free parameters, by one program for any choice of those."""
-    return objective.minimum(to_jax(start) * objective.free)
 
 
 def _reusable(solution: Solution) -> Array | None:

@@ -2,10 +2,11 @@
 
 import equinox as eqx
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import PRNGKeyArray
 
 from cifjax._kernel import switch
-from cifjax.estimators.approximate import fits, higher
+from cifjax.estimators.approximate import fits, higher, series
 from cifjax.estimators.approximate.base import MaybeApproximate
 from cifjax.estimators.estimate import Estimate, Finding
 from cifjax.estimators.estimator import Estimator, MissingCells
@@ -43,7 +44,7 @@ class Pseudo(MaybeApproximate):
 
     def suited_to(self, terms: Terms, observations: Observations) -> Estimator:
         higher.require_in_reach(terms, observations)
-        if self.refine and (observations.conditional or terms.order > 2):
+        if self.refine and (observations.covariates.size or terms.order > 2):
             raise ValueError(Note("no-refining"))
         return self
 
@@ -51,6 +52,8 @@ class Pseudo(MaybeApproximate):
         return 4 * rows * terms.n * (len(terms) if self.plain else 1)
 
     def solve(self, key: PRNGKeyArray, terms: Terms, observations: Observations) -> Estimate:
+        if observations.in_short_series:
+            return series.maximum(terms, observations, self.penalty, np.ones(len(terms), bool))
         if not self.plain:
             seed = self.seed_for(key)
             if terms.order > 2:

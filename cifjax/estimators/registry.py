@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import TypeAlias
 
 from cifjax.data import Dataset
+from cifjax.estimators.approximate.series import require_in_reach
 from cifjax.estimators.auto import Auto
 from cifjax.estimators.cif import CIF
 from cifjax.estimators.contrastive import CD, ConfidentCD, PersistentCD
@@ -67,13 +68,23 @@ def prepared(
 ) -> tuple[Estimator, Observations]:
     """Return the estimator that suits the data, and their numbers; or raise `ValueError`."""
     data.require_designs(user, estimator.designs, estimator._limitation)
-    observations = data.observations()
-    estimator = estimator.suited_to(terms, observations)
+    if not estimator.takes_short_series:
+        data.require_long_series(user)
+    estimator, observations = suited(estimator, terms, data.to_fit())
     if estimator.missing_cells == "refused":
         data.require_complete(user, estimator._limitation)
-    elif estimator.missing_cells == "listed":
-        observations = with_completions(terms, observations)
     return estimator, observations
+
+
+def suited(
+    estimator: Estimator, terms: Terms, rows: Observations
+) -> tuple[Estimator, Observations]:
+    """Return the estimator that suits these rows, and the rows with any completions it needs."""
+    if rows.in_short_series:
+        require_in_reach(terms, rows)
+        return estimator, rows
+    estimator = estimator.suited_to(terms, rows)
+    return estimator, with_completions(terms, rows) if estimator.missing_cells == "listed" else rows
 
 
 def name_of(method: Method) -> str:

@@ -4,6 +4,7 @@ import numpy as np
 from jaxtyping import PRNGKeyArray
 
 from cifjax._kernel import AnyArray, Scalar
+from cifjax.estimators.approximate import series
 from cifjax.estimators.conclusion import of_posterior
 from cifjax.estimators.estimate import Estimate
 from cifjax.estimators.newton import OnExactLikelihood
@@ -26,6 +27,8 @@ class Ridge(OnExactLikelihood):
 
 def shrunk(terms: Terms, data: Observations, penalty: Scalar, free: AnyArray) -> Estimate:
     """Return the estimate of the `free` terms under that penalty."""
+    if data.in_short_series:
+        return series.maximum(terms, data, float(penalty), free)
     means = data.means()[terms.columns[:, 0]]
     likelihood = Likelihood.of(terms, data)
     free = likelihood.predictor.padded(free, True)

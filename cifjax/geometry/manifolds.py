@@ -16,6 +16,7 @@ from cifjax._kernel import ArrayLike, finite, matmul, to_jax
 from cifjax._linalg import whitener
 from cifjax.exact.memory import at_once, in_parts, require_memory
 from cifjax.models import Distribution, ExponentialFamily, LogLinear, RestrictedBoltzmannMachine
+from cifjax.models.summed import WithSumTerms
 
 Member: TypeAlias = Distribution | ExponentialFamily | RestrictedBoltzmannMachine
 # From a vector of coordinates to a model, a `Distribution` or 2^n probabilities.
@@ -175,4 +176,6 @@ def as_vector(name: str, values: ArrayLike, like: Array | None = None) -> Float[
 
 
 def _as_member(value: Member | ArrayLike) -> Member:
+    if isinstance(value, WithSumTerms):
+        return Distribution.from_model(value)
     return value if isinstance(value, Member) else Distribution.from_probs(value)

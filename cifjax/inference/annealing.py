@@ -190,6 +190,7 @@ def search_rows(model: Machine, data: Observations, fields: np.ndarray | None = 
     for key in jax.random.split(seed_key(0), _SEARCHES):
         cooled = settle(key, model, drawn, gaps, _COOLING, space, fields)
         energy = np.asarray(energies(model.terms, np.asarray(model.theta), cooled))
+        energy = energy + np.asarray(space.log_weights(cooled))
         energy = energy if fields is None else energy + (fields * np.asarray(cooled)).sum(axis=1)
         better = energy > highest
         best[better] = np.asarray(cooled)[better]

@@ -18,6 +18,7 @@ from cifjax.inference.listing import goes_by_pieces, in_pieces, whole_rows
 from cifjax.lattice import Terms
 from cifjax.models import LogLinear
 from cifjax.models.restricted import Machine
+from cifjax.models.summed import WithSumTerms
 from cifjax.notes import Note
 from cifjax.objectives import Likelihood, Observations
 from cifjax.objectives.gaps import distinct
@@ -44,7 +45,9 @@ def engine_for(
     model: Machine, data: Observations | None = None, effects: np.ndarray | None = None
 ) -> Engine:
     """Return the exact engine if the model's terms allow it, or else the approximate one."""
-    if isinstance(model, LogLinear):
+    if isinstance(model, WithSumTerms):
+        exact = model.n <= limits.TABLE_VARIABLES
+    elif isinstance(model, LogLinear):
         exact = route_type(model.terms).width(model.terms) <= limits.EXACT_VARIABLES
         try:
             choose_route(model.terms, _FLOAT64_BYTES)
@@ -122,7 +125,7 @@ def _require_sums(terms: Terms, data: Observations) -> None:
     most = max(1, limits.TABLE_PRODUCTS >> (n if table else sum_width(terms)))
     if sums > most:
         raise TooLargeError(Note("too-many-sums", sums=sums, most=most, variables=n))
-    size = len(terms) + n * data.covariates.shape[1]
+    size = len(data.predictor(terms))
     if size > limits.EXACT_TERMS:
         raise TooLargeError(Note("too-many-parameters", parameters=size, most=limits.EXACT_TERMS))
     a_sum = table * 2 ** -(-n // 2) + n**2 + len(terms)

@@ -16,6 +16,7 @@ from cifjax.inference.quantity import Quantity
 from cifjax.lattice import Terms
 from cifjax.lattice.predictor import Predictor, shifted
 from cifjax.models.restricted import Machine
+from cifjax.models.summed import WithSumTerms
 from cifjax.notes import Note
 from cifjax.objectives import Observations
 from cifjax.objectives.gaps import Gaps, distinct
@@ -69,6 +70,33 @@ class Filled(NamedTuple):
     approximate: np.ndarray
 
 
+class Placed(NamedTuple):
+    """A model where the `rows`' centred covariates are zero, and the `effects` of those.
+
+    The model's own potential has passed to the rows.
+    """
+
+    model: Machine
+    rows: Observations
+    effects: Float[np.ndarray, "n k"]
+
+    @property
+    def predictor(self) -> Predictor:
+        """How the `parameters` give each row its θ."""
+        return Predictor(cast(Terms, self.model.terms), self.effects.shape[1])
+
+    @property
+    def parameters(self) -> Array:
+        """θ, and then the effects."""
+        theta = self.model.theta
+        return to_jax(np.append(theta, self.effects) if self.effects.size else theta)
+
+    @property
+    def fields(self) -> Float[np.ndarray, "rows n"] | None:
+        """What each row's covariates add to the main effects."""
+        return self.rows.covariates @ self.effects.T if self.effects.size else None
+
+
 @dataclasses.dataclass(frozen=True)
 class Engine(abc.ABC):
     """How a model answers sums and draws, each with its accuracy.
@@ -99,17 +127,19 @@ class Engine(abc.ABC):
 
     def log_sum(self, given: Observations, seed: int = 0) -> LogSums:
         """Return each row's sum over the possible states that agree with it."""
-        model, predictor, parameters, fields = self._at(given)
+        model, given, effects = at = self.at(given)
+        fields = at.fields
         rows = np.asarray(given.rows)
-        values = log_weights(model, rows)
+        values = log_weights(model, rows) + given.space.log_weights(rows) * ~given.incomplete
         values += 0 if fields is None else (fields * rows).sum(axis=1)
         errors = np.zeros(len(rows))
         left = np.array(given.incomplete)
         if left.any() and (gaps := self.exact_sums(given, drawing=False)) is not None:
-            sums = np.concatenate([evaluated(s.log_sums, predictor, parameters) for s in gaps.sums])
+            each = (evaluated(sums.log_sums, at.predictor, at.parameters) for sums in gaps.sums)
+            sums = np.concatenate(list(each))
             sums -= log_weights(model, np.asarray(gaps.states))
             if fields is not None:
-                sums -= (gaps.covariates @ self._scaled_effects(given).T * gaps.states).sum(axis=1)
+                sums -= (gaps.covariates @ effects.T * gaps.states).sum(axis=1)
             values += gaps.by_row(sums)
             left &= gaps.patterns[:, 0] < 0
         if left.any():
@@ -124,11 +154,12 @@ class Engine(abc.ABC):
 
         Without one, they get their likeliest values.
         """
-        model, predictor, parameters, fields = self._at(given)
+        model, given, _ = at = self.at(given)
+        fields = at.fields
         rows = np.asarray(given.rows, np.uint8)[wanted]
         left = np.asarray(given.incomplete)[wanted]
         if left.any() and (gaps := self.exact_sums(given, drawing=True)) is not None:
-            rows |= gaps.drawn(predictor, parameters, wanted, seed)
+            rows |= gaps.drawn(at.predictor, at.parameters, wanted, seed)
             left &= gaps.patterns[wanted, 0] < 0
         if left.any():
             rest = given.only(wanted[left])
@@ -141,9 +172,9 @@ class Engine(abc.ABC):
 
     def log_partitions(self, given: Observations, seed: int = 0) -> tuple[LogSums, np.ndarray]:
         """Return the distinct sums over all of a row's possible states, and which each row has."""
-        firsts, strata = distinct(given.covariates)
+        firsts, strata = distinct(self.at(given).rows.covariates)
         blank = _blank(given.only(firsts))
-        if len(firsts) > _FEW_SUMS or self.exact_sums(blank, drawing=False) is not None:
+        if len(firsts) > _FEW_SUMS or self.exact_sums(self.at(blank).rows, drawing=False):
             return self.log_sum(blank, seed), strata
         each = [self.at_mean(blank.only(np.array([k]))) for k in range(len(firsts))]
         if (potential := given.space.potential) is None:
@@ -179,13 +210,13 @@ class Engine(abc.ABC):
 
     def probabilities(self, states: np.ndarray, given: Observations, psi: Quantity) -> np.ndarray:
         """Return the mean chance of each of these states, in rows like the `given` ones."""
-        model, *_, fields = self._at(given)
-        weights = log_weights(model, states)
+        at = self.at(given)
+        weights = log_weights(at.model, states) + at.rows.space.log_weights(states)
         if not given.conditional:
             return np.exp(weights - psi.value)
         sums, strata = self.log_partitions(given)
         firsts = np.unique(strata, return_index=True)[1]
-        fields = np.zeros((1, model.n)) if fields is None else fields[firsts]
+        fields = np.zeros((1, at.model.n)) if at.fields is None else at.fields[firsts]
         each = zip(np.bincount(strata, given.shares), fields, sums.values, strict=True)
         return sum((share * np.exp(weights + states @ h - z) for share, h, z in each), 0 * weights)
 
@@ -212,10 +243,24 @@ class Engine(abc.ABC):
 
     def at_mean(self, given: Observations) -> Self:
         """Return the engine of the model at these rows' mean covariates."""
-        model, *_, fields = self._at(given)
-        if fields is None:
+        at = self.at(given)
+        if at.fields is None:
             return self
-        return type(self)(model.with_theta(shifted(model.theta, given.shares @ fields)), self.data)
+        theta = shifted(at.model.theta, given.shares @ at.fields)
+        return type(self)(self.model.with_theta(theta), self.data)
+
+    def at(self, given: Observations) -> Placed:
+        """Return the model at these rows. At the covariates' own origin, sums could underflow."""
+        model = self.model
+        if isinstance(model, WithSumTerms):
+            given = given.under(model.potential)
+            model = model.base
+        design = given.design
+        if design is None or self.effects is None or not self.effects.size:
+            return Placed(model, given, np.zeros((model.n, given.covariates.shape[1])))
+        design, effects = design.spelled_out(self.effects)
+        theta = shifted(model.theta, -effects @ design.origin)
+        return Placed(model.with_theta(theta), dataclasses.replace(given, design=design), effects)
 
     def _listed(self, given: Observations, most_completions: float) -> Gaps | None:
         """Return the sums of the rows with the fewest gaps, which are listed."""
@@ -225,25 +270,6 @@ class Engine(abc.ABC):
         numbers = np.append(np.where(listed, listed.cumsum() - 1, -1), -1)
         some = type(pieces)(numbers[pieces.patterns], *(values[listed] for values in pieces[1:]))
         return Listing(some, listed[listed], 0.0).gaps(self.model.terms, given)
-
-    def _scaled_effects(self, given: Observations) -> Float[np.ndarray, "n k"]:
-        if given.design is None or self.effects is None:
-            return np.zeros((self.model.n, given.covariates.shape[1]))
-        return self.effects * given.design.scales
-
-    def _at(self, given: Observations) -> tuple[Machine, Predictor, Array, np.ndarray | None]:
-        """Return the model where the rows' centred covariates are zero, and the rows' fields.
-
-        At the covariates' own origin, which may be far away, every sum could underflow.
-        """
-        model = self.model
-        effects = self._scaled_effects(given)
-        predictor = Predictor(cast(Terms, model.terms), effects.shape[1])
-        if given.design is None or not predictor.k:
-            return model, predictor, to_jax(model.theta), None
-        theta = shifted(model.theta, -effects @ given.design.origin)
-        parameters = to_jax(np.append(theta, effects))
-        return model.with_theta(theta), predictor, parameters, given.covariates @ effects.T
 
 
 def _blank(rows: Observations) -> Observations:

@@ -22,6 +22,7 @@ from cifjax.inference.quantity import Quantity
 from cifjax.lattice import Terms, state_energies, superset_sums
 from cifjax.lattice.layers import Structure
 from cifjax.lattice.predictor import Predictor
+from cifjax.models.summed import WithSumTerms
 from cifjax.objectives import Observations
 from cifjax.objectives.gaps import Gaps, distinct
 from cifjax.objectives.sums import Tilted, padded
@@ -44,6 +45,8 @@ class Exact(Engine):
 
     def psi(self, seed: int = 0, data: Observations | None = None) -> Quantity:
         with contextlib.suppress(TooLargeError):
+            if isinstance(self.model, WithSumTerms):
+                return Quantity(float(self.model.psi()))
             # The transform cannot underflow, but needs a table of all states.
             for route in ("auto", "transform"):
                 value = float(log_partition(self.model.terms, self.model.theta, route=route))
@@ -53,6 +56,8 @@ class Exact(Engine):
 
     def sample(self, key: PRNGKeyArray, count: int, *, or_fewer: bool = False) -> Draws:
         count = min(count, _MOST_CELLS // self.model.n) if or_fewer else count
+        if isinstance(self.model, WithSumTerms):
+            return Draws(np.asarray(self.model.sample(key, count), np.uint8), count)
         rows = sample_on_host(key, self.model.terms, self.model.theta, count)
         if np.isnan(rows).any():
             return Approximate(self.model).sample(key, count, or_fewer=or_fewer)
@@ -79,19 +84,20 @@ class Exact(Engine):
     def moments(
         self, key: PRNGKeyArray, sets: Sequence[Terms], given: Observations, count: int = DRAWS
     ) -> Moments:
-        model, predictor, parameters, _ = self._at(given)
-        firsts, strata = distinct(given.covariates)
+        model, rows, _ = at = self.at(given)
+        firsts, strata = distinct(rows.covariates)
         tabulated = model.n <= _TABULATED_MOMENTS and fits_table(model.n, len(firsts))
         if not tabulated or (given.conditional and not isinstance(model.terms, Terms)):
             return super().moments(key, sets, given, count)
         if isinstance(model.terms, Terms):
             choose_route(model.terms, np.dtype(float).itemsize, "transform")
-        if given.conditional:
-            sums = Tilted(padded(given.covariates[firsts]), None, given.space.potential)
+        if rows.conditional:
+            sums = Tilted(padded(rows.covariates[firsts]), None, rows.space)
             weights = np.bincount(strata, given.shares, len(sums.covariates))
-            probs, every_eta = jax.device_get(_mixed_tables(predictor, parameters, sums, weights))
+            tables = _mixed_tables(at.predictor, at.parameters, sums, weights)
         else:
-            probs, every_eta = jax.device_get(_tables(model.terms, parameters))
+            tables = _tables(model.terms, at.parameters)
+        probs, every_eta = jax.device_get(tables)
         ones = np.bincount(np.bitwise_count(np.arange(probs.size)), probs)
         return Moments([every_eta[terms.bitmasks] for terms in sets], ones)
 

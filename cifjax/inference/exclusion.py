@@ -4,17 +4,18 @@ import numpy as np
 
 from cifjax._kernel import AnyArray
 from cifjax.lattice import pair_matrix
-from cifjax.lattice.space import OneHot, Space
+from cifjax.lattice.space import OneHot, Space, total
 from cifjax.models import LogLinear
 from cifjax.models.restricted import Machine
+from cifjax.models.summed import WithSumTerms, potential_of
 
 # Below this coupling, a pair is on together too seldom for single flips to pass that way.
 _EXCLUDING = -4.0
 
 
 def space_of(model: Machine, potential: AnyArray | None = None) -> Space:
-    """Return where a model's chains move."""
-    return Space(exclusive_sets(model), potential)
+    """Return where a model's chains move, under its own potential and any further one."""
+    return Space(exclusive_sets(model), total(potential, potential_of(model)))
 
 
 def exclusive_sets(model: Machine) -> OneHot | None:
@@ -34,6 +35,6 @@ def exclusive_sets(model: Machine) -> OneHot | None:
 
 
 def _pairs(model: Machine) -> AnyArray | None:
-    if not isinstance(model, LogLinear):
+    if not isinstance(model, LogLinear | WithSumTerms):
         return model.pairs
     return pair_matrix(model.terms, np.asarray(model.theta))[0] if model.terms.order == 2 else None

@@ -10,8 +10,9 @@ from cifjax.exact.elimination import Elimination, entries
 from cifjax.exact.partition import route_type
 from cifjax.lattice import Terms, energies
 from cifjax.lattice.layers import Structure
-from cifjax.lattice.predictor import Predictor
+from cifjax.lattice.space import Space
 from cifjax.models.restricted import Machine
+from cifjax.models.summed import potential_of
 from cifjax.objectives.gaps import Gaps, Pieces
 from cifjax.objectives.observations import Observations, chunks
 from cifjax.objectives.pieces import split
@@ -32,7 +33,7 @@ class Listing(NamedTuple):
 
     def gaps(self, terms: Structure, data: Observations, *, table: bool = False) -> Gaps:
         """Return their sums. Those that are not listed go by a `table`, or else separately."""
-        predictor = Predictor(cast(Terms, terms), data.covariates.shape[1])
+        predictor = data.predictor(cast(Terms, terms))
         return Gaps.of(predictor, self.pieces, self.listed, data.space, table=table)
 
 
@@ -68,4 +69,5 @@ def log_weights(model: Machine, rows: np.ndarray) -> np.ndarray:
     """Return log p + ψ of complete rows, by a program that serves any number of them."""
     theta = to_jax(model.theta)
     parts = chunks(Observations(rows), model.terms, np.ones(len(rows)))
-    return np.concatenate([energies(model.terms, theta, x) for x, _ in parts])[: len(rows)]
+    values = np.concatenate([energies(model.terms, theta, x) for x, _ in parts])[: len(rows)]
+    return values + np.asarray(Space(potential=potential_of(model)).log_weights(rows))

@@ -6,8 +6,10 @@ import numpy as np
 from jaxtyping import Float
 
 from cifjax.lattice import Terms
+from cifjax.lattice.space import Space
 from cifjax.models import LogLinear, RestrictedBoltzmannMachine
 from cifjax.models.restricted import Machine
+from cifjax.models.summed import WithSumTerms
 
 # With more than this share of all pairs, a dense product is quicker than a sparse one.
 _DENSE_SHARE = 0.05
@@ -20,6 +22,10 @@ def log_odds_of(model: Machine) -> Callable[[np.ndarray], Float[np.ndarray, "row
 
     A cell may hold a probability in place of 0 or 1.
     """
+    if isinstance(model, WithSumTerms):
+        by_terms = log_odds_of(model.base)
+        space = Space(potential=np.asarray(model.potential))
+        return lambda x: by_terms(x) + space.log_odds((x.sum(axis=1, keepdims=True) - x).round())
     if isinstance(model, LogLinear):
         return _of_terms(model.terms, np.asarray(model.theta, float))
     return lambda x: _with_units(model, np.asarray(x, float))

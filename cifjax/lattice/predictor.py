@@ -18,25 +18,37 @@ from cifjax.lattice.terms import Terms
 class Predictor:
     """Main effects that are linear in `k` covariates. With none, the parameters are θ.
 
-    They are θ and then the covariates' effects, variable by variable. The main effects must lead θ.
-    With hidden units, the terms are their `Layers`.
+    They are θ, then the covariates' effects variable by variable, and then `m` sum terms. The main
+    effects must lead θ. With hidden units, the terms are their `Layers`.
     """
 
     terms: Terms
     k: int = 0
+    m: int = 0
 
     def __len__(self) -> int:
-        return len(self.terms) + self.terms.n * self.k
+        return len(self.terms) + self.terms.n * self.k + self.m
 
     def split(self, parameters: Array) -> tuple[Float[Array, " d"], Float[Array, "n k"]]:
         """Return θ where the covariates are zero, and their effects."""
         size = len(self.terms)
-        return parameters[:size], parameters[size:].reshape(self.terms.n, self.k)
+        effects = parameters[size : len(self) - self.m]
+        return parameters[:size], effects.reshape(self.terms.n, self.k)
+
+    def sum_terms(self, parameters: AnyArray) -> Float[AnyArray, " m"]:
+        """Return the coefficients of the potential on the sum."""
+        return parameters[len(self) - self.m :]
+
+    @property
+    def is_sum_term(self) -> np.ndarray:
+        """Whether each parameter is one of those."""
+        return np.arange(len(self)) >= len(self) - self.m
 
     def padded(self, by_term: AnyArray, fill: float | bool) -> AnyArray:
-        """Return a value for each term, followed by `fill` for each effect."""
-        padding = (0, self.terms.n * self.k)
-        return namespace(by_term).pad(by_term, padding, constant_values=fill) if self.k else by_term
+        """Return a value for each term, followed by `fill` for each other parameter."""
+        if not (others := len(self) - len(self.terms)):
+            return by_term
+        return namespace(by_term).pad(by_term, (0, others), constant_values=fill)
 
     def theta(self, parameters: Array, covariates: Float[Array, " k"]) -> Float[Array, " d"]:
         """Return one row's θ."""
@@ -62,11 +74,13 @@ class Predictor:
     def gradients(
         self, in_theta: Float[AnyArray, "rows d"], covariates: Float[AnyArray, "rows k"]
     ) -> Float[AnyArray, "rows parameters"]:
-        """Return each row's gradient in its own θ, such as its features, in the parameters."""
+        """Return each row's gradient in its own θ and the sum terms, in the parameters."""
         if not self.k:
             return in_theta
         effects = in_theta[:, : self.terms.n, None] * covariates[:, None, :]
-        return namespace(effects).hstack([in_theta, effects.reshape(len(in_theta), -1)])
+        size = len(self.terms)
+        parts = [in_theta[:, :size], effects.reshape(len(in_theta), -1), in_theta[:, size:]]
+        return namespace(effects).hstack(parts)
 
     def hessian(
         self,

@@ -1,19 +1,25 @@
 """Which states are possible: one-hot sets, and a potential on the number of ones."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
 
+import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Array, Bool, Float, Int
 
-from cifjax._kernel import AnyArray, namespace
+from cifjax._kernel import AnyArray, Scalar, matmul, namespace
 from cifjax.lattice.terms import Terms
 
 # Sets of columns of which at most one is on, as with answers to one question. No column is in two.
 Sets: TypeAlias = tuple[tuple[int, ...], ...]
 
 # Each one that a state lacks costs so many nats. That leaves it no chance, and chains a way out.
-_WALL = 1e4
+WALL = 1e4
+# A standard normal coefficient of the basis is so many nats: it matters only for unseen sums.
+_SUM_TERM_SCALE = 10
+# Each sum has at least this weight, so that a polynomial is determined however few were seen.
+_LEAST_SHARE = 1e-12
 
 
 class OneHot(NamedTuple):
@@ -34,10 +40,28 @@ class OneHot(NamedTuple):
 
 
 class Space(NamedTuple):
-    """The sets within which chains move, and the `potential` f(Σx) that adds to a log-weight."""
+    """The sets within which chains move, and the `potential` f(Σx) that adds to a log-weight.
+
+    While that is being fitted, it is free along a `basis`, whose coefficients are the *sum terms*.
+    """
 
     one_hot: OneHot | None = None
     potential: Float[AnyArray, " sums"] | None = None
+    basis: Float[AnyArray, "sums m"] | None = None
+
+    def at(self, sum_terms: Float[AnyArray, " m"]) -> "Space":
+        """Return the space in which the free part of the potential has these coefficients."""
+        if self.basis is None:
+            return self
+        product = np.matmul if namespace(self, sum_terms) is np else matmul
+        return Space(self.one_hot, total(self.potential, product(self.basis, sum_terms)))
+
+    def features(self, x: Float[AnyArray, "rows n"]) -> Float[AnyArray, "rows m"]:
+        """Return what each row's log-weight gains by a unit of each sum term."""
+        library = namespace(self, x)
+        if self.basis is None:
+            return library.zeros((len(x), 0), np.float32)
+        return library.asarray(self.basis)[x.sum(axis=-1).astype(int)]
 
     def log_weights(self, x: Float[AnyArray, "rows n"]) -> Float[AnyArray, " rows"] | float:
         """Return each row's f(Σx)."""
@@ -51,13 +75,54 @@ class Space(NamedTuple):
             return 0.0
         return namespace(self, others).diff(self.potential)[others.astype(int)]
 
+    def added(
+        self, log_odds: Array, x: Float[Array, "n chains"], site: Array, elsewhere: Scalar = 0
+    ) -> Array:
+        """Return a site's log-odds with the potential's part. So many more are on `elsewhere`."""
+        if self.potential is None:
+            return log_odds
+        others = x.sum(axis=0) - x[site] + elsewhere
+        return log_odds + jnp.asarray(self.log_odds(others), log_odds.dtype)
+
 
 EVERY_STATE = Space()
 
 
 def at_least(n: int, least_sum: int) -> Float[np.ndarray, " sums"] | None:
     """Return the potential that rules out the states with fewer ones, if there are any."""
-    return _WALL * np.minimum(np.arange(n + 1) - least_sum, 0) if least_sum else None
+    return WALL * np.minimum(np.arange(n + 1) - least_sum, 0) if least_sum else None
+
+
+def total(*potentials: AnyArray | None) -> AnyArray | None:
+    """Return the sum of the potentials that there are."""
+    present = [potential for potential in potentials if potential is not None]
+    return sum(present[1:], present[0]) if present else None
+
+
+def sum_basis(terms: Terms, shares: Float[np.ndarray, " sums"]) -> Float[np.ndarray, "sums m"]:
+    """Return the potentials in which, by these shares, there is no part that the terms have too."""
+    powers = _binomials(terms) * np.maximum(shares, _LEAST_SHARE)[:, None]
+    directions = np.linalg.qr(powers, mode="complete").Q
+    return _SUM_TERM_SCALE * directions[:, powers.shape[1] :]
+
+
+def identified(
+    terms: Terms, theta: np.ndarray, potential: np.ndarray, shares: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the θ and the potential of the same model, with the potential in the `sum_basis`."""
+    powers = _binomials(terms)
+    roots = np.sqrt(np.maximum(shares, _LEAST_SHARE))
+    by_size = np.linalg.lstsq(powers * roots[:, None], potential * roots)[0]
+    return theta + np.pad(by_size, (0, terms.order))[terms.sizes], potential - powers @ by_size
+
+
+def _binomials(terms: Terms) -> Float[np.ndarray, "sums orders"]:
+    """Return how many terms of each size a sum has on, while the model has all of that size."""
+    n = terms.n
+    sizes = [0]
+    while sizes[-1] < n and (terms.sizes == len(sizes)).sum() == math.comb(n, len(sizes)):
+        sizes.append(len(sizes))
+    return np.array([[math.comb(ones, size) for size in sizes] for ones in range(n + 1)], float)
 
 
 def within_sets(terms: Terms, sets: Sets) -> Bool[np.ndarray, " d"]:

@@ -23,6 +23,7 @@ from cifjax.learning.statistics import (
     sampled_metric,
 )
 from cifjax.models.restricted import Machine
+from cifjax.models.summed import WithSumTerms
 from cifjax.objectives import Observations
 
 Model = TypeVar("Model", bound=Machine)
@@ -116,6 +117,8 @@ def train(
         batch_size = batch_size or model.batch_size
         optimizer = _optimizer_of(model) if optimizer is None else optimizer
         model = model.model
+    if isinstance(model, WithSumTerms):
+        raise ValueError("no rule trains a potential on the sum. Use fit with sum_terms=True.")
     if not isinstance(model, eqx.Module):
         raise ValueError(
             f"expected a model or a Training, but got {type(model).__name__}. Of a fit, pass "

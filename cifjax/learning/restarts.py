@@ -1,6 +1,5 @@
 """Learning by persistent chains that jump between modes, and restart to find false ones."""
 
-import functools
 from typing import NamedTuple, cast
 
 import equinox as eqx
@@ -13,7 +12,7 @@ from jaxtyping import Array, Bool, Float, PRNGKeyArray, PyTree
 from cifjax._kernel import AnyArray, Scalar, matmul, to_jax
 from cifjax.lattice import Terms, feature_sums, pair_matrix
 from cifjax.lattice.layers import Structure
-from cifjax.lattice.space import OneHot
+from cifjax.lattice.space import Space
 from cifjax.learning.loop import Position, take_steps
 from cifjax.learning.rules import Rule
 from cifjax.objectives import Observations, Prior
@@ -52,7 +51,7 @@ class RestartedChains(Rule):
     """
 
     means: Float[Array, " n"]
-    one_hot: OneHot | None
+    space: Space
     chains: int = eqx.field(static=True)
     pace: Scalar = 1.0
 
@@ -74,17 +73,21 @@ class RestartedChains(Rule):
         key_start, key_sweep, key_jump = jax.random.split(key, 3)
         weights, biases = map(to_jax, pair_matrix(terms, theta))
         biases = biases - matmul(weights, self.means)
+
+        def log_weights(x: Array) -> Array:
+            return pair_energies(weights, biases, x) + jnp.float32(self.space.log_weights(x.T))
+
         ages = self._ages(state, state.steps)
         restarts = len(ages)
         starts = self._starts(key_start, restarts)
         renewed = jnp.where(ages[None, :] == 0, starts, state.chains[:, :restarts])
         x = state.chains.at[:, :restarts].set(renewed)
-        x = pair_sweeper(weights, biases, self.one_hot)(key_sweep, x)
+        x = pair_sweeper(weights, biases, self.space)(key_sweep, x)
         settled = jnp.ones(self.chains, jnp.float32).at[:restarts].set(0)
         taught = None
         if state.guide is not None:
             taught = state.guide.learned(x, settled / settled.sum(), self.pace)
-            x = state.guide.jump(key_jump, functools.partial(pair_energies, weights, biases), x)
+            x = state.guide.jump(key_jump, log_weights, x)
         counted = settled.at[:restarts].set(ages >= _RESTART_STEPS // 2)
         moments = centred_moments(terms, x.T, counted / counted.sum(), self.means)
         return moments, ChainState(x, taught, state.steps + 1)

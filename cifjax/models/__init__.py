@@ -6,6 +6,7 @@ from cifjax.models.family import ExponentialFamily
 from cifjax.models.loglinear import LogLinear
 from cifjax.models.restricted import RestrictedBoltzmannMachine
 from cifjax.models.scalar import Bernoulli, Gaussian
+from cifjax.models.summed import WithSumTerms
 
 __all__ = [
     "Bernoulli",
@@ -15,4 +16,5 @@ __all__ = [
     "Gaussian",
     "LogLinear",
     "RestrictedBoltzmannMachine",
+    "WithSumTerms",
 ]

@@ -8,6 +8,7 @@ from jaxtyping import Float
 from cifjax._kernel import AnyArray, ArrayLike, finite, namespace, require
 from cifjax.lattice import Terms, pair_matrix
 from cifjax.models.loglinear import LogLinear
+from cifjax.models.summed import WithSumTerms
 
 # A matrix that was computed may be asymmetric by this many roundings.
 _ROUNDINGS = 16
@@ -85,6 +86,14 @@ def model_of(terms: Terms, theta: AnyArray) -> LogLinear:
     if terms.order <= 2 and _has_biases(terms):
         return SparseBoltzmannMachine(terms, theta)
     return LogLinear(terms, theta)
+
+
+def fitted_model(
+    terms: Terms, theta: AnyArray, potential: AnyArray | None
+) -> LogLinear | WithSumTerms:
+    """Return the same, with any potential on the sum."""
+    base = model_of(terms, theta)
+    return base if potential is None else WithSumTerms(base, potential)
 
 
 def checked_pairs(

@@ -29,6 +29,7 @@ from cifjax.lattice.cuts import Order, low_places, low_terms, takes_all
 from cifjax.models.loglinear import LogLinear
 from cifjax.models.restricted import Machine, RestrictedBoltzmannMachine
 from cifjax.models.scalar import Bernoulli
+from cifjax.models.summed import WithSumTerms
 
 # By bytes a number: loose enough for probabilities that were typed, or summed in that precision.
 _SUM_TOLERANCE = {4: 1e-4, 8: 1e-6}
@@ -133,6 +134,8 @@ class Distribution(eqx.Module):
             return cls.from_theta(model.theta)
         if isinstance(model, RestrictedBoltzmannMachine):
             return cls.from_logits(layered.visible_table(model.terms, to_jax(model.theta)))
+        if isinstance(model, WithSumTerms):
+            return cls.from_logits(model.logits())
         if not isinstance(model, LogLinear):
             raise ValueError(
                 f"expected a Distribution or a model of bits, but got {type(model).__name__}. "

@@ -30,6 +30,7 @@ from cifjax.lattice.states import BATCH_FEATURES
 from cifjax.models.boltzmann import checked_pairs, model_of
 from cifjax.models.family import require_own_energy
 from cifjax.models.loglinear import LogLinear, checked_given
+from cifjax.models.summed import WithSumTerms
 
 # The usual spread of starting weights. At zero, every unit would stay like every other.
 _START_SCALE = 0.01
@@ -212,4 +213,4 @@ def _of_size(parts: Parts, columns: Int[np.ndarray, "terms size"]) -> Float[Arra
 
 
 # A model of bits that has an energy at any n.
-Machine: TypeAlias = LogLinear | RestrictedBoltzmannMachine
+Machine: TypeAlias = LogLinear | RestrictedBoltzmannMachine | WithSumTerms

@@ -151,9 +151,31 @@ _DESIGNS = {
         "column {name:quoted} has the labels {texts:names 2}, which may be one number or two "
         "categories. Write them alike, or put a letter before them."
     ),
-    "few-series": (
-        "There are too few series for errors by whole clusters, so the fit is of these series "
-        "together. If their base rates differ, that alone makes pairs: pass `covariates={name}`."
+    "pooled-series": (
+        "The fit is of all series together. If their base rates differ, that alone makes pairs and "
+        "lags: pass `covariates={name}`, with a method that takes those."
+    ),
+    "series-covariates": (
+        "Each value of {name:quoted} has base rates of its own, which hold all the effect of "
+        "{names:names 3}. So that has no estimate."
+    ),
+    "short-series-fit": (
+        "The base rates of {series:,} short series are conditioned away, by setting each row "
+        "against others of its series. Those rates and the main effects have no errors, and "
+        "likelihoods and probabilities are rougher than the interactions."
+    ),
+    "short-series-refused": (
+        "{user} takes no short series, since it would have to fit the base rates of each value "
+        "of {name:quoted}."
+    ),
+    "single-rows": "no value of {name:quoted} has two different rows, so there is nothing to fit.",
+    "many-swapped": (
+        "a fit to short series takes at most {most:,} terms and effects, but there are "
+        "{parameters:,}. Use fewer variables or lags, or name the `terms`."
+    ),
+    "empty-rows": (
+        "The model does not fit: too many rows have no variable at 1, which makes every pair look "
+        "positive. If those are no answers, pass `sum_at_least=1`."
     ),
     "absent-clusters": (
         "A resample lacks some clusters, so their own effects, and the main effects, have no "
@@ -209,10 +231,7 @@ _DESIGNS = {
     "one-series": "There is no column {name:quoted}, so the rows are taken as one series.",
     "unclustered-rows": "Left out {rows:count row} with no cluster.",
     "rows-without-covariates": "Left out {rows:count row} with a covariate missing.",
-    "rows-without-past": (
-        "Left out {rows:count row} whose lags are not all known: at the start of a series, or "
-        "after a missing cell."
-    ),
+    "rows-without-past": "Left out {rows:count row} at the start of a series, for lack of lags.",
     "low-rows": "Left out {rows:count row} whose sum is below the least one.",
     "unfilled-rows": (
         "{rows:count incomplete row is/incomplete rows are} left unfilled, for lack of a covariate "
@@ -233,10 +252,10 @@ _DESIGNS = {
     ),
     "no-refining": (
         "`refine` matches the moments of one pairwise distribution, and so takes no covariates, "
-        "lags, least sum or larger terms."
+        "lags or larger terms."
     ),
     "unrefined": (
-        "With covariates or a least sum the approximate fit is not refined, so its likelihoods, "
+        "With covariates the approximate fit is not refined, so its likelihoods, "
         "probabilities and samples are rougher than its interactions."
     ),
     "cluster-errors": (
@@ -268,9 +287,17 @@ _DESIGNS = {
         "in groups, `cluster=`. If the table is only sorted, nothing is wrong."
     ),
     "truncated-sums": (
-        "No row has fewer than {least:count variable} at 1, though {rows:,} have exactly that "
-        "many. If rows were included for their sum, the pairs are too negative: pass "
+        "Next to no row has fewer than {least:count variable} at 1, which the model does not "
+        "explain. If rows were included for their sum, the pairs are too negative: pass "
         "`sum_at_least={least}`."
+    ),
+    "taken-as-selected": (
+        "Next to no row has fewer than {least:count variable} at 1, so rows are taken as included "
+        "for their sum. To take them as unselected, pass `sum_at_least=0`."
+    ),
+    "selected-groups": (
+        "The sums have a sharp lower edge ({edges:join , }), so those rows are taken as included "
+        "for their sum. To take them as unselected, pass `sum_at_least=0`."
     ),
     "dependent-checks": (
         "There is no column {name:quoted}, so the checks take the rows as independent, and their z "
@@ -592,8 +619,17 @@ _OTHER_VERBS = {
         "Install one that has, such as a Noto font."
     ),
     "few-rows": (
-        "With so few rows for each pair, plain χ² rejects too often. So the p-value sets G² "
-        "against its mean in {draws} resamples under equal couplings, which is {mean:.3g}."
+        "The smallest group has {rows:.3g} rows for each term, and with so few plain χ² rejects "
+        "too often. So the p-value sets G² against its mean in {draws} resamples under equal "
+        "couplings, which is {mean:.3g}."
+    ),
+    "rare-cells": (
+        "In some group, a pair of values is expected in few rows. So the p-value sets G² against "
+        "the mean that it has with such counts, which is {mean:.4g}."
+    ),
+    "small-groups": (
+        "The groups are too small for χ². So the p-value is from {draws:,} tables in which cells "
+        "are swapped within each group, under equal couplings."
     ),
     "uncorrected": (
         "With so few rows for each pair, χ² cannot be trusted, and no resample had a fit."

@@ -88,13 +88,19 @@ class Completions(Sums):
     def _covariates_of(self, owners: Array) -> Array:
         return jnp.take(to_jax(self.covariates), owners, axis=0, mode="clip")
 
+    def _features(self, predictor: Predictor, x: Array) -> Array:
+        of_terms = features(predictor.terms, x)
+        return jnp.hstack([of_terms, self.space.features(x)]) if predictor.m else of_terms
+
     def _means(self, predictor: Predictor, probs: Array) -> Float[Array, "sums d"]:
         def add(means: Array, chunk: PyTree) -> tuple[Array, None]:
             states, owners, probs = chunk
-            weighted = features(predictor.terms, states.astype(probs.dtype)) * probs[:, None]
+            weighted = self._features(predictor, states.astype(probs.dtype)) * probs[:, None]
             return means.at[owners].add(weighted, indices_are_sorted=True), None
 
-        start = jnp.zeros((len(self.covariates) + 1, len(predictor.terms)), probs.dtype)
+        start = jnp.zeros(
+            (len(self.covariates) + 1, len(predictor.terms) + predictor.m), probs.dtype
+        )
         return jax.lax.scan(add, start, (self.states, self.owners, probs))[0][:-1]
 
     def _second_moment(self, predictor: Predictor, weights: Array) -> Array:
@@ -102,7 +108,7 @@ class Completions(Sums):
         terms = predictor.terms
         n = terms.n
         small = n <= limits.TABLE_VARIABLES and 2**n <= _ENTRIES_A_COMPLETION * weights.size
-        if small and not predictor.k:
+        if small and len(predictor) == len(terms):
             index = sum(self.states[..., i].astype(jnp.int32) << (n - 1 - i) for i in range(n))
             sums = superset_sums(jnp.zeros(2**n, weights.dtype).at[index].add(weights))
             subsets = to_jax(terms.bitmasks)
@@ -110,7 +116,7 @@ class Completions(Sums):
 
         def add(total: Array, chunk: PyTree) -> tuple[Array, None]:
             states, owners, weights = chunk
-            values = features(terms, states.astype(weights.dtype))
+            values = self._features(predictor, states.astype(weights.dtype))
             values = predictor.gradients(values, self._covariates_of(owners))
             return total + matmul(values.T * weights[None, :], values), None
 
@@ -123,12 +129,13 @@ def _totals(
     sums: Completions, predictor: Predictor, parameters: Array
 ) -> tuple[Float[Array, " sums"], Float[Array, "chunks size"]]:
     """Return each log-sum, and each completion's share of its sum."""
+    space = sums.space.at(predictor.sum_terms(parameters))
 
     @jax.checkpoint
     def of_chunk(chunk: tuple[Array, Array]) -> Array:
         x = chunk[0].astype(parameters.dtype)
         covariates = sums._covariates_of(chunk[1])
-        return predictor.energies(parameters, x, covariates) + sums.space.log_weights(x)
+        return predictor.energies(parameters, x, covariates) + space.log_weights(x)
 
     values = jax.lax.map(of_chunk, (sums.states, sums.owners)).ravel()
     owners = sums.owners.ravel()

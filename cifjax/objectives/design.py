@@ -7,6 +7,8 @@ import equinox as eqx
 import numpy as np
 from jaxtyping import Float, Int
 
+from cifjax.lattice.predictor import Predictor
+
 
 class Role(enum.IntEnum):
     """What a parameter is. Those of one role share a prior."""
@@ -18,12 +20,15 @@ class Role(enum.IntEnum):
 
 
 class Design(eqx.Module):
-    """Each row's covariates and cluster, whether rows are `serial`, and the `least_sum` of a row.
+    """Each row's covariates and cluster, whether rows are `serial`, and a `potential` on the sum.
 
     The covariates are centred and divided by their `scales`, and `origin` is then where the user's
     zero lies. `lagged` is the variable of which a covariate is an earlier value, or −1. In a
     resample, `copies` says how often a row's cluster or block was drawn. All is NumPy's, so a fit
-    with a design cannot be traced.
+    with a design cannot be traced. With the `sum_shares` of the rows, the potential is fitted.
+
+    Rows may be the `members` of so many short `series`, each with base rates of its own; one more
+    number stands for any new series. With lags, `times` are the rows' places in those.
     """
 
     covariates: Float[np.ndarray, "rows k"]
@@ -32,8 +37,17 @@ class Design(eqx.Module):
     lagged: Int[np.ndarray, " k"]
     clusters: Int[np.ndarray, " rows"] | None = None
     serial: bool = eqx.field(static=True, default=False)
-    least_sum: int = eqx.field(static=True, default=0)
+    potential: Float[np.ndarray, " sums"] | None = None
+    sum_shares: Float[np.ndarray, " sums"] | None = None
     copies: Float[np.ndarray, " rows"] | None = None
+    members: Int[np.ndarray, " rows"] | None = None
+    series: int = eqx.field(static=True, default=0)
+    times: Int[np.ndarray, " rows"] | None = None
+
+    @classmethod
+    def plain(cls, rows: int) -> "Design":
+        """Return that of so many independent rows."""
+        return cls(np.zeros((rows, 0)), np.zeros(0), np.zeros(0), np.zeros(0, int))
 
     @property
     def k(self) -> int:
@@ -43,7 +57,7 @@ class Design(eqx.Module):
     @property
     def conditional(self) -> bool:
         """Whether the likelihood is conditional on covariates, or on a row's sum."""
-        return bool(self.k or self.least_sum)
+        return bool(self.k or self.series) or self.potential is not None
 
     @property
     def dependent(self) -> bool:
@@ -52,11 +66,33 @@ class Design(eqx.Module):
 
     def only(self, chosen: np.ndarray) -> "Design":
         """Return that of the chosen rows."""
-        rows = {name: getattr(self, name) for name in ("covariates", "clusters", "copies")}
+        names = ("covariates", "clusters", "copies", "members", "times")
+        rows = {name: getattr(self, name) for name in names}
         rows = {name: values[chosen] for name, values in rows.items() if values is not None}
         if "clusters" in rows:
             rows["clusters"] = np.unique(rows["clusters"], return_inverse=True)[1]
         return dataclasses.replace(self, **rows)
+
+    def spelled_out(self, effects: Float[np.ndarray, "n k"]) -> tuple["Design", np.ndarray]:
+        """Return the design, and what these effects in their own units are in its units.
+
+        The effects of short series come first. Each row gets its own as n more covariates.
+        """
+        if self.members is None:
+            return self, effects * self.scales
+        n = len(effects)
+        rates = np.pad(effects[:, : self.series - 1].T, ((1, 0), (0, 0)))
+        mean = rates.mean(axis=0)
+        design = dataclasses.replace(
+            self,
+            covariates=np.hstack([self.covariates, np.vstack([rates, mean])[self.members] - mean]),
+            origin=np.append(self.origin, -mean),
+            scales=np.append(self.scales, np.ones(n)),
+            lagged=np.append(self.lagged, np.full(n, -1)),
+            members=None,
+            series=0,
+        )
+        return design, np.hstack([effects[:, self.series - 1 :] * self.scales, np.eye(n)])
 
     def roles(self, n: int) -> Int[np.ndarray, "n k"]:
         """Return the `Role` of each covariate's effect on each variable."""
@@ -64,8 +100,10 @@ class Design(eqx.Module):
         lags = np.where(is_self, Role.OWN_LAG, Role.OTHER_LAG)
         return np.where(self.lagged < 0, Role.ADJUSTMENT, lags)
 
-    def chart(self, n: int, terms: int) -> Float[np.ndarray, "d d"]:
-        """Return the matrix that moves the main effects to the `origin`. The effects follow θ."""
-        chart = np.eye(terms + n * self.k)
-        chart[:n, terms:] = np.kron(np.eye(n), self.origin)
+    def chart(self, predictor: Predictor) -> Float[np.ndarray, "d d"]:
+        """Return the matrix that moves the main effects to the `origin`."""
+        n = predictor.terms.n
+        size = len(predictor.terms)
+        chart = np.eye(len(predictor))
+        chart[:n, size : size + n * self.k] = np.kron(np.eye(n), self.origin)
         return chart

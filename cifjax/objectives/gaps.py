@@ -68,9 +68,7 @@ class Gaps(eqx.Module):
                 continue
             held = np.stack([~on & ~gaps, on], axis=1)
             held[chosen.sum() :] = False
-            sums.append(
-                Tilted(covariates, held, space.potential) if table else Separate(covariates, held)
-            )
+            sums.append(Tilted(covariates, held, space) if table else Separate(covariates, held))
         return cls(tuple(sums), np.concatenate(states), numbers[pieces.patterns])
 
     @property

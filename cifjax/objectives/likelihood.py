@@ -12,11 +12,12 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from cifjax._kernel import AnyArray, Scalar, is_concrete, matmul, namespace, to_jax
+from cifjax._kernel import AnyArray, Condition, Scalar, is_concrete, matmul, namespace, to_jax
 from cifjax.exact.blocks import BLOCKS_FROM
 from cifjax.exact.sketch import fisher_sketch, sketch_pays
 from cifjax.lattice import Terms
 from cifjax.lattice.predictor import Predictor
+from cifjax.lattice.space import Space
 from cifjax.objectives.curvature import made_positive
 from cifjax.objectives.gaps import distinct
 from cifjax.objectives.objective import Objective
@@ -29,7 +30,7 @@ class Likelihood(Objective):
 
     `eta` is the known part of the sample's moments. The `possible` sums have their `weights`, and
     those `agreeing` with incomplete rows their `shares`. It holds no row, so samples of all sizes
-    share a compiled program.
+    share a compiled program. Sum terms have a standard normal prior, which weighs `one_row`.
     """
 
     eta: Float[AnyArray, " parameters"]
@@ -37,6 +38,7 @@ class Likelihood(Objective):
     weights: Scalar = 1.0
     agreeing: tuple[Sums, ...] = ()
     shares: tuple[Float[AnyArray, " sums"], ...] = ()
+    one_row: Scalar | None = None
 
     @classmethod
     def of(cls, terms: Terms, data: Observations) -> "Likelihood":
@@ -46,13 +48,16 @@ class Likelihood(Objective):
         route = "auto" if is_concrete(eta) or terms.n >= BLOCKS_FROM else "transform"
         possible = Partition(route=route)
         weights = 1.0
+        space = data.space_for(terms)
+        one_row = None if space.basis is None else np.float64(1 / data.effective_size)
         if data.conditional:
             firsts, strata = distinct(data.covariates)
-            possible = sums_for(terms, padded(data.covariates[firsts]), None, data.space.potential)
+            possible = sums_for(terms, padded(data.covariates[firsts]), None, space)
             weights = np.bincount(strata, data.shares, len(possible.covariates))
             eta = np.append(eta, (data.rows.T * data.shares) @ data.covariates)
+            eta = np.append(eta, (data.shares * ~data.incomplete) @ space.features(data.rows))
         if data.observed is None:
-            return cls(terms, eta, possible, weights)
+            return cls(terms, eta, possible, weights, one_row=one_row)
         if (gaps := data.completions) is None:
             raise ValueError("the likelihood of incomplete rows needs their completions.")
         shares = gaps.by_pattern(data.shares)
@@ -60,17 +65,27 @@ class Likelihood(Objective):
         twice = term_sums(Observations(gaps.states), terms, shares)
         if data.conditional:
             twice = np.append(twice, (gaps.states.T * shares) @ gaps.covariates)
+            twice = np.pad(twice, (0, len(eta) - len(twice)))
         parts = tuple(shares[part] for _, part in gaps.parts())
-        return cls(terms, eta - twice, possible, weights, gaps.sums, parts)
+        agreeing = tuple(sums.within(space) for sums in gaps.sums)
+        return cls(terms, eta - twice, possible, weights, agreeing, parts, one_row)
+
+    def within(self, space: Space) -> "Likelihood":
+        """Return the likelihood under another potential."""
+        agreeing = tuple(sums.within(space) for sums in self.agreeing)
+        return dataclasses.replace(self, possible=self.possible.within(space), agreeing=agreeing)
 
     @property
     def predictor(self) -> Predictor:
-        return Predictor(self.terms, self.possible.covariates.shape[1])
+        k = self.possible.covariates.shape[1]
+        return Predictor(self.terms, k, self.eta.shape[-1] - len(Predictor(self.terms, k)))
 
     def __call__(self, theta: Array) -> Array:
         loss = (self.possible.log_sums(self.predictor, theta) * self.weights).sum()
         for sums, shares in zip(self.agreeing, self.shares, strict=True):
             loss -= matmul(shares, sums.log_sums(self.predictor, theta))
+        if self.one_row is not None:
+            loss += self.one_row * jnp.square(self.predictor.sum_terms(theta)).sum() / 2
         return loss - matmul(theta, self.eta)
 
     @property
@@ -95,14 +110,14 @@ class Likelihood(Objective):
 
     def information(self, theta: Array) -> Array:
         """Return the Hessian, which is the observed information of one row."""
-        return self.possible.covariance(self.predictor, theta, self.weights) - self._lost(theta)
+        return self._complete(theta) - self._lost(theta)
 
     def curvature(self, theta: Array) -> Array:
         """Return `information`, with just enough of the lost part put back to leave it positive.
 
         Away from its minimum the loss need not be convex. With all of it, the step is EM's.
         """
-        return self._positive(self.possible.covariance(self.predictor, theta, self.weights), theta)
+        return self._positive(self._complete(theta), theta)
 
     def scores(self, theta: Array, data: Observations) -> Iterator[AnyArray]:
         terms = self.terms
@@ -114,13 +129,30 @@ class Likelihood(Objective):
         expected = means(self.possible)
         strata = distinct(data.covariates)[1] if data.conditional else np.zeros(len(data.rows), int)
         added = expected
+        space = data.space_for(terms)
+
+        def features(rows: AnyArray, whole: Condition) -> AnyArray:
+            if space.basis is None:
+                return products(terms, rows)
+            return np.hstack([products(terms, rows), space.features(rows) * whole])
+
         if (gaps := data.completions) is not None:
-            added = library.concatenate(list(map(means, gaps.sums))) - products(terms, gaps.states)
+            of_gaps = [means(sums.within(space)) for sums in gaps.sums]
+            added = library.concatenate(of_gaps) - features(gaps.states, False)
+        complete = ~data.incomplete[:, None]
         for part in blocks_of(data, len(theta)):
-            scores = expected[strata[part]] - products(terms, data.rows[part])
+            scores = expected[strata[part]] - features(data.rows[part], complete[part])
             if gaps is not None:
                 scores -= gaps.by_row(added, part)
             yield self.predictor.gradients(scores, data.covariates[part])
+
+    def _complete(self, theta: Array) -> Array:
+        """Return the information that complete rows would have."""
+        predictor = self.predictor
+        information = self.possible.covariance(predictor, theta, self.weights)
+        if self.one_row is None:
+            return information
+        return information + self.one_row * jnp.diag(predictor.is_sum_term * 1.0)
 
     def _positive(self, complete: Array, theta: Array) -> Array:
         if not self.agreeing:

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int, PyTree
 
-from cifjax._kernel import AnyArray, matmul, namespace, softplus, to_jax
+from cifjax._kernel import AnyArray, Scalar, matmul, namespace, softplus, to_jax
 from cifjax.lattice import Terms
 from cifjax.lattice.predictor import Predictor
 from cifjax.lattice.space import Space
@@ -24,45 +24,52 @@ class Nodewise(Objective):
     """Half the mean of minus the log pseudo-likelihood of complete rows.
 
     Half counts a pair's evidence once, but a larger term's more than once, so errors need the
-    sandwich. The `columns` are the variables, the `k` covariates, and one of ones.
+    sandwich. The `columns` are the variables, the `k` covariates, and one of ones. Sum terms have a
+    standard normal prior, which weighs `one_row`.
     """
 
     columns: Float[AnyArray, "columns rows"]
     shares: Float[AnyArray, " rows"]
     space: Space
     k: int = eqx.field(static=True)
+    one_row: Scalar
 
     @classmethod
     def of(cls, terms: Terms, data: Observations) -> "Nodewise":
         """Return that of these observations."""
         parts = [data.rows.T, data.covariates.T, np.ones((1, len(data.rows)))]
         columns = namespace(data).vstack(parts)
-        return cls(terms, columns, data.shares, data.space, data.covariates.shape[1])
+        one_row = 1 / data.effective_size
+        space = data.space_for(terms)
+        return cls(terms, columns, data.shares, space, data.covariates.shape[1], one_row)
 
     @property
     def predictor(self) -> Predictor:
-        return Predictor(self.terms, self.k)
+        basis = self.space.basis
+        return Predictor(self.terms, self.k, 0 if basis is None else basis.shape[1])
 
     @property
     def convex(self) -> bool:
         return True
 
     def __call__(self, theta: Array) -> Array:
-        def loss(features: Array, log_odds: Array, x: Array) -> Array:
-            return matmul(softplus((1 - 2 * x) * log_odds), self.shares) / 2
+        def loss(features: Array, log_odds: Array, x: Array, shares: Array) -> Array:
+            return matmul(softplus((1 - 2 * x) * log_odds), shares) / 2
 
-        return self._by_variable(loss, theta).sum()
+        prior = self.one_row * jnp.square(self.predictor.sum_terms(theta)).sum() / 2
+        return self._by_variable(loss, theta).sum() + prior
 
     def information(self, theta: Array) -> Array:
-        def block(features: Array, log_odds: Array, x: Array) -> Array:
+        def block(features: Array, log_odds: Array, x: Array, shares: Array) -> Array:
             chances = jax.nn.sigmoid(log_odds)
-            weights = chances * (1 - chances) * self.shares / 2
+            weights = chances * (1 - chances) * shares / 2
             return matmul(features * weights[None, :], features.T)
 
-        places = layout(self.predictor)[0]
+        places = self._places
         total = jnp.zeros((len(theta) + 1,) * 2, theta.dtype)
         blocks = self._by_variable(block, theta)
-        return total.at[places[:, :, None], places[:, None, :]].add(blocks)[:-1, :-1]
+        total = total.at[places[:, :, None], places[:, None, :]].add(blocks)[:-1, :-1]
+        return total + jnp.diag((self.one_row * self.predictor.is_sum_term).astype(theta.dtype))
 
     def scores(
         self, theta: AnyArray, data: Observations, factors: np.ndarray | None = None
@@ -85,12 +92,25 @@ class Nodewise(Objective):
         places, factors = (table[variable] for table in layout(self.predictor))
         used = places < len(theta)
         columns = np.asarray(self.columns)[:, rows]
-        features = functools.reduce(np.multiply, (columns[k] for k in factors[used].T))
-        log_odds = np.asarray(theta)[places[used]] @ features
+        factors = factors[used[: len(factors)]]
+        features = functools.reduce(np.multiply, (columns[k] for k in factors.T))
+        others = 0
         if self.space.potential is not None:
             others = columns[: self.terms.n].sum(axis=0) - columns[variable]
-            log_odds += self.space.log_odds(others)
+            features = self._with_sum_terms(features, others)
+        log_odds = np.asarray(theta)[places[used]] @ features + self.space.log_odds(others)
         return places[used], features, expit(log_odds)
+
+    @property
+    def _places(self) -> Int[AnyArray, "n width"]:
+        return layout(self.predictor)[0]
+
+    def _with_sum_terms(self, features: AnyArray, others: AnyArray) -> AnyArray:
+        if self.space.basis is None:
+            return features
+        library = namespace(features)
+        steps = library.diff(library.asarray(self.space.basis), axis=0)
+        return library.vstack([features, steps[others.astype(int)].T])
 
     def _by_variable(self, function: Callable[..., Array], theta: Array) -> Array:
         columns = to_jax(self.columns).astype(theta.dtype)
@@ -100,9 +120,9 @@ class Nodewise(Objective):
         @jax.checkpoint
         def of_variable(regression: PyTree) -> Array:
             coefficients, factors, x = regression
-            features = columns[factors].prod(axis=1)
+            features = self._with_sum_terms(columns[factors].prod(axis=1), sums - x)
             log_odds = matmul(coefficients, features) + self.space.log_odds(sums - x)
-            return function(features, log_odds, x)
+            return function(features, log_odds, x, self.shares)
 
         places, factors = layout(self.predictor)
         return jax.lax.map(of_variable, (jnp.append(theta, 0)[places], to_jax(factors), x))
@@ -114,12 +134,13 @@ def layout(
 ) -> tuple[Int[np.ndarray, "n width"], Int[np.ndarray, "n width factors"]]:
     """Return the places of each variable's parameters, and the columns whose product each has.
 
-    Places are padded with the number of parameters, and columns with that of the ones.
+    Places are padded with the number of parameters, and columns with that of the ones. The sum
+    terms' places come last, and have no columns.
     """
     terms = predictor.terms
     n = terms.n
     ones = n + predictor.k
-    members = np.full((len(predictor), max(2, terms.order)), ones, np.int32)
+    members = np.full((len(predictor) - predictor.m, max(2, terms.order)), ones, np.int32)
     real = np.arange(terms.order) < terms.sizes[:, None]
     members[: len(terms), : terms.order] = np.where(real, terms.columns, ones)
     members[len(terms) :, :2] = np.indices((n, predictor.k)).reshape(2, -1).T + np.array([0, n])
@@ -133,4 +154,5 @@ def layout(
     others = members[place][np.arange(members.shape[1]) != slot[:, None]].reshape(len(place), -1)
     factors = np.full((*places.shape, others.shape[1]), ones, np.int32)
     factors[variable, rank] = others
-    return places, factors
+    shared = np.tile(np.flatnonzero(predictor.is_sum_term), (n, 1))
+    return np.hstack([places, shared], dtype=np.int32), factors

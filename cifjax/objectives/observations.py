@@ -16,7 +16,8 @@ from cifjax._compiling import program
 from cifjax._kernel import AnyArray, Scalar, matmul, namespace, to_jax
 from cifjax.lattice import Terms, energies, feature_sums, features
 from cifjax.lattice.layers import Structure
-from cifjax.lattice.space import Space, at_least
+from cifjax.lattice.predictor import Predictor
+from cifjax.lattice.space import Space, at_least, sum_basis, total
 from cifjax.lattice.states import BATCH_FEATURES
 from cifjax.objectives.design import Design
 from cifjax.objectives.gaps import Gaps
@@ -52,6 +53,11 @@ class Observations(eqx.Module):
         return self.design is not None and self.design.conditional
 
     @property
+    def in_short_series(self) -> bool:
+        """Whether the rows are of series whose own base rates must be conditioned away."""
+        return self.design is not None and self.design.series > 0
+
+    @property
     def covariates(self) -> Float[np.ndarray, "rows k"]:
         """Each row's centred covariates, of which there may be none."""
         return np.zeros((len(self.rows), 0)) if self.design is None else self.design.covariates
@@ -59,8 +65,42 @@ class Observations(eqx.Module):
     @property
     def space(self) -> Space:
         """The states that a row could have had."""
-        least_sum = 0 if self.design is None else self.design.least_sum
-        return Space(potential=at_least(self.rows.shape[1], least_sum))
+        return Space(potential=None if self.design is None else self.design.potential)
+
+    def space_for(self, terms: Terms) -> Space:
+        """Return the same, with the basis of any sum terms that are fitted beside these terms."""
+        if self.design is None or self.design.sum_shares is None:
+            return self.space
+        return self.space._replace(basis=sum_basis(terms, self.design.sum_shares))
+
+    def predictor(self, terms: Terms) -> Predictor:
+        """Return the parameters that a fit of these terms has."""
+        basis = self.space_for(terms).basis
+        return Predictor(terms, self.covariates.shape[1], 0 if basis is None else basis.shape[1])
+
+    def under(self, potential: AnyArray | None, **changes: np.ndarray) -> "Observations":
+        """Return the rows with this added to their potential, and any changes to their design."""
+        if potential is None:
+            return self
+        design = self.design or Design.plain(len(self.rows))
+        potential = np.asarray(total(design.potential, potential))
+        design = dataclasses.replace(design, potential=potential, **changes)
+        return dataclasses.replace(self, design=design)
+
+    def to_score(self) -> "Observations":
+        """Return the rows for a model that has its sum terms already."""
+        if self.design is None:
+            return self
+        return dataclasses.replace(self, design=dataclasses.replace(self.design, sum_shares=None))
+
+    def from_sum(self, least: int) -> "Observations":
+        """Return the rows as if they were included for a sum of `least`. Others count 0 times."""
+        n = self.rows.shape[1]
+        reached = np.sum(self.rows, axis=1) + self.gaps.sum(axis=1) >= least
+        rows = dataclasses.replace(
+            self, counts=reached * (1.0 if self.counts is None else self.counts)
+        )
+        return rows.under(at_least(n, least) if least else np.zeros(n + 1))
 
     @property
     def gaps(self) -> Bool[np.ndarray, "rows n"]:
@@ -104,9 +144,9 @@ class Observations(eqx.Module):
         """Return each variable's mean over its observed cells; ½ if it has none."""
         library = namespace(self)
         # Unlike NumPy's product, its einsum makes no float64 copy of the rows.
-        total = functools.partial(np.einsum, "r,rn->n") if library is np else matmul
-        on = total(self.shares, self.rows)
-        seen = 1 if self.observed is None else total(self.shares, self.observed)
+        summed = functools.partial(np.einsum, "r,rn->n") if library is np else matmul
+        on = summed(self.shares, self.rows)
+        seen = 1 if self.observed is None else summed(self.shares, self.observed)
         return library.where(seen > 0, library.minimum(on / (seen + (seen == 0)), 1), 0.5)
 
     def moments(self, terms: Terms) -> Float[Array, " d"]:
@@ -194,9 +234,9 @@ def term_sums(data: Observations, terms: Terms, weights: AnyArray | None) -> Flo
 
 
 @program
-def _shares_of(sums: Array, total: Scalar) -> Array:
+def _shares_of(sums: Array, size: Scalar) -> Array:
     # Dividing by a reciprocal can put the mean of a constant column just above 1.
-    shares = sums / total
+    shares = sums / size
     return shares - jax.lax.stop_gradient(jnp.maximum(shares - 1, 0))
 
 

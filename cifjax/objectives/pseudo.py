@@ -84,9 +84,16 @@ class PseudoLikelihood(eqx.Module):
 
     def log_odds(self, phi: Triangle) -> Float[Array, "rows n"]:
         """Return each cell's log-odds, given the rest of its row. In a set, it is against none."""
+        return self._linear(phi) + Space(potential=self.potential).log_odds(self.others)
+
+    @property
+    def others(self) -> Float[Array, "rows n"]:
+        """How many variables are on beside each cell, or outside its set."""
         rows = self._of_variables(to_jax(self.data.rows))
-        others = rows.sum(axis=1, keepdims=True) - rows
-        return self._linear(phi) + Space(potential=self.potential).log_odds(others)
+        own = rows
+        if self.one_hot is not None:
+            own = jnp.where(self._in_sets, self._to_members(self._by_set(rows)), rows)
+        return rows.sum(axis=1, keepdims=True) - own
 
     def _linear(self, phi: Triangle) -> Array:
         if self.sparse is None:

@@ -4,7 +4,10 @@
 """
 
 import abc
+import dataclasses
+import functools
 from collections.abc import Callable
+from typing import Self
 
 import equinox as eqx
 import jax
@@ -22,6 +25,7 @@ from cifjax.exact.sketch import is_dear
 from cifjax.exact.tilts import Tilts
 from cifjax.lattice import Terms, superset_sums
 from cifjax.lattice.predictor import Predictor
+from cifjax.lattice.space import EVERY_STATE, WALL, Space
 
 # From so many multiply-adds a value, it pays to spare Hessians.
 _DEAR_WORK = 2**27
@@ -43,7 +47,7 @@ class Sums(eqx.Module):
 
     @abc.abstractmethod
     def means(self, predictor: Predictor, parameters: Array) -> Float[Array, "sums d"]:
-        """Return each one's gradient in its own θ, which is its mean features."""
+        """Return each one's gradient in its own θ and any sum terms: its mean features."""
 
     @abc.abstractmethod
     def covariance(self, predictor: Predictor, parameters: Array, weights: Scalar) -> Array:
@@ -54,6 +58,10 @@ class Sums(eqx.Module):
     ) -> Float[np.ndarray, "wanted n"]:
         """Return a state of each `wanted` sum: the likeliest, or with a `seed` a random one."""
         raise NotImplementedError(f"{type(self).__name__} draws no states.")
+
+    def within(self, space: Space) -> Self:
+        """Return the same sums under another potential, if they are of a kind that takes one."""
+        return dataclasses.replace(self, space=space) if hasattr(self, "space") else self
 
     def is_dear(self, terms: Terms) -> bool:
         """Return whether the Hessian costs many gradients."""
@@ -136,24 +144,46 @@ class Separate(Sums):
 
 
 class Tilted(Sums):
-    """All sums in one product with a table of the states, which takes a `potential` on Σx too."""
+    """All sums in one product with a table of the states, which takes a potential on Σx too."""
 
     held: Bool[AnyArray, "sums 2 n"] | None = None
-    potential: Float[AnyArray, " ones"] | None = None
+    space: Space = EVERY_STATE
 
     def tilts(self, predictor: Predictor, parameters: Array) -> Tilts:
         """Return the table, and each sum's factors."""
         theta, effects = predictor.split(parameters)
         fields = matmul(self.covariates, effects.T)
-        return Tilts.of(predictor.terms, theta, fields, self.held, self.potential)
+        held = self.held
+        if held is not None and self.space.potential is not None:
+            # A row that cannot reach the least sum has no weight, and its sum would underflow.
+            reached = self.space.log_weights(~to_jax(held[:, 0])) > -WALL / 2
+            held = held & jnp.reshape(reached, (-1, 1, 1))
+        potential = self.space.at(predictor.sum_terms(parameters)).potential
+        return Tilts.of(predictor.terms, theta, fields, held, potential)
 
     def log_sums(self, predictor: Predictor, parameters: Array) -> Array:
         return self.tilts(predictor, parameters).log_sums
 
     def means(self, predictor: Predictor, parameters: Array) -> Array:
-        return self.tilts(predictor, parameters).moments(predictor.terms.bitmasks)
+        eta = self.tilts(predictor, parameters).moments(predictor.terms.bitmasks)
+        if not predictor.m:
+            return eta
+        of_sum_terms = _along_sum_terms(
+            functools.partial(self.log_sums, predictor), predictor, parameters
+        )
+        return jnp.hstack([eta, of_sum_terms.T])
 
     def covariance(self, predictor: Predictor, parameters: Array, weights: Scalar) -> Array:
+        inner = self._of_terms_and_effects(predictor, parameters, weights)
+        if not predictor.m:
+            return inner
+        slope = jax.grad(lambda at: (self.log_sums(predictor, at) * weights).sum())
+        border = _along_sum_terms(slope, predictor, parameters)
+        return jnp.vstack([jnp.hstack([inner, border.T[: len(inner)]]), border])
+
+    def _of_terms_and_effects(
+        self, predictor: Predictor, parameters: Array, weights: Scalar
+    ) -> Array:
         n = predictor.terms.n
         subsets = predictor.terms.bitmasks
         size = len(subsets)
@@ -182,11 +212,11 @@ class Tilted(Sums):
 
 
 def sums_for(
-    terms: Terms, covariates: np.ndarray, held: np.ndarray | None, potential: AnyArray | None
+    terms: Terms, covariates: np.ndarray, held: np.ndarray | None, space: Space
 ) -> Separate | Tilted:
     """Return these sums, by the way that suits the terms."""
-    if goes_by_table(terms, potential):
-        return Tilted(covariates, held, potential)
+    if goes_by_table(terms, space.potential):
+        return Tilted(covariates, held, space)
     return Separate(covariates, held)
 
 
@@ -211,6 +241,15 @@ def padded(sums: np.ndarray) -> np.ndarray:
 def evaluated(method: Callable[..., Array], predictor: Predictor, parameters: AnyArray) -> Array:
     """Return what a method of some sums gives, as one compiled program."""
     return method(predictor, to_jax(parameters))
+
+
+def _along_sum_terms(
+    function: Callable[[Array], Array], predictor: Predictor, parameters: Array
+) -> Float[Array, "m values"]:
+    """Return a function's derivative in each sum term, one after the other to bound the memory."""
+    size = len(predictor)
+    directions = jnp.eye(predictor.m, size, size - predictor.m, dtype=parameters.dtype)
+    return jax.lax.map(jax.linearize(function, parameters)[1], directions)
 
 
 def _log_sum(terms: Terms, theta: Array, held: Array | None) -> Array:

@@ -71,7 +71,8 @@ class Answers(Record):
         table = queries.draw(model, self.coding, count, seed, self._of_kinds(_ALARMS), fixed)
         table.attrs["notes"] = tuple(dict.fromkeys([*table.attrs["notes"], *self.cautions]))
         for covariate in self.plan.covariates:
-            table[covariate.name] = np.full(len(table), adjusting[covariate.name])
+            if covariate.name in adjusting:
+                table[covariate.name] = np.full(len(table), adjusting[covariate.name])
         return table
 
     def model_at(self, covariates: Settings) -> Machine:

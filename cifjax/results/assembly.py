@@ -14,7 +14,7 @@ from cifjax.inference import Engine, Quantity, engine_for
 from cifjax.inference.choice import with_completions
 from cifjax.lattice import Terms
 from cifjax.models import LogLinear
-from cifjax.models.boltzmann import model_of
+from cifjax.models.boltzmann import fitted_model
 from cifjax.notes import Note
 from cifjax.objectives import Likelihood, Observations
 from cifjax.results import goodness_of_fit
@@ -62,9 +62,11 @@ def assemble(
     machine = estimate.machine
     rows = data.observations()
     effects = estimate.effects if data.plan.adjusts else None
-    model = machine or model_of(terms, np.where(found, theta, 0))
+    potential = estimate.potential if found else None
+    model = machine or fitted_model(terms, np.where(found, theta, 0), potential)
     engine = engine_for(model, rows, None if effects is None else np.nan_to_num(effects.values))
     parameters = int(np.sum(estimate.kept)) if machine is None else len(machine.theta)
+    parameters += data.edge or (data.to_fit().predictor(terms).m if data.plan.sum_terms else 0)
 
     explained = undetermined.any() or any(finding.holds for finding in estimate.findings)
     if status != Status.CONVERGED and not explained:
@@ -86,7 +88,7 @@ def assemble(
         status = Status.NOT_CONVERGED if status == Status.CONVERGED else status
     sets = one_hot_sets(rows) if terms.order > 1 else ()
     notes += one_hot_notes(data, sets)
-    notes += design_notes(data, sets)
+    notes += design_notes(data)
     notes += unseen_notes(data, terms)
     notes += exclusion_notes(data, terms, sets, theta)
     if undetermined.any():
@@ -122,6 +124,7 @@ def assemble(
         _likelihoods=likelihoods,
         _misses=Lazy(lambda: goodness_of_fit.misses(engine, data, seed) if found else ()),
         _sets=sets,
+        _edge=data.edge or 0,
         _conventions=data.conventions,
         _units=() if machine is None else units_of(machine, data),
         _effects=effects,

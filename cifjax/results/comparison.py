@@ -92,7 +92,7 @@ class Comparison(Result):
         test = f"{'G²' if self.engine == 'exact' else 'score'} = {self.statistic:.3f}"
         test += f" on {self.df} df"
         if not math.isnan(self.score_statistic):
-            facts.append(("as if rows were equal", test))
+            facts.append(("likelihood ratio", test))
             test = f"score = {self.score_statistic:.3f}"
         facts.append(("equal couplings", f"{test}, p = {self.p_value:.3g}"))
         if self.chi2_p_value != self.p_value and not math.isnan(self.chi2_p_value):

@@ -44,7 +44,11 @@ def table(
     freedom = np.broadcast_to(effects.freedom, estimate.shape)
     with np.errstate(divide="ignore", invalid="ignore"):
         z = np.nan_to_num(abs(estimate) / effects.stderr)
-    selected = adjusted_p_values(z.ravel(), freedom.ravel()) <= fdr
+    # The base rates of short series are not tested.
+    tested = np.s_[:, max(0, len(plan.short_series) - 1) :]
+    selected = np.zeros(z.shape, bool)
+    adjusted = adjusted_p_values(z[tested].ravel(), freedom[tested].ravel())
+    selected[tested] = adjusted.reshape(z[tested].shape) <= fdr
     if scale == "odds":
         numbers = scales.as_odds(estimate, effects.stderr, freedom)
     else:
@@ -73,12 +77,16 @@ def values_in(
             found[names[places[0]]] = value
         else:
             others[name] = value
-    if lacking := [name for name in names if name not in found]:
+    if lacking := [name for name in names if name not in found and name != plan.open_series]:
         raise ValueError(Note("needs-covariates", names=lacking))
     values = [
         number
         for covariate in plan.covariates
-        for number in _values(covariate, found[covariate.name])
+        for number in (
+            _values(covariate, found[covariate.name])
+            if covariate.name in found
+            else _mean_values(covariate)
+        )
     ]
     levels = coding.levels * plan.lag
     numbers, lags = np.split(np.array(added, object), [len(added) - len(levels)])
@@ -97,6 +105,10 @@ def bit_of(name: str, levels: tuple[str | None, str | None], value: object) -> i
         return int(value)
     shown = " and ".join(quoted(level) for level in levels if level is not None)
     raise ValueError(f"{quoted(name)} has the levels {shown}, but not {quoted(value)}.")
+
+
+def _mean_values(covariate: Covariate) -> list[float]:
+    return [1 / (len(covariate.effects) + 1)] * len(covariate.effects)
 
 
 def _values(covariate: Covariate, value: object) -> list[float]:

@@ -56,6 +56,7 @@ def refits_of(fit: Record, origin: Origin | None, data: Dataset, notes: list[str
         estimator = dataclasses.replace(usual, hidden=layers.hidden, pairs=layers.pairs)
     elif isinstance(estimator, Hidden):
         estimator = METHODS["auto"]()
+    data = dataclasses.replace(data, edge=fit._edge)
     estimator, observations = prepared(estimator, f"the method {fit.method}", fit.terms, data)
     return Refits(estimator, fit.terms, observations, 0 if origin is None else origin.seed)
 

@@ -48,21 +48,7 @@ class Prediction(NamedTuple):
         draws: int = DRAWS,
     ) -> "Prediction":
         """Return the prediction for the data, whose gaps are drawn from the model."""
-        moments = engine.moments(key, sets, data, draws)
-        worth = float(data.effective_size)
-        if data.observed is None:
-            return cls(data, worth, moments)
-        counts = np.asarray(data.counts)
-        copies = np.where(data.incomplete, np.ceil(counts).clip(max=_MOST_COMPLETIONS), 1)
-        sources = np.arange(len(copies)).repeat(copies.astype(int))
-        filled = {
-            "rows": engine.draw(data, sources, seed).rows,
-            "counts": (counts / copies)[sources],
-        }
-        complete = dataclasses.replace(data.only(sources), observed=None, **filled)
-        # Fewer completions than rows add noise of their own.
-        noise = float((data.incomplete * data.shares**2) @ (1 / copies - 1 / counts).clip(0))
-        return cls(complete, 1 / (1 / worth + noise), moments)
+        return cls(*completed(engine, data, seed), engine.moments(key, sets, data, draws))
 
     def of_terms(self, terms: Terms, place: int) -> Shares:
         """Return the shares of the rows with all of each term on, for the set in this `place`."""
@@ -97,6 +83,24 @@ class Prediction(NamedTuple):
             # A rare event shows too little of its own dependence.
             inflation = np.maximum(inflation, np.median(inflation[some]))
         return Shares(observed, predicted, inflation)
+
+
+def completed(engine: Engine, data: Observations, seed: int) -> tuple[Observations, float]:
+    """Return the rows with their gaps drawn from the model, and how many they are worth."""
+    worth = float(data.effective_size)
+    if data.observed is None:
+        return data, worth
+    counts = np.asarray(data.counts)
+    copies = np.where(data.incomplete, np.ceil(counts).clip(1, _MOST_COMPLETIONS), 1)
+    sources = np.arange(len(copies)).repeat(copies.astype(int))
+    filled = {
+        "rows": engine.draw(data, sources, seed).rows,
+        "counts": (counts / copies)[sources],
+    }
+    complete = dataclasses.replace(data.only(sources), observed=None, **filled)
+    # Fewer completions than rows add noise of their own.
+    noise = float((data.incomplete * data.shares**2) @ (1 / copies - 1 / counts.clip(1)).clip(0))
+    return complete, 1 / (1 / worth + noise)
 
 
 def some_triples(n: int, seed: int) -> Terms:

@@ -229,7 +229,9 @@ def _distinct(rows: Rows, chosen: np.ndarray) -> tuple[Observations, np.ndarray]
     study = None if rows.study is None else rows.study.only(chosen)
     kinds = number_patterns(bits)
     if study is not None:
-        kinds = distinct(np.column_stack([kinds, study.values]))[1]
+        kinds = distinct(
+            np.column_stack([kinds, study.values, study.clusters * bool(study.plan.short_series)])
+        )[1]
     firsts = np.unique(kinds, return_index=True)[1]
     study = None if study is None else study.only(firsts)
     return Dataset(rows.coding, bits[firsts], np.bincount(kinds), study=study).observations(), kinds

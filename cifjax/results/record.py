@@ -56,6 +56,8 @@ class Record:
     _likelihoods: Lazy[Likelihoods]
     _misses: Lazy[tuple[str, ...]]
     _sets: Sets = ()
+    # The sum that the rows were found to have been included for.
+    _edge: int = 0
     _conventions: Conventions = NO_CONVENTIONS
     _units: tuple[Unit, ...] = ()
     _effects: Effects | None = None
@@ -67,7 +69,7 @@ class Record:
 
     @property
     def plan(self) -> Plan:
-        """The study's design: its `covariates`, `cluster`, `time`, `lag` and `sum_at_least`."""
+        """The study's design, whose fields are `fit`'s options for that."""
         return self._conventions.plan
 
     @property

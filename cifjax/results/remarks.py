@@ -6,7 +6,6 @@ import numpy as np
 
 from cifjax.data import MISSING, Dataset
 from cifjax.data.one_hot import exclusive_pairs, is_full
-from cifjax.data.symptoms import truncated_sums
 from cifjax.lattice import Terms
 from cifjax.lattice.space import Sets, within_sets
 from cifjax.notes import Note
@@ -83,15 +82,12 @@ def exclusion_notes(data: Dataset, terms: Terms, sets: Sets, theta: np.ndarray) 
     return [Note("exclusive-pairs", names=names)] * bool(names)
 
 
-def design_notes(data: Dataset, sets: Sets) -> list[Note]:
+def design_notes(data: Dataset) -> list[Note]:
     """Return what to know of the study's design, and any signs of one that was not named."""
     notes = [] if data.autocorrelation is None else [data.autocorrelation]
-    study = data.study
-    if study is not None and study.is_serial and not study.plan.within_clusters:
-        notes += [Note("few-series", name=study.plan.cluster)] * bool(np.ptp(study.clusters))
     if data.plan.sum_at_least:
-        return [*notes, Note("population", least=data.plan.sum_at_least)]
-    return notes + truncated_sums(data, sets)
+        notes.append(Note("population", least=data.plan.sum_at_least))
+    return notes
 
 
 def _empty_cells(data: Dataset, margins: list[tuple[int, ...]]) -> list[str]:

@@ -10,9 +10,11 @@ from cifjax.data import MISSING, Dataset
 from cifjax.estimators.auto import Auto
 from cifjax.estimators.refits import Refits, folds
 from cifjax.exact import Status
+from cifjax.inference.approximate import Approximate
 from cifjax.inference.local import log_odds_of
 from cifjax.lattice import Terms
 from cifjax.lattice.space import Sets, Space, at_least, within_sets
+from cifjax.models.boltzmann import fitted_model
 from cifjax.models.restricted import Machine
 from cifjax.notes import Note
 from cifjax.notes.progress import progress
@@ -132,6 +134,7 @@ def cross_validated(
         raise ValueError("there are too few rows to predict some of them from the others.")
     total: np.ndarray = np.zeros((len(Predictions._fields), *data.patterns.shape))
     troubled = 0
+    fitted = np.asarray(refits.data.counts) > 0
     for number, part in enumerate(progress("cross-validating", parts, unit="fold")):
         lane = refits.one(part, number, errors=False)
         if not np.isfinite(lane.theta).all():
@@ -141,8 +144,12 @@ def cross_validated(
         training = dataclasses.replace(refits.data, counts=part.counts)
         base = np.asarray(smoothed(training.means(), training.effective_size))
         effects = np.zeros((data.n, 0)) if lane.effects is None else np.nan_to_num(lane.effects)
-        predicted = _predicted(fit.model.with_theta(lane.theta), effects, data, base)
-        total += np.array(predicted) * (1 - part.counts / data.counts)[:, None]
+        model = fit.model.with_theta(lane.theta)
+        if lane.potential is not None:
+            model = fitted_model(fit.terms, lane.theta, lane.potential)
+        # Every part predicts the stray rows, to which none is fitted.
+        held = np.where(fitted, 1 - part.counts / data.counts, 1 / len(parts))
+        total += np.array(_predicted(model, effects, data, base)) * held[:, None]
     if troubled:
         notes.append(Note("troubled-folds", hit=troubled, folds=len(parts)))
     # A part's commoner value tends to be the rarer one in the rest, which would flatter the gain.
@@ -179,9 +186,9 @@ def _predicted(model: Machine, effects: np.ndarray, data: Dataset, base: np.ndar
     on = data.patterns == 1
     gaps = data.patterns == MISSING
     # Filling a gap from the rest of its row would pass the answer on to the prediction.
-    log_odds = log_odds_of(model)(np.where(gaps, base, on))
-    if data.study is not None and effects.size:
-        log_odds += data.study.values @ effects.T
+    at = Approximate(model, effects=effects).at(data.observations())
+    log_odds = log_odds_of(model.with_theta(at.model.theta))(np.where(gaps, base, on))
+    log_odds += 0 if at.fields is None else at.fields
     possible = on | gaps
     space = Space(potential=at_least(data.n, data.plan.sum_at_least))
     log_odds += space.log_odds(possible.sum(axis=1, keepdims=True) - possible)

@@ -129,6 +129,7 @@ class Effect(msgspec.Struct):
 class StoredCovariate(msgspec.Struct):
     name: str
     levels: tuple[str, ...] | None
+    short: bool = False
 
 
 class Design(msgspec.Struct):
@@ -142,6 +143,7 @@ class Design(msgspec.Struct):
     freedom: Annotated[float, msgspec.Meta(gt=0)] | None
     effect_freedom: list[Annotated[float, msgspec.Meta(gt=0)] | None]
     others: dict[str, bool | int | str | list[str]] = {}
+    sum_terms: bool = False
 
 
 class Version6(Version5):
@@ -155,6 +157,8 @@ class Version6(Version5):
 class Version7(Version6):
     passed_over: Annotated[int, msgspec.Meta(ge=0)]
     options: dict[str, bool | int | float | str | None] | None
+    potential: list[float] | None = None  # for each number of ones
+    edge: Annotated[int, msgspec.Meta(ge=0)] = 0
 
 
 class Version1(_Content):

@@ -23,8 +23,10 @@ from cifjax.data.study import NO_PLAN, Covariate, Plan
 from cifjax.estimators.estimate import Effects
 from cifjax.inference import Quantity, engine_for
 from cifjax.lattice import Terms
+from cifjax.models import LogLinear
 from cifjax.models.boltzmann import model_of
 from cifjax.models.restricted import Machine, RestrictedBoltzmannMachine
+from cifjax.models.summed import WithSumTerms, potential_of
 from cifjax.notes import Note, kind_of
 from cifjax.notes.text import printable, quoted
 from cifjax.results import schema
@@ -49,6 +51,7 @@ def write(fit: Record, path: str | os.PathLike[str]) -> None:
     if test is not None and not math.isfinite(test):
         test = "nan" if math.isnan(test) else "-inf"
     held_out = fit.test_log_likelihood
+    potential = potential_of(fit.model)
     # msgspec writes NaN as null, and any other float so that it reads back the same.
     document = schema.Version7(
         format=_FORMAT,
@@ -81,6 +84,8 @@ def write(fit: Record, path: str | os.PathLike[str]) -> None:
         design=_stored_design(fit),
         passed_over=fit._passed_over,
         options=fit._options,
+        potential=None if potential is None else np.asarray(potential).tolist(),
+        edge=fit._edge,
     )
     require_writable(Path(path))
     content = msgspec.json.format(msgspec.json.encode(document), indent=1)
@@ -162,6 +167,10 @@ def _restored(file: schema.Version7) -> Record:
         raise ValueError("the one-hot sets overlap, or name no variable.")
     hidden = file.hidden
     model, numbers = _of_hidden(n, hidden) if hidden else _of_terms(n, file.terms)
+    if file.potential is not None and isinstance(model, LogLinear):
+        model = WithSumTerms(model, np.array(file.potential))
+    if file.edge >= n:
+        raise ValueError(f"its edge does not fit its {n} variables.")
     estimate, stderr, confidence = numbers
     of_psi, of_train, of_test = file.accuracies
     likelihoods = Likelihoods(
@@ -191,6 +200,7 @@ def _restored(file: schema.Version7) -> Record:
         _stderr=Lazy(lambda: stderr),
         _likelihoods=Lazy(lambda: likelihoods),
         _misses=Lazy(lambda: misses),
+        _edge=file.edge,
         _sets=tuple(map(tuple, file.one_hot)),
         _conventions=Conventions(*astuple(file.reading), plan=plan),
         _effects=effects,
@@ -242,11 +252,15 @@ def _stored_design(fit: Record) -> schema.Design | None:
     covariates = [schema.StoredCovariate(*covariate) for covariate in plan.covariates]
     return schema.Design(
         covariates,
-        *plan[1:-1],
+        plan.cluster,
+        plan.time,
+        plan.lag,
+        plan.sum_at_least,
         effects,
         fit._freedom,
         fitted_effects.freedom.tolist(),
         dict(plan.others),
+        plan.sum_terms,
     )
 
 
@@ -259,7 +273,7 @@ def _of_design(file: schema.Version7, model: Machine) -> tuple[Plan, Effects | N
     plan = Plan(covariates, stored.cluster, stored.time, stored.lag, stored.sum_at_least)
     if unknown := stored.others.keys() - DESIGNS.keys():
         raise ValueError(f"its design has the unknown option {quoted(min(unknown))}.")
-    plan = plan._replace(others=tuple(stored.others.items()))
+    plan = plan._replace(sum_terms=stored.sum_terms, others=tuple(stored.others.items()))
     n = model.n
     k = len(plan.effects([variable.name for variable in file.variables]))
     lengths = {len(stored.effect_freedom), *map(len, stored.effects)}
@@ -307,6 +321,8 @@ def _checksum(fit: Record) -> str:
     digest = hashlib.sha256(np.append(shape, [terms.n]).astype("<i4").tobytes())
     numbers = np.nan_to_num(np.append(np.asarray(fit.model.theta), [fit.psi.value])) + 0.0
     digest.update(np.append(numbers, fit.effects.values + 0.0).astype("<f8").tobytes())
+    if (potential := potential_of(fit.model)) is not None:
+        digest.update((np.asarray(potential) + 0.0).astype("<f8").tobytes())
     return digest.hexdigest()
 
 

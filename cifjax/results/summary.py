@@ -94,7 +94,8 @@ def _effects(fit: Record, scale: Scale, every: bool) -> tuple[str, "pd.DataFrame
     names = zip(effects["variable"], effects["covariate"], strict=True)
     effects["label"] = [f"{short[variable]} ← {short[name]}" for variable, name in names]
     selected = effects["selected"].to_numpy()
-    fact = f"{selected.sum():,} of the covariates' {len(effects):,} selected, by Benjamini–Hochberg"
+    tested = len(fit.variables) * len(fit.plan.valued.effects(fit.variables))
+    fact = f"{selected.sum():,} of the covariates' {tested:,} selected, by Benjamini–Hochberg"
     if every:
         return fact, effects
     with np.errstate(divide="ignore", invalid="ignore"):
@@ -164,6 +165,7 @@ def hidden_part(fit: Record) -> Json:
 def _facts(fit: Record, shape: str, scale: Scale, every: bool) -> list[tuple[str, str]]:
     facts = [
         ("method", f"{printable(fit.method)}, {shape}"),
+        *(("warning", warning) for warning in _empty_rows(fit)),
         ("engine", fit.engine),
         ("status", fit.status),
         ("data", f"{counted(fit.rows, 'row')} of {counted(len(fit.variables), 'variable')}"),
@@ -172,6 +174,13 @@ def _facts(fit: Record, shape: str, scale: Scale, every: bool) -> list[tuple[str
     facts += [("coding", line) for line in _coding_lines(fit.coding, scale, every)]
     facts += [("one-hot", line) for line in _one_hot_lines(fit, every)]
     return facts + _goodness(fit)
+
+
+def _empty_rows(fit: Record) -> list[Note]:
+    """Return a warning if more rows have no variable at 1 than the model can explain."""
+    misses = (miss for miss in fit.misses if isinstance(miss, Note) and miss.kind == "missed-none")
+    shares = (cast(dict[str, float], miss.fields) for miss in misses)
+    return [Note("empty-rows") for own in shares if own["observed"] > own["predicted"]]
 
 
 def _one_hot_lines(fit: Record, every: bool) -> list[str]:

@@ -13,8 +13,9 @@ from cifjax._kernel import ArrayLike, matmul, on_cpu, to_jax, whole_number
 from cifjax.lattice import Terms, as_states, pair_matrix
 from cifjax.lattice.layers import Layers, Parts, Structure
 from cifjax.lattice.predictor import Predictor
-from cifjax.lattice.space import EVERY_STATE, OneHot, Space
+from cifjax.lattice.space import EVERY_STATE, Space
 from cifjax.models.restricted import Machine
+from cifjax.models.summed import potential_of
 from cifjax.sampling.exchange import exchanger
 from cifjax.sampling.fused import fused_visit
 from cifjax.sampling.noise import Noise, layer_noise
@@ -75,29 +76,31 @@ def sweeper(terms: Structure, theta: Array, space: Space = EVERY_STATE) -> Sweep
     if isinstance(terms, Predictor):
         return _beside_covariates(terms, theta)
     if isinstance(terms, Layers):
-        return _layer_by_layer(terms.split(theta), space.one_hot)
-    if terms.order > 2 or space.potential is not None:
+        return _layer_by_layer(terms.split(theta), space)
+    if terms.order > 2:
         by_terms = site_log_odds(terms, theta)
 
         def log_odds(site: Array, x: Array) -> Array:
-            return by_terms(site, x) + jnp.float32(space.log_odds(x.sum(axis=0) - x[site]))
+            return space.added(by_terms(site, x), x, site)
 
         return _site_by_site(log_odds)
     weights, biases = map(to_jax, pair_matrix(terms, theta))
-    return pair_sweeper(weights, biases, space.one_hot)
+    return pair_sweeper(weights, biases, space)
 
 
-def pair_sweeper(weights: Array, biases: Array, one_hot: OneHot | None = None) -> Sweep:
+def pair_sweeper(weights: Array, biases: Array, space: Space = EVERY_STATE) -> Sweep:
     """Return the same for the log-odds `weights @ x + biases`."""
-    if not on_cpu():
+    if not on_cpu() and space.potential is None:
         by_sites = _all_at_once(weights, biases)
     elif _blocks(len(biases))[0] == 1:
-        by_sites = _site_by_site(lambda site, x: matmul(weights[site], x) + biases[site])
+        by_sites = _site_by_site(
+            lambda site, x: space.added(matmul(weights[site], x) + biases[site], x, site)
+        )
     else:
-        by_sites = _block_by_block(weights, biases)
-    if one_hot is None:
+        by_sites = _block_by_block(weights, biases, space)
+    if space.one_hot is None:
         return by_sites
-    by_sets = exchanger(weights, biases, one_hot)
+    by_sets = exchanger(weights, biases, space.one_hot, space.potential)
 
     def sweep(
         key: PRNGKeyArray, x: Array, beta: Array | None = None, offset: Array | None = None
@@ -151,10 +154,10 @@ def _beside_covariates(predictor: Predictor, parameters: Array) -> Sweep:
     return sweep
 
 
-def _layer_by_layer(parts: Parts, one_hot: OneHot | None) -> Sweep:
+def _layer_by_layer(parts: Parts, space: Space) -> Sweep:
     """Return the sweep that draws the hidden layer and then the visible one, which it keeps."""
     weights, visible, hidden = map(to_jax, parts[:3])
-    by_sites = None if parts.pairs is None else pair_sweeper(to_jax(parts.pairs), visible, one_hot)
+    by_sites = None if parts.pairs is None else pair_sweeper(to_jax(parts.pairs), visible, space)
 
     def sweep(
         key: PRNGKeyArray, x: Array, beta: Array | None = None, offset: Array | None = None
@@ -205,7 +208,7 @@ def _site_by_site(log_odds: Callable[[Array, Array], Array]) -> Sweep:
     )
 
 
-def _block_by_block(weights: Array, biases: Array) -> Sweep:
+def _block_by_block(weights: Array, biases: Array, space: Space) -> Sweep:
     n = len(biases)
     # What a block of sites feels from outside it is one matrix product.
     blocks, size = _blocks(n)
@@ -214,6 +217,8 @@ def _block_by_block(weights: Array, biases: Array) -> Sweep:
     indices = np.arange(blocks)
     weights = weights.reshape(blocks, size, blocks, size)
     biases = biases.reshape(blocks, size, 1)
+    # The sites that only pad do not count in the sum.
+    real = jnp.asarray(np.arange(blocks * size).reshape(biases.shape) < n, jnp.float32)
     inside = weights[indices, :, indices]
     outside = weights.at[indices, :, indices].set(0).reshape(blocks, size, -1)
 
@@ -230,8 +235,11 @@ def _block_by_block(weights: Array, biases: Array) -> Sweep:
             fields = matmul(outside[k], x.reshape(blocks * size, -1)) + biases[k]
             within = inside[k]
             offset_k = None if offsets is None else offsets[k]
+            elsewhere = (x * real).sum(axis=(0, 1)) - (x[k] * real[k]).sum(axis=0)
             moved = _visit(
-                lambda i, y: matmul(within[i], y) + fields[i],
+                lambda i, y: space.added(
+                    matmul(within[i], y) + fields[i], y * real[k], i, elsewhere
+                ),
                 x[k],
                 noise.block(k),
                 beta,
@@ -247,7 +255,8 @@ def _block_by_block(weights: Array, biases: Array) -> Sweep:
 @functools.partial(jax.jit, static_argnums=(3, 4))
 def _gibbs(key: PRNGKeyArray, model: Machine, x: Array, sweeps: int, dtype: np.dtype) -> Array:
     theta = jnp.asarray(model.theta)
-    moved = run_chains(key, model.terms, theta, x, sweeps).astype(dtype)
+    space = Space(potential=potential_of(model))
+    moved = run_chains(key, model.terms, theta, x, sweeps, space).astype(dtype)
     valid = jnp.isfinite(theta).all() & jnp.isfinite(x).all()
     marker = np.iinfo(dtype).max if jnp.issubdtype(dtype, jnp.integer) else np.nan
     return jnp.where(valid, moved, np.array(marker, dtype))

@@ -6,15 +6,18 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from cifjax._kernel import matmul, to_jax
-from cifjax.lattice.space import OneHot
+from cifjax._kernel import AnyArray, matmul, to_jax
+from cifjax.lattice.space import OneHot, Space
 from cifjax.sampling.noise import Noise
 
 _NONE = -1
 
 
 def exchanger(
-    weights: Float[Array, "n n"], biases: Float[Array, " n"], one_hot: OneHot
+    weights: Float[Array, "n n"],
+    biases: Float[Array, " n"],
+    one_hot: OneHot,
+    potential: AnyArray | None = None,
 ) -> Callable[..., Array]:
     """Return a function like `sweeper`'s that redraws which member of each set is on, if any.
 
@@ -30,11 +33,16 @@ def exchanger(
         noise = Noise.draw(key, (len(members), x.shape[1]))
 
         def redraw(k: Array, x: Array) -> Array:
+            by_sum = 0
+            if potential is not None:
+                others = matmul(1 - belongs[:, k], x)
+                by_sum = jnp.float32(Space(potential=potential).log_odds(others))
+
             # Each member in turn takes the place with its share of the weight so far.
             def offer(place: Array, carry: tuple[Array, Array, Array]) -> tuple[Array, ...]:
                 log_total, chosen, count = carry
                 site = members[place]
-                odds = matmul(outside[site], x) + biases[site]
+                odds = matmul(outside[site], x) + biases[site] + by_sum
                 if beta is not None and offset is not None:
                     odds = beta * odds + offset[site]
                 takes = noise.at(place) * (1 + jnp.exp(log_total - odds)) < 1

@@ -26,6 +26,7 @@ from cifjax.lattice import as_states, energies, pair_matrix
 from cifjax.lattice.layers import Layers
 from cifjax.lattice.space import EVERY_STATE, Space
 from cifjax.models.restricted import Machine
+from cifjax.models.summed import potential_of
 from cifjax.sampling.chains import Sweep, run_chains, sweeper
 from cifjax.sampling.guide import Guide, pair_energies
 
@@ -149,7 +150,7 @@ def anneal(key: PRNGKeyArray, model: Machine, *, chains: int = 512, steps: int =
     steps = whole_number("steps", steps, least=1)
     key_bridge, key_walk = jax.random.split(key)
     fixed = jax.lax.stop_gradient(to_jax(model.theta))
-    bridge = bridge_to(key_bridge, model.with_theta(fixed))
+    bridge = bridge_to(key_bridge, model.with_theta(fixed), Space(potential=potential_of(model)))
     ends = forward(key_walk, bridge, jnp.full((chains, model.n), jnp.nan), steps)
     return Annealing(ends.log_weights + _zero_with_slope(model, ends.states), ends.states)
 
@@ -168,9 +169,10 @@ def anneal_back(
     x = jnp.asarray(as_states(x, model.n), theta.dtype)
     key_bridge, key_walk = jax.random.split(key)
     starts = x.reshape(-1, model.n).repeat(chains, axis=0)
-    ends = backward(key_walk, bridge_to(key_bridge, model), starts, steps)
+    space = Space(potential=potential_of(model))
+    ends = backward(key_walk, bridge_to(key_bridge, model, space), starts, steps)
     by_row = Annealing(ends.log_weights.reshape(*x.shape[:-1], chains), ends.states)
-    return energies(model.terms, theta, x) + by_row.psi
+    return energies(model.terms, theta, x) + space.log_weights(x) + by_row.psi
 
 
 @jax.jit

@@ -181,8 +181,7 @@ def test_a_fit_that_runs_out_of_time_says_so_and_still_has_no_false_mode(late, c
     assert {"out-of-time", "hurried-errors"} <= set(result["note_kinds"])
     assert "--time-limit" in notes
     assert cj.load(tmp_path / "model.json").status == "not-converged"
-    if result["mean_log_likelihood"] <= np.log(np.where(x, means, 1 - means)).sum(axis=1).mean():
-        pytest.xfail("A known fault: on the newest JAX, this fit is worse than independence.")
+    assert result["mean_log_likelihood"] > np.log(np.where(x, means, 1 - means)).sum(axis=1).mean()
 
 
 def test_a_limit_that_is_not_reached_changes_nothing(surveys):

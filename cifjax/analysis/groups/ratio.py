@@ -15,7 +15,7 @@ from cifjax.exact.newton import is_solved
 from cifjax.inference import engine_for
 from cifjax.lattice import Terms
 from cifjax.lattice.predictor import Predictor
-from cifjax.models import LogLinear
+from cifjax.models.boltzmann import fitted_model
 from cifjax.notes.progress import progress
 from cifjax.objectives import Likelihood, Observations
 from cifjax.objectives.curvature import NULL_EIGENVALUE
@@ -26,6 +26,10 @@ from cifjax.objectives.sums import evaluated
 # plain χ² rejects less than 5.5% at a level of 5%.
 _ROWS_A_TERM = 30
 _ROWS_A_CELL = 10
+# A count's mean deviance is summed up to so many. From a third of that, its excess falls as 1/μ.
+_MOST_COUNT = 90
+# The fields of a likelihood in which groups differ.
+_OWN = ("eta", "weights", "shares", "one_row")
 
 _information = jax.jit(Likelihood.information)
 
@@ -38,15 +42,19 @@ class Ratio(NamedTuple):
     apart: Float[AnyArray, "groups parameters"]
 
 
-def in_groups(rows: Observations, counts: np.ndarray) -> list[Observations]:
-    """Return each group, as all the rows with its own counts."""
-    return [dataclasses.replace(rows, counts=group * 1.0) for group in counts]
+def with_counts(groups: list[Observations], counts: np.ndarray) -> list[Observations]:
+    """Return the groups, each of which is all the rows, with other counts of those."""
+    each = zip(groups, counts, strict=True)
+    return [dataclasses.replace(group, counts=own * 1.0) for group, own in each]
 
 
 def likelihood_ratio(terms: Terms, groups: list[Observations]) -> Ratio:
-    """Return the ratio of groups that differ only in their counts."""
+    """Return the ratio of groups that differ only in their counts and their least sums."""
     losses = [Likelihood.of(terms, group) for group in groups]
-    samples = ((loss.eta, loss.weights, loss.shares) for loss in losses)
+    samples = (
+        ({name: getattr(loss, name) for name in _OWN}, group.space_for(terms))
+        for loss, group in zip(losses, groups, strict=True)
+    )
     sizes = np.array([group.effective_size for group in groups])
     stacked = jax.tree.map(lambda *leaves: np.stack(leaves), *samples)
     return jax.device_get(_ratio(losses[0], stacked, sizes))
@@ -59,7 +67,7 @@ def _ratio(first: Likelihood, samples: PyTree, sizes: Array) -> Ratio:
     size = places.max() + 1
 
     def loss_of(sample: PyTree) -> Likelihood:
-        return dataclasses.replace(first, eta=sample[0], weights=sample[1], shares=sample[2])
+        return dataclasses.replace(first, **sample[0]).within(sample[1])
 
     def objective(shared: Array) -> Array:
         losses = jax.lax.map(lambda group: loss_of(group[0])(group[1]), (samples, shared[places]))
@@ -92,7 +100,7 @@ def degrees_of_freedom(terms: Terms, null: AnyArray, groups: list[Observations])
     As in a Poisson regression, only those count that can move on the states which it leaves
     possible. A pair that a group never observes is no parameter of that group.
     """
-    predictor = Predictor(terms, groups[0].covariates.shape[1])
+    predictor = groups[0].predictor(terms)
     every = _places(predictor, len(groups))
     shared = np.zeros((every.max() + 1,) * 2)
     apart = 0
@@ -105,32 +113,59 @@ def degrees_of_freedom(terms: Terms, null: AnyArray, groups: list[Observations])
     return apart - _rank(shared)
 
 
-def is_large(terms: Terms, null: AnyArray, groups: list[Observations]) -> bool:
-    """Return whether the groups are so large that G² follows χ²."""
-    if terms.order > 2:
-        # The cells of pairs say too little of those of larger terms.
-        return False
+def rows_a_term(terms: Terms, groups: list[Observations]) -> float:
+    """Return the fewest rows in which a group observes a pair, for each of its parameters."""
+    return min(_pair_rows(terms, group).min() for group in groups) / len(groups[0].predictor(terms))
+
+
+def is_large(terms: Terms, groups: list[Observations]) -> bool:
+    """Return whether the groups are so large that G² follows χ², but for any rare cells."""
+    # The cells of pairs say too little of those of larger terms.
+    return terms.order == 2 and rows_a_term(terms, groups) >= _ROWS_A_TERM
+
+
+def excess(terms: Terms, null: AnyArray, groups: list[Observations]) -> float:
+    """Return how far rare cells lift the mean of G² in large groups; 0 if there is none.
+
+    A pair in a group adds what the deviance of one count does, whose logarithm has the same
+    variance as its coupling. For large counts that is Williams's (1976) correction.
+    """
+    from scipy import special, stats
+
     first, second = terms.columns[terms.n :].T
+    cells = []
     for theta, group in zip(null, groups, strict=True):
-        seen = np.ones(group.rows.shape) if group.observed is None else np.asarray(group.observed)
-        rows = ((seen.T * np.asarray(group.frequencies)) @ seen)[first, second]
         loss = Likelihood.of(terms, group)
         means = np.asarray(evaluated(loss.possible.means, loss.predictor, theta))
         eta = np.atleast_1d(loss.weights) @ means
-        both = eta[terms.n :]
-        cells = [both, eta[first] - both, eta[second] - both, 1 - eta[first] - eta[second] + both]
-        if rows.min() < _ROWS_A_TERM * len(theta) or (rows * cells).min() < _ROWS_A_CELL:
-            return False
-    return True
+        both = eta[terms.n : len(terms)]
+        shares = [both, eta[first] - both, eta[second] - both, 1 - eta[first] - eta[second] + both]
+        cells.append(_pair_rows(terms, group) * np.maximum(shares, NULL_EIGENVALUE))
+    if np.min(cells) >= _ROWS_A_CELL:
+        return 0.0
+    expected = 1 / (1 / np.array(cells)).sum(axis=1)
+    expected = np.vstack([expected, expected.sum(axis=0)])
+    summed = np.minimum(expected, _MOST_COUNT / 3)
+    counts = np.arange(_MOST_COUNT)[:, None, None]
+    deviances = 2 * (stats.poisson.pmf(counts, summed) * special.rel_entr(counts, summed)).sum(0)
+    each = np.maximum(deviances - 1, 0) * summed / expected
+    return float(np.maximum(each[:-1].sum(axis=0) - each[-1], 0).sum())
+
+
+def _pair_rows(terms: Terms, group: Observations) -> Float[np.ndarray, " pairs"]:
+    seen = ~group.gaps * 1.0
+    together = (seen.T * np.asarray(group.frequencies)) @ seen
+    return together[terms.columns[terms.n :, 0], terms.columns[terms.n :, -1]]
 
 
 def dealt(
-    rng: np.random.Generator, terms: Terms, rows: Observations, counts: np.ndarray, null: np.ndarray
+    rng: np.random.Generator, terms: Terms, groups: list[Observations], null: np.ndarray
 ) -> Iterator[np.ndarray]:
     """Yield counts in which each row draws its group, by the chances that the `null` gives it."""
     from scipy.special import softmax
 
-    log_probs = _log_probs(terms, rows, null)
+    log_probs = _log_probs(terms, groups, null)
+    counts = np.array([group.counts for group in groups], np.int64)
     chances = softmax(np.transpose(log_probs) + np.log(counts.sum(axis=1)), axis=1)
     while True:
         drawn = rng.multinomial(counts.sum(axis=0), chances).T
@@ -143,10 +178,11 @@ def dealt(
 
 
 def permuted(
-    rng: np.random.Generator, terms: Terms, rows: Observations, counts: np.ndarray, null: np.ndarray
+    rng: np.random.Generator, terms: Terms, groups: list[Observations], null: np.ndarray
 ) -> Iterator[np.ndarray]:
     """Yield the same for two groups that keep their sizes."""
-    under_first, under_second = _log_probs(terms, rows, null)
+    under_first, under_second = _log_probs(terms, groups, null)
+    counts = np.array([group.counts for group in groups], np.int64)
     totals = counts.sum(axis=0)
     each = np.arange(len(totals)).repeat(totals)
     log_odds = (under_second - under_first)[each]
@@ -157,18 +193,27 @@ def permuted(
         yield np.stack([totals - second, second])
 
 
-def ratios(terms: Terms, rows: Observations, deals: Iterable[np.ndarray], times: int) -> np.ndarray:
+def ratios(
+    terms: Terms, groups: list[Observations], deals: Iterable[np.ndarray], times: int
+) -> np.ndarray:
     """Return G² of so many of the deals."""
     steps = zip(progress("resampling", range(times), unit="resample"), deals, strict=False)
-    return np.array([likelihood_ratio(terms, in_groups(rows, deal))[0] for _, deal in steps])
+    return np.array([likelihood_ratio(terms, with_counts(groups, deal))[0] for _, deal in steps])
 
 
 def _rank(fisher: np.ndarray) -> int:
     return int(np.linalg.matrix_rank(fisher, NULL_EIGENVALUE, hermitian=True))
 
 
-def _log_probs(terms: Terms, rows: Observations, null: np.ndarray) -> list[np.ndarray]:
-    return [engine_for(LogLinear(terms, theta)).log_likelihood(rows)[0] for theta in null]
+def _log_probs(terms: Terms, groups: list[Observations], null: np.ndarray) -> list[np.ndarray]:
+    found = []
+    for parameters, group in zip(null, groups, strict=True):
+        basis = group.space_for(terms).basis
+        potential = None if basis is None else basis @ parameters[len(terms) :]
+        engine = engine_for(fitted_model(terms, parameters[: len(terms)], potential))
+        walls = group.space.log_weights(group.rows + group.gaps)
+        found.append(engine.log_likelihood(group.to_score())[0] + walls)
+    return found
 
 
 def _places(predictor: Predictor, groups: int) -> np.ndarray:

@@ -1,16 +1,20 @@
 """From a table with a column of groups to the pooled rows, and each group's counts of them."""
 
+import dataclasses
 from typing import NamedTuple, cast
 
 import numpy as np
 
 from cifjax import limits
 from cifjax._kernel import TooLargeError
+from cifjax.analysis import edges
 from cifjax.data import MISSING, Dataset
 from cifjax.data.columns import position
 from cifjax.data.study import Study
+from cifjax.lattice import Terms
 from cifjax.notes import Note
 from cifjax.notes.text import quoted
+from cifjax.objectives import Observations
 
 
 class Groups(NamedTuple):
@@ -48,7 +52,9 @@ def split(whole: Dataset, by: str) -> Groups:
         notes += (Note("ungrouped-rows", rows=whole.counts[~used].sum()),)
     study = study.only(used) if study is not None and study.plan.options else None
     weights = None if whole.weights is None else whole.weights[used]
-    pooled = Dataset(coding, rows[used], whole.counts[used], notes, weights, study=study)
+    pooled = Dataset(
+        coding, rows[used], whole.counts[used], notes, weights, study=study, edge=whole.edge
+    )
     counts = pooled.counts * (group[used] == present[:, None])
     shown = [str(labels[place]) for place in present]
     for label, held in zip(shown, counts, strict=True):
@@ -60,6 +66,32 @@ def split(whole: Dataset, by: str) -> Groups:
         ):
             raise ValueError(Note("group-in-one-cluster", label=label, name=study.plan.cluster))
     return Groups(pooled, counts, name, shown)
+
+
+def observations_of(parts: Groups, terms: Terms, seed: int, notes: list[str]) -> list[Observations]:
+    """Return each group as all the rows with its own counts, and with any edge of its own sums.
+
+    One group's edge holds for each other that has next to no row below it, however few its rows.
+    """
+    rows = parts.pooled.to_fit()
+    groups = [dataclasses.replace(rows, counts=counts * 1.0) for counts in parts.counts]
+    if not edges.is_open(parts.pooled):
+        return groups
+    own = [group.only(group.frequencies > 0) for group in groups]
+    found = [edges.edge_of(group, terms, seed) for group in own]
+    if not any(found):
+        return groups
+    least = [
+        edge or max(other for other in found if edges.keeps_to(group, other))
+        for group, edge in zip(own, found, strict=True)
+    ]
+    each = [
+        f"{edge} in {quoted(label)}"
+        for edge, label in zip(least, parts.labels, strict=True)
+        if edge
+    ]
+    notes.append(Note("selected-groups", edges=each))
+    return [group.from_sum(edge) for group, edge in zip(groups, least, strict=True)]
 
 
 def pairing_notes(groups: Groups) -> list[Note]:

@@ -17,6 +17,7 @@ from cifjax._kernel import TooLargeError, matmul, seed_key
 from cifjax.estimators.approximate import fits
 from cifjax.estimators.estimate import Estimate, errors_of
 from cifjax.estimators.pseudo import Pseudo
+from cifjax.estimators.registry import suited
 from cifjax.exact import minimize
 from cifjax.exact.newton import is_solved
 from cifjax.inference.annealing import drawn_by_chains
@@ -94,7 +95,7 @@ def score_test(rows: Observations, counts: np.ndarray, deals: int, seed: int) ->
 
 def group_fits(terms: Terms, groups: list[Observations], seed: int) -> list[Estimate]:
     """Return each group's maximum of the pseudo-likelihood, with its errors."""
-    estimator = Pseudo(seed=seed).suited_to(terms, groups[0])
+    estimator, _ = suited(Pseudo(seed=seed), terms, groups[0])
     found = []
     for group in progress("fitting the groups", groups, unit="group"):
         estimate = estimator.solve(seed_key(seed), terms, group.only(group.frequencies > 0))

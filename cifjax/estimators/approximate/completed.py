@@ -10,16 +10,17 @@ import numpy as np
 
 from cifjax._kernel import seed_key, to_jax
 from cifjax.data.one_hot import is_full
-from cifjax.estimators.approximate import errors
+from cifjax.estimators.approximate import errors, sum_terms
 from cifjax.estimators.approximate.adjusting import Columns
 from cifjax.estimators.approximate.groups import correlated_groups, pair_products
 from cifjax.estimators.estimate import Errors
 from cifjax.exact.memory import require_memory
+from cifjax.inference.engine import Placed
 from cifjax.lattice import Terms
 from cifjax.lattice.predictor import Predictor
-from cifjax.lattice.space import OneHot, Sets, Space, within_sets
+from cifjax.lattice.space import WALL, OneHot, Sets, Space, total, within_sets
 from cifjax.learning.regressions import Curvature, Groups, observed_curvature
-from cifjax.models import LogLinear
+from cifjax.models import LogLinear, WithSumTerms
 from cifjax.objectives import Centring, Observations
 from cifjax.objectives.dependence import Dependence, partialled
 from cifjax.objectives.nodewise import Nodewise
@@ -41,6 +42,9 @@ _SWEEPS = 3
 # on until so little is left.
 _SHARES = (0.01, 0.64)
 _REMEMBERED = 0.001
+_POTENTIAL_ROUNDS = 16
+# For chains, each one that a state lacks costs so many nats. More would make every bridge long.
+_CHAINS_WALL = 20
 # It keeps a constant column, or a pair that is never seen, from dividing by zero.
 _TINY = 1e-9
 # No row has two on in a one-hot set. By Jeffreys' prior, the expected number of such rows then has
@@ -58,7 +62,8 @@ class Completed:
     `seen` is the share of the weight in which both of a pair were observed, and `noise` is the
     variance that drawing the rest adds to that pair's gradient, as a share of the complete data's.
     The objective lacks the pairs `within` the one-hot `sets`, and the terms that are not `kept`.
-    Its `terms` are those of all the `columns`, covariates too.
+    Its `terms` are those of all the `columns`, covariates too. Any free `potential` on the sum is
+    fitted in turn with them.
     """
 
     def __init__(self, terms: Terms, data: Observations, seed: int, sets: Sets = ()) -> None:
@@ -67,7 +72,9 @@ class Completed:
         self.columns = columns = Columns.of(terms, data)
         self._model_terms = terms
         self._data = data
-        self._potential = data.space.potential
+        self._wall = data.space.potential
+        self._basis = data.space_for(terms).basis
+        self.potential = None if self._basis is None else np.zeros(terms.n + 1)
         means = np.asarray(smoothed(data.means(), self.size))
         terms, data = columns.terms, columns.data
         self.terms = terms
@@ -106,7 +113,7 @@ class Completed:
             self.noise = np.maximum(noises.sum() - (observed.T * noises) @ observed, 0)
             self._gaps = ~self._observed[self._places]
             # No row may start with two of a set on, or short of the least sum.
-            chances = self.means if self._potential is None else np.ones(n)
+            chances = np.ones(n) if np.any(self._wall) else self.means
             chances = chances * ~np.isin(np.arange(n), list(itertools.chain(*sets)))
             rows = guessed(Observations(rows, observed=self._observed), chances, seed)
         self.copies = each
@@ -115,10 +122,11 @@ class Completed:
         weights = None if data.weights is None else np.repeat(data.weights, copies)
         filled = Observations(rows, (counts / copies).repeat(copies), weights=weights)
         # Drawn cells change from round to round, and with them the shape of a sparse matrix.
-        sparse = None if self.has_gaps or data.conditional else SparseRows.of(rows, self.means)
-        predicted = columns.n if data.conditional else None
+        adjusted = columns.roles is not None
+        sparse = None if self.has_gaps or adjusted else SparseRows.of(rows, self.means)
+        predicted = columns.n if adjusted else None
         self.objective = PseudoLikelihood.of(
-            terms, filled, self.means, sets, sparse, self.kept, predicted, self._potential
+            terms, filled, self.means, sets, sparse, self.kept, predicted, self._wall
         )
         pairs = None if sparse is None else pair_products(rows, self.means, members)
         self.groups = Groups(to_jax(members), pairs)
@@ -138,12 +146,15 @@ class Completed:
 
     @property
     def rounds(self) -> int:
-        """How often to draw and refit, for the first draws to be forgotten; 0 without gaps."""
+        """How often to refit, for the first draws and the first potential to be forgotten."""
+        least = 0 if self.potential is None else _POTENTIAL_ROUNDS
         if not self.has_gaps:
-            return 0
+            return least
         seen = by_term(self.terms, self.seen)
         root = math.sqrt(np.clip(seen.min(where=seen > 0, initial=1), *_SHARES))
-        return next(k for k in itertools.count() if (1 + k * root) * (1 - root) ** k <= _REMEMBERED)
+        return next(
+            k for k in itertools.count(least) if (1 + k * root) * (1 - root) ** k <= _REMEMBERED
+        )
 
     def errors(self, theta: np.ndarray, penalty: float) -> Errors:
         """Return the errors of the model's terms and the effects, as the rows now stand."""
@@ -156,11 +167,11 @@ class Completed:
         filled = dataclasses.replace(filled, rows=cells)
         seen = np.maximum(by_term(self.terms, self.seen), _TINY)[places]
         widening = np.sqrt(seen + by_term(self.terms, self.noise)[places]) / seen
-        space = Space(potential=self._potential)
+        space = Space(potential=total(self._wall, self.potential))
 
         def by(dependence: Dependence | None) -> np.ndarray:
             columns = np.vstack([filled.rows.T, np.ones(len(filled.rows))])
-            loss = Nodewise(terms, np.ascontiguousarray(columns), filled.shares, space, k)
+            loss = Nodewise(terms, np.ascontiguousarray(columns), filled.shares, space, k, 0.0)
             return errors.standard_errors(loss, filled, theta[places], penalty, dependence)
 
         if self.dependence is None:
@@ -199,13 +210,36 @@ class Completed:
         )
 
     def redraw_ahead(self, phi: np.ndarray) -> None:
-        """Draw the missing cells beyond `phi`, along its last move: the further, the more are."""
+        """Refit any potential, and draw the gaps beyond `phi`: the further, the more there are."""
         # A pair that is never observed has nowhere to go, and momentum would only make it drift.
         root = np.where(self.seen > 0, np.sqrt(np.maximum(self.seen, _SHARES[0])), 1)
         self.drawn_at = phi + (1 - root) / (1 + root) * (phi - self._last)
         if self.has_gaps:
             self.redraw(self.whole(self.drawn_at))
+        if self._basis is not None and self.potential is not None:
+            self.under(sum_terms.newton_step(self.objective, phi, self._basis, self.potential))
         self._last = phi
+
+    def under(self, potential: np.ndarray) -> None:
+        """Take this as the free potential."""
+        self.potential = potential
+        self.objective = dataclasses.replace(self.objective, potential=total(self._wall, potential))
+
+    def settle_rare_sums(self, phi: np.ndarray) -> None:
+        """Give each rare sum the mass of its rows, if the potential is free."""
+        if self.potential is not None:
+            n = self.columns.n
+            filled = jax.device_get(self.objective.data)
+            design = self._data.only(self._sources).design
+            rows = dataclasses.replace(filled, rows=filled.rows[:, :n], design=design)
+            at = Placed(self._by_terms(phi), rows, phi[:n, n:])
+            self.under(sum_terms.with_rare_sums(at, self.potential))
+
+    def sums(self) -> np.ndarray:
+        """Return the completed rows' shares of each number of ones."""
+        data = self.objective.data
+        ones = np.asarray(data.rows).sum(axis=1).astype(int)
+        return np.bincount(ones, data.shares, self.terms.n + 1)
 
     def redraw(self, phi: np.ndarray) -> None:
         """Move the missing cells on by a few Gibbs sweeps of the model."""
@@ -219,8 +253,13 @@ class Completed:
             if self.columns.roles is not None:
                 fields = np.asarray(given)[:, n:] @ phi[:n, n:].T
                 one_hot = OneHot.of(n, self.sets)
-            rest = (self._gaps[:, :n], np.ones(_SWEEPS), Space(one_hot, self._potential), fields)
-            moved = settle(key, self.model(phi), given[:, :n], *rest)
+            rest = (
+                self._gaps[:, :n],
+                np.ones(_SWEEPS),
+                Space(one_hot, self.objective.potential),
+                fields,
+            )
+            moved = settle(key, self._by_terms(phi), given[:, :n], *rest)
             rows = rows.at[self._places, :n].set(moved.astype(rows.dtype))
             self.objective = eqx.tree_at(
                 lambda objective: objective.data.rows, self.objective, rows
@@ -251,8 +290,14 @@ class Completed:
         """Return the θ of these centred parameters."""
         return np.asarray(self.centring.to_theta(by_term(self.terms, phi)))
 
-    def model(self, phi: Triangle) -> LogLinear:
-        """Return the model with these centred parameters, at the means of any covariates."""
+    def model(self, phi: Triangle) -> LogLinear | WithSumTerms:
+        """Return the rows' model with these centred parameters, at the means of any covariates."""
+        if self._wall is None:
+            return self._by_terms(phi)
+        potential = total(self._wall * (_CHAINS_WALL / WALL), self.potential)
+        return WithSumTerms(self._by_terms(phi), np.asarray(potential))
+
+    def _by_terms(self, phi: Triangle) -> LogLinear:
         n = self.columns.n
         model_terms = self._model_terms
         centring = (

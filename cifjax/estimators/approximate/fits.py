@@ -4,7 +4,7 @@ import numpy as np
 
 from cifjax._kernel import to_jax
 from cifjax.data.one_hot import one_hot_sets
-from cifjax.estimators.approximate import errors
+from cifjax.estimators.approximate import errors, sum_terms
 from cifjax.estimators.approximate.completed import CLASH_SPREAD, Completed
 from cifjax.estimators.approximate.propagation import Local, propagate
 from cifjax.estimators.approximate.refinement import Refined, refine
@@ -56,7 +56,8 @@ def pseudo_likelihood(
     """Return the maximum of half the log pseudo-likelihood, less ½·`penalty`·Σθ² over the pairs."""
     rows = Completed(terms, data, seed)
     estimate = _maximum(rows, terms, data, penalty, refined, seed)
-    return allowing_for_unseen(reported(estimate, terms, data), terms, data)
+    estimate = sum_terms.in_basis(reported(estimate, terms, data), terms, data)
+    return allowing_for_unseen(estimate, terms, data)
 
 
 def _maximum(
@@ -77,7 +78,7 @@ def _maximum(
     first = independent_curvature(rows.objective, rows.groups)
     near = regressions(rows.objective, first, prior.precision)
     phi = rows.start
-    for _ in progress("drawing missing cells", range(rows.rounds), unit="round"):
+    for _ in progress("taking turns", range(rows.rounds), unit="round"):
         phi = np.asarray(descend(near.on(rows.objective), prior, phi, 1).theta)
         rows.redraw_ahead(phi)
         if clock.out_of_time():
@@ -101,12 +102,14 @@ def _maximum(
     # Refinement draws the missing cells anew, but the errors are those of this maximum.
     stderr = rows.errors(rows.theta(phi), _VANISHING_PENALTY if undetermined.any() else penalty)
     predictor = Predictor(model_terms, data.covariates.shape[1])
+    rows.settle_rare_sums(phi)
     result = refine(rows, prior, phi, seed) if refined else Refined(phi)
     return Estimate(
         rows.theta(result.phi)[places],
         Status.NOT_CONVERGED if result.failed else Status.CONVERGED,
         stderr=stderr,
         undetermined=undetermined[places],
+        potential=rows.potential,
         may_miss_moments=True,
         findings=[
             *result.findings,
@@ -121,9 +124,10 @@ def _maximum(
 def auto(terms: Terms, data: Observations, refined: bool, seed: int) -> Estimate:
     """Return the spike-and-slab posterior, with half the pseudo-likelihood as the likelihood."""
     rows = Completed(terms, data, seed, _closed_sets(terms, data))
-    estimate = _posterior(rows, refined and not data.conditional, seed)
-    estimate = with_findings(estimate, Finding("unrefined", refined and data.conditional))
-    estimate = reported(estimate, terms, data, widened=True)
+    adjusted = data.covariates.size > 0
+    estimate = _posterior(rows, refined and not adjusted, seed)
+    estimate = with_findings(estimate, Finding("unrefined", refined and adjusted))
+    estimate = sum_terms.in_basis(reported(estimate, terms, data, widened=True), terms, data)
     return allowing_for_unseen(estimate, terms, data)
 
 
@@ -142,6 +146,7 @@ def _posterior(rows: Completed, refined: bool, seed: int) -> Estimate:
     inflation = local.inflation
     del local
     whole = rows.whole(phi)
+    rows.settle_rare_sums(whole)
     result = Refined(whole)
     if refined:
         prior = sites.prior if rows.dependence is None else sites.against(inflation)
@@ -154,6 +159,7 @@ def _posterior(rows: Completed, refined: bool, seed: int) -> Estimate:
         stderr=np.where(rows.within, CLASH_SPREAD, by_term(terms, stderr))[places],
         confidence=np.where(rows.within, 1, rows.kept * by_term(terms, sites.confidence))[places],
         kept=rows.kept[places],
+        potential=rows.potential,
         may_miss_moments=not result.matched,
         findings=[
             Finding("approximate"),
@@ -181,11 +187,9 @@ def _bias_variances(rows: Completed, local: Local) -> np.ndarray:
 def _closed_sets(terms: Terms, data: Observations) -> Sets:
     """Return the data's one-hot sets that the model can keep so, since it has all their pairs."""
     present = np.asarray(to_triangle(terms, np.ones(len(terms), bool)))
-    # A potential on the sum is in each variable's own regression, and in none of a set.
-    sets = one_hot_sets(data) if data.space.potential is None else ()
     return tuple(
         members
-        for members in sets
+        for members in one_hot_sets(data)
         if present[np.ix_(members, members)][np.triu_indices(len(members))].all()
     )
 
@@ -223,6 +227,7 @@ def _failed(rows: Completed, phi: np.ndarray, kind: str) -> Estimate:
         theta,
         Status.NOT_CONVERGED,
         may_miss_moments=True,
+        potential=rows.potential,
         findings=[Finding(kind)],
         engine="approximate",
     )

@@ -13,8 +13,9 @@ from jaxtyping import Array, PRNGKeyArray
 from cifjax._kernel import Scalar, to_jax
 from cifjax.estimators.approximate.completed import Completed
 from cifjax.inference.exclusion import exclusive_sets
-from cifjax.lattice.space import OneHot
+from cifjax.lattice.space import OneHot, Space
 from cifjax.learning.restarts import RestartedChains, advance, starting_position
+from cifjax.models.summed import potential_of
 from cifjax.notes import clock
 from cifjax.notes.progress import progress
 from cifjax.objectives import Prior
@@ -26,7 +27,7 @@ _STRIDE = 50
 # The first round's strides. Each later round has twice as many, with steps of half the size.
 _FIRST_STRIDES = 80
 # However late it is, so many strides are taken: they rid the start of a false mode.
-_LEAST_STRIDES = 6
+_LEAST_STRIDES = 16
 # Missing cells are drawn anew once in so many strides.
 _STRIDES_A_REDRAW = 4
 # The first step size is this number over n, up to the next.
@@ -54,7 +55,7 @@ class Learner:
         self._prior = Prior(*(_single(by_term(terms, part) / rows.size) for part in prior))
         chains = _CHAINS if terms.n < _FEWER_CHAINS_FROM else _CHAINS // 2
         one_hot = OneHot.of(terms.n, rows.sets) or exclusive_sets(rows.model(phi))
-        self._rule = RestartedChains(_single(rows.means), one_hot, chains)
+        self._rule = RestartedChains(_single(rows.means), Space(one_hot), chains)
         start = by_term(terms, phi)
         self._position = starting_position(key_start, terms, start, rows.objective.data, self._rule)
         self._target = self._centred_moments()
@@ -81,6 +82,8 @@ class Learner:
         strides = _FIRST_STRIDES * 2**k
         rate = min(_LARGEST_RATE, _RATE_VARIABLES / self._rows.terms.n) / 2**k
         done = 0.0
+        space = self._rule.space._replace(potential=potential_of(self._rows.model(self._phi())))
+        self._rule = dataclasses.replace(self._rule, space=space)
         with progress(f"matching the moments, round {k + 1}", total=strides, unit="stride") as bar:
             for taken in range(1, strides + 1):
                 started = time.monotonic()

@@ -33,6 +33,8 @@ _PATIENCE = 2
 # of its terms is within so many. A fit whose root mean square is past that many has failed.
 _CLOSE_SHARE = 0.99
 _CLOSE_ERRORS = 3
+# Both shares of a sum get so many more rows, so that one that is not seen keeps its potential.
+_LEAST_ROWS = 1
 
 
 class Refined(NamedTuple):
@@ -67,6 +69,7 @@ class _Judged(NamedTuple):
 
     `plain` is the model's moments less the data's, and `gradient` adds the prior's slope. `rest` is
     what remains of that beside the push of the restarts, and so what more steps could remove.
+    A free `potential` has been moved so that each sum has the data's share.
     """
 
     phi: np.ndarray
@@ -75,6 +78,7 @@ class _Judged(NamedTuple):
     rest: _Gaps
     draws: int
     mixed: bool
+    potential: np.ndarray | None
 
 
 def refine(rows: Completed, prior: Prior, phi: np.ndarray, seed: int) -> Refined:
@@ -85,10 +89,10 @@ def refine(rows: Completed, prior: Prior, phi: np.ndarray, seed: int) -> Refined
     are within 3.
     """
     key_judge, key_learn = jax.random.split(jax.random.fold_in(seed_key(seed), 1))
-    if not clock.out_of_time():
+    if not clock.out_of_time() and rows.potential is None:
         sampler = Sampler(key_judge, rows.model(phi), patient=False)
         if sampler.mixed and (start := _judged(rows, prior, phi, sampler)).gradient.closed:
-            return _concluded(start, 0, hurried=False)
+            return _concluded(rows, start, 0, hurried=False)
     learner = Learner(key_learn, rows, prior, phi)
     rounds: list[_Judged] = []
     for k in range(_MOST_ROUNDS):
@@ -97,18 +101,22 @@ def refine(rows: Completed, prior: Prior, phi: np.ndarray, seed: int) -> Refined
         hints = Hints(guide=learner.guide)
         sampler = Sampler(jax.random.fold_in(key_judge, k), rows.model(phi), hints)
         latest = _judged(rows, prior, phi, sampler, learner.restarts)
-        if latest.mixed and latest.rest.closed:
-            return _concluded(latest, learner.steps, learner.hurried)
+        if latest.mixed and latest.rest.closed and (k or latest.potential is None):
+            return _concluded(rows, latest, learner.steps, learner.hurried)
         last = rounds[-1].rest.size if rounds else math.inf
         rounds.append(latest)
+        if latest.potential is not None:
+            rows.under(latest.potential)
         stalled = _CLOSE_ERRORS >= latest.rest.size > _STALLED * last
         if stalled or learner.hurried or not learner.can_afford(k + 1):
             break
     best = min(rounds, key=lambda judged: judged.rest.size)
-    return _concluded(best, learner.steps, learner.hurried)
+    return _concluded(rows, best, learner.steps, learner.hurried)
 
 
-def _concluded(best: _Judged, steps: int, hurried: bool) -> Refined:
+def _concluded(rows: Completed, best: _Judged, steps: int, hurried: bool) -> Refined:
+    if best.potential is not None:
+        rows.under(best.potential)
     far_off = not best.rest.size <= _CLOSE_ERRORS
     facts = {"close": best.plain.close_share, "gap": best.plain.size, "draws": best.draws}
     findings = (
@@ -134,10 +142,12 @@ def _judged(
     wanted = int(max(_LEAST_DRAWS, _DRAWS_A_ROW * observed * sampler.correlation_time))
     second = np.zeros((terms.n,) * 2)
     draws = 0
+    ones = np.zeros(terms.n + 1)
     for batch in sampler.batches(sampler.affordable(wanted, _PATIENCE)):
         x = batch.astype(np.float32)
         second += x.T @ x
         draws += len(x)
+        ones += np.bincount(x.sum(axis=1).astype(int), minlength=len(ones))
     target = rows.moments()
     errors = np.sqrt(np.maximum(target * (1 - target), 1 / observed) / observed)
     difference = by_term(terms, second) / draws - target
@@ -152,4 +162,8 @@ def _judged(
         strength = np.clip(-(gradient @ push) / (push @ push), 0, RESTARTED_SHARE)
         rest = gradient + strength * push
     plain = _Gaps(difference / errors)
-    return _Judged(phi, plain, _Gaps(gradient), _Gaps(rest), draws, sampler.mixed)
+    potential = rows.potential
+    if potential is not None and sampler.mixed:
+        least = _LEAST_ROWS / min(observed, draws)
+        potential = potential + np.log((rows.sums() + least) / (ones / draws + least))
+    return _Judged(phi, plain, _Gaps(gradient), _Gaps(rest), draws, sampler.mixed, potential)

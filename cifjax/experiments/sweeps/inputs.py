@@ -16,6 +16,7 @@ from cifjax.analysis.result import Fit, load
 from cifjax.data import Dataset
 from cifjax.lattice.space import within_sets
 from cifjax.models import Distribution, LogLinear, RestrictedBoltzmannMachine
+from cifjax.models.summed import WithSumTerms
 
 
 class SavedTruth(NamedTuple):
@@ -65,6 +66,11 @@ def saved_truth(source: object) -> SavedTruth:
     """Return the truth in a model file, a `Fit` or a model, or raise `ValueError`."""
     if isinstance(source, str | os.PathLike):
         source = load(source)
+    if isinstance(source, WithSumTerms) or isinstance(getattr(source, "model", 0), WithSumTerms):
+        raise ValueError(
+            "a sweep's truth takes no potential on the sum. In Python, give "
+            "Distribution.from_model(fit.model)."
+        )
     if isinstance(source, Distribution | LogLinear | RestrictedBoltzmannMachine):
         return SavedTruth(source)
     if not isinstance(source, Fit):

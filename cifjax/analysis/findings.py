@@ -91,6 +91,8 @@ def findings_of(
     checks = _or_omitted("check of the fit", lambda: result.check(rows, seed=result._seed), notes)
     orders = _or_omitted("information by order", lambda: _by_order(data, result._seed), notes)
     adjusted = [covariate.name for covariate in result.plan.covariates]
+    for note in result._of_kinds(["series-covariates"]):
+        adjusted += as_names(note.fields["names"])
     if comparison is not None and not matches([*adjusted, *result.variables], comparison.by):
         notes.append(Note("pooled-groups", name=comparison.by))
     findings = Findings(
@@ -166,7 +168,9 @@ def _coded(
         table[rows.table.columns[place]] = rows.table.iloc[:, place].to_numpy()
     settings: Keywords = {**plan.settings, "seed": result._seed, "weights": rows.weights}
     settings["time"] = plan.time
-    settings["categorical"] = [name for name, levels in plan.covariates if levels]
+    if result._origin is not None and "sum_at_least" in result._origin.arguments:
+        settings["sum_at_least"] = plan.sum_at_least
+    settings["categorical"] = [one.name for one in plan.covariates if one.levels]
     settings["na"] = [code for code in rows.conventions.na if "=" not in code] or None
     # Rows that are left out still give the next ones their lags.
     settings["counts"] = rows.counts if rows.counts.max() != 1 else None

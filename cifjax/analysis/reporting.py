@@ -1,5 +1,7 @@
 """`report`: from a file to all that a results section needs."""
 
+from typing import cast
+
 from cifjax._kernel import Keywords
 from cifjax.analysis.findings import Out, as_call, as_names, compared, findings_of, require_output
 from cifjax.analysis.fitting import fit
@@ -8,6 +10,7 @@ from cifjax.data.reader import Source
 from cifjax.estimators.registry import Method, estimator_for
 from cifjax.notes import Note
 from cifjax.notes.progress import waiting
+from cifjax.results.comparison import Comparison
 from cifjax.results.origin import as_arguments
 from cifjax.results.report.page import Findings
 from cifjax.results.scales import Scale, check_scale
@@ -41,7 +44,7 @@ def report(
     comparison = None
     if by is not None:
         comparison = compared(data, by, paired, settings)
-        settings = _within_groups(settings, by, paired, method)
+        settings = _within_groups(settings, by, paired, method, comparison)
     elif paired is not None:
         raise ValueError(Note("paired-without-groups"))
     result = fit(data, method, order, **settings)
@@ -51,14 +54,23 @@ def report(
     )
 
 
-def _within_groups(settings: Keywords, by: str, paired: str | None, method: Method) -> Keywords:
-    """Return the settings of the fit to all groups. A person's rows are then a cluster."""
+def _within_groups(
+    settings: Keywords, by: str, paired: str | None, method: Method, comparison: Comparison
+) -> Keywords:
+    """Return the settings of the fit to all groups. A person's rows are then a cluster.
+
+    If the groups' sums have different edges, only the rows that reach all of those are alike.
+    """
     changed = dict(settings)
+    units = {"hidden": settings["hidden"]} if settings.get("hidden") is not None else {}
+    designs = () if settings.get("tree") else estimator_for(method, units).designs
+    for note in comparison.notes:
+        if isinstance(note, Note) and note.kind == "selected-groups" and "sum_at_least" in designs:
+            edges = cast(list[int], note.fields["least"])
+            changed |= {"sum_at_least": max(edges)} if min(edges) < max(edges) else {}
     adjusted = [*as_names(settings.get("covariates")), *as_names(settings.get("categorical"))]
     if not matches(adjusted, by):
-        units = {"hidden": settings["hidden"]} if settings.get("hidden") is not None else {}
-        adjusts = "covariates" in estimator_for(method, units).designs and not settings.get("tree")
-        option = "categorical" if adjusts else "drop"
+        option = "categorical" if "covariates" in designs else "drop"
         changed[option] = [*as_names(settings.get(option)), by]
     if paired is not None:
         changed["cluster"] = paired

@@ -173,7 +173,7 @@ _DESIGNS = {
         "a fit to short series takes at most {most:,} terms and effects, but there are "
         "{parameters:,}. Use fewer variables or lags, or name the `terms`."
     ),
-    "empty-rows": (
+    "too-many-zeros": (
         "The model does not fit: too many rows have no variable at 1, which makes every pair look "
         "positive. If those are no answers, pass `sum_at_least=1`."
     ),

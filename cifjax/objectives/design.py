@@ -97,7 +97,9 @@ class Design(eqx.Module):
     def roles(self, n: int) -> Int[np.ndarray, "n k"]:
         """Return the `Role` of each covariate's effect on each variable."""
         is_self = self.lagged == np.arange(n)[:, None]
-        lags = np.where(is_self, Role.OWN_LAG, Role.OTHER_LAG)
+        # Short series say so little of a variable's own lag that shrinking it would be a bias.
+        own = Role.ADJUSTMENT if self.series else Role.OWN_LAG
+        lags = np.where(is_self, own, Role.OTHER_LAG)
         return np.where(self.lagged < 0, Role.ADJUSTMENT, lags)
 
     def chart(self, predictor: Predictor) -> Float[np.ndarray, "d d"]:

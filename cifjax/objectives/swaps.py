@@ -3,11 +3,13 @@
 If a variable is on in one row of a series and off in another, the odds that it is this way round
 hold no base rate. They are the difference of the two cells' log-odds, each given its row, its
 covariates and lags, and the rows whose lag it is. Without lags that is exact (Chamberlain 1980).
-With them, a row's log-sum is taken to be linear in its lags (Bartolucci and Nigro 2012).
+With them, a later row counts by its surprise: its cells less their means. Bartolucci and Nigro
+(2012) take those to be the series' own, which would bias the pairs by the products of lags. Here
+they also follow the row's covariates and other lags, to first order.
 """
 
 from collections.abc import Callable, Iterator
-from typing import cast
+from typing import NamedTuple, cast
 
 import jax
 import jax.numpy as jnp
@@ -24,40 +26,44 @@ from cifjax.objectives.observations import Observations, smoothed
 _OFFSETS = 8
 
 
+class Later(NamedTuple):
+    """For each lag and variable, the `surprises` of the row that has each row as that lag.
+
+    They are 0 unless `seen`. A variable's `deviations` from its series' mean move their means by
+    its `effects` times the covariance, which is the `correlations` under the series' own `spreads`.
+    `apart` says whether a lag joins the two rows of a pair.
+    """
+
+    surprises: Float[AnyArray, "lags n rows"]
+    seen: Bool[AnyArray, "lags n rows"]
+    deviations: Float[AnyArray, "n rows"]
+    spreads: Float[AnyArray, "n rows"]
+    correlations: Float[AnyArray, "n n"]
+    effects: Float[AnyArray, "n lags n"]
+    apart: Bool[AnyArray, "lags pairs"]
+
+
 class Swaps(Nodewise):
     """Half of minus the log-odds' sum over the `pairs` of rows, which have the `shares`.
 
-    Main effects have no part in it. A cell that is not `observed` holds its series' mean, and so
-    does a `later` row that there is not. `apart` says of each lag whether it joins a pair's rows.
+    Main effects have no part in it. A cell that is not `observed` holds its series' mean. `ones`
+    are the rows' sums.
     """
 
     pairs: Int[AnyArray, "2 pairs"]
     observed: Bool[AnyArray, "n rows"]
     ones: Float[AnyArray, " rows"]
-    later: Float[AnyArray, "lags_times_n rows"]
-    apart: Bool[AnyArray, "lags pairs"]
+    later: Later
 
     @classmethod
-    def of(cls, terms: Terms, data: Observations) -> "Swaps":
-        """Return that of rows in short series."""
+    def of(cls, terms: Terms, data: Observations, effects: np.ndarray | None = None) -> "Swaps":
+        """Return that of rows in short series, given rough `effects` of the scaled covariates."""
         design = cast(Design, data.design)
         members = cast(np.ndarray, design.members)
-        n = terms.n
-        usual = series_means(data)[members]
+        usual = _series_means(data)[members]
         x = np.where(data.gaps, usual, data.rows)
-        covariates = design.covariates.copy()
-        lags = np.count_nonzero(design.lagged >= 0) // n
         pairs, worth = _pairs(members)
-        later = np.tile(usual, (lags, 1, 1))
-        apart = np.zeros((lags, len(worth)), bool)
-        for lag in range(lags):
-            times = cast(np.ndarray, design.times)
-            stamps = members.astype(np.int64) * (times.max() + lags + 1) + times
-            _, before, after = np.intersect1d(stamps + lag + 1, stamps, return_indices=True)
-            later[lag, before] = x[after]
-            own = design.k - (lags - lag) * n + np.arange(n)
-            covariates[np.ix_(after, own)] = x[before] + design.origin[own]
-            apart[lag] = abs(times[pairs[0]] - times[pairs[1]]) == lag + 1
+        covariates, later = _along(data, x, usual, pairs, effects)
         shares = np.asarray(data.shares)
         totals = np.bincount(members, shares)[members[pairs[0]]]
         space = data.space_for(terms)
@@ -73,8 +79,7 @@ class Swaps(Nodewise):
             pairs,
             ~data.gaps.T,
             ones,
-            later.transpose(0, 2, 1).reshape(-1, len(x)),
-            apart,
+            later,
         )
 
     def scores(
@@ -92,7 +97,7 @@ class Swaps(Nodewise):
     def _places(self) -> Int[np.ndarray, "n width"]:
         """Each variable's parameters, and then the effects of its lags on every variable."""
         n = self.terms.n
-        lags = len(self.apart)
+        lags = len(self.later.apart)
         variable, lag, other = np.indices((n, lags, n))
         effects = len(self.terms) + other * self.k + self.k - (lags - lag) * n + variable
         return np.hstack([layout(self.predictor)[0], effects.reshape(n, -1)])
@@ -100,18 +105,23 @@ class Swaps(Nodewise):
     def _by_variable(self, function: Callable[..., Array], theta: Array) -> Array:
         n = self.terms.n
         columns = to_jax(self.columns)
+        later = self.later
         first, second = to_jax(self.pairs)
 
         @jax.checkpoint
         def of_variable(regression: PyTree) -> Array:
-            coefficients, factors, x, observed, is_own = regression
+            coefficients, factors, x, observed, is_own, deviations, effects = regression
             others = (self.ones - x).round().clip(0, n - 1)
             features = self._with_sum_terms(columns[factors].prod(axis=1), others)
-            features = jnp.vstack([features, self.later])
+            # The cell that is swapped must have no part in what it is set against.
+            pushes = effects[:, :, None] * (later.spreads * deviations[None, :])[None]
+            moves = later.spreads[None] * jax.vmap(matmul, (None, 0))(later.correlations, pushes)
+            surprises = later.surprises + later.seen * moves
+            features = jnp.vstack([features, surprises.reshape(-1, len(x))])
             features = features[:, first] - features[:, second]
             # The row that is off would lose its neighbour's one in the swap.
             sign = x[first] - x[second]
-            joined = jnp.repeat(self.apart, n, axis=0) * is_own[:, None] * sign[None, :]
+            joined = jnp.repeat(later.apart, n, axis=0) * is_own[:, None] * sign[None, :]
             features = features.at[len(features) - len(joined) :].add(joined)
             offsets = self.space.log_odds(others) + jnp.zeros_like(x)
             log_odds = matmul(coefficients, features) + offsets[first] - offsets[second]
@@ -119,12 +129,13 @@ class Swaps(Nodewise):
             return function(features, log_odds, x[first], shares)
 
         coefficients = jnp.append(theta, 0)[self._places]
-        own = np.tile(np.eye(n), len(self.apart))
+        own = np.tile(np.eye(n), len(later.apart))
         factors = layout(self.predictor)[1]
-        return jax.lax.map(of_variable, (coefficients, factors, columns[:n], self.observed, own))
+        cells = (columns[:n], self.observed, own, later.deviations, later.effects)
+        return jax.lax.map(of_variable, (coefficients, factors, *cells))
 
 
-def series_means(data: Observations) -> Float[np.ndarray, "series n"]:
+def _series_means(data: Observations) -> Float[np.ndarray, "series n"]:
     """Return each series' means, drawn towards those of all rows by one imagined row."""
     design = cast(Design, data.design)
     frequencies = np.asarray(data.frequencies)[:, None]
@@ -137,6 +148,57 @@ def by_series(design: Design, values: Float[np.ndarray, "rows n"]) -> Float[np.n
     """Return the totals of each series, and then those of new ones."""
     members = cast(np.ndarray, design.members)
     return np.transpose([np.bincount(members, column, design.series + 1) for column in values.T])
+
+
+def _along(
+    data: Observations,
+    x: np.ndarray,
+    usual: np.ndarray,
+    pairs: np.ndarray,
+    effects: np.ndarray | None,
+) -> tuple[Float[np.ndarray, "rows k"], Later]:
+    """Return the covariates with the cells `x` as their lags, and what the later rows say."""
+    design = cast(Design, data.design)
+    members = cast(np.ndarray, design.members)
+    n = x.shape[1]
+    columns = np.flatnonzero(design.lagged >= 0).reshape(-1, n)
+    times = members if design.times is None else design.times
+    stamps = members.astype(np.int64) * (times.max() + len(columns) + 1) + times
+    lags = np.arange(1, len(columns) + 1)
+    steps = [np.intersect1d(stamps + lag, stamps, return_indices=True)[1:] for lag in lags]
+    covariates = design.covariates.copy()
+    for own, (before, after) in zip(columns, steps, strict=True):
+        covariates[np.ix_(after, own)] = x[before] + design.origin[own]
+    effects = np.zeros((n, design.k)) if effects is None else effects
+    within = (
+        covariates - by_series(design, covariates)[members] / np.bincount(members)[members, None]
+    )
+    within[:, columns] = covariates[:, columns] - design.origin[columns] - usual[:, None]
+    spreads = np.sqrt(usual * (1 - usual))
+    correlations = _correlations(data, x - usual, spreads, within)
+    moves = spreads * ((spreads * (within @ effects.T)) @ correlations)
+    surprises = np.zeros((len(lags), n, len(x)))
+    seen = np.zeros(surprises.shape, bool)
+    for lag, (before, after) in enumerate(steps):
+        seen[lag][:, before] = ~data.gaps[after].T
+        surprises[lag][:, before] = (x - usual - moves)[after].T
+    moving = ((x - usual).T, spreads.T, correlations, effects[:, columns].swapaxes(0, 2))
+    apart = abs(times[pairs[0]] - times[pairs[1]]) == lags[:, None]
+    return covariates, Later(seen * surprises, seen, *moving, apart)
+
+
+def _correlations(
+    data: Observations, deviations: np.ndarray, spreads: np.ndarray, within: np.ndarray
+) -> Float[np.ndarray, "n n"]:
+    """Return the variables' covariance over their `spreads`, on the way between a lag's values.
+
+    By Simpson's rule, a third is that given the covariates, and the rest that within a series.
+    """
+    roots = np.sqrt(np.asarray(data.shares))[:, None] * ~data.gaps
+    free = roots * deviations
+    given = free - roots * (within @ np.linalg.lstsq(roots.max(axis=1)[:, None] * within, free)[0])
+    scales = (roots * spreads).T @ (roots * spreads) + 1 / data.effective_size
+    return (given.T @ given + 2 * free.T @ free) / 3 / scales
 
 
 def _pairs(members: np.ndarray) -> tuple[Int[np.ndarray, "2 pairs"], Float[np.ndarray, " pairs"]]:

@@ -180,7 +180,7 @@ def _empty_rows(fit: Record) -> list[Note]:
     """Return a warning if more rows have no variable at 1 than the model can explain."""
     misses = (miss for miss in fit.misses if isinstance(miss, Note) and miss.kind == "missed-none")
     shares = (cast(dict[str, float], miss.fields) for miss in misses)
-    return [Note("empty-rows") for own in shares if own["observed"] > own["predicted"]]
+    return [Note("too-many-zeros") for own in shares if own["observed"] > own["predicted"]]
 
 
 def _one_hot_lines(fit: Record, every: bool) -> list[str]:

@@ -220,8 +220,10 @@ def test_identifiers_stay_apart():
 def test_a_few_series_go_by_time_and_one_is_no_cluster():
     table = pd.DataFrame(sticky(), columns=NAMES).assign(id=np.arange(2000) // 1000)
     fit = cj.fit(table, "ml", time=True, cluster="id")
-    assert_allclose(fit.stderr, cj.fit(sticky(), "ml", time=True).stderr)
-    assert "few-series" in [note.kind for note in fit.notes]
+    named = cj.fit(table, "ml", time=True, covariates="id")
+    assert_allclose(fit.stderr, named.stderr)
+    pooled = cj.fit(table, "cd", time=True, cluster="id", steps=10)
+    assert "pooled-series" in [note.kind for note in pooled.notes]
     assert not cj.data.read(table[:99], lag=1, cluster="id").observations().design.dependent
     with pytest.raises(ValueError, match="has only one"):
         cj.compare(table.assign(group=table["id"]), "group", cluster="id")

@@ -166,3 +166,9 @@ def test_the_approximate_engine_finds_the_same_sum_terms(order):
     assert rough.mean_log_likelihood > exact.mean_log_likelihood - 0.003
     assert rough.mean_log_likelihood > cj.fit(table, "ml").mean_log_likelihood + 0.02
     assert_allclose(rough.model.potential, exact.model.potential, atol=0.15)
+
+
+@pytest.mark.slow
+def test_a_report_joins_groups_with_different_edges_above_both():
+    table = pd.concat([enrolled(1500, 3).assign(site=0), drawn(PAIRWISE, 3000, 1).assign(site=1)])
+    assert cj.report(table, "ml", by="site").fit.estimate[N:].mean() == pytest.approx(0.5, abs=0.15)

@@ -68,7 +68,7 @@ def test_empty_lines_are_lines_of_na(fit):
     empty, spelled = (
         json.loads(fit(gapped.to_csv(index=False, na_rep=gap), "--lag", 1)[1]) for gap in ("", "NA")
     )
-    assert empty["rows"] == 71
+    assert empty["rows"] == 85
     assert empty["covariates"] == spelled["covariates"]
 
 

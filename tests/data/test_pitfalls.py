@@ -40,7 +40,8 @@ def test_a_line_of_empty_cells_interrupts_a_series(name, cluster, tmp_path):
         table.to_csv(path, index=False, sep="," if name.endswith("csv") else "\t")
     data = read(path, lag=1, cluster=cluster)
     steps = np.hstack([data.study.values, data.patterns]).tolist()
-    assert sorted(steps) == [[0, 0, 0, 1], [0, 1, 1, 1], [1, 0, 0, 0]]
+    unknown = pytest.approx(0.5, abs=0.1)
+    assert sorted(steps) == [[0, 0, 0, 1], [0, 1, 1, 1], [unknown, unknown, 1, 0], [1, 0, 0, 0]]
 
 
 def test_bare_lines_and_those_around_the_table_are_no_rows(write):
@@ -50,7 +51,7 @@ def test_bare_lines_and_those_around_the_table_are_no_rows(write):
 
 
 def test_an_empty_column_of_a_transposed_table_is_a_moment_too(write):
-    assert read(write("a,0,1,,1,0\nb,1,1,,0,0\n"), transpose=True, lag=1).size == 2
+    assert read(write("a,0,1,,1,0\nb,1,1,,0,0\n"), transpose=True, lag=1).size == 3
 
 
 @pytest.mark.parametrize(

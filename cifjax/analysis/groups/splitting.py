@@ -90,7 +90,7 @@ def observations_of(parts: Groups, terms: Terms, seed: int, notes: list[str]) ->
         for edge, label in zip(least, parts.labels, strict=True)
         if edge
     ]
-    notes.append(Note("selected-groups", edges=each))
+    notes.append(Note("selected-groups", edges=each, least=least))
     return [group.from_sum(edge) for group, edge in zip(groups, least, strict=True)]
 
 

@@ -8,15 +8,16 @@ import numpy as np
 from jaxtyping import Float
 
 from cifjax import limits
-from cifjax._kernel import AnyArray, TooLargeError
+from cifjax._kernel import AnyArray, TooLargeError, to_jax
 from cifjax.estimators.approximate import higher, sum_terms
+from cifjax.estimators.conclusion import minimum
 from cifjax.estimators.estimate import Effects, Estimate, Finding, errors_of, with_findings
 from cifjax.inference.local import log_odds_of
 from cifjax.lattice import Terms
 from cifjax.lattice.space import Space, total
 from cifjax.models import LogLinear
 from cifjax.notes import Note
-from cifjax.objectives import Observations
+from cifjax.objectives import Observations, Penalized, Prior, Restricted
 from cifjax.objectives.design import Design
 from cifjax.objectives.swaps import Swaps, by_series
 
@@ -25,6 +26,7 @@ _STEPS = 40
 _LONGEST_STEP = 1.0
 # The precision of the prior on their mean, which keeps that of a constant column finite.
 _WEAK_PRECISION = 0.01
+_FIRST_PENALTY = 1.0
 
 
 def require_in_reach(terms: Terms, data: Observations) -> None:
@@ -35,15 +37,26 @@ def require_in_reach(terms: Terms, data: Observations) -> None:
 
 def auto(terms: Terms, data: Observations) -> Estimate:
     """Return the spike-and-slab posterior."""
-    loss = Swaps.of(terms, data)
+    loss = _swaps(terms, data)
     return _completed(higher.posterior_of(loss, data, np.ones(len(loss.predictor))), loss, data)
 
 
 def maximum(terms: Terms, data: Observations, penalty: float, free: AnyArray) -> Estimate:
     """Return the estimate of the `free` terms, under a ridge of this `penalty`."""
-    loss = Swaps.of(terms, data)
+    loss = _swaps(terms, data)
     estimate = higher.minimum_of(loss, data, penalty, np.asarray(free) & (terms.sizes > 1))
     return _completed(estimate, loss, data)
+
+
+def _swaps(terms: Terms, data: Observations) -> Swaps:
+    """Return the loss, which with lags needs a first fit of the effects."""
+    loss = Swaps.of(terms, data)
+    if not len(loss.later.apart):
+        return loss
+    prior = Prior(np.full(len(loss.predictor), _FIRST_PENALTY), np.zeros(len(loss.predictor)))
+    objective = Restricted(Penalized(loss, prior, data.effective_size), prior.precision > 0)
+    first = np.asarray(minimum(objective, prior.shift).theta)
+    return Swaps.of(terms, data, np.asarray(loss.predictor.split(to_jax(first))[1]))
 
 
 def _completed(estimate: Estimate, loss: Swaps, data: Observations) -> Estimate:

@@ -118,6 +118,7 @@ def reported(
         known = widened & (dependence.effect_freedom >= dependence.freedom / 2)
         freedom = np.where(known, np.inf, dependence.effect_freedom)
         kind = "serial-errors" if design.serial else "cluster-errors"
+        kind = "series-errors" if design.series else kind
         findings.append(Finding(kind, np.isfinite(stderr).any(), freedom=dependence.freedom))
     errors = np.where(undetermined, np.nan, errors)
     lost = bool(undetermined.any())

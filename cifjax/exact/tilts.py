@@ -41,14 +41,13 @@ class Tilts(NamedTuple):
         half = terms.n // 2
         first, second = (_states(size) for size in (half, terms.n - half))
         energies = state_energies(terms, theta).reshape(len(first), len(second))
-        held = jnp.zeros((len(fields), 2, terms.n), bool) if held is None else held
         if potential is not None:
             ones = to_jax(first.sum(axis=1))[:, None] + to_jax(second.sum(axis=1))[None, :]
             energies += to_jax(potential)[ones]
         shift = jax.lax.stop_gradient(energies.max())
         table = jnp.exp(energies - shift)
-        left, left_shift = _factor(fields[:, :half], held[:, :, :half], first)
-        right, right_shift = _factor(fields[:, half:], held[:, :, half:], second)
+        left, left_shift = _factor(fields, held, slice(half), first)
+        right, right_shift = _factor(fields, held, slice(half, None), second)
         across = matmul(left, table)
         # As a plain sum, XLA's CPU backend fuses this with the product, and runs six times slower.
         totals = matmul(across * right, jnp.ones(len(second), theta.dtype))
@@ -103,10 +102,16 @@ def _holds(states: int, subsets: np.ndarray, dtype: np.dtype) -> Float[Array, "s
     return (jnp.arange(states)[:, None] & masks == masks).astype(dtype)
 
 
-def _factor(fields: Array, held: AnyArray, states: np.ndarray) -> tuple[Array, Array]:
+def _factor(
+    fields: Array, held: AnyArray | None, half: slice, states: np.ndarray
+) -> tuple[Array, Array]:
     """Return exp(h·x − shift) on one half's allowed states, at most 1, and the shift."""
     x = jnp.asarray(states.T, fields.dtype)
-    off, on = to_jax(held[:, 0]), to_jax(held[:, 1])
+    fields = fields[:, half]
+    if held is None:
+        shift = jax.lax.stop_gradient(jnp.maximum(fields, 0).sum(axis=1))
+        return jnp.exp(matmul(fields, x) - shift[:, None]), shift
+    off, on = to_jax(held[:, 0, half]), to_jax(held[:, 1, half])
     clashes = matmul(off.astype(x.dtype), x) + matmul(on.astype(x.dtype), 1 - x)
     best = jnp.where(on, fields, jnp.where(off, 0, jnp.maximum(fields, 0)))
     shift = jax.lax.stop_gradient(best.sum(axis=1))

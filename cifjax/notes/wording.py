@@ -164,6 +164,10 @@ _DESIGNS = {
         "against others of its series. Those rates and the main effects have no errors, and "
         "likelihoods and probabilities are rougher than the interactions."
     ),
+    "series-errors": (
+        "Errors and the selection go by whole series, and a t distribution on {freedom:.3g} "
+        "degrees of freedom."
+    ),
     "short-series-refused": (
         "{user} takes no short series, since it would have to fit the base rates of each value "
         "of {name:quoted}."

@@ -60,7 +60,7 @@ class Swaps(Nodewise):
         """Return that of rows in short series, given rough `effects` of the scaled covariates."""
         design = cast(Design, data.design)
         members = cast(np.ndarray, design.members)
-        usual = _series_means(data)[members]
+        usual = _series_means(data, members)
         x = np.where(data.gaps, usual, data.rows)
         pairs, worth = _pairs(members)
         covariates, later = _along(data, x, usual, pairs, effects)
@@ -135,19 +135,21 @@ class Swaps(Nodewise):
         return jax.lax.map(of_variable, (coefficients, factors, *cells))
 
 
-def _series_means(data: Observations) -> Float[np.ndarray, "series n"]:
-    """Return each series' means, drawn towards those of all rows by one imagined row."""
-    design = cast(Design, data.design)
+def _series_means(data: Observations, members: np.ndarray) -> Float[np.ndarray, "rows n"]:
+    """Return the means of each row's series, drawn towards those of all by one imagined row."""
     frequencies = np.asarray(data.frequencies)[:, None]
-    on = by_series(design, frequencies * data.rows)
-    seen = by_series(design, frequencies * ~data.gaps)
+    on, seen = (
+        by_series(members, members.max() + 1, frequencies * cells)[members]
+        for cells in (data.rows, ~data.gaps)
+    )
     return (on + smoothed(data.means(), data.effective_size)) / (seen + 1)
 
 
-def by_series(design: Design, values: Float[np.ndarray, "rows n"]) -> Float[np.ndarray, "series n"]:
-    """Return the totals of each series, and then those of new ones."""
-    members = cast(np.ndarray, design.members)
-    return np.transpose([np.bincount(members, column, design.series + 1) for column in values.T])
+def by_series(
+    members: Int[np.ndarray, " rows"], count: int, values: Float[np.ndarray, "rows m"]
+) -> Float[np.ndarray, "count m"]:
+    """Return the totals of each series."""
+    return np.reshape([np.bincount(members, column, count) for column in values.T], (-1, count)).T
 
 
 def _along(
@@ -170,8 +172,9 @@ def _along(
     for own, (before, after) in zip(columns, steps, strict=True):
         covariates[np.ix_(after, own)] = x[before] + design.origin[own]
     effects = np.zeros((n, design.k)) if effects is None else effects
+    lengths = np.bincount(members)
     within = (
-        covariates - by_series(design, covariates)[members] / np.bincount(members)[members, None]
+        covariates - by_series(members, len(lengths), covariates)[members] / lengths[members, None]
     )
     within[:, columns] = covariates[:, columns] - design.origin[columns] - usual[:, None]
     spreads = np.sqrt(usual * (1 - usual))

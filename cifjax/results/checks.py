@@ -11,6 +11,7 @@ from cifjax._kernel import seed_key
 from cifjax.data import Dataset
 from cifjax.data.dataset import number_patterns
 from cifjax.inference import Engine, Quantity
+from cifjax.inference.base_rates import given_margins
 from cifjax.lattice import Terms
 from cifjax.notes import Note
 from cifjax.notes.progress import waiting
@@ -103,8 +104,8 @@ def check(engine: Engine, psi: Quantity, data: Dataset, seed: int, fitted_rows: 
         notes += (Note("some-triples", triples=len(sets[1])),)
     if data.incomplete.any():
         notes += (Note("completed-rows", rows=data.counts[data.incomplete].sum()),)
-    given = data.observations()
     with jax.enable_x64(True):
+        engine, given = given_margins(engine, data.observations())
         prediction = Prediction.of(engine, given, sets, seed_key(seed), seed)
         rows = np.asarray(prediction.complete.rows, np.uint8)
         kinds = number_patterns(rows)

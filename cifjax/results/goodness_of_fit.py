@@ -10,6 +10,7 @@ from cifjax._compiling import program
 from cifjax._kernel import seed_key
 from cifjax.data import Dataset
 from cifjax.inference import Engine
+from cifjax.inference.base_rates import given_margins
 from cifjax.inference.modes import false_mode
 from cifjax.lattice import Terms
 from cifjax.notes import Note
@@ -61,7 +62,7 @@ def false_modes(engine: Engine, data: Observations, seed: int) -> list[Note]:
 def misses(engine: Engine, data: Dataset, seed: int) -> tuple[Note, ...]:
     """Return the clearest miss in the number of ones, and the clearest among pairs and triples."""
     sets = [Terms.up_to(data.n, 2), some_triples(data.n, seed)]
-    prediction = _predicted(engine, data.observations(), sets, seed)
+    prediction = _predicted(*given_margins(engine, data.observations()), sets, seed)
     if not prediction.moments.trusted:
         return (Note("unmeasured-misses"),)
     found = []

@@ -58,7 +58,7 @@ def parts(
     if len(places) < len(terms):
         facts.append(("left out", _left_out(fit, selection, places)))
     shown = frame.iloc[places].assign(go_together=in_words(fit, places, selection))
-    if fit.plan.adjusts:
+    if fit.plan.valued.adjusts or (every and fit.plan.adjusts):
         fact, effects = _effects(fit, scale, every)
         facts.append(("effects", fact))
         shown = pd.concat([shown, effects]) if len(effects) else shown

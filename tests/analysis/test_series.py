@@ -13,13 +13,14 @@ STATES = oracle.states(3)
 DIARY = {"cluster": "person", "covariates": "person", "lag": 1}
 
 
-def diaries(people, days, own=0.0, pair=0.0, together=0.0, seed=0):
+def diaries(people, days, own=0.0, pair=0.0, together=0.0, trend=0.0, seed=0):
     """Each variable follows itself, and a goes with b. The first days are forgotten."""
     rng = np.random.default_rng(seed)
     rates = rng.normal(-0.5, 0.7, (people, 3)) + together * rng.normal(size=(people, 1))
     rows = [np.zeros((people, 3))]
-    for _ in range(days + 10):
-        logits = (rates + own * rows[-1]) @ STATES.T + pair * STATES[:, 0] * STATES[:, 1]
+    for day in range(-10, days):
+        fields = rates + own * (rows[-1] - 0.5 * (own > 1.5)) + trend * max(day, 0) / days
+        logits = fields @ STATES.T + pair * STATES[:, 0] * STATES[:, 1]
         rows.append(STATES[(logits + rng.gumbel(size=logits.shape)).argmax(axis=1)])
     cells = np.stack(rows[-days:], axis=1).reshape(-1, 3)
     return pd.DataFrame(cells, columns=NAMES).assign(person=np.arange(people).repeat(days))
@@ -42,6 +43,19 @@ def test_thousands_of_short_diaries_give_unbiased_lags_and_pairs(fit):
     assert_allclose(lags(fit), 0.6 * np.eye(3), atol=0.1)
     assert_allclose(fit.estimate[3:], [0.8, 0, 0], atol=0.1)
     assert (fit.selected[3:].tolist(), fit.covariates()["selected"].sum()) == ([1, 0, 0], 3)
+
+
+def test_a_true_model_of_diaries_has_no_miss():
+    assert [miss.kind for miss in cj.fit(MANY[:4000], **DIARY).misses] == ["no-misses"]
+
+
+@pytest.mark.slow
+def test_a_trend_is_not_lost_to_a_strong_lag():
+    days = np.tile(np.arange(8) / 8, 6000)
+    table = diaries(6000, 8, own=2, trend=1).assign(day=days)
+    fit = cj.fit(table, "ml", **DIARY | {"covariates": ["person", "day"]})
+    trends = fit.covariates().query("covariate == 'day'")["estimate"]
+    assert trends.mean() == pytest.approx(1, abs=0.12)
 
 
 def test_the_model_has_each_persons_rates_and_a_mean_one_for_strangers(fit, tmp_path):

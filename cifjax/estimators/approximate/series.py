@@ -5,13 +5,13 @@ from typing import cast
 
 import jax
 import numpy as np
-from jaxtyping import Float
 
 from cifjax import limits
 from cifjax._kernel import AnyArray, TooLargeError, to_jax
 from cifjax.estimators.approximate import higher, sum_terms
 from cifjax.estimators.conclusion import minimum
 from cifjax.estimators.estimate import Effects, Estimate, Finding, errors_of, with_findings
+from cifjax.inference.base_rates import base_rates
 from cifjax.inference.local import log_odds_of
 from cifjax.lattice import Terms
 from cifjax.lattice.space import Space, total
@@ -19,14 +19,12 @@ from cifjax.models import LogLinear
 from cifjax.notes import Note
 from cifjax.objectives import Observations, Penalized, Prior, Restricted
 from cifjax.objectives.design import Design
-from cifjax.objectives.swaps import Swaps, by_series
+from cifjax.objectives.swaps import Swaps
 
-# Steps of Newton's method on the base rates, each with one of EM on their spread.
-_STEPS = 40
-_LONGEST_STEP = 1.0
-# The precision of the prior on their mean, which keeps that of a constant column finite.
-_WEAK_PRECISION = 0.01
+# With lags, a rough fit under this ridge comes first.
 _FIRST_PENALTY = 1.0
+# Each leaves a share of the bias in a slow covariate's effect: a half, beside a very strong lag.
+_FIRST_FITS = 5
 
 
 def require_in_reach(terms: Terms, data: Observations) -> None:
@@ -53,10 +51,15 @@ def _swaps(terms: Terms, data: Observations) -> Swaps:
     loss = Swaps.of(terms, data)
     if not len(loss.later.apart):
         return loss
-    prior = Prior(np.full(len(loss.predictor), _FIRST_PENALTY), np.zeros(len(loss.predictor)))
-    objective = Restricted(Penalized(loss, prior, data.effective_size), prior.precision > 0)
-    first = np.asarray(minimum(objective, prior.shift).theta)
-    return Swaps.of(terms, data, np.asarray(loss.predictor.split(to_jax(first))[1]))
+    size = len(loss.predictor)
+    prior = Prior(np.full(size, _FIRST_PENALTY), np.zeros(size))
+    rough = np.zeros(size)
+    has_covariates = loss.k > terms.n * len(loss.later.apart)
+    for _ in range(_FIRST_FITS if has_covariates else 1):
+        objective = Restricted(Penalized(loss, prior, data.effective_size), np.ones(size, bool))
+        rough = np.asarray(minimum(objective, rough).theta)
+        loss = Swaps.of(terms, data, np.asarray(loss.predictor.split(to_jax(rough))[1]))
+    return loss
 
 
 def _completed(estimate: Estimate, loss: Swaps, data: Observations) -> Estimate:
@@ -73,7 +76,7 @@ def _completed(estimate: Estimate, loss: Swaps, data: Observations) -> Estimate:
     others = (np.asarray(loss.ones)[:, None] - x).round().clip(0, n - 1)
     offsets = Space(potential=total(data.space.potential, estimate.potential)).log_odds(others)
     offsets = offsets + log_odds_of(LogLinear(terms, theta))(x) + covariates @ scaled.T
-    rates = _base_rates(offsets, data)[:-1]
+    rates = base_rates(offsets, data, cast(np.ndarray, design.members), design.series)
     theta[main] = rates[0] + scaled @ design.origin
     unknown = np.full((n, design.series - 1), np.nan)
     of_series = Effects(
@@ -92,27 +95,3 @@ def _completed(estimate: Estimate, loss: Swaps, data: Observations) -> Estimate:
     return sum_terms.settled(
         estimate, terms, dataclasses.replace(data, rows=x.round(), observed=None)
     )
-
-
-def _base_rates(offsets: Float[np.ndarray, "rows n"], data: Observations) -> np.ndarray:
-    """Return each series' main effects, under a Gaussian prior that is learned from them all."""
-    from scipy.special import expit
-
-    design = cast(Design, data.design)
-    weights = np.asarray(data.frequencies)[:, None] * ~data.gaps
-    mean = np.zeros(offsets.shape[1])
-    deviations = np.zeros((design.series + 1, len(mean)))
-    variance = np.ones(len(mean))
-    for _ in range(_STEPS):
-        chances = expit(offsets + mean + deviations[design.members])
-        slopes = by_series(design, weights * (data.rows - chances))
-        curvatures = by_series(design, weights * chances * (1 - chances))
-        precisions = curvatures + 1 / variance
-        pulls = slopes - deviations / variance
-        slope = (slopes - curvatures * pulls / precisions).sum(axis=0) - _WEAK_PRECISION * mean
-        step = slope / ((curvatures / (precisions * variance)).sum(axis=0) + _WEAK_PRECISION)
-        step = step.clip(-_LONGEST_STEP, _LONGEST_STEP)
-        mean += step
-        deviations += ((pulls - curvatures * step) / precisions).clip(-_LONGEST_STEP, _LONGEST_STEP)
-        variance = (deviations**2 + 1 / precisions).mean(axis=0)
-    return mean + deviations

@@ -1,0 +1,74 @@
+"""The main effects of each short series, once all else is known."""
+
+import dataclasses
+import functools
+from typing import cast
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from cifjax.inference.engine import Engine
+from cifjax.inference.local import log_odds_of
+from cifjax.objectives import Observations
+from cifjax.objectives.design import Design
+from cifjax.objectives.swaps import by_series
+
+# Steps of Newton's method, each with one of EM on the series' spread.
+_STEPS = 40
+_LONGEST_STEP = 1.0
+# A prior with this precision only keeps a constant column finite.
+_WEAK_PRECISION = 0.01
+
+
+def base_rates(
+    offsets: Float[np.ndarray, "rows n"],
+    data: Observations,
+    members: Int[np.ndarray, " rows"],
+    count: int,
+    *,
+    shrunk: bool = True,
+) -> Float[np.ndarray, "count n"]:
+    """Return what each series adds to its cells' log-odds, `shrunk` by a prior that is learned."""
+    from scipy.special import expit
+
+    totals = functools.partial(by_series, members, count)
+    weights = np.asarray(data.frequencies)[:, None] * ~data.gaps
+    mean = np.zeros(offsets.shape[1])
+    deviations = np.zeros((count, len(mean)))
+    variance = 1.0 if shrunk else 1 / _WEAK_PRECISION
+    for _ in range(_STEPS):
+        chances = expit(offsets + mean + deviations[members])
+        slopes = totals(weights * (data.rows - chances))
+        curvatures = totals(weights * chances * (1 - chances))
+        precisions = curvatures + 1 / variance
+        pulls = slopes - deviations / variance
+        slope = (slopes - curvatures * pulls / precisions).sum(axis=0) - _WEAK_PRECISION * mean
+        step = slope / ((curvatures / (precisions * variance)).sum(axis=0) + _WEAK_PRECISION)
+        step = step.clip(-_LONGEST_STEP, _LONGEST_STEP)
+        mean += step
+        deviations += ((pulls - curvatures * step) / precisions).clip(-_LONGEST_STEP, _LONGEST_STEP)
+        if shrunk:
+            variance = (deviations**2 + 1 / precisions).mean(axis=0)
+    return mean + deviations
+
+
+def given_margins(engine: Engine, data: Observations) -> tuple[Engine, Observations]:
+    """Return the engine and the rows under which each short series has its own means.
+
+    A model's base rates are shrunk, so they vary too little to predict the rows' moments.
+    """
+    if not data.in_short_series:
+        return engine, data
+    model, rows, _ = at = engine.at(data)
+    design = cast(Design, rows.design)
+    fields = cast(np.ndarray, at.fields)
+    x = np.where(data.gaps, data.means(), data.rows)
+    possible = data.rows + data.gaps
+    offsets = log_odds_of(model)(x) + fields
+    offsets += rows.space.log_odds(possible.sum(axis=1, keepdims=True) - possible)
+    members = np.zeros(len(x), int) if design.clusters is None else design.clusters
+    fields += base_rates(offsets, data, members, members.max() + 1, shrunk=False)[members]
+    n = model.n
+    own = Design(fields, np.zeros(n), np.ones(n), np.full(n, -1), design.clusters)
+    matched = type(engine)(engine.model.with_theta(model.theta), engine.data, np.eye(n))
+    return matched, dataclasses.replace(data, design=own).under(data.space.potential)

@@ -64,6 +64,7 @@ def run() -> Iterator[Row]:
     yield from map(coverage, _TRUTHS)
     yield from map(level, _COMPARISONS)
     yield power()
+    yield sum_terms()
     yield from speed()
 
 
@@ -122,6 +123,19 @@ def power() -> Row:
     own, plain = _rejected(map(make, _seeded(_FITS)), paired="id")
     work = "`compare` finds a pair that changes by 0.8: 400 people twice"
     return Row(work, f"{own:.1%}; as strangers {plain:.1%}", "", None)
+
+
+def sum_terms() -> Row:
+    rows = loadmat(published("users/retina_50.mat"))["data"]
+    rows = rows if len(rows) > rows.shape[1] else rows.T
+    held = np.arange(len(rows)) // 1000 % 5 == 4
+    pairs, summed = (
+        cj.fit(rows[~held], time=False, sum_terms=free, test=rows[held]).test_log_likelihood
+        for free in (False, True)
+    )
+    measured = f"{summed.value:.3f}; pairs alone {pairs.value:.3f}; each ± {pairs.stderr:.3f}"
+    work = "the retina with `sum_terms`: held-out nats a row"
+    return Row(work, measured, "a gain", summed.value > pairs.value)
 
 
 def speed() -> Iterator[Row]:

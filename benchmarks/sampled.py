@@ -18,7 +18,8 @@ from benchmarks.measure import Row
 from benchmarks.studies import Maker, Study, drawn, frame
 from benchmarks.trials import LEVEL
 
-_SEED = 20270102
+# No method was developed on the settings of this seed.
+_SEED = 20270103
 _SETTINGS = 6
 _RUNS = 20
 _FORGOTTEN_DAYS = 15

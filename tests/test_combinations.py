@@ -36,6 +36,7 @@ FEATURES = {
     "time": {"time": True},
     "lag": {"lag": 1},
     "least sum": {"sum_at_least": 1},
+    "sum terms": {"sum_terms": True},
     "hidden units": {"hidden": 1, "steps": 1000},
     "order 3": {"order": 3},
     "sparse terms": {"terms": ["a:b", "b:c"]},
@@ -96,7 +97,7 @@ def codes(data, feature, options):
 
 def reports(data, feature, options):
     found = cj.report(data, "ml", by="group", **options)
-    assert "omitted" not in [note.kind for note in found.notes]
+    assert ("omitted" in [note.kind for note in found.notes]) == (feature == "sum terms")
     assert found.comparison.p_value > 0.01
 
 

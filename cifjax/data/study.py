@@ -170,8 +170,9 @@ class Study:
     def design(self, n: int, shares: np.ndarray) -> Design:
         """Return the numbers alone, for rows with these shares of the weight."""
         plan = self.plan
-        binary = np.isin(self.values, (0, 1)).all(axis=0)
-        binary[len(binary) - n * plan.lag :] = True
+        lags = np.tile(np.arange(n), plan.lag)
+        lagged = np.pad(lags, (self.values.shape[1] - len(lags), 0), constant_values=-1)
+        binary = np.isin(self.values, (0, 1)).all(axis=0) | (lagged >= 0)
         fenced = self.values.copy()
         for place in np.flatnonzero(~binary):
             fenced[:, place] = _within_fences(fenced[:, place], shares)
@@ -179,8 +180,6 @@ class Study:
         spreads = np.sqrt(shares @ (fenced - centres) ** 2)
         # A prior is then on the effect of one standard deviation, or of a whole level.
         scales = np.where(binary | (spreads == 0), 1, spreads)
-        lags = np.tile(np.arange(n), plan.lag)
-        lagged = np.pad(lags, (len(scales) - len(lags), 0), constant_values=-1)
         clusters = np.unique(self.clusters, return_inverse=True)[1]
         serial = self.is_serial
         series = len(plan.short_series)

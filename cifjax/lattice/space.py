@@ -47,7 +47,7 @@ class Space(NamedTuple):
 
     one_hot: OneHot | None = None
     potential: Float[AnyArray, " sums"] | None = None
-    basis: Float[AnyArray, "sums m"] | None = None
+    basis: Float[np.ndarray, "sums m"] | None = None
 
     def at(self, sum_terms: Float[AnyArray, " m"]) -> "Space":
         """Return the space in which the free part of the potential has these coefficients."""

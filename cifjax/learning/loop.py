@@ -22,11 +22,11 @@ from cifjax.learning.statistics import (
     moments_of,
     sampled_metric,
 )
-from cifjax.models.restricted import Machine
+from cifjax.models import LogLinear, RestrictedBoltzmannMachine
 from cifjax.models.summed import WithSumTerms
 from cifjax.objectives import Observations
 
-Model = TypeVar("Model", bound=Machine)
+Model = TypeVar("Model", bound=LogLinear | RestrictedBoltzmannMachine)
 
 # The step size of the reproduction. The paper gives none.
 _DEFAULT_OPTIMIZER = optax.sgd(0.3)

@@ -12,7 +12,7 @@ from cifjax._kernel import AnyArray, ArrayLike, finite, to_jax
 from cifjax.exact import tables
 from cifjax.exact.memory import require_memory
 from cifjax.exact.partition import choose_route
-from cifjax.lattice import Terms, as_states, state_energies, states_from_indices
+from cifjax.lattice import Terms, as_states, pair_matrix, state_energies, states_from_indices
 from cifjax.lattice.space import Space
 from cifjax.models.loglinear import LogLinear, checked_given
 
@@ -52,6 +52,16 @@ class WithSumTerms(eqx.Module):
     def theta(self) -> Float[AnyArray, " d"]:
         """The base's θ."""
         return self.base.theta
+
+    @property
+    def weights(self) -> Float[AnyArray, "n n"]:
+        """The symmetric matrix of a pairwise base's couplings."""
+        return pair_matrix(self.terms, self.theta)[0]
+
+    @property
+    def biases(self) -> Float[AnyArray, " n"]:
+        """The main effects of a pairwise base."""
+        return pair_matrix(self.terms, self.theta)[1]
 
     def with_theta(self, theta: ArrayLike) -> "WithSumTerms":
         """Return the model with the same potential, at another θ."""

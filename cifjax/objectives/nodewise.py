@@ -94,10 +94,10 @@ class Nodewise(Objective):
         columns = np.asarray(self.columns)[:, rows]
         factors = factors[used[: len(factors)]]
         features = functools.reduce(np.multiply, (columns[k] for k in factors.T))
-        others = 0
+        others = np.zeros(())
         if self.space.potential is not None:
             others = columns[: self.terms.n].sum(axis=0) - columns[variable]
-            features = self._with_sum_terms(features, others)
+            features = np.asarray(self._with_sum_terms(features, others))
         log_odds = np.asarray(theta)[places[used]] @ features + self.space.log_odds(others)
         return places[used], features, expit(log_odds)
 

@@ -221,6 +221,7 @@ def _pairs(members: np.ndarray) -> tuple[Int[np.ndarray, "2 pairs"], Float[np.nd
 def _row_slopes(loss: Swaps, theta: Array) -> Float[Array, "n width rows"]:
     def slopes(features: Array, log_odds: Array, x: Array, shares: Array) -> Array:
         halves = features.T * ((jax.nn.sigmoid(log_odds) - x) * shares / 4)[:, None]
-        return sum(jax.ops.segment_sum(halves, rows, len(loss.ones)) for rows in loss.pairs).T
+        first, second = (jax.ops.segment_sum(halves, rows, len(loss.ones)) for rows in loss.pairs)
+        return (first + second).T
 
     return loss._by_variable(slopes, theta)

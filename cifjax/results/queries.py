@@ -3,7 +3,7 @@
 import dataclasses
 import warnings
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import jax
 import numpy as np
@@ -18,7 +18,7 @@ from cifjax.exact import TooLargeError
 from cifjax.exact.memory import require_memory
 from cifjax.inference import Quantity, conditionals, engine_for
 from cifjax.inference.engine import Draws
-from cifjax.models import Distribution, RestrictedBoltzmannMachine
+from cifjax.models import Distribution, LogLinear, RestrictedBoltzmannMachine
 from cifjax.models.restricted import Machine
 from cifjax.notes import Note, kind_of
 from cifjax.notes.progress import waiting
@@ -258,7 +258,7 @@ def _impossible(model: Machine, data: Observations, log_probs: np.ndarray) -> np
     Going on towards that limit leaves a possible row's probability as it is.
     """
     theta = np.asarray(model.theta)
-    spectrum, vectors = np.linalg.eigh(np.asarray(model.fisher()))
+    spectrum, vectors = np.linalg.eigh(np.asarray(cast(LogLinear, model).fisher()))
     flat = vectors[:, spectrum < NULL_EIGENVALUE]
     further = model.with_theta(theta + _FURTHER * flat @ (theta @ flat))
     return abs(engine_for(further).log_likelihood(data)[0] - log_probs) > _UNCHANGED_NATS

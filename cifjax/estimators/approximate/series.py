@@ -75,7 +75,7 @@ def _completed(estimate: Estimate, loss: Swaps, data: Observations) -> Estimate:
     scaled = effects.values * design.scales
     others = (np.asarray(loss.ones)[:, None] - x).round().clip(0, n - 1)
     offsets = Space(potential=total(data.space.potential, estimate.potential)).log_odds(others)
-    offsets = offsets + log_odds_of(LogLinear(terms, theta))(x) + covariates @ scaled.T
+    offsets = np.asarray(offsets) + log_odds_of(LogLinear(terms, theta))(x) + covariates @ scaled.T
     rates = base_rates(offsets, data, cast(np.ndarray, design.members), design.series)
     theta[main] = rates[0] + scaled @ design.origin
     unknown = np.full((n, design.series - 1), np.nan)

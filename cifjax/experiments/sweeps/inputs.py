@@ -66,18 +66,15 @@ def saved_truth(source: object) -> SavedTruth:
     """Return the truth in a model file, a `Fit` or a model, or raise `ValueError`."""
     if isinstance(source, str | os.PathLike):
         source = load(source)
-    if isinstance(source, WithSumTerms) or isinstance(getattr(source, "model", 0), WithSumTerms):
-        raise ValueError(
-            "a sweep's truth takes no potential on the sum. In Python, give "
-            "Distribution.from_model(fit.model)."
-        )
+    if isinstance(source, WithSumTerms):
+        return SavedTruth(Distribution.from_model(source))
     if isinstance(source, Distribution | LogLinear | RestrictedBoltzmannMachine):
         return SavedTruth(source)
     if not isinstance(source, Fit):
         raise ValueError(f"expected a model file, a Fit or a model, not {type(source).__name__}.")
-    if source.plan.conditional:
+    if source.plan.conditional or isinstance(source.model, WithSumTerms):
         raise ValueError(
-            "a fit with covariates, lags or a least sum is not one distribution of rows. In "
+            "a fit with covariates, lags or a potential on the sum is no truth to recover. In "
             "Python, give fit.model_at(…) or fit.model."
         )
     if source.status != "converged":

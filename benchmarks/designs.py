@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.io import loadmat
 
 import cifjax as cj
 from benchmarks import studies
-from benchmarks.measure import Row, duration
+from benchmarks.measure import Row, duration, published
 from benchmarks.studies import Maker
 
 _METHODS: dict[str, dict[str, Any]] = {

@@ -12,6 +12,7 @@ import numpy as np
 
 from cifjax import limits
 from cifjax._kernel import OptionError, check_seed, seed_key, whole_number
+from cifjax.analysis import edges
 from cifjax.analysis.orders import Orders, usual_order
 from cifjax.analysis.score_test import Units, by_flips
 from cifjax.data import Dataset, read
@@ -88,6 +89,8 @@ def decompose(
     plain = rows.design is None and rows.weights is None and rows.observed is None
     wide = n > limits.TABLE_VARIABLES or not (plain or is_quick(Terms.up_to(n), rows))
     notes = list(dataset.notes)
+    if edges.is_open(dataset) and (edge := edges.edge_of(rows, Terms.up_to(n), seed)):
+        notes.append(Note("truncated-sums", least=edge))
     stderr = 0.0
     with jax.enable_x64(True):
         if wide and order in (None, 2) and not replicates:

@@ -38,6 +38,8 @@ _SHORTFALL = 0.5
 _CHANCE = 0.01
 # A row at the edge speaks for at most so many below it, or one rare pattern could decide.
 _MOST_ROWS_BELOW = 2
+# With a mean sum further above an edge, the rows below it may be lacking only by chance.
+_MOSTLY_AT_THE_EDGE = 0.5
 
 
 def is_open(data: Dataset) -> bool:
@@ -54,7 +56,7 @@ def edge_of(rows: Observations, terms: Terms, seed: int, fitted: Estimate | None
         return 0
     # Each question that everybody answers adds one to every sum.
     full = [members for members in one_hot_sets(rows) if is_full(rows, members)]
-    if not (candidates := [ones for ones in candidates if ones > len(full)]):
+    if not (candidates := [ones for ones in candidates if len(full) < ones < terms.n - 1]):
         return 0
     with jax.enable_x64(True), waiting("looking at the sums"):
         if fitted is None:
@@ -79,8 +81,13 @@ def allowing_for_edge(data: Dataset, terms: Terms, seed: int) -> Dataset:
     """Return the data with their edge, and a note if they have one."""
     if not is_open(data):
         return data
-    edge = edge_of(data.observations(), terms, seed)
+    rows = data.observations()
+    edge = edge_of(rows, terms, seed)
     notes = [Note("taken-as-selected", least=edge)] if edge else []
+    # Pairs can explain an edge just below the top, and nothing else can be told from it.
+    top = data.n - 1
+    if top > 1 and top in _sharp_sums(rows) and rows.means().sum() < top + _MOSTLY_AT_THE_EDGE:
+        notes.append(Note("edge-at-the-top"))
     return dataclasses.replace(data, edge=edge, notes=(*data.notes, *notes))
 
 

@@ -67,7 +67,8 @@ def _within_groups(
     for note in comparison.notes:
         if isinstance(note, Note) and note.kind == "selected-groups" and "sum_at_least" in designs:
             edges = cast(list[int], note.fields["least"])
-            changed |= {"sum_at_least": max(edges)} if min(edges) < max(edges) else {}
+            if min(edges) < max(edges) or method != "auto":
+                changed["sum_at_least"] = max(edges)
     adjusted = [*as_names(settings.get("covariates")), *as_names(settings.get("categorical"))]
     if not matches(adjusted, by):
         option = "categorical" if "covariates" in designs else "drop"

@@ -6,6 +6,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from cifjax import limits
+from cifjax._kernel import TooLargeError
 from cifjax.data.columns import Column
 from cifjax.data.covariates import levels_of, places_among
 from cifjax.data.design_options import Setting
@@ -45,6 +46,8 @@ def with_own_rates(
         if "time" in settings or "lag" in settings:
             notes.append(Note("pooled-series", name=name))
         return settings, None
+    if rates == "effects" and (count := len(cluster.values)) > limits.LEVELS:
+        raise TooLargeError(Note("many-series", name=name, series=count, most=limits.LEVELS))
     short = rates == "any" and _are_short(len(cluster.values), *shape, settings)
     if not short and "time" not in settings:
         return settings, None

@@ -102,7 +102,8 @@ class Plan(NamedTuple):
     @property
     def open_series(self) -> str | None:
         """The covariate of series, whose level may be new or left out: it is then a mean one."""
-        return self.cluster if self.within_clusters and (self.time or self.short_series) else None
+        are_series = self.ordered or self.short_series
+        return self.cluster if self.within_clusters and are_series else None
 
     @property
     def valued(self) -> "Plan":

@@ -6,7 +6,7 @@ import numpy as np
 from jaxtyping import PRNGKeyArray
 
 from cifjax import limits
-from cifjax._kernel import switch
+from cifjax._kernel import OptionError, switch
 from cifjax.estimators.approximate import fits, higher, series
 from cifjax.estimators.approximate.base import MaybeApproximate
 from cifjax.estimators.conclusion import of_posterior
@@ -62,6 +62,9 @@ class Auto(MaybeApproximate):
 
     def solve(self, key: PRNGKeyArray, terms: Terms, observations: Observations) -> Estimate:
         if observations.in_short_series:
+            if self.engine == "exact":
+                reason = "a fit to short series conditions their base rates away"
+                raise OptionError("engine", f"cannot be exact, since {reason}.")
             return series.auto(terms, observations)
         if self.engine == "approximate" and terms.order > 2:
             return higher.auto(terms, observations, self.seed_for(key))

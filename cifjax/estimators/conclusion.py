@@ -18,13 +18,15 @@ from cifjax.estimators.estimate import Effects, Estimate, Finding, errors_of
 from cifjax.exact import Solution, Status
 from cifjax.exact.newton import is_solved
 from cifjax.lattice import Terms
-from cifjax.learning.penalized import Extras, Posterior
+from cifjax.learning.penalized import WEAK_PENALTY, Extras, Posterior
 from cifjax.objectives import Objective, Observations, Restricted
 from cifjax.objectives.curvature import invert
 from cifjax.objectives.dependence import Dependence
 from cifjax.objectives.design import Role
 from cifjax.objectives.quadrature import solved_on
 from cifjax.objectives.sandwich import dependent_errors, sandwich, score_covariance
+
+_precision = eqx.filter_jit(Objective.precision)
 
 
 @functools.partial(program, jit=eqx.filter_jit)
@@ -85,6 +87,9 @@ def of_posterior(
     if dependence is not None and is_solved(result.status):
         spread = score_covariance(loss.scores(result.theta, data), data, dependence)
         result = posterior(used, extras._replace(spread=dependence.tail_widening * spread))
+    if np.any(data.space.potential) and is_solved(result.status):
+        stderr = np.maximum(result.stderr, _common_errors(used, result.theta, data, kept))
+        result = dataclasses.replace(result, stderr=stderr)
     estimate = _from_posterior(result, np.ones(size, bool) if kept is None else kept)
     return reported(estimate, loss.terms, data, extras.chart, widened=True)
 
@@ -139,6 +144,23 @@ def reported(
         potential=potential,
         freedom=np.inf if dependence is None or widened else dependence.freedom,
     )
+
+
+def _common_errors(
+    loss: Objective, theta: Array, data: Observations, kept: AnyArray | None
+) -> np.ndarray:
+    """Return, for each interaction, the likelihood's error of the mean of those of its order.
+
+    A least sum leaves that mean weakly determined. A sparse prior would settle it by fiat, at
+    whatever value makes the most terms zero, and be sure of that.
+    """
+    free = np.ones(len(theta), bool) if kept is None else np.asarray(kept)
+    precision = np.asarray(_precision(Restricted(loss, free), theta)) * float(data.effective_size)
+    sizes = np.asarray(loss.predictor.padded(loss.terms.sizes, 0)) * free
+    orders = sizes == np.unique(sizes[sizes > 1])[:, None]
+    means = orders / orders.sum(axis=1, keepdims=True)
+    solved = np.linalg.solve(precision + WEAK_PENALTY * np.eye(len(theta)), means.T)
+    return np.sqrt((means * solved.T).sum(axis=1)) @ orders
 
 
 def extras_of(terms: Terms, data: Observations) -> Extras:

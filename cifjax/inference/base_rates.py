@@ -66,7 +66,7 @@ def given_margins(engine: Engine, data: Observations) -> tuple[Engine, Observati
     possible = data.rows + data.gaps
     offsets = log_odds_of(model)(x) + fields
     offsets += rows.space.log_odds(possible.sum(axis=1, keepdims=True) - possible)
-    members = np.zeros(len(x), int) if design.clusters is None else design.clusters
+    members = design.own_series
     fields += base_rates(offsets, data, members, members.max() + 1, shrunk=False)[members]
     n = model.n
     own = Design(fields, np.zeros(n), np.ones(n), np.full(n, -1), design.clusters)

@@ -299,6 +299,14 @@ _DESIGNS = {
         "Next to no row has fewer than {least:count variable} at 1, so rows are taken as included "
         "for their sum. To take them as unselected, pass `sum_at_least=0`."
     ),
+    "edge-at-the-top": (
+        "Next to no row has two variables at 0, so all pairs are very negative. If rows were "
+        "included for their sum, they say nothing of the population's pairs."
+    ),
+    "many-series": (
+        "this fits the base rates of at most {most} series, but {name:quoted} has {series:,}. To "
+        "take them all together, pass `cluster={name}` alone."
+    ),
     "selected-groups": (
         "The sums have a sharp lower edge ({edges:join , }), so those rows are taken as included "
         "for their sum. To take them as unselected, pass `sum_at_least=0`."

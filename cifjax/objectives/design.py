@@ -64,6 +64,11 @@ class Design(eqx.Module):
         """Whether the rows may depend on each other."""
         return self.serial or self.clusters is not None
 
+    @property
+    def own_series(self) -> Int[np.ndarray, " rows"]:
+        """Each row's series, with the new ones told apart."""
+        return np.zeros(len(self.covariates), int) if self.clusters is None else self.clusters
+
     def only(self, chosen: np.ndarray) -> "Design":
         """Return that of the chosen rows."""
         names = ("covariates", "clusters", "copies", "members", "times")

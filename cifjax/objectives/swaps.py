@@ -59,7 +59,7 @@ class Swaps(Nodewise):
     def of(cls, terms: Terms, data: Observations, effects: np.ndarray | None = None) -> "Swaps":
         """Return that of rows in short series, given rough `effects` of the scaled covariates."""
         design = cast(Design, data.design)
-        members = cast(np.ndarray, design.members)
+        members = design.own_series
         usual = _series_means(data, members)
         x = np.where(data.gaps, usual, data.rows)
         pairs, worth = _pairs(members)
@@ -161,7 +161,7 @@ def _along(
 ) -> tuple[Float[np.ndarray, "rows k"], Later]:
     """Return the covariates with the cells `x` as their lags, and what the later rows say."""
     design = cast(Design, data.design)
-    members = cast(np.ndarray, design.members)
+    members = design.own_series
     n = x.shape[1]
     columns = np.flatnonzero(design.lagged >= 0).reshape(-1, n)
     times = members if design.times is None else design.times

@@ -172,3 +172,28 @@ def test_the_approximate_engine_finds_the_same_sum_terms(order):
 def test_a_report_joins_groups_with_different_edges_above_both():
     table = pd.concat([enrolled(1500, 3).assign(site=0), drawn(PAIRWISE, 3000, 1).assign(site=1)])
     assert cj.report(table, "ml", by="site").fit.estimate[N:].mean() == pytest.approx(0.5, abs=0.15)
+
+
+def test_a_stray_row_has_no_say_in_a_weighted_comparison():
+    table = STRAYED.assign(g=np.arange(len(STRAYED)) % 2, w=1 + np.arange(len(STRAYED)) % 3)
+    with_it, without = (cj.compare(own, "g", weights="w").p_value for own in (table, table[:-1]))
+    assert with_it == pytest.approx(without, abs=0.03)
+
+
+def test_auto_is_no_surer_of_what_pairs_share_than_the_likelihood():
+    table = enrolled(400, 4)
+    mean = np.repeat([0, 1 / 15], [N, 15])
+    chances = np.exp(listed(fit := cj.fit(table)))[SUMS >= 4]
+    information = 400 * np.cov(FEATURES[SUMS >= 4].T, aweights=chances, ddof=0)
+    assert fit.stderr[N:].min() > 0.8 * np.sqrt(mean @ np.linalg.solve(information, mean))
+
+
+def test_an_edge_just_below_the_top_gets_a_note():
+    assert "edge-at-the-top" in kinds(cj.fit(enrolled(500, N - 1)))
+
+
+@pytest.mark.slow
+def test_small_groups_keep_to_their_edge():
+    result = cj.compare(ENROLLED[:240].assign(g=np.arange(240) // 80), "g", sum_at_least=2)
+    assert "small-groups" in kinds(result)
+    assert result.p_value > 0.01

@@ -66,6 +66,7 @@ def _leverages(members: list, weights: np.ndarray) -> np.ndarray:
     """
     parts = np.transpose([shares.sum(axis=1) for shares in members]) * weights
     sizes = parts.sum(axis=1)
-    mix = parts / sizes[:, None]
+    # A unit whose rows are all stray has no weight, and is taken to be spread like all.
+    mix = np.where(sizes[:, None] > 0, parts / (sizes + (sizes == 0))[:, None], weights)
     lopsided = np.square(mix - weights).sum(axis=1)
     return sizes * lopsided / (lopsided + 1 - np.square(mix).sum(axis=1))

@@ -17,6 +17,7 @@ from cifjax._kernel import seed_key
 from cifjax.analysis.score_test import ScoreTest
 from cifjax.estimators.conclusion import minimum
 from cifjax.lattice import Terms, features
+from cifjax.lattice.space import at_least, total
 from cifjax.objectives import Observations, Penalized, Prior, Restricted
 from cifjax.objectives.design import Design
 from cifjax.objectives.swaps import Swaps
@@ -37,7 +38,8 @@ _TIE = 1e-9
 def suits(groups: list[Observations]) -> bool:
     """Return whether these groups of equal and independent rows are many and small."""
     sizes = [float(group.size) for group in groups]
-    return len(groups) > 2 and groups[0].design is None and bool(np.mean(sizes) < _ROWS_A_GROUP)
+    free = groups[0].design is not None and groups[0].design.sum_shares is not None
+    return len(groups) > 2 and not free and bool(np.mean(sizes) < _ROWS_A_GROUP)
 
 
 def swap_test(terms: Terms, groups: list[Observations], least_draws: int, seed: int) -> ScoreTest:
@@ -46,16 +48,19 @@ def swap_test(terms: Terms, groups: list[Observations], least_draws: int, seed: 
     members, patterns = (
         index.repeat(counts.ravel()) for index in np.indices(counts.shape).reshape(2, -1)
     )
-    design = dataclasses.replace(Design.plain(len(members)), members=members, series=len(groups))
+    design = dataclasses.replace(Design.plain(len(members)), clusters=members)
     rows = dataclasses.replace(groups[0].only(patterns), counts=None, design=design)
-    loss = Swaps.of(terms, rows)
+    least = np.array(
+        [np.count_nonzero(total(group.space.potential, np.zeros(1))) for group in groups]
+    )
+    loss = Swaps.of(terms, rows.under(at_least(terms.n, least.min())))
     prior = Prior(np.full(len(terms), _PENALTY), np.zeros(len(terms)))
     objective = Restricted(Penalized(loss, prior, len(members)), terms.sizes > 1)
     theta = minimum(objective, np.zeros(len(terms))).theta
     rng = np.random.default_rng(seed)
     partners = np.array([_partners(rng, members) for _ in range(_SWEEPS * terms.n)])
     draws = max(least_draws, int(np.clip(_WORK / len(members) / len(terms), *_DRAWS)))
-    cells = loss.columns[: terms.n], loss.observed
+    cells = loss.columns[: terms.n], loss.observed, least[members]
     totals = _totals(terms, len(groups), draws, seed_key(seed), theta, *cells, partners, members)
     residuals = np.asarray(totals)[:, :, terms.n :]
     residuals = residuals - residuals.mean(axis=0)
@@ -85,10 +90,14 @@ def _totals(
     theta: Array,
     x: Float[Array, "n rows"],
     observed: Bool[Array, "n rows"],
+    least: Int[Array, " rows"],
     partners: Int[Array, "steps rows"],
     members: Int[Array, " rows"],
 ) -> Float[Array, "draws_and_1 groups d"]:
-    """Return each group's total of each term, in the data and then in the draws."""
+    """Return each group's total of each term, in the data and then in the draws.
+
+    No swap takes a row below its `least` sum.
+    """
     log_odds = site_log_odds(terms, theta)
     sites = jnp.arange(len(partners)) % terms.n
 
@@ -97,7 +106,8 @@ def _totals(
         odds = log_odds(site, x)
         gain = (x[site, partner] - x[site]) * (odds - odds[partner])
         noise = jax.random.uniform(key, gain.shape)[jnp.minimum(jnp.arange(len(gain)), partner)]
-        swapped = (noise < jax.nn.sigmoid(gain)) & observed[site] & observed[site, partner]
+        free = observed[site] & (jnp.ceil(x).sum(axis=0) - x[site] >= least)
+        swapped = (noise < jax.nn.sigmoid(gain)) & free & free[partner]
         return x.at[site].set(jnp.where(swapped, x[site, partner], x[site])), None
 
     def walk(key: PRNGKeyArray, x: Array, back: bool) -> Array:

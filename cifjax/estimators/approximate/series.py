@@ -76,7 +76,7 @@ def _completed(estimate: Estimate, loss: Swaps, data: Observations) -> Estimate:
     others = (np.asarray(loss.ones)[:, None] - x).round().clip(0, n - 1)
     offsets = Space(potential=total(data.space.potential, estimate.potential)).log_odds(others)
     offsets = np.asarray(offsets) + log_odds_of(LogLinear(terms, theta))(x) + covariates @ scaled.T
-    rates = base_rates(offsets, data, cast(np.ndarray, design.members), design.series)
+    rates = base_rates(offsets, data, cast(np.ndarray, design.members), design.series + 1)[:-1]
     theta[main] = rates[0] + scaled @ design.origin
     unknown = np.full((n, design.series - 1), np.nan)
     of_series = Effects(

@@ -84,6 +84,10 @@ class Hidden(MaybeApproximate):
         return "masked"
 
     @property
+    def takes_short_series(self) -> bool:
+        return False
+
+    @property
     def designs(self) -> tuple[str, ...]:
         by_chains = isinstance(self.rule, ContrastiveDivergence | PersistentContrastiveDivergence)
         return acting_on("errors", "predictor") if by_chains else acting_on("errors")

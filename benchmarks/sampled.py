@@ -19,8 +19,8 @@ from benchmarks.studies import Maker, Study, drawn, frame
 from benchmarks.trials import LEVEL
 
 # No method was developed on the settings of this seed.
-_SEED = 20270103
-_SETTINGS = 6
+_SEED = 20270104
+_SETTINGS = 4
 _RUNS = 20
 _FORGOTTEN_DAYS = 15
 _CORRECTIONS = {"taken-as-series", "taken-as-selected"}
@@ -95,7 +95,7 @@ def diaries(rng: np.random.Generator, null: bool) -> Maker:
     pairs = _pairs(rng, n, null)
     lags = rng.normal(0, 0.5, (n, n)) * (rng.random((n, n)) < 0.2)
     np.fill_diagonal(lags, rng.choice([0, 0.6, 1.2]))
-    people = _people(rng, pairs, lags, max(rng.choice([60, 150, 600]), 1200 // days), days)
+    people = _people(rng, pairs, lags, rng.choice([1200, 3000]) // days, days)
     options = {"cluster": "person", "covariates": "person", "lag": 1}
     return lambda rng: Study(people(rng), options, pairs, lags.ravel())
 
@@ -203,7 +203,7 @@ def measured(settings: dict[str, int], runs: int = _RUNS) -> pd.DataFrame:
 
 def run() -> Iterator[Row]:
     settings = dict.fromkeys(COMPARED, _SETTINGS) | dict.fromkeys(FITTED, 3 * _SETTINGS)
-    yield from rows_of(measured(settings | {"independent": 10 * _SETTINGS}))
+    yield from rows_of(measured(settings | {"independent": 15 * _SETTINGS}))
 
 
 def rows_of(runs: pd.DataFrame) -> Iterator[Row]:

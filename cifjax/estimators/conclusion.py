@@ -85,8 +85,8 @@ def of_posterior(
         extras = extras._replace(spread=np.zeros((size, size)))
     used, result = solved_on(loss, lambda objective: posterior(objective, extras))
     if dependence is not None and is_solved(result.status):
-        spread = score_covariance(loss.scores(result.theta, data), data, dependence)
-        result = posterior(used, extras._replace(spread=dependence.tail_widening * spread))
+        spread = score_covariance(loss.scores(result.theta, data), data, dependence.cautious())
+        result = posterior(used, extras._replace(spread=spread))
     if np.any(data.space.potential) and is_solved(result.status):
         stderr = np.maximum(result.stderr, _common_errors(used, result.theta, data, kept))
         result = dataclasses.replace(result, stderr=stderr)

@@ -24,6 +24,7 @@ _COSINES = 0.4
 # column has lost half its power; but never fewer than the first of these, nor more than the second.
 _FLAT_SHARE = 0.4
 _COSINE_BOUNDS = (3, 100)
+_STEADY_COSINES = 16
 # A posterior is widened so that it has the t distribution's tail at this chance, near which a
 # term's selection is decided.
 _DECIDING_TAIL = 0.001
@@ -35,13 +36,15 @@ class Dependence(NamedTuple):
     """Each row's weight in each unit's sum, and the degrees of `freedom` of those sums' squares.
 
     A covariate that varies among few clusters has `effect_freedom` that is less, and the sums
-    understate its effects' variances by the factors `effect_widening`.
+    understate its effects' variances by the factors `effect_widening`. A few cosines now and then
+    miss a term's variance by far, so half of any caution goes by more, which are `steadier`.
     """
 
     matrix: "csr_array"
     freedom: float
     effect_freedom: Float[np.ndarray, " k"]
     effect_widening: Float[np.ndarray, " k"]
+    steadier: "csr_array | None" = None
 
     @classmethod
     def of(cls, data: Observations) -> "Dependence | None":
@@ -54,15 +57,23 @@ class Dependence(NamedTuple):
         copies = 1 if design.copies is None else np.maximum(design.copies, 1)
         if design.serial:
             present = (shares > 0) | (design.copies is not None)
-            return _cosines(cosine_count(data), shares / np.sqrt(copies), present, design.k)
+            count = cosine_count(data)
+            rest = (shares / np.sqrt(copies), present, design.k)
+            more = _cosines(_STEADY_COSINES, *rest).matrix if count < _STEADY_COSINES else None
+            return _cosines(count, *rest)._replace(steadier=more)
         return _clusters(design, shares, copies * np.ones(len(shares)))
 
-    @property
-    def tail_widening(self) -> float:
-        """The factor on a variance that makes a Gaussian as cautious as the t distribution."""
+    def cautious(self) -> "Dependence":
+        """Return units whose variance makes a Gaussian as cautious as the t distribution."""
+        from scipy.sparse import vstack
         from scipy.special import ndtri, stdtrit
 
-        return float(stdtrit(self.freedom, _DECIDING_TAIL) / ndtri(_DECIDING_TAIL)) ** 2
+        widening = float(stdtrit(self.freedom, _DECIDING_TAIL) / ndtri(_DECIDING_TAIL)) ** 2
+        if self.steadier is None:
+            return self._replace(matrix=self.matrix * math.sqrt(widening))
+        half = (widening - 1) / 2
+        parts = [self.matrix * math.sqrt(1 + half), self.steadier * math.sqrt(half)]
+        return self._replace(matrix=vstack(parts, "csr"))
 
     def sums(
         self, scores: Iterable[np.ndarray], shares: np.ndarray
@@ -89,9 +100,9 @@ class Dependence(NamedTuple):
         centred = data.covariates - shares @ data.covariates
         values -= partialled(centred, shares) @ ((centred.T * shares) @ values)
         squares = np.asarray(squared_shares(data))
-        pooled = np.square(self.sums([values], shares)).sum(axis=0)
+        pooled = np.square(self.cautious().sums([values], shares)).sum(axis=0)
         independent = np.maximum(squares @ values**2, _TINY * squares.sum())
-        return np.maximum(1, self.tail_widening * pooled / independent)
+        return np.maximum(1, pooled / independent)
 
     def design_effects(
         self, residuals: Float[np.ndarray, "rows n"], shares: np.ndarray, squares: np.ndarray

@@ -197,10 +197,10 @@ class Completed:
             residuals = sums / copies[:, None]
         n = self.columns.n
         residuals = np.hstack([residuals[:, :n], partialled(np.asarray(data.rows)[:, n:], shares)])
-        effects = self.dependence.design_effects(
+        effects = self.dependence.cautious().design_effects(
             residuals, shares, np.asarray(squared_shares(data))
         )
-        return np.maximum(1, self.dependence.tail_widening * effects)
+        return np.maximum(1, effects)
 
     def observed_curvature(self, phi: Triangle) -> Curvature:
         """Return the regressions' information in the observed cells alone. There must be gaps."""

@@ -66,7 +66,7 @@ def _within_groups(
     designs = () if settings.get("tree") else estimator_for(method, units).designs
     for note in comparison.notes:
         if isinstance(note, Note) and note.kind == "selected-groups" and "sum_at_least" in designs:
-            edges = cast(list[int], note.fields["least"])
+            edges = list(map(int, cast(list[str], note.fields["least"])))
             if min(edges) < max(edges) or method != "auto":
                 changed["sum_at_least"] = max(edges)
     adjusted = [*as_names(settings.get("covariates")), *as_names(settings.get("categorical"))]

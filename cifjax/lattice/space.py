@@ -93,6 +93,11 @@ def at_least(n: int, least_sum: int) -> Float[np.ndarray, " sums"] | None:
     return WALL * np.minimum(np.arange(n + 1) - least_sum, 0) if least_sum else None
 
 
+def least_sum(space: Space) -> int:
+    """Return the sum below which the potential rules states out."""
+    return 0 if space.potential is None else int((space.potential <= -WALL / 2).sum())
+
+
 def total(*potentials: AnyArray | None) -> AnyArray | None:
     """Return the sum of the potentials that there are."""
     present = [potential for potential in potentials if potential is not None]

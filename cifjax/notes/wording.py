@@ -308,8 +308,8 @@ _DESIGNS = {
         "take them all together, pass `cluster={name}` alone."
     ),
     "selected-groups": (
-        "The sums have a sharp lower edge ({edges:join , }), so those rows are taken as included "
-        "for their sum. To take them as unselected, pass `sum_at_least=0`."
+        "The groups' sums have sharp lower edges, at {least:join , }, so rows are taken as "
+        "included for their sum. To take them as unselected, pass `sum_at_least=0`."
     ),
     "dependent-checks": (
         "There is no column {name:quoted}, so the checks take the rows as independent, and their z "

@@ -17,7 +17,7 @@ from cifjax._kernel import seed_key
 from cifjax.analysis.score_test import ScoreTest
 from cifjax.estimators.conclusion import minimum
 from cifjax.lattice import Terms, features
-from cifjax.lattice.space import at_least, total
+from cifjax.lattice.space import at_least, least_sum
 from cifjax.objectives import Observations, Penalized, Prior, Restricted
 from cifjax.objectives.design import Design
 from cifjax.objectives.swaps import Swaps
@@ -50,9 +50,7 @@ def swap_test(terms: Terms, groups: list[Observations], least_draws: int, seed: 
     )
     design = dataclasses.replace(Design.plain(len(members)), clusters=members)
     rows = dataclasses.replace(groups[0].only(patterns), counts=None, design=design)
-    least = np.array(
-        [np.count_nonzero(total(group.space.potential, np.zeros(1))) for group in groups]
-    )
+    least = np.array([least_sum(group.space) for group in groups])
     loss = Swaps.of(terms, rows.under(at_least(terms.n, least.min())))
     prior = Prior(np.full(len(terms), _PENALTY), np.zeros(len(terms)))
     objective = Restricted(Penalized(loss, prior, len(members)), terms.sizes > 1)

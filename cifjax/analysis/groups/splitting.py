@@ -85,12 +85,7 @@ def observations_of(parts: Groups, terms: Terms, seed: int, notes: list[str]) ->
         edge or max(other for other in found if edges.keeps_to(group, other))
         for group, edge in zip(own, found, strict=True)
     ]
-    each = [
-        f"{edge} in {quoted(label)}"
-        for edge, label in zip(least, parts.labels, strict=True)
-        if edge
-    ]
-    notes.append(Note("selected-groups", edges=each, least=least))
+    notes.append(Note("selected-groups", least=list(map(str, least))))
     return [group.from_sum(edge) for group, edge in zip(groups, least, strict=True)]
 
 

@@ -28,7 +28,7 @@ _ROWS_A_GROUP = 100
 _SWEEPS = 10
 # There are as many draws as take so many products a sweep, within bounds.
 _WORK = 2e8
-_DRAWS = (199, 1999)
+_DRAWS = (199, 999)
 # The precision of a prior that keeps the shared couplings finite.
 _PENALTY = 0.25
 # A statistic that is this share short of the data's ties with it.

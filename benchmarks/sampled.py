@@ -22,6 +22,8 @@ from benchmarks.trials import LEVEL
 _SEED = 20270104
 _SETTINGS = 4
 _RUNS = 20
+# Over the usual number of runs, this one is too near its bound to tell.
+_MORE_RUNS = {"halves of diaries": 60}
 _FORGOTTEN_DAYS = 15
 _CORRECTIONS = {"taken-as-series", "taken-as-selected"}
 
@@ -195,7 +197,11 @@ def _outcomes(name: str, number: int, runs: int) -> pd.DataFrame:
 
 def measured(settings: dict[str, int], runs: int = _RUNS) -> pd.DataFrame:
     """Return a row for each run of so many settings of each design. Half have no pair."""
-    work = [(name, number, runs) for name, count in settings.items() for number in range(count)]
+    work = [
+        (name, number, _MORE_RUNS.get(name, runs))
+        for name, count in settings.items()
+        for number in range(count)
+    ]
     context = multiprocessing.get_context("spawn")
     with ProcessPoolExecutor(os.cpu_count(), context) as pool:
         return pd.concat(pool.map(_outcomes, *zip(*work, strict=True)))

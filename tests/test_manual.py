@@ -101,6 +101,7 @@ def test_the_table_of_limits_is_the_engines():
         limits.EXACT_TERMS,
         limits.TERMS,
         limits.TABLE_VARIABLES,
+        limits.HIGHER_TERMS,
         limits.TABLE_PRODUCTS,
         limits.COMPARED_VARIABLES,
         limits.GROUPS,

@@ -99,6 +99,7 @@ def test_pseudo_likelihood_loses_the_terms_that_an_empty_cell_frees(counts):
 
 @pytest.mark.parametrize("missing", [0, 0.25])
 @pytest.mark.slow
+@pytest.mark.busy
 def test_intervals_cover_the_truth(missing):
     x = np.where(np.random.default_rng(0).random(ROWS.shape) < missing, np.nan, ROWS)
     result = cj.fit(x, "pseudo")
@@ -118,6 +119,7 @@ def test_auto_finds_the_edges_and_predicts_like_the_truth(fitted):
 
 
 @pytest.mark.slow
+@pytest.mark.busy
 def test_auto_on_135_variables_where_regressions_and_sweeps_go_by_blocks():
     truth = oracle.Islands(27)
     test = truth.sample(1000, seed=1)

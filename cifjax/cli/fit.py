@@ -3,18 +3,13 @@
 import argparse
 
 from cifjax import analysis
-from cifjax._compiling import hurried
 from cifjax._kernel import Keywords
 from cifjax.analysis.fitting import of_training, read_test, read_training
 from cifjax.cli.catalogue import method_options
 from cifjax.cli.output import beside_files, note, prepare_outputs, save_figure, show_fit
 from cifjax.cli.tables import table_options, table_source
-from cifjax.data import MISSING, Dataset
+from cifjax.data import Dataset
 from cifjax.notes import Note, message_of
-
-# Up to so many variables and completed rows, an exact pairwise fit runs sooner than it compiles.
-_FEW_VARIABLES = 18
-_FEW_ROWS = 2**15
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -27,12 +22,8 @@ def run(arguments: argparse.Namespace) -> int:
         options["test"] = read_test(arguments.test, dataset, reading)
     if arguments.valid:
         options["valid"] = read_test(arguments.valid, dataset, reading, "in-valid-data")
-    pairwise = arguments.order <= 2 and not (
-        options.get("terms") or arguments.tree or arguments.hidden or arguments.bootstrap
-    )
-    with hurried(pairwise and dataset.study is None and _is_small(dataset)):
-        result = analysis.fit(dataset, **options)
-        _write(arguments, result, dataset)
+    result = analysis.fit(dataset, **options)
+    _write(arguments, result, dataset)
     return int(result.status == "not-converged")
 
 
@@ -42,12 +33,6 @@ def model_options(arguments: argparse.Namespace) -> Keywords:
     options = {name: getattr(arguments, name, None) for name in [*names, "seed"]}
     options["terms"] = arguments.terms_file or arguments.terms
     return {name: value for name, value in options.items() if value is not None}
-
-
-def _is_small(dataset: Dataset) -> bool:
-    if dataset.n > _FEW_VARIABLES:
-        return False
-    return (2 ** (dataset.patterns == MISSING).sum(axis=1)).sum() <= _FEW_ROWS
 
 
 def _write(arguments: argparse.Namespace, result: analysis.Fit, dataset: Dataset) -> None:

@@ -34,8 +34,10 @@ def run(arguments: argparse.Namespace) -> int:
     """Run that command, and turn its errors into a message and an exit status."""
     from jax.errors import JaxRuntimeError
 
+    from cifjax._interpreter import interpreting
+
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), interpreting():
             warnings.showwarning = functools.partial(_show, warnings.showwarning)
             status = load(arguments)(arguments)
         sys.stdout.flush()

@@ -1,0 +1,278 @@
+"""A jaxpr as nested blocks of NumPy steps, and what it costs to run them or to compile it.
+
+Calls are inlined. A step goes in the outermost block that has its operands, so a loop does not
+repeat what does not change in it.
+"""
+
+import dataclasses
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+import jax
+import numpy as np
+from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Literal
+
+from cifjax._interpreter import indexing
+from cifjax._interpreter.keys import is_key, packed
+from cifjax._interpreter.operations import UnknownError, operation
+
+Values: TypeAlias = list[np.ndarray]
+
+# Costs in seconds, as measured on two cores. Only their ratios matter.
+_A_STEP = 2e-6
+_AN_ENTRY = 0.7e-9
+_A_MULTIPLY_ADD = 4e-11
+_COMPILING_A_PROGRAM = 0.03
+_COMPILING_A_STEP = 1.5e-3
+# What a primitive costs for each entry, where that is not as much as an addition.
+_ENTRIES = {
+    **dict.fromkeys(["reshape", "squeeze", "transpose", "slice", "dynamic_slice", "split"], 0),
+    **dict.fromkeys(["exp", "log", "select_n", "gather", "scatter", "scatter-add"], 3),
+    **dict.fromkeys(["random_bits", "random_split", "random_fold_in", "sort"], 50),
+}
+# The same for each multiply-add of a product of such matrices.
+_FACTORISATIONS = {"cholesky": 1, "triangular_solve": 4, "lu": 2, "qr": 6, "eigh": 20}
+# A `while` loop is taken to make so many passes, until it has been run.
+_PASSES = 2
+
+# The parameter that holds the body of each kind of call.
+_CALLS = {
+    **dict.fromkeys(
+        ["custom_jvp_call", "custom_vjp_call", "closed_call", "eval_jaxpr"], "call_jaxpr"
+    ),
+    **{"jit": "jaxpr", "remat2": "jaxpr", "custom_vmap_call": "call"},
+}
+
+
+class DearError(Exception):
+    """Running a program has cost, or would cost, more than compiling it."""
+
+
+@dataclasses.dataclass(eq=False, slots=True)
+class _Cell:
+    """Where a value is held. A constant belongs to no block."""
+
+    block: "_Block | None"
+    value: Any = None
+
+
+@dataclasses.dataclass(slots=True)
+class _Step:
+    function: Callable
+    operands: Sequence[_Cell]
+    results: Sequence[_Cell]
+    several: bool
+    cost: float
+    inner: Sequence["_Block"] = ()
+    passes: float = 1
+    # The cells that no later step reads.
+    spent: Sequence[_Cell] = ()
+
+
+class _Block:
+    """The program's own steps, or those of a loop's body or a branch."""
+
+    def __init__(self, program: "Program", depth: int) -> None:
+        self.program = program
+        self.depth = depth
+        self.steps: list[_Step] = []
+        self.arguments: list[_Cell] = []
+        self.results: list[_Cell] = []
+        self.cost = 0.0
+        self.expected = 0.0
+
+    def __call__(self, *arguments: np.ndarray) -> Values:
+        self.program.charge(self.cost)
+        for cell, value in zip(self.arguments, arguments, strict=True):
+            cell.value = value
+        for step in self.steps:
+            result = step.function(*[cell.value for cell in step.operands])
+            if step.several:
+                for cell, value in zip(step.results, result, strict=True):
+                    cell.value = value
+            else:
+                step.results[0].value = result
+            for cell in step.spent:
+                cell.value = None
+        return [cell.value for cell in self.results]
+
+    def pruned(self) -> set[_Cell]:
+        """Drop the steps that no result needs, add up the others' costs, and return what is read."""
+        read = set(self.results)
+        kept = []
+        for step in reversed(self.steps):
+            if read.isdisjoint(step.results):
+                continue
+            operands = set(step.operands).union(*(block.pruned() for block in step.inner))
+            step.spent = [cell for cell in operands - read if cell.block is self]
+            read |= operands
+            kept.append(step)
+            self.cost += step.cost
+            self.expected += step.cost + step.passes * sum(block.expected for block in step.inner)
+        self.steps = kept[::-1]
+        self.program.allowance += _COMPILING_A_STEP * len(kept)
+        return read
+
+
+class Program:
+    """A jaxpr that NumPy runs, until its calls have used up what compiling it would cost."""
+
+    def __init__(self, jaxpr: ClosedJaxpr) -> None:
+        self.types = jaxpr.out_avals
+        # No public function makes a weakly typed array from NumPy's.
+        if jaxpr.effects or any(kind.weak_type and kind.shape for kind in self.types):
+            raise UnknownError("an effect or a weak array")
+        self.allowance = _COMPILING_A_PROGRAM
+        self._open: list[_Block] = []
+        self._main = self._block(jaxpr, [])
+        self._main.pruned()
+
+    def __call__(self, *arguments: np.ndarray) -> Values:
+        if self._main.expected > self.allowance:
+            raise DearError
+        return self._main(*arguments)
+
+    def charge(self, cost: float) -> None:
+        """Take a cost from the allowance, or raise `DearError`."""
+        self.allowance -= cost
+        if self.allowance < 0:
+            raise DearError
+
+    def _block(self, jaxpr: ClosedJaxpr, given: Sequence[_Cell]) -> _Block:
+        """Return a new block, whose arguments are those that follow the `given` ones."""
+        block = _Block(self, len(self._open))
+        block.arguments = [_Cell(block) for _ in jaxpr.in_avals[len(given) :]]
+        self._open.append(block)
+        block.results = self._inlined(jaxpr, [*given, *block.arguments])
+        self._open.pop()
+        return block
+
+    def _inlined(self, jaxpr: ClosedJaxpr | Jaxpr, arguments: Sequence[_Cell]) -> list[_Cell]:
+        constants = [_Cell(None, packed(value)) for value in getattr(jaxpr, "consts", ())]
+        plain = getattr(jaxpr, "jaxpr", jaxpr)
+        cells = dict(zip([*plain.constvars, *plain.invars], [*constants, *arguments], strict=True))
+
+        def cell_of(atom: Any) -> _Cell:  # noqa: ANN401
+            if isinstance(atom, Literal):
+                return _Cell(None, np.asarray(atom.val, atom.aval.dtype)[()])
+            return cells[atom]
+
+        for equation in plain.eqns:
+            results = self._emitted(equation, list(map(cell_of, equation.invars)))
+            cells.update(zip(equation.outvars, results, strict=True))
+        return list(map(cell_of, plain.outvars))
+
+    def _emitted(self, equation: JaxprEqn, operands: list[_Cell]) -> Sequence[_Cell]:
+        name = equation.primitive.name
+        params = equation.params
+        _require_plain(equation)
+        if name in _CALLS:
+            return self._inlined(params[_CALLS[name]], operands)
+        if name == "custom_linear_solve":
+            lengths = params["const_lengths"]
+            own = operands[lengths.matvec + lengths.vecmat :][: lengths.solve]
+            return self._inlined(params["jaxprs"].solve, own + operands[sum(lengths) :])
+        if name == "platform_index":
+            ours = [names is None or "cpu" in names for names in params["platforms"]]
+            return [_Cell(None, np.int32(ours.index(True)))]
+        if name == "cond" and operands[0].block is None:
+            return self._inlined(params["branches"][int(operands[0].value)], operands[1:])
+        if name in ("cond", "while", "scan"):
+            step = getattr(self, f"_{name}")(equation, operands)
+            step.results = [_Cell(self._open[-1]) for _ in equation.outvars]
+            self._open[-1].steps.append(step)
+            return step.results
+        function = operation(equation)
+        cost = _cost(equation)
+        if name.startswith(("gather", "scatter")):
+            operands[1:2] = self._placed(indexing.locator(equation), operands[1:2], None, cost)
+        count = len(equation.outvars) if equation.primitive.multiple_results else None
+        return self._placed(function, operands, count, cost)
+
+    def _placed(
+        self, function: Callable, operands: list[_Cell], count: int | None, cost: float
+    ) -> list[_Cell]:
+        block = self._open[max((cell.block.depth for cell in operands if cell.block), default=0)]
+        results = [_Cell(block) for _ in range(count or 1)]
+        block.steps.append(_Step(function, operands, results, count is not None, cost))
+        return results
+
+    def _cond(self, equation: JaxprEqn, operands: list[_Cell]) -> _Step:
+        branches = [self._block(branch, []) for branch in equation.params["branches"]]
+
+        def cond(index: np.ndarray, *values: np.ndarray) -> Values:
+            return branches[int(index)](*values)
+
+        return _Step(cond, operands, (), True, _A_STEP, branches, 1 / len(branches))
+
+    def _while(self, equation: JaxprEqn, operands: list[_Cell]) -> _Step:
+        first = equation.params["cond_nconsts"]
+        second = first + equation.params["body_nconsts"]
+        test = self._block(equation.params["cond_jaxpr"], operands[:first])
+        body = self._block(equation.params["body_jaxpr"], operands[first:second])
+
+        def loop(*start: np.ndarray) -> Values:
+            carry = list(start)
+            # Under `vmap`, each lane has its own end.
+            while (going := test(*carry)[0]).any():
+                moved = body(*carry)
+                if not going.all():
+                    pairs = zip(moved, carry, strict=True)
+                    moved = [np.where(going.T, new.T, old.T).T for new, old in pairs]
+                carry = moved
+            return carry
+
+        return _Step(loop, operands[second:], (), True, _A_STEP, [test, body], _PASSES)
+
+    def _scan(self, equation: JaxprEqn, operands: list[_Cell]) -> _Step:
+        jaxpr = equation.params["jaxpr"]
+        order = range(equation.params["length"])[:: -1 if equation.params["reverse"] else 1]
+        # What is scanned has one more axis outside the loop than within it.
+        inputs = zip(equation.invars, jaxpr.in_avals, strict=True)
+        whole = sum(atom.aval.ndim == kind.ndim for atom, kind in inputs)
+        outputs = zip(equation.outvars, jaxpr.out_avals, strict=True)
+        stacked = [atom.aval for atom, kind in outputs if atom.aval.ndim > kind.ndim]
+        carried = len(equation.outvars) - len(stacked)
+        body = self._block(jaxpr, operands[: whole - carried])
+
+        def scan(*values: np.ndarray) -> Values:
+            carry = list(values[:carried])
+            stacks = [np.empty(y.shape, np.uint64 if is_key(y) else y.dtype) for y in stacked]
+            for place in order:
+                results = body(*carry, *[scanned[place] for scanned in values[carried:]])
+                carry = results[:carried]
+                for stack, result in zip(stacks, results[carried:], strict=True):
+                    stack[place] = result
+            return carry + stacks
+
+        return _Step(scan, operands[whole - carried :], (), True, _A_STEP, [body], len(order))
+
+
+def _require_plain(equation: JaxprEqn) -> None:
+    """Raise `UnknownError` for what is placed on devices, and for unusual numbers or keys."""
+    placed = (*equation.params.get("in_shardings", ()), *equation.params.get("out_shardings", ()))
+    if any(isinstance(sharding, jax.sharding.Sharding) for sharding in placed):
+        raise UnknownError("a sharding")
+    for atom in (*equation.invars, *equation.outvars):
+        if is_key(atom.aval):
+            usual = str(atom.aval.dtype) == "key<fry>" and jax.threefry_partitionable.value
+        else:
+            usual = atom.aval.dtype.kind in "biu" or atom.aval.dtype.char in "fd"
+        if not usual:
+            raise UnknownError(str(atom.aval.dtype))
+
+
+def _cost(equation: JaxprEqn) -> float:
+    name = equation.primitive.name
+    result = equation.outvars[0].aval
+    read = () if name == "gather" else equation.invars
+    entries = max(atom.aval.size for atom in (*read, *equation.outvars))
+    multiply_adds = 0
+    if name == "dot_general":
+        shape = equation.invars[0].aval.shape
+        summed = equation.params["dimension_numbers"][0][0]
+        multiply_adds = result.size * math.prod(shape[axis] for axis in summed)
+    elif name in _FACTORISATIONS:
+        multiply_adds = _FACTORISATIONS[name] * entries * equation.invars[0].aval.shape[-1]
+    return _A_STEP + _AN_ENTRY * _ENTRIES.get(name, 1) * entries + _A_MULTIPLY_ADD * multiply_adds

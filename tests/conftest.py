@@ -1,14 +1,16 @@
 import os
 import tempfile
+from contextlib import nullcontext
 from pathlib import Path
 
 import jax
 import pytest
 
 from cifjax import _compiling
-from cifjax._compiling import QUICK
+from cifjax._interpreter import interpreting
 from cifjax.cli.main import main
 from cifjax.notes import progress
+from tests.compiler import QUICK
 
 jax.config.update("jax_numpy_rank_promotion", "raise")
 
@@ -51,6 +53,14 @@ def room_to_compile(monkeypatch):
     monkeypatch.setattr(_compiling, "MOST_PROGRAMS", 10**9)
     if MAPS.exists() and MAPS.read_bytes().count(b"\n") > MOST_MAPS:
         jax.clear_caches()
+
+
+@pytest.fixture(autouse=True)
+def interpreted(request):
+    """`make`'s tests compile only what repays it, as a command does, unless they are `compiled`."""
+    spared = LEVELS.get(request.config.option.markexpr) == 0
+    with interpreting() if spared and "compiled" not in request.keywords else nullcontext():
+        yield
 
 
 @pytest.fixture(autouse=True)

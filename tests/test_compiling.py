@@ -4,12 +4,12 @@ import contextlib
 import json
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pytest
 
 import cifjax as cj
-from cifjax._compiling import hurried, program
+
+pytestmark = pytest.mark.compiled
 
 
 @contextlib.contextmanager
@@ -29,15 +29,6 @@ def compilations():
 
 def rows(size, n):
     return np.random.default_rng(size).integers(0, 2, (size, n))
-
-
-@pytest.mark.parametrize("around", [lambda f: f, jax.jit, jax.vmap, jax.jacfwd])
-def test_a_hurried_program_works_within_any_transformation(around):
-    square = program(jnp.square)
-    x = jnp.arange(3.0)
-    with hurried(True):
-        result = around(lambda y: square(y) + square(x).sum())(x)
-    assert (result == (np.diag([0, 2, 4]) if around is jax.jacfwd else np.array([5, 6, 9]))).all()
 
 
 def test_another_number_of_draws_compiles_nothing():

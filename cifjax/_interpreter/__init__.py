@@ -27,12 +27,9 @@ _UNTESTED = (0, 13)
 @contextlib.contextmanager
 def interpreting() -> Iterator[None]:
     """Within this, and on this thread, JAX compiles only what repays it."""
-    if jax.__version_info__ >= _UNTESTED:
-        yield
-        return
     with core.take_current_trace() as outer:
-        pass
-    with core.set_current_trace(_Interpreter(outer)):
+        needless = isinstance(outer, _Interpreter) or jax.__version_info__ >= _UNTESTED
+    with core.set_current_trace(outer if needless else _Interpreter(outer)):
         yield
 
 

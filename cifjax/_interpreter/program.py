@@ -98,7 +98,7 @@ class _Block:
         return [cell.value for cell in self.results]
 
     def pruned(self) -> set[_Cell]:
-        """Drop the steps that no result needs, add up the others' costs, and return what is read."""
+        """Drop the steps that no result needs, add up the costs, and return what is read."""
         read = set(self.results)
         kept = []
         for step in reversed(self.steps):

@@ -133,7 +133,7 @@ def _exactly(
     notes: list[str],
 ) -> Keywords:
     """Return the fields of a comparison by the exact engine."""
-    from scipy import stats
+    from scipy import special
 
     require_exact_fit(terms, groups[0])
     completions = with_completions(terms, groups[0]).completions
@@ -146,13 +146,13 @@ def _exactly(
     df = most = (len(terms) - terms.n) * (len(groups) - 1)
     if any(fit.undetermined.any() for fit in fits):
         df = ratio.degrees_of_freedom(terms, null, groups)
-    plain = float(stats.chi2.sf(statistic, df)) if df else 1.0
+    plain = float(special.chdtrc(df, statistic)) if df else 1.0
     test: Keywords = {"p_value": plain, "permutation_p_value": math.nan}
     rng = np.random.default_rng(seed)
     small = _can_be_dealt(rows) and margins.suits(groups)
     if permutations and not small:
         dealing = ratio.permuted if len(groups) == 2 else ratio.dealt
-        drawn = ratio.ratios(terms, groups, dealing(rng, terms, groups, null), permutations)
+        drawn = ratio.ratios(terms, groups, null, dealing(rng, terms, groups, null), permutations)
         beyond = np.count_nonzero(~(drawn < statistic - _TIE))
         test["permutation_p_value"] = (1 + beyond) / (1 + permutations)
         if failures := np.isnan(drawn).sum():
@@ -169,7 +169,7 @@ def _exactly(
         notes.append(Note("small-groups", draws=score.flips))
     elif not unequal and (not df or ratio.is_large(terms, groups)):
         if df and (excess := ratio.excess(terms, null, groups)):
-            test["p_value"] = float(stats.chi2.sf(statistic * df / (df + excess), df))
+            test["p_value"] = float(special.chdtrc(df, statistic * df / (df + excess)))
             notes.append(Note("rare-cells", mean=df + excess))
     elif _can_be_dealt(rows):
         test["p_value"] = _corrected(seed, terms, groups, null, float(statistic), df, notes)
@@ -200,7 +200,7 @@ def _of_many(
     notes: list[str],
 ) -> Keywords:
     """Return the same by the approximate engine."""
-    from scipy import stats
+    from scipy import special
 
     test = None
     rows = parts.pooled.observations()
@@ -216,7 +216,7 @@ def _of_many(
     if test is None:
         notes.append(Note("clearest-pair"))
         df = len(fits) - 1
-        largest = float(stats.chi2.isf(pairs["p_value"].min(), df))
+        largest = float(special.chdtri(df, pairs["p_value"].min()))
         test = wide.ScoreTest(largest, df, float(pairs["adjusted_p_value"].min()))
     rest = {"permutation_p_value": chance, "stderr_df": freedom, "engine": "approximate"}
     return test._asdict() | {"pairs": pairs} | rest
@@ -256,25 +256,25 @@ def _corrected(
 
     That ratio has an F distribution, which allows for the mean's own noise.
     """
-    from scipy import stats
+    from scipy import special
 
     times = next(draws for most, draws in _CORRECTING_DRAWS.items() if terms.n <= most)
     deals = ratio.dealt(np.random.default_rng([seed, 1]), terms, groups, null)
-    drawn = ratio.ratios(terms, groups, deals, times)
+    drawn = ratio.ratios(terms, groups, null, deals, times)
     drawn = drawn[np.isfinite(drawn)]
     if not drawn.sum() > _TIE:
         notes.append(Note("uncorrected"))
-        return float(stats.chi2.sf(statistic, df))
+        return float(special.chdtrc(df, statistic))
     rows = ratio.rows_a_term(terms, groups)
     notes.append(Note("few-rows", rows=rows, draws=len(drawn), mean=drawn.mean()))
-    return float(stats.f.sf(statistic / drawn.mean(), df, df * len(drawn)))
+    return float(special.fdtrc(df, df * len(drawn), statistic / drawn.mean()))
 
 
 def _pair_tests(
     estimates: np.ndarray, covariances: np.ndarray, freedom: float
 ) -> dict[str, object]:
     """Return the columns of each pair's Wald test, from its `estimates[pairs, groups]`."""
-    from scipy import stats
+    from scipy import special
 
     count = estimates.shape[1] - 1
     lost = np.isnan(estimates.sum(axis=1))
@@ -285,9 +285,9 @@ def _pair_tests(
     spreads = contrasts @ covariances @ contrasts.T + _LEAST_VARIANCE * np.eye(count)
     wald = (differences * np.linalg.solve(spreads, differences[:, :, None])[:, :, 0]).sum(axis=1)
     if math.isinf(freedom):
-        p_values = stats.chi2.sf(wald, count)
+        p_values = special.chdtrc(count, wald)
     else:
-        p_values = stats.f.sf(wald / count, count, freedom)
+        p_values = special.fdtrc(count, freedom, wald / count)
     p_values = np.where(lost, np.nan, p_values)
     shown: dict[str, object]
     if count == 1:

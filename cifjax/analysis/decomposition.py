@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from cifjax import limits
+from cifjax._interpreter import interpreting
 from cifjax._kernel import OptionError, check_seed, seed_key, whole_number
 from cifjax.analysis import edges
 from cifjax.analysis.orders import Orders, usual_order
@@ -274,6 +275,7 @@ def _levels(n: int, order: int | None) -> list[int]:
     return [*range(1, order + 1), n]
 
 
+@interpreting()
 def _tailored(probs: np.ndarray, order: int) -> np.ndarray:
     """Return log p of the tailored distribution, or NaN."""
     n = probs.size.bit_length() - 1

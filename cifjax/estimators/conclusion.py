@@ -4,15 +4,14 @@ While solving, the covariates' effects and any sum terms follow θ, and the cova
 """
 
 import dataclasses
-import functools
 from collections.abc import Callable
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from cifjax._compiling import program
 from cifjax._kernel import AnyArray, Condition, to_jax
 from cifjax.estimators.estimate import Effects, Estimate, Finding, errors_of
 from cifjax.exact import Solution, Status
@@ -29,7 +28,7 @@ from cifjax.objectives.sandwich import dependent_errors, sandwich, score_covaria
 _precision = eqx.filter_jit(Objective.precision)
 
 
-@functools.partial(program, jit=eqx.filter_jit)
+@eqx.filter_jit
 def minimum(objective: Restricted, start: AnyArray) -> Solution:
     """Return the minimum over the free parameters, by one program for any choice of those."""
     return objective.minimum(to_jax(start) * objective.free)
@@ -173,7 +172,7 @@ def extras_of(terms: Terms, data: Observations) -> Extras:
     return Extras(roles, design.chart(predictor))
 
 
-@functools.partial(program, jit=eqx.filter_jit)
+@eqx.filter_jit
 def _concluded(
     spread: Array,
     objective: Objective,
@@ -210,7 +209,7 @@ def _concluded(
     )
 
 
-@program
+@jax.jit
 def _from_posterior(posterior: Posterior, kept: AnyArray) -> Estimate:
     """Return its numbers. A prior leaves no boundary, whatever rounding suggests."""
     failed = ~is_solved(posterior.status)

@@ -6,7 +6,6 @@ import numpy as np
 from jax.scipy.sparse.linalg import cg
 from jaxtyping import Array
 
-from cifjax._compiling import hurried, program
 from cifjax._kernel import AnyArray, is_concrete, to_jax
 from cifjax.exact import minimize
 from cifjax.exact.solve import independent_theta
@@ -50,12 +49,11 @@ def _pseudo_start(terms: Terms, data: Observations, free: AnyArray) -> Array:
     rows = guessed(data.only(at_even_steps(data.shares, _MOST_ROWS)), means, 0)
     loss = PseudoLikelihood.of(terms, Observations(rows), means, kept=np.asarray(free))
     ridge = max(_MOST_ROWS / float(data.effective_size), 1.0)
-    with hurried(small=True):
-        phi = by_term(terms, _rough_minimum(loss, ridge))
+    phi = by_term(terms, _rough_minimum(loss, ridge))
     return to_jax(Centring.on(terms, np.asarray(means)).to_theta(phi))
 
 
-@program
+@jax.jit
 def _rough_minimum(loss: PseudoLikelihood, ridge: float) -> Triangle:
     variances = loss.means * (1 - loss.means)
     main = jnp.eye(len(variances), dtype=bool)

@@ -114,6 +114,8 @@ def minimize(
     approximates Newton's step; derivatives are then NaN, unless `tangent_solve` is given, as for
     `jax.lax.custom_root`. Where the `hessian` costs many gradients, give `quasi_newton` too.
     """
+    # It is then traced once, however often it is used.
+    objective = jax.jit(functools.partial(objective))
     if direction is not None and tangent_solve is None:
         state = _iterate(objective, None, direction, start, floor, max_steps, None)
         return Solution(differentiable_if(jnp.bool_(False), state.theta), state.status, state.steps)

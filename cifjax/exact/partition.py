@@ -9,7 +9,6 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from cifjax._compiling import program
 from cifjax._kernel import (
     AnyArray,
     ArrayLike,
@@ -239,5 +238,5 @@ def _psi_jvp(route: Route, primals: tuple[Array], tangents: tuple[Array]) -> tup
     return psi, matmul(eta, *tangents)
 
 
-_psi = program(_psi_rule, static_argnums=0)
+_psi = jax.jit(_psi_rule, static_argnums=0)
 _psi_eta = jax.jit(_psi_eta_rule, static_argnums=0)

@@ -14,7 +14,7 @@ from cifjax.exact.partition import choose_route, require_matrix_memory, route_ty
 from cifjax.inference.approximate import Approximate
 from cifjax.inference.engine import Engine
 from cifjax.inference.exact import Exact
-from cifjax.inference.listing import goes_by_pieces, in_pieces, whole_rows
+from cifjax.inference.listing import goes_by_pieces, in_pieces, quickest, whole_rows
 from cifjax.lattice import Terms
 from cifjax.models import LogLinear
 from cifjax.models.restricted import Machine
@@ -168,6 +168,9 @@ def with_completions(terms: Terms, data: Observations) -> Observations:
     if not (table or listing.cost or listing.listed.all()):
         facts = {"gaps": gaps.max(), "affordable": gaps[listing.listed].max(initial=0)}
         raise TooLargeError(Note("too-many-gaps", most=limits.COMPLETIONS, **facts))
+    if isinstance(terms, Terms) and not (table or listing.cost) and goes_by_table(terms, None):
+        listing = quickest(listing, terms)
+        table = True
     # Each pattern's mean features, and two working copies.
     needed = 3 * _FLOAT64_BYTES * len(gaps) * len(terms)
     require_memory(needed, f"using {len(gaps):,} incomplete patterns", "Leave some of them out.")

@@ -10,7 +10,6 @@ import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
 from cifjax import limits
-from cifjax._compiling import program
 from cifjax.exact import TooLargeError, log_partition
 from cifjax.exact.layered import visible_table
 from cifjax.exact.partition import choose_route, route_type, sample_on_host
@@ -107,7 +106,7 @@ def fits_table(n: int, sums: int) -> bool:
     return n <= limits.TABLE_VARIABLES and sums << n <= limits.TABLE_PRODUCTS
 
 
-@functools.partial(program, static_argnums=0)
+@functools.partial(jax.jit, static_argnums=0)
 def _tables(terms: Structure, theta: Array) -> tuple[Array, Array]:
     """Return every state's probability, and every subset's moment."""
     table = (
@@ -117,7 +116,7 @@ def _tables(terms: Structure, theta: Array) -> tuple[Array, Array]:
     return probs, superset_sums(probs)
 
 
-@functools.partial(program, static_argnums=0)
+@functools.partial(jax.jit, static_argnums=0)
 def _mixed_tables(
     predictor: Predictor, parameters: Array, sums: Tilted, weights: Array
 ) -> tuple[Array, Array]:

@@ -14,12 +14,17 @@ from cifjax.lattice.space import Space
 from cifjax.models.restricted import Machine
 from cifjax.models.summed import potential_of
 from cifjax.objectives.gaps import Gaps, Pieces
-from cifjax.objectives.observations import Observations, chunks
+from cifjax.objectives.observations import Observations, blocks_of
 from cifjax.objectives.pieces import split
 
 # A table's entry takes as long as so many features of a completion, or products of two features.
 _FEATURES_AN_ENTRY = 5
 _PRODUCTS_AN_ENTRY = 500
+# A sum over a table takes as long for so many states, and each order, as a completion's feature.
+_STATES_A_FEATURE = 32
+_SUMS_A_TABLE = 100
+# A list cannot underflow, so it is kept unless the table saves so many features.
+_WORTH_A_TABLE = 2**14
 # No piece with more gaps has its completions listed.
 _MOST_GAPS = 16
 
@@ -65,9 +70,24 @@ def whole_rows(data: Observations, most_completions: float) -> Listing:
     return Listing(pieces, gaps <= (totals <= most_completions).sum(), 0.0)
 
 
+def quickest(listing: Listing, terms: Terms) -> Listing:
+    """Return a listing of whole rows, less those that a table of all states sums sooner."""
+    gaps = listing.pieces.gaps.sum(axis=1)
+    by_list = 2.0**gaps * len(terms)
+    by_table = 2**terms.n * terms.order / _STATES_A_FEATURE
+    listed = by_list <= by_table
+    # The table itself takes as long to make as some sums over it.
+    saved = (by_list - by_table)[~listed].sum() - _SUMS_A_TABLE * by_table
+    return listing._replace(listed=listed) if saved > _WORTH_A_TABLE else listing
+
+
 def log_weights(model: Machine, rows: np.ndarray) -> np.ndarray:
     """Return log p + ψ of complete rows, by a program that serves any number of them."""
     theta = to_jax(model.theta)
-    parts = chunks(Observations(rows), model.terms, np.ones(len(rows)))
-    values = np.concatenate([energies(model.terms, theta, x) for x, _ in parts])[: len(rows)]
+    parts = blocks_of(Observations(rows), len(model.terms))
+    size = parts[0].stop
+    blocks = (np.pad(rows[part], ((0, size - len(rows[part])), (0, 0))) for part in parts)
+    values = np.concatenate([energies(model.terms, theta, x.astype(float)) for x in blocks])[
+        : len(rows)
+    ]
     return values + np.asarray(Space(potential=potential_of(model)).log_weights(rows))

@@ -8,7 +8,6 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from cifjax._compiling import program
 from cifjax._kernel import AnyArray, ArrayLike, as_floats, matmul, namespace, require, to_jax
 from cifjax.lattice.layers import Layers, Structure
 from cifjax.lattice.terms import Terms
@@ -58,7 +57,7 @@ def feature_sums(
     terms: Terms, x: Float[Array, "rows n"], weights: Float[Array, " rows"] | None = None
 ) -> Float[Array, " d"]:
     """Return Σ_r weights[r] X_I(x[r]). Dense pairs take one product and no features."""
-    if _fills_matrix(terms):
+    if fills_matrix(terms):
         weighted = x.T if weights is None else x.T * weights[None, :]
         first, second = terms.columns[:, 0], terms.columns[:, -1]
         return jnp.where(
@@ -85,14 +84,14 @@ def state_energies(terms: Terms, theta: Float[Array, " d"]) -> Float[Array, " st
     return subset_sums(slots.at[to_jax(terms.bitmasks)].set(theta, unique_indices=True))
 
 
-@functools.partial(program, static_argnums=0)
+@functools.partial(jax.jit, static_argnums=0)
 def energies(
     terms: Structure, theta: Float[Array, " d"], x: Float[Array, "*batch n"]
 ) -> Float[Array, "*batch"]:
     """Return Σ_I θ_I X_I(x), the log-probability before normalising; or that of `Layers`."""
     if isinstance(terms, Layers):
         return terms.split(theta).log_weights(x)
-    if _fills_matrix(terms):
+    if fills_matrix(terms):
         weights, biases = pair_matrix(terms, theta)
         return (matmul(x, weights) * x).sum(axis=-1) / 2 + matmul(x, biases)
     # In batches, so that the features of all rows are never held at once.
@@ -104,5 +103,6 @@ def energies(
     return rows.reshape(x.shape[:-1])
 
 
-def _fills_matrix(terms: Terms) -> bool:
+def fills_matrix(terms: Terms) -> bool:
+    """Return whether the terms are pairs, and so many that a product of all pairs pays."""
     return terms.order <= 2 and terms.n**2 <= _ENTRIES_A_TERM * len(terms)

@@ -19,7 +19,6 @@ import numpy as np
 from jaxtyping import Array
 
 from cifjax import exact
-from cifjax._compiling import program
 from cifjax._kernel import AnyArray, ArrayLike, Condition, Scalar, matmul, only_if
 from cifjax._linalg import whitener
 from cifjax.exact.newton import is_solved
@@ -76,7 +75,7 @@ def auto(terms: Terms, eta: ArrayLike, sample_size: ArrayLike) -> Posterior:
     return posterior(Likelihood(terms, eta), eta[terms.sizes == 1], size)
 
 
-@program
+@jax.jit
 def posterior(
     loss: Objective,
     means: AnyArray,

@@ -3,11 +3,11 @@
 from typing import NamedTuple
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
-from cifjax._compiling import program
 from cifjax._kernel import AnyArray, ArrayLike, Scalar, matmul, number, require, to_jax
 from cifjax._linalg import whitener
 from cifjax.exact.partition import as_term_vector, require_matrix_memory
@@ -92,7 +92,7 @@ def ridge_prior(predictor: Predictor, penalty: Scalar, roles: AnyArray) -> Prior
     return Prior(precision, jnp.zeros_like(precision))
 
 
-@program
+@jax.jit
 def penalized(
     loss: Objective,
     means: AnyArray,

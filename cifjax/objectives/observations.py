@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 import equinox as eqx
 import jax
@@ -12,13 +12,11 @@ import numpy as np
 from jax.typing import DTypeLike
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
-from cifjax._compiling import program
 from cifjax._kernel import AnyArray, Scalar, matmul, namespace, to_jax
 from cifjax.lattice import Terms, energies, feature_sums, features
-from cifjax.lattice.layers import Structure
 from cifjax.lattice.predictor import Predictor
 from cifjax.lattice.space import Space, at_least, sum_basis, total
-from cifjax.lattice.states import BATCH_FEATURES
+from cifjax.lattice.states import BATCH_FEATURES, fills_matrix
 from cifjax.objectives.design import Design
 from cifjax.objectives.gaps import Gaps
 
@@ -26,8 +24,6 @@ from cifjax.objectives.gaps import Gaps
 _COVARIANCE_TERMS = 256
 # Fewer rows in a chunk would make a poor product, and more would be mostly padding.
 _CHUNK_ROWS = (256, 4096)
-
-_feature_sums = program(feature_sums, static_argnums=0)
 
 
 class Observations(eqx.Module):
@@ -153,7 +149,11 @@ class Observations(eqx.Module):
         """Return the mean of each term's feature. Incomplete rows count as zeros."""
         plain = self.weights is None and self.observed is None
         weights = self.counts if plain else self.frequencies
-        return _shares_of(term_sums(self, terms, weights), self.effective_size)
+        shares = term_sums(self, terms, weights) / self.effective_size
+        # Rounding can put the mean of a constant column just above 1.
+        if isinstance(shares, np.ndarray):
+            return to_jax(np.minimum(shares, 1))
+        return shares - jax.lax.stop_gradient(jnp.maximum(shares - 1, 0))
 
     def covariance(self, terms: Terms) -> Float[Array, "d d"] | Callable[[Array], Array]:
         """Return the covariance of the features: a matrix, or for many terms its product."""
@@ -203,41 +203,27 @@ def products(terms: Terms, rows: AnyArray) -> Float[AnyArray, "rows d"]:
     return functools.reduce(operator.mul, (rows[:, k] for k in terms.columns.T)) * 1.0
 
 
-def chunks(
-    data: Observations, terms: Structure, weights: AnyArray
-) -> Iterator[tuple[AnyArray, AnyArray]]:
-    """Yield the rows, and a weight for each that is 0 if it is incomplete.
-
-    NumPy rows come in chunks of one size, which bound the memory and share one compiled program.
-    """
-    library = namespace(data, weights)
-    weights = weights if data.observed is None else library.where(data.incomplete, 0.0, weights)
-    if library is not np:
-        yield data.rows, weights
-        return
-    size = int(np.clip(BATCH_FEATURES // len(terms), *_CHUNK_ROWS))
-    for start in range(0, len(weights), size):
-        rows = data.rows[start : start + size]
-        padding = (0, size - len(rows))
-        padded = np.pad(weights[start : start + size], padding)
-        yield np.pad(rows, (padding, (0, 0))).astype(float), padded.astype(float)
-
-
-def term_sums(data: Observations, terms: Terms, weights: AnyArray | None) -> Float[Array, " d"]:
+def term_sums(data: Observations, terms: Terms, weights: AnyArray | None) -> Float[AnyArray, " d"]:
     """Return, for each term, the total of `weights` over the complete rows that have it all on."""
-    if weights is None and namespace(data) is not np:
-        return feature_sums(terms, to_jax(data.rows))
+    library = namespace(data, weights)
+    if data.observed is not None:
+        weights = library.where(data.incomplete, 0.0, 1.0 if weights is None else weights)
+    if library is not np:
+        return feature_sums(terms, to_jax(data.rows), None if weights is None else to_jax(weights))
     weights = np.ones(len(data.rows)) if weights is None else weights
-    return functools.reduce(
-        jnp.add, (_feature_sums(terms, *part) for part in chunks(data, terms, weights))
-    )
-
-
-@program
-def _shares_of(sums: Array, size: Scalar) -> Array:
-    # Dividing by a reciprocal can put the mean of a constant column just above 1.
-    shares = sums / size
-    return shares - jax.lax.stop_gradient(jnp.maximum(shares - 1, 0))
+    sums = np.zeros(len(terms))
+    by_product = fills_matrix(terms)
+    for part in blocks_of(data, terms.n if by_product else len(terms)):
+        if by_product:
+            x = data.rows[part].astype(float)
+            sums += ((x.T * weights[part]) @ x)[terms.columns[:, 0], terms.columns[:, -1]]
+        else:
+            on = np.ascontiguousarray(data.rows[part].T != 0)
+            sums += (
+                functools.reduce(operator.and_, map(on.__getitem__, terms.columns.T))
+                @ weights[part]
+            )
+    return sums
 
 
 def seen_together(data: Observations) -> Bool[AnyArray, "n n"]:

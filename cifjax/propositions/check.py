@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, PyTree
 
-from cifjax._compiling import QUICK
+from cifjax._interpreter import interpreting
 from cifjax._kernel import Json, whole_number
 from cifjax.propositions.ascent import ascended
 
@@ -170,7 +170,7 @@ class Check:
             return [self.points(np.random.default_rng([seed, n]), n) for n in self.sizes]
 
     def _both_sides(self, points: list[tuple[PyTree, ...]]) -> list[Sides]:
-        with jax.enable_x64(True):
+        with jax.enable_x64(True), interpreting():
             claims = jax.device_get(_at_all_points(self.formula)(points))
             both = [(claimed, *point) for claimed, point in zip(claims, points, strict=True)]
             return jax.device_get(_at_all_points(self.sides)(both))
@@ -231,8 +231,7 @@ def _at_all_points(function: Callable[..., PyTree]) -> jax.stages.Wrapped:
         # Unlike `vmap`, this traces once, and batches no factorisation that could block another.
         return [jax.lax.map(lambda point: function(*point), points) for points in sizes]
 
-    # It runs once, on tiny arrays, so nearly all of the time is compilation.
-    return jax.jit(at_each_size, compiler_options=QUICK)
+    return jax.jit(at_each_size)
 
 
 def _scale(a: np.ndarray, b: np.ndarray, stated: float | None) -> float:

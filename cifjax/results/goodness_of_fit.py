@@ -6,7 +6,6 @@ import math
 import jax
 import numpy as np
 
-from cifjax._compiling import program
 from cifjax._kernel import seed_key
 from cifjax.data import Dataset
 from cifjax.inference import Engine
@@ -29,8 +28,6 @@ _LEAST_SHARE = 1e-12
 # Two percentages are rounded so that they differ by this many in the last digit, within a limit.
 _STEPS_APART = 4
 _MOST_DIGITS = 4
-
-_fold_in = program(jax.random.fold_in)
 
 
 def moment_gap(
@@ -86,7 +83,8 @@ def misses(engine: Engine, data: Dataset, seed: int) -> tuple[Note, ...]:
 def _predicted(engine: Engine, data: Observations, sets: list[Terms], seed: int) -> Prediction:
     draws = int(np.clip(_DRAWS_A_ROW * data.effective_size, *_DRAWS))
     # A key of its own, since the fit may have followed the noise of the seed's other draws.
-    return Prediction.of(engine, data, sets, _fold_in(seed_key(seed), draws), seed, draws)
+    key = jax.random.fold_in(seed_key(seed), draws)
+    return Prediction.of(engine, data, sets, key, seed, draws)
 
 
 def _variances(shares: np.ndarray, rows: float) -> np.ndarray:

@@ -10,7 +10,7 @@ from jax.flatten_util import ravel_pytree
 from numpy.testing import assert_allclose
 
 from cifjax import coding, exact, geometry, lattice, learning, sampling
-from cifjax._compiling import QUICK
+from tests.compiler import QUICK
 from tests.laws.kernels import COMPOSED, DISCRETE, ESTIMATED, IN_A_SCAN, KERNELS, RANDOM_KERNELS
 
 EVERY = KERNELS | RANDOM_KERNELS

@@ -28,6 +28,8 @@ _ROWS_A_TERM = 30
 _ROWS_A_CELL = 10
 # A count's mean deviance is summed up to so many. From a third of that, its excess falls as 1/μ.
 _MOST_COUNT = 90
+# From parameters this large, Newton's method may not find its way back.
+_FAR = 8
 # The fields of a likelihood in which groups differ.
 _OWN = ("eta", "weights", "shares", "one_row")
 
@@ -48,8 +50,13 @@ def with_counts(groups: list[Observations], counts: np.ndarray) -> list[Observat
     return [dataclasses.replace(group, counts=own * 1.0) for group, own in each]
 
 
-def likelihood_ratio(terms: Terms, groups: list[Observations]) -> Ratio:
-    """Return the ratio of groups that differ only in their counts and their least sums."""
+def likelihood_ratio(
+    terms: Terms, groups: list[Observations], near: np.ndarray | None = None
+) -> Ratio:
+    """Return the ratio of groups that differ only in their counts and their least sums.
+
+    The search starts from a null model that is `near`, unless that is close to the boundary.
+    """
     losses = [Likelihood.of(terms, group) for group in groups]
     samples = (
         ({name: getattr(loss, name) for name in _OWN}, group.space_for(terms))
@@ -57,11 +64,13 @@ def likelihood_ratio(terms: Terms, groups: list[Observations]) -> Ratio:
     )
     sizes = np.array([group.effective_size for group in groups])
     stacked = jax.tree.map(lambda *leaves: np.stack(leaves), *samples)
-    return jax.device_get(_ratio(losses[0], stacked, sizes))
+    if near is None or abs(near).max() > _FAR:
+        near = np.zeros((len(groups), len(losses[0].predictor)))
+    return jax.device_get(_ratio(losses[0], stacked, sizes, near))
 
 
 @jax.jit
-def _ratio(first: Likelihood, samples: PyTree, sizes: Array) -> Ratio:
+def _ratio(first: Likelihood, samples: PyTree, sizes: Array, near: Array) -> Ratio:
     shares = sizes / sizes.sum()
     places = _places(first.predictor, len(sizes))
     size = places.max() + 1
@@ -82,13 +91,13 @@ def _ratio(first: Likelihood, samples: PyTree, sizes: Array) -> Ratio:
         zeros = jnp.zeros((size, size), shared.dtype)
         return jax.lax.scan(add, zeros, (samples, shares, places))[0]
 
-    def alone(sample: PyTree) -> tuple[Array, Array, Array]:
-        loss = loss_of(sample)
-        solution = loss.minimum(jnp.zeros(places.shape[1]))
+    def alone(group: PyTree) -> tuple[Array, Array, Array]:
+        loss = loss_of(group[0])
+        solution = loss.minimum(group[1])
         return loss(solution.theta), solution.theta, solution.status
 
-    null = minimize(objective, jnp.zeros(size), hessian=curvature)
-    best, apart, statuses = jax.lax.map(alone, samples)
+    null = minimize(objective, jnp.zeros(size).at[places].set(near), hessian=curvature)
+    best, apart, statuses = jax.lax.map(alone, (samples, near))
     statistic = jnp.maximum(2 * (sizes.sum() * objective(null.theta) - (sizes * best).sum()), 0)
     solved = is_solved(null.status) & is_solved(statuses).all()
     return Ratio(jnp.where(solved, statistic, jnp.nan), null.theta[places], apart)
@@ -130,7 +139,7 @@ def excess(terms: Terms, null: AnyArray, groups: list[Observations]) -> float:
     A pair in a group adds what the deviance of one count does, whose logarithm has the same
     variance as its coupling. For large counts that is Williams's (1976) correction.
     """
-    from scipy import special, stats
+    from scipy import special
 
     first, second = terms.columns[terms.n :].T
     cells = []
@@ -147,7 +156,8 @@ def excess(terms: Terms, null: AnyArray, groups: list[Observations]) -> float:
     expected = np.vstack([expected, expected.sum(axis=0)])
     summed = np.minimum(expected, _MOST_COUNT / 3)
     counts = np.arange(_MOST_COUNT)[:, None, None]
-    deviances = 2 * (stats.poisson.pmf(counts, summed) * special.rel_entr(counts, summed)).sum(0)
+    poisson = np.exp(counts * np.log(summed) - summed - special.gammaln(counts + 1))
+    deviances = 2 * (poisson * special.rel_entr(counts, summed)).sum(0)
     each = np.maximum(deviances - 1, 0) * summed / expected
     return float(np.maximum(each[:-1].sum(axis=0) - each[-1], 0).sum())
 
@@ -194,11 +204,16 @@ def permuted(
 
 
 def ratios(
-    terms: Terms, groups: list[Observations], deals: Iterable[np.ndarray], times: int
+    terms: Terms,
+    groups: list[Observations],
+    null: np.ndarray,
+    deals: Iterable[np.ndarray],
+    times: int,
 ) -> np.ndarray:
-    """Return G² of so many of the deals."""
+    """Return G² of so many of the deals from the `null` model."""
     steps = zip(progress("resampling", range(times), unit="resample"), deals, strict=False)
-    return np.array([likelihood_ratio(terms, with_counts(groups, deal))[0] for _, deal in steps])
+    each = (likelihood_ratio(terms, with_counts(groups, deal), null) for _, deal in steps)
+    return np.array([found.statistic for found in each])
 
 
 def _rank(fisher: np.ndarray) -> int:

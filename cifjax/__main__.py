@@ -3,6 +3,7 @@
 import contextlib
 import gc
 import io
+import os
 import sys
 
 from cifjax._interrupts import exit_on_interrupt
@@ -21,6 +22,8 @@ def start() -> int:
         buffer = io.BufferedWriter(raw)
         sys.stdout = io.TextIOWrapper(buffer, sys.stdout.encoding, line_buffering=True)
     arguments = parse()
+    # JAX would take three quarters of a GPU's memory at once, whatever the work.
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     gc.disable()
     from cifjax.cli.cache import keep_compiled_programs
 

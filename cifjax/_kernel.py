@@ -90,9 +90,15 @@ def is_concrete(value: object) -> bool:
     return not isinstance(value, jax.core.Tracer)
 
 
+def platform() -> str:
+    """Return the kind of device that programs run on, unless their arrays are elsewhere."""
+    chosen = jax.default_device.value
+    return getattr(chosen, "platform", chosen) or jax.default_backend()
+
+
 def on_cpu() -> bool:
-    """Return whether programs run on a CPU, unless their arrays are elsewhere."""
-    return jax.default_backend() == "cpu"
+    """Return whether that is a CPU."""
+    return platform() == "cpu"
 
 
 def only_if(needed: Condition, compute: Callable[[], _Result], otherwise: _Result) -> _Result:

@@ -10,9 +10,10 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, PRNGKeyArray
 
-from cifjax._kernel import TooLargeError, matmul, softplus
+from cifjax._kernel import TooLargeError, matmul, on_cpu, softplus
 from cifjax.exact import passes
 from cifjax.exact.blocks import BLOCKS_FROM
+from cifjax.exact.contraction import Rounds, rounds_of
 from cifjax.exact.enumeration import Transform
 from cifjax.exact.memory import at_once, memory_limit
 from cifjax.exact.products import hessian_products
@@ -86,6 +87,8 @@ class Elimination(Route):
         return (plan.leg_steps << plan.bits) + (len(plan.legs) + 3) * plan.buffer
 
     def psi(self, theta: Array) -> Array:
+        if rounds := self._rounds:
+            return rounds.psi(theta)
         return passes.psi(self._schedule, theta)
 
     def psi_eta(self, theta: Array) -> tuple[Array, Array]:
@@ -107,6 +110,10 @@ class Elimination(Route):
         return passes.states(self._schedule, jax.nn.relu, theta, shape, _is_positive)[:, 0]
 
     @property
+    def _rounds(self) -> Rounds | None:
+        return None if on_cpu() else rounds_of(self.terms)
+
+    @property
     def _schedule(self) -> Schedule:
         overhead = at_once(_STEP_ENTRIES)
         if self.terms.width > _WIDEST or layout(self.terms, overhead).buffer > _MOST_BUFFER:
@@ -115,6 +122,11 @@ class Elimination(Route):
                 "at once, the limit. Use sparser terms."
             )
         return schedule(self.terms, overhead)
+
+    def _up_and_down(self, theta: Array) -> tuple[Array, Array]:
+        if rounds := self._rounds:
+            return jax.value_and_grad(rounds.psi)(theta)
+        return passes.psi_eta(self._schedule, theta)
 
     def _products(self, theta: Array, directions: Array) -> Array:
         together = max(1, at_once(_BATCH_NUMBERS) // self.numbers_held())
@@ -142,12 +154,12 @@ def _is_positive(variable: Array, logits: Array) -> Array:
 
 @functools.lru_cache(maxsize=16)
 def _eta_of(route: Elimination) -> jax.stages.Wrapped:
-    return jax.jit(lambda theta: passes.psi_eta(route._schedule, theta)[1])
+    return jax.jit(lambda theta: route._up_and_down(theta)[1])
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
 def _psi_eta(route: Elimination, theta: Array) -> tuple[Array, Array]:
-    return passes.psi_eta(route._schedule, theta)
+    return route._up_and_down(theta)
 
 
 @_psi_eta.defjvp

@@ -24,7 +24,7 @@ _LIMIT_FILES = {"": "memory.max", "memory": "memory.limit_in_bytes"}
 def memory_limit() -> float:
     """Return the bytes that one computation may use: what is there, or `CIFJAX_MEMORY_GB`.
 
-    On an accelerator that is the unused part of the pool that JAX has set aside, which by default
+    On an accelerator that is the unused part of the pool that JAX may take, which by default
     is three quarters of the device. Results come to the host, so they must fit there too.
     """
     if setting := os.environ.get(_VARIABLE):
@@ -32,7 +32,9 @@ def memory_limit() -> float:
             return float(setting) * 1e9
         except ValueError:
             raise ValueError(f"{_VARIABLE} must be a number, but is {setting!r}.") from None
-    statistics = jax.local_devices()[0].memory_stats() or {}
+    chosen = jax.default_device.value
+    device = jax.local_devices(backend=chosen)[0] if isinstance(chosen, str | None) else chosen
+    statistics = device.memory_stats() or {}
     unused = statistics.get("bytes_limit", math.inf) - statistics.get("bytes_in_use", 0)
     return min(unused, psutil.virtual_memory().total, container_limit())
 

@@ -5,7 +5,6 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
@@ -22,13 +21,12 @@ def on_two_threads(
 ) -> _Chains:
     """Return `work(key, half)` for both halves of the chains `x`, joined along the chains' axis.
 
-    There are two on any machine, so that a seed gives the same draws on all. On an accelerator
-    they are queued in turn, and the results stay there.
+    There are two on any CPU, so that a seed gives the same draws on all. An accelerator takes all
+    the chains in one call, and keeps the results.
     """
-    keys = jax.random.split(key)
     if not on_cpu():
-        halves = map(work, keys, jnp.split(x, 2, axis))
-        return jax.tree.map(lambda *parts: jnp.concatenate(parts, axis), *halves)
+        return work(key, x)
+    keys = jax.random.split(key)
     # Both settings belong to a thread.
     wide = jax.enable_x64.value
     device = jax.default_device.value

@@ -6,7 +6,7 @@ import jax
 import numpy as np
 from jaxtyping import Array, Float
 
-from cifjax._kernel import AnyArray, matmul, to_jax
+from cifjax._kernel import AnyArray, matmul, on_cpu, to_jax
 
 if TYPE_CHECKING:
     from jax.experimental.sparse import BCSR
@@ -29,7 +29,8 @@ class SparseRows(NamedTuple):
     def of(cls, rows: np.ndarray, means: np.ndarray) -> "SparseRows | None":
         """Return these rows less the `means`, or `None` if dense products would be as quick."""
         usual = means.round()
-        if rows.size < _LEAST_CELLS or np.mean(rows != usual) > _MOST_SHARE:
+        # On an accelerator, JAX's sparse product holds a row of the other matrix for each cell.
+        if not on_cpu() or rows.size < _LEAST_CELLS or np.mean(rows != usual) > _MOST_SHARE:
             return None
         cells = unusual_cells(rows, means)
         return cls(on_device(cells), on_device(cells.T), to_jax(means - usual))

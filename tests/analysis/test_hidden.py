@@ -78,6 +78,7 @@ def test_the_approximate_engine_agrees(result):
     assert oracle.fit_p_value(engine.sample(jax.random.key(0), 500).rows, truth.probs) > 0.001
 
 
+@pytest.mark.compiled
 def test_a_machine_is_saved_whole_and_an_edit_is_noticed(result, tmp_path, write):
     result.save(tmp_path / "model.json")
     loaded = cj.load(tmp_path / "model.json")

@@ -184,6 +184,7 @@ def test_a_fit_that_runs_out_of_time_says_so_and_still_has_no_false_mode(late, c
     assert result["mean_log_likelihood"] > np.log(np.where(x, means, 1 - means)).sum(axis=1).mean()
 
 
+@pytest.mark.compiled
 def test_a_limit_that_is_not_reached_changes_nothing(surveys):
     result = cj.fit(SURVEY, engine="approximate", time_limit=1e6)
     assert result.to_dict() == surveys["approximate"].to_dict()

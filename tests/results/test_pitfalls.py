@@ -53,6 +53,7 @@ def test_a_check_counts_every_row():
     assert checks.pairs["z"].abs().max() < 3
 
 
+@pytest.mark.compiled
 def test_compiled_programs_are_let_go(monkeypatch):
     cleared = []
     monkeypatch.setattr(jax, "clear_caches", lambda: cleared.append(True))

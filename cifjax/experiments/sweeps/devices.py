@@ -17,7 +17,7 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import PyTree
 
-from cifjax._kernel import AnyArray, Json
+from cifjax._kernel import AnyArray, Json, platform
 from cifjax.notes.text import quoted
 
 _Value = TypeVar("_Value")
@@ -28,6 +28,8 @@ _EXIT_SECONDS = 30
 # The ports above Linux's usual range, which no other connection is given by chance.
 _FIRST_PORT = 61440
 _PORTS = 4096
+# A GPU's threads would otherwise add into one place in any order, and round differently each time.
+REPEATABLE = {"xla_gpu_exclude_nondeterministic_ops": True}
 
 
 def join(address: str | None, processes: int | None, process_id: int | None, slurm: bool) -> None:
@@ -90,10 +92,16 @@ def unreachable(address: str) -> str | None:
     )
 
 
+def every() -> list[jax.Device]:
+    """Return the devices that a sweep runs on: all, unless `jax.default_device` chooses."""
+    chosen = jax.default_device.value
+    return jax.devices(chosen) if isinstance(chosen, str | None) else [chosen]
+
+
 def _mesh() -> Mesh:
     # Every exchange uses this one mesh, whatever number of devices each process has. Its
     # connections are then made at the start, before any process can fall behind.
-    return Mesh(np.array(jax.devices()), "runs")
+    return Mesh(np.array(every()), "runs")
 
 
 def over_runs(
@@ -103,10 +111,10 @@ def over_runs(
     shared: PyTree = (),
 ) -> PyTree:
     """Return `function(*statics, *shared, *lane)` for each lane. Each device maps its own share."""
-    return _over_runs(_mesh(), function, statics, shared, lanes)
+    program = _repeatable if platform() == "gpu" else _usual
+    return program(_mesh(), function, statics, shared, lanes)
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1, 2))
 def _over_runs(
     mesh: Mesh,
     function: Callable[..., PyTree],
@@ -125,6 +133,10 @@ def _over_runs(
     return sharded(shared, lanes)
 
 
+_usual = jax.jit(_over_runs, static_argnums=(0, 1, 2))
+_repeatable = jax.jit(_over_runs, static_argnums=(0, 1, 2), compiler_options=REPEATABLE)
+
+
 def run_by_run(
     function: Callable[..., PyTree], statics: tuple[Hashable, ...], *lanes: PyTree, shared: PyTree
 ) -> PyTree:
@@ -132,7 +144,7 @@ def run_by_run(
     keys, numbers = eqx.partition(lanes, _is_key)
     keys = jax.tree.map(jax.random.wrap_key_data, fetch(jax.tree.map(jax.random.key_data, keys)))
     lanes = eqx.combine(keys, fetch(numbers))
-    owners = np.array([device.process_index for device in jax.devices()])
+    owners = np.array([device.process_index for device in every()])
     mine = np.repeat(owners == jax.process_index(), len(jax.tree.leaves(lanes)[0]) // len(owners))
     results = [
         function(*statics, *shared, *jax.tree.map(operator.itemgetter(run), lanes))
@@ -175,7 +187,7 @@ def _exchanged(rows: np.ndarray) -> np.ndarray:
 
 def _from_all(values: np.ndarray | np.generic) -> np.ndarray:
     """Return each device's process's `values`, with those of process 0 first."""
-    owners = [device.process_index for device in jax.devices()]
+    owners = [device.process_index for device in every()]
     return _exchanged(np.stack([values] * len(owners)))[np.argsort(owners, kind="stable")]
 
 

@@ -16,7 +16,7 @@ import jax
 from cifjax._interrupts import if_interrupted
 from cifjax._kernel import Json
 from cifjax.data.files import DRAFT_PREFIX, require_writable, write_atomically
-from cifjax.experiments.sweeps.devices import on_first
+from cifjax.experiments.sweeps.devices import every, on_first
 from cifjax.notes.text import printable, quoted
 
 if TYPE_CHECKING:
@@ -170,6 +170,6 @@ def _environment() -> dict[str, object]:
     versions = {name: importlib.metadata.version(name) for name in packages}
     return {
         "versions": {"python": platform.python_version()} | versions,
-        "devices": [device.device_kind for device in jax.devices()],
+        "devices": [device.device_kind for device in every()],
         "processes": jax.process_count(),
     }

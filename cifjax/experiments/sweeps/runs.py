@@ -93,7 +93,7 @@ class Sweep:
         columns = [*grid.axes_of(checked), *_LEADING, *self._outcomes, "distribution", "repeat"]
         self._metrics = _custom("metrics", metrics, columns)
 
-        count = jax.device_count()
+        count = len(devices.every())
         most = max(MOST_ON_CPU, _LEAST_A_DEVICE * count) if on_cpu() else _MOST_A_DEVICE * count
         self._most = most if batch_size is None else whole_number("batch_size", batch_size, least=1)
         if memory_gb is not None:
@@ -166,7 +166,7 @@ class Sweep:
 
     def _planned(self, spec: Spec) -> _Plan:
         groups = grid.groups_of(spec, self._estimators, self._families, self._descents)
-        count = jax.device_count()
+        count = len(devices.every())
         budget = self._budget
         sizes = []
         peak = 0

@@ -8,7 +8,16 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from cifjax._kernel import AnyArray, ArrayLike, as_floats, matmul, namespace, require, to_jax
+from cifjax._kernel import (
+    AnyArray,
+    ArrayLike,
+    as_floats,
+    matmul,
+    namespace,
+    on_cpu,
+    require,
+    to_jax,
+)
 from cifjax.lattice.layers import Layers, Structure
 from cifjax.lattice.terms import Terms
 from cifjax.lattice.transforms import subset_sums
@@ -17,6 +26,8 @@ from cifjax.lattice.transforms import subset_sums
 BATCH_FEATURES = 2**22
 # Pairs go by a matrix product, unless that has so many entries for each term.
 _ENTRIES_A_TERM = 128
+# With so few columns, XLA's CPU backend takes a batch of such products sooner column by column.
+_NARROW = 12
 
 
 def all_states(n: int) -> Int[np.ndarray, "states n"]:
@@ -60,6 +71,10 @@ def feature_sums(
     if fills_matrix(terms):
         weighted = x.T if weights is None else x.T * weights[None, :]
         first, second = terms.columns[:, 0], terms.columns[:, -1]
+        if terms.n <= _NARROW and on_cpu():
+            columns = (*x.T, jnp.ones_like(x[:, 0]))
+            sums = jnp.stack([matmul(weighted, column) for column in columns])
+            return sums[np.where(first == second, terms.n, second), first]
         return jnp.where(
             first == second, weighted.sum(axis=1)[first], matmul(weighted, x)[first, second]
         )

@@ -17,14 +17,15 @@ from cifjax.lattice.space import EVERY_STATE, Space
 from cifjax.models.restricted import Machine
 from cifjax.models.summed import potential_of
 from cifjax.sampling.exchange import exchanger
-from cifjax.sampling.fused import fused_visit
-from cifjax.sampling.noise import Noise, layer_noise
+from cifjax.sampling.noise import Noise
 
 Sweep: TypeAlias = Callable[..., Array]
 
 # With more than a few blocks of this many sites, a sweep by blocks is the quicker.
-_BLOCK = 32
+_BLOCK = 20
 _FEW_BLOCKS = 4
+# On an accelerator each pass of a loop is a launch, so a block of so many sites is written out.
+_WRITTEN_OUT = 16
 # A site update takes as long as so many factors of high-order terms, or so many multiply-adds.
 _FACTORS_AN_UPDATE = 20
 _NEIGHBOURS_AN_UPDATE = 330
@@ -90,9 +91,7 @@ def sweeper(terms: Structure, theta: Array, space: Space = EVERY_STATE) -> Sweep
 
 def pair_sweeper(weights: Array, biases: Array, space: Space = EVERY_STATE) -> Sweep:
     """Return the same for the log-odds `weights @ x + biases`."""
-    if not on_cpu() and space.potential is None:
-        by_sites = _all_at_once(weights, biases)
-    elif _blocks(len(biases))[0] == 1:
+    if on_cpu() and _blocks(len(biases))[0] == 1:
         by_sites = _site_by_site(
             lambda site, x: space.added(matmul(weights[site], x) + biases[site], x, site)
         )
@@ -123,20 +122,23 @@ def updates_a_sweep(terms: Structure) -> float:
 
 def _turns_on(
     odds: Array,
-    uniform: Array,
+    noise: Noise,
     beta: Array | None,
     offset: Array | None,
     sites: Array | int | slice,
 ) -> Array:
-    """Return the new values of sites with these log-odds and uniform numbers."""
+    """Return the new values of sites with these log-odds and this noise."""
     if beta is not None and offset is not None:
         odds = jnp.broadcast_to(beta, odds.shape) * odds + offset[sites]
-    return (uniform * (1 + jnp.exp(-odds)) < 1).astype(jnp.float32)
+    return (noise.uniform(odds.shape[-1]) * (1 + jnp.exp(-odds)) < 1).astype(jnp.float32)
 
 
 def _blocks(n: int) -> tuple[int, int]:
     """Return the number of blocks of sites, and their size."""
-    blocks = 1 if n <= _FEW_BLOCKS * _BLOCK else -(-n // _BLOCK)
+    if on_cpu():
+        blocks = 1 if n <= _FEW_BLOCKS * _BLOCK else -(-n // _BLOCK)
+    else:
+        blocks = -(-n // _WRITTEN_OUT)
     return blocks, -(-n // blocks)
 
 
@@ -174,22 +176,7 @@ def _layer_by_layer(parts: Parts, space: Space) -> Sweep:
 
 
 def _drawn(key: PRNGKeyArray, odds: Float[Array, "units chains"]) -> Array:
-    return _turns_on(odds, layer_noise(key, *odds.shape), None, None, 0)
-
-
-def _all_at_once(weights: Array, biases: Array) -> Sweep:
-    def sweep(
-        key: PRNGKeyArray, x: Array, beta: Array | None = None, offset: Array | None = None
-    ) -> Array:
-        # Drawn by blocks, so that a key gives the same numbers as on a CPU.
-        uniform = Noise.draw(key, (*_blocks(len(x)), x.shape[1])).table()[: len(x)]
-
-        def turns_on(sites: int | slice, odds: Array) -> Array:
-            return _turns_on(odds, uniform[sites], beta, offset, sites)
-
-        return fused_visit(weights, biases, x, turns_on)
-
-    return sweep
+    return _turns_on(odds, Noise.draw(key, len(odds)), None, None, 0)
 
 
 def _visit(
@@ -202,9 +189,29 @@ def _visit(
     return jax.lax.fori_loop(0, len(x), update, x)
 
 
+def _written_out(
+    weights: Array,
+    fields: Array,
+    added: Callable[[Array, Array, int], Array],
+    x: Array,
+    noise: Noise,
+    beta: Array | None,
+    offset: Array | None,
+) -> Array:
+    """Return `_visit`'s chains by elementwise operations, which the compiler is free to fuse."""
+    odds = list(matmul(jnp.triu(weights, 1), x) + fields)
+    y = list(x)
+    for site in range(len(y)):
+        own = added(odds[site], jnp.stack(y), site)
+        y[site] = _turns_on(own, noise.at(site), beta, offset, site)
+        for later in range(site + 1, len(y)):
+            odds[later] += weights[later, site] * y[site]
+    return jnp.stack(y)
+
+
 def _site_by_site(log_odds: Callable[[Array, Array], Array]) -> Sweep:
     return lambda key, x, beta=None, offset=None: _visit(
-        log_odds, x, Noise.draw(key, x.shape), beta, offset
+        log_odds, x, Noise.draw(key, len(x)), beta, offset
     )
 
 
@@ -228,7 +235,7 @@ def _block_by_block(weights: Array, biases: Array, space: Space) -> Sweep:
         def cut(values: Array) -> Array:
             return jnp.pad(values, (padding, (0, 0))).reshape(blocks, size, -1)
 
-        noise = Noise.draw(key, cut(x).shape)
+        noise = Noise(*(words.reshape(blocks, size) for words in Noise.draw(key, blocks * size)))
         offsets = None if offset is None else cut(offset)
 
         def update(k: Array, x: Array) -> Array:
@@ -236,15 +243,15 @@ def _block_by_block(weights: Array, biases: Array, space: Space) -> Sweep:
             within = inside[k]
             offset_k = None if offsets is None else offsets[k]
             elsewhere = (x * real).sum(axis=(0, 1)) - (x[k] * real[k]).sum(axis=0)
-            moved = _visit(
-                lambda i, y: space.added(
-                    matmul(within[i], y) + fields[i], y * real[k], i, elsewhere
-                ),
-                x[k],
-                noise.block(k),
-                beta,
-                offset_k,
-            )
+            given = (x[k], noise.at(k), beta, offset_k)
+
+            def added(odds: Array, y: Array, i: Array | int) -> Array:
+                return space.added(odds, y * real[k], i, elsewhere)
+
+            if on_cpu():
+                moved = _visit(lambda i, y: added(matmul(within[i], y) + fields[i], y, i), *given)
+            else:
+                moved = _written_out(within, fields, added, *given)
             return jax.lax.dynamic_update_index_in_dim(x, moved, k, 0)
 
         return jax.lax.fori_loop(0, blocks, update, cut(x)).reshape(blocks * size, -1)[:n]

@@ -30,7 +30,7 @@ def exchanger(
     def exchange(
         key: PRNGKeyArray, x: Array, beta: Array | None = None, offset: Array | None = None
     ) -> Array:
-        noise = Noise.draw(key, (len(members), x.shape[1]))
+        noise = Noise.draw(key, len(members))
 
         def redraw(k: Array, x: Array) -> Array:
             by_sum = 0
@@ -45,7 +45,7 @@ def exchanger(
                 odds = matmul(outside[site], x) + biases[site] + by_sum
                 if beta is not None and offset is not None:
                     odds = beta * odds + offset[site]
-                takes = noise.at(place) * (1 + jnp.exp(log_total - odds)) < 1
+                takes = noise.at(place).uniform(len(odds)) * (1 + jnp.exp(log_total - odds)) < 1
                 return (
                     jnp.logaddexp(log_total, odds),
                     jnp.where(takes, site, chosen),

@@ -82,7 +82,9 @@ def duration(seconds: float) -> str:
 
 
 def speedup(work: str, ours: float, theirs: float, least: float) -> Row:
-    measured = f"{theirs / ours:.1f}× ({duration(ours)} against {duration(theirs)})"
+    measured = (
+        f"{theirs / ours:.{1 + (theirs < ours)}f}× ({duration(ours)} against {duration(theirs)})"
+    )
     return Row(work, measured, f"≥ {least:g}×", theirs / ours >= least)
 
 

@@ -17,7 +17,8 @@ from cifjax.estimators.estimator import Estimator
 from cifjax.estimators.starts import independent_start
 from cifjax.exact import Solution, Status, minimize
 from cifjax.exact.memory import at_once
-from cifjax.exact.newton import is_solved
+from cifjax.exact.newton import FLAT_POWER, is_solved
+from cifjax.exact.quasi_newton import MOST_CHEAP_STEPS, QuasiNewton
 from cifjax.inference.choice import require_newton
 from cifjax.lattice import Terms
 from cifjax.lattice.centring import Independent
@@ -32,6 +33,8 @@ _MOST_ITERATIONS = 100
 # The loss's unit is its curvature at this quantile of the terms. A stiff penalty on some of them
 # would otherwise make the others look flat.
 _GENTLE_TERMS = 0.25
+# A term that moves so far may be running off, which only Newton's method can judge.
+_FAR_OFF = 8
 # The working copies that autodiff makes of a chunk.
 _COPIES = 16
 
@@ -86,7 +89,7 @@ def _minimum(loss: Loss, terms: Terms, data: Observations) -> tuple[RowLoss, Sol
     metric = Independent.of(terms, jax.nn.sigmoid(start[: terms.n]))
     objective = _in_nats(RowLoss.of(terms, loss, data), start, metric)
     if len(terms) <= _HESSIAN_TERMS:
-        return objective, objective.minimum(start)
+        return objective, objective.minimum(_by_gradients(objective, start, metric))
     return objective, _without_matrix(objective, start, metric)
 
 
@@ -115,6 +118,19 @@ def _in_nats(objective: RowLoss, start: Array, metric: Independent) -> RowLoss:
     curved = sizes > np.finfo(sizes.dtype).eps * sizes.max()
     scale = jnp.nanquantile(jnp.where(curved, sizes, jnp.nan), _GENTLE_TERMS, method="lower")
     return dataclasses.replace(objective, scale=jnp.where(scale > 0, scale, 1))
+
+
+def _by_gradients(objective: RowLoss, start: Array, metric: Independent) -> Array:
+    """Return where BFGS leads from the `metric`, unless that is far off. It takes no Hessian."""
+    matrix = metric.matrix()
+    found = minimize(
+        objective,
+        start,
+        hessian=lambda _: matrix,
+        max_steps=MOST_CHEAP_STEPS,
+        quasi_newton=QuasiNewton(enough=np.finfo(start.dtype).eps ** FLAT_POWER),
+    )
+    return jnp.where(abs(found.theta - start).max() < _FAR_OFF, found.theta, start)
 
 
 def _without_matrix(objective: RowLoss, start: Array, metric: Independent) -> Solution:

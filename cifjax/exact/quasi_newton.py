@@ -20,7 +20,7 @@ from cifjax._kernel import Scalar, matmul, only_if
 _LONG_STEP = 0.02
 _AS_FORESEEN = 0.1
 # A regular problem takes about half as many cheap steps, and one on the boundary never ends.
-_MOST_CHEAP_STEPS = 30
+MOST_CHEAP_STEPS = 30
 # An update needs the slope to have changed along the step by this share of what was expected.
 _LEAST_BEND = 0.01
 
@@ -69,7 +69,7 @@ def renewed(
     step = theta - memory.theta
     change = slope - memory.slope
     refused = (steps > 0) & (step == 0).all()
-    exact = memory.exact | refused | (steps >= _MOST_CHEAP_STEPS)
+    exact = memory.exact | refused | (steps >= MOST_CHEAP_STEPS)
     foreseen = jnp.linalg.norm(slope) <= _AS_FORESEEN * jnp.linalg.norm(memory.slope)
     outdated = jnp.isnan(memory.matrix[0, 0]) | ((matmul(step, change) > _LONG_STEP) & ~foreseen)
     matrix = _updated(memory.matrix, step, change)

@@ -8,7 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from cifjax._kernel import AnyArray, namespace, to_jax
+from cifjax._kernel import AnyArray, matmul, namespace, to_jax
+from cifjax._linalg import inverse
 from cifjax.lattice.states import all_states
 from cifjax.lattice.terms import Terms, subset_positions
 
@@ -74,6 +75,11 @@ class Independent(eqx.Module):
         distinct = np.arange(terms.order)[None, :] < terms.sizes[:, None]
         variances = jnp.where(distinct, (means * (1 - means))[terms.columns], 1).prod(axis=1)
         return cls(Centring.on(terms, means), variances)
+
+    def matrix(self) -> Float[Array, "d d"]:
+        """Return the matrix itself, in θ."""
+        to_phi = inverse(self.centring.matrix(len(self.variances)))
+        return matmul(to_phi.T * self.variances[None, :], to_phi)
 
     def to_theta(self, whitened: Array) -> Array:
         """Return a step in θ, from coordinates in which this matrix is the identity."""

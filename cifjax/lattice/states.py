@@ -108,7 +108,9 @@ def energies(
         return terms.split(theta).log_weights(x)
     if fills_matrix(terms):
         weights, biases = pair_matrix(terms, theta)
-        return (matmul(x, weights) * x).sum(axis=-1) / 2 + matmul(x, biases)
+        fields = matmul(x, weights / 2) + jnp.broadcast_to(biases, x.shape)
+        # As a plain sum, XLA's CPU backend fuses this with the product, and runs slower.
+        return matmul(fields * x, jnp.ones(terms.n, x.dtype))
     # In batches, so that the features of all rows are never held at once.
     rows = jax.lax.map(
         lambda row: matmul(features(terms, row), theta),

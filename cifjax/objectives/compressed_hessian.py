@@ -17,7 +17,7 @@ from cifjax.lattice import Terms
 
 # If the Hessian has another form, the stars' products are lost. They are tried if they are at most
 # this share of the others.
-_MOST_SHARE = 0.2
+_MOST_SHARE = 0.4
 
 
 def compression_pays(terms: Terms) -> bool:

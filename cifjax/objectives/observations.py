@@ -22,6 +22,8 @@ from cifjax.objectives.gaps import Gaps
 
 # With more terms, a few products with the covariance cost less than the matrix.
 _COVARIANCE_TERMS = 256
+# A product in blocks so much smaller wakes no thread of BLAS's, which would spin beside XLA's.
+_ONE_THREAD = 16
 # Fewer rows in a chunk would make a poor product, and more would be mostly padding.
 _CHUNK_ROWS = (256, 4096)
 
@@ -213,7 +215,7 @@ def term_sums(data: Observations, terms: Terms, weights: AnyArray | None) -> Flo
     weights = np.ones(len(data.rows)) if weights is None else weights
     sums = np.zeros(len(terms))
     by_product = fills_matrix(terms)
-    for part in blocks_of(data, terms.n if by_product else len(terms)):
+    for part in blocks_of(data, _ONE_THREAD * terms.n**2 if by_product else len(terms)):
         if by_product:
             x = data.rows[part].astype(float)
             sums += ((x.T * weights[part]) @ x)[terms.columns[:, 0], terms.columns[:, -1]]

@@ -1,12 +1,12 @@
 """A jaxpr as nested blocks of NumPy steps, and what it costs to run them or to compile it.
 
-Calls are inlined. A step goes in the outermost block that has its operands, so a loop does not
-repeat what does not change in it.
+Calls are inlined, and equal steps are merged. A step goes in the outermost block that has its
+operands, so a loop does not repeat what does not change in it.
 """
 
 import dataclasses
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, TypeAlias
 
 import jax
@@ -23,7 +23,7 @@ Values: TypeAlias = list[np.ndarray]
 _A_STEP = 2e-6
 _AN_ENTRY = 0.7e-9
 _A_MULTIPLY_ADD = 4e-11
-_COMPILING_A_PROGRAM = 0.03
+_COMPILING_A_BLOCK = 0.03
 _COMPILING_A_STEP = 1.5e-3
 # What a primitive costs for each entry, where that is not as much as an addition.
 _ENTRIES = {
@@ -35,6 +35,9 @@ _ENTRIES = {
 _FACTORISATIONS = {"cholesky": 1, "triangular_solve": 4, "lu": 2, "qr": 6, "eigh": 20}
 # A `while` loop is taken to make so many passes, until it has been run.
 _PASSES = 2
+
+# Constants with so many entries are merged if they are equal.
+_COMPARED_ENTRIES = 2**17
 
 # The parameter that holds the body of each kind of call.
 _CALLS = {
@@ -111,7 +114,7 @@ class _Block:
             self.cost += step.cost
             self.expected += step.cost + step.passes * sum(block.expected for block in step.inner)
         self.steps = kept[::-1]
-        self.program.allowance += _COMPILING_A_STEP * len(kept)
+        self.program.allowance += _COMPILING_A_BLOCK + _COMPILING_A_STEP * len(kept)
         return read
 
 
@@ -123,8 +126,9 @@ class Program:
         # No public function makes a weakly typed array from NumPy's.
         if jaxpr.effects or any(kind.weak_type and kind.shape for kind in self.types):
             raise UnknownError("an effect or a weak array")
-        self.allowance = _COMPILING_A_PROGRAM
+        self.allowance = 0.0
         self._open: list[_Block] = []
+        self._known: dict[Hashable, Sequence[_Cell]] = {}
         self._main = self._block(jaxpr, [])
         self._main.pruned()
 
@@ -149,13 +153,13 @@ class Program:
         return block
 
     def _inlined(self, jaxpr: ClosedJaxpr | Jaxpr, arguments: Sequence[_Cell]) -> list[_Cell]:
-        constants = [_Cell(None, packed(value)) for value in getattr(jaxpr, "consts", ())]
+        constants = [self._constant(packed(value)) for value in getattr(jaxpr, "consts", ())]
         plain = getattr(jaxpr, "jaxpr", jaxpr)
         cells = dict(zip([*plain.constvars, *plain.invars], [*constants, *arguments], strict=True))
 
         def cell_of(atom: Any) -> _Cell:  # noqa: ANN401
             if isinstance(atom, Literal):
-                return _Cell(None, np.asarray(atom.val, atom.aval.dtype)[()])
+                return self._constant(np.asarray(atom.val, atom.aval.dtype))
             return cells[atom]
 
         for equation in plain.eqns:
@@ -175,7 +179,7 @@ class Program:
             return self._inlined(params["jaxprs"].solve, own + operands[sum(lengths) :])
         if name == "platform_index":
             ours = [names is None or "cpu" in names for names in params["platforms"]]
-            return [_Cell(None, np.int32(ours.index(True)))]
+            return [self._constant(np.array(ours.index(True), np.int32))]
         if name == "cond" and operands[0].block is None:
             return self._inlined(params["branches"][int(operands[0].value)], operands[1:])
         if name in ("cond", "while", "scan"):
@@ -183,9 +187,21 @@ class Program:
             step.results = [_Cell(self._open[-1]) for _ in equation.outvars]
             self._open[-1].steps.append(step)
             return step.results
+        key = (equation.primitive, *params.items(), *operands)
+        if key not in self._known:
+            self._known[key] = self._operation(equation, operands)
+        return self._known[key]
+
+    def _constant(self, value: np.ndarray) -> _Cell:
+        cell = _Cell(None, value[()])
+        if value.size > _COMPARED_ENTRIES:
+            return cell
+        return self._known.setdefault((value.dtype, value.shape, value.tobytes()), [cell])[0]
+
+    def _operation(self, equation: JaxprEqn, operands: list[_Cell]) -> list[_Cell]:
         function = operation(equation)
         cost = _cost(equation)
-        if name.startswith(("gather", "scatter")):
+        if equation.primitive.name.startswith(("gather", "scatter")):
             operands[1:2] = self._placed(indexing.locator(equation), operands[1:2], None, cost)
         count = len(equation.outvars) if equation.primitive.multiple_results else None
         return self._placed(function, operands, count, cost)

@@ -42,7 +42,7 @@ _PERMUTED_ROWS = 10**7
 # A permuted G² that is this close to the data's ties with it.
 _TIE = 1e-7
 # Up to each number of variables, so many resamples correct G². Fewer only cost a little power.
-_CORRECTING_DRAWS = {12: 99, 18: 39, 24: 9, limits.COMPARED_VARIABLES: 3}
+_CORRECTING_DRAWS = {8: 99, 18: 39, 24: 9, limits.COMPARED_VARIABLES: 3}
 # With fewer degrees of freedom in a group, its clusters are too few for a test to be of much use.
 _FEW_CLUSTERS = 5
 # It keeps a difference with no error from making its pair's matrix singular.

@@ -9,7 +9,6 @@ from cifjax import limits
 from cifjax._kernel import TooLargeError
 from cifjax.data import labels
 from cifjax.data.columns import Column
-from cifjax.data.dataset import MISSING
 from cifjax.data.study import Covariate
 from cifjax.notes import Note
 
@@ -122,7 +121,6 @@ def _has_no_order(column: Column, bits: np.ndarray, counts: np.ndarray) -> bool:
 
     A departure too small to show here is too small to make a pair, which goes by its square.
     """
-    from scipy.sparse import csr_array
     from scipy.special import chdtrc
 
     column.measurements()
@@ -131,9 +129,13 @@ def _has_no_order(column: Column, bits: np.ndarray, counts: np.ndarray) -> bool:
     if not 2 < len(values) <= limits.LEVELS or (not few and (values % 1).any()):
         return False
     rows = np.flatnonzero(column.codes >= 0)
-    members = csr_array((counts[rows], (column.codes[rows], rows)), (len(values), len(bits)))
-    on = members @ (bits == 1) + 0.5
-    off = members @ (bits != MISSING) - on + 1
+    on, off = (
+        np.transpose(
+            [np.bincount(column.codes[rows], counts[rows] * x, len(values)) for x in cells]
+        )
+        + 0.5
+        for cells in (bits[rows].T == 1, bits[rows].T == 0)
+    )
     roots = np.sqrt(on * off / (on + off)).T
     scaled = roots * np.log(on / off).T
 

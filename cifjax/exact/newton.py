@@ -18,6 +18,10 @@ from cifjax.exact.quasi_newton import Memory, QuasiNewton, blank, renewed
 
 Function: TypeAlias = Callable[[Array], Array]
 Direction: TypeAlias = Callable[[Array, Array], Array]
+_TangentSolve: TypeAlias = Callable[[Function, Array], Array]
+# θ, and then the status with the steps, and the last Hessian.
+_Found: TypeAlias = tuple[Array, tuple[Array, Array | None]]
+_Search: TypeAlias = Callable[[Array], _Found]
 
 _RUNNING = -1
 # Armijo's usual constant, and enough halvings to leave a step that is lost in rounding.
@@ -102,7 +106,7 @@ def minimize(
     floor: Array | float = -np.inf,
     max_steps: Array | int = 200,
     quasi_newton: QuasiNewton | None = None,
-    tangent_solve: Callable[[Function, Array], Array] | None = None,
+    tangent_solve: _TangentSolve | None = None,
 ) -> Solution:
     """Return the minimiser of a smooth convex `objective`, by Newton steps with a line search.
 
@@ -120,24 +124,43 @@ def minimize(
         state = _iterate(objective, None, direction, start, floor, max_steps, None)
         return Solution(differentiable_if(jnp.bool_(False), state.theta), state.status, state.steps)
 
-    def solve(_: Function, start: Array) -> tuple[Array, tuple[Array, Array | None]]:
+    def search(start: Array) -> _Found:
         state = _iterate(objective, hessian, direction, start, floor, max_steps, quasi_newton)
         # custom_root cannot carry integers through differentiation.
         counts = jnp.stack([state.status, state.steps]).astype(start.dtype)
         return state.theta, (counts, _last_hessian(state))
 
-    def solve_linear(linear: Function, vector: Array) -> Array:
-        return matmul(inverse(jax.jacfwd(linear)(jnp.zeros(start.shape, start.dtype))), vector)
-
     start = jax.lax.stop_gradient(start)
-    theta, (counts, last) = jax.lax.custom_root(
-        jax.grad(objective), start, solve, tangent_solve or solve_linear, has_aux=True
-    )
+    if tangent_solve is None:
+        explicit = (eqx.filter_closure_convert(function, start) for function in (objective, search))
+        theta, (counts, last) = _searched(*explicit, start)
+    else:
+        theta, (counts, last) = _root(objective, search, start, tangent_solve)
     status, steps = counts.astype(jnp.int32)
     if last is not None:
         # Through θ, since to custom_root this is a constant, whose derivative is zero.
         last += differentiable_if(jnp.bool_(False), 0 * theta[0])
     return Solution(differentiable_if(status == Status.CONVERGED, theta), status, steps, last)
+
+
+def _by_inverse(linear: Function, vector: Array) -> Array:
+    return matmul(inverse(jax.jacfwd(linear)(jnp.zeros(vector.shape, vector.dtype))), vector)
+
+
+def _root(
+    objective: Function, search: _Search, start: Array, tangent_solve: _TangentSolve = _by_inverse
+) -> _Found:
+    slope = jax.grad(objective)
+    return jax.lax.custom_root(slope, start, lambda _, x: search(x), tangent_solve, has_aux=True)
+
+
+@eqx.filter_custom_jvp
+def _searched(objective: Function, search: _Search, start: Array) -> _Found:
+    """Return `_root`'s result. That takes twice as long to trace, and is only for derivatives."""
+    return search(start)
+
+
+_searched.def_jvp(functools.partial(eqx.filter_jvp, _root))
 
 
 def _last_hessian(state: _State) -> Array | None:

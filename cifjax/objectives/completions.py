@@ -43,7 +43,8 @@ class Completions(Sums):
         total = int(lengths.sum())
         work = f"using {len(rows):,} incomplete patterns"
         require_memory(total * (2 * n + 64), work, "Leave some of them out.")
-        size = int(np.clip(_CHUNK_FEATURES // parameters, *_CHUNK_STATES))
+        size = min(_CHUNK_FEATURES // parameters, 2 ** total.bit_length())
+        size = int(np.clip(size, *_CHUNK_STATES))
         chunks = total // size + 1
         chunks = len(padded(np.empty(chunks))) if chunks > 1 else 1
         lengths = np.append(lengths, [chunks * size - total])

@@ -44,8 +44,8 @@ class Likelihood(Objective):
     def of(cls, terms: Terms, data: Observations) -> "Likelihood":
         """Return the likelihood of `data`, which must hold the completions of any gaps."""
         eta = dataclasses.replace(data, observed=None).moments(terms)
-        # In a batch, a gather gives small Fisher matrices four times as fast as the dense product.
-        route = "auto" if is_concrete(eta) or terms.n >= BLOCKS_FROM else "transform"
+        # A gather gives small Fisher matrices four times as fast as the dense product.
+        route = "auto" if terms.n >= BLOCKS_FROM else "transform"
         possible = Partition(route=route)
         weights = 1.0
         space = data.space_for(terms)

@@ -36,5 +36,5 @@ def test_an_accelerator_has_only_the_unused_part_of_its_pool(monkeypatch):
         def memory_stats(self):
             return {"bytes_limit": 9000, "bytes_in_use": 2000}
 
-    monkeypatch.setattr(memory.jax, "local_devices", lambda: [Device()])
+    monkeypatch.setattr(memory.jax, "local_devices", lambda backend: [Device()])
     assert memory.memory_limit() == 7000

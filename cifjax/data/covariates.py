@@ -1,5 +1,6 @@
 """Whether a column that was set aside holds quantities or labels, and which labels."""
 
+import functools
 import re
 from collections.abc import Collection, Iterable, Sequence
 
@@ -129,13 +130,9 @@ def _has_no_order(column: Column, bits: np.ndarray, counts: np.ndarray) -> bool:
     if not 2 < len(values) <= limits.LEVELS or (not few and (values % 1).any()):
         return False
     rows = np.flatnonzero(column.codes >= 0)
-    on, off = (
-        np.transpose(
-            [np.bincount(column.codes[rows], counts[rows] * x, len(values)) for x in cells]
-        )
-        + 0.5
-        for cells in (bits[rows].T == 1, bits[rows].T == 0)
-    )
+    tally = functools.partial(np.bincount, column.codes[rows], minlength=len(values))
+    on = np.transpose([tally(counts[rows] * (x == 1)) for x in bits[rows].T]) + 0.5
+    off = np.transpose([tally(counts[rows] * (x == 0)) for x in bits[rows].T]) + 0.5
     roots = np.sqrt(on * off / (on + off)).T
     scaled = roots * np.log(on / off).T
 

@@ -6,9 +6,10 @@ PINS ?=
 TESTS ?=
 BIN := $(VENV)/bin
 PEERS := build/peers
+GPU := build/gpu
 PYTEST := $(BIN)/pytest -n 2 --dist worksteal
 
-.PHONY: demo test test-slow test-busy lint bench notebooks docs pins
+.PHONY: demo test test-slow test-busy lint bench gpu-check notebooks docs pins
 
 demo: $(VENV)/.test
 	$(BIN)/cifjax fit --example rochdale
@@ -31,6 +32,9 @@ lint: $(VENV)/.lint
 
 bench: $(PEERS)/.installed
 	$(PEERS)/bin/python -m benchmarks --docs $(GROUPS)
+
+gpu-check: $(GPU)/.installed
+	JAX_PLATFORMS=cpu $(GPU)/bin/python -m benchmarks.gpu_check
 
 notebooks: $(VENV)/.notebooks
 	PATH="$(abspath $(BIN)):$$PATH" jupyter execute --inplace notebooks/*.ipynb
@@ -55,4 +59,12 @@ $(PEERS)/.installed: pyproject.toml benchmarks/peers.txt
 	$(PYTHON) -m venv $(PEERS)
 	$(PEERS)/bin/python -m pip install --quiet --editable .
 	-xargs -n 1 $(PEERS)/bin/python -m pip install --quiet < benchmarks/peers.txt
+	touch $@
+
+# XLA's compiler for CUDA and NVIDIA's assembler, without the libraries that only running needs.
+$(GPU)/.installed: pyproject.toml
+	$(PYTHON) -m venv $(GPU)
+	$(GPU)/bin/python -m pip install --quiet --editable . jax==0.10.2 jaxlib==0.10.2
+	$(GPU)/bin/python -m pip install --quiet --no-deps jax-cuda13-plugin==0.10.2 \
+		jax-cuda13-pjrt==0.10.2 "nvidia-cuda-nvcc==13.*" "nvidia-nvvm==13.*"
 	touch $@

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from decimal import Decimal
 
 import jax
+import jax.numpy as jnp
 import networkx as nx
 import numpy as np
 
@@ -34,12 +35,14 @@ _SOLUTIONS = {
 }
 _GRAPHS = {"chain": nx.path_graph, "random tree": functools.partial(nx.random_labeled_tree, seed=0)}
 _SAMPLES = 20
+_SEARCH_SECONDS = 30
 _psi_eta = jax.value_and_grad(cj.log_partition, argnums=1)
 
 
 def run() -> Iterator[Row]:
     yield from map(_competition, _SOLUTIONS)
     yield from or_unavailable("a 16 × 16 grid, against dwave-samplers", _against_dwave())
+    yield from or_unavailable("`Grids_15`, against cotengra", _against_cotengra())
     for name in _GRAPHS:
         yield from _long(name)
     yield from _fits()
@@ -91,6 +94,41 @@ def _against_dwave() -> Iterator[Row]:
             yield speedup(
                 f"{work} of a 16 × 16 grid, against dwave-samplers in {name}", *times, least
             )
+
+
+def _against_cotengra() -> Iterator[Row]:
+    """Yield the times once each has its order and is compiled, and the times until then."""
+    import cotengra
+
+    model, _ = cj.data.read_uai(published("uai/Grids_15.uai"))
+    terms = model.terms
+    jax.clear_caches()
+    start = time.perf_counter()
+    psi, eta = jax.block_until_ready(_psi_eta(terms, model.theta))
+    ours = time.perf_counter() - start
+    inputs = [tuple(map(cotengra.get_symbol, term)) for term in terms]
+    sizes = {symbol: 2 for symbols in inputs for symbol in symbols}
+    search = cotengra.HyperOptimizer(max_time=_SEARCH_SECONDS, minimize="combo", parallel=False)
+    start = time.perf_counter()
+    tree = search.search(inputs, (), sizes)
+
+    # Each term's share of Z is taken out, to keep the products within float64's range.
+    factor = math.exp(-psi / len(terms))
+
+    @jax.jit
+    @jax.value_and_grad
+    def contracted(theta: jax.Array) -> jax.Array:
+        ones = [jnp.full((2,) * len(term), factor) for term in terms]
+        each = zip(ones, jnp.exp(theta), strict=True)
+        return jnp.log(tree.contract([one.at[(1,) * one.ndim].mul(on) for one, on in each])) + psi
+
+    found = jax.block_until_ready(contracted(model.theta))
+    theirs = time.perf_counter() - start
+    np.testing.assert_allclose(np.append(*found), np.append(psi, eta), atol=1e-9)
+    calls = (lambda: _psi_eta(terms, model.theta), lambda: contracted(model.theta))
+    work = "ψ and η of `Grids_15`, against cotengra on JAX"
+    yield speedup(work, *best_seconds(*calls, rounds=3), 2)
+    yield speedup("the same at first, with its search for an order", ours, theirs, 1)
 
 
 def _first_and_later(name: str, n: int) -> tuple[float, float]:

@@ -19,13 +19,14 @@ _ONCE_FROM_SECONDS = 8
 _IMPORTS = ["-c", "import jax, pandas"]
 _OWN = ["-m", "cifjax"]
 _TEN_ITEMS = "--columns A1,A2,A3,A4,A5,C1,C2,C3,C4,C5 --threshold 3"
+_BY_AGE = "bfi by age (10, gaps, a covariate)"
 # Each table's file and flags. Four have missing cells.
 _TABLES = {
     "Reinis (6 variables, counts)": ("tables/reinis.csv", "--counts Freq"),
     "Rochdale (8, counts)": ("tables/rochdale.csv", "--counts Freq"),
     "the Supreme Court (9)": ("users/SCOTUS_n9_N895_Data.dat", ""),
     "bfi (10, gaps)": ("users/bfi.csv", _TEN_ITEMS),
-    "bfi by age (10, gaps, a covariate)": ("users/bfi.csv", f"{_TEN_ITEMS} --covariates age"),
+    _BY_AGE: ("users/bfi.csv", f"{_TEN_ITEMS} --covariates age"),
     "NLTCS (16)": ("density/nltcs.train.data", ""),
     "ability (16, gaps)": ("users/ability.csv", ""),
     "House votes (17, gaps, rows in order)": ("users/house-votes-84.with-header.data", ""),
@@ -34,7 +35,7 @@ _TABLES = {
 _GROUPED = {
     "bfi (10, gaps)": "gender",
     "Rochdale (8, counts)": "Age",
-    "House votes (17, gaps, rows in order)": "party",
+    "House votes (17, gaps, rows in order)": "Class",
     "ADHD (18)": "group",
 }
 
@@ -47,11 +48,13 @@ def run() -> Iterator[Row]:
         yield _alone("`cifjax --help`", [*_OWN, "--help"], 0.15)
         yield _alone("a mistyped flag", [*_OWN, "fit", "--metod", "ml"], 0.15, status=2)
         yield _alone("`import cifjax`", ["-c", "import cifjax"], 1)
-        yield _over_tables("`fit`", {name: _on("fit", name) for name in _TABLES}, 2)
         fits = {name: _on("fit", name) for name in _TABLES}
-        yield _over_tables("`fit`, after the other tables", fits, 1.5, cache=folder)
+        yield _over_tables("`fit`", fits, 2)
+        yield _over_tables("`fit` with one cache for all", fits, 1.5, cache=folder)
         for verb, most, rest in [("report", 5, page), ("decompose", 3, []), ("landscape", 3, [])]:
             commands = {name: [*_on(verb, name), *rest] for name in _TABLES}
+            if verb == "landscape":
+                commands[_BY_AGE] += ["--given", "age=30"]
             yield _over_tables(f"`{verb}`", commands, most)
         groups = {name: _on("compare", name, by) for name, by in _GROUPED.items()}
         yield _over_tables("`compare`", groups, 3)
@@ -83,7 +86,12 @@ def _ratio(arguments: list[str], status: int = 0, cache: str | None = None) -> t
 
 def _alone(work: str, arguments: list[str], most: float, status: int = 0) -> Row:
     ratio, seconds = _ratio(arguments, status)
-    return Row(work, f"{ratio:.2g}× ({duration(seconds)})", f"≤ {most:g}×", ratio <= most)
+    return Row(
+        work,
+        f"{ratio:.2f}× ({duration(seconds)})",
+        f"≤ {most:g}×",
+        ratio <= most,
+    )
 
 
 def _over_tables(

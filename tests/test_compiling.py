@@ -1,30 +1,16 @@
 """What is compiled, and how often."""
 
-import contextlib
 import json
 
 import jax
 import numpy as np
+import pandas as pd
 import pytest
 
 import cifjax as cj
+from tests.compiler import compilations
 
 pytestmark = pytest.mark.compiled
-
-
-@contextlib.contextmanager
-def compilations():
-    names = []
-
-    def listen(event, seconds, fun_name="", **_):
-        if event.endswith("backend_compile_duration"):
-            names.append(fun_name)
-
-    jax.monitoring.register_event_duration_secs_listener(listen)
-    try:
-        yield names
-    finally:
-        jax.monitoring.unregister_event_duration_listener(listen)
 
 
 def rows(size, n):
@@ -51,17 +37,48 @@ def test_a_seed_gives_the_rows_of_release_0_1(n, states):
     assert (drawn @ 2 ** np.arange(n)[::-1]).tolist() == states
 
 
-def test_a_first_fit_is_a_dozen_programs_and_other_rows_need_none(command, write):
-    def fit(size):
-        text = "\n".join(",".join(map(str, row)) for row in rows(size, 7))
-        with compilations() as names:
-            status, out, _ = command("fit", write(text), "--json")
-        assert status == 0
-        return names, json.loads(out)
-
-    first, _ = fit(60)
-    second, shown = fit(71)
+def test_in_python_a_first_fit_is_a_few_programs_and_other_rows_need_none():
+    with compilations() as first:
+        cj.fit(rows(60, 7)).summary()
+    with compilations() as second:
+        cj.fit(rows(71, 7)).summary()
     assert 0 < len(first) <= 15
     assert not second
-    estimates = [term["estimate"] for term in shown["terms"]]
-    np.testing.assert_allclose(estimates, cj.fit(rows(71, 7)).estimate, atol=1e-9)
+
+
+@pytest.mark.parametrize("gaps", [False, True])
+@pytest.mark.parametrize(
+    "words",
+    [
+        "fit --covariates g",
+        "fit --drop g --method ml",
+        "report --by g --out PAGE",
+        "compare --by g",
+        "decompose --drop g",
+        "landscape --drop g",
+    ],
+)
+def test_a_command_on_a_small_table_compiles_nothing(command, write, tmp_path, words, gaps):
+    table = pd.DataFrame(rows(400, 5), columns=[*"abcdg"], dtype="Int8")
+    if gaps:
+        table.loc[:30, "a"] = table.loc[20:60, "b"] = None
+    verb, *flags = words.replace("PAGE", str(tmp_path / "page.html")).split()
+    with compilations() as names:
+        assert command(verb, write(table.to_csv(index=False)), *flags)[0] == 0
+    assert not names
+
+
+def test_a_check_compiles_nothing(command):
+    with compilations() as names:
+        assert command("verify", "proposition-1")[0] == 0
+    assert not names
+
+
+@pytest.mark.parametrize("method", ["auto", "ml"])
+def test_a_command_gives_the_numbers_of_the_compiled_fit(command, write, method):
+    table = pd.DataFrame(rows(300, 6), columns=[*"abcdef"], dtype="Int8")
+    path = write(table.mask(np.random.default_rng(0).random(table.shape) < 0.1).to_csv(index=False))
+    shown = pd.DataFrame(json.loads(command("fit", path, "--method", method, "--json")[1])["terms"])
+    compiled = cj.fit(path, method)
+    np.testing.assert_allclose(shown["estimate"], compiled.estimate, atol=1e-11)
+    np.testing.assert_allclose(shown["stderr"], compiled.stderr, atol=1e-11)

@@ -5,16 +5,22 @@ import re
 from unittest import mock
 
 import jax
+import networkx as nx
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import cifjax as cj
+from benchmarks import gpu_check
 from cifjax import exact, sampling
+from cifjax._kernel import on_cpu
+from cifjax.exact.contraction import rounds_of
+from cifjax.experiments.sweeps import devices
 from cifjax.inference.approximate import Approximate
 from cifjax.inference.threads import on_two_threads
 from cifjax.objectives.curvature import invert
-from cifjax.sampling import chains, fused
+from cifjax.objectives.sparse import SparseRows
+from cifjax.sampling import chains
 from tests import oracle
 
 TRUTH = oracle.Islands(4)
@@ -72,7 +78,7 @@ def coupled(n, strength):
 
 @pytest.mark.parametrize("tempered", [False, True])
 @pytest.mark.parametrize("n", [1, 9, 40, 131])
-def test_the_fused_sweep_is_the_sequential_one(n, tempered):
+def test_the_written_out_sweep_is_the_sequential_one(n, tempered):
     weights, biases, x = map(jax.numpy.asarray, coupled(n, 8))
     tempering = (jax.numpy.full(256, 0.5, "float32"), x[::-1] - 0.5) * tempered
 
@@ -86,27 +92,61 @@ def test_the_fused_sweep_is_the_sequential_one(n, tempered):
     assert 0.2 < np.mean(expected != x) < 0.8
 
 
-def test_passes_are_few_but_follow_a_cascade_to_its_end():
-    def turns_on(sites, odds):
-        return (odds > 0).astype(odds.dtype)
+@pytest.mark.parametrize("seed", range(6))
+def test_rounds_sum_trees_rings_and_absent_terms_out(seed):
+    graph = nx.random_labeled_tree(11, seed=seed) if seed % 3 else nx.cycle_graph(11)
+    every = [(i,) for i in range(12)] + [tuple(sorted(edge)) for edge in graph.edges]
+    terms = cj.Terms(12, every[seed // 3 : len(every) - seed % 2])
+    theta = np.random.default_rng(seed).normal(0, 3, len(terms))
+    truth = oracle.Enumerated(12, list(terms), theta)
+    assert len(rounds_of(terms).reads) < 7
+    with mock.patch.object(exact.elimination, "on_cpu", return_value=False):
+        route = exact.elimination.Elimination(terms)
+        found = route.psi(jax.numpy.asarray(theta)), *route.psi_eta_fisher(jax.numpy.asarray(theta))
+    for ours, theirs in zip(found, (truth.psi, truth.psi, truth.eta, truth.fisher), strict=True):
+        assert_allclose(ours, theirs, atol=1e-12)
 
-    weights, biases, x = coupled(500, 1)
-    noise = np.float32(np.random.default_rng(0).logistic(size=x.shape))
-    from_later = np.triu(weights, 1) @ x + biases[:, None] + noise
-    assert fused.by_passes(weights, from_later, x, turns_on)[1] < 15
-    # Each site copies the one before, and the first is on.
-    first_on = np.append(1.0, np.full(29, -0.5))[:, None]
-    y, passes = fused.by_passes(np.eye(30, k=-1), first_on, np.zeros((30, 1)), turns_on)
-    assert (y.all(), passes) == (True, 31)
+
+def test_a_long_chain_takes_a_dozen_rounds_and_a_grid_has_none():
+    assert len(rounds_of(cj.Terms.from_graph(2000, nx.path_graph(2000))).reads) <= 12
+    assert rounds_of(cj.Terms.from_graph(16, nx.grid_2d_graph(4, 4))) is None
 
 
-def test_a_small_sweep_has_no_loop_over_sites(float32):
-    weights, biases, x = coupled(10, 1)
+def test_rows_stay_dense_on_an_accelerator():
+    rows = oracle.baskets(4000, 100) * (np.random.default_rng(0).random((4000, 100)) < 0.1)
+    assert SparseRows.of(rows, rows.mean(axis=0)) is not None
+    with mock.patch.object(jax, "default_backend", return_value="gpu"):
+        assert SparseRows.of(rows, rows.mean(axis=0)) is None
 
-    def swept(key):
-        return chains.pair_sweeper(weights, biases)(key, x)
 
-    assert "dynamic_update_slice" not in for_cuda(swept, jax.random.key(0))
+@pytest.mark.parametrize("by_name", [False, True])
+def test_the_default_device_is_heeded(by_name):
+    cpu = jax.devices("cpu")[0]
+    with mock.patch.object(jax, "default_backend", return_value="gpu"):
+        assert not on_cpu()
+        with jax.default_device("cpu" if by_name else cpu):
+            assert on_cpu()
+            assert devices.every()[0] == cpu
+
+
+@pytest.mark.compiled
+def test_the_check_finds_each_fault():
+    def found(function, converges=False, mebibytes=0):
+        text = jax.jit(function).lower(np.ones(3)).compile().as_text()
+        return gpu_check.faults(gpu_check.Program("", function, (), 1, converges), text, mebibytes)
+
+    def counted(step):
+        return lambda x: jax.lax.fori_loop(0, 3, lambda _, x: step(x), x)
+
+    def open_ended(x):
+        return jax.lax.while_loop(lambda x: x[0] > 0.1, jax.numpy.sin, x)
+
+    assert not found(counted(jax.numpy.sin))
+    assert not found(open_ended, converges=True)
+    assert found(open_ended) == ["a loop whose end depends on data"]
+    assert found(jax.numpy.sin, mebibytes=2) == ["temporaries past the budget"]
+    on_host = counted(lambda x: jax.pure_callback(np.sin, x, x))
+    assert found(on_host) == ["a copy to the host inside a loop"]
 
 
 @pytest.mark.parametrize("name", ["inverse", "natural gradient"])
@@ -132,12 +172,12 @@ def test_a_batch_takes_eigenvalues_only_if_some_lane_needs_them(name):
     assert {"cholesky", "eigh"} & set(always_run(program)) == {"cholesky"}
 
 
-def test_chains_stay_on_an_accelerator():
+def test_an_accelerator_takes_all_chains_at_once_and_keeps_them():
     def work(key, x):
         return x + jax.random.uniform(key, x.shape)
 
     arguments = (work, jax.random.key(0), np.arange(8.0).reshape(4, 2))
-    expected = on_two_threads(*arguments)
+    expected = work(*arguments[1:])
     with mock.patch.object(jax, "default_backend", return_value="gpu"):
         moved = on_two_threads(*arguments)
     assert isinstance(moved, jax.Array)

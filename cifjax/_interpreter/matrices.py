@@ -9,6 +9,9 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from jax.extend.core import JaxprEqn
 
+# A larger triangular system is solved in halves, most of whose work is a product.
+_SOLVED_AT_ONCE = 48
+
 
 def product(equation: JaxprEqn) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
     """Return `dot_general`, as a product of two matrices or of two stacks of them."""
@@ -60,12 +63,20 @@ def triangular_solve(
         return triangular_solve(a, b.mT, True, lower, not transpose_a, unit_diagonal).mT
     if transpose_a:
         return triangular_solve(a.mT, b, True, not lower, False, unit_diagonal)
-    if lower:
-        flipped = a[..., ::-1, ::-1], b[..., ::-1, :]
-        return triangular_solve(*flipped, True, False, False, unit_diagonal)[..., ::-1, :].copy()
+    size = a.shape[-1]
+    if size > _SOLVED_AT_ONCE:
+        first, second = (slice(size // 2), slice(size // 2, None))[:: 1 if lower else -1]
+        rest = (True, lower, False, unit_diagonal)
+        x = np.empty_like(b, order="C")
+        x[..., first, :] = triangular_solve(a[..., first, first], b[..., first, :], *rest)
+        left = b[..., second, :] - a[..., second, first] @ x[..., first, :]
+        x[..., second, :] = triangular_solve(a[..., second, second], left, *rest)
+        return x
+    order = slice(None, None, -1 if lower else 1)
     # An upper triangle is its own LU factor, so this is back substitution.
-    a = np.triu(a, 1) + np.eye(a.shape[-1], dtype=a.dtype) if unit_diagonal else np.triu(a)
-    return _or_nan(np.linalg.solve, a, b)
+    upper = np.triu(a[..., order, order], int(unit_diagonal))
+    upper += unit_diagonal * np.eye(size, dtype=a.dtype)
+    return _or_nan(np.linalg.solve, upper, b[..., order, :])[..., order, :].copy()
 
 
 def lu(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -31,6 +31,8 @@ class UnknownError(Exception):
 def operation(equation: JaxprEqn) -> Callable:
     """Return what an equation does to its operands, or raise `UnknownError`."""
     name = equation.primitive.name
+    if name == "scatter" and equation.params["update_jaxpr"] is not None:
+        raise UnknownError("a scatter that applies a function")
     if name in _PREPARED:
         function, wanted = _PREPARED[name](equation), ()
     elif name in _PLAIN:
@@ -88,7 +90,10 @@ def _converted(values: np.ndarray, result: jax.ShapeDtypeStruct) -> np.ndarray:
 
 
 def _divided(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    return a / b if a.dtype.kind == "f" else (a - np.fmod(a, b)) // b
+    if a.dtype.kind == "f":
+        return a / b
+    # XLA rounds towards zero, and divides by zero to a word of ones.
+    return np.where(b == 0, ~b, (a - np.fmod(a, b)) // b)
 
 
 def _selected(which: np.ndarray, *cases: np.ndarray) -> np.ndarray:
@@ -170,7 +175,7 @@ _PLAIN: dict[str, Callable] = {
     **dict.fromkeys(["stop_gradient", "copy", "stage"], lambda values: values),
     "add_any": operator.add,
     "div": _divided,
-    "rem": np.fmod,
+    "rem": lambda a, b: np.fmod(a, b) if a.dtype.kind == "f" else a - b * _divided(a, b),
     "max": np.maximum,
     "min": np.minimum,
     "clamp": lambda low, values, high: np.minimum(np.maximum(values, low), high),
@@ -194,7 +199,7 @@ _PLAIN: dict[str, Callable] = {
     "clz": _leading_zeros,
     "select_n": _selected,
     "convert_element_type": _converted,
-    "bitcast_convert_type": lambda values, result: values.view(result.dtype).reshape(result.shape),
+    "bitcast_convert_type": lambda a, result: a.ravel().view(result.dtype).reshape(result.shape),
     "reduce_sum": _reduction(np.add),
     "reduce_prod": _reduction(np.multiply),
     "reduce_and": _reduction(np.bitwise_and),

@@ -19,12 +19,13 @@ from cifjax._interpreter.operations import UnknownError, operation
 
 Values: TypeAlias = list[np.ndarray]
 
-# Costs in seconds, as measured on two cores. Only their ratios matter.
+# What NumPy takes longer than compiled code, and what compiling takes, in seconds on two cores.
+# Only their ratios matter.
 _A_STEP = 2e-6
-_AN_ENTRY = 0.7e-9
-_A_MULTIPLY_ADD = 4e-11
+_AN_ENTRY = 0.4e-9
+_A_MULTIPLY_ADD = 1e-11
 _COMPILING_A_BLOCK = 0.03
-_COMPILING_A_STEP = 1.5e-3
+_COMPILING_A_STEP = 2e-3
 # What a primitive costs for each entry, where that is not as much as an addition.
 _ENTRIES = {
     **dict.fromkeys(["reshape", "squeeze", "transpose", "slice", "dynamic_slice", "split"], 0),
@@ -32,7 +33,9 @@ _ENTRIES = {
     **dict.fromkeys(["random_bits", "random_split", "random_fold_in", "sort"], 50),
 }
 # The same for each multiply-add of a product of such matrices.
-_FACTORISATIONS = {"cholesky": 1, "triangular_solve": 4, "lu": 2, "qr": 6, "eigh": 20}
+_FACTORISATIONS = {"cholesky": 0.3, "triangular_solve": 1, "lu": 1, "qr": 2, "eigh": 10}
+# NumPy holds every intermediate array, where XLA would fuse most of them away.
+_MOST_ENTRIES = 2**23
 # A `while` loop is taken to make so many passes, until it has been run.
 _PASSES = 2
 
@@ -199,11 +202,14 @@ class Program:
         return self._known.setdefault((value.dtype, value.shape, value.tobytes()), [cell])[0]
 
     def _operation(self, equation: JaxprEqn, operands: list[_Cell]) -> list[_Cell]:
+        name = equation.primitive.name
         function = operation(equation)
         cost = _cost(equation)
-        if equation.primitive.name.startswith(("gather", "scatter")):
+        if name.startswith(("gather", "scatter")):
             operands[1:2] = self._placed(indexing.locator(equation), operands[1:2], None, cost)
-        count = len(equation.outvars) if equation.primitive.multiple_results else None
+        # From JAX 0.12, `random_bits` gives its one array in a list.
+        listed = equation.primitive.multiple_results and name != "random_bits"
+        count = len(equation.outvars) if listed else None
         return self._placed(function, operands, count, cost)
 
     def _placed(
@@ -284,11 +290,13 @@ def _cost(equation: JaxprEqn) -> float:
     result = equation.outvars[0].aval
     read = () if name == "gather" else equation.invars
     entries = max(atom.aval.size for atom in (*read, *equation.outvars))
+    if entries > _MOST_ENTRIES:
+        raise DearError
     multiply_adds = 0
     if name == "dot_general":
         shape = equation.invars[0].aval.shape
         summed = equation.params["dimension_numbers"][0][0]
         multiply_adds = result.size * math.prod(shape[axis] for axis in summed)
     elif name in _FACTORISATIONS:
-        multiply_adds = _FACTORISATIONS[name] * entries * equation.invars[0].aval.shape[-1]
+        multiply_adds = _FACTORISATIONS[name] * result.size * equation.invars[0].aval.shape[-1]
     return _A_STEP + _AN_ENTRY * _ENTRIES.get(name, 1) * entries + _A_MULTIPLY_ADD * multiply_adds

@@ -2,6 +2,7 @@
 
 from typing import cast
 
+from cifjax._interpreter import interpreting
 from cifjax._kernel import Keywords
 from cifjax.analysis.findings import Out, as_call, as_names, compared, findings_of, require_output
 from cifjax.analysis.fitting import fit
@@ -17,6 +18,7 @@ from cifjax.results.scales import Scale, check_scale
 
 
 @waiting("the report")
+@interpreting()
 def report(
     data: Source,
     method: Method = "auto",

@@ -55,12 +55,14 @@ def kronecker_power(matrix: np.ndarray, values: Array) -> Array:
     values = matmul(values.reshape(-1, 2**last), _power(matrix, last, values).T)
     for done in range(0, n - last, 2):
         quarters = values.reshape(2**done, 4, -1)
-        rows = [
-            functools.reduce(jnp.add, [int(row[j]) * quarters[:, j] for j in np.flatnonzero(row)])
-            for row in np.kron(matrix, matrix)
-        ]
+        rows = [_signed_sum(row, quarters) for row in np.kron(matrix, matrix)]
         values = jnp.stack(rows, axis=1)
     return values.reshape(-1)
+
+
+def _signed_sum(signs: np.ndarray, quarters: Array) -> Array:
+    parts = (quarters[:, j] if signs[j] > 0 else -quarters[:, j] for j in np.flatnonzero(signs))
+    return functools.reduce(jnp.add, parts)
 
 
 def _power(matrix: np.ndarray, bits: int, like: Array) -> Array:

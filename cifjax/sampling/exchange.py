@@ -10,8 +10,6 @@ from cifjax._kernel import AnyArray, matmul, to_jax
 from cifjax.lattice.space import OneHot, Space
 from cifjax.sampling.noise import Noise
 
-_NONE = -1
-
 
 def exchanger(
     weights: Float[Array, "n n"],
@@ -25,44 +23,36 @@ def exchanger(
     """
     members, starts, belongs = map(to_jax, one_hot)
     belongs = belongs.astype(jnp.float32)
-    outside = weights * (1 - matmul(belongs, belongs.T))
+    together = matmul(belongs, belongs.T)
+    outside = weights * (1 - together)
+    leads = jnp.zeros(len(members), bool).at[starts[:-1]].set(True)
 
     def exchange(
         key: PRNGKeyArray, x: Array, beta: Array | None = None, offset: Array | None = None
     ) -> Array:
         noise = Noise.draw(key, len(members))
+        n, chains = x.shape
+        counts = matmul(belongs.T, x)
 
-        def redraw(k: Array, x: Array) -> Array:
-            by_sum = 0
+        # Each member in turn takes the place with its share of the weight so far.
+        def offer(place: Array, carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+            x, log_total, chosen = carry
+            site = members[place]
+            log_total = jnp.where(leads[place], 0, log_total)
+            chosen = jnp.where(leads[place], n, chosen)
+            odds = matmul(outside[site], x) + biases[site]
             if potential is not None:
-                others = matmul(1 - belongs[:, k], x)
-                by_sum = jnp.float32(Space(potential=potential).log_odds(others))
+                others = matmul(1 - together[site], x)
+                odds += jnp.float32(Space(potential=potential).log_odds(others))
+            if beta is not None and offset is not None:
+                odds = beta * odds + offset[site]
+            free = counts[belongs[site].argmax()] <= 1
+            takes = free & (noise.at(place).uniform(chains) * (1 + jnp.exp(log_total - odds)) < 1)
+            x = x.at[site].set(jnp.where(free, takes, x[site]))
+            x = x.at[jnp.where(takes, chosen, n), jnp.arange(chains)].set(0, mode="drop")
+            return x, jnp.logaddexp(log_total, odds), jnp.where(takes, site, chosen)
 
-            # Each member in turn takes the place with its share of the weight so far.
-            def offer(place: Array, carry: tuple[Array, Array, Array]) -> tuple[Array, ...]:
-                log_total, chosen, count = carry
-                site = members[place]
-                odds = matmul(outside[site], x) + biases[site] + by_sum
-                if beta is not None and offset is not None:
-                    odds = beta * odds + offset[site]
-                takes = noise.at(place).uniform(len(odds)) * (1 + jnp.exp(log_total - odds)) < 1
-                return (
-                    jnp.logaddexp(log_total, odds),
-                    jnp.where(takes, site, chosen),
-                    count + x[site],
-                )
-
-            zeros = jnp.zeros_like(x[0])
-            first = (zeros, jnp.full(len(zeros), _NONE, members.dtype), zeros)
-            _, chosen, count = jax.lax.fori_loop(starts[k], starts[k + 1], offer, first)
-
-            def write(place: Array, x: Array) -> Array:
-                site = members[place]
-                values = jnp.where(count <= 1, chosen == site, x[site])
-                return jax.lax.dynamic_update_index_in_dim(x, values, site, 0)
-
-            return jax.lax.fori_loop(starts[k], starts[k + 1], write, x)
-
-        return jax.lax.fori_loop(0, len(starts) - 1, redraw, x)
+        first = (x, jnp.zeros_like(x[0]), jnp.full(chains, n, members.dtype))
+        return jax.lax.fori_loop(0, len(members), offer, first)[0]
 
     return exchange

@@ -65,8 +65,11 @@ class Bridge(eqx.Module):
 
     def beta(self, share: Scalar) -> Array:
         """Return β at a share of the way."""
-        places = jnp.linspace(0, 1, len(self.knots), dtype=jnp.float32)
-        return jnp.interp(jnp.asarray(share, jnp.float32), places, self.knots)
+        # `jnp.interp` would search in a loop, which XLA fails to compile for a GPU.
+        place = jnp.clip(jnp.asarray(share, jnp.float32), 0, 1) * (len(self.knots) - 1)
+        below = place.astype(jnp.int32)
+        above = jnp.minimum(below + 1, len(self.knots) - 1)
+        return self.knots[below] + (place - below) * (self.knots[above] - self.knots[below])
 
     def gain(self, chains: Float[Array, "n chains"], old: Array, new: Array) -> Array:
         """Return how much the log-weights grow from one β to another, which may be by chain."""

@@ -15,9 +15,9 @@ import jax.core
 import numpy as np
 from jax.extend import core
 
+from cifjax._interpreter.equations import DearError, UnknownError
 from cifjax._interpreter.keys import is_key, packed, unpacked
-from cifjax._interpreter.operations import UnknownError
-from cifjax._interpreter.program import DearError, Program
+from cifjax._interpreter.program import Program
 from cifjax._kernel import Keywords
 
 # Equations are no stable interface. Under a JAX that the tests have not met, all is compiled.

@@ -7,6 +7,8 @@ import numpy as np
 from jax.extend.core import JaxprEqn
 from jax.lax import GatherScatterMode
 
+from cifjax._interpreter.equations import typed
+
 # The position of every entry of a window that does not fit in the operand.
 _OUTSIDE = -1
 
@@ -17,8 +19,8 @@ def locator(equation: JaxprEqn) -> Callable[[np.ndarray], np.ndarray]:
     The five lists of dimensions of the two operations correspond, in order.
     """
     window_axes, collapsed, indexed, batched, batching = equation.params["dimension_numbers"]
-    operand, indices, *updates = (atom.aval.shape for atom in equation.invars)
-    shape = updates[0] if updates else equation.outvars[0].aval.shape
+    operand, indices, *updates = (typed(atom).shape for atom in equation.invars)
+    shape = updates[0] if updates else typed(equation.outvars[0]).shape
     strides = np.array([math.prod(operand[axis + 1 :]) for axis in range(len(operand))], np.intp)
     batch_axes = [axis for axis in range(len(shape)) if axis not in window_axes]
     spanned = [axis for axis in range(len(operand)) if axis not in (*collapsed, *batched)]

@@ -9,6 +9,8 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from jax.extend.core import JaxprEqn
 
+from cifjax._interpreter.equations import typed
+
 # A larger triangular system is solved in halves, most of whose work is a product.
 _SOLVED_AT_ONCE = 48
 
@@ -16,10 +18,10 @@ _SOLVED_AT_ONCE = 48
 def product(equation: JaxprEqn) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
     """Return `dot_general`, as a product of two matrices or of two stacks of them."""
     summed, batch = equation.params["dimension_numbers"]
-    result = equation.outvars[0].aval
+    result = typed(equation.outvars[0])
 
     def arranged(side: int) -> tuple[list[int], list[int]]:
-        shape = equation.invars[side].aval.shape
+        shape = typed(equation.invars[side]).shape
         free = [axis for axis in range(len(shape)) if axis not in (*summed[side], *batch[side])]
         groups: list[Sequence[int]] = [summed[side], free] if side else [free, summed[side]]
         groups = [batch[side], *groups] if batch[side] else groups
@@ -45,7 +47,7 @@ def cholesky(matrix: np.ndarray) -> np.ndarray:
 
 def eigh(matrix: np.ndarray, lower: bool) -> tuple[np.ndarray, np.ndarray]:
     """Return the eigenvectors and the eigenvalues."""
-    finite = np.isfinite(matrix).all(axis=(-2, -1), keepdims=True)
+    finite = np.asarray(np.isfinite(matrix).all(axis=(-2, -1), keepdims=True))
     values, vectors = np.linalg.eigh(np.where(finite, matrix, 0), "L" if lower else "U")
     return np.where(finite, vectors, np.nan), np.where(finite[..., 0], values, np.nan)
 

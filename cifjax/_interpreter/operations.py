@@ -12,6 +12,7 @@ from jax.extend.core import JaxprEqn
 from jax.lax import RoundingMethod
 
 from cifjax._interpreter import indexing, keys, matrices
+from cifjax._interpreter.equations import UnknownError
 
 # Parameters that change no value on a CPU, or that the types of the results repeat.
 _IGNORED = {
@@ -22,10 +23,6 @@ _IGNORED = {
 }
 # Parameters whose usual value is not `None`, false or empty.
 _USUAL = {"num_streams": 1, "num_keys": 1}
-
-
-class UnknownError(Exception):
-    """A program has a primitive, a parameter or a type that is left to the compiler."""
 
 
 def operation(equation: JaxprEqn) -> Callable:
@@ -105,8 +102,8 @@ def _unsigned(values: np.ndarray) -> np.ndarray:
 
 
 def _leading_zeros(values: np.ndarray) -> np.ndarray:
-    width = 8 * values.itemsize
-    return sum(_unsigned(values) >> places == 0 for places in range(width)).astype(values.dtype)
+    emptied = [_unsigned(values) >> places == 0 for places in range(8 * values.itemsize)]
+    return np.sum(emptied, axis=0, dtype=values.dtype)
 
 
 def _rounded(values: np.ndarray, rounding_method: RoundingMethod) -> np.ndarray:

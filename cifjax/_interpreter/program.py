@@ -1,41 +1,33 @@
-"""A jaxpr as nested blocks of NumPy steps, and what it costs to run them or to compile it.
+"""A jaxpr as nested blocks of NumPy steps.
 
 Calls are inlined, and equal steps are merged. A step goes in the outermost block that has its
 operands, so a loop does not repeat what does not change in it.
 """
 
 import dataclasses
-import math
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, TypeAlias
 
-import jax
 import numpy as np
+from jax.core import Atom
 from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Literal
 
 from cifjax._interpreter import indexing
+from cifjax._interpreter.equations import (
+    A_STEP,
+    COMPILING_A_BLOCK,
+    COMPILING_A_STEP,
+    DearError,
+    UnknownError,
+    cost_of,
+    require_plain,
+    typed,
+)
 from cifjax._interpreter.keys import is_key, packed
-from cifjax._interpreter.operations import UnknownError, operation
+from cifjax._interpreter.operations import operation
 
 Values: TypeAlias = list[np.ndarray]
 
-# What NumPy takes longer than compiled code, and what compiling takes, in seconds on two cores.
-# Only their ratios matter.
-_A_STEP = 2e-6
-_AN_ENTRY = 0.4e-9
-_A_MULTIPLY_ADD = 1e-11
-_COMPILING_A_BLOCK = 0.03
-_COMPILING_A_STEP = 2e-3
-# What a primitive costs for each entry, where that is not as much as an addition.
-_ENTRIES = {
-    **dict.fromkeys(["reshape", "squeeze", "transpose", "slice", "dynamic_slice", "split"], 0),
-    **dict.fromkeys(["exp", "log", "select_n", "gather", "scatter", "scatter-add"], 3),
-    **dict.fromkeys(["random_bits", "random_split", "random_fold_in", "sort"], 50),
-}
-# The same for each multiply-add of a product of such matrices.
-_FACTORISATIONS = {"cholesky": 0.3, "triangular_solve": 1, "lu": 1, "qr": 2, "eigh": 10}
-# NumPy holds every intermediate array, where XLA would fuse most of them away.
-_MOST_ENTRIES = 2**23
 # A `while` loop is taken to make so many passes, until it has been run.
 _PASSES = 2
 
@@ -49,10 +41,6 @@ _CALLS = {
     ),
     **{"jit": "jaxpr", "remat2": "jaxpr", "custom_vmap_call": "call"},
 }
-
-
-class DearError(Exception):
-    """Running a program has cost, or would cost, more than compiling it."""
 
 
 @dataclasses.dataclass(eq=False, slots=True)
@@ -117,7 +105,7 @@ class _Block:
             self.cost += step.cost
             self.expected += step.cost + step.passes * sum(block.expected for block in step.inner)
         self.steps = kept[::-1]
-        self.program.allowance += _COMPILING_A_BLOCK + _COMPILING_A_STEP * len(kept)
+        self.program.allowance += COMPILING_A_BLOCK + COMPILING_A_STEP * len(kept)
         return read
 
 
@@ -160,9 +148,9 @@ class Program:
         plain = getattr(jaxpr, "jaxpr", jaxpr)
         cells = dict(zip([*plain.constvars, *plain.invars], [*constants, *arguments], strict=True))
 
-        def cell_of(atom: Any) -> _Cell:  # noqa: ANN401
+        def cell_of(atom: Atom) -> _Cell:
             if isinstance(atom, Literal):
-                return self._constant(np.asarray(atom.val, atom.aval.dtype))
+                return self._constant(np.asarray(atom.val, typed(atom).dtype))
             return cells[atom]
 
         for equation in plain.eqns:
@@ -173,7 +161,7 @@ class Program:
     def _emitted(self, equation: JaxprEqn, operands: list[_Cell]) -> Sequence[_Cell]:
         name = equation.primitive.name
         params = equation.params
-        _require_plain(equation)
+        require_plain(equation)
         if name in _CALLS:
             return self._inlined(params[_CALLS[name]], operands)
         if name == "custom_linear_solve":
@@ -204,7 +192,7 @@ class Program:
     def _operation(self, equation: JaxprEqn, operands: list[_Cell]) -> list[_Cell]:
         name = equation.primitive.name
         function = operation(equation)
-        cost = _cost(equation)
+        cost = cost_of(equation)
         if name.startswith(("gather", "scatter")):
             operands[1:2] = self._placed(indexing.locator(equation), operands[1:2], None, cost)
         # From JAX 0.12, `random_bits` gives its one array in a list.
@@ -226,7 +214,7 @@ class Program:
         def cond(index: np.ndarray, *values: np.ndarray) -> Values:
             return branches[int(index)](*values)
 
-        return _Step(cond, operands, (), True, _A_STEP, branches, 1 / len(branches))
+        return _Step(cond, operands, (), True, A_STEP, branches, 1 / len(branches))
 
     def _while(self, equation: JaxprEqn, operands: list[_Cell]) -> _Step:
         first = equation.params["cond_nconsts"]
@@ -245,16 +233,16 @@ class Program:
                 carry = moved
             return carry
 
-        return _Step(loop, operands[second:], (), True, _A_STEP, [test, body], _PASSES)
+        return _Step(loop, operands[second:], (), True, A_STEP, [test, body], _PASSES)
 
     def _scan(self, equation: JaxprEqn, operands: list[_Cell]) -> _Step:
         jaxpr = equation.params["jaxpr"]
         order = range(equation.params["length"])[:: -1 if equation.params["reverse"] else 1]
         # What is scanned has one more axis outside the loop than within it.
         inputs = zip(equation.invars, jaxpr.in_avals, strict=True)
-        whole = sum(atom.aval.ndim == kind.ndim for atom, kind in inputs)
+        whole = sum(typed(atom).ndim == kind.ndim for atom, kind in inputs)
         outputs = zip(equation.outvars, jaxpr.out_avals, strict=True)
-        stacked = [atom.aval for atom, kind in outputs if atom.aval.ndim > kind.ndim]
+        stacked = [typed(atom) for atom, kind in outputs if typed(atom).ndim > kind.ndim]
         carried = len(equation.outvars) - len(stacked)
         body = self._block(jaxpr, operands[: whole - carried])
 
@@ -268,35 +256,4 @@ class Program:
                     stack[place] = result
             return carry + stacks
 
-        return _Step(scan, operands[whole - carried :], (), True, _A_STEP, [body], len(order))
-
-
-def _require_plain(equation: JaxprEqn) -> None:
-    """Raise `UnknownError` for what is placed on devices, and for unusual numbers or keys."""
-    placed = (*equation.params.get("in_shardings", ()), *equation.params.get("out_shardings", ()))
-    if any(isinstance(sharding, jax.sharding.Sharding) for sharding in placed):
-        raise UnknownError("a sharding")
-    for atom in (*equation.invars, *equation.outvars):
-        if is_key(atom.aval):
-            usual = str(atom.aval.dtype) == "key<fry>" and jax.threefry_partitionable.value
-        else:
-            usual = atom.aval.dtype.kind in "biu" or atom.aval.dtype.char in "fd"
-        if not usual:
-            raise UnknownError(str(atom.aval.dtype))
-
-
-def _cost(equation: JaxprEqn) -> float:
-    name = equation.primitive.name
-    result = equation.outvars[0].aval
-    read = () if name == "gather" else equation.invars
-    entries = max(atom.aval.size for atom in (*read, *equation.outvars))
-    if entries > _MOST_ENTRIES:
-        raise DearError
-    multiply_adds = 0
-    if name == "dot_general":
-        shape = equation.invars[0].aval.shape
-        summed = equation.params["dimension_numbers"][0][0]
-        multiply_adds = result.size * math.prod(shape[axis] for axis in summed)
-    elif name in _FACTORISATIONS:
-        multiply_adds = _FACTORISATIONS[name] * result.size * equation.invars[0].aval.shape[-1]
-    return _A_STEP + _AN_ENTRY * _ENTRIES.get(name, 1) * entries + _A_MULTIPLY_ADD * multiply_adds
+        return _Step(scan, operands[whole - carried :], (), True, A_STEP, [body], len(order))

@@ -76,7 +76,7 @@ class Space(NamedTuple):
         return namespace(self, others).diff(self.potential)[others.astype(int)]
 
     def added(
-        self, log_odds: Array, x: Float[Array, "n chains"], site: Array, elsewhere: Scalar = 0
+        self, log_odds: Array, x: Float[Array, "n chains"], site: Array | int, elsewhere: Scalar = 0
     ) -> Array:
         """Return a site's log-odds with the potential's part. So many more are on `elsewhere`."""
         if self.potential is None:

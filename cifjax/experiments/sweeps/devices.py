@@ -92,7 +92,7 @@ def unreachable(address: str) -> str | None:
     )
 
 
-def every() -> list[jax.Device]:
+def every() -> list:
     """Return the devices that a sweep runs on: all, unless `jax.default_device` chooses."""
     chosen = jax.default_device.value
     return jax.devices(chosen) if isinstance(chosen, str | None) else [chosen]

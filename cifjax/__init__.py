@@ -6,7 +6,17 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from cifjax import coding, data, datasets, experiments, geometry, plot, propositions
-    from cifjax.analysis import Fit, bootstrap, codelength, compare, decompose, fit, load, report
+    from cifjax.analysis import (
+        Fit,
+        anova,
+        bootstrap,
+        codelength,
+        compare,
+        decompose,
+        fit,
+        load,
+        report,
+    )
     from cifjax.estimators import Estimate, Estimator, Minimize
     from cifjax.exact import Status, log_partition, match_moments
     from cifjax.experiments import sweep
@@ -58,6 +68,7 @@ __all__ = [
     "Status",
     "Terms",
     "WithSumTerms",
+    "anova",
     "bootstrap",
     "codelength",
     "coding",

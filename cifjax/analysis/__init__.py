@@ -4,10 +4,12 @@ from cifjax.analysis.comparison import compare
 from cifjax.analysis.decomposition import decompose
 from cifjax.analysis.fitting import bootstrap, fit
 from cifjax.analysis.lengths import codelength
+from cifjax.analysis.nested import anova
 from cifjax.analysis.reporting import report
 from cifjax.analysis.result import Fit, load
 from cifjax.estimators import METHODS
 from cifjax.inference import Quantity
+from cifjax.results.anova import Anova
 from cifjax.results.bootstrap import Bootstrap
 from cifjax.results.checks import Checks
 from cifjax.results.comparison import Comparison
@@ -20,6 +22,7 @@ from cifjax.results.stability import Stability
 
 __all__ = [
     "METHODS",
+    "Anova",
     "Bootstrap",
     "Checks",
     "CodeLengths",
@@ -31,6 +34,7 @@ __all__ = [
     "Quantity",
     "Score",
     "Stability",
+    "anova",
     "bootstrap",
     "codelength",
     "compare",

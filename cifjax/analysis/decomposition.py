@@ -15,7 +15,7 @@ from cifjax._interpreter import interpreting
 from cifjax._kernel import OptionError, check_seed, seed_key, whole_number
 from cifjax.analysis import edges
 from cifjax.analysis.orders import Orders, usual_order
-from cifjax.analysis.score_test import Units, by_flips
+from cifjax.analysis.score_test import Units, by_flips, is_unequal
 from cifjax.data import Dataset, read
 from cifjax.data.reader import Designed, Source
 from cifjax.estimators.estimate import verdict
@@ -31,7 +31,6 @@ from cifjax.lattice import Terms, term_count
 from cifjax.models.boltzmann import model_of
 from cifjax.notes import Note
 from cifjax.notes.progress import waiting
-from cifjax.objectives import Observations
 from cifjax.objectives.dependence import Dependence
 from cifjax.objectives.sandwich import score_covariance
 from cifjax.results.decomposition import Decomposition, Order
@@ -175,7 +174,7 @@ def _by_likelihoods(
     usual = usual_order(n, rows.covariates.shape[1])
     levels = [*range(1, min(order or usual, n) + 1)]
     levels += [n] * (levels[-1] < usual == n)
-    nested = Orders.of(rows, levels[-1])
+    nested = Orders.of(rows, Terms.up_to(n, levels[-1]))
     fits = [nested.fitted(nested.likelihood.terms.sizes <= level) for level in levels]
     units = Units.of(rows, data.plan)
     orders = []
@@ -190,16 +189,16 @@ def _by_likelihoods(
         row = _order(
             data, below, level, gain, scores.shape[1] / 2 / data.effective_size, larger.boundary
         )
-        if replicates or _is_unequal(rows):
+        if replicates or is_unequal(rows):
             moves = units.members(rows) @ scores
             test = by_flips(rng, moves, units, flips=replicates)
             row = row._replace(bootstrap_p_value=test.p_value if replicates else math.nan)
-            if _is_unequal(rows):
+            if is_unequal(rows):
                 bias = score_covariance([scores - rows.shares @ scores], rows, Dependence.of(rows))
                 corrected = row.information - float(np.trace(bias)) / 2
                 row = row._replace(corrected_information=corrected, p_value=test.p_value)
         orders.append(row)
-    if _is_unequal(rows):
+    if is_unequal(rows):
         notes.append(Note("flipped-orders", clusters=units.copies.sum(), units=units.name))
     last = orders[-1].through if orders else 1
     if last < n and (rows.observed is not None or rows.covariates.size):
@@ -215,10 +214,6 @@ def _by_likelihoods(
     return orders
 
 
-def _is_unequal(rows: Observations) -> bool:
-    return rows.weights is not None or (rows.design is not None and rows.design.dependent)
-
-
 def _of_pairs(data: Dataset, seed: int, notes: list[str]) -> tuple[list[Order], float]:
     """Return the second order of many variables, and the numerical error of its information."""
     rows = data.observations()
@@ -232,7 +227,7 @@ def _of_pairs(data: Dataset, seed: int, notes: list[str]) -> tuple[list[Order], 
     empty = behind_empty_pair_cells(terms, rows).any()
     bias = math.comb(varying, 2) / 2 / data.effective_size
     row = _order(data, 1, 2, score.value - base.value, bias, bool(empty))
-    if _is_unequal(rows) or (rows.conditional and not exact):
+    if is_unequal(rows) or (rows.conditional and not exact):
         notes.append(Note("untested-order"))
         row = row._replace(corrected_information=math.nan, p_value=math.nan)
     return [row], math.hypot(base.stderr, score.stderr)

@@ -68,7 +68,7 @@ def _by_likelihoods(data: Dataset, notes: list[str]) -> CodeLengths:
     """Return the lengths L + (k/2) log N, of whatever the rows observe."""
     models = {name: pair for name, pair in _candidates(data, notes).items() if name != "saturated"}
     families = [cast(Terms, family) for family, _ in models.values()]
-    nested = Orders.of(data.observations(), families[-1].order)
+    nested = Orders.of(data.observations(), Terms.up_to(data.n, families[-1].order))
     size = data.effective_size
     entries = []
     for (name, (_, naming)), family in zip(models.items(), families, strict=True):

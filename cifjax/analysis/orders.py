@@ -1,4 +1,4 @@
-"""The models of each order as one likelihood, with the higher terms held at zero."""
+"""Nested models, such as those of each order, as one likelihood with some terms held at zero."""
 
 from typing import NamedTuple
 
@@ -33,23 +33,22 @@ class Nested(NamedTuple):
 
 
 class Orders(NamedTuple):
-    """The `likelihood` of all terms up to some order, and its `rows`."""
+    """The `likelihood` of the largest model, and its `rows`."""
 
     likelihood: Likelihood
     rows: Observations
 
     @classmethod
-    def of(cls, rows: Observations, order: int) -> "Orders":
+    def of(cls, rows: Observations, terms: Terms) -> "Orders":
         """Return them, or raise `TooLargeError`."""
-        terms = Terms.up_to(rows.rows.shape[1], order)
         require_exact_fit(terms, rows)
         rows = with_completions(terms, rows)
         return cls(Likelihood.of(terms, rows), rows)
 
     def fitted(self, kept: np.ndarray) -> Nested:
-        """Return the maximum over the terms that are `kept`."""
+        """Return the maximum over the terms that are `kept`, or over any such parameters."""
         predictor = self.likelihood.predictor
-        free = np.asarray(predictor.padded(kept, True))
+        free = np.pad(kept, (0, len(predictor) - len(kept)), constant_values=True)
         start = predictor.padded(independent_start(predictor.terms, self.rows), 0)
         solution = jax.device_get(minimum(Restricted(self.likelihood, free), start))
         value = -_value(self.likelihood, solution.theta) if is_solved(solution.status) else np.nan

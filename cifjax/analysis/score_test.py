@@ -63,6 +63,11 @@ class ScoreTest(NamedTuple):
     flips: int
 
 
+def is_unequal(rows: Observations) -> bool:
+    """Return whether the rows are weighted or dependent, so that G² is no χ²."""
+    return rows.weights is not None or (rows.design is not None and rows.design.dependent)
+
+
 def by_flips(
     rng: np.random.Generator,
     moves: Float[np.ndarray, "units added"],

@@ -484,6 +484,16 @@ _FITS = {
         "{names:names 12}."
     ),
     "try-auto": 'The method "auto" gives every term a finite estimate.',
+    "not-nested": (
+        "the first fit has a term or a covariate that the second lacks. Give the smaller model "
+        "first. For models that are not nested, compare their aic or bic."
+    ),
+    "nested-unfit": (
+        "a test of nested models takes no hidden units or sum terms, and no terms that the data "
+        "chose, as those of a tree are."
+    ),
+    "nested-boundary": "Some terms have no finite estimate, so the table is too sparse for χ².",
+    "nested-by-signs": "The p-value is that of a score test, by random signs of the {units}.",
     "nominal-df": "The degrees of freedom are nominal, and overstated on the boundary.",
     "unseen-blocks": (
         "No row observes more than one of these blocks: {blocks}. Whatever the model says between "

@@ -5,6 +5,7 @@ import functools
 import math
 from typing import Literal, NamedTuple, TypeAlias
 
+import jax
 import numpy as np
 
 from cifjax._kernel import Keywords
@@ -13,9 +14,11 @@ from cifjax.data.study import Plan
 from cifjax.estimators.estimate import Effects
 from cifjax.inference import Engine, Quantity, engine_for
 from cifjax.inference.engine import EngineName
-from cifjax.lattice import Terms
+from cifjax.inference.listing import log_weights
+from cifjax.lattice import Terms, all_states
 from cifjax.lattice.space import Sets
 from cifjax.models.restricted import Machine
+from cifjax.notes import kind_of
 from cifjax.objectives import Observations
 from cifjax.results.covariates import no_effects
 from cifjax.results.lazy import Lazy
@@ -23,6 +26,10 @@ from cifjax.results.selection import Selection, select
 from cifjax.results.units import Unit
 
 StatusName: TypeAlias = Literal["converged", "boundary", "not-converged"]
+
+# Cochran's (1954) rule for χ²: every cell expects a row, and at most this share expect under five.
+_USUAL_CELL = 5
+_SMALL_CELLS = 0.2
 
 
 class Likelihoods(NamedTuple):
@@ -154,6 +161,44 @@ class Record:
     def deviance(self) -> float:
         """G² against the saturated model."""
         return self._likelihoods().deviance
+
+    @property
+    def deviance_p_value(self) -> float:
+        """The chance of so large a deviance if the model is right; NaN unless χ² can be trusted."""
+        from scipy.special import chdtrc
+
+        if not (0 < self.df < self.rows and self._is_maximum) or math.isnan(self.deviance):
+            return math.nan
+        with jax.enable_x64(True):
+            log_probs = log_weights(self.model, all_states(self.terms.n)) - self.psi.value
+        expected = self.rows * np.exp(log_probs)
+        trusted = expected.min() >= 1 and np.mean(expected < _USUAL_CELL) <= _SMALL_CELLS
+        return float(chdtrc(self.df, self.deviance)) if trusted else math.nan
+
+    @property
+    def aic(self) -> float:
+        """Akaike's criterion, −2 log L + 2k; NaN but for `ml` of equal and independent rows."""
+        return self._criterion(2)
+
+    @property
+    def bic(self) -> float:
+        """Schwarz's criterion, −2 log L + k log N; NaN where `aic` is."""
+        return self._criterion(math.log(self.rows))
+
+    @property
+    def _is_maximum(self) -> bool:
+        """Whether this is the likelihood's maximum, over terms that the data did not choose."""
+        by_newton = (self._options or {}).get("optimizer", "natural") == "natural"
+        chosen = self._units or self._passed_over
+        return self.method == "ml" and by_newton and not chosen and self.status != "not-converged"
+
+    def _criterion(self, price: float) -> float:
+        plan = self.plan
+        dependent = plan.cluster or (plan.time and not plan.lag)
+        if dependent or "weights" in map(kind_of, self.notes) or not self._is_maximum:
+            return math.nan
+        parameters = 2**self.terms.n - 1 - self.df + self.effects.values.size
+        return price * parameters - 2 * self.rows * self.mean_log_likelihood
 
     @property
     def misses(self) -> tuple[str, ...]:

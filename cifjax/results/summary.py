@@ -198,7 +198,9 @@ def _goodness(fit: Record) -> list[tuple[str, str]]:
             facts.append((f"{kind}log-likelihood", figure))
     # With more degrees of freedom than rows, most cells are empty and the deviance means nothing.
     if 0 < fit.df <= fit.rows and not math.isnan(fit.deviance):
-        facts.append(("deviance", f"{fit.deviance:.4f} on {fit.df:,} df"))
+        chance = fit.deviance_p_value
+        test = "" if math.isnan(chance) else f", p = {chance:.2g}" if chance else ", p < 1e-300"
+        facts.append(("deviance", f"{fit.deviance:.4f} on {fit.df:,} df{test}"))
     if not math.isnan(fit.moment_gap):
         gap = f"{fit.moment_gap:.1f} standard errors from the data's (root mean square)"
         facts.append(("moments", gap))

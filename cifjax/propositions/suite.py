@@ -30,9 +30,12 @@ def verify(*checks: str | Check, seed: int = 0, search: bool = False) -> list[Ou
 def outcomes(checks: Iterable[str | Check], seed: int, search: bool) -> Iterator[Outcome]:
     """Yield `verify`'s outcomes in order, each as soon as it is known."""
     chosen = [_named(check) for check in checks] or CHECKS.values()
-    # XLA compiles without the interpreter's lock. One more thread than cores is always tracing.
+    if not search:
+        yield from (check.run(seed) for check in chosen)
+        return
+    # A search is compiled, which takes no lock. One more thread than cores is always tracing.
     with ThreadPoolExecutor(min(4, 1 + (os.cpu_count() or 1))) as pool:
-        yield from pool.map(lambda check: (check.search if search else check.run)(seed), chosen)
+        yield from pool.map(lambda check: check.search(seed), chosen)
 
 
 def _named(check: str | Check) -> Check:

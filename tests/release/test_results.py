@@ -11,11 +11,10 @@ from tests.release import cases
 RECORDED = json.loads(Path(__file__).with_name("results-0.1.json").read_text())
 # The release's `auto` was too sure where many pairs are zero, so these cases have later numbers.
 RECORDED |= json.loads(Path(__file__).with_name("corrected.json").read_text())
-# One turned draw moves a result by far less than the sampling noise of another seed.
-TOLERANCES = dict.fromkeys(cases.EXACT, 1e-6) | dict.fromkeys(cases.DRAWN, 0.01)
-# Release 0.1 stopped drawing missing cells sooner, so these are other draws, as with another seed.
+# Release 0.1 drew other noise for its chains, so these agree only as another seed's would.
 # Seeds spread an estimate by up to 0.03, and its standard error is 0.3.
-TOLERANCES |= {"fit pseudo, gaps": 0.1, "bootstrap pseudo, gaps": 0.2}
+TOLERANCES = dict.fromkeys(cases.EXACT, 1e-6) | dict.fromkeys(cases.DRAWN, 0.1)
+TOLERANCES |= {"fit auto, wide": 0.01, "bootstrap pseudo, gaps": 0.2}
 
 
 @pytest.mark.slow

@@ -191,9 +191,11 @@ def test_a_program_that_is_called_often_is_compiled_at_last():
     assert len(names) == 1
 
 
-def test_a_result_shares_no_memory_with_an_argument():
+@pytest.mark.parametrize("function", [jnp.array, jax.jit(jnp.transpose)])
+def test_a_result_shares_no_memory_with_an_argument(function):
     x = np.zeros(4096)
+    # JAX shares only memory that is aligned, as one of these is.
     with interpreting():
-        turned = jax.jit(jnp.transpose)(x)
+        results = [function(x[start:]).block_until_ready() for start in range(8)]
     x += 1
-    assert not turned.any()
+    assert not any(map(np.any, jax.device_get(results)))

@@ -42,7 +42,10 @@ class _Interpreter(jax.core.Trace):
         self.programs: dict[Hashable, Program | None] = {}
 
     def stage_value(self, val: Any) -> jax.Array:  # noqa: ANN401
-        return val if isinstance(val, jax.Array) else self._outside(jax.device_put, val)
+        if isinstance(val, jax.Array):
+            return val
+        # JAX would share NumPy's memory, where `jnp.array` promises a copy.
+        return self._outside(jax.device_put, val.copy() if isinstance(val, np.ndarray) else val)
 
     def process_primitive(
         self, primitive: core.Primitive, tracers: Sequence, params: Keywords, /

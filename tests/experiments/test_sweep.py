@@ -160,7 +160,8 @@ def test_a_version_1_folder_goes_on(tmp_path):
     (out / "parts" / "12-6.json").write_text(json.dumps(kept))
     runs = cj.sweep(out / "spec.toml", out)
     assert runs["kl"][12:].tolist() == kept[1]["kl"]
-    assert_allclose(runs["kl"], cj.sweep(out / "spec.toml")["kl"], rtol=1e-6)
+    # The stored runs of chains had the noise of their own release.
+    assert_allclose(runs["kl"][:12], cj.sweep(out / "spec.toml")["kl"][:12], rtol=1e-6)
     assert_allclose(pd.read_csv(out / "results.csv")["kl"], runs["kl"])
 
 

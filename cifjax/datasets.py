@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from cifjax.data.dataset import Coding, Dataset, Levels
+from cifjax.data.dataset import Coding, Dataset, Labels
 from cifjax.lattice import all_states
 from cifjax.notes import Note
 
@@ -37,7 +37,7 @@ def rochdale() -> Dataset:
     Whittaker, J. (1990). Graphical Models in Applied Multivariate Statistics. Wiley.
     """
     names = ["EconActive", "Age", "HusbandEmployed", "Child", "Education", "HusbandEducation"]
-    levels: dict[str, Levels] = dict.fromkeys([*names, "Asian", "HouseholdWorking"], ("no", "yes"))
+    levels: dict[str, Labels] = dict.fromkeys([*names, "Asian", "HouseholdWorking"], ("no", "yes"))
     levels["Age"] = ("<38", ">38")
     return _table(levels, list(map(int, _ROCHDALE.split())), "Whittaker (1990)")
 
@@ -55,7 +55,7 @@ def substance_use() -> Dataset:
 EXAMPLES: dict[str, Callable[[], Dataset]] = {"rochdale": rochdale, "substance-use": substance_use}
 
 
-def _table(levels: dict[str, Levels], counts: list[int], source: str) -> Dataset:
+def _table(levels: dict[str, Labels], counts: list[int], source: str) -> Dataset:
     states = all_states(len(levels))
     notes = (Note("source", source=source),)
     coding = Coding(tuple(levels), tuple(levels.values()), (None,) * len(levels))

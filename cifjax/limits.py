@@ -8,6 +8,8 @@ HIDDEN_UNITS = 4096
 # The labels of a covariate, and all that acts on one variable.
 LEVELS = 200
 EFFECTS = 2000
+# Those of one ordinal or nominal variable.
+VARIABLE_LEVELS = 20
 # With fewer rows, no cosine of a time series says anything of its mean.
 LEAST_TIMES = 20
 

@@ -13,7 +13,7 @@ from cifjax.analysis.groups import dependent, margins, ratio, wide
 from cifjax.analysis.groups.splitting import Groups, observations_of, pairing_notes, split
 from cifjax.analysis.score_test import Units
 from cifjax.analysis.terms import NamedTerms, named_terms
-from cifjax.data import read
+from cifjax.data import Coding, read
 from cifjax.data.columns import matches
 from cifjax.data.designs import checked, columns_of
 from cifjax.data.reader import Source
@@ -106,6 +106,7 @@ def compare(
         chosen = Terms.up_to(pooled.n, order)
     else:
         chosen = named_terms(pooled.variables, terms, require_newton, notes)
+    chosen = pooled.coding.terms(chosen)
     if chosen.order == 1:
         raise OptionError("terms", "must name an interaction to compare.")
     each = observations_of(groups, chosen, seed, notes)
@@ -139,17 +140,18 @@ def _exactly(
     completions = with_completions(terms, groups[0]).completions
     groups = [dataclasses.replace(group, completions=completions) for group in groups]
     rows = parts.pooled.observations()
+    if small := _can_be_dealt(rows) and margins.suits(groups):
+        parts.pooled.require_binary("a comparison of many small groups")
     statistic, null, apart = map(np.asarray, ratio.likelihood_ratio(terms, groups))
     fits = jax.device_get([maximum_likelihood(terms, group) for group in groups])
     if np.isnan(statistic) or any(fit.status == Status.NOT_CONVERGED for fit in fits):
         raise FloatingPointError("Newton's method did not converge. Try fewer variables.")
-    df = most = (len(terms) - terms.n) * (len(groups) - 1)
+    df = most = (len(terms) - terms.mains) * (len(groups) - 1)
     if any(fit.undetermined.any() for fit in fits):
         df = ratio.degrees_of_freedom(terms, null, groups)
     plain = float(special.chdtrc(df, statistic)) if df else 1.0
     test: Keywords = {"p_value": plain, "permutation_p_value": math.nan}
     rng = np.random.default_rng(seed)
-    small = _can_be_dealt(rows) and margins.suits(groups)
     if permutations and not small:
         dealing = ratio.permuted if len(groups) == 2 else ratio.dealt
         drawn = ratio.ratios(terms, groups, null, dealing(rng, terms, groups, null), permutations)
@@ -180,7 +182,7 @@ def _exactly(
         facts = {"clusters": units.copies.sum(), "units": units.name}
         notes.append(Note("flipped-clusters", flips=score.flips, **facts))
     notes += [Note("few-clusters")] * (freedom < _FEW_CLUSTERS)
-    test["pairs"] = _pairs(terms, parts.pooled.variables, fits, covariances, freedom, notes)
+    test["pairs"] = _pairs(terms, parts.pooled.coding, fits, covariances, freedom, notes)
     if df < most:
         notes.append(Note("fewer-df", df=df, pairs=most))
     return test | {
@@ -204,14 +206,14 @@ def _of_many(
 
     test = None
     rows = parts.pooled.observations()
-    if groups[0].design is None and _can_be_dealt(rows) and terms == Terms.up_to(terms.n):
+    if groups[0].design is None and _can_be_dealt(rows) and terms.whole == Terms.up_to(terms.n):
         deals = max(permutations, wide.DEALS)
-        test = wide.score_test(rows, parts.counts, deals, seed)
+        test = wide.score_test(terms.levels, rows, parts.counts, deals, seed)
         notes.append(Note("score-test", deals=deals, least=1 / (1 + deals)))
         notes += [Note("cells-under-null")] * (rows.observed is not None)
     fits = wide.group_fits(terms, groups, seed)
     freedom = min(fit.freedom for fit in fits)
-    pairs = _pairs(terms, parts.pooled.variables, fits, None, freedom, notes)
+    pairs = _pairs(terms, parts.pooled.coding, fits, None, freedom, notes)
     chance = test.p_value if test is not None and permutations else math.nan
     if test is None:
         notes.append(Note("clearest-pair"))
@@ -224,20 +226,30 @@ def _of_many(
 
 def _pairs(
     terms: Terms,
-    variables: tuple[str, ...],
+    coding: Coding,
     fits: list[Estimate],
     covariances: np.ndarray | None,
     freedom: float,
     notes: list[str],
 ) -> "pd.DataFrame":
     """Return each pair's test. Without `covariances`, the groups' fits are independent."""
-    n = len(variables)
+    n = terms.mains
     if covariances is None:
         variances = np.transpose([np.asarray(fit.stderr)[n:] ** 2 for fit in fits])
         covariances = variances[:, :, None] * np.eye(len(fits))
     estimates = np.transpose([np.where(fit.undetermined, np.nan, fit.theta) for fit in fits])
-    names = [tuple(variables[i] for i in term) for term in terms][n:]
-    pairs = rendering.term_frame(names, **_pair_tests(estimates[n:], covariances, freedom))
+    tests = _pair_tests(estimates[n:], covariances, freedom)
+    pairs = rendering.frame_of(coding, terms).iloc[n:].assign(**tests)
+    wholes = terms.wholes[n:] - terms.n
+    p_values = pairs["p_value"].to_numpy(copy=True)
+    for whole in np.unique(wholes[terms.tabled - n]):
+        own = np.flatnonzero(wholes == whole)
+        known = own[np.isfinite(p_values[own])]
+        places = np.searchsorted(terms.tabled, known + n)
+        spreads = [np.asarray(fit.covariance)[np.ix_(places, places)] for fit in fits]
+        p_values[own] = _table_test(estimates[known + n], spreads, covariances[known], freedom)
+    by_term = p_values[np.diff(wholes, prepend=-1) > 0]
+    pairs = pairs.assign(p_value=p_values, adjusted_p_value=_holm(by_term)[wholes])
     if lost := pairs["p_value"].isna().sum():
         notes.append(Note("untested-pairs", lost=lost, pairs=len(pairs)))
     return pairs
@@ -258,7 +270,7 @@ def _corrected(
     """
     from scipy import special
 
-    times = next(draws for most, draws in _CORRECTING_DRAWS.items() if terms.n <= most)
+    times = next(draws for most, draws in _CORRECTING_DRAWS.items() if terms.levels.bits <= most)
     deals = ratio.dealt(np.random.default_rng([seed, 1]), terms, groups, null)
     drawn = ratio.ratios(terms, groups, null, deals, times)
     drawn = drawn[np.isfinite(drawn)]
@@ -301,8 +313,35 @@ def _pair_tests(
         "difference": (contrast * estimates).sum(axis=1),
         "stderr": np.where(lost, np.nan, np.sqrt(np.maximum(variances, 0))),
         "p_value": p_values,
-        "adjusted_p_value": _holm(p_values),
     }
+
+
+def _table_test(
+    estimates: np.ndarray, spreads: list[np.ndarray], covariances: np.ndarray, freedom: float
+) -> float:
+    """Return the p-value of one table's `estimates[couplings, groups]` being equal in all groups.
+
+    Each group's own covariance is among the `spreads`. Those are scaled to give the differences the
+    variances that each coupling's `covariances` between the groups do (Rao and Scott 1981).
+    """
+    from scipy import linalg, special
+
+    if not len(estimates):
+        return math.nan
+    between = np.diff(np.eye(len(spreads)), axis=0)
+    contrasts = np.kron(between, np.eye(len(estimates)))
+    differences = contrasts @ estimates.T.ravel()
+    spread = contrasts @ linalg.block_diag(*spreads) @ contrasts.T
+    variances = np.einsum("cg,pgh,ch->cp", between, covariances, between).ravel()
+    wald = (
+        differences
+        @ np.linalg.lstsq(spread, differences)[0]
+        / np.mean(variances / spread.diagonal())
+    )
+    df = len(differences)
+    return float(
+        special.chdtrc(df, wald) if math.isinf(freedom) else special.fdtrc(df, freedom, wald / df)
+    )
 
 
 def _holm(p_values: np.ndarray) -> np.ndarray:

@@ -77,6 +77,7 @@ def decompose(
     """
     dataset = read(data, most_variables=limits.VARIABLES, rates="effects", **reading)
     dataset = dataset.allowing_for_order()
+    dataset.require_binary("a decomposition")
     dataset.require_long_series("a decomposition")
     dataset.require_no_sum_terms("a decomposition")
     replicates = whole_number("bootstrap", bootstrap, least=0)

@@ -44,7 +44,8 @@ _MOSTLY_AT_THE_EDGE = 0.5
 
 def is_open(data: Dataset) -> bool:
     """Return whether it is left to us to say if the rows were included for their sum."""
-    return data.edge is None and not (data.plan.sum_at_least or data.plan.sum_terms)
+    settled = data.edge is not None or data.plan.sum_at_least or data.plan.sum_terms
+    return data.coding.scales.is_binary and not settled
 
 
 def edge_of(rows: Observations, terms: Terms, seed: int, fitted: Estimate | None = None) -> int:

@@ -89,7 +89,9 @@ def findings_of(
     roles = (lambda: result.nodes(rows)) if resampled is None else resampled.nodes
     nodes = _or_omitted("table of roles", roles, notes)
     checks = _or_omitted("check of the fit", lambda: result.check(rows, seed=result._seed), notes)
-    orders = _or_omitted("information by order", lambda: _by_order(data, result._seed), notes)
+    orders = None
+    if result.terms.levels.is_binary:
+        orders = _or_omitted("information by order", lambda: _by_order(data, result._seed), notes)
     adjusted = [covariate.name for covariate in result.plan.covariates]
     for note in result._of_kinds(["series-covariates"]):
         adjusted += as_names(note.fields["names"])
@@ -168,6 +170,11 @@ def _coded(
         table[rows.table.columns[place]] = rows.table.iloc[:, place].to_numpy()
     settings: Keywords = {**plan.settings, "seed": result._seed, "weights": rows.weights}
     settings["time"] = plan.time
+    settings["nominal"] = list(result.coding.nominal)
+    ordinal = (name for name, kind in result.kinds.items() if kind == "ordinal")
+    settings["level_order"] = {name: range(len(result.levels[name])) for name in ordinal}
+    for name in result.coding.nominal:
+        table[name] = table[name].map(dict(enumerate(result.levels[name])))
     if result._origin is not None and "sum_at_least" in result._origin.arguments:
         settings["sum_at_least"] = plan.sum_at_least
     settings["categorical"] = [one.name for one in plan.covariates if one.levels]
@@ -187,10 +194,14 @@ def as_names(names: object) -> list[str]:
 def _variables(data: Dataset) -> "pd.DataFrame":
     import pandas as pd
 
-    off, on = zip(*data.levels, strict=True)
-    missing = data.counts @ (data.patterns == MISSING)
-    columns = {"coded_0": off, "coded_1": on, "share_of_1": data.means(), "missing": missing}
-    return pd.DataFrame(columns, pd.Index(data.variables, name="variable"))
+    table = pd.DataFrame(index=pd.Index(data.variables, name="variable"))
+    if data.coding.scales.is_binary:
+        table[["coded_0", "coded_1"]] = data.levels
+        table["share_of_1"] = data.means()
+    else:
+        table["kind"] = list(data.coding.kinds.values())
+        table["levels"] = [", ".join(filter(None, own)) for own in data.levels]
+    return table.assign(missing=data.counts @ (data.patterns == MISSING))
 
 
 def as_call(function: str, arguments: Mapping[str, str]) -> str:

@@ -77,7 +77,7 @@ def fit(
     seed: int = 0,
     **options: object,
 ) -> Fit:
-    """Return the log-linear model with all interactions up to `order`, fitted to binary data.
+    """Return the log-linear model with all interactions up to `order`, fitted to the data.
 
     `data` is a path, an array or a DataFrame. `counts`, `weights` and options such as `columns`,
     `drop` and `missing` are those of `cifjax.data.read`. `test` is more data, matched by name, to
@@ -88,7 +88,8 @@ def fit(
     tree that fits best. `fdr` is the share of the selected interactions that may be expected to be
     absent or of the wrong sign. `bootstrap` is a number of resamples, whose intervals the result
     then has too. With order 3 on more than 26 variables, "auto" tries only the triples that the
-    selected pairs point to. The other options are the method's:
+    selected pairs point to. Variables may be binary, ordinal or nominal, as `read` says; "auto",
+    "ml", "ridge" and "pseudo" take all three. The other options are the method's:
 
     | method | estimate | options |
     |---|---|---|
@@ -231,9 +232,9 @@ def pose(
         if data.n > limits.VARIABLES:
             raise TooLargeError(f"{data.n:,} variables are past the limit of {limits.VARIABLES:,}.")
         if tree:
-            terms = best_tree(observations)
+            terms = best_tree(observations, data.coding.scales)
             notes.append(Note("tree", pairs=len(terms) - data.n))
-        elif named is None and grows(estimator, data.n, order):
+        elif named is None and data.coding.scales.is_binary and grows(estimator, data.n, order):
             data = edges.allowing_for_edge(data, Terms.up_to(data.n), seed)
             terms = grown_terms(estimator, data.to_fit(), seed, notes)
             estimator = dataclasses.replace(estimator, engine="approximate")
@@ -241,7 +242,10 @@ def pose(
             terms = Terms.up_to(data.n, order)
         else:
             probe = functools.partial(suited, estimator, rows=observations)
-            terms = named_terms(data.variables, named, probe, notes)
+            terms = named_terms(
+                data.variables, named, lambda some: probe(data.coding.terms(some)), notes
+            )
+        terms = data.coding.terms(terms)
         if isinstance(estimator, Auto) and not tree:
             data = edges.allowing_for_edge(data, terms, seed)
         estimator, observations = prepared(estimator, user, terms, data)
@@ -249,7 +253,7 @@ def pose(
         hints = [note for note in data.notes if kind_of(note) == "wide-table"]
         raise TooLargeError(Note("lines", lines=[message_of(error), *hints])) from None
     data = dataclasses.replace(data, notes=(*data.notes, *notes))
-    passed_over = math.comb(data.n + 1, 2) - len(terms) if tree else 0
+    passed_over = math.comb(data.n + 1, 2) - len(terms.whole) if tree else 0
     return Problem(data, observations, terms, name_of(method), estimator, passed_over)
 
 

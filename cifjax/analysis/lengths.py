@@ -37,6 +37,7 @@ def codelength(data: Source, *, seed: int = 0, **reading: Unpack[Designed]) -> C
     defined, and the saturated model is left out.
     """
     dataset = read(data, most_variables=limits.TABLE_VARIABLES, **reading)
+    dataset.require_binary("a code length")
     reason = "its codes take the rows to be independent"
     dataset.require_designs("a code length", acting_on("predictor", "states"), reason)
     dataset.require_no_sum_terms("a code length")

@@ -80,11 +80,11 @@ def _shared(smaller: Fit, larger: Fit) -> np.ndarray:
             raise ValueError(Note("nested-unfit"))
     if smaller.coding != larger.coding:
         raise ValueError("the two fits need the same variables, in the same order and coding.")
-    few, many = (fit.plan.effects(fit.variables) for fit in (smaller, larger))
+    few, many = (fit.plan.effects(fit.coding.score_names) for fit in (smaller, larger))
     terms = set(smaller.terms)
     if not (terms <= set(larger.terms) and set(few) <= set(many)):
         raise ValueError(Note("not-nested"))
-    effects = [effect in few for effect in many] * len(larger.variables)
+    effects = [effect in few for effect in many] * larger.terms.levels.width
     shared = np.array([term in terms for term in larger.terms] + effects)
     if shared.all():
         raise ValueError("the two fits have the same terms and covariates, so nothing is tested.")

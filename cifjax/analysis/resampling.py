@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from cifjax.data import MISSING
 from cifjax.estimators.refits import Refits, Sample, resample
 from cifjax.exact import Status
 from cifjax.exact.memory import require_memory
@@ -30,7 +31,9 @@ def require_resamples(resamples: int, terms: Terms, data: Observations, *, hidde
     if hidden:
         reason = "differ from one resample to the next, and so cannot be matched"
         raise ValueError(Note("not-for-hidden", verb="the bootstrap", reason=reason))
-    needed = _BYTES_AN_ENTRY * resamples * (len(terms) + terms.n * data.covariates.shape[1])
+    needed = (
+        _BYTES_AN_ENTRY * resamples * (len(terms) + terms.levels.width * data.covariates.shape[1])
+    )
     require_memory(needed, f"{resamples:,} resamples", "Draw fewer.")
 
 
@@ -84,11 +87,11 @@ def bootstrapped(fit: Fitted, resamples: int, level: float) -> Bootstrap:
 def _resamples(refits: Refits, constant: list[bool]) -> Iterator[Sample]:
     """Yield resamples, and note of each whether it has a constant column."""
     data = refits.data
-    on = np.asarray(data.rows) == 1
-    off = ~on if data.observed is None else ~on & np.asarray(data.observed)
+    highest = np.asarray(data.rows, np.uint8)
+    lowest = np.where(data.gaps, np.uint8(MISSING), highest)
     rng = np.random.default_rng(refits.seed)
     while True:
         sample = resample(rng, data)
         drawn = sample.counts > 0
-        constant.append(not (on[drawn].any(axis=0) & off[drawn].any(axis=0)).all())
+        constant.append(bool((highest[drawn].max(axis=0) <= lowest[drawn].min(axis=0)).any()))
         yield sample

@@ -8,13 +8,17 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import TypeAlias
 
+import jax
 import numpy as np
 
 from cifjax import limits
 from cifjax._kernel import OptionError, TooLargeError
 from cifjax.data.columns import matches, position
 from cifjax.data.term_lists import read_terms
-from cifjax.lattice import Terms
+from cifjax.exact import log_partition, match_moments
+from cifjax.lattice import Terms, feature_matrix
+from cifjax.lattice.level_terms import with_levels
+from cifjax.lattice.levels import Levels
 from cifjax.notes import Note, message_of
 from cifjax.objectives import Observations
 
@@ -72,13 +76,42 @@ def named_terms(
     return Terms(len(variables), subsets)
 
 
-def best_tree(data: Observations) -> Terms:
+def best_tree(data: Observations, levels: Levels) -> Terms:
     """Return the tree with the most mutual information along its edges (Chow and Liu 1968).
 
     A pair counts in the rows that have both cells. Pairs with no information are left out.
     """
     from scipy.sparse import csr_array
     from scipy.sparse.csgraph import minimum_spanning_tree
+
+    gains = _informations(data) if levels.is_binary else _gains(data, levels)
+    # A dense array would lose its small entries, which SciPy takes for absent edges.
+    costs = csr_array(-np.triu(gains, 1) * (gains > _NO_INFORMATION))
+    return Terms.from_graph(levels.n, np.transpose(minimum_spanning_tree(costs).nonzero()).tolist())
+
+
+def _gains(data: Observations, levels: Levels) -> np.ndarray:
+    """Return what each pair's couplings add to its likelihood, which for ranks is not all of it."""
+    from scipy.special import entr
+
+    gains = np.zeros((levels.n,) * 2)
+    cells = np.asarray(data.rows, int)
+    for pair in itertools.combinations(range(levels.n), 2):
+        own = levels.of(pair)
+        shares = data.shares * ~data.gaps[:, pair].any(axis=1)
+        if (seen := shares.sum()) > 0:
+            table = np.bincount(cells[:, pair] @ [own.counts[1], 1], shares / seen, own.states)
+            terms = with_levels(Terms.up_to(2), own)
+            eta = table @ feature_matrix(terms)
+            with jax.enable_x64(True):
+                theta = np.asarray(match_moments(terms, eta).theta)
+                loss = float(log_partition(terms, theta)) - theta @ eta
+            margins = [table.reshape(own.counts).sum(axis=axis) for axis in (0, 1)]
+            gains[pair] = seen * (entr(np.concatenate(margins)).sum() - loss)
+    return gains
+
+
+def _informations(data: Observations) -> np.ndarray:
     from scipy.special import entr
 
     n = data.rows.shape[1]
@@ -90,10 +123,7 @@ def best_tree(data: Observations) -> Terms:
         both = np.stack([(1 if data.observed is None else data.observed[part]) - on, on])
         cells += (both * shares[part, None]).mT[:, None] @ both[None]
     margins = entr(cells.sum(axis=0)).sum(axis=0) + entr(cells.sum(axis=1)).sum(axis=0)
-    gains = margins - entr(cells).sum(axis=(0, 1)) - entr(cells.sum(axis=(0, 1)))
-    # A dense array would lose its small entries, which SciPy takes for absent edges.
-    costs = csr_array(-np.triu(gains, 1) * (gains > _NO_INFORMATION))
-    return Terms.from_graph(n, np.transpose(minimum_spanning_tree(costs).nonzero()).tolist())
+    return margins - entr(cells).sum(axis=(0, 1)) - entr(cells.sum(axis=(0, 1)))
 
 
 def _place(variables: Sequence[str], name: str | int) -> int:

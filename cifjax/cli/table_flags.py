@@ -2,6 +2,7 @@
 
 import argparse
 import csv
+from collections.abc import Sequence
 from typing import Any
 
 
@@ -16,6 +17,27 @@ def yes_or_no(text: str) -> bool:
     return text.lower() == "yes"
 
 
+class _LevelOrder(argparse.Action):
+    """One list of labels for all columns, or one for each column that is named."""
+
+    def __call__(
+        self,
+        parser: argparse.ArgumentParser,
+        namespace: argparse.Namespace,
+        values: str | Sequence[str] | None,
+        option_string: str | None = None,
+    ) -> None:
+        first, *rest = values or [""]
+        column, _, lowest = first.partition("=")
+        # In labels such as "1=never", every one has the sign.
+        named = column and lowest and not (rest and all("=" in label for label in rest))
+        earlier = getattr(namespace, self.dest)
+        if earlier is not None and not (named and isinstance(earlier, dict)):
+            raise argparse.ArgumentError(self, "to give several, start each with COL=")
+        order = (earlier or {}) | {column: [lowest, *rest]} if named else [first, *rest]
+        setattr(namespace, self.dest, order)
+
+
 _SWITCH = {"action": "store_const", "const": True}
 READING: dict[str, tuple[str, dict[str, Any]]] = {
     "counts": ("the column of frequencies", {"metavar": "COL"}),
@@ -27,6 +49,12 @@ READING: dict[str, tuple[str, dict[str, Any]]] = {
     "positive": (
         "labels to code 1, each LABEL or COL=LABEL",
         {"metavar": "A,B", "type": name_list},
+    ),
+    "ordinal": ("these columns hold ranks", {"metavar": "A,B", "type": name_list}),
+    "nominal": ("these columns hold labels with no order", {"metavar": "A,B", "type": name_list}),
+    "level_order": (
+        "ordinal labels from the lowest; or COL=A,B,C, once for each column",
+        {"metavar": "A,B,C", "type": name_list, "action": _LevelOrder},
     ),
     "na": (
         "values that mean no answer, each VALUE or COL=VALUE",
@@ -46,7 +74,16 @@ READING: dict[str, tuple[str, dict[str, Any]]] = {
 }
 
 
-_CODING = ("columns", "drop", "binary_only", "threshold", "positive")
+_CODING = (
+    "columns",
+    "drop",
+    "binary_only",
+    "threshold",
+    "positive",
+    "ordinal",
+    "nominal",
+    "level_order",
+)
 
 
 def add_table_arguments(

@@ -1,4 +1,4 @@
-"""Deciding which columns are variables, and which of their values is 1. Nothing is guessed."""
+"""Deciding which columns are variables, and how their values are coded."""
 
 import functools
 import math
@@ -8,10 +8,12 @@ from typing import TypeAlias
 
 import numpy as np
 
+from cifjax import limits
 from cifjax._kernel import OptionError
 from cifjax.data import labels, nonanswers
 from cifjax.data.columns import Column, targets
-from cifjax.data.dataset import Coding, Levels
+from cifjax.data.dataset import Coding, Labels
+from cifjax.data.kinds import Declared, scales_of
 from cifjax.data.labels import Key
 from cifjax.data.nonanswers import NonAnswers
 from cifjax.notes import Note
@@ -49,11 +51,13 @@ def choose_coding(
     na: NonAnswers,
     boxes: Collection[str],
     named: bool,
+    declared: Declared,
+    counted: bool,
 ) -> Coding:
     """Return the variables among `columns`, coded, and add what was left out to `notes`.
 
     The column `group` is never cut. In the `boxes` an empty cell is no, so a lone value is yes.
-    An identifier is cut only if the columns were `named`.
+    An identifier is cut only if the columns were `named`. Rows may be `counted` already.
     """
     if threshold is None and _are_probabilities(columns):
         raise ValueError(
@@ -66,12 +70,15 @@ def choose_coding(
     for column in (column for column in columns if column.values):
         # Two labels are a variable as they are, whatever their codes.
         labelled = column.codebook.codes is not None and len(column.coded().values) <= 2
-        cut = None if column.name == group or labelled else _cut(column.coded(), threshold, weights)
+        whole = column.name == group or labelled or column.name in declared.names
+        cut = None if whole else _cut(column.coded(), threshold, weights)
         cuts[column if cut is None else column.coded()] = cut
-    wrong = [column for column, cut in cuts.items() if cut is None and len(column.values) > 2]
-    if wrong and not binary_only:
-        reasons = listed((column.why_not_binary() for column in wrong), _MOST_REASONS, "\n")
-        raise ValueError(Note("lines", lines=[reasons, *_advice(wrong, len(columns))]))
+    uncut = [column for column, cut in cuts.items() if cut is None]
+    wrong = [c for c in uncut if binary_only and len(c.values) > 2 and c.name not in declared.names]
+    scales, reasons = scales_of([c for c in uncut if c not in wrong], declared, counted=counted)
+    if reasons:
+        lines = [listed(reasons.values(), _MOST_REASONS, "\n")]
+        raise ValueError(Note("lines", lines=[*lines, *_advice(list(reasons), len(columns))]))
     if wrong:
         notes.append(Note("not-binary", names=[column.name for column in wrong]))
         notes += _na_advice([column for column in wrong if _is_binary_but_for_codes(column)])
@@ -84,13 +91,14 @@ def choose_coding(
 
     numbers = {column: cut for column, cut in cuts.items() if cut is not None}
     nonanswers.require_no_codes(list(numbers), na)
+    guessed = [c for c, scale in scales.items() if not (scale.nominal or c.name in declared.names)]
+    nonanswers.require_no_filling_codes([column.coded() for column in guessed], na)
     notes += _doubts(numbers)
     lone = (c for c in cuts if len(c.values) == 1 and c.name not in boxes)
     if gapped := [c.name for c in lone if (c.codes < 0).any()]:
         notes.append(Note("tick-boxes", names=gapped))
-    pairs = {
-        c: labels.order_levels(c.values, c.codebook.order) for c, cut in cuts.items() if cut is None
-    }
+    binary = (column for column, cut in cuts.items() if cut is None and column not in scales)
+    pairs = {c: labels.order_levels(c.values, c.codebook.order) for c in binary}
     full = [list(pair) for pair in dict.fromkeys(tuple(p) for p in pairs.values() if len(p) == 2)]
     levels = {
         column.name: column.levels(pair if len(pair) == 2 else _completed(column, full))
@@ -105,8 +113,10 @@ def choose_coding(
     levels |= {
         c.name: (f"≤ {cut:.12g}", f"> {cut:.12g}") for c, cut in cuts.items() if cut is not None
     }
+    levels |= {column.name: scale.labels for column, scale in scales.items()}
     names = tuple(column.name for column in cuts)
-    return Coding(names, tuple(levels[name] for name in names), tuple(cuts.values()))
+    nominal = tuple(column.name for column, scale in scales.items() if scale.nominal)
+    return Coding(names, tuple(levels[name] for name in names), tuple(cuts.values()), nominal)
 
 
 def require_no_cross_table(columns: list[Column]) -> None:
@@ -199,7 +209,7 @@ def _cut(column: Column, threshold: float | str | None, weights: np.ndarray | No
     return float(statistic(counted, weights=weights[weights > 0]))
 
 
-def _reversed(levels: dict[str, Levels], positive: Positive) -> set[str]:
+def _reversed(levels: dict[str, Labels], positive: Positive) -> set[str]:
     """Return the columns whose level 0 the user wants coded 1."""
     if isinstance(positive, Mapping):
         settings = [f"{name}={label}" for name, label in positive.items()]
@@ -228,12 +238,12 @@ def _reversed(levels: dict[str, Levels], positive: Positive) -> set[str]:
 
 
 def _advice(wrong: list[Column], columns: int) -> Iterator[str]:
-    """Yield the ways out for columns that are not binary, the likeliest first."""
+    """Yield the ways out for columns that cannot be read, the likeliest first."""
     numeric = [c for c in wrong if c.is_numeric and not _is_binary_but_for_codes(c)]
     yield from (offered := _na_advice([c for c in wrong if len(c.values) < _IDENTIFIED_ROWS]))
     if len(wrong) == 1 and wrong[0].is_numeric and min(map(float, wrong[0].values)) >= 0:
         yield Note("advise-amounts", name=wrong[0].name)
-    if any(len(c.values) == 3 and np.bincount(c.codes[c.codes >= 0]).min() == 1 for c in wrong):
+    if any(len(c.values) == 3 and c.tally().min() == 1 for c in wrong):
         yield "If that cell is a slip, or its line is a footer or a total, mend the file."
     if not offered and any(len(column.values) <= _FEW_VALUES for column in wrong):
         yield Note("advise-some-na")
@@ -243,6 +253,8 @@ def _advice(wrong: list[Column], columns: int) -> Iterator[str]:
         yield Note("advise-drop", them=them, names=names)
     else:
         yield Note("advise-binary-only", them=them)
+    if few := [c.name for c in wrong if len(c.values) <= limits.VARIABLE_LEVELS]:
+        yield Note("advise-kind", names=few)
     if numeric:
         yield Note("advise-threshold")
     if columns > len(wrong[0].codes):

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from cifjax.data import labels
-from cifjax.data.dataset import MISSING, Levels
+from cifjax.data.dataset import MISSING, Labels
 from cifjax.data.labels import Key
 from cifjax.data.reading.cells import Codebook
 from cifjax.notes import Note
@@ -123,17 +123,14 @@ class Column:
                     "mark or a thousands separator. Write plain numbers, such as 1200 or 1.2."
                 )
 
-    def levels(self, pair: Sequence[Key | None]) -> Levels:
-        """Return how two values are shown."""
+    def levels(self, values: Sequence[Key | None]) -> Labels:
+        """Return how some values are shown."""
         cells = {labels.key(cell): cell for cell in self.codebook.order}
         cells |= zip(self.values, self.cells, strict=True)
-        off, on = (
-            None if value is None else labels.label(cells.get(value, value)) for value in pair
-        )
-        return off, on
+        return tuple(None if v is None else labels.label(cells.get(v, v)) for v in values)
 
-    def bits(self, levels: Levels, threshold: float | None) -> np.ndarray:
-        """Return each row's 0, 1 or `MISSING`. A new value may stand for an unknown level."""
+    def bits(self, levels: Labels, threshold: float | None) -> np.ndarray:
+        """Return each row's level or `MISSING`. A new value may stand for an unknown level."""
         known: list[labels.Key | None] = [
             None if level is None else labels.key(level) for level in levels
         ]
@@ -149,7 +146,8 @@ class Column:
             if value not in known and None in known:
                 known[known.index(None)] = value
             if value not in known:
-                shown = " and ".join(quoted(level) for level in self.levels(known))
+                *first, last = map(quoted, self.levels(known))
+                shown = f"{', '.join(first)} and {last}"
                 given = labels.label(self.cells[i])
                 fields = {"name": self.name, "found": self.found(i), "levels": shown}
                 raise ValueError(Note("foreign-level", **fields, value=[given]))
@@ -165,16 +163,15 @@ class Column:
                 self.require_plain(mark)
         return self.numbers()
 
-    def why_not_binary(self) -> str:
-        """Return the column's values, the most frequent first, and where a third one is."""
-        ranked = np.argsort(-np.bincount(self.codes[self.codes >= 0]), kind="stable")
-        values = ", ".join(quoted(labels.clean(self.cells[i])) for i in ranked[:_SHOWN_VALUES])
-        if len(ranked) > _SHOWN_VALUES:
-            values += ", …"
-        return (
-            f"column {quoted(self.name)} has {len(self.values):,} different values ({values}), "
-            f"so it is not binary: see {self.found(ranked[2])}."
-        )
+    def tally(self) -> np.ndarray:
+        """Return in how many rows each value is."""
+        return np.bincount(self.codes[self.codes >= 0], minlength=len(self.values))
+
+    def commonest(self) -> str:
+        """Return a few of the values, the most frequent first."""
+        ranked = np.argsort(-self.tally(), kind="stable")
+        values = [quoted(labels.clean(self.cells[i])) for i in ranked[:_SHOWN_VALUES]]
+        return ", ".join(values + ["…"] * (len(ranked) > _SHOWN_VALUES))
 
 
 def position(columns: Sequence[str], name: object) -> int:

@@ -11,30 +11,68 @@ import numpy as np
 
 from cifjax.data.study import NO_PLAN, Plan, Study, series_of
 from cifjax.lattice import Terms
+from cifjax.lattice.level_terms import with_levels
+from cifjax.lattice.levels import Levels
 from cifjax.notes import Note
 from cifjax.objectives.observations import Observations
 
-# The labels coded 0 and 1. A constant column may leave one of them unknown.
-Levels: TypeAlias = tuple[str | None, str | None]
+# The labels coded 0, 1 and so on. A constant column may leave one of its two unknown.
+Labels: TypeAlias = tuple[str | None, ...]
 
-MISSING = 2
-
-# Base-3 digits that fit in 64 bits beside a row's number so far.
-_COLUMNS_A_PASS = 16
+MISSING = 255
+# Digits that fit in 64 bits beside a row's number so far have at most so many values together.
+_VALUES_A_PASS = 2**30
 
 
 class Coding(NamedTuple):
-    """Each variable's name, its levels, and the number above which it is 1, if it was cut."""
+    """Each variable's name, its levels, and the number above which it is 1, if it was cut.
+
+    A variable with more than two levels is ordinal, unless it is among the `nominal`.
+    """
 
     variables: tuple[str, ...]
-    levels: tuple[Levels, ...]
+    levels: tuple[Labels, ...]
     thresholds: tuple[float | None, ...]
+    nominal: tuple[str, ...] = ()
+
+    @property
+    def scales(self) -> Levels:
+        """The levels as the kernels take them."""
+        nominal = set(self.nominal)
+        return Levels(
+            tuple(map(len, self.levels)), tuple(name in nominal for name in self.variables)
+        )
+
+    @property
+    def kinds(self) -> dict[str, str]:
+        """Whether each variable is "binary", "ordinal" or "nominal"."""
+        each = zip(self.variables, self.levels, strict=True)
+        kinds = {name: "ordinal" if len(own) > 2 else "binary" for name, own in each}
+        return kinds | dict.fromkeys(self.nominal, "nominal")
+
+    @property
+    def score_names(self) -> tuple[str, ...]:
+        """What covariates act on: each variable, or each level but the first of a nominal one."""
+        scales = self.scales
+        each = zip(scales.score_owners.tolist(), scales.score_levels.tolist(), strict=True)
+        return tuple(self.name_at(variable, level) for variable, level in each)
+
+    def name_at(self, variable: int, level: int) -> str:
+        """Return a variable's name, with any level but the first."""
+        name = self.variables[variable]
+        return f"{name}={self.levels[variable][level]}" if level else name
+
+    def terms(self, whole: Terms) -> Terms:
+        """Return these terms of the variables, with all the parameters that their levels need."""
+        return with_levels(whole, self.scales)
 
     def of(self, places: Sequence[int]) -> "Coding":
         """Return the coding of the variables at these places."""
-        return Coding(*zip(*(list(self.each())[i] for i in places), strict=True))
+        variables, levels, thresholds = (tuple(own[i] for i in places) for own in self[:3])
+        nominal = tuple(name for name in variables if name in self.nominal)
+        return Coding(variables, levels, thresholds, nominal)
 
-    def each(self) -> Iterator[tuple[str, Levels, float | None]]:
+    def each(self) -> Iterator[tuple[str, Labels, float | None]]:
         """Yield each variable's name, levels and threshold."""
         return zip(self.variables, self.levels, self.thresholds, strict=True)
 
@@ -60,9 +98,10 @@ NO_CONVENTIONS = Conventions()
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Dataset:
-    """Named binary variables, as the distinct patterns observed and a count for each.
+    """Named variables, as the distinct patterns observed and a count for each.
 
-    A pattern holds 0, 1 and `MISSING`. Patterns are sorted, so a table of counts and its rows give
+    A pattern holds each variable's level, from 0, or `MISSING`.
+    Patterns are sorted, so a table of counts and its rows give
     the same data set. With sampling `weights`, a pattern is listed once for each of its weights.
     In a `study` it is listed once for each cluster and value of the covariates, and a time series
     keeps its rows in order. `autocorrelation` is a note on that in rows that were merged.
@@ -133,8 +172,8 @@ class Dataset:
         return self.coding.variables
 
     @property
-    def levels(self) -> tuple[Levels, ...]:
-        """Each variable's labels for 0 and 1."""
+    def levels(self) -> tuple[Labels, ...]:
+        """Each variable's labels, from that of 0."""
         return self.coding.levels
 
     @property
@@ -175,7 +214,8 @@ class Dataset:
     def observations(self) -> Observations:
         """Return the numbers alone, as engines take them."""
         compact = self._compact()
-        design = None if self.study is None else self.study.design(self.n, self.shares)
+        width = self.coding.scales.width
+        design = None if self.study is None else self.study.design(width, self.shares)
         return dataclasses.replace(compact, rows=compact.rows.astype(np.float32), design=design)
 
     def to_fit(self) -> Observations:
@@ -232,6 +272,10 @@ class Dataset:
         if rows := math.ceil(self.counts[self.incomplete].sum()):
             raise ValueError(Note("needs-complete-rows", user=user, reason=reason, rows=rows))
 
+    def require_binary(self, user: str) -> None:
+        """Raise `ValueError` if a variable has more than two levels, which `user` cannot use."""
+        require_binary(self.coding, user)
+
     def require_unweighted(self, user: str) -> None:
         """Raise `ValueError` if there are weights or broken counts, which `user` cannot use."""
         self.require_whole(user)
@@ -271,8 +315,13 @@ class Dataset:
         return np.repeat(patterns, self.counts, axis=0)
 
     def means(self) -> np.ndarray:
-        """Return each variable's mean over its observed cells; ½ if it has none."""
-        return np.asarray(self._compact().means())
+        """Return each variable's mean over its observed cells; ½ if it has none.
+
+        With more than two levels, that is the mean of their numbers.
+        """
+        scales = self.coding.scales
+        rates = np.asarray(self._compact().rates(scales))
+        return np.bincount(scales.owners, rates * scales.ranks)
 
     def moments(self, terms: Terms) -> np.ndarray:
         """Return the sample's η."""
@@ -286,14 +335,46 @@ class Dataset:
         return float(-shares @ np.log(shares))
 
 
+def require_binary(coding: Coding, user: str) -> None:
+    """Raise `ValueError` if a variable has more than two levels, which `user` cannot use."""
+    if names := [name for name, kind in coding.kinds.items() if kind != "binary"]:
+        raise ValueError(Note("needs-binary", user=user, names=names))
+
+
+def scores_of(scales: Levels, cells: np.ndarray) -> np.ndarray:
+    """Return the scores of a table's cells, with their `MISSING` ones."""
+    if not any(scales.nominal):
+        return cells
+    return np.where((cells == MISSING)[:, scales.score_owners], MISSING, scales.scores(cells))
+
+
+def halves_of(scales: Levels, cells: np.ndarray) -> np.ndarray:
+    """Return binary cells, for a rough look: an ordinal variable is cut as evenly as it can be.
+
+    A nominal one is 1 at its commonest level.
+    """
+    halves = cells if scales.is_binary else cells.copy()
+    for place in np.flatnonzero(np.array(scales.counts) > 2):
+        seen = cells[:, place] != MISSING
+        x = cells[seen, place]
+        tally = np.bincount(x, minlength=2)
+        cut = abs(2 * tally.cumsum() - len(x)).argmin()
+        halves[seen, place] = x == tally.argmax() if scales.nominal[place] else x > cut
+    return halves
+
+
 def number_patterns(rows: np.ndarray) -> np.ndarray:
     """Return each row's place among the distinct rows, sorted. Hashing keeps the time linear."""
     import pandas as pd
 
     pattern = np.zeros(len(rows), np.int64)
-    for start in range(0, rows.shape[1], _COLUMNS_A_PASS):
-        for column in rows.T[start : start + _COLUMNS_A_PASS]:
-            pattern *= 3
-            pattern += column.astype(np.uint8, copy=False)
+    rows = rows.astype(np.uint8, copy=False)
+    # A missing cell wraps round to 0 here, and then counts as one more than the highest level.
+    last = int((rows + 1).max(initial=2))
+    together = int(math.log(_VALUES_A_PASS, last + 1))
+    for start in range(0, rows.shape[1], together):
+        for column in rows.T[start : start + together]:
+            pattern *= last + 1
+            pattern += np.minimum(column, last)
         pattern = pd.factorize(pattern, sort=True)[0]
     return pattern

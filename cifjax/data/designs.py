@@ -12,7 +12,7 @@ from cifjax import limits
 from cifjax._kernel import OptionError, TooLargeError, switch, whole_number
 from cifjax.data.columns import Column, matches, position
 from cifjax.data.covariates import covariate_of, levels_of, places_in, values_of
-from cifjax.data.dataset import MISSING
+from cifjax.data.dataset import MISSING, Coding, require_binary
 from cifjax.data.design_options import DESIGNS, Setting, Table
 from cifjax.data.series import Rates, numbered, times_in, with_own_rates
 from cifjax.data.study import Plan, Study, series_of
@@ -110,6 +110,14 @@ def plan_of(
     labelled = columns_of(settings, "categorical", "cluster")
     coded = [covariate_of(columns[name], name in labelled, bits, counts, notes) for name in names]
     return Plan.of([series, *coded] if series else coded, settings)
+
+
+def require_levels_suit(plan: Plan, coding: Coding) -> None:
+    """Raise `ValueError` if the plan has a part that only binary variables can have."""
+    if plan.sum_at_least or plan.sum_terms:
+        require_binary(coding, "a design that goes by the number of ones")
+    if plan.short_series:
+        require_binary(coding, "a fit to short series with base rates of their own")
 
 
 def _names(option: str, given: object) -> list[str]:

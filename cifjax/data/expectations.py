@@ -38,4 +38,4 @@ def expected_in_gaps(
     precision = np.linalg.inv(scatter)[:, :n]
     # A gap counts as the mean in that regression, which shrinks it by the share of the gaps.
     predicted = -known @ precision / precision.diagonal() * len(cells) / np.maximum(seen, 1)
-    return np.where(gaps, (means + predicted).clip(0, 1), cells)
+    return np.where(gaps, (means + predicted).clip(0, np.fmax.reduce(cells, initial=1)), cells)

@@ -84,12 +84,17 @@ def require_no_codes(columns: list[Column], na: NonAnswers) -> None:
 
     A value that only looks like one passes once there is any `na`, and all pass an empty one.
     """
+    telling = (c for c in columns if na is None and c.is_numeric and len(c.codes) >= _TELLING_ROWS)
+    require_no_filling_codes(columns, na, [code for column in telling for code in suspects(column)])
+
+
+def require_no_filling_codes(
+    columns: list[Column], na: NonAnswers, others: Sequence[str] = ()
+) -> None:
+    """Raise `ValueError` for a value that fills whole rows of a scale's items, or any `others`."""
     if na is not None and not np.size(list(na) if isinstance(na, Mapping) else na):
         return
-    codes = _filling_rows([column for column in columns if column.is_numeric])
-    for column in columns:
-        if na is None and column.is_numeric and len(column.codes) >= _TELLING_ROWS:
-            codes += suspects(column)
+    codes = [*_filling_rows([column for column in columns if column.is_numeric]), *others]
     if codes := list(dict.fromkeys(codes)):
         keys = set(map(labels.key, codes))
         names = [column.name for column in columns if not keys.isdisjoint(column.values)]

@@ -16,11 +16,13 @@ from cifjax.data.amounts import ROLES, Amounts
 from cifjax.data.binary import Positive, choose_coding, require_no_cross_table
 from cifjax.data.columns import Column, matches, position
 from cifjax.data.covariates import require_clear_labels
-from cifjax.data.dataset import NO_CONVENTIONS, Coding, Conventions, Dataset
+from cifjax.data.dataset import NO_CONVENTIONS, Coding, Conventions, Dataset, halves_of, scores_of
 from cifjax.data.design_options import DESIGNS, acting_on, is_ordered
+from cifjax.data.kinds import Declared, LevelOrder
 from cifjax.data.matching import require_same_width, unused_counts
 from cifjax.data.neighbours import autocorrelation
 from cifjax.data.nonanswers import NonAnswers
+from cifjax.data.ranks import require_order
 from cifjax.data.reading.cells import Codebook, Limit
 from cifjax.data.reading.frames import Table
 from cifjax.data.reading.sources import open_table
@@ -49,6 +51,9 @@ class Reading(TypedDict, total=False):
     binary_only: bool
     threshold: float | str | None
     positive: Positive
+    ordinal: Names
+    nominal: Names
+    level_order: LevelOrder
     na: NonAnswers
     blank_is_no: bool
     missing: Literal["use", "drop"]
@@ -97,7 +102,7 @@ class Rows(NamedTuple):
 
 @waiting("reading")
 def read(source: Source, **options: Unpack[_Matching]) -> Dataset:
-    """Return the binary data in a file, standard input ("-"), a 2-D array or a data frame.
+    """Return the data in a file, standard input ("-"), a 2-D array or a data frame.
 
     | option | meaning |
     |---|---|
@@ -106,6 +111,8 @@ def read(source: Source, **options: Unpack[_Matching]) -> Dataset:
     | `binary_only` | leave out every column that is not binary |
     | `threshold` | code numbers above this as 1; or "median" or "mean", of each column |
     | `positive` | the labels to code 1: one, several, or `{column: label}` |
+    | `ordinal`, `nominal` | the columns to read so, whatever they look like |
+    | `level_order` | ordinal labels from the lowest: a list, or `{column: list}` |
     | `na` | the values that mean no answer: one, several, or `{column: values}` |
     | `blank_is_no` | an empty cell is no in every variable, and not only beside ticks |
     | `missing`, `most_missing` | "drop" incomplete rows, or those with more missing cells than so |
@@ -118,8 +125,9 @@ def read(source: Source, **options: Unpack[_Matching]) -> Dataset:
     | `like` | other data's `coding`, to match by name and code alike. Named counts are optional |
     | `conventions` | those data's `conventions`, so that their `na` holds here too |
 
-    Any two labels make a variable: an affirmative such as "yes" is coded 1, and otherwise the
-    higher code, the later category, or the later in sort order.
+    Any two labels make a binary variable: an affirmative such as "yes" is coded 1, and otherwise
+    the higher code, the later category, or the later in sort order. From 3 to 11 consecutive whole
+    numbers, or an ordered category, make an ordinal one, and from 3 to 20 labels a nominal one.
     """
     independent = options.get("time") is not None and not switch("time", options.get("time"))
     given = {name for name, value in options.items() if value is not None}
@@ -130,15 +138,15 @@ def read(source: Source, **options: Unpack[_Matching]) -> Dataset:
     if isinstance(source, Dataset) and given <= {"most_variables"}:
         return dataclasses.replace(source, autocorrelation=None) if independent else source
     like = options.get("like")
-    if isinstance(source, Dataset) and source.study is not None and source.coding == like:
-        effects = options.get("conventions", NO_CONVENTIONS).plan.effects(source.variables)
-        planned = source.plan.effects(source.variables)
+    if isinstance(source, Dataset) and source.study is not None and like and source.coding == like:
+        effects = options.get("conventions", NO_CONVENTIONS).plan.effects(like.score_names)
+        planned = source.plan.effects(like.score_names)
         if list(map(str.casefold, planned)) == list(map(str.casefold, effects)):
             return source
     table, coding, bits, counts, weights, notes, conventions, study = read_rows(source, **options)
     data = Dataset.from_rows(coding, bits, counts, notes, weights, study)
     if data.study is not None and like is None:
-        designs.require_estimable(data.study, data.variables)
+        designs.require_estimable(data.study, coding.score_names)
     plan = data.plan
     note = None
     if isinstance(source, Dataset):
@@ -147,7 +155,8 @@ def read(source: Source, **options: Unpack[_Matching]) -> Dataset:
         groups = np.zeros(len(bits), int) if study is None else study.groups
         for place in matches(coding.variables, options.get("group") or ""):
             groups = bits[:, place]
-        note = autocorrelation(table, bits, counts > 0, coding.variables, study, groups)
+        halves = halves_of(coding.scales, bits)
+        note = autocorrelation(table, halves, counts > 0, coding.variables, study, groups)
     sequence = None if isinstance(source, Dataset) else data.sequence
     edge = source.edge if isinstance(source, Dataset) else None
     edge = 0 if "sum_at_least" in given else edge
@@ -167,6 +176,9 @@ def read_rows(
     binary_only: bool = False,
     threshold: float | str | None = None,
     positive: Positive = None,
+    ordinal: Names = None,
+    nominal: Names = None,
+    level_order: LevelOrder = None,
     na: NonAnswers = None,
     blank_is_no: bool = False,
     missing: Literal["use", "drop"] = "use",
@@ -207,7 +219,8 @@ def read_rows(
         if not (given is None or position_given or isinstance(given, os.PathLike | Iterable)):
             raise ValueError(f"{option} must be a list of names, but is {given!r}.")
     most = np.inf if most_missing is None else whole_number("most_missing", most_missing, least=0)
-    if like and (binary_only or any(v is not None for v in (columns, drop, threshold, positive))):
+    recoding = (threshold, positive, ordinal, nominal, level_order)
+    if like and (binary_only or any(v is not None for v in (columns, drop, *recoding))):
         raise ValueError(
             "the model fixes the variables and their coding, so pass no option on those."
         )
@@ -218,7 +231,7 @@ def read_rows(
     notes: list[str] = []
     earlier = source if isinstance(source, Dataset) else None
     if isinstance(source, Dataset):
-        settled = (counts, weights, threshold, positive, na, names)
+        settled = (counts, weights, na, names, *recoding)
         # Its rows have lost their order.
         in_order = is_ordered(design) or conventions.plan.looks_along
         if any(option is not None for option in settled) or transpose or in_order:
@@ -297,10 +310,14 @@ def read_rows(
     worth = np.prod(np.array(factors), axis=0) if factors and threshold is not None else None
     if earlier and not like:
         like = earlier.coding.of([earlier.variables.index(column.name) for column in found])
-    if not (like or numbers or threshold is not None):
+    declared = Declared.of(found, ordinal, nominal, level_order)
+    if not (like or numbers or declared.names or threshold is not None):
         require_no_cross_table(found)
     boxes = conventions.boxes if like else ticks.tick_boxes(found, table)
-    boxes = (like.variables if like else chosen) if blank_is_no else boxes
+    if blank_is_no and like:
+        boxes = [name for name, kind in like.kinds.items() if kind == "binary"]
+    elif blank_is_no:
+        boxes = [c.name for c in found if len(c.values) <= 2 or threshold is not None]
     coding = like or choose_coding(
         found,
         worth,
@@ -312,7 +329,11 @@ def read_rows(
         na=na,
         boxes=boxes,
         named=columns is not None,
+        declared=declared,
+        counted=bool(numbers),
     )
+    ranked = {name for name, kind in coding.kinds.items() if kind == "ordinal"} - declared.names
+    guessed = [c.name for c in found if c.name in ranked and not (like or c.codebook.ordered)]
     by_name = dict(zip(like.variables, found, strict=True)) if like else {c.name: c for c in found}
     bits = np.empty((len(table), len(coding.variables)), np.uint8, order="F")
     spelled = [by_name[name].name for name in coding.variables]
@@ -323,7 +344,8 @@ def read_rows(
         bits[:, i] = column.bits(levels, cut)
         if cut is not None and not 0 <= cut < 1 and column.values and set(column.values) <= {0, 1}:
             notes.append(Note("cut-bits", name=name, cut=cut))
-    ticked = {i: name for i, name in enumerate(coding.variables) if name in boxes and name != group}
+    boxes = {name for name, kind in coding.kinds.items() if name in boxes and kind == "binary"}
+    ticked = {i: name for i, name in enumerate(coding.variables) if name in boxes - {group}}
     if ticked and not earlier:
         ticks.fill_noes(bits, {i: table[spelled[i]] for i in ticked}, coding.levels)
         notes.append(Note("blank-is-no", names=list(ticked.values())))
@@ -336,14 +358,19 @@ def read_rows(
     most = 0 if missing == "drop" else most
     study = None
     if design or groups or (models_plan and models_plan.adjusts):
-        plan = designs.plan_of(design, aside, models_plan, bits, frequencies, rates, notes)
+        halves = halves_of(coding.scales, bits)
+        plan = designs.plan_of(design, aside, models_plan, halves, frequencies, rates, notes)
+        designs.require_levels_suit(plan, coding)
+        scores = scores_of(coding.scales, bits)
         for numeric in (
             () if like else (covariate for covariate in plan.covariates if covariate.levels is None)
         ):
             nonanswers.require_no_codes([aside[numeric.name].coded()], na)
-        study = designs.study_of(plan, aside, groups, bits, (models_plan or plan).open_series)
-        frequencies = designs.usable(study, bits, frequencies, notes)
+        study = designs.study_of(plan, aside, groups, scores, (models_plan or plan).open_series)
+        frequencies = designs.usable(study, scores, frequencies, notes)
     frequencies = amounts.used(frequencies, shares, gaps, n, most, notes)
+    if guessed:
+        require_order(coding, bits, frequencies, guessed)
     if study is not None and models_plan is None:
         study = designs.without_unused_levels(study, frequencies > 0)
     notes += () if numbers else unused_counts(spare, bits)

@@ -7,7 +7,7 @@ import numpy as np
 
 from cifjax.data import labels
 from cifjax.data.columns import Column
-from cifjax.data.dataset import MISSING, Levels
+from cifjax.data.dataset import MISSING, Labels
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -21,7 +21,7 @@ def tick_boxes(columns: list[Column], table: "pd.DataFrame") -> list[str]:
     return [column.name for column in ticked if _empty(table[column.name]).any()]
 
 
-def fill_noes(bits: np.ndarray, cells: Mapping[int, "pd.Series"], levels: Sequence[Levels]) -> None:
+def fill_noes(bits: np.ndarray, cells: Mapping[int, "pd.Series"], levels: Sequence[Labels]) -> None:
     """Put no in the bits of the empty `cells`, which are those of some variables by place.
 
     A row with no answer at all is all no only if every variable is a box.

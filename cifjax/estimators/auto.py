@@ -66,14 +66,13 @@ class Auto(MaybeApproximate):
                 reason = "a fit to short series conditions their base rates away"
                 raise OptionError("engine", f"cannot be exact, since {reason}.")
             return series.auto(terms, observations)
-        if self.engine == "approximate" and terms.order > 2:
-            return higher.auto(terms, observations, self.seed_for(key))
         if self.engine == "approximate":
+            engine = fits if higher.by_products(terms) else higher
             with self.on_the_clock():
-                return fits.auto(terms, observations, self.refine, self.seed_for(key))
+                return engine.auto(terms, observations, self.refine, self.seed_for(key))
         likelihood = Likelihood.of(terms, observations)
         near = near_start(likelihood, observations, np.ones(len(terms), bool))
-        sample = (observations.means(), observations.effective_size, near)
+        sample = (observations.rates(terms.levels), observations.effective_size, near)
         return of_posterior(
             lambda loss, extras: posterior(loss, *sample, extras), likelihood, observations
         )

@@ -4,6 +4,7 @@ While solving, the covariates' effects and any sum terms follow θ, and the cova
 """
 
 import dataclasses
+import math
 from collections.abc import Callable
 
 import equinox as eqx
@@ -12,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from cifjax._kernel import AnyArray, Condition, to_jax
+from cifjax._kernel import AnyArray, Condition, matmul, to_jax
 from cifjax.estimators.estimate import Effects, Estimate, Finding, errors_of
 from cifjax.exact import Solution, Status
 from cifjax.exact.newton import is_solved
@@ -111,8 +112,9 @@ def reported(
     size = len(terms)
     theta = np.asarray(estimate.theta if chart is None else chart @ np.asarray(estimate.theta))
     stderr = np.asarray(errors_of(estimate))
+    shape = (terms.levels.width, design.k)
     effects, errors, undetermined = (
-        np.asarray(values)[size : size + terms.n * design.k].reshape(terms.n, design.k)
+        np.asarray(values)[size : size + math.prod(shape)].reshape(shape)
         for values in (theta, stderr, estimate.undetermined)
     )
     freedom = np.full(design.k, np.inf)
@@ -168,7 +170,9 @@ def extras_of(terms: Terms, data: Observations) -> Extras:
     predictor = data.predictor(terms)
     if design is None or len(predictor) == len(terms):
         return Extras()
-    roles = np.pad(design.roles(terms.n).ravel(), (0, predictor.m), constant_values=Role.ADJUSTMENT)
+    roles = np.pad(
+        design.roles(terms.levels.width).ravel(), (0, predictor.m), constant_values=Role.ADJUSTMENT
+    )
     return Extras(roles, design.chart(predictor))
 
 
@@ -198,6 +202,12 @@ def _concluded(
         stderr = sandwich(inverse.matrix, spread)
     else:
         stderr = jnp.sqrt(jnp.maximum(inverse.matrix.diagonal(), 0) * spread)
+    covariance = None
+    if len(tabled := objective.terms.tabled):
+        rows = inverse.matrix[tabled]
+        covariance = (
+            matmul(matmul(rows, spread), rows.T) if spread.ndim else rows[:, tabled] * spread
+        )
     return Estimate(
         jnp.nan_to_num(solution.theta),
         jnp.where(failed, Status.NOT_CONVERGED, solution.status),
@@ -205,6 +215,7 @@ def _concluded(
         kept=free,
         undetermined=undetermined,
         limits=inverse.flat * ~failed,
+        covariance=covariance,
         findings=[Finding("newton-failed", stopped), Finding("saddle-point", saddle)],
     )
 
@@ -219,6 +230,7 @@ def _from_posterior(posterior: Posterior, kept: AnyArray) -> Estimate:
         stderr=jnp.where(failed, jnp.nan, posterior.stderr),
         confidence=jnp.where(failed, jnp.nan, posterior.confidence),
         kept=kept,
+        covariance=posterior.covariance,
         findings=[Finding("newton-failed", failed)],
         engine="exact",
     )

@@ -6,13 +6,16 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeAlias, get_args
 
 import equinox as eqx
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
-from cifjax._kernel import AnyArray, ArrayLike, Condition, as_floats, namespace
+from cifjax._kernel import AnyArray, ArrayLike, Condition, as_floats, matmul, namespace
+from cifjax._linalg import whitener
 from cifjax.exact import Status
 from cifjax.exact.newton import is_solved
 from cifjax.inference.engine import EngineName
+from cifjax.lattice import Terms
 from cifjax.models import RestrictedBoltzmannMachine
 from cifjax.notes import Note
 
@@ -71,6 +74,8 @@ class Estimate(eqx.Module):
     machine: RestrictedBoltzmannMachine | None
     effects: Effects | None
     potential: Float[np.ndarray, " sums"] | None
+    # That of the couplings in tables, up to factors by which `stderr` was widened.
+    covariance: Float[AnyArray, "m m"] | None
     # The degrees of freedom of the errors' t distribution.
     freedom: float = eqx.field(static=True)
 
@@ -90,6 +95,7 @@ class Estimate(eqx.Module):
         machine: RestrictedBoltzmannMachine | None = None,
         effects: Effects | None = None,
         potential: np.ndarray | None = None,
+        covariance: AnyArray | None = None,
         freedom: float = math.inf,
     ) -> None:
         if isinstance(status, bool | np.bool_ | str):
@@ -116,12 +122,30 @@ class Estimate(eqx.Module):
         self.machine = machine
         self.effects = effects
         self.potential = potential
+        self.covariance = covariance
         self.freedom = freedom
 
 
 def errors_of(estimate: Estimate) -> AnyArray:
     """Return the standard errors, even if they were put off."""
     return estimate.stderr() if callable(estimate.stderr) else estimate.stderr
+
+
+def joint_tests(estimate: Estimate, terms: Terms) -> Float[AnyArray, " m"] | None:
+    """Return, for each coupling in a table, Wald's χ² of all those of its table that have errors.
+
+    Errors that were widened divide it by their mean factor, squared (Rao and Scott 1981).
+    """
+    if (covariance := estimate.covariance) is None:
+        return None
+    places = terms.tabled
+    stderr = errors_of(estimate)[places]
+    known = jnp.isfinite(stderr) & (stderr > 0)
+    together = (terms.wholes[places, None] == terms.wholes[None, places]) & known[None, :]
+    matrix = jnp.where(together & known[:, None], covariance, jnp.eye(len(places)))
+    z = matmul(whitener(matrix), jnp.where(known, estimate.theta[places], 0))
+    widening = jnp.where(known, stderr**2 / matrix.diagonal(), 0)
+    return matmul(together * 1.0, z**2) * together.sum(axis=1) / matmul(together * 1.0, widening)
 
 
 def with_findings(estimate: Estimate, *findings: Finding) -> Estimate:

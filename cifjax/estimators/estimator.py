@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import PRNGKeyArray
 
 from cifjax._kernel import AnyArray, namespace
-from cifjax.estimators.estimate import Estimate, errors_of, verdict
+from cifjax.estimators.estimate import Estimate, errors_of, joint_tests, verdict
 from cifjax.estimators.options import check_options, one_of
 from cifjax.lattice import Terms
 from cifjax.objectives import Observations
@@ -51,6 +51,11 @@ class Estimator(eqx.Module):
     @property
     def takes_short_series(self) -> bool:
         """Whether it conditions the base rates of short series away; by default it does not."""
+        return False
+
+    @property
+    def takes_levels(self) -> bool:
+        """Whether it fits ordinal and nominal variables; by default it does not."""
         return False
 
     @property
@@ -99,6 +104,7 @@ class Lane(NamedTuple):
     stderr: AnyArray | None
     effects: AnyArray | None = None
     potential: AnyArray | None = None
+    joint: AnyArray | None = None
 
 
 def solved(estimator: Estimator, key: PRNGKeyArray, terms: Terms, data: Observations) -> Estimate:
@@ -137,4 +143,5 @@ def lane(
         estimate.effects.undetermined, np.nan, estimate.effects.values
     )
     flags = (estimate.kept, estimate.confidence, estimate.undetermined)
-    return Lane(theta, status, *flags, stderr, effects, estimate.potential)
+    joint = joint_tests(estimate, terms) if errors else None
+    return Lane(theta, status, *flags, stderr, effects, estimate.potential, joint)

@@ -51,6 +51,10 @@ class ML(Trained):
     def takes_short_series(self) -> bool:
         return not self.takes_steps
 
+    @property
+    def takes_levels(self) -> bool:
+        return not self.takes_steps
+
     def rule_for(self, rows: int) -> Rule:
         return MaximumLikelihood()
 

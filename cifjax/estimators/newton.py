@@ -86,7 +86,8 @@ def maximum_likelihood(
         )
 
     estimate = by(likelihood)
-    if not data.conditional and Blocks.suits(terms) and terms.n <= limits.TABLE_VARIABLES:
+    by_blocks = Blocks.suits(terms) and terms.levels.is_binary
+    if not data.conditional and by_blocks and terms.n <= limits.TABLE_VARIABLES:
         # On very few rows θ grows until the three-block route underflows. This route cannot.
         safe = dataclasses.replace(likelihood, possible=Partition(route="transform"))
         estimate = only_if(estimate.status == Status.NOT_CONVERGED, lambda: by(safe), estimate)

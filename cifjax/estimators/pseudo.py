@@ -42,9 +42,17 @@ class Pseudo(MaybeApproximate):
     def missing_cells(self) -> MissingCells:
         return "refused" if self.plain else "masked"
 
+    @property
+    def takes_levels(self) -> bool:
+        return not self.plain
+
     def suited_to(self, terms: Terms, observations: Observations) -> Estimator:
         higher.require_in_reach(terms, observations)
-        if self.refine and (observations.covariates.size or terms.order > 2):
+        if (
+            self.refine
+            and (observations.covariates.size or terms.order > 2)
+            and terms.levels.is_binary
+        ):
             raise ValueError(Note("no-refining"))
         return self
 
@@ -56,10 +64,11 @@ class Pseudo(MaybeApproximate):
             return series.maximum(terms, observations, self.penalty, np.ones(len(terms), bool))
         if not self.plain:
             seed = self.seed_for(key)
-            if terms.order > 2:
-                return higher.pseudo_likelihood(terms, observations, self.penalty, seed)
+            engine = fits if higher.by_products(terms) else higher
             with self.on_the_clock():
-                return fits.pseudo_likelihood(terms, observations, self.penalty, self.refine, seed)
+                return engine.pseudo_likelihood(
+                    terms, observations, self.penalty, self.refine, seed
+                )
         zeros = jnp.zeros(len(terms))
         loss = Nodewise.of(terms, observations)
         objective = Penalized(loss, Prior(zeros + self.penalty, zeros), observations.effective_size)

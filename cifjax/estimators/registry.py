@@ -68,6 +68,8 @@ def prepared(
 ) -> tuple[Estimator, Observations]:
     """Return the estimator that suits the data, and their numbers; or raise `ValueError`."""
     data.require_designs(user, estimator.designs, estimator._limitation)
+    if not estimator.takes_levels:
+        data.require_binary(user)
     if not estimator.takes_short_series:
         data.require_long_series(user)
     estimator, observations = suited(estimator, terms, data.to_fit())

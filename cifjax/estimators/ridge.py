@@ -12,6 +12,7 @@ from cifjax.estimators.options import option, positive
 from cifjax.lattice import Terms
 from cifjax.learning.penalized import penalized
 from cifjax.objectives import Likelihood, Observations
+from cifjax.objectives.observations import term_rates
 
 
 class Ridge(OnExactLikelihood):
@@ -21,6 +22,10 @@ class Ridge(OnExactLikelihood):
         default=1.0, type=float, check=positive, help="an interaction's prior precision (default 1)"
     )
 
+    @property
+    def takes_levels(self) -> bool:
+        return True
+
     def solve(self, key: PRNGKeyArray, terms: Terms, observations: Observations) -> Estimate:
         return shrunk(terms, observations, self.penalty, np.ones(len(terms), bool))
 
@@ -29,7 +34,7 @@ def shrunk(terms: Terms, data: Observations, penalty: Scalar, free: AnyArray) ->
     """Return the estimate of the `free` terms under that penalty."""
     if data.in_short_series:
         return series.maximum(terms, data, float(penalty), free)
-    means = data.means()[terms.columns[:, 0]]
+    means = term_rates(terms, data)
     likelihood = Likelihood.of(terms, data)
     free = likelihood.predictor.padded(free, True)
     settings = (means, data.effective_size, penalty, free)

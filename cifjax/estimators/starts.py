@@ -11,7 +11,7 @@ from cifjax.exact import minimize
 from cifjax.exact.solve import independent_theta
 from cifjax.lattice import Terms
 from cifjax.objectives import Centring, Likelihood, Observations
-from cifjax.objectives.observations import at_even_steps, guessed, smoothed
+from cifjax.objectives.observations import at_even_steps, guessed, smoothed, term_rates
 from cifjax.objectives.pseudo import PseudoLikelihood, Triangle, by_term
 
 # More rows or steps would bring the start no nearer than one exact step does.
@@ -24,7 +24,7 @@ _CONJUGATE_STEPS = 15
 
 def independent_start(terms: Terms, data: Observations) -> Array:
     """Return the θ of independent variables with the data's means."""
-    return independent_theta(terms, to_jax(data.means()[terms.columns[:, 0]]))
+    return independent_theta(terms, to_jax(term_rates(terms, data)))
 
 
 def near_start(likelihood: Likelihood, data: Observations, free: AnyArray) -> Array | None:
@@ -36,6 +36,8 @@ def near_start(likelihood: Likelihood, data: Observations, free: AnyArray) -> Ar
     if not (likelihood.dear and all(map(is_concrete, jax.tree.leaves((data, free))))):
         return None
     if data.conditional or terms.order != 2 or terms.n > _MOST_VARIABLES:
+        return None
+    if not terms.levels.is_binary:
         return None
     if np.asarray(free)[terms.sizes == 1].sum() < terms.n:
         return None

@@ -9,6 +9,7 @@ That is 2^n multiply-adds, but memory and exponentials only of order 2^(2n/3).
 
 import functools
 import itertools
+import math
 from typing import NamedTuple
 
 import jax
@@ -29,7 +30,7 @@ _BATCH_ENTRIES = 2**17
 BLOCKS_FROM = 14
 
 
-class _Factors(NamedTuple):
+class Factors(NamedTuple):
     """p(a, b, c) = ab[a, b] ac[a, c] bc[b, c] · scale, with every table at most 1."""
 
     ab: Array
@@ -51,7 +52,7 @@ class Blocks(Route):
         return terms.order <= 2 and terms.n >= BLOCKS_FROM
 
     def numbers_held(self) -> int:
-        return 10 << sum(sorted(block_layout.block_sizes(self.terms.n))[1:])
+        return 10 * math.prod(sorted(self._sizes)[1:])
 
     def psi(self, theta: Array) -> Array:
         return self._factors(theta).psi
@@ -71,16 +72,16 @@ class Blocks(Route):
 
     def sample(self, key: PRNGKeyArray, theta: Array, count: int, used: Used = None) -> Array:
         factors = self._factors(theta)
-        sizes = block_layout.block_sizes(self.terms.n)
+        sizes = self._sizes
         key_ab, key_c = jax.random.split(key)
         both = draw_indices(key_ab, factors.joint_ab.ravel(), count, used)
-        a, b = jnp.divmod(both, 2 ** sizes[1])
+        a, b = jnp.divmod(both, sizes[1])
         c = jax.lax.map(
             lambda row: draw_indices(row[0], factors.ac[row[1]] * factors.bc[row[2]], 1)[0],
             (jax.random.split(key_c, count), a, b),
-            batch_size=max(1, at_once(_BATCH_ENTRIES) >> sizes[2]),
+            batch_size=max(1, at_once(_BATCH_ENTRIES) // sizes[2]),
         )
-        return jnp.concatenate(list(map(states_from_indices, (a, b, c), sizes)), axis=1)
+        return self._states(a, b, c)
 
     def mode(self, theta: Array) -> Array:
         ab, ac, bc = self._energies(theta)
@@ -90,8 +91,17 @@ class Blocks(Route):
 
         a = jax.lax.map(lambda rows: table(rows).max(), (ab, ac)).argmax()
         b, c = jnp.divmod(table((ab[a], ac[a])).argmax(), bc.shape[1])
+        return self._states(a, b, c)
+
+    @property
+    def _sizes(self) -> tuple[int, ...]:
+        """The number of each block's states."""
+        return tuple(2**size for size in block_layout.block_sizes(self.terms.n))
+
+    def _states(self, *indices: Array) -> Array:
+        """Return the states that have these numbers in the blocks."""
         sizes = block_layout.block_sizes(self.terms.n)
-        return jnp.concatenate(list(map(states_from_indices, (a, b, c), sizes)))
+        return jnp.concatenate(list(map(states_from_indices, indices, sizes)), axis=-1)
 
     def _energies(self, theta: Array) -> tuple[Array, Array, Array]:
         """Return E_ab, E_ac and E_bc, each as a single thin product."""
@@ -117,7 +127,7 @@ class Blocks(Route):
             matmul(jnp.hstack([field(1, 2), one[1]]), jnp.hstack([x[2], single[2] / 2]).T),
         )
 
-    def _factors(self, theta: Array) -> _Factors:
+    def _factors(self, theta: Array) -> Factors:
         e_ab, e_ac, e_bc = self._energies(theta)
         shift_a = jax.lax.stop_gradient(e_ac.max(axis=1, keepdims=True))
         shift_b = jax.lax.stop_gradient(e_bc.max(axis=1, keepdims=True))
@@ -131,14 +141,14 @@ class Blocks(Route):
         total = matmul(joint, jnp.ones(len(bc), theta.dtype)).sum()
         # Each of 2^n summands may have lost up to `tiny`; together that must be mere rounding.
         limits = np.finfo(theta.dtype)
-        trusted = total >= 2.0**self.terms.n * float(limits.tiny) / float(limits.eps)
+        trusted = total >= self.terms.levels.states * float(limits.tiny) / float(limits.eps)
         log_total = jnp.log(total) * jnp.where(trusted, 1, jnp.nan).astype(theta.dtype)
         # Differentiating 1 / total would square it, and overflow.
         anchor = jax.lax.stop_gradient(total)
         scale = jnp.exp(jax.lax.stop_gradient(log_total) - log_total) / anchor
-        return _Factors(ab, ac, bc, joint, scale, shift + log_total)
+        return Factors(ab, ac, bc, joint, scale, shift + log_total)
 
-    def _moments(self, factors: _Factors, *, order: int) -> Array:
+    def _moments(self, factors: Factors, *, order: int) -> Array:
         """Return every moment up to `order`, laid out as `block_layout` describes."""
         ab = factors.ab
         ac = factors.ac

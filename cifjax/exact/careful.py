@@ -5,10 +5,8 @@ import jax.numpy as jnp
 from jaxtyping import Array, PRNGKeyArray
 
 from cifjax._kernel import only_if
-from cifjax.exact import block_layout
 from cifjax.exact.blocks import Blocks
 from cifjax.exact.tables import Used, draw_indices, normalize
-from cifjax.lattice import states_from_indices
 
 
 class CarefulBlocks(Blocks):
@@ -45,8 +43,7 @@ class CarefulBlocks(Blocks):
                 return jnp.where(a == state, draw_indices(key_rest, probs, count), rest)
 
             b, c = jnp.divmod(jax.lax.fori_loop(0, len(ab), fill, a), bc.shape[1])
-            sizes = block_layout.block_sizes(self.terms.n)
-            return jnp.hstack(list(map(states_from_indices, (a, b, c), sizes))).astype(quick.dtype)
+            return self._states(a, b, c).astype(quick.dtype)
 
         quick = super().sample(key, theta, count, used)
         return only_if(_is_lost(super().psi(theta), theta), slow, quick)

@@ -24,7 +24,7 @@ class _Enumeration(Route):
 
     def sample(self, key: PRNGKeyArray, theta: Array, count: int, used: Used = None) -> Array:
         _, probs = normalize(self.energies(theta))
-        return states_from_indices(draw_indices(key, probs, count, used), self.terms.n)
+        return states_from_indices(draw_indices(key, probs, count, used), self.terms.levels)
 
 
 class Dense(_Enumeration):
@@ -32,10 +32,10 @@ class Dense(_Enumeration):
 
     @classmethod
     def suits(cls, terms: Terms) -> bool:
-        return len(terms) << terms.n <= _DENSE_ENTRIES
+        return len(terms) * terms.levels.states <= _DENSE_ENTRIES
 
     def numbers_held(self) -> int:
-        return 3 * len(self.terms) << self.terms.n
+        return 3 * len(self.terms) * self.terms.levels.states
 
     def energies(self, theta: Array) -> Array:
         return matmul(self._matrix(theta), theta)

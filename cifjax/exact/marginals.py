@@ -1,7 +1,6 @@
 """Exact answers about rows with gaps. Each row costs one sum, whatever its number of gaps."""
 
 import functools
-import math
 from collections.abc import Callable
 
 import jax
@@ -21,8 +20,8 @@ _BATCH_NUMBERS = 2**20
 def log_sum(terms: Terms, theta: Array, x: Array, observed: Array) -> Float[Array, ""]:
     """Return log Σ exp(θ·X) over the states that agree with one row's `observed` cells."""
     rest, constant = clamped(terms, theta, x, observed)
-    # The observed variables are left in the sum as fair coins.
-    coins = observed.sum(dtype=theta.dtype) * math.log(2)
+    # The observed variables are left in the sum as fair coins, or dice.
+    coins = jnp.where(observed, np.log(terms.levels.counts).astype(theta.dtype), 0).sum()
     return constant + (log_partition(closure(terms).terms, rest) - coins)
 
 

@@ -23,6 +23,8 @@ from cifjax.exact.blocks import Blocks
 from cifjax.exact.careful import CarefulBlocks
 from cifjax.exact.elimination import Elimination
 from cifjax.exact.enumeration import Dense, Transform
+from cifjax.exact.level_blocks import CarefulLevelBlocks, LevelBlocks
+from cifjax.exact.level_elimination import LevelElimination
 from cifjax.exact.memory import gigabytes, memory_limit, require_memory
 from cifjax.exact.route import Route
 from cifjax.exact.tables import Used
@@ -37,6 +39,14 @@ ROUTES: dict[str, type[Route]] = {
     "blocks": Tiles,
     "transform": Transform,
 }
+# The same where a variable has more than two levels.
+LEVEL_ROUTES: dict[str, type[Route]] = {
+    "dense": Dense,
+    "elimination": LevelElimination,
+    "blocks": LevelBlocks,
+    "transform": LevelElimination,
+}
+_CAREFUL: dict[type[Route], type[Route]] = {Blocks: CarefulBlocks, LevelBlocks: CarefulLevelBlocks}
 # A key of `ROUTES`, or "auto".
 RouteName: TypeAlias = str
 
@@ -115,13 +125,14 @@ def sample_on_host(key: PRNGKeyArray, terms: Structure, theta: ArrayLike, count:
 
 def route_type(terms: Terms, name: RouteName = "auto", *, matrix: bool = False) -> type[Route]:
     """Return the named route, or for "auto" the first that suits the terms, or their `matrix`."""
+    routes = ROUTES if terms.levels.is_binary else LEVEL_ROUTES
     if name == "auto" and matrix:
-        return next(route for route in ROUTES.values() if route.suits_matrix(terms))
+        return next(route for route in routes.values() if route.suits_matrix(terms))
     if name == "auto":
-        return next(route for route in ROUTES.values() if route.suits(terms))
-    if name not in ROUTES:
-        raise ValueError(f"route must be auto or one of {', '.join(ROUTES)}, but is {name!r}.")
-    return ROUTES[name]
+        return next(route for route in routes.values() if route.suits(terms))
+    if name not in routes:
+        raise ValueError(f"route must be auto or one of {', '.join(routes)}, but is {name!r}.")
+    return routes[name]
 
 
 def choose_route(
@@ -139,7 +150,7 @@ def choose_route(
         f"Use fewer variables{', order 2' * (terms.order > 2)} or sparser terms, such as a tree; "
         "or estimate it, with cifjax.sampling or the approximate engine."
     )
-    if width > kind.most_width and kind is not Elimination:
+    if width > kind.most_width and kind is not Elimination and terms.levels.is_binary:
         table = gigabytes(itemsize << terms.n)
         raise TooLargeError(
             f"{work} is past the limit of {kind.most_width} variables: a table of its states would "
@@ -182,15 +193,16 @@ def _prepare(
 ) -> tuple[Route, Array]:
     array = jnp.asarray(as_term_vector("theta", terms, theta))
     route = choose_route(terms, array.dtype.itemsize, name, matrix=matrix)
-    if name == "auto" and type(route) is Blocks and _may_underflow(theta, array.dtype):
-        route = CarefulBlocks(terms)
+    if name == "auto" and type(route) in _CAREFUL and _may_underflow(terms, theta, array.dtype):
+        route = _CAREFUL[type(route)](terms)
     return route, array
 
 
-def _may_underflow(theta: ArrayLike, dtype: np.dtype) -> bool:
+def _may_underflow(terms: Terms, theta: ArrayLike, dtype: np.dtype) -> bool:
     """Return whether the blocks' products may. Traced float64 is spared compiling the remedy."""
     if all(map(is_concrete, jax.tree.leaves(theta))):
-        return abs(np.asarray(theta)).sum() > _SAFE_NATS[dtype.itemsize]
+        ranges = np.where(terms.sizes > 1, (max(terms.levels.counts) - 1) ** 2, 1)
+        return (ranges * abs(np.asarray(theta))).sum() > _SAFE_NATS[dtype.itemsize]
     return dtype == np.float32
 
 

@@ -37,7 +37,7 @@ class Route(abc.ABC):
     @classmethod
     def width(cls, terms: Terms) -> int:
         """Return the number of variables whose every state takes as long to sum over."""
-        return terms.n
+        return terms.levels.bits
 
     @classmethod
     def matrix_width(cls, terms: Terms) -> int:
@@ -76,4 +76,4 @@ class Route(abc.ABC):
 
     def mode(self, theta: Float[Array, " d"]) -> Array:
         """Return a most probable state, as integers; by default from a table of all."""
-        return states_from_indices(state_energies(self.terms, theta).argmax(), self.terms.n)
+        return states_from_indices(state_energies(self.terms, theta).argmax(), self.terms.levels)

@@ -26,7 +26,7 @@ def is_dear(terms: Terms, route: RouteName = "auto") -> bool:
 
 def sketch_pays(terms: Terms, route: RouteName = "auto") -> bool:
     """Return whether a sketch saves more time than it takes to compile."""
-    return is_dear(terms, route) and _width(terms, route) >= _PAYS_FROM
+    return terms.levels.is_binary and is_dear(terms, route) and _width(terms, route) >= _PAYS_FROM
 
 
 def fisher_sketch(terms: Terms, theta: Array, route: RouteName = "auto") -> Float[Array, "d d"]:

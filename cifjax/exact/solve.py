@@ -41,6 +41,9 @@ def match_moments(
 
 def independent_theta(terms: Terms, eta: AnyArray) -> Array:
     """Return a starting point: no interactions, and the means of `eta`."""
+    if not (levels := terms.levels).is_binary:
+        chances = levels.chances(jnp.asarray(eta[: terms.mains]), 1 / _LEAST_MEAN)
+        return jnp.pad(levels.log_odds(chances), (0, len(terms) - terms.mains))
     means = jnp.clip(eta, _LEAST_MEAN, 1 - _LEAST_MEAN)
     return jnp.where(terms.sizes == 1, jax.scipy.special.logit(means), 0)
 

@@ -30,6 +30,8 @@ def draw_indices(
     It walks down a tree of partial sums, a bit at a time. One uniform number against a
     cumulative sum could not tell 2^24 states apart in float32.
     """
+    if lacking := max(2, 1 << (weights.size - 1).bit_length()) - weights.size:
+        weights = jnp.pad(weights, (0, lacking))
     levels = [weights]
     while levels[-1].size > 1:
         levels.append(levels[-1][::2] + levels[-1][1::2])

@@ -94,7 +94,7 @@ def estimate_psi(
     bridge = _bridge(key_bridge, model, guide, potential)
     there, home = _walks(guide)
     unknown = np.full((CHAINS, model.n), np.nan)
-    wanted = _wanted_error(data)
+    wanted = _wanted_error(model, data)
     result, steps = _slow_enough(
         there, key_forward, bridge, unknown, lambda run: bool(run.stderr <= wanted)
     )
@@ -176,7 +176,7 @@ def anneal_rows(
 def _forward_in_fields(
     key: PRNGKeyArray, bridge: Bridge, both: np.ndarray, steps: int
 ) -> Annealing:
-    given, fields = np.split(both, 2, axis=1)
+    given, fields = np.split(both, [bridge.model.n], axis=1)
     return forward(key, bridge, given, steps, fields)
 
 
@@ -191,7 +191,10 @@ def search_rows(model: Machine, data: Observations, fields: np.ndarray | None = 
         cooled = settle(key, model, drawn, gaps, _COOLING, space, fields)
         energy = np.asarray(energies(model.terms, np.asarray(model.theta), cooled))
         energy = energy + np.asarray(space.log_weights(cooled))
-        energy = energy if fields is None else energy + (fields * np.asarray(cooled)).sum(axis=1)
+        if fields is not None:
+            energy = energy + (fields * model.terms.levels.indicators(np.asarray(cooled))).sum(
+                axis=1
+            )
         better = energy > highest
         best[better] = np.asarray(cooled)[better]
         highest[better] = energy[better]
@@ -199,12 +202,12 @@ def search_rows(model: Machine, data: Observations, fields: np.ndarray | None = 
     return best
 
 
-def _wanted_error(data: Observations | None) -> float:
+def _wanted_error(model: Machine, data: Observations | None) -> float:
     if data is None:
         return _WANTED_ERROR
     from scipy.special import entr
 
-    means = np.asarray(data.means())
+    means = np.asarray(data.rates(model.terms.levels))
     return min(_WANTED_ERROR, _RELATIVE_ERROR * float((entr(means) + entr(1 - means)).sum()))
 
 

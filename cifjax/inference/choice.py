@@ -16,6 +16,7 @@ from cifjax.inference.engine import Engine
 from cifjax.inference.exact import Exact
 from cifjax.inference.listing import goes_by_pieces, in_pieces, quickest, whole_rows
 from cifjax.lattice import Terms
+from cifjax.lattice.predictor import Predictor
 from cifjax.models import LogLinear
 from cifjax.models.restricted import Machine
 from cifjax.models.summed import WithSumTerms
@@ -62,7 +63,9 @@ def is_quick(terms: Terms, data: Observations) -> bool:
     """Return whether an exact fit by dozens of Fisher matrices takes at most a minute or so."""
     n = terms.n
     k = data.covariates.shape[1]
-    few = len(terms) + n * k <= _QUICK_TERMS or (n <= limits.QUICK_VARIABLES and not k)
+    binary = terms.levels.is_binary
+    few = len(Predictor(terms, k)) <= _QUICK_TERMS
+    few |= binary and n <= limits.QUICK_VARIABLES and not k
     if not (few and sum_width(terms) <= limits.QUICK_VARIABLES):
         return False
     if data.conditional:
@@ -79,8 +82,8 @@ def is_quick(terms: Terms, data: Observations) -> bool:
             return False
     if data.observed is None:
         return True
-    whole = bool(whole_rows(data, limits.COMPLETIONS).listed.all())
-    if not goes_by_pieces(terms, data) or (whole and n <= limits.QUICK_VARIABLES):
+    whole = bool(whole_rows(terms, data, limits.COMPLETIONS).listed.all())
+    if not goes_by_pieces(terms, data) or (whole and binary and n <= limits.QUICK_VARIABLES):
         return whole
     return in_pieces(terms, data, matrix=True).cost <= _QUICK_ENTRIES
 
@@ -107,6 +110,8 @@ def require_exact_fit(terms: Terms, data: Observations | None = None) -> None:
             note = Note("too-wide-terms", terms=len(terms), width=terms.width, memory=memory)
             raise TooLargeError(note)
         most = limits.EXACT_VARIABLES
+        if not terms.levels.is_binary:
+            raise TooLargeError(Note("too-many-states", most=most, bits=sum_width(terms)))
         raise TooLargeError(Note("too-many-variables", most=most, variables=terms.n))
     require_newton(terms)
     choose_route(terms, _FLOAT64_BYTES, matrix=True)
@@ -121,7 +126,7 @@ def _require_sums(terms: Terms, data: Observations) -> None:
     if table and n > limits.TABLE_VARIABLES:
         raise TooLargeError(Note("too-many-given", most=limits.TABLE_VARIABLES, variables=n))
     sums = len(distinct(data.covariates)[0])
-    sums += len(whole_rows(data, 0).listed) if table else 0
+    sums += len(whole_rows(terms, data, 0).listed) if table else 0
     most = max(1, limits.TABLE_PRODUCTS >> (n if table else sum_width(terms)))
     if sums > most:
         raise TooLargeError(Note("too-many-sums", sums=sums, most=most, variables=n))
@@ -160,7 +165,7 @@ def with_completions(terms: Terms, data: Observations) -> Observations:
     if goes_by_pieces(terms, data):
         listing = in_pieces(terms, data, matrix=True)
     else:
-        listing = whole_rows(data, 0 if table else limits.COMPLETIONS)
+        listing = whole_rows(terms, data, 0 if table else limits.COMPLETIONS)
     gaps = listing.pieces.gaps.sum(axis=1)
     if listing.cost > limits.ENTRIES:
         times = listing.cost / limits.ENTRIES

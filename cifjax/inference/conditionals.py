@@ -11,14 +11,15 @@ from cifjax.models.restricted import Machine
 
 
 def probability(model: Machine, event: Mapping[int, int], given: Mapping[int, int]) -> Quantity:
-    """Return P(event | given), each as `{column: 0 or 1}`."""
+    """Return P(event | given), each as `{column: level}`."""
     if any(given.get(column, bit) != bit for column, bit in event.items()):
         return Quantity(0.0)
     asked = {column: bit for column, bit in event.items() if column not in given}
     if not asked:
         return Quantity(1.0)
     # Set against its opposite, one variable's two estimates sum to 1.
-    opposite = {column: 1 - bit for column, bit in asked.items() if len(asked) == 1}
+    single = len(asked) == 1 and model.terms.levels.of(asked).is_binary
+    opposite = {column: 1 - bit for column, bit in asked.items() if single}
     part = _log_sum(model, {**given, **asked})
     rest = _log_sum(model, {**given, **opposite})
     total = np.logaddexp(part.value, rest.value) if opposite else rest.value

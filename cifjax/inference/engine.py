@@ -94,7 +94,9 @@ class Placed(NamedTuple):
     @property
     def fields(self) -> Float[np.ndarray, "rows n"] | None:
         """What each row's covariates add to the main effects."""
-        return self.rows.covariates @ self.effects.T if self.effects.size else None
+        if not self.effects.size:
+            return None
+        return self.model.terms.levels.on_indicators(self.rows.covariates @ self.effects.T)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -131,7 +133,8 @@ class Engine(abc.ABC):
         fields = at.fields
         rows = np.asarray(given.rows)
         values = log_weights(model, rows) + given.space.log_weights(rows) * ~given.incomplete
-        values += 0 if fields is None else (fields * rows).sum(axis=1)
+        levels = model.terms.levels
+        values += 0 if fields is None else (fields * levels.indicators(rows)).sum(axis=1)
         errors = np.zeros(len(rows))
         left = np.array(given.incomplete)
         if left.any() and (gaps := self.exact_sums(given, drawing=False)) is not None:
@@ -139,7 +142,7 @@ class Engine(abc.ABC):
             sums = np.concatenate(list(each))
             sums -= log_weights(model, np.asarray(gaps.states))
             if fields is not None:
-                sums -= (gaps.covariates @ effects.T * gaps.states).sum(axis=1)
+                sums -= (gaps.covariates @ effects.T * levels.scores(gaps.states)).sum(axis=1)
             values += gaps.by_row(sums)
             left &= gaps.patterns[:, 0] < 0
         if left.any():
@@ -214,11 +217,12 @@ class Engine(abc.ABC):
         weights = log_weights(at.model, states) + at.rows.space.log_weights(states)
         if not given.conditional:
             return np.exp(weights - psi.value)
+        on = at.model.terms.levels.indicators(states)
         sums, strata = self.log_partitions(given)
         firsts = np.unique(strata, return_index=True)[1]
-        fields = np.zeros((1, at.model.n)) if at.fields is None else at.fields[firsts]
+        fields = np.zeros((1, on.shape[1])) if at.fields is None else at.fields[firsts]
         each = zip(np.bincount(strata, given.shares), fields, sums.values, strict=True)
-        return sum((share * np.exp(weights + states @ h - z) for share, h, z in each), 0 * weights)
+        return sum((share * np.exp(weights + on @ h - z) for share, h, z in each), 0 * weights)
 
     def second_opinion(
         self, psi: Quantity, mean: float, data: Observations, seed: int = 0
@@ -236,7 +240,9 @@ class Engine(abc.ABC):
         else:
             draws = self.sample(key, count, or_fewer=True)
         rows, worth, trusted, notes = draws
-        ones = np.bincount(rows.sum(axis=1, dtype=int), minlength=self.model.n + 1) / len(rows)
+        levels = self.model.terms.levels
+        (most,) = levels.sums(np.array([levels.counts]) - 1)
+        ones = np.bincount(levels.sums(rows), minlength=most + 1) / len(rows)
         notes += (Note("drawn-moments", draws=len(rows)),)
         etas = [np.asarray(Observations(rows).moments(terms)) for terms in sets]
         return Moments(etas, ones, worth, trusted, notes)
@@ -255,16 +261,17 @@ class Engine(abc.ABC):
         if isinstance(model, WithSumTerms):
             given = given.under(model.potential)
             model = model.base
+        levels = model.terms.levels
         design = given.design
         if design is None or self.effects is None or not self.effects.size:
-            return Placed(model, given, np.zeros((model.n, given.covariates.shape[1])))
+            return Placed(model, given, np.zeros((levels.width, given.covariates.shape[1])))
         design, effects = design.spelled_out(self.effects)
-        theta = shifted(model.theta, -effects @ design.origin)
+        theta = shifted(model.theta, levels.on_indicators(-effects @ design.origin))
         return Placed(model.with_theta(theta), dataclasses.replace(given, design=design), effects)
 
     def _listed(self, given: Observations, most_completions: float) -> Gaps | None:
         """Return the sums of the rows with the fewest gaps, which are listed."""
-        pieces, listed, _ = whole_rows(given, most_completions)
+        pieces, listed, _ = whole_rows(self.model.terms, given, most_completions)
         if not listed.any():
             return None
         numbers = np.append(np.where(listed, listed.cumsum() - 1, -1), -1)

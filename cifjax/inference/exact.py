@@ -28,6 +28,8 @@ from cifjax.objectives.sums import Tilted, padded
 
 # Up to here a table of all moments is as quick as draws are.
 _TABULATED_MOMENTS = 22
+# Past so many bits, a sum for each draw at its own covariates would take longer than chains.
+_DRAWN_AT_ROWS = 14
 # Draws that stand in for a model have at most so many cells.
 _MOST_CELLS = 2**26
 # A row with its own θ and more gaps is summed sooner by a table than by a list.
@@ -70,8 +72,8 @@ class Exact(Engine):
             listing = in_pieces(terms, given, matrix=False)
             if listing.cost <= limits.ENTRIES:
                 return listing.gaps(terms, given)
-        listing = whole_rows(given, limits.COMPLETIONS)
-        if not drawing and fits_table(terms.n, len(listing.listed)):
+        listing = whole_rows(terms, given, limits.COMPLETIONS)
+        if not drawing and fits_table(terms, len(listing.listed)):
             few = listing.pieces.gaps.sum(axis=1) <= _LISTED_GAPS
             listed = listing.listed & (few | (not given.conditional))
             return listing._replace(listed=listed).gaps(terms, given, table=True)
@@ -85,7 +87,10 @@ class Exact(Engine):
     ) -> Moments:
         model, rows, _ = at = self.at(given)
         firsts, strata = distinct(rows.covariates)
-        tabulated = model.n <= _TABULATED_MOMENTS and fits_table(model.n, len(firsts))
+        tabulated = model.n <= _TABULATED_MOMENTS and fits_table(model.terms, len(firsts))
+        levels = model.terms.levels
+        if given.conditional and not levels.is_binary and levels.bits > _DRAWN_AT_ROWS:
+            return Approximate(self.model, self.data, self.effects).moments(key, sets, given, count)
         if not tabulated or (given.conditional and not isinstance(model.terms, Terms)):
             return super().moments(key, sets, given, count)
         if isinstance(model.terms, Terms):
@@ -101,9 +106,14 @@ class Exact(Engine):
         return Moments([every_eta[terms.bitmasks] for terms in sets], ones)
 
 
-def fits_table(n: int, sums: int) -> bool:
+def fits_table(terms: Structure, sums: int) -> bool:
     """Return whether so many sums over a table of all states are in reach."""
-    return n <= limits.TABLE_VARIABLES and sums << n <= limits.TABLE_PRODUCTS
+    n = terms.n
+    return (
+        terms.levels.is_binary
+        and n <= limits.TABLE_VARIABLES
+        and sums << n <= limits.TABLE_PRODUCTS
+    )
 
 
 @functools.partial(jax.jit, static_argnums=0)

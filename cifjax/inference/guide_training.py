@@ -40,7 +40,7 @@ class GuideTrainer:
         self._key, key_start = jax.random.split(key)
         self._bridge = bridge
         self._rounds = 0
-        self._chains = np.array(dispersed(key_start, _CHAINS, bridge.model.n))
+        self._chains = np.array(dispersed(key_start, _CHAINS, bridge.levels))
         self._guide = hints.guide or Guide.independent(jax.nn.sigmoid(bridge.base))
         steps = 2 * _STRIDES * _STRIDE
         if hints.guide is not None:

@@ -27,6 +27,9 @@ _SUMS_A_TABLE = 100
 _WORTH_A_TABLE = 2**14
 # No piece with more gaps has its completions listed.
 _MOST_GAPS = 16
+_MOST_BITS = 64
+# The blocks sum so many states in the time of an entry.
+_STATES_AN_ENTRY = 256
 
 
 class Listing(NamedTuple):
@@ -43,31 +46,46 @@ class Listing(NamedTuple):
 
 
 def goes_by_pieces(terms: Structure, data: Observations) -> bool:
-    """Return whether the model is sparse enough for a row's gaps to fall into pieces."""
+    """Return whether the model is sparse enough for a row's gaps to fall into pieces.
+
+    With more than two levels, each row is one piece, whose way is chosen by its cost too.
+    """
     sparse = isinstance(terms, Terms) and route_type(terms) is Elimination
-    return sparse and data.space.potential is None
+    return (sparse or not terms.levels.is_binary) and data.space.potential is None
 
 
 def in_pieces(terms: Terms, data: Observations, *, matrix: bool) -> Listing:
     """Return the cheapest way to the pieces' sums, or to the `matrix` of their information."""
-    pieces = split(terms, np.asarray(data.rows), data.gaps, data.covariates)
-    gaps = pieces.gaps.sum(axis=1)
-    if entries(terms) > limits.ENTRIES:
-        return Listing(pieces, gaps > 0, np.inf)
+    cells = (np.asarray(data.rows), data.gaps, data.covariates)
     size = len(terms)
+    if terms.levels.is_binary:
+        pieces = split(terms, *cells)
+        a_pass = entries(terms)
+        a_sum = a_pass * (size if matrix else 1)
+    else:
+        pieces = Pieces.whole(*cells)
+        a_pass = 2.0 ** min(route_type(terms).width(terms), _MOST_BITS) / _STATES_AN_ENTRY
+        a_sum = a_pass * (size if matrix else 1) + matrix * size**3 / _PRODUCTS_AN_ENTRY
+    gaps = _bits(terms, pieces)
+    if a_pass > limits.ENTRIES:
+        return Listing(pieces, gaps > 0, np.inf)
     a_completion = size / _FEATURES_AN_ENTRY + matrix * size**2 / _PRODUCTS_AN_ENTRY
-    a_sum = entries(terms) * (size if matrix else 1)
     most = int(np.clip(np.log2(a_sum / a_completion), 1, _MOST_GAPS))
     cost = np.where(gaps <= most, a_completion * 2.0 ** gaps.clip(0, most), a_sum).sum()
     return Listing(pieces, gaps <= most, float(cost))
 
 
-def whole_rows(data: Observations, most_completions: float) -> Listing:
+def whole_rows(terms: Structure, data: Observations, most_completions: float) -> Listing:
     """Return each row as one piece. Those with the fewest gaps are listed, up to so many states."""
     pieces = Pieces.whole(np.asarray(data.rows), data.gaps, data.covariates)
-    gaps = pieces.gaps.sum(axis=1).clip(0, np.iinfo(np.int64).bits)
+    gaps = np.ceil(_bits(terms, pieces)).astype(int).clip(0, _MOST_BITS)
     totals = np.cumsum(np.bincount(gaps)[1:] * 2.0 ** np.arange(1, gaps.max(initial=0) + 1))
     return Listing(pieces, gaps <= (totals <= most_completions).sum(), 0.0)
+
+
+def _bits(terms: Structure, pieces: Pieces) -> np.ndarray:
+    """Return log₂ of each piece's number of completions."""
+    return pieces.gaps @ np.log2(terms.levels.counts)
 
 
 def quickest(listing: Listing, terms: Terms) -> Listing:

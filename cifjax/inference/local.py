@@ -6,6 +6,7 @@ import numpy as np
 from jaxtyping import Float
 
 from cifjax.lattice import Terms
+from cifjax.lattice.level_terms import LevelTerms
 from cifjax.lattice.space import Space
 from cifjax.models import LogLinear, RestrictedBoltzmannMachine
 from cifjax.models.restricted import Machine
@@ -20,8 +21,13 @@ _CHUNK = 2048
 def log_odds_of(model: Machine) -> Callable[[np.ndarray], Float[np.ndarray, "rows n"]]:
     """Return the function from rows to each cell's log-odds, given the rest of its row.
 
-    A cell may hold a probability in place of 0 or 1.
+    A cell may hold a probability in place of 0 or 1. With more levels, the function goes from the
+    rows' scores to the log-odds of each indicator.
     """
+    if isinstance(terms := model.terms, LevelTerms):
+        theta = np.asarray(model.theta, float)
+        fields = _of_terms(terms.scored, np.asarray(terms.scored_theta(theta)))
+        return lambda scores: theta[: terms.mains] + terms.levels.on_indicators(fields(scores))
     if isinstance(model, WithSumTerms):
         by_terms = log_odds_of(model.base)
         space = Space(potential=np.asarray(model.potential))

@@ -179,7 +179,7 @@ class Sampler:
         n = self.bridge.model.n
         chains = _PLAIN_CHAINS if levels == 1 else _LADDERS
         chains //= 1 if n < _FEWER_CHAINS_FROM else 2
-        self._states = np.stack([dispersed(self._next_key(), chains, n)] * levels)
+        self._states = np.stack([dispersed(self._next_key(), chains, self.bridge.levels)] * levels)
         self.spacing = 1
         self._batch()
 

@@ -73,7 +73,7 @@ def false_mode(model: Machine, data: Observations, seed: int) -> FalseMode | Non
     A mode that catches chains may still have no mass. So it is weighed against the data's own, by
     annealing from a base at each.
     """
-    if data.effective_size < _LEAST_ROWS:
+    if data.effective_size < _LEAST_ROWS or not model.terms.levels.is_binary:
         return None
     key_chains, key_far, key_near = jax.random.split(jax.random.fold_in(seed_key(seed), 2), 3)
     reach = _Reach.of(model, data)
@@ -104,7 +104,7 @@ def _annealed(
 
 def _trapped_chains(key: PRNGKeyArray, reach: _Reach, means: np.ndarray) -> np.ndarray:
     model = reach.model
-    x = np.array(dispersed(key, CHAINS, model.n))
+    x = np.array(dispersed(key, CHAINS, model.terms.levels))
     # Every other chain lies between the columns' usual values and their opposites.
     x[::2] = abs(x[::2] - means.round())
     free = np.ones(x.shape, bool)

@@ -10,6 +10,7 @@ from jaxtyping import Array, Float, Int
 
 from cifjax._kernel import AnyArray, matmul, namespace, to_jax
 from cifjax._linalg import inverse
+from cifjax.lattice.level_terms import LevelTerms
 from cifjax.lattice.states import all_states
 from cifjax.lattice.terms import Terms, subset_positions
 
@@ -58,6 +59,35 @@ class Centring(eqx.Module):
         if namespace(added) is np:
             return values + np.bincount(targets, added, len(values))
         return to_jax(values).at[targets].add(added)
+
+
+def level_chart(terms: LevelTerms, chances: Float[Array, "n most"]) -> Float[Array, "d d"]:
+    """Return the matrix from φ to θ, for scores that are centred and spread like a fair coin.
+
+    A rank is divided by twice its standard deviation under even chances. A nominal variable gets
+    Helmert's contrasts, which are uncorrelated under its own `chances`, so that a prior on a table
+    of couplings has no reference level.
+    """
+    levels = terms.levels
+    owners, own = levels.score_owners, levels.score_levels
+    means = levels.on_scores(chances[levels.owners, levels.ranks])
+    # Each level's share of the levels up to it.
+    newest = (chances / chances.cumsum(axis=1))[owners, own]
+    variances = jnp.where(
+        own > 0, chances[owners, own] * (1 - newest), (np.take(levels.counts, owners) ** 2 - 1) / 12
+    )
+    later = (owners[:, None] == owners) & (own[:, None] > own)
+    contrasts = (np.eye(len(own)) + later * newest[None, :]) / (2 * jnp.sqrt(variances))[None, :]
+    scored = terms.scored
+    wholes = terms.wholes[terms.mains :]
+    scaling = jnp.asarray(wholes[:, None] == wholes, chances.dtype)
+    for place, scores in enumerate(scored.columns[terms.places].T):
+        real = (scored.sizes[terms.places] > place)[:, None]
+        scaling *= jnp.where(real, contrasts[scores][:, scores], 1)
+    centring = matmul(Centring.on(scored, means).matrix(len(scored))[:, terms.places], scaling)
+    on_mains = levels.on_indicators(centring[: levels.width].T).T
+    couplings = jnp.vstack([on_mains, centring[terms.places]])
+    return jnp.hstack([jnp.eye(len(terms), terms.mains, dtype=chances.dtype), couplings])
 
 
 class Independent(eqx.Module):

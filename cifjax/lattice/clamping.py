@@ -10,6 +10,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from cifjax import limits
 from cifjax._kernel import AnyArray, TooLargeError, namespace
+from cifjax.lattice.level_terms import LevelTerms, with_levels
 from cifjax.lattice.terms import Terms
 
 
@@ -27,6 +28,8 @@ class Closure(NamedTuple):
 @functools.lru_cache(maxsize=16)
 def closure(terms: Terms) -> Closure:
     """Return the least set of terms that stays the same whichever variables are given."""
+    if isinstance(terms, LevelTerms):
+        return Closure(terms, np.arange(len(terms)), np.zeros((len(terms), terms.order), np.int32))
     found = set(terms)
     new = found
     while new:
@@ -58,6 +61,13 @@ def clamped(
 
     That θ is 0 for every term with a given variable. Both `x` and `given` may be traced.
     """
+    if isinstance(terms, LevelTerms):
+        levels = terms.levels
+        cells = levels.scores(x), given[levels.score_owners]
+        couplings, constant = clamped(terms.scored, terms.scored_theta(theta), *cells)
+        mains = jnp.where(given[levels.owners], 0, theta[: terms.mains])
+        constant += ((theta[: terms.mains] - mains) * levels.indicators(x)).sum()
+        return terms.from_scored(mains, couplings), constant
     closed, places, without = closure(terms)
     theta = jnp.zeros(len(closed) + 1, theta.dtype).at[places].set(theta)
     # From the last variable back, so that the earlier ones keep their places in the term.
@@ -73,6 +83,8 @@ def reduced(
     terms: Terms, theta: AnyArray, columns: tuple[int, ...], values: AnyArray
 ) -> tuple[Terms, AnyArray]:
     """Return the terms and θ of the other variables, renumbered, once `columns` have `values`."""
+    if isinstance(terms, LevelTerms):
+        return _reduced_levels(terms, theta, columns, values)
     rest, targets = _rest(terms, columns)
     library = namespace(theta, values)
     sources = np.full(terms.n, len(columns))
@@ -85,6 +97,20 @@ def reduced(
     if library is np:
         return rest, np.bincount(targets, moved, len(rest) + 1)[:-1].astype(theta.dtype)
     return rest, jnp.zeros(len(rest) + 1, moved.dtype).at[targets].add(moved)[:-1]
+
+
+def _reduced_levels(
+    terms: LevelTerms, theta: AnyArray, columns: tuple[int, ...], values: AnyArray
+) -> tuple[Terms, AnyArray]:
+    levels = terms.levels
+    own = [np.flatnonzero(levels.score_owners == column).tolist() for column in columns]
+    given = tuple(score for scores in own for score in scores)
+    scores = levels.of(columns).scores(values)
+    couplings = reduced(terms.scored, terms.scored_theta(theta), given, scores)[1]
+    others = levels.of(sorted(set(range(terms.n)) - set(columns)))
+    rest = LevelTerms(_rest(terms.whole, columns)[0], others)
+    mains = theta[np.flatnonzero(~np.isin(levels.owners, columns))]
+    return with_levels(rest.whole, others), rest.from_scored(mains, couplings)
 
 
 @functools.lru_cache(maxsize=16)

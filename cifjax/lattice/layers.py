@@ -14,6 +14,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from cifjax._kernel import AnyArray, matmul, namespace, softplus
+from cifjax.lattice.levels import Levels
 from cifjax.lattice.terms import Terms
 
 
@@ -57,6 +58,11 @@ class Layers:
 
     def __len__(self) -> int:
         return self.n + self.hidden + self.n * self.hidden + self.pairs * math.comb(self.n, 2)
+
+    @property
+    def levels(self) -> Levels:
+        """Those of the visible units, which are binary."""
+        return Levels.binary(self.n)
 
     def split(self, theta: Float[AnyArray, " d"]) -> Parts:
         """Return the parts of θ, or of any vector in its order."""

@@ -10,6 +10,7 @@ from jaxtyping import Array, Float
 
 from cifjax._kernel import AnyArray, matmul, namespace
 from cifjax.lattice.layers import Layers
+from cifjax.lattice.levels import Levels
 from cifjax.lattice.states import energies
 from cifjax.lattice.terms import Terms
 
@@ -18,7 +19,7 @@ from cifjax.lattice.terms import Terms
 class Predictor:
     """Main effects that are linear in `k` covariates. With none, the parameters are θ.
 
-    They are θ, then the covariates' effects variable by variable, and then `m` sum terms. The main
+    They are θ, then the covariates' effects score by score, and then `m` sum terms. The main
     effects must lead θ. With hidden units, the terms are their `Layers`.
     """
 
@@ -27,13 +28,18 @@ class Predictor:
     m: int = 0
 
     def __len__(self) -> int:
-        return len(self.terms) + self.terms.n * self.k + self.m
+        return len(self.terms) + self.levels.width * self.k + self.m
+
+    @property
+    def levels(self) -> Levels:
+        """The variables' levels."""
+        return self.terms.levels
 
     def split(self, parameters: Array) -> tuple[Float[Array, " d"], Float[Array, "n k"]]:
         """Return θ where the covariates are zero, and their effects."""
         size = len(self.terms)
         effects = parameters[size : len(self) - self.m]
-        return parameters[:size], effects.reshape(self.terms.n, self.k)
+        return parameters[:size], effects.reshape(self.levels.width, self.k)
 
     def sum_terms(self, parameters: AnyArray) -> Float[AnyArray, " m"]:
         """Return the coefficients of the potential on the sum."""
@@ -53,13 +59,18 @@ class Predictor:
     def theta(self, parameters: Array, covariates: Float[Array, " k"]) -> Float[Array, " d"]:
         """Return one row's θ."""
         theta, effects = self.split(parameters)
-        return theta.at[: self.terms.n].add(matmul(effects, covariates)) if self.k else theta
+        if not self.k:
+            return theta
+        field = self.levels.on_indicators(matmul(effects, covariates))
+        return theta.at[: len(field)].add(field)
 
     def energies(self, parameters: Array, x: Array, covariates: Array) -> Float[Array, " rows"]:
         """Return θ·X of each row, under its own θ."""
         theta, effects = self.split(parameters)
         shared = energies(self.terms, theta, x)
-        return shared + (matmul(covariates, effects.T) * x).sum(axis=1) if self.k else shared
+        if not self.k:
+            return shared
+        return shared + (matmul(covariates, effects.T) * self.levels.scores(x)).sum(axis=1)
 
     def expected_sums(
         self, parameters: Array, table: Float[Array, "rows n_and_k"], weights: Array
@@ -71,13 +82,17 @@ class Predictor:
         centred = x - matmul(weights, x)[None, :]
         return jnp.append(of_units, matmul(centred.T * weights[None, :], covariates))
 
+    def in_fields(self, in_theta: Float[AnyArray, "*batch d"]) -> Float[AnyArray, "*batch n"]:
+        """Return a gradient in θ as one in the coefficients of the scores."""
+        return self.levels.on_scores(in_theta[..., : len(self.levels.owners)])
+
     def gradients(
         self, in_theta: Float[AnyArray, "rows d"], covariates: Float[AnyArray, "rows k"]
     ) -> Float[AnyArray, "rows parameters"]:
         """Return each row's gradient in its own θ and the sum terms, in the parameters."""
         if not self.k:
             return in_theta
-        effects = in_theta[:, : self.terms.n, None] * covariates[:, None, :]
+        effects = self.in_fields(in_theta)[:, :, None] * covariates[:, None, :]
         size = len(self.terms)
         parts = [in_theta[:, :size], effects.reshape(len(in_theta), -1), in_theta[:, size:]]
         return namespace(effects).hstack(parts)
@@ -91,9 +106,9 @@ class Predictor:
     ) -> Float[Array, "parameters parameters"]:
         """Return the sum of the rows' Hessians in their own θ, in the parameters.
 
-        It needs their sum, their first n columns' sum times each covariate, and each one's corner.
+        It needs their sum, their sum `in_fields` times each covariate, and each one's corner.
         """
-        n = self.terms.n
+        n = self.levels.width
         corners = of_variables.reshape(len(covariates), -1)
         effects = jax.lax.map(lambda z: matmul(covariates.T * z[None, :], corners), covariates.T)
         effects = effects.reshape(self.k, self.k, n, n).transpose(2, 0, 3, 1)

@@ -19,6 +19,8 @@ from cifjax._kernel import (
     to_jax,
 )
 from cifjax.lattice.layers import Layers, Structure
+from cifjax.lattice.level_terms import LevelTerms, require_binary
+from cifjax.lattice.levels import Levels, as_levels
 from cifjax.lattice.terms import Terms
 from cifjax.lattice.transforms import subset_sums
 
@@ -30,21 +32,33 @@ _ENTRIES_A_TERM = 128
 _NARROW = 12
 
 
-def all_states(n: int) -> Int[np.ndarray, "states n"]:
-    """Return the 2^n states in order: row `s` is `s` in binary, most significant bit first."""
-    return np.indices((2,) * n, dtype=np.int8).reshape(n, -1).T
+def all_states(n: int | Levels) -> Int[np.ndarray, "states n"]:
+    """Return the 2^n states in order: row `s` is `s` in binary, most significant bit first.
+
+    For a model's `terms.levels`, each variable is a digit with its own number of values.
+    """
+    levels = as_levels(n)
+    return np.indices(levels.counts, dtype=np.int8).reshape(levels.n, levels.states).T
 
 
-def states_from_indices(indices: Int[Array, " *batch"], n: int) -> Int[Array, "*batch n"]:
+def states_from_indices(indices: Int[Array, " *batch"], n: int | Levels) -> Int[Array, "*batch n"]:
     """Return the rows of `all_states(n)` at `indices`, without building it."""
-    return jnp.stack([(indices >> shift) & 1 for shift in reversed(range(n))], axis=-1)
+    levels = as_levels(n)
+    if not levels.is_binary:
+        return jnp.stack(jnp.unravel_index(indices, levels.counts), axis=-1)
+    return jnp.stack([(indices >> shift) & 1 for shift in reversed(range(levels.n))], axis=-1)
 
 
-def as_states(x: ArrayLike, n: int) -> Float[AnyArray, "*batch n"]:
-    """Return `x` as floats, requiring `n` columns of zeros and ones."""
+def as_states(x: ArrayLike, n: int | Levels) -> Float[AnyArray, "*batch n"]:
+    """Return `x` as floats, requiring `n` columns of zeros and ones, or of these levels."""
     x = as_floats(x)
+    levels = as_levels(n)
+    n = levels.n
     if x.ndim == 0 or x.shape[-1] != n:
         raise ValueError(f"expected states with {n} columns, but got an array of shape {x.shape}.")
+    if not levels.is_binary:
+        known = (x >= 0) & (x % 1 == 0) & (x < np.broadcast_to(levels.counts, x.shape))
+        return require(known, x, "states must hold each variable's level, counted from 0.")
     return require(
         (x == 0) | (x == 1), x, "states must hold only 0 and 1. For ±1 spins, pass (s + 1) / 2."
     )
@@ -52,11 +66,16 @@ def as_states(x: ArrayLike, n: int) -> Float[AnyArray, "*batch n"]:
 
 def feature_matrix(terms: Terms) -> np.ndarray:
     """Return the Boolean state-feature matrix F[s, I] = X_I(s), of 2^n rows."""
+    if isinstance(terms, LevelTerms):
+        return products(terms, all_states(terms.levels))
     return (np.arange(2**terms.n)[:, None] & terms.bitmasks) == terms.bitmasks
 
 
 def features(terms: Terms, x: Float[Array, "*batch n"]) -> Float[Array, "*batch d"]:
     """Return X_I(x) for every term I."""
+    if isinstance(terms, LevelTerms):
+        couplings = features(terms.scored, terms.levels.scores(x))[..., terms.places]
+        return jnp.concatenate([terms.levels.indicators(x), couplings], axis=-1)
     # A short term's repeated column would double its derivative in x.
     factors = (
         jnp.where(terms.sizes > k, x[..., terms.columns[:, k]], 1) for k in range(terms.order)
@@ -64,10 +83,27 @@ def features(terms: Terms, x: Float[Array, "*batch n"]) -> Float[Array, "*batch 
     return functools.reduce(operator.mul, factors)
 
 
+def products(terms: Terms, rows: AnyArray) -> Float[AnyArray, "rows d"]:
+    """Return the features of NumPy's rows or JAX's, in the same library."""
+    if isinstance(terms, LevelTerms):
+        library = namespace(rows)
+        # A short term's other factors are a last column of ones.
+        scores = library.pad(terms.levels.scores(rows) * 1.0, ((0, 0), (0, 1)), constant_values=1)
+        real = np.arange(terms.order) < terms.scored.sizes[:, None]
+        columns = np.where(real, terms.scored.columns, -1)[terms.places]
+        couplings = functools.reduce(operator.mul, (scores[:, k] for k in columns.T))
+        return library.hstack([terms.levels.indicators(rows), couplings])
+    return functools.reduce(operator.mul, (rows[:, k] for k in terms.columns.T)) * 1.0
+
+
 def feature_sums(
     terms: Terms, x: Float[Array, "rows n"], weights: Float[Array, " rows"] | None = None
 ) -> Float[Array, " d"]:
     """Return Σ_r weights[r] X_I(x[r]). Dense pairs take one product and no features."""
+    if isinstance(terms, LevelTerms):
+        weights = jnp.ones(len(x), x.dtype) if weights is None else weights
+        couplings = feature_sums(terms.scored, terms.levels.scores(x), weights)[terms.places]
+        return jnp.concatenate([matmul(weights, terms.levels.indicators(x)), couplings])
     if fills_matrix(terms):
         weighted = x.T if weights is None else x.T * weights[None, :]
         first, second = terms.columns[:, 0], terms.columns[:, -1]
@@ -83,6 +119,7 @@ def feature_sums(
 
 def pair_matrix(terms: Terms, theta: AnyArray) -> tuple[AnyArray, AnyArray]:
     """Return the symmetric weights and the biases of pairwise terms, 0 where a term is absent."""
+    require_binary(terms)
     positions = np.full((terms.n, terms.n), len(terms), np.int32)
     first, second = terms.columns[:, 0], terms.columns[:, -1]
     positions[first, second] = positions[second, first] = np.arange(len(terms))
@@ -95,6 +132,9 @@ def pair_matrix(terms: Terms, theta: AnyArray) -> tuple[AnyArray, AnyArray]:
 
 def state_energies(terms: Terms, theta: Float[Array, " d"]) -> Float[Array, " states"]:
     """Return the `energies` of all states, in O(n·2^n) time."""
+    if isinstance(terms, LevelTerms):
+        states = states_from_indices(jnp.arange(terms.levels.states), terms.levels)
+        return energies(terms, theta, states.astype(theta.dtype))
     slots = jnp.zeros(2**terms.n, theta.dtype)
     return subset_sums(slots.at[to_jax(terms.bitmasks)].set(theta, unique_indices=True))
 
@@ -106,6 +146,9 @@ def energies(
     """Return Σ_I θ_I X_I(x), the log-probability before normalising; or that of `Layers`."""
     if isinstance(terms, Layers):
         return terms.split(theta).log_weights(x)
+    if isinstance(terms, LevelTerms):
+        couplings = energies(terms.scored, terms.scored_theta(theta), terms.levels.scores(x))
+        return matmul(terms.levels.indicators(x), theta[: terms.mains]) + couplings
     if fills_matrix(terms):
         weights, biases = pair_matrix(terms, theta)
         fields = matmul(x, weights / 2) + jnp.broadcast_to(biases, x.shape)
@@ -122,4 +165,5 @@ def energies(
 
 def fills_matrix(terms: Terms) -> bool:
     """Return whether the terms are pairs, and so many that a product of all pairs pays."""
-    return terms.order <= 2 and terms.n**2 <= _ENTRIES_A_TERM * len(terms)
+    pairs = terms.order <= 2 and terms.levels.is_binary
+    return pairs and terms.n**2 <= _ENTRIES_A_TERM * len(terms)

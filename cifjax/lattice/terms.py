@@ -14,6 +14,7 @@ import numpy as np
 from cifjax import limits
 from cifjax._kernel import ArrayLike, TooLargeError, whole_number
 from cifjax.lattice.graph import Ordering, best_ordering
+from cifjax.lattice.levels import Levels
 from cifjax.lattice.ordering import term_count
 
 if TYPE_CHECKING:
@@ -43,7 +44,7 @@ class Terms:
     def _hold(self, n: int, terms: Iterable[tuple[int, ...]]) -> None:
         self._n = n
         self._terms = tuple(terms)
-        self._hash = hash((self._n, self._terms))
+        self._hash = hash((self._terms, self.levels))
 
     @staticmethod
     def up_to(n: int, order: int = 2) -> "Terms":
@@ -87,6 +88,36 @@ class Terms:
         return self._n
 
     @property
+    def levels(self) -> Levels:
+        """The variables' levels: two each, unless the terms are those of a fit that had more."""
+        return Levels.binary(self.n)
+
+    @property
+    def whole(self) -> "Terms":
+        """Each term once. With more levels, a term is listed for each of its parameters."""
+        return self
+
+    @functools.cached_property
+    def wholes(self) -> np.ndarray:
+        """The position of each parameter's term among those."""
+        return np.arange(len(self))
+
+    @functools.cached_property
+    def settings(self) -> tuple[tuple[int, ...], ...]:
+        """For each parameter, the level that it is for in each variable, or 0 if it serves all."""
+        return tuple((0,) * len(term) for term in self)
+
+    @functools.cached_property
+    def tabled(self) -> np.ndarray:
+        """The positions of the couplings that are in a table, since a variable is nominal."""
+        return np.zeros(0, int)
+
+    @property
+    def mains(self) -> int:
+        """The number of main effects, which come first."""
+        return bisect.bisect(self._terms, 1, key=len)
+
+    @property
     def order(self) -> int:
         """The size of the largest term."""
         return len(self._terms[-1])
@@ -128,7 +159,7 @@ class Terms:
 
     @functools.cached_property
     def _positions(self) -> dict[tuple[int, ...], int]:
-        return {term: position for position, term in enumerate(self)}
+        return {term: position for position, term in reversed(list(enumerate(self)))}
 
     def __len__(self) -> int:
         return len(self._terms)
@@ -144,7 +175,7 @@ class Terms:
 
     def __eq__(self, other: object) -> bool:
         return self is other or (
-            isinstance(other, Terms) and (self.n, self._terms) == (other.n, other._terms)
+            isinstance(other, Terms) and (self.levels, self._terms) == (other.levels, other._terms)
         )
 
     def __repr__(self) -> str:

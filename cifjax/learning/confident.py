@@ -19,10 +19,12 @@ import numpy as np
 from jaxtyping import Array
 
 from cifjax import exact
-from cifjax._kernel import AnyArray, ArrayLike, Condition, Scalar, matmul, only_if
-from cifjax._linalg import whitener
+from cifjax._kernel import AnyArray, ArrayLike, Condition, Scalar, matmul, only_if, to_jax
+from cifjax._linalg import inverse, whitener
 from cifjax.exact.newton import is_solved
 from cifjax.lattice import Terms
+from cifjax.lattice.centring import level_chart
+from cifjax.lattice.level_terms import LevelTerms
 from cifjax.lattice.terms import subset_positions
 from cifjax.learning.penalized import Extras, Posterior, as_sample
 from cifjax.learning.spike_and_slab import WIDE_VARIANCE, Sites, keeping_wide, likeness, match_sites
@@ -41,14 +43,21 @@ _NEAR_ENOUGH = 1e-2
 _SAME_CURVATURE = 1e-4
 # Past this, a term is as good as unknown, and its site would only spoil the curvature.
 _MOST_INFLATION = 1e8
+# The main effects of levels keep a prior that is so many times as wide as a covariate's effect has,
+# since the ends of a scale can be very unlikely where all other variables are at their means.
+_LEVEL_SCALE = 3
 
 
 class _Classes(NamedTuple):
-    """Which parameters are `main` effects, which keep a `wide` prior, and which `share` one."""
+    """Which parameters are `main` effects, which keep a `wide` prior, and which `share` one.
+
+    Those with one number among any `wholes` are zero together or not at all.
+    """
 
     main: np.ndarray
     wide: Condition
     share: Array
+    wholes: np.ndarray | None
 
 
 class _Round(NamedTuple):
@@ -89,11 +98,9 @@ def posterior(
     """
     terms = loss.terms
     roles, chart, spread = extras or Extras()
-    means = smoothed(means, size)
     classes = _classes(terms, roles, means.dtype)
     main = classes.main
-    by_variable = jnp.zeros(terms.n, means.dtype).at[terms.columns[terms.sizes == 1, 0]].set(means)
-    to_theta = Centring.on(terms, by_variable).matrix(len(main))
+    to_theta, start = _centred(terms, len(main), to_jax(means), size, near)
     centred = Reparametrized(loss, to_theta)
     to_reported = to_theta if chart is None else matmul(chart, to_theta)
     if spread is not None:
@@ -137,10 +144,6 @@ def posterior(
         return _Round(state.phi, sites, curvature, anchor, inflation)
 
     one = jnp.ones(len(main), means.dtype)
-    if near is None:
-        start = (0 * one).at[: len(means)].set(jax.scipy.special.logit(means))
-    else:
-        start = jnp.asarray(Centring.on(terms, -by_variable).to_theta(near))
     slab = jnp.where(main | classes.wide, WIDE_VARIANCE, one)
     first = Sites(1 / slab, 0 * one, one / 2, 0 * one, slab, one, one)
     unknown = jnp.full_like(to_theta, jnp.nan)
@@ -154,15 +157,44 @@ def posterior(
     return Posterior(theta, sites.stderr, sites.confidence, status)
 
 
+def _centred(
+    terms: Terms, count: int, means: Array, size: Scalar, near: Array | None
+) -> tuple[Array, Array]:
+    """Return the matrix from so many centred parameters to θ, and where they start."""
+    if isinstance(terms, LevelTerms):
+        chances = to_jax(terms.levels.chances(means, size))
+        chart = level_chart(terms, chances).at[:, : terms.mains].multiply(_LEVEL_SCALE)
+        to_theta = jnp.eye(count, dtype=means.dtype).at[: len(terms), : len(terms)].set(chart)
+        independent = jnp.pad(terms.levels.log_odds(chances), (0, count - terms.mains))
+        return to_theta, matmul(inverse(to_theta), independent if near is None else near)
+    means = to_jax(smoothed(means, size))
+    by_variable = jnp.zeros(terms.n, means.dtype).at[terms.columns[terms.sizes == 1, 0]].set(means)
+    if near is None:
+        start = jnp.pad(jax.scipy.special.logit(means), (0, count - len(means)))
+    else:
+        start = jnp.asarray(Centring.on(terms, -by_variable).to_theta(near))
+    return Centring.on(terms, by_variable).matrix(count), start
+
+
 def _classes(terms: Terms, roles: AnyArray, dtype: np.dtype) -> _Classes:
-    """Return the classes. Terms of one order share a prior, and so do lags of one role."""
-    sizes = np.pad(terms.sizes, (0, len(roles)))
-    share = jnp.asarray(np.unique(terms.sizes)[:, None] == sizes, dtype)
+    """Return the classes. Terms of one order share a prior, and so do lags of one role.
+
+    Tables of couplings have priors of their own.
+    """
+    kinds = np.pad(terms.sizes, (0, len(roles)))
+    kinds[terms.tabled] *= -1
+    main = kinds == 1
+    share = jnp.asarray(np.unique(kinds[: len(terms)])[:, None] == kinds, dtype)
+    wide = False if terms.levels.is_binary else main
+    wholes = None
+    if len(terms.tabled):
+        wholes = np.append(terms.wholes, len(terms.whole) + np.arange(len(roles)))
     if not len(roles):
-        return _Classes(sizes == 1, False, share)
+        return _Classes(main, wide, share, wholes)
     roles = jnp.pad(roles, (len(terms), 0))
     lags = jnp.stack([roles == Role.OWN_LAG, roles == Role.OTHER_LAG])
-    return _Classes(sizes == 1, roles == Role.ADJUSTMENT, jnp.vstack([share, lags.astype(dtype)]))
+    share = jnp.vstack([share, lags.astype(dtype)])
+    return _Classes(main, (roles == Role.ADJUSTMENT) | wide, share, wholes)
 
 
 def _likeness_by_term(terms: Terms, curvature: Array, size: Scalar) -> Array:
@@ -170,7 +202,17 @@ def _likeness_by_term(terms: Terms, curvature: Array, size: Scalar) -> Array:
     alike = jnp.zeros_like(curvature[0])
     if terms.order == 1:
         return alike
-    count = np.count_nonzero(terms.sizes == 1)
+    count = terms.mains
+    if isinstance(terms, LevelTerms):
+        levels = terms.levels
+        scatter = levels.on_scores(levels.on_scores(curvature[:count, :count]).T) / _LEVEL_SCALE**2
+        # A nominal variable's scores depend on which level is the first.
+        ranked = levels.score_levels == 0
+        pairs = np.flatnonzero(terms.sizes == 2)
+        first, second = terms.scored.columns[terms.places[pairs - count], :2].T
+        return alike.at[pairs].set(
+            likeness(scatter * np.outer(ranked, ranked), size)[first, second]
+        )
     _, second, first, pair = subset_positions(terms, 2).T
     return alike.at[pair].set(likeness(curvature[:count, :count], size)[first, second])
 
@@ -209,5 +251,6 @@ def _sweep(
     shift = matmul(matmul(root, pull + prior.shift), root) / marginal - prior.shift
     precision /= inflation
     shift /= inflation
-    moved = match_sites(precision, shift, sites, classes.main, classes.share, alike, size, damping)
+    prior = (classes.main, classes.share, alike, size, damping)
+    moved = match_sites(precision, shift, sites, *prior, wholes=classes.wholes)
     return keeping_wide(moved, classes.wide, precision), root

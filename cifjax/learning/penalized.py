@@ -27,13 +27,15 @@ WEAK_PENALTY = 0.01
 class Posterior(eqx.Module):
     """Each term's estimate, standard deviation and probability of not being zero; and a `Status`.
 
-    `confidence` is NaN for a method that gives none.
+    `confidence` is NaN for a method that gives none. Where some couplings are in tables, they may
+    have their `covariance`.
     """
 
     theta: Float[Array, " d"]
     stderr: Float[Array, " d"]
     confidence: Float[Array, " d"]
     status: Int[Array, ""]
+    covariance: Float[Array, "m m"] | None = None
 
 
 class Extras(NamedTuple):
@@ -116,4 +118,7 @@ def penalized(
         middle = spread * (mask[:, None] & mask[None, :]) + jnp.diag(prior.precision) / size**2
         stderr = jnp.maximum(stderr, sandwich(matmul(reported.T, root), middle))
     stderr = jnp.where(mask, stderr, jnp.nan)
-    return Posterior(solution.theta * mask, stderr, jnp.full_like(start, jnp.nan), solution.status)
+    tabled = reported[:, loss.terms.tabled]
+    covariance = matmul(tabled.T, tabled) / size if tabled.size else None
+    no_confidence = jnp.full_like(start, jnp.nan)
+    return Posterior(solution.theta * mask, stderr, no_confidence, solution.status, covariance)

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float
 
 from cifjax._kernel import Condition, Scalar, matmul, not_negative
@@ -85,17 +86,28 @@ def match_sites(
     size: Scalar,
     damping: Scalar,
     fragile: Condition = False,
+    wholes: np.ndarray | None = None,
 ) -> Sites:
     """Return the sites that match these cavities, and the prior after one step of learning.
 
     Each row of `classes` marks terms that share a prior. `alike` is each pair's `likeness`. A
-    `fragile` fit takes plain steps of EM, and imagines an interaction of size 1.
+    `fragile` fit takes plain steps of EM, and imagines an interaction of size 1. Parameters with
+    one number among the `wholes` are zero together, and so pool their evidence.
     """
+
+    def pooled(evidence: Array) -> Array:
+        return (
+            evidence
+            if wholes is None
+            else jnp.zeros_like(evidence).at[wholes].add(evidence)[wholes]
+        )
+
+    parts = 1 if wholes is None else np.bincount(wholes)[wholes]
     other_variance = jnp.where(main, sites.slab_variance + WIDE_VARIANCE, 0)
     slab = _component(precision, shift, sites.slab_mean, sites.slab_variance)
     other = _component(precision, shift, 0, other_variance)
     odds = jax.scipy.special.logit(jnp.where(main, 1 - _OUTLIERS, sites.share))
-    chance = jax.nn.sigmoid(odds + slab.evidence - other.evidence)
+    chance = jax.nn.sigmoid(odds + pooled(slab.evidence) - other.evidence)
     mean = chance * slab.mean + (1 - chance) * other.mean
     apart = chance * (slab.mean - other.mean) ** 2
     variance = chance * slab.variance + (1 - chance) * (other.variance + apart)
@@ -119,10 +131,12 @@ def match_sites(
     return Sites(
         precision=sites.precision + damping * (site - sites.precision),
         shift=sites.shift + damping * (site_shift - sites.shift),
-        share=(total(chance) + 0.5) / (total(jnp.ones_like(chance)) + 1),
+        share=(total(chance / parts) + 0.5) / (total(jnp.ones_like(chance) / parts) + 1),
         slab_mean=slope * alike,
         slab_variance=squares / determined,
-        confidence=jnp.where(main, 1, _confidence(odds + slab.evidence, odds + traceless.evidence)),
+        confidence=jnp.where(
+            main, 1, _confidence(odds + pooled(slab.evidence), odds + pooled(traceless.evidence))
+        ),
         stderr=jnp.sqrt(variance),
     )
 

@@ -76,11 +76,13 @@ class SparseBoltzmannMachine(BoltzmannMachine):
 
 
 def _has_biases(terms: Terms) -> bool:
-    return len(terms) >= terms.n and terms[terms.n - 1] == (terms.n - 1,)
+    return terms.levels.is_binary and terms.mains == terms.n
 
 
 def model_of(terms: Terms, theta: AnyArray) -> LogLinear:
     """Return the model, as a `BoltzmannMachine` if it is one."""
+    if not terms.levels.is_binary:
+        return LogLinear(terms, theta)
     if terms.order <= 2 and len(terms) == terms.n * (terms.n + 1) // 2:
         return BoltzmannMachine.zeros(terms.n, dtype=float).with_theta(theta)
     if terms.order <= 2 and _has_biases(terms):

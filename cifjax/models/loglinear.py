@@ -23,6 +23,7 @@ from cifjax.exact.marginals import log_sums
 from cifjax.exact.partition import as_term_vector
 from cifjax.lattice import Terms, as_states, energies, features
 from cifjax.lattice.clamping import reduced
+from cifjax.lattice.levels import Levels, as_levels
 from cifjax.models.family import ExponentialFamily, require_own_energy
 
 # A vector in term order, or the values of the terms that are not zero.
@@ -34,7 +35,8 @@ class LogLinear(ExponentialFamily):
 
     `theta` is the only leaf. It is in the order of `terms`, which sort themselves, so it may also
     be given by term, with 0 for those left out. All methods are exact. Those that sum over the
-    states have `log_partition`'s limits.
+    states have `log_partition`'s limits. A fit of ordinal or nominal variables gives one whose
+    states hold each variable's level, counted from 0.
 
     >>> model = LogLinear(Terms(2, [(0,), (0, 1)]), [0.0, 0.0])
     >>> model.eta().tolist()
@@ -62,7 +64,7 @@ class LogLinear(ExponentialFamily):
         return exact.log_partition(self.terms, theta)
 
     def statistics(self, x: ArrayLike) -> Float[Array, "*batch d"]:
-        return features(self.terms, jnp.asarray(as_states(x, self.n), to_jax(self.theta).dtype))
+        return features(self.terms, jnp.asarray(self._states(x), to_jax(self.theta).dtype))
 
     def eta(self) -> Float[Array, " d"]:
         """Return η = ∇ψ: for each term, the probability that all its variables are 1."""
@@ -79,7 +81,7 @@ class LogLinear(ExponentialFamily):
     def energy(self, x: ArrayLike) -> Float[Array, "*batch"]:
         """Return −Σ_I θ_I X_I(x) for states `x[..., n]`, at any n: log p(x) = −energy − ψ."""
         theta = to_jax(self.theta)
-        return -energies(self.terms, theta, jnp.asarray(as_states(x, self.n), theta.dtype))
+        return -energies(self.terms, theta, jnp.asarray(self._states(x), theta.dtype))
 
     def log_prob(self, x: ArrayLike) -> Float[Array, "*batch"]:
         """Return log p(x) for states `x[..., n]`."""
@@ -101,7 +103,7 @@ class LogLinear(ExponentialFamily):
         >>> LogLinear(Terms.up_to(2), [0.5, -1.0, 3.0]).conditional({0: 1}).theta.tolist()
         [2.0]
         """
-        columns, values = checked_given(given, self.n)
+        columns, values = checked_given(given, self.terms.levels)
         return self._like(*reduced(self.terms, as_floats(self.theta), columns, values))
 
     def log_marginal(self, x: ArrayLike, observed: ArrayLike) -> Float[Array, "*batch"]:
@@ -127,9 +129,12 @@ class LogLinear(ExponentialFamily):
             library.broadcast_to(array, shape).reshape(-1, self.n) for array in (x, observed)
         )
         theta = to_jax(self.theta)
-        x = jnp.asarray(as_states(library.where(observed, x, 0), self.n), theta.dtype)
+        x = jnp.asarray(self._states(library.where(observed, x, 0)), theta.dtype)
         sums = log_sums(self.terms, theta, x, observed).reshape(shape[:-1])
         return -not_negative(self.psi() - sums)
+
+    def _states(self, x: ArrayLike) -> AnyArray:
+        return as_states(x, self.terms.levels)
 
     def _like(self, terms: Terms, theta: AnyArray) -> "LogLinear":
         return LogLinear(terms, theta)
@@ -138,8 +143,12 @@ class LogLinear(ExponentialFamily):
         return _as_theta(self.terms, theta)
 
 
-def checked_given(given: Mapping[int, ArrayLike], n: int) -> tuple[tuple[int, ...], AnyArray]:
+def checked_given(
+    given: Mapping[int, ArrayLike], variables: int | Levels
+) -> tuple[tuple[int, ...], AnyArray]:
     """Return the columns that a conditional is given, and their values."""
+    levels = as_levels(variables)
+    n = levels.n
     if not isinstance(given, Mapping):
         raise ValueError(f"given must be {{column: 0 or 1}}, but is {given!r}.")
     columns = tuple(whole_number("a column", column, least=0) for column in given)
@@ -148,7 +157,7 @@ def checked_given(given: Mapping[int, ArrayLike], n: int) -> tuple[tuple[int, ..
     if len(columns) == n:
         raise ValueError("every column is given, which leaves no model. Use log_prob.")
     values = [number("a given value", value) for value in given.values()]
-    return columns, as_states(namespace(values).asarray(values), len(columns))
+    return columns, as_states(namespace(values).asarray(values), levels.of(columns))
 
 
 def _as_theta(terms: Terms, theta: Theta) -> AnyArray:

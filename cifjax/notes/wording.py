@@ -78,6 +78,8 @@ _READING = {
     ),
 }
 
+_VALUES = "column {name:quoted} has {count:,} different values ({values}), "
+
 _READING_ERRORS = {
     "unreadable": "cannot read {name}: {reason}.",
     "wrong-encoding": (
@@ -115,6 +117,32 @@ _READING_ERRORS = {
     ),
     "already-read": "a Dataset is already read: it takes only `columns`, `drop` and `missing`.",
     "advise-na": "If no answer is written as {values:names 8}, pass `na={values}`.",
+    "no-scale": _VALUES + "which are neither labels nor whole numbers alone: see {found}.",
+    "many-values": _VALUES + "and a variable has up to {ranks} ranks or {labels} labels.",
+    "like-counts": _VALUES + "which look like counts of the rows.",
+    "like-identifiers": _VALUES + "of which none occurs twice.",
+    "gap-in-codes": _VALUES + "with a gap between its numbers: see {found}.",
+    "stray-value": _VALUES + "of which one does not belong with the others: see {found}.",
+    "advise-kind": (
+        "To use each value as a level, pass `nominal={names}`; or `ordinal=`, if they are ranks."
+    ),
+    "no-order": (
+        "the numbers in {names:names 8} may be only labels, since their links to the other "
+        "variables show no order. If so, pass `nominal={names}`. If they are ranks, pass "
+        "`ordinal={names}`. If one means no answer, pass it to `na=`."
+    ),
+    "needs-level-order": (
+        "column {name:quoted} has the labels {levels:names 8}, whose order is not known. List them "
+        "from the lowest in `level_order=`."
+    ),
+    "many-variable-levels": (
+        "column {name:quoted} has {levels:,} levels, and a variable has at most {most}. Merge "
+        "some, or cut it with `threshold=`."
+    ),
+    "needs-binary": (
+        "{user} takes only binary variables, and these have more levels: {names:names 8}. Cut "
+        "numbers in two with `threshold=`, or leave them out with `binary_only=True`."
+    ),
     "advise-some-na": "If a value means no answer, pass it to `na=`.",
     "advise-amounts": (
         "If it counts how often each row occurred, pass `counts={name}`. If it holds sampling "
@@ -326,6 +354,10 @@ _LIMITS = {
         "an exact fit takes at most {most} variables, but there are {variables:,}. Choose some "
         "with `columns=`. Only fit takes more, by a method such as auto or pseudo."
     ),
+    "too-many-states": (
+        "an exact fit takes at most 2^{most} states, and this one is as long as one of 2^{bits}. "
+        "Choose some variables with `columns=`, or use a method such as auto or pseudo."
+    ),
     "too-wide": (
         "{work} takes at most {most} variables, but there are {variables:,}. Choose some with "
         "`columns=`."
@@ -529,7 +561,8 @@ _FITS = {
 }
 
 _SHARES = "{observed:.{digits}%} of rows have "
-_PREDICTED = " at 1, and the model gives {predicted:.{digits}%}"
+_GIVEN = ", and the model gives {predicted:.{digits}%}"
+_PREDICTED = " at 1" + _GIVEN
 
 _ADEQUACY = {
     "unmatched-moments": (
@@ -549,6 +582,8 @@ _ADEQUACY = {
     "missed-none": _SHARES + "no variable" + _PREDICTED,
     "missed-ones": _SHARES + "exactly {ones:count variable}" + _PREDICTED,
     "missed-term": _SHARES + "{names:names 3}" + _PREDICTED,
+    "missed-sum": _SHARES + "ranks that sum to {ones}" + _GIVEN,
+    "missed-cell": _SHARES + "{names:names 3}" + _GIVEN,
     "no-misses": "none that chance cannot explain",
     "unmeasured-misses": "unknown, since the model's chains do not agree",
     "left-out": "{terms:join , }; see `all=True`",
@@ -722,6 +757,21 @@ _MANY_VARIABLES = {
     "higher-pseudo": (
         "Terms beyond pairs are fitted by the pseudo-likelihood, with its sandwich for the errors. "
         "The model's moments are not matched to the data's."
+    ),
+    "level-pseudo": (
+        "The fit is by the pseudo-likelihood, with its sandwich for the errors. The model's "
+        "moments are not matched to the data's."
+    ),
+    "cells-drawn-once": "Missing cells are drawn from the fit, and the errors widened for that.",
+    "chained": (
+        "The likelihood's slope and curvature were measured by Markov chains, in "
+        "{rounds:count round}. Their noise is about {noise:.2f} of a standard error, and is part "
+        "of the errors."
+    ),
+    "many-level-terms": (
+        "with more than two levels, the approximate engine takes at most {most:,} parameters, and "
+        "these are {terms:,}. Choose fewer variables with `columns=`, or name the terms with "
+        "`terms=`."
     ),
     "cells-by-pairs": (
         "Missing cells are drawn from the fit of the pairs, which weakens larger terms a little."

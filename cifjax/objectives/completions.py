@@ -1,4 +1,4 @@
-"""Sums whose states are listed: every way to fill in some patterns. One with m gaps has 2^m."""
+"""Sums whose states are listed: every way to fill in some patterns. With m bits missing, 2^m."""
 
 import equinox as eqx
 import jax
@@ -31,7 +31,7 @@ class Completions(Sums):
     @classmethod
     def of(
         cls,
-        parameters: int,
+        predictor: Predictor,
         covariates: np.ndarray,
         rows: np.ndarray,
         gaps: np.ndarray,
@@ -39,11 +39,12 @@ class Completions(Sums):
     ) -> "Completions":
         """Return those of these patterns. Their number depends on the data, so no `jit`."""
         n = rows.shape[1]
-        lengths = 2 ** gaps.sum(axis=1)
+        counts = predictor.levels.counts
+        lengths = np.where(gaps, counts, 1).prod(axis=1)
         total = int(lengths.sum())
         work = f"using {len(rows):,} incomplete patterns"
         require_memory(total * (2 * n + 64), work, "Leave some of them out.")
-        size = min(_CHUNK_FEATURES // parameters, 2 ** total.bit_length())
+        size = min(_CHUNK_FEATURES // len(predictor), 2 ** total.bit_length())
         size = int(np.clip(size, *_CHUNK_STATES))
         chunks = total // size + 1
         chunks = len(padded(np.empty(chunks))) if chunks > 1 else 1
@@ -51,12 +52,11 @@ class Completions(Sums):
         owners = np.arange(len(lengths), dtype=np.int32).repeat(lengths)
         last = ((0, 1), (0, 0))
         states = np.pad(rows.astype(np.uint8), last).repeat(lengths, axis=0)
-        # A completion's place within its pattern, in binary, fills the pattern's gaps.
+        # A completion's place within its pattern, digit by digit, fills the pattern's gaps.
         digits = np.arange(len(states), dtype=np.int32) - (np.cumsum(lengths) - lengths)[owners]
-        for column, missing in zip(states.T, np.pad(gaps, last).T, strict=True):
+        for column, missing, count in zip(states.T, np.pad(gaps, last).T, counts, strict=True):
             gap = missing.repeat(lengths)
-            column[gap] = digits[gap] & 1
-            digits >>= gap
+            digits[gap], column[gap] = np.divmod(digits[gap], count)
         return cls(covariates, states.reshape(-1, size, n), owners.reshape(-1, size), space)
 
     def log_sums(self, predictor: Predictor, parameters: Array) -> Array:
@@ -109,7 +109,7 @@ class Completions(Sums):
         terms = predictor.terms
         n = terms.n
         small = n <= limits.TABLE_VARIABLES and 2**n <= _ENTRIES_A_COMPLETION * weights.size
-        if small and len(predictor) == len(terms):
+        if small and len(predictor) == len(terms) and terms.levels.is_binary:
             index = sum(self.states[..., i].astype(jnp.int32) << (n - 1 - i) for i in range(n))
             sums = superset_sums(jnp.zeros(2**n, weights.dtype).at[index].add(weights))
             subsets = to_jax(terms.bitmasks)

@@ -109,8 +109,8 @@ class Design(eqx.Module):
 
     def chart(self, predictor: Predictor) -> Float[np.ndarray, "d d"]:
         """Return the matrix that moves the main effects to the `origin`."""
-        n = predictor.terms.n
+        moves = np.kron(predictor.levels.score_table, self.origin)
         size = len(predictor.terms)
         chart = np.eye(len(predictor))
-        chart[:n, size : size + n * self.k] = np.kron(np.eye(n), self.origin)
+        chart[: len(moves), size : size + moves.shape[1]] = moves
         return chart

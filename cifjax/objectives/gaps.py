@@ -10,7 +10,7 @@ from typing import NamedTuple
 import equinox as eqx
 import jax
 import numpy as np
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Bool, Float, Int, Shaped
 
 from cifjax._kernel import AnyArray, namespace
 from cifjax.lattice.predictor import Predictor
@@ -26,7 +26,7 @@ class Pieces(NamedTuple):
     """
 
     patterns: Int[np.ndarray, "rows most"]
-    states: Bool[np.ndarray, "patterns n"]
+    states: Shaped[np.ndarray, "patterns n"]
     gaps: Bool[np.ndarray, "patterns n"]
     covariates: Float[np.ndarray, "patterns k"]
 
@@ -34,10 +34,10 @@ class Pieces(NamedTuple):
     def whole(cls, rows: np.ndarray, gaps: np.ndarray, covariates: np.ndarray) -> "Pieces":
         """Return each incomplete row as one piece."""
         places = np.flatnonzero(gaps.any(axis=1))
-        states = rows[places] == 1
+        states = rows[places].astype(np.uint8)
         strata = distinct(covariates[places])[1]
-        bits = np.packbits(np.hstack([states, gaps[places]]), axis=1)
-        firsts, numbers = distinct(np.hstack([bits, strata[:, None].view(np.uint8)]))
+        keys = [states, np.packbits(gaps[places], axis=1), strata[:, None].view(np.uint8)]
+        firsts, numbers = distinct(np.hstack(keys))
         patterns = np.full((len(rows), 1), -1, np.int32)
         patterns[places, 0] = numbers
         return cls(patterns, states[firsts], gaps[places[firsts]], covariates[places[firsts]])
@@ -47,7 +47,7 @@ class Gaps(eqx.Module):
     """The `sums` of all patterns in turn, their `states`, and each row's `patterns` or −1."""
 
     sums: tuple[Sums, ...]
-    states: Bool[AnyArray, "patterns n"]
+    states: Shaped[AnyArray, "patterns n"]
     patterns: Int[AnyArray, "rows most"]
 
     @classmethod
@@ -64,9 +64,10 @@ class Gaps(eqx.Module):
             on, gaps, covariates = (padded(values[chosen]) for values in pieces[1:])
             states.append(on)
             if chosen is listed:
-                sums.append(Completions.of(len(predictor), covariates, on, gaps, space))
+                sums.append(Completions.of(predictor, covariates, on, gaps, space))
                 continue
-            held = np.stack([~on & ~gaps, on], axis=1)
+            held = np.stack([(on == 0) & ~gaps, on], axis=1)
+            held = held > 0 if predictor.levels.is_binary else held
             held[chosen.sum() :] = False
             sums.append(Tilted(covariates, held, space) if table else Separate(covariates, held))
         return cls(tuple(sums), np.concatenate(states), numbers[pieces.patterns])
@@ -105,16 +106,16 @@ class Gaps(eqx.Module):
 
     def drawn(
         self, predictor: Predictor, parameters: Array, rows: np.ndarray, seed: int | None
-    ) -> Bool[np.ndarray, "wanted n"]:
-        """Return the cells that are on in a filling of each of these rows' pieces."""
+    ) -> Int[np.ndarray, "wanted n"]:
+        """Return a filling of each of these rows' pieces, with 0 in the other cells."""
         patterns = np.asarray(self.patterns)[rows]
-        filled = np.zeros((len(rows), self.states.shape[1]), bool)
+        filled = np.zeros((len(rows), self.states.shape[1]), np.uint8)
         for sums, part in self.parts():
             row, piece = np.nonzero((patterns >= part.start) & (patterns < part.stop))
             if len(row):
                 states = sums.draw(predictor, parameters, patterns[row, piece] - part.start, seed)
                 piece, column = np.nonzero(states)
-                filled[row[piece], column] = True
+                filled[row[piece], column] = states[piece, column]
         return filled
 
 

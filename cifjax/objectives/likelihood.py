@@ -18,10 +18,11 @@ from cifjax.exact.sketch import fisher_sketch, sketch_pays
 from cifjax.lattice import Terms
 from cifjax.lattice.predictor import Predictor
 from cifjax.lattice.space import Space
+from cifjax.lattice.states import products
 from cifjax.objectives.curvature import made_positive
 from cifjax.objectives.gaps import distinct
 from cifjax.objectives.objective import Objective
-from cifjax.objectives.observations import Observations, blocks_of, products, term_sums
+from cifjax.objectives.observations import Observations, blocks_of, term_sums
 from cifjax.objectives.sums import Partition, Sums, evaluated, padded, sums_for
 
 
@@ -45,7 +46,7 @@ class Likelihood(Objective):
         """Return the likelihood of `data`, which must hold the completions of any gaps."""
         eta = dataclasses.replace(data, observed=None).moments(terms)
         # A gather gives small Fisher matrices four times as fast as the dense product.
-        route = "auto" if terms.n >= BLOCKS_FROM else "transform"
+        route = "transform" if terms.n < BLOCKS_FROM and terms.levels.is_binary else "auto"
         possible = Partition(route=route)
         weights = 1.0
         space = data.space_for(terms)
@@ -54,7 +55,7 @@ class Likelihood(Objective):
             firsts, strata = distinct(data.covariates)
             possible = sums_for(terms, padded(data.covariates[firsts]), None, space)
             weights = np.bincount(strata, data.shares, len(possible.covariates))
-            eta = np.append(eta, (data.rows.T * data.shares) @ data.covariates)
+            eta = np.append(eta, (terms.levels.scores(data.rows).T * data.shares) @ data.covariates)
             eta = np.append(eta, (data.shares * ~data.incomplete) @ space.features(data.rows))
         if data.observed is None:
             return cls(terms, eta, possible, weights, one_row=one_row)
@@ -64,7 +65,9 @@ class Likelihood(Objective):
         # Each piece's sum holds its pattern's energy, which its row has counted already.
         twice = term_sums(Observations(gaps.states), terms, shares)
         if data.conditional:
-            twice = np.append(twice, (gaps.states.T * shares) @ gaps.covariates)
+            twice = np.append(
+                twice, (terms.levels.scores(gaps.states).T * shares) @ gaps.covariates
+            )
             twice = np.pad(twice, (0, len(eta) - len(twice)))
         parts = tuple(shares[part] for _, part in gaps.parts())
         agreeing = tuple(sums.within(space) for sums in gaps.sums)

@@ -14,9 +14,11 @@ from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from cifjax._kernel import AnyArray, Scalar, matmul, namespace, to_jax
 from cifjax.lattice import Terms, energies, feature_sums, features
+from cifjax.lattice.level_terms import LevelTerms
+from cifjax.lattice.levels import Levels
 from cifjax.lattice.predictor import Predictor
 from cifjax.lattice.space import Space, at_least, sum_basis, total
-from cifjax.lattice.states import BATCH_FEATURES, fills_matrix
+from cifjax.lattice.states import BATCH_FEATURES, fills_matrix, products
 from cifjax.objectives.design import Design
 from cifjax.objectives.gaps import Gaps
 
@@ -31,6 +33,7 @@ _CHUNK_ROWS = (256, 4096)
 class Observations(eqx.Module):
     """Rows of zeros and ones, and how many observations each stands for (`None`: one each).
 
+    For an estimator that `takes_levels`, a cell may hold any level, from 0.
     A count may be 0, as in a resample. `observed` is false at the missing cells, where `rows` holds
     0; `None` means that there are none. `weights` are sampling weights. `shares` and `moments`
     take both counts and weights into account. Only an estimator that names its `designs` gets rows
@@ -147,11 +150,21 @@ class Observations(eqx.Module):
         seen = 1 if self.observed is None else summed(self.shares, self.observed)
         return library.where(seen > 0, library.minimum(on / (seen + (seen == 0)), 1), 0.5)
 
+    def rates(self, levels: Levels) -> Float[AnyArray, " indicators"]:
+        """Return the same for the indicator of each of these levels."""
+        if levels.is_binary:
+            return self.means()
+        observed = None if self.observed is None else self.observed[:, levels.owners]
+        indicators = levels.indicators(self.rows)
+        return dataclasses.replace(self, rows=indicators, observed=observed).means()
+
     def moments(self, terms: Terms) -> Float[Array, " d"]:
         """Return the mean of each term's feature. Incomplete rows count as zeros."""
         plain = self.weights is None and self.observed is None
         weights = self.counts if plain else self.frequencies
         shares = term_sums(self, terms, weights) / self.effective_size
+        if not terms.levels.is_binary:
+            return to_jax(shares)
         # Rounding can put the mean of a constant column just above 1.
         if isinstance(shares, np.ndarray):
             return to_jax(np.minimum(shares, 1))
@@ -200,19 +213,19 @@ def blocks_of(data: Observations, width: int) -> list[slice]:
     return [slice(start, start + size) for start in range(0, len(data.rows), size)]
 
 
-def products(terms: Terms, rows: AnyArray) -> Float[AnyArray, "rows d"]:
-    """Return the features of NumPy's rows or JAX's, in the same library."""
-    return functools.reduce(operator.mul, (rows[:, k] for k in terms.columns.T)) * 1.0
-
-
 def term_sums(data: Observations, terms: Terms, weights: AnyArray | None) -> Float[AnyArray, " d"]:
-    """Return, for each term, the total of `weights` over the complete rows that have it all on."""
+    """Return, for each term, the total of `weights` over the complete rows that have it all on.
+
+    With more levels, a row counts by its feature.
+    """
     library = namespace(data, weights)
     if data.observed is not None:
         weights = library.where(data.incomplete, 0.0, 1.0 if weights is None else weights)
     if library is not np:
         return feature_sums(terms, to_jax(data.rows), None if weights is None else to_jax(weights))
     weights = np.ones(len(data.rows)) if weights is None else weights
+    if isinstance(terms, LevelTerms):
+        return _level_sums(terms, data.rows, weights)
     sums = np.zeros(len(terms))
     by_product = fills_matrix(terms)
     for part in blocks_of(data, _ONE_THREAD * terms.n**2 if by_product else len(terms)):
@@ -226,6 +239,16 @@ def term_sums(data: Observations, terms: Terms, weights: AnyArray | None) -> Flo
                 @ weights[part]
             )
     return sums
+
+
+def _level_sums(terms: LevelTerms, rows: AnyArray, weights: AnyArray) -> np.ndarray:
+    levels = terms.levels
+    scores = Observations(levels.scores(rows))
+    if fills_matrix(terms.scored) or levels.score_table.max() == 1:
+        couplings = term_sums(scores, terms.scored, weights)[terms.places]
+        return np.append(np.einsum("r,rn->n", weights, levels.indicators(rows)), couplings)
+    parts = blocks_of(scores, len(terms))
+    return np.sum([weights[part] @ products(terms, rows[part]) for part in parts], axis=0)
 
 
 def seen_together(data: Observations) -> Bool[AnyArray, "n n"]:
@@ -248,7 +271,14 @@ def observed_shares(terms: Terms, data: Observations) -> Float[AnyArray, " d"]:
     """Return the share of the weight in which all of each term's variables are observed."""
     if data.observed is None:
         return np.ones(len(terms))
-    return Observations(data.observed * 1.0, data.counts, weights=data.weights).moments(terms)
+    seen = Observations(data.observed * 1.0, data.counts, weights=data.weights)
+    return seen.moments(terms.whole)[terms.wholes]
+
+
+def term_rates(terms: Terms, data: Observations) -> Float[AnyArray, " d"]:
+    """Return a vector over the terms that has the mean of each main effect's feature."""
+    places = terms.columns[:, 0] if terms.levels.is_binary else np.arange(len(terms)) % terms.mains
+    return data.rates(terms.levels)[places]
 
 
 def squared_shares(data: Observations) -> Float[AnyArray, " rows"]:

@@ -13,7 +13,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float, PRNGKeyArray, PyTree
+from jaxtyping import Array, Bool, Float, PRNGKeyArray, PyTree, Shaped
 
 from cifjax import exact, limits
 from cifjax._kernel import AnyArray, Scalar, matmul, to_jax
@@ -88,9 +88,9 @@ class Partition(Sums):
 
 
 class Separate(Sums):
-    """Each sum by the terms' own route, with some variables `held` off and on."""
+    """Each sum by the terms' own route, with some variables `held` off, and on or at a level."""
 
-    held: Bool[AnyArray, "sums 2 n"] | None = None
+    held: Shaped[AnyArray, "sums 2 n"] | None = None
 
     def log_sums(self, predictor: Predictor, parameters: Array) -> Array:
         return self._each(_log_sum, predictor, parameters)
@@ -100,7 +100,7 @@ class Separate(Sums):
 
     def covariance(self, predictor: Predictor, parameters: Array, weights: Scalar) -> Array:
         terms = predictor.terms
-        n = terms.n
+        n = terms.levels.width
         count = len(self.covariates)
         together = min(count, max(1, at_once(_MATRIX_NUMBERS) // len(terms) ** 2))
 
@@ -113,8 +113,9 @@ class Separate(Sums):
         def add(totals: tuple[Array, Array], batch: tuple[Separate, Array]) -> tuple[tuple, Array]:
             sums, shares = batch
             fishers = sums._each(_fisher, predictor, parameters) * shares[:, None, None]
-            crossed = matmul(sums.covariates.T, fishers[:, :, :n].reshape(together, -1))
-            corners = fishers[:, :n, :n] if predictor.k else fishers[:, :0, :0]
+            columns = predictor.in_fields(fishers)
+            crossed = matmul(sums.covariates.T, columns.reshape(together, -1))
+            corners = predictor.in_fields(columns.mT) if predictor.k else fishers[:, :0, :0]
             return (totals[0] + fishers.sum(axis=0), totals[1] + crossed), corners
 
         start = jnp.zeros((len(terms),) * 2), jnp.zeros((predictor.k, len(terms) * n))
@@ -222,7 +223,7 @@ def sums_for(
 
 def goes_by_table(terms: Terms, potential: AnyArray | None) -> bool:
     """Return whether many sums are `Tilted`. A potential joins all variables, however sparse."""
-    dense = route_type(terms) is not Elimination
+    dense = route_type(terms) is not Elimination and terms.levels.is_binary
     return potential is not None or (dense and terms.n <= limits.TABLE_VARIABLES)
 
 

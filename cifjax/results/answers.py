@@ -12,12 +12,12 @@ import numpy as np
 from cifjax._kernel import OptionError, check_seed, switch, whole_number
 from cifjax.data import Dataset, read
 from cifjax.data.columns import position
+from cifjax.data.dataset import require_binary
 from cifjax.data.reader import Reading, Rows, Source, read_rows
 from cifjax.estimators.refits import Refits
 from cifjax.lattice.predictor import shifted
 from cifjax.models.restricted import Machine
 from cifjax.notes import Note, kind_of
-from cifjax.objectives.observations import smoothed
 from cifjax.results import checks, covariates, queries, roles
 from cifjax.results.landscape import Landscape, landscape
 from cifjax.results.origin import Origin, refits_of
@@ -91,8 +91,10 @@ class Answers(Record):
 
         An effect is of one unit of a number, or of a level against the first. It has its error, the
         `df` of that, and whether Benjamini and Hochberg's rule has `selected` it at the rate `fdr`.
+        For an ordinal variable the log-odds are of each level against the one below, and a nominal
+        one has a row for each level against its first.
         """
-        return covariates.table(self.variables, self.plan, self.effects, self.fdr, scale)
+        return covariates.table(self.coding.score_names, self.plan, self.effects, self.fdr, scale)
 
     def impute(
         self,
@@ -177,6 +179,7 @@ class Answers(Record):
         default are the fit's own. Rows that are a time series also give transitions between basins.
         `given` has each covariate's value.
         """
+        require_binary(self.coding, "a landscape")
         model = self.model_at(given or {})
         reading = self._with_amounts(data, reading)
         dataset = (
@@ -289,8 +292,7 @@ class Answers(Record):
         if origin is not None and data.has_rows_of(origin.data):
             raise ValueError("these are the rows that were fitted, so leave out folds=0.")
         usual = data if origin is None else origin.data
-        base = np.asarray(smoothed(usual.means(), usual.effective_size))
-        return roles.predicted_as_it_is(self, data, base)
+        return roles.predicted_as_it_is(self, data, usual.observations())
 
     def _for_resamples(self) -> Refits:
         refits = refits_of(self, self._origin, self._data(None, {}), [])
@@ -305,7 +307,8 @@ class Answers(Record):
             queries.named({} if given is None else given), self.plan, self.coding
         )
         if self.plan.adjusts:
-            model = model.with_theta(shifted(model.theta, self.effects.values @ values))
+            field = self.terms.levels.on_indicators(self.effects.values @ values)
+            model = model.with_theta(shifted(model.theta, field))
         if self._at_limit and fixed:
             queries.require_possible(model, self.coding, fixed)
         return model, adjusting, fixed

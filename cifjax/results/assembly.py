@@ -8,7 +8,7 @@ import numpy as np
 
 from cifjax.data import Dataset
 from cifjax.data.one_hot import one_hot_sets
-from cifjax.estimators.estimate import Estimate, errors_of, notes_of, verdict
+from cifjax.estimators.estimate import Estimate, errors_of, joint_tests, notes_of, verdict
 from cifjax.exact import Status
 from cifjax.inference import Engine, Quantity, engine_for
 from cifjax.inference.choice import with_completions
@@ -86,11 +86,12 @@ def assemble(
     if suspect and (alarms := goodness_of_fit.false_modes(engine.at_mean(rows), rows, seed)):
         notes += alarms
         status = Status.NOT_CONVERGED if status == Status.CONVERGED else status
-    sets = one_hot_sets(rows) if terms.order > 1 else ()
+    binary = terms.levels.is_binary
+    sets = one_hot_sets(rows) if terms.order > 1 and binary else ()
     notes += one_hot_notes(data, sets)
     notes += design_notes(data)
-    notes += unseen_notes(data, terms)
-    notes += exclusion_notes(data, terms, sets, theta)
+    notes += unseen_notes(data, terms.whole)
+    notes += exclusion_notes(data, terms, sets, theta) if binary else ()
     if undetermined.any():
         notes += [boundary_note(data, terms, undetermined, at_limit), Note("try-auto")]
         if estimate.limits is None:
@@ -116,7 +117,7 @@ def assemble(
         confidence=np.where(missing, np.nan, estimate.confidence),
         fdr=fdr,
         moment_gap=gap,
-        df=max(0, 2**terms.n - 1 - parameters),
+        df=max(0, terms.levels.states - 1 - parameters),
         notes=tuple(notes),
         test_log_likelihood=held_out,
         _at_limit=at_limit,
@@ -129,6 +130,7 @@ def assemble(
         _units=() if machine is None else units_of(machine, data),
         _effects=effects,
         _freedom=estimate.freedom,
+        _joint=jax.device_get(joint_tests(estimate, terms)),
     )
 
 

@@ -56,7 +56,7 @@ class Bootstrap(Result):
         effects = fit.effects.values[None] if self.effects is None else self.effects
         low, high = self._percentiles(effects)
         estimate = fit.covariates()["estimate"].to_numpy()
-        return effect_frame(fit.variables, fit.plan, estimate=estimate, low=low, high=high)
+        return effect_frame(fit.coding.score_names, fit.plan, estimate=estimate, low=low, high=high)
 
     def nodes(self) -> "pd.DataFrame":
         """Return `Fit.nodes`, with the `_low` and `_high` ends of each figure's interval.
@@ -130,8 +130,8 @@ class Bootstrap(Result):
         """Return a row for each term: its estimate, interval and selection frequency."""
         low, high = self.interval
         fit = self.fit
-        return rendering.term_frame(
-            fit.term_names, estimate=fit.estimate, low=low, high=high, selected=self.selected
+        return rendering.frame_of(
+            fit.coding, fit.terms, estimate=fit.estimate, low=low, high=high, selected=self.selected
         )
 
     def to_dict(self) -> Json:
@@ -155,13 +155,14 @@ class Bootstrap(Result):
             ("resamples", f"{len(self.estimates):,}, of which {self.degenerate:,} degenerate"),
             ("intervals", f"{100 * self.level:g}%, by percentiles"),
         ]
-        numbers = self.to_frame().drop(columns="variables")
+        frame = self.to_frame()
+        numbers = frame.drop(columns=["variables", "levels"], errors="ignore")
         rate = f"{100 * self.fit.fdr:g}%"
         facts.append(("selected", f"how often a term is reported at an error rate of {rate}"))
         columns = {name: rendering.cells(numbers[name], ".3f", "none") for name in numbers.columns}
         main = self.fit.terms.sizes == 1
         columns["selected"] = rendering.cells(np.where(main, np.nan, self.selected), ".3f")
-        columns = {"term": term_labels(self.fit.term_names)} | columns
+        columns = {"term": term_labels(rendering.spelled(frame))} | columns
         effects = self.covariates()
         for name, cells in columns.items():
             if name == "term":

@@ -17,7 +17,7 @@ from cifjax.notes import Note
 from cifjax.notes.progress import waiting
 from cifjax.results import rendering
 from cifjax.results.drawing.style import BLUE, GREY, ORANGE, axes
-from cifjax.results.prediction import Prediction, Shares, some_triples
+from cifjax.results.prediction import Prediction, Shares, checked_cells
 from cifjax.results.result import Result
 
 if TYPE_CHECKING:
@@ -48,6 +48,8 @@ class Checks(Result):
     of the number of variables that are on. On the training data, fitted moments agree by design.
     On other data, z allows for the fit's own error too. With covariates a prediction is the mean
     over the rows, and for dependent rows z is narrowed by as much as the rows are worth less.
+    With more than two levels, a pair or triple has a row for each cell with no first level, and
+    `ones` is of the sum of the ranks.
     """
 
     pairs: "pd.DataFrame"
@@ -56,6 +58,7 @@ class Checks(Result):
     ones: "pd.DataFrame"
     rows: int
     notes: tuple[str, ...]
+    _ranked: bool = False
 
     _shown = ("rows",)
 
@@ -99,9 +102,10 @@ def check(engine: Engine, psi: Quantity, data: Dataset, seed: int, fitted_rows: 
     import pandas as pd
 
     notes = ()
-    sets = [Terms.up_to(data.n, 2), some_triples(data.n, seed)]
-    if len(sets[1]) < math.comb(data.n, 3):
-        notes += (Note("some-triples", triples=len(sets[1])),)
+    levels = data.coding.scales
+    sets = checked_cells(levels, seed)
+    if (triples := np.count_nonzero(sets[1].whole.sizes == 3)) < math.comb(data.n, 3):
+        notes += (Note("some-triples", triples=triples),)
     if data.incomplete.any():
         notes += (Note("completed-rows", rows=data.counts[data.incomplete].sum()),)
     with jax.enable_x64(True):
@@ -124,18 +128,19 @@ def check(engine: Engine, psi: Quantity, data: Dataset, seed: int, fitted_rows: 
         return {"observed": observed, "predicted": predicted, "z": z}
 
     def table(terms: Terms, shares: Shares, size: int) -> "pd.DataFrame":
-        names = [tuple(data.variables[i] for i in term) for term in terms]
-        return rendering.term_frame(names, **columns(shares))[terms.sizes == size]
+        return rendering.frame_of(data.coding, terms, **columns(shares))[terms.sizes == size]
 
-    bits = pd.Index(["".join(map(str, row)) for row in patterns.tolist()], name="pattern")
+    joint = "" if levels.is_binary else " "
+    bits = pd.Index([joint.join(map(str, row)) for row in patterns.tolist()], name="pattern")
     frequencies = pd.DataFrame(columns(of_patterns, math.inf), bits)
     return Checks(
         table(sets[0], of_pairs, 2),
         table(sets[1], of_triples, 3),
         frequencies.sort_values("observed", ascending=False),
-        pd.DataFrame(columns(prediction.of_ones())).rename_axis("ones"),
+        pd.DataFrame(columns(prediction.of_ones(levels))).rename_axis("ones"),
         data.size,
         notes,
+        _ranked=not levels.is_binary,
     )
 
 
@@ -149,6 +154,8 @@ def draw_checks(result: Checks, panel: Panel = "moments", ax: "Axes | None" = No
         ax.bar(ones.index, ones["observed"], color=ORANGE, label="observed")
         ax.plot(ones.index, ones["predicted"], "o-", c=BLUE, ms=4, label="predicted")
         ax.set(title="Number of ones", xlabel="variables that are on", ylabel="share of rows")
+        if result._ranked:
+            ax.set(title="Sum of the ranks", xlabel="sum, with each rank counted from 0")
         ax.locator_params("x", integer=True)
         ax.legend()
         return ax
@@ -157,7 +164,7 @@ def draw_checks(result: Checks, panel: Panel = "moments", ax: "Axes | None" = No
             table = getattr(result, name)
             table = table.iloc[:: 1 + len(table) // _MOST_MOMENTS]
             ax.scatter(table["predicted"], table["observed"], 10, color, marker=marker, label=name)
-        ax.set_title("Share of rows with all on")
+        ax.set_title("Share of rows " + ("in each cell" if result._ranked else "with all on"))
         ax.legend()
     else:
         table = result.patterns.head(_MOST_PATTERNS)

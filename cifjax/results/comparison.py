@@ -33,6 +33,7 @@ class Comparison(Result):
     In `pairs`, `difference` is the second group's coupling less the first's. With more groups it is
     the highest of their `estimates` less the lowest, and the pair's `p_value` is for all at once.
     `adjusted_p_value` is by Holm's method. `stderr` goes with a t distribution on `stderr_df`.
+    A nominal variable's pair has a row for each coupling, and the p-values are its whole table's.
     """
 
     by: str
@@ -60,7 +61,7 @@ class Comparison(Result):
         rendering.write_frame(path, self._labelled())
 
     def _labelled(self) -> "pd.DataFrame":
-        frame = self.to_frame().drop(columns="variables")
+        frame = self.to_frame().drop(columns=["variables", "levels"], errors="ignore")
         if "estimates" in frame:
             estimates = np.transpose(frame.pop("estimates").tolist())
         else:
@@ -111,4 +112,4 @@ class Comparison(Result):
             columns[name] = rendering.cells(pairs[name], ".3f", "none")
         for title, name in {"p": "p_value", "Holm's p": "adjusted_p_value"}.items():
             columns[title] = rendering.cells(pairs[name], ".3g")
-        return facts, {"pair": term_labels(list(pairs["variables"]))} | columns
+        return facts, {"pair": term_labels(rendering.spelled(pairs))} | columns

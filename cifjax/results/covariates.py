@@ -9,6 +9,7 @@ import numpy as np
 from cifjax.data import Coding, labels
 from cifjax.data.columns import matches
 from cifjax.data.covariates import places_among
+from cifjax.data.dataset import Labels
 from cifjax.data.study import Covariate, Plan
 from cifjax.estimators.estimate import Effects
 from cifjax.notes import Note
@@ -68,8 +69,10 @@ def values_in(
     given: Mapping[str, object], plan: Plan, coding: Coding
 ) -> tuple[np.ndarray, dict[str, object], dict[str, object]]:
     """Return the values of the plan's effects, the settings that gave those, and the others."""
-    added = plan._replace(covariates=()).effects(coding.variables)
-    names = [covariate.name for covariate in plan.covariates] + added
+    added = plan._replace(covariates=()).effects(coding.score_names)
+    lags = [f"{name}[-{back + 1}]" for back in range(plan.lag) for name in coding.variables]
+    numbers = added[: len(added) - plan.lag * coding.scales.width]
+    names = [covariate.name for covariate in plan.covariates] + numbers + lags
     found: dict[str, object] = {}
     others: dict[str, object] = {}
     for name, value in given.items():
@@ -88,20 +91,20 @@ def values_in(
             else _mean_values(covariate)
         )
     ]
-    levels = coding.levels * plan.lag
-    numbers, lags = np.split(np.array(added, object), [len(added) - len(levels)])
     values += [_values(Covariate(name), found[name])[0] for name in numbers]
-    values += [bit_of(name, pair, found[name]) for name, pair in zip(lags, levels, strict=True)]
+    each = zip(lags, coding.levels * plan.lag, strict=True)
+    earlier = np.array([bit_of(name, own, found[name]) for name, own in each], int)
+    values += coding.scales.scores(earlier.reshape(-1, len(coding.variables))).ravel().tolist()
     return np.array(values, float), found, others
 
 
-def bit_of(name: str, levels: tuple[str | None, str | None], value: object) -> int:
-    """Return the bit that a variable's label stands for. True and False mean 1 and 0."""
+def bit_of(name: str, levels: Labels, value: object) -> int:
+    """Return the level that a variable's label stands for. Of two, True and False mean 1 and 0."""
     key = labels.key(value)
     known = [None if level is None else labels.key(level) for level in levels]
     if key is not None and key in known:
         return known.index(key)
-    if isinstance(value, bool | np.bool_):
+    if isinstance(value, bool | np.bool_) and len(levels) == 2:
         return int(value)
     shown = " and ".join(quoted(level) for level in levels if level is not None)
     raise ValueError(f"{quoted(name)} has the levels {shown}, but not {quoted(value)}.")

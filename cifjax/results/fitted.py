@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from cifjax._kernel import Json
+from cifjax.data.dataset import require_binary
 from cifjax.data.files import write_table
 from cifjax.notes import Note, kind_of
-from cifjax.results import covariates, rendering, scales, storage, summary
+from cifjax.results import covariates, rendering, scales, storage, summary, tables
 from cifjax.results.answers import Answers
 from cifjax.results.drawing import intervals, model
 from cifjax.results.result import Result
@@ -43,7 +44,8 @@ class Fitted(Answers, Result):
 
         The `scale` "spins" is for ±1 coding, where a term has an error, and can be selected, only
         if no larger term holds it. "odds" gives exp(θ), which for a pair is its odds ratio, with
-        `low` and `high` at the ends of a 95% interval in place of `stderr`.
+        `low` and `high` at the ends of a 95% interval in place of `stderr`. With more than two
+        levels there is a row for each parameter, and `levels` has those that it is for, or `None`.
         """
         frame, _ = self._on_scale(scale)
         return frame
@@ -55,7 +57,11 @@ class Fitted(Answers, Result):
         """
         import pandas as pd
 
-        frame = self.to_frame(scale).drop(columns="variables").reset_index()
+        frame = (
+            self.to_frame(scale)
+            .drop(columns=["variables", "levels"], errors="ignore")
+            .reset_index()
+        )
         if self.plan.adjusts:
             effects = self.covariates(scale)
             effects = effects.assign(
@@ -64,11 +70,20 @@ class Fitted(Answers, Result):
             frame = pd.concat([frame, effects[effects.columns.intersection(frame.columns)]])
         write_table(Path(path), frame)
 
+    def couplings(self, first: str, second: str) -> "pd.DataFrame":
+        """Return a pair's table of couplings, with a row for each level of the `first` variable.
+
+        Each is a log odds ratio against the first levels of both, given all other variables.
+        """
+        return tables.couplings(self.coding, self.terms, self.estimate, first, second)
+
     def graph(self) -> "nx.Graph":
         """Return the networkx graph of all variables and the selected pairs.
 
         Nodes have `estimate`, `level_0` and `level_1`. Edges have `weight`, `stderr`, `confidence`
-        and `sign_confidence`. One that has no value is left out.
+        and `sign_confidence`. One that has no value is left out. With more levels, a node has
+        its `kind` and every level in place of an estimate. A nominal variable's pair is not
+        `signed`, and its weight is the size of its table of couplings.
         """
         import networkx as nx
         import pandas as pd
@@ -77,15 +92,22 @@ class Fitted(Answers, Result):
             warnings.warn(Note("no-selection"), RuntimeWarning, stacklevel=2)
         graph = nx.Graph()
         frame = self.to_frame().rename(columns={"estimate": "weight"})
-        for name, (off, on), estimate in zip(
-            self.variables, self.coding.levels, self.estimate, strict=False
-        ):
-            node = pd.Series({"estimate": float(estimate), "level_0": off, "level_1": on})
+        terms = self.terms
+        firsts = tables.leads(terms)
+        frame["weight"] = tables.one_a_term(terms, self.estimate)
+        frame["signed"] = ~tables.is_tabled(terms)
+        frame["stderr"] = frame["stderr"].where(frame["signed"])
+        for (name, kind), estimate in zip(self.kinds.items(), self.estimate[firsts], strict=False):
+            facts = {"estimate": float(estimate)} if kind == "binary" else {"kind": kind}
+            levels = {f"level_{k}": level for k, level in enumerate(self.levels[name])}
+            node = pd.Series(facts | levels)
             graph.add_node(name, **{str(key): value for key, value in node.dropna().items()})
-        for _, edge in frame.query("selected and order == 2").iterrows():
+        for _, edge in frame[firsts].query("selected and order == 2").iterrows():
             numbers = edge[["weight", "stderr", "confidence", "sign_confidence"]]
             known = {str(key): float(value) for key, value in numbers.dropna().items()}
-            graph.add_edge(*edge["variables"], **known)
+            graph.add_edge(
+                *edge["variables"], **known, **({} if edge["signed"] else {"signed": False})
+            )
         return graph
 
     def to_dict(self, scale: Scale = "bits") -> Json:
@@ -94,6 +116,7 @@ class Fitted(Answers, Result):
         names += ["test_mean_log_likelihood", "deviance", "fdr", "moment_gap", "misses", "one_hot"]
         names += ["deviance_p_value", "aic", "bic"]
         test = self.test_log_likelihood
+        frame = self.to_frame(scale).drop(columns="order")
         return (
             self._plain(*names)
             | {
@@ -103,9 +126,10 @@ class Fitted(Answers, Result):
                 "log_likelihood_accuracy": self.log_likelihood.accuracy(),
                 "test_log_likelihood_accuracy": test and test.accuracy(),
                 "levels": {name: list(pair) for name, pair in self.levels.items()},
+                "kinds": self.kinds,
                 "order": self.terms.order,
                 "scale": scale,
-                "terms": rendering.records(self.to_frame(scale).drop(columns="order")),
+                "terms": rendering.records(frame.assign(levels=frame.get("levels"))),
             }
             | summary.hidden_part(self)
             | summary.design_part(self, scale)
@@ -129,6 +153,8 @@ class Fitted(Answers, Result):
         if self._units and scale == "spins":
             reason = "give terms of every order, all of which add to the pairs in ±1 coding"
             raise ValueError(Note("not-for-hidden", verb="the scale of spins", reason=reason))
+        if scale == "spins":
+            require_binary(self.coding, "the scale of spins")
         numbers = scales.rescaled(terms, self.estimate, self.stderr, scale, self._freedom)
         if scale == "spins":
             estimate = numbers["estimate"]
@@ -140,8 +166,9 @@ class Fitted(Answers, Result):
             selection = self._select(estimate, stderr, self.confidence)
         else:
             selection = self._selection
-        frame = rendering.term_frame(
-            self.term_names,
+        frame = rendering.frame_of(
+            self.coding,
+            terms,
             order=terms.sizes,
             **numbers,
             confidence=self.confidence,

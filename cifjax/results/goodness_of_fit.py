@@ -12,15 +12,19 @@ from cifjax.inference import Engine
 from cifjax.inference.base_rates import given_margins
 from cifjax.inference.modes import false_mode
 from cifjax.lattice import Terms
+from cifjax.lattice.states import products
 from cifjax.notes import Note
 from cifjax.objectives import Observations
-from cifjax.results.prediction import Prediction, Shares, some_triples
+from cifjax.objectives.observations import at_even_steps
+from cifjax.results.prediction import Prediction, Shares, checked_cells
 
 # A fit whose moments are further off than this, in standard errors, gets a warning.
 _MOST_GAP = 2
 # Where the model's moments must be drawn, there are so many draws for each row, within bounds.
 _DRAWS_A_ROW = 4
 _DRAWS = (16_384, 200_000)
+# A product of ranks is no share, and gets its variance from so many rows.
+_SPREAD_ROWS = 4096
 # The chance of naming a miss of each kind, if the model is right.
 _FALSE_ALARMS = 0.05
 # It keeps the logarithm of an impossible event's share finite.
@@ -41,8 +45,14 @@ def moment_gap(
     data, rows, model = _predicted(engine, data, [terms], seed)
     rows = min(rows, model.worth)
     observed = np.asarray(data.moments(terms))
-    variances = np.maximum(observed * (1 - observed), 1 / rows) / rows
-    squares = ((model.etas[0] - observed) ** 2 - _variances(model.etas[0], model.worth)) / variances
+    spreads = [shares * (1 - shares) for shares in (observed, model.etas[0])]
+    if not terms.levels.is_binary:
+        some = np.asarray(data.rows)[at_even_steps(data.shares, _SPREAD_ROWS)]
+        spreads = [
+            np.where(terms.sizes > 1, products(terms, some).var(axis=0), own) for own in spreads
+        ]
+    variances = np.maximum(spreads[0], 1 / rows) / rows
+    squares = ((model.etas[0] - observed) ** 2 - spreads[1] / model.worth) / variances
     gap = math.sqrt(max(0, squares[kept].sum() / max(1, kept.sum())))
     if not model.trusted:
         return math.nan, [Note("unmeasured-moments", gap=gap)]
@@ -58,17 +68,19 @@ def false_modes(engine: Engine, data: Observations, seed: int) -> list[Note]:
 
 def misses(engine: Engine, data: Dataset, seed: int) -> tuple[Note, ...]:
     """Return the clearest miss in the number of ones, and the clearest among pairs and triples."""
-    sets = [Terms.up_to(data.n, 2), some_triples(data.n, seed)]
+    levels = data.coding.scales
+    sets = checked_cells(levels, seed)
     prediction = _predicted(*given_margins(engine, data.observations()), sets, seed)
     if not prediction.moments.trusted:
         return (Note("unmeasured-misses"),)
     found = []
-    shares = prediction.of_ones()
+    shares = prediction.of_ones(levels)
     if (clarity := _clarity(shares, prediction)).any():
         # Shares sum to 1, so a shortage here is the echo of an excess there, which says more.
         excess = clarity * (shares.observed > shares.predicted)
         ones = int((excess if excess.any() else clarity).argmax())
         kind = "missed-ones" if ones else "missed-none"
+        kind = kind if levels.is_binary else "missed-sum"
         found.append(Note(kind, ones=ones, **_percentages(shares, ones)))
     each = map(prediction.of_terms, sets, range(len(sets)))
     shares = Shares(*map(np.concatenate, zip(*each, strict=True)))
@@ -76,7 +88,11 @@ def misses(engine: Engine, data: Dataset, seed: int) -> tuple[Note, ...]:
         place = int(clarity.argmax())
         term = next(itertools.islice(itertools.chain(*sets), place, None))
         names = [data.variables[i] for i in term]
-        found.append(Note("missed-term", names=names, **_percentages(shares, place)))
+        if not levels.is_binary:
+            own = (*sets[0].settings, *sets[1].settings)[place]
+            names = list(map(data.coding.name_at, term, np.maximum(own, 1)))
+        kind = "missed-term" if levels.is_binary else "missed-cell"
+        found.append(Note(kind, names=names, **_percentages(shares, place)))
     return tuple(found) or (Note("no-misses"),)
 
 
@@ -85,10 +101,6 @@ def _predicted(engine: Engine, data: Observations, sets: list[Terms], seed: int)
     # A key of its own, since the fit may have followed the noise of the seed's other draws.
     key = jax.random.fold_in(seed_key(seed), draws)
     return Prediction.of(engine, data, sets, key, seed, draws)
-
-
-def _variances(shares: np.ndarray, rows: float) -> np.ndarray:
-    return shares * (1 - shares) / rows
 
 
 def _clarity(shares: Shares, prediction: Prediction) -> np.ndarray:

@@ -10,6 +10,9 @@ from jaxtyping import PRNGKeyArray
 
 from cifjax.inference.engine import DRAWS, Engine, Moments
 from cifjax.lattice import Terms
+from cifjax.lattice.clamping import closure
+from cifjax.lattice.level_terms import with_levels
+from cifjax.lattice.levels import Levels
 from cifjax.objectives import Observations
 from cifjax.objectives.dependence import Dependence
 
@@ -54,17 +57,16 @@ class Prediction(NamedTuple):
         """Return the shares of the rows with all of each term on, for the set in this `place`."""
         observed = np.asarray(self.complete.moments(terms))
         rows = np.asarray(self.complete.rows)
-        return self.shares(
-            observed,
-            self.moments.etas[place],
-            lambda some: rows[:, terms.columns[some]].prod(axis=2),
-        )
 
-    def of_ones(self) -> Shares:
-        """Return the shares of the rows with each number of ones."""
-        return self.of_kinds(
-            np.asarray(self.complete.rows).sum(axis=1, dtype=int), self.moments.ones
-        )
+        def cases(some: np.ndarray) -> np.ndarray:
+            cells = ((terms[i], np.maximum(terms.settings[i], 1)) for i in some)
+            return np.transpose([(rows[:, term] == levels).all(axis=1) for term, levels in cells])
+
+        return self.shares(observed, self.moments.etas[place], cases)
+
+    def of_ones(self, levels: Levels) -> Shares:
+        """Return the shares of the rows with each number of ones, or sum of the ranks."""
+        return self.of_kinds(levels.sums(self.complete.rows), self.moments.ones)
 
     def of_kinds(self, kinds: np.ndarray, predicted: np.ndarray) -> Shares:
         """Return the shares of the rows of each kind."""
@@ -103,9 +105,20 @@ def completed(engine: Engine, data: Observations, seed: int) -> tuple[Observatio
     return complete, 1 / (1 / worth + noise)
 
 
-def some_triples(n: int, seed: int) -> Terms:
-    """Return all terms up to triples, or a random few triples if those are too many."""
-    if math.comb(n, 3) <= _MOST_TRIPLES:
-        return Terms.up_to(n, 3)
-    drawn = np.sort(np.random.default_rng(seed).integers(n, size=(_TRIPLES, 3))).tolist()
-    return Terms(n, {tuple(triple) for triple in drawn if len(set(triple)) == 3})
+def checked_cells(levels: Levels, seed: int) -> list[Terms]:
+    """Return the cells of all pairs; and of all triples, or a random few if those are too many.
+
+    A term stands for its cell of ones, or with more levels for each cell that has no first level.
+    """
+    n = levels.n
+    cells = Levels(levels.counts, tuple(count > 2 for count in levels.counts))
+    each = (len(levels.owners) / n) ** 3
+    pairs = Terms.up_to(n, 2)
+    if math.comb(n, 3) * each <= _MOST_TRIPLES:
+        return [with_levels(terms, cells) for terms in (pairs, Terms.up_to(n, 3))]
+    shape = (math.ceil(_TRIPLES / each), 3)
+    drawn = np.sort(np.random.default_rng(seed).integers(n, size=shape)).tolist()
+    triples = {tuple(triple) for triple in drawn if len(set(triple)) == 3}
+    if not levels.is_binary:
+        triples |= {*closure(Terms(n, {*triples, *Terms.up_to(n, 1)})).terms}
+    return [with_levels(terms, cells) for terms in (pairs, Terms(n, triples))]

@@ -18,6 +18,8 @@ from cifjax.exact import TooLargeError
 from cifjax.exact.memory import require_memory
 from cifjax.inference import Quantity, conditionals, engine_for
 from cifjax.inference.engine import Draws
+from cifjax.inference.listing import log_weights
+from cifjax.lattice import all_states
 from cifjax.models import Distribution, LogLinear, RestrictedBoltzmannMachine
 from cifjax.models.restricted import Machine
 from cifjax.notes import Note, kind_of
@@ -197,23 +199,28 @@ def most_probable(model: Machine, coding: Coding, count: int) -> "pd.Series":
     """Return the probabilities of the likeliest states, indexed by the variables' labels."""
     import pandas as pd
 
-    if model.n > limits.LISTED_VARIABLES:
-        raise TooLargeError(f"states are ranked for at most {limits.LISTED_VARIABLES} variables.")
+    levels = model.terms.levels
+    if levels.bits > limits.LISTED_VARIABLES:
+        most = limits.LISTED_VARIABLES
+        raise TooLargeError(f"states are ranked for at most {most} variables, or 2^{most} states.")
     with jax.enable_x64(True):
-        probs = Distribution.from_model(model).probs()
+        if levels.is_binary:
+            probs = Distribution.from_model(model).probs()
+        else:
+            probs = jax.nn.softmax(log_weights(model, all_states(levels)))
         count = min(whole_number("count", count, least=1), probs.size)
         best, states = jax.device_get(jax.lax.top_k(probs, count))
-    frame = labelled(coding, (states[:, None] >> np.arange(model.n)[::-1]) & 1)
+    frame = labelled(coding, np.transpose(np.unravel_index(states, levels.counts)))
     return pd.Series(best, pd.MultiIndex.from_frame(frame), name="probability")
 
 
 def labelled(coding: Coding, bits: np.ndarray) -> "pd.DataFrame":
-    """Return 0/1 rows in the variables' labels. A level never seen is called "not" the other."""
+    """Return rows in the variables' labels. A level never seen is called "not" the other."""
     import pandas as pd
 
     columns = {}
-    for (name, (off, on), _), column in zip(coding.each(), bits.T.astype(int), strict=True):
-        columns[name] = np.array([off or f"not {on}", on or f"not {off}"], object)[column]
+    for (name, (off, on, *more), _), column in zip(coding.each(), bits.T.astype(int), strict=True):
+        columns[name] = np.array([off or f"not {on}", on or f"not {off}", *more], object)[column]
     return pd.DataFrame(columns)
 
 

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 from cifjax._kernel import Keywords
-from cifjax.data.dataset import NO_CONVENTIONS, Coding, Conventions, Levels
+from cifjax.data.dataset import NO_CONVENTIONS, Coding, Conventions, Labels
 from cifjax.data.study import Plan
 from cifjax.estimators.estimate import Effects
 from cifjax.inference import Engine, Quantity, engine_for
@@ -71,6 +71,8 @@ class Record:
     _freedom: float = math.inf
     # How many interactions a search set aside in choosing the model's.
     _passed_over: int = 0
+    # Wald's χ² of each table of couplings, once for each of those.
+    _joint: np.ndarray | None = None
     # The method's options, if they are known and a file can hold them.
     _options: Keywords | None = None
 
@@ -82,7 +84,7 @@ class Record:
     @property
     def effects(self) -> Effects:
         """The covariates' effects as arrays `[variables, covariates]`."""
-        return no_effects(len(self.variables)) if self._effects is None else self._effects
+        return no_effects(self.terms.levels.width) if self._effects is None else self._effects
 
     @property
     def stderr_df(self) -> float:
@@ -112,14 +114,18 @@ class Record:
 
     @functools.cached_property
     def _selection(self) -> Selection:
-        return self._select(self.estimate, self.stderr, self.confidence)
+        return self._select(self.estimate, self.stderr, self.confidence, self._joint)
 
     def _select(
-        self, estimate: np.ndarray, stderr: np.ndarray, confidence: np.ndarray
+        self,
+        estimate: np.ndarray,
+        stderr: np.ndarray,
+        confidence: np.ndarray,
+        joint: np.ndarray | None = None,
     ) -> Selection:
         """Return the selection among any numbers for these terms, by the fit's own rule."""
         rule = (self.fdr, self._sets, self._freedom, self._passed_over)
-        return select(self.terms, estimate, stderr, confidence, *rule)
+        return select(self.terms, estimate, stderr, confidence, *rule, joint)
 
     def _engine(self, data: Observations | None = None) -> Engine:
         """Return the model's engine, or raise `ValueError` if there is no estimate."""
@@ -170,7 +176,7 @@ class Record:
         if not (0 < self.df < self.rows and self._is_maximum) or math.isnan(self.deviance):
             return math.nan
         with jax.enable_x64(True):
-            log_probs = log_weights(self.model, all_states(self.terms.n)) - self.psi.value
+            log_probs = log_weights(self.model, all_states(self.terms.levels)) - self.psi.value
         expected = self.rows * np.exp(log_probs)
         trusted = expected.min() >= 1 and np.mean(expected < _USUAL_CELL) <= _SMALL_CELLS
         return float(chdtrc(self.df, self.deviance)) if trusted else math.nan
@@ -197,7 +203,7 @@ class Record:
         dependent = plan.cluster or (plan.time and not plan.lag)
         if dependent or "weights" in map(kind_of, self.notes) or not self._is_maximum:
             return math.nan
-        parameters = 2**self.terms.n - 1 - self.df + self.effects.values.size
+        parameters = self.terms.levels.states - 1 - self.df + self.effects.values.size
         return price * parameters - 2 * self.rows * self.mean_log_likelihood
 
     @property
@@ -211,11 +217,16 @@ class Record:
         return self.coding.variables
 
     @property
-    def levels(self) -> dict[str, Levels]:
-        """Each variable's labels for 0 and 1."""
+    def levels(self) -> dict[str, Labels]:
+        """Each variable's labels, from that of 0."""
         return dict(zip(self.variables, self.coding.levels, strict=True))
 
     @property
+    def kinds(self) -> dict[str, str]:
+        """Whether each variable was read as "binary", "ordinal" or "nominal"."""
+        return self.coding.kinds
+
+    @property
     def term_names(self) -> list[tuple[str, ...]]:
-        """Each term, as the names of its variables."""
+        """Each term, as the names of its variables, once for each of its parameters."""
         return [tuple(self.variables[i] for i in term) for term in self.terms]

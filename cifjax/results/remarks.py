@@ -1,6 +1,7 @@
 """Notes on what the data leave open: terms with no estimate, one-hot sets, and the design."""
 
 import itertools
+import math
 
 import numpy as np
 
@@ -26,12 +27,12 @@ def boundary_note(data: Dataset, terms: Terms, undetermined: np.ndarray, at_limi
 
     Without those, the data are known to lie on the boundary only if the fit is `at_limit`.
     """
-    lost = list(itertools.compress(terms, undetermined))
+    lost = list(dict.fromkeys(itertools.compress(terms, undetermined)))
     # A constant column takes all its pairs with it, which says nothing of their other variables.
     known = set(lost)
     least = [t for t in lost if known.isdisjoint(itertools.combinations(t, len(t) - 1))]
     names = [data.variables[i] for i in sorted({i for term in least for i in term})]
-    facts = {"lost": len(lost), "terms": len(terms), "names": names}
+    facts = {"lost": undetermined.sum(), "terms": len(terms), "names": names}
     if causes := _empty_cells(data, lost[:_SEARCHED]):
         return Note("empty-cells", **facts, causes=causes)
     return Note("full-margins" if at_limit and len(lost) <= _SEARCHED else "undetermined", **facts)
@@ -92,11 +93,16 @@ def design_notes(data: Dataset) -> list[Note]:
 
 def _empty_cells(data: Dataset, margins: list[tuple[int, ...]]) -> list[str]:
     causes: dict[frozenset[tuple[int, int | None]], str] = {}
+    scales = data.coding.scales
     for term in margins:
+        shape = scales.of(term).counts
+        # An ordinal variable's coupling needs no particular cell.
+        if len(term) > 1 and any(scales.counts[i] > 2 and not scales.nominal[i] for i in term):
+            continue
         cells = data.patterns[:, term]
         cells = cells[(cells != MISSING).all(axis=1)]
-        seen = np.bincount(cells @ 2 ** np.arange(len(term))[::-1], minlength=2 ** len(term))
-        absent = np.argwhere(seen.reshape((2,) * len(term)) == 0).tolist()
+        seen = np.bincount(np.ravel_multi_index(tuple(cells.T), shape), minlength=math.prod(shape))
+        absent = np.argwhere(seen.reshape(shape) == 0).tolist()
         for values in absent if len(cells) else [[None] * len(term)]:
             settings = frozenset(zip(term, values, strict=True))
             if len(causes) < _CAUSES and not any(cause <= settings for cause in causes):

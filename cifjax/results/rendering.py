@@ -4,6 +4,7 @@ Users' names stay text in each.
 """
 
 import html
+import itertools
 import math
 import os
 from collections.abc import Iterable, Mapping, Sequence
@@ -13,7 +14,9 @@ from typing import TYPE_CHECKING, TypeAlias, cast
 import numpy as np
 
 from cifjax._kernel import Json
+from cifjax.data import Coding
 from cifjax.data.files import write_table
+from cifjax.lattice import Terms
 from cifjax.notes.text import printable
 
 if TYPE_CHECKING:
@@ -29,7 +32,7 @@ SCREEN_ROWS = 30
 def write_frame(path: str | os.PathLike[str], frame: "pd.DataFrame") -> None:
     """Write a result's table with its index, if that has a name."""
     if frame.index.name == "term":
-        frame = frame.drop(columns="variables", errors="ignore")
+        frame = frame.drop(columns=["variables", "levels"], errors="ignore")
     write_table(Path(path), frame.reset_index(drop=not any(frame.index.names)))
 
 
@@ -91,6 +94,37 @@ def plain(value: object) -> object:
 def records(frame: "pd.DataFrame") -> list[Json]:
     """Return a table's rows for strict JSON."""
     return cast(list[Json], plain(frame.to_dict("records")))
+
+
+def frame_of(coding: Coding, terms: Terms, **columns: object) -> "pd.DataFrame":
+    """Return a table with a row for each parameter of these terms.
+
+    With more than two levels, it has the `levels` that each is for, or `None` if it serves all.
+    """
+    names = [tuple(coding.variables[i] for i in term) for term in terms]
+    if terms.levels.is_binary:
+        return term_frame(names, **columns)
+    levels = [
+        tuple(coding.levels[i][k] if k else None for i, k in zip(term, own, strict=True))
+        if any(own)
+        else None
+        for term, own in zip(terms, terms.settings, strict=True)
+    ]
+    frame = term_frame(names, levels=np.fromiter(levels, object), **columns)
+    return frame.set_axis([":".join(term) for term in spelled(frame)]).rename_axis("term")
+
+
+def spelled(frame: "pd.DataFrame") -> list[tuple[str, ...]]:
+    """Return the names of each row's variables, each with any level that the row is for."""
+    if "levels" not in frame:
+        return list(frame["variables"])
+    return [
+        tuple(
+            name if level is None else f"{name}={level}"
+            for name, level in itertools.zip_longest(names, levels or ())
+        )
+        for names, levels in zip(frame["variables"], frame["levels"], strict=True)
+    ]
 
 
 def term_frame(names: Sequence[tuple[str, ...]], **columns: object) -> "pd.DataFrame":

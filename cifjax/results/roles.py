@@ -19,8 +19,8 @@ from cifjax.models.restricted import Machine
 from cifjax.notes import Note
 from cifjax.notes.progress import progress
 from cifjax.notes.text import shortened
-from cifjax.objectives.observations import smoothed
-from cifjax.results import rendering
+from cifjax.objectives import Observations
+from cifjax.results import rendering, tables
 from cifjax.results.record import Record
 from cifjax.results.selection import Selection
 
@@ -60,8 +60,10 @@ class Predictions(NamedTuple):
 def edge_weights(terms: Terms, estimate: np.ndarray, chosen: Selection, sets: Sets) -> np.ndarray:
     """Return the estimate of each pair in the network, and 0 for every other term.
 
-    Those are the selected pairs, or all pairs for a method that cannot select.
+    Those are the selected pairs, or all pairs for a method that cannot select. A table of
+    couplings counts by its size.
     """
+    estimate = tables.one_a_term(terms, estimate)
     shown = ~within_sets(terms, sets) if chosen.basis == "none" else chosen.selected
     return np.where(shown & (terms.sizes == 2) & np.isfinite(estimate), estimate, 0)
 
@@ -72,10 +74,10 @@ def network_of(fit: Record) -> np.ndarray:
 
 
 def centralities(terms: Terms, weights: np.ndarray) -> Float[np.ndarray, "2 n"]:
-    """Return each variable's sum of |weight|, and of weight, over its pairs."""
+    """Return each variable's sum of |weight| over its pairs, and of weight over the signed."""
     ends = terms.columns[:, [0, -1]].T.ravel()
-    both = np.tile(weights, 2)
-    return np.array([np.bincount(ends, values, terms.n) for values in (abs(both), both)])
+    both = np.tile([abs(weights), weights * ~tables.is_tabled(terms)], 2)
+    return np.array([np.bincount(ends, values, terms.n) for values in both])
 
 
 def communities(terms: Terms, weights: np.ndarray, seed: int) -> np.ndarray:
@@ -116,9 +118,9 @@ def columns_of(table: "pd.DataFrame") -> dict[str, list[str]]:
     return columns | {"community": list(map(str, table["community"]))}
 
 
-def predicted_as_it_is(fit: Record, data: Dataset, base: np.ndarray) -> Predictions:
+def predicted_as_it_is(fit: Record, data: Dataset, usual: Observations) -> Predictions:
     """Return the predictions of the fit itself, for rows that it has not seen."""
-    return _predicted(fit.model, fit.effects.values, data, base)
+    return _predicted(fit.model, fit.effects.values, data, usual)
 
 
 def cross_validated(
@@ -142,18 +144,19 @@ def cross_validated(
             return Predictions(*[np.full(data.patterns.shape, np.nan)] * len(total))
         troubled += int(lane.status != Status.CONVERGED)
         training = dataclasses.replace(refits.data, counts=part.counts)
-        base = np.asarray(smoothed(training.means(), training.effective_size))
-        effects = np.zeros((data.n, 0)) if lane.effects is None else np.nan_to_num(lane.effects)
+        effects = fit.effects.values if lane.effects is None else np.nan_to_num(lane.effects)
         model = fit.model.with_theta(lane.theta)
         if lane.potential is not None:
             model = fitted_model(fit.terms, lane.theta, lane.potential)
         # Every part predicts the stray rows, to which none is fitted.
         held = np.where(fitted, 1 - part.counts / data.counts, 1 / len(parts))
-        total += np.array(_predicted(model, effects, data, base)) * held[:, None]
+        total += np.array(_predicted(model, effects, data, training)) * held[:, None]
     if troubled:
         notes.append(Note("troubled-folds", hit=troubled, folds=len(parts)))
     # A part's commoner value tends to be the rarer one in the rest, which would flatter the gain.
-    by_rate = np.heaviside((2.0 * (data.patterns == 1) - 1) * (data.means() - 0.5), 0.5)
+    levels = fit.terms.levels
+    chances = levels.chances(data.observations().rates(levels), data.effective_size)
+    by_rate = _hits(np.broadcast_to(chances, (len(data.patterns), *chances.shape)), data)
     return Predictions(total[0], by_rate, total[2])
 
 
@@ -180,20 +183,37 @@ def remarks(fit: Record, data: Dataset) -> list[Note]:
     return [Note(kind) for kind, held in holds.items() if held]
 
 
-def _predicted(model: Machine, effects: np.ndarray, data: Dataset, base: np.ndarray) -> Predictions:
-    from scipy.special import log_expit, logit
+def _predicted(
+    model: Machine, effects: np.ndarray, data: Dataset, usual: Observations
+) -> Predictions:
+    """Return the model's predictions, beside those by the base rates of the `usual` rows."""
+    from scipy.special import log_softmax
 
-    on = data.patterns == 1
-    gaps = data.patterns == MISSING
+    levels = model.terms.levels
+    base = np.asarray(levels.chances(usual.rates(levels), usual.effective_size))
+    rows = data.observations()
+    gaps = rows.gaps
     # Filling a gap from the rest of its row would pass the answer on to the prediction.
-    at = Approximate(model, effects=effects).at(data.observations())
-    log_odds = log_odds_of(model.with_theta(at.model.theta))(np.where(gaps, base, on))
+    means = levels.on_scores(base[levels.owners, levels.ranks])
+    scores = np.where(gaps[:, levels.score_owners], means, levels.scores(rows.rows))
+    at = Approximate(model, effects=effects).at(rows)
+    log_odds = log_odds_of(model.with_theta(at.model.theta))(scores)
     log_odds += 0 if at.fields is None else at.fields
-    possible = on | gaps
+    possible = (rows.rows == 1) | gaps
     space = Space(potential=at_least(data.n, data.plan.sum_at_least))
     log_odds += space.log_odds(possible.sum(axis=1, keepdims=True) - possible)
-    signs = 2.0 * on - 1
-    by_model = signs * log_odds
-    by_rate = signs * logit(base)
-    gained = np.where(gaps, 0, log_expit(by_model) - log_expit(by_rate))
-    return Predictions(np.heaviside(by_model, 0.5), np.heaviside(by_rate, 0.5), gained)
+    by_model = log_softmax(levels.logits(log_odds), axis=2)
+    by_rate = np.broadcast_to(base, by_model.shape)
+    gained = np.where(gaps, 0, _at_cells(by_model, data) - np.log(_at_cells(by_rate, data)))
+    return Predictions(_hits(by_model, data), _hits(by_rate, data), gained)
+
+
+def _at_cells(by_level: Float[np.ndarray, "patterns n most"], data: Dataset) -> np.ndarray:
+    cells = data.patterns * (data.patterns != MISSING)
+    return np.take_along_axis(by_level, cells[:, :, None], axis=2)[:, :, 0]
+
+
+def _hits(chances: Float[np.ndarray, "patterns n most"], data: Dataset) -> np.ndarray:
+    """Return whether each cell has its likeliest level. Levels that tie share the credit."""
+    best = chances == chances.max(axis=2, keepdims=True)
+    return _at_cells(best, data) / best.sum(axis=2)

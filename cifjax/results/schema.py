@@ -16,18 +16,21 @@ class Header(msgspec.Struct):
     version: int = 0
 
 
-class Variable(msgspec.Struct):
+class Variable(msgspec.Struct, omit_defaults=True):
     name: str
-    levels: tuple[str | None, str | None]
+    levels: Annotated[tuple[str | None, ...], msgspec.Meta(max_length=limits.VARIABLE_LEVELS)]
     threshold: float | None
+    nominal: bool = False
 
 
-class Term(msgspec.Struct):
+class Term(msgspec.Struct, omit_defaults=True):
     columns: list[int]
     theta: float
     determined: bool  # if not, θ only stands in for a limit
     stderr: Annotated[float, msgspec.Meta(ge=0)] | None
     confidence: Annotated[float, msgspec.Meta(ge=0, le=1)] | None
+    levels: tuple[int, ...] = ()  # those that it is for, with 0 where it serves all
+    joint: Annotated[float, msgspec.Meta(ge=0)] | None = None  # Wald's χ² of its table
 
 
 class Accuracy(msgspec.Struct):

@@ -10,10 +10,14 @@ import numpy as np
 from cifjax._kernel import OptionError
 from cifjax.lattice import Terms
 from cifjax.lattice.space import Sets, within_sets
+from cifjax.results.tables import is_tabled, leads
 
 FDR = 0.05
 # Without this floor, many certain terms would buy room for some that are more likely wrong.
 _LEAST_SIGN_CONFIDENCE = 0.75
+# SciPy's F distribution takes no infinite degrees of freedom, and its inverses no p-value of 0.
+_GAUSSIAN_FREEDOM = 1e9
+_LEAST_P = 1e-100
 
 
 class Selection(NamedTuple):
@@ -41,6 +45,7 @@ def select(
     sets: Sets = (),
     freedom: float = math.inf,
     passed_over: int = 0,
+    joint: np.ndarray | None = None,
 ) -> Selection:
     """Return the largest set of interactions whose expected share of errors is at most `fdr`.
 
@@ -49,11 +54,52 @@ def select(
     of `freedom`. Main effects are never selected, nor are
     the terms within one-hot `sets`, whose certainty would buy room for doubtful ones. Where a
     search has `passed_over` so many other terms for these, they count among the tests.
+    A table of couplings has no sign, and is selected as a whole, by its `joint` test.
     """
-    candidates = (terms.sizes > 1) & ~within_sets(terms, sets)
-    sure = _sign_confidence(estimate, stderr, _not_zero(terms, confidence))
+    firsts = leads(terms)
+    chance = _not_zero(terms.whole, confidence[firsts])[terms.wholes]
+    sure = np.where(is_tabled(terms), chance, _sign_confidence(estimate, stderr, chance))
     with np.errstate(divide="ignore", invalid="ignore"):
-        z = np.nan_to_num(abs(estimate) / stderr)
+        z = abs(estimate) / stderr
+    if len(tabled := terms.tabled):
+        z[tabled] = _z_of_tables(terms.wholes[tabled], z[tabled], joint, freedom)
+    numbers = (values[firsts] for values in (estimate, sure, np.nan_to_num(z)))
+    tested = bool(np.isfinite(stderr).any())
+    rule = (fdr, sets, freedom, passed_over)
+    basis, *found = _select(terms.whole, *numbers, tested, *rule)
+    selected, of_terms, clarity = (np.asarray(values)[terms.wholes] for values in found)
+    return Selection(basis, selected, np.where(terms.sizes > 1, of_terms, sure), clarity)
+
+
+def _z_of_tables(
+    wholes: np.ndarray, z: np.ndarray, joint: np.ndarray | None, freedom: float
+) -> np.ndarray:
+    """Return the z that has the p-value of each coupling's table. Bonferroni's rule stands in."""
+    from scipy import special
+
+    df = np.bincount(wholes, np.isfinite(z))[wholes]
+    freedom = min(freedom, _GAUSSIAN_FREEDOM)
+    if joint is None:
+        largest = np.zeros(wholes.max() + 1)
+        np.fmax.at(largest, wholes, z)
+        p = (2 * df * special.stdtr(freedom, -largest[wholes])).clip(max=1)
+    else:
+        p = special.fdtrc(df, freedom, joint / df.clip(1))
+    return np.where(df > 0, -special.stdtrit(freedom, p.clip(_LEAST_P) / 2), np.nan)
+
+
+def _select(
+    terms: Terms,
+    estimate: np.ndarray,
+    sure: np.ndarray,
+    z: np.ndarray,
+    tested: bool,
+    fdr: float,
+    sets: Sets,
+    freedom: float,
+    passed_over: int,
+) -> Selection:
+    candidates = (terms.sizes > 1) & ~within_sets(terms, sets)
     adjusted = np.zeros(len(z))
     if passed_over or not np.isfinite(sure).any():
         adjusted[candidates] = adjusted_p_values(z[candidates], freedom, passed_over)
@@ -63,7 +109,7 @@ def select(
         # Many signs are certain to every digit that is shown, and z tells those apart.
         ranks = np.lexsort((z, np.nan_to_num(sure).round(3))).argsort()
         return Selection("signs", _by_sign(sure, candidates, fdr), sure, ranks)
-    if np.isfinite(stderr).any():
+    if tested:
         return Selection("tests", candidates & (adjusted <= fdr), sure, z)
     return Selection("none", np.zeros(len(terms), bool), sure, np.nan_to_num(abs(estimate)))
 

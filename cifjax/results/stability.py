@@ -84,8 +84,9 @@ def selections_of(fit: Record, lanes: Lane) -> Iterator[tuple[np.ndarray, Select
     """Yield each lane's estimate, and its selection by the fit's own rule."""
     numbers = np.array([lanes.theta, lanes.stderr, lanes.confidence])
     numbers[:, lanes.undetermined] = np.nan
-    for theta, stderr, confidence in numbers.swapaxes(0, 1):
-        yield theta, fit._select(theta, stderr, confidence)
+    for lane, (theta, stderr, confidence) in enumerate(numbers.swapaxes(0, 1)):
+        joint = None if lanes.joint is None else np.asarray(lanes.joint[lane])
+        yield theta, fit._select(theta, stderr, confidence, joint)
 
 
 def stability(fit: Record, refits: Refits, resamples: int) -> Stability:

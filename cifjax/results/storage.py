@@ -60,7 +60,7 @@ def write(fit: Record, path: str | os.PathLike[str]) -> None:
         status=fit.status,
         engine=fit.engine,
         rows=fit.rows,
-        parameters=2 ** len(fit.variables) - 1 - fit.df,
+        parameters=fit.terms.levels.states - 1 - fit.df,
         mean_log_likelihood=fit.mean_log_likelihood,
         test_mean_log_likelihood=test,
         deviance=fit.deviance,
@@ -70,7 +70,9 @@ def write(fit: Record, path: str | os.PathLike[str]) -> None:
             _accuracy(fit.log_likelihood),
             None if held_out is None else _accuracy(held_out),
         ),
-        variables=[schema.Variable(*variable) for variable in fit.coding.each()],
+        variables=[
+            schema.Variable(*own, own[0] in fit.coding.nominal) for own in fit.coding.each()
+        ],
         terms=_stored_terms(fit),
         at_limit=fit._at_limit,
         fdr=fit.fdr,
@@ -160,18 +162,25 @@ def _restored(file: schema.Version7) -> Record:
     n = len(file.variables)
     if len({variable.name for variable in file.variables}) < n:
         raise ValueError("two variables have one name.")
-    if any(len(set(variable.levels)) < 2 for variable in file.variables):
+    if any(len(set(variable.levels)) < max(2, len(variable.levels)) for variable in file.variables):
         raise ValueError("a variable's two levels are the same.")
+    nominal = tuple(one.name for one in file.variables if one.nominal and len(one.levels) > 2)
+    coding = Coding(
+        *zip(*(astuple(one)[:3] for one in file.variables), strict=True), nominal=nominal
+    )
+    if not coding.scales.is_binary and (file.hidden or file.potential or file.one_hot or file.edge):
+        raise ValueError("it has more than two levels, beside a part that needs binary variables.")
     members = [column for members in file.one_hot for column in members]
     if len(set(members) & set(range(n))) < len(members):
         raise ValueError("the one-hot sets overlap, or name no variable.")
     hidden = file.hidden
-    model, numbers = _of_hidden(n, hidden) if hidden else _of_terms(n, file.terms)
+    model, numbers = _of_hidden(n, hidden) if hidden else _of_terms(coding, file.terms)
     if file.potential is not None and isinstance(model, LogLinear):
         model = WithSumTerms(model, np.array(file.potential))
     if file.edge >= n:
         raise ValueError(f"its edge does not fit its {n} variables.")
-    estimate, stderr, confidence = numbers
+    estimate, stderr, confidence, joint = numbers
+    joint = joint[model.terms.tabled] if isinstance(model.terms, Terms) else joint
     of_psi, of_train, of_test = file.accuracies
     likelihoods = Likelihoods(
         Quantity(_or_nan(file.psi), *astuple(of_psi)),
@@ -181,10 +190,10 @@ def _restored(file: schema.Version7) -> Record:
     test = file.test_mean_log_likelihood
     held_out = None if test is None or of_test is None else Quantity(float(test), *astuple(of_test))
     misses = tuple(map(_note, file.misses))
-    plan, effects, freedom = _of_design(file, model)
+    plan, effects, freedom = _of_design(file, coding)
     record = Record(
         model=model,
-        coding=Coding(*zip(*map(astuple, file.variables), strict=True)),
+        coding=coding,
         rows=file.rows,
         method=file.method,
         status=file.status,
@@ -193,7 +202,7 @@ def _restored(file: schema.Version7) -> Record:
         confidence=confidence,
         fdr=file.fdr,
         moment_gap=_or_nan(file.moment_gap),
-        df=2**n - 1 - file.parameters,
+        df=coding.scales.states - 1 - file.parameters,
         notes=tuple(map(_note, file.notes)),
         test_log_likelihood=held_out,
         _at_limit=file.at_limit,
@@ -206,6 +215,7 @@ def _restored(file: schema.Version7) -> Record:
         _effects=effects,
         _freedom=freedom,
         _passed_over=file.passed_over,
+        _joint=joint if np.isfinite(joint).any() else None,
         _options=file.options,
         _units=tuple(Unit(unit.share, tuple(unit.columns)) for unit in hidden.units)
         if hidden
@@ -221,7 +231,14 @@ def _stored_terms(fit: Record) -> list[schema.Term]:
         return []
     numbers = (fit.model.theta, np.isfinite(fit.estimate), fit.stderr, fit.confidence)
     by_term = zip(fit.terms, *(np.asarray(array).tolist() for array in numbers), strict=True)
-    return [schema.Term(list(term), *values) for term, *values in by_term]
+    stored = [schema.Term(list(term), *values) for term, *values in by_term]
+    if not fit.terms.levels.is_binary:
+        for term, levels in zip(stored, fit.terms.settings, strict=True):
+            term.levels = levels
+    if fit._joint is not None:
+        for place, statistic in zip(fit.terms.tabled, fit._joint.tolist(), strict=True):
+            stored[place].joint = statistic
+    return stored
 
 
 def _stored_hidden(fit: Record) -> schema.Hidden | None:
@@ -264,7 +281,7 @@ def _stored_design(fit: Record) -> schema.Design | None:
     )
 
 
-def _of_design(file: schema.Version7, model: Machine) -> tuple[Plan, Effects | None, float]:
+def _of_design(file: schema.Version7, coding: Coding) -> tuple[Plan, Effects | None, float]:
     """Return the plan, the covariates' effects, and the degrees of freedom of the terms' errors."""
     stored = file.design
     if stored is None:
@@ -274,11 +291,12 @@ def _of_design(file: schema.Version7, model: Machine) -> tuple[Plan, Effects | N
     if unknown := stored.others.keys() - DESIGNS.keys():
         raise ValueError(f"its design has the unknown option {quoted(min(unknown))}.")
     plan = plan._replace(sum_terms=stored.sum_terms, others=tuple(stored.others.items()))
-    n = model.n
-    k = len(plan.effects([variable.name for variable in file.variables]))
+    n = coding.scales.width
+    k = len(plan.effects(coding.score_names))
     lengths = {len(stored.effect_freedom), *map(len, stored.effects)}
     mains = n if file.hidden else sum(len(term.columns) == 1 for term in file.terms)
-    if lengths != {k} or len(stored.effects) != n or mains != n or plan.sum_at_least >= n:
+    complete = len(stored.effects) == n and mains == len(coding.scales.owners)
+    if lengths != {k} or not complete or plan.sum_at_least >= n:
         raise ValueError(f"its design does not fit its {n} variables.")
     numbers = np.array([list(map(astuple, row)) for row in stored.effects], float).reshape(n, k, 3)
     values, determined, stderr = numbers.transpose(2, 0, 1)
@@ -286,11 +304,18 @@ def _of_design(file: schema.Version7, model: Machine) -> tuple[Plan, Effects | N
     return plan, Effects(values, stderr, determined == 0, freedom), stored.freedom or math.inf
 
 
-def _of_terms(n: int, stored: list[schema.Term]) -> tuple[Machine, np.ndarray]:
-    """Return the model, and each term's estimate, standard error and confidence."""
-    terms = Terms(n, (term.columns for term in stored))
-    ordered = sorted(stored, key=lambda term: terms.index(term.columns))
-    numbers = [(term.theta, term.determined, term.stderr, term.confidence) for term in ordered]
+def _of_terms(coding: Coding, stored: list[schema.Term]) -> tuple[Machine, np.ndarray]:
+    """Return the model, and each term's estimate, standard error, confidence and joint test."""
+    n = len(coding.variables)
+    binary = coding.scales.is_binary
+    columns = [tuple(term.columns) for term in stored]
+    terms = coding.terms(Terms(n, columns if binary else set(columns)))
+    ordered = sorted(stored, key=lambda term: (terms.index(term.columns), term.levels))
+    if not binary and tuple(term.levels for term in ordered) != terms.settings:
+        raise ValueError("its terms do not fit its variables' levels.")
+    numbers = [
+        (one.theta, one.determined, one.stderr, one.confidence, one.joint) for one in ordered
+    ]
     theta, determined, *errors = np.array(numbers, float).T.copy()
     return model_of(terms, theta), np.array([np.where(determined, theta, np.nan), *errors])
 
@@ -311,7 +336,7 @@ def _of_hidden(n: int, stored: schema.Hidden) -> tuple[Machine, np.ndarray]:
     machine = RestrictedBoltzmannMachine(weights, *biases, pairs)
     with jax.enable_x64(True):
         estimate = np.asarray(machine.interactions(2))
-    return machine, np.vstack([estimate, np.full((2, len(estimate)), np.nan)])
+    return machine, np.vstack([estimate, np.full((3, len(estimate)), np.nan)])
 
 
 def _checksum(fit: Record) -> str:

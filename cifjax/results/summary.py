@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, cast
 import numpy as np
 
 from cifjax._kernel import Json
-from cifjax.data.dataset import Coding, Levels
+from cifjax.data.dataset import Coding, Labels
 from cifjax.lattice.space import within_sets
 from cifjax.models import RestrictedBoltzmannMachine
 from cifjax.notes import Note
 from cifjax.notes.text import counted, listed, printable, shortened, term_labels
-from cifjax.results import covariates, rendering, units
+from cifjax.results import covariates, rendering, tables, units
 from cifjax.results.record import Record
 from cifjax.results.scales import Scale
 from cifjax.results.selection import Selection
@@ -29,6 +29,8 @@ _ONE_HOT_SETS = 6
 # Labels that a reader would guess.
 _PLAIN_LEVELS = ("0", "1")
 _LABEL_LENGTH = 20
+# The columns that a table of couplings has no one number for.
+_OF_ONE_COUPLING = ["estimate", "stderr", "low", "high", "bootstrap_low", "bootstrap_high"]
 _FORMATS = {
     "stderr": ".4f",
     "low": ".4f",
@@ -58,6 +60,11 @@ def parts(
     if len(places) < len(terms):
         facts.append(("left out", _left_out(fit, selection, places)))
     shown = frame.iloc[places].assign(go_together=in_words(fit, places, selection))
+    shown["variables"] = rendering.spelled(shown)
+    if not every and (whole := tables.is_tabled(terms)[places]).any():
+        shown["variables"] = frame["variables"].iloc[places].to_numpy()
+        shown.loc[whole, shown.columns.intersection(_OF_ONE_COUPLING)] = np.nan
+        shown["whole"] = whole
     if fit.plan.valued.adjusts or (every and fit.plan.adjusts):
         fact, effects = _effects(fit, scale, every)
         facts.append(("effects", fact))
@@ -67,7 +74,12 @@ def parts(
 
 def in_words(fit: Record, places: np.ndarray, selection: Selection) -> np.ndarray:
     """Return the labels that go together in each selected pair, unless 0 and 1 say it all."""
-    levels = [[level or "other" for level in pair] for pair in fit.coding.levels]
+    levels = [
+        ["low", "high"] if kind == "ordinal" else [level or "other" for level in own]
+        for own, kind in zip(fit.coding.levels, fit.kinds.values(), strict=True)
+    ]
+    firsts = tables.leads(fit.terms)
+    tabled = tables.is_tabled(fit.terms)
     short = shortened(list({level for pair in levels for level in pair}), _LABEL_LENGTH)
     exclusive = [
         note for note in fit.notes if isinstance(note, Note) and note.kind == "exclusive-pairs"
@@ -80,21 +92,26 @@ def in_words(fit: Record, places: np.ndarray, selection: Selection) -> np.ndarra
         plain = tuple(first) == tuple(second) == _PLAIN_LEVELS
         if ":".join(fit.variables[i] for i in term) in apart:
             words.append(f"{short[first[1]]} never with {short[second[1]]}")
-        elif len(term) == 2 and selection.selected[place] and not plain:
-            words.append(f"{short[first[1]]} with {short[second[int(fit.estimate[place] > 0)]]}")
-        else:
+        elif len(term) != 2 or plain or not (selection.selected[place] and firsts[place]):
             words.append(None)
+        elif tabled[place]:
+            table = tables.centred(tables.steps(fit.terms, np.asarray(fit.model.theta), place))
+            row, column = np.unravel_index(table.argmax(), table.shape)
+            words.append(f"{short[first[row]]} with {short[second[column]]}")
+        else:
+            words.append(f"{short[first[1]]} with {short[second[int(fit.estimate[place] > 0)]]}")
     return np.array(words, object)
 
 
 def _effects(fit: Record, scale: Scale, every: bool) -> tuple[str, "pd.DataFrame"]:
     """Return how many effects of covariates are selected, and the clearest of those as terms."""
-    effects = covariates.table(fit.variables, fit.plan, fit.effects, fit.fdr, scale)
-    short = shortened([*fit.variables, *fit.plan.effects(fit.variables)])
+    scores = fit.coding.score_names
+    effects = covariates.table(scores, fit.plan, fit.effects, fit.fdr, scale)
+    short = shortened([*scores, *fit.plan.effects(scores)])
     names = zip(effects["variable"], effects["covariate"], strict=True)
     effects["label"] = [f"{short[variable]} ← {short[name]}" for variable, name in names]
     selected = effects["selected"].to_numpy()
-    tested = len(fit.variables) * len(fit.plan.valued.effects(fit.variables))
+    tested = len(scores) * len(fit.plan.valued.effects(scores))
     fact = f"{selected.sum():,} of the covariates' {tested:,} selected, by Benjamini–Hochberg"
     if every:
         return fact, effects
@@ -111,7 +128,7 @@ def design_part(fit: Record, scale: Scale) -> Json:
     plan = fit.plan
     if not plan.options:
         return {"covariates": []}
-    effects = covariates.table(fit.variables, plan, fit.effects, fit.fdr, scale)
+    effects = covariates.table(fit.coding.score_names, plan, fit.effects, fit.fdr, scale)
     levels = {
         covariate.name: covariate.levels and list(covariate.levels) for covariate in plan.covariates
     }
@@ -224,12 +241,13 @@ def _leading_terms(fit: Record, selection: Selection) -> np.ndarray:
         wanted &= ~within_sets(terms, fit._sets)
     else:
         wanted = selection.selected
+    wanted = wanted & (tables.leads(terms) | (terms.sizes == 1))
     return places[wanted[places]][: rendering.SCREEN_ROWS]
 
 
 def _selected(fit: Record, selection: Selection) -> str:
-    interactions = counted((fit.terms.sizes > 1).sum(), "interaction")
-    some = f"{selection.selected.sum():,} of {interactions}"
+    interactions = counted((fit.terms.whole.sizes > 1).sum(), "interaction")
+    some = f"{(selection.selected & tables.leads(fit.terms)).sum():,} of {interactions}"
     rate = f"{100 * fit.fdr:g}%"
     return {
         "signs": f"{some}, by sign; at most {rate} are expected to be wrong",
@@ -251,7 +269,10 @@ def _left_out(fit: Record, selection: Selection, shown: np.ndarray) -> Note:
         ("interaction with no estimate", "interactions with no estimate"): lost,
         ("main effect", ""): main,
     }
-    counts = {nouns: (hidden & members).sum() for nouns, members in groups.items()}
+    firsts = tables.leads(fit.terms) | main
+    counts = {nouns: (hidden & members & firsts).sum() for nouns, members in groups.items()}
+    in_tables = tables.is_tabled(fit.terms) & np.isin(fit.terms.wholes, fit.terms.wholes[shown])
+    counts["coupling of those tables", "couplings of those tables"] = in_tables.sum()
     return Note("left-out", terms=[counted(n, *nouns) for nouns, n in counts.items() if n])
 
 
@@ -267,6 +288,8 @@ def _columns(
         columns["term"] += map(printable, frame["label"].dropna())
     title = "odds ratio" if scale == "odds" else "estimate"
     columns[title] = rendering.cells(frame["estimate"], ".4f", "none")
+    for row in np.flatnonzero(frame["whole"].eq(True)) if "whole" in frame else ():
+        columns[title][row] = "a table"
     for name, spec in _FORMATS.items():
         if name in frame and frame[name].notna().any():
             columns[name.replace("_", " ")] = rendering.cells(frame[name], spec)
@@ -279,18 +302,23 @@ def _columns(
 
 def _coding_lines(coding: Coding, scale: Scale, every: bool) -> list[str]:
     """Return a line for each distinct coding, naming its variables if there are several."""
-    groups: dict[Levels, list[str]] = {}
-    for name, pair in zip(shortened(coding.variables).values(), coding.levels, strict=True):
-        groups.setdefault(pair, []).append(name)
-    usual = max(groups, key=lambda pair: len(groups[pair]))
+    groups: dict[tuple[str, Labels], list[str]] = {}
+    codings = zip(coding.kinds.values(), coding.levels, strict=True)
+    for name, own in zip(shortened(coding.variables).values(), codings, strict=True):
+        groups.setdefault(own, []).append(name)
+    usual = max(groups, key=lambda own: len(groups[own]))
     low = "-1" if scale == "spins" else "0"
     lines = []
-    for pair in sorted(groups, key=lambda pair: pair == usual):
-        line = f"{low} = {pair[0] or '(not seen)'}, 1 = {pair[1] or '(not seen)'}"
-        names = listed(groups[pair], len(coding.variables) if every else _NAMES_A_CODING)
-        if pair == usual and len(groups[pair]) > _NAMES_OF_THE_USUAL:
+    for own in sorted(groups, key=lambda own: own == usual):
+        kind, levels = own
+        line = f"{low} = {levels[0] or '(not seen)'}, 1 = {levels[1] or '(not seen)'}"
+        if kind != "binary":
+            short = shortened(list(map(str, levels)), _LABEL_LENGTH).values()
+            line = f"{kind} ({(' < ' if kind == 'ordinal' else ', ').join(short)})"
+        names = listed(groups[own], len(coding.variables) if every else _NAMES_A_CODING)
+        if own == usual and len(groups[own]) > _NAMES_OF_THE_USUAL:
             names = "the other variables"
-        if pair not in (_PLAIN_LEVELS, (low, "1")):
+        if levels not in (_PLAIN_LEVELS, (low, "1")) or not coding.scales.is_binary:
             lines.append(printable(f"{line} for {names}" if len(groups) > 1 else line))
     return lines if every else _capped(lines, _CODINGS, "codings")
 

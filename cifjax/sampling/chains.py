@@ -1,6 +1,7 @@
 """The one Gibbs sweep."""
 
 import functools
+import itertools
 from collections.abc import Callable
 from typing import TypeAlias
 
@@ -12,6 +13,7 @@ from jaxtyping import Array, Float, PRNGKeyArray, Shaped
 from cifjax._kernel import ArrayLike, matmul, on_cpu, to_jax, whole_number
 from cifjax.lattice import Terms, as_states, pair_matrix
 from cifjax.lattice.layers import Layers, Parts, Structure
+from cifjax.lattice.level_terms import LevelTerms
 from cifjax.lattice.predictor import Predictor
 from cifjax.lattice.space import EVERY_STATE, Space
 from cifjax.models.restricted import Machine
@@ -43,7 +45,7 @@ def gibbs(
     dtype's maximum.
     """
     sweeps = whole_number("sweeps", sweeps, least=0)
-    states = as_states(x, model.n)
+    states = as_states(x, model.terms.levels)
     if states.ndim != 2:
         raise ValueError(f"x must have shape (chains, {model.n}), but has {states.shape}.")
     dtype = jax.dtypes.canonicalize_dtype(getattr(x, "dtype", np.float32))
@@ -72,12 +74,15 @@ def sweeper(terms: Structure, theta: Array, space: Space = EVERY_STATE) -> Sweep
     chain and an `offset[n, chains]`, a site's log-odds become beta · log-odds + offset: that
     tempers a chain, and a huge offset holds a site where it is. For pairwise terms, each of the
     `space`'s one-hot sets is then redrawn as a whole. Its potential takes terms, and no layers.
+    With more than two levels, the offset has a row for each indicator.
     """
     theta = jax.lax.stop_gradient(theta).astype(jnp.float32)
     if isinstance(terms, Predictor):
         return _beside_covariates(terms, theta)
     if isinstance(terms, Layers):
         return _layer_by_layer(terms.split(theta), space)
+    if isinstance(terms, LevelTerms):
+        return _level_by_level(terms, theta)
     if terms.order > 2:
         by_terms = site_log_odds(terms, theta)
 
@@ -115,6 +120,8 @@ def updates_a_sweep(terms: Structure) -> float:
     if isinstance(terms, Layers):
         products = terms.n * (2 * terms.hidden + terms.pairs * terms.n)
         return max(terms.n + terms.hidden, products / _NEIGHBOURS_AN_UPDATE)
+    if isinstance(terms, LevelTerms):
+        return max(terms.levels.counts) * updates_a_sweep(terms.scored)
     if terms.order > 2:
         return max(terms.n, len(terms) * terms.order / _FACTORS_AN_UPDATE)
     return terms.n * max(1, terms.n / _NEIGHBOURS_AN_UPDATE)
@@ -131,6 +138,55 @@ def _turns_on(
     if beta is not None and offset is not None:
         odds = jnp.broadcast_to(beta, odds.shape) * odds + offset[sites]
     return (noise.uniform(odds.shape[-1]) * (1 + jnp.exp(-odds)) < 1).astype(jnp.float32)
+
+
+def drawn_level(logits: Array, uniform: Array) -> Array:
+    """Return a level for each uniform number, by `logits[level]`. One of −∞ is never drawn."""
+    peak = functools.reduce(jnp.maximum, logits)
+    totals = list(itertools.accumulate(jnp.exp(logit - peak) for logit in logits))
+    point = (1 - uniform) * totals[-1]
+    return sum(((total < point).astype(jnp.float32) for total in totals[:-1]), 0 * point)
+
+
+def _level_by_level(terms: LevelTerms, theta: Array) -> Sweep:
+    """Return the sweep that draws each variable among all of its levels."""
+    levels = terms.levels
+    couplings = terms.scored_theta(theta)
+    # Each variable's scores, which are padded by repeating its first.
+    starts = np.searchsorted(levels.score_owners, np.arange(levels.n))
+    slots = np.arange(np.bincount(levels.score_owners).max())
+    real = slots < np.bincount(levels.score_owners)[:, None]
+    columns = starts[:, None] + slots * real
+    values = levels.by_level(levels.score_table.T)[columns, np.arange(levels.n)[:, None]]
+    values = jnp.asarray((values * real[:, :, None]).swapaxes(1, 2), jnp.float32)
+    columns, possible = to_jax(columns), to_jax(levels.possible)
+    biases = to_jax(levels.by_level(theta[: terms.mains]))
+    if terms.order > 2:
+        fields = jax.vmap(site_log_odds(terms.scored, couplings), (0, None))
+    else:
+        weights = to_jax(pair_matrix(terms.scored, couplings)[0])
+
+        def fields(own: Array, scores: Array) -> Array:
+            return matmul(weights[own], scores)
+
+    def sweep(
+        key: PRNGKeyArray, x: Array, beta: Array | None = None, offset: Array | None = None
+    ) -> Array:
+        noise = Noise.draw(key, len(x))
+        added = None if offset is None else jnp.moveaxis(levels.by_level(offset.T), 0, -1)
+
+        def update(site: Array, x: Array) -> Array:
+            pushes = values[site][:, :, None] * fields(columns[site], levels.scores(x.T).T)[None]
+            logits = pushes.sum(axis=1) + biases[site][:, None]
+            if beta is not None and added is not None:
+                logits = jnp.broadcast_to(beta, logits.shape) * logits + added[site]
+            logits = jnp.where(possible[site][:, None], logits, -np.inf)
+            level = drawn_level(logits, noise.at(site).uniform(x.shape[1]))
+            return jax.lax.dynamic_update_index_in_dim(x, level, site, 0)
+
+        return jax.lax.fori_loop(0, len(x), update, x)
+
+    return sweep
 
 
 def _blocks(n: int) -> tuple[int, int]:

@@ -85,7 +85,8 @@ class Guide(eqx.Module):
 
 def can_guide(terms: Structure) -> bool:
     """Return whether a guide can learn a model of these terms."""
-    return isinstance(terms, Terms) and terms.order <= 2 and terms.n <= _MOST_VARIABLES
+    pairs = isinstance(terms, Terms) and terms.order <= 2 and terms.levels.is_binary
+    return pairs and terms.n <= _MOST_VARIABLES
 
 
 def pair_energies(weights: Array, biases: Array, x: Float[Array, "n chains"]) -> Array:

@@ -24,10 +24,11 @@ from cifjax._kernel import (
 )
 from cifjax.lattice import as_states, energies, pair_matrix
 from cifjax.lattice.layers import Layers
+from cifjax.lattice.levels import Levels
 from cifjax.lattice.space import EVERY_STATE, Space
 from cifjax.models.restricted import Machine
 from cifjax.models.summed import potential_of
-from cifjax.sampling.chains import Sweep, run_chains, sweeper
+from cifjax.sampling.chains import Sweep, drawn_level, run_chains, sweeper
 from cifjax.sampling.guide import Guide, pair_energies
 
 # A bridge needs only to be roughly even, so its pilot is small and short.
@@ -59,6 +60,11 @@ class Bridge(eqx.Module):
     length: Float[Array, ""]
     space: Space = EVERY_STATE
 
+    @property
+    def levels(self) -> Levels:
+        """The variables' levels. The base has log-odds for each of their indicators."""
+        return self.model.terms.levels
+
     def sweeper(self) -> Sweep:
         """Return the model's sweep."""
         return sweeper(self.model.terms, to_jax(self.model.theta), self.space)
@@ -73,7 +79,8 @@ class Bridge(eqx.Module):
 
     def gain(self, chains: Float[Array, "n chains"], old: Array, new: Array) -> Array:
         """Return how much the log-weights grow from one β to another, which may be by chain."""
-        gain = (new - old) * (self._visible_energy(chains) - matmul(self.base, chains))
+        at_base = matmul(self.base, _indicators(self.levels, chains))
+        gain = (new - old) * (self._visible_energy(chains) - at_base)
         if (logits := self._hidden_logits(chains)) is None:
             return gain
         before, after = (jnp.broadcast_to(beta, logits.shape) * logits for beta in (old, new))
@@ -102,7 +109,7 @@ class Bridge(eqx.Module):
         if isinstance(terms, Layers):
             return terms.split(theta).visible_energies(chains.T)
         potential = jnp.float32(self.space.log_weights(chains.T))
-        if terms.order > 2:
+        if terms.order > 2 or not self.levels.is_binary:
             return energies(terms, theta, chains.T) + potential
         weights, biases = map(to_jax, pair_matrix(terms, theta))
         return pair_energies(weights, biases, chains) + potential
@@ -169,7 +176,7 @@ def anneal_back(
     chains = whole_number("chains", chains, least=1)
     steps = whole_number("steps", steps, least=1)
     theta = without_derivative(to_jax(model.theta), "annealing back has no derivative.")
-    x = jnp.asarray(as_states(x, model.n), theta.dtype)
+    x = jnp.asarray(as_states(x, model.terms.levels), theta.dtype)
     key_bridge, key_walk = jax.random.split(key)
     starts = x.reshape(-1, model.n).repeat(chains, axis=0)
     space = Space(potential=potential_of(model))
@@ -190,14 +197,15 @@ def bridge_to(
     Without them, the base covers every mode that the pilot finds.
     """
     key_start, key_run, key_draw, key_walk = jax.random.split(key, 4)
+    levels = model.terms.levels
     if means is None:
         theta = to_jax(model.theta)
         pilot_space = Space(potential=space.potential)
-        start = dispersed(key_start, _PILOT_CHAINS, model.n)
+        start = dispersed(key_start, _PILOT_CHAINS, levels)
         ends = run_chains(key_run, model.terms, theta, start, _PILOT_SWEEPS, pilot_space)
-        means = ends.mean(axis=0)
+        means = levels.indicators(ends).mean(axis=0)
     means = jnp.asarray(means, jnp.float32)
-    base = jax.scipy.special.logit(_LEAST_CHANCE + (1 - 2 * _LEAST_CHANCE) * means)
+    base = to_jax(levels.log_odds(levels.chances(means, 0.5 / _LEAST_CHANCE - 1)))
     even = jnp.linspace(0, 1, _KNOTS + 1, dtype=jnp.float32)
     pilot = Bridge(model, base, even, jnp.float32(1), space)
     sweep = pilot.sweeper()
@@ -207,17 +215,18 @@ def bridge_to(
         chains = sweep(jax.random.fold_in(key_walk, k), chains, beta, jnp.outer(base, 1 - beta))
         return chains, pilot.tilt(chains, beta).std()
 
-    first = _draw_base(key_draw, base, _PILOT_CHAINS)
+    first = _draw_base(key_draw, levels, base, _PILOT_CHAINS)
     speeds = jax.lax.scan(step, first, jnp.arange(2 * _KNOTS))[1].reshape(_KNOTS, 2).mean(axis=1)
     distances = jnp.pad(jnp.cumsum(speeds + speeds.mean() * _EVEN_SHARE + _LEAST_SPEED), (1, 0))
     knots = jnp.interp(even, distances / distances[-1], even)
     return Bridge(model, base, knots.at[-1].set(1), speeds.mean(), space)
 
 
-def dispersed(key: PRNGKeyArray, chains: int, n: int) -> Float[Array, "chains n"]:
-    """Return starting states that range from all off to all on."""
+def dispersed(key: PRNGKeyArray, chains: int, levels: Levels) -> Float[Array, "chains n"]:
+    """Return starting states that range from all off to all on, or at their last level."""
     rates = jnp.linspace(*_RATES, chains, dtype=jnp.float32)
-    return (jax.random.uniform(key, (chains, n), jnp.float32) < rates[:, None]).astype(jnp.float32)
+    steps = jax.random.uniform(key, (chains, len(levels.owners)), jnp.float32) < rates[:, None]
+    return levels.by_level(steps.astype(jnp.float32)).sum(axis=2)
 
 
 @jax.jit
@@ -233,14 +242,16 @@ def forward(
     Each chain's `fields` add to its log-odds all the way.
     """
     key_start, key_walk = jax.random.split(key)
+    levels = bridge.levels
     free = jnp.isnan(given.T)
     offsets = 0 if fields is None else fields.T.astype(jnp.float32)
     base = bridge.base[:, None] + offsets
-    drawn = _draw_base(key_start, base, len(given))
+    drawn = _draw_base(key_start, levels, base, len(given))
     start = jnp.where(free, drawn, given.T).astype(jnp.float32)
     gains, chains = _walk(key_walk, bridge, start, free, steps, (0, 1), offsets)
     base = base.astype(gains.dtype)
-    at_base = jnp.where(free, jax.nn.softplus(base), base * start).sum(axis=0) + bridge.coins
+    held = jnp.where(free[levels.owners], 0, base * _indicators(levels, start)).sum(axis=0)
+    at_base = (free * _log_totals(levels, base)).sum(axis=0) + held + bridge.coins
     return Annealing(gains + at_base, chains.T)
 
 
@@ -254,7 +265,9 @@ def backward(
     """
     start = states.T.astype(jnp.float32)
     gains, chains = _walk(key, bridge, start, jnp.ones(start.shape, bool), steps, (1, 0))
-    at_base = jax.nn.softplus(bridge.base.astype(gains.dtype)).sum() + bridge.coins
+    at_base = (
+        _log_totals(bridge.levels, bridge.base.astype(gains.dtype)[:, None]).sum() + bridge.coins
+    )
     return Annealing(gains - at_base, chains.T)
 
 
@@ -274,7 +287,7 @@ def settle(
     """
     sweep = sweeper(model.terms, to_jax(model.theta), space)
     start = x.T.astype(jnp.float32)
-    held = _holding(start, free.T)
+    held = _holding(model.terms.levels, start, free.T)
 
     def step(chains: Array, inputs: tuple[Array, Array]) -> tuple[Array, None]:
         offset = held if fields is None else held + (inputs[1] * fields.T).astype(jnp.float32)
@@ -336,13 +349,24 @@ def _zero_with_slope(model: Machine, states: Array) -> Array:
     return log_weights - jax.lax.stop_gradient(log_weights)
 
 
-def _draw_base(key: PRNGKeyArray, base: Array, chains: int) -> Float[Array, "n chains"]:
-    noise = jax.random.uniform(key, (len(base), chains), jnp.float32)
-    return (noise < jax.nn.sigmoid(base).reshape(len(base), -1)).astype(jnp.float32)
+def _draw_base(
+    key: PRNGKeyArray, levels: Levels, base: Array, chains: int
+) -> Float[Array, "n chains"]:
+    noise = jax.random.uniform(key, (levels.n, chains), jnp.float32)
+    return drawn_level(to_jax(levels.logits(base.reshape(len(base), -1).T)).T, noise)
 
 
-def _holding(chains: Array, free: Array) -> Array:
-    return jnp.where(free, 0, _HELD * (2 * chains - 1))
+def _log_totals(levels: Levels, base: Array) -> Float[Array, "n chains"]:
+    """Return each variable's ψ under independent log-odds `[indicators, chains]`."""
+    return jax.nn.logsumexp(levels.logits(base.T), axis=2).T
+
+
+def _indicators(levels: Levels, chains: Array) -> Array:
+    return chains if levels.is_binary else to_jax(levels.indicators(chains.T)).T
+
+
+def _holding(levels: Levels, chains: Array, free: Array) -> Array:
+    return jnp.where(free[levels.owners], 0, _HELD * (2 * _indicators(levels, chains) - 1))
 
 
 def _walk(
@@ -357,7 +381,7 @@ def _walk(
     """Return each chain's log importance weight from one end to the other, and its last state."""
     theta = to_jax(bridge.model.theta)
     sweep = bridge.sweeper()
-    held = _holding(start, free) + fields
+    held = _holding(bridge.levels, start, free) + fields
 
     def step(k: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
         gains, chains = carry

@@ -21,7 +21,7 @@ def influences(
     likelihood = Likelihood.of(terms, group)
     values, vectors = np.linalg.eigh(np.asarray(_precision(likelihood, parameters)))
     vectors = vectors[:, values > NULL_EIGENVALUE]
-    inverse = vectors / values[values > NULL_EIGENVALUE] @ vectors[terms.n : len(terms)].T
+    inverse = vectors / values[values > NULL_EIGENVALUE] @ vectors[terms.mains : len(terms)].T
     scores = likelihood.scores(to_jax(parameters), group)
     return np.concatenate([-np.asarray(block) @ inverse for block in scores])
 

@@ -130,7 +130,12 @@ def rows_a_term(terms: Terms, groups: list[Observations]) -> float:
 def is_large(terms: Terms, groups: list[Observations]) -> bool:
     """Return whether the groups are so large that G² follows χ², but for any rare cells."""
     # The cells of pairs say too little of those of larger terms.
-    return terms.order == 2 and rows_a_term(terms, groups) >= _ROWS_A_TERM
+    large = terms.order == 2 and rows_a_term(terms, groups) >= _ROWS_A_TERM
+    if large and not terms.levels.is_binary:
+        # Every level's threshold, and every coupling of a table, rests on the rows that have it.
+        rows = (group.moments(terms) * group.effective_size for group in groups)
+        return min(float(own.min()) for own in rows) >= _ROWS_A_CELL
+    return large
 
 
 def excess(terms: Terms, null: AnyArray, groups: list[Observations]) -> float:
@@ -141,6 +146,8 @@ def excess(terms: Terms, null: AnyArray, groups: list[Observations]) -> float:
     """
     from scipy import special
 
+    if not terms.levels.is_binary:
+        return 0.0
     first, second = terms.columns[terms.n :].T
     cells = []
     for theta, group in zip(null, groups, strict=True):
@@ -165,7 +172,7 @@ def excess(terms: Terms, null: AnyArray, groups: list[Observations]) -> float:
 def _pair_rows(terms: Terms, group: Observations) -> Float[np.ndarray, " pairs"]:
     seen = ~group.gaps * 1.0
     together = (seen.T * np.asarray(group.frequencies)) @ seen
-    return together[terms.columns[terms.n :, 0], terms.columns[terms.n :, -1]]
+    return together[terms.columns[terms.mains :, 0], terms.columns[terms.mains :, -1]]
 
 
 def dealt(

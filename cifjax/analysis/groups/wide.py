@@ -14,7 +14,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from cifjax._kernel import TooLargeError, matmul, seed_key
-from cifjax.estimators.approximate import fits
+from cifjax.estimators.approximate import fits, higher
 from cifjax.estimators.estimate import Estimate, errors_of
 from cifjax.estimators.pseudo import Pseudo
 from cifjax.estimators.registry import suited
@@ -22,6 +22,8 @@ from cifjax.exact import minimize
 from cifjax.exact.newton import is_solved
 from cifjax.inference.annealing import drawn_by_chains
 from cifjax.lattice import Terms
+from cifjax.lattice.level_terms import with_levels
+from cifjax.lattice.levels import Levels
 from cifjax.lattice.space import EVERY_STATE
 from cifjax.models import LogLinear
 from cifjax.notes import Note
@@ -49,19 +51,24 @@ class ScoreTest(NamedTuple):
     p_value: float
 
 
-def score_test(rows: Observations, counts: np.ndarray, deals: int, seed: int) -> ScoreTest:
+def score_test(
+    levels: Levels, rows: Observations, counts: np.ndarray, deals: int, seed: int
+) -> ScoreTest:
     """Return the test that groups with these `counts` of each row have the same couplings."""
     groups = len(counts)
-    n = rows.rows.shape[1]
-    if (n + 1) * (groups - 1) > _MOST_COEFFICIENTS:
-        most = 1 + _MOST_COEFFICIENTS // (n + 1)
+    n = levels.n
+    coefficients = len(levels.owners) + 1
+    if coefficients * (groups - 1) > _MOST_COEFFICIENTS:
+        most = 1 + _MOST_COEFFICIENTS // coefficients
         raise TooLargeError(f"{n} variables can be compared in at most {most} groups.")
     x = np.asarray(rows.rows, float)
     if rows.observed is not None:
-        x, counts = _completed(rows, counts, seed)
+        x, counts = _completed(levels, rows, counts, seed)
     totals = counts.sum(axis=0)
-    white = _whitened(x, totals / totals.sum())
-    design = np.column_stack([np.ones(len(x)), white])
+    white, mains = (
+        _whitened(own(x), totals / totals.sum()) for own in (levels.scores, levels.indicators)
+    )
+    design = np.column_stack([np.ones(len(x)), mains])
     start = np.zeros((design.shape[1], groups - 1))
     coefficients, chances, solved = jax.device_get(_regression(design, counts.T * 1.0, start))
     doubts = totals[:, None] * chances * (1 - chances)
@@ -155,7 +162,7 @@ def _scales(
     """
     n = white.shape[1]
     weighted = design.T * doubts
-    projection = np.linalg.solve(weighted @ design + _RIDGE * np.eye(n + 1), weighted)
+    projection = np.linalg.solve(weighted @ design + _RIDGE * np.eye(len(weighted)), weighted)
     precisions = np.zeros((n, n))
     leverages = np.zeros(len(white))
     for i in range(n - 1):
@@ -168,7 +175,9 @@ def _scales(
     return precisions, leverages
 
 
-def _completed(rows: Observations, counts: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray]:
+def _completed(
+    levels: Levels, rows: Observations, counts: np.ndarray, seed: int
+) -> tuple[np.ndarray, np.ndarray]:
     """Return a row for each observation, with its gaps drawn under equal couplings; and its group.
 
     That model is the pairwise one of the variables and the groups' indicators together.
@@ -181,6 +190,11 @@ def _completed(rows: Observations, counts: np.ndarray, seed: int) -> tuple[np.nd
     observed = np.hstack([np.asarray(rows.observed)[patterns], members[:, 1:] >= 0])
     terms = Terms.up_to(x.shape[1])
     joint = Observations(x, np.ones(len(x)), observed=observed)
+    if not levels.is_binary:
+        more = Levels.binary(len(counts) - 1)
+        both = Levels(levels.counts + more.counts, levels.nominal + more.nominal)
+        drawn = higher.completed(with_levels(terms, both), joint, seed).rows
+        return np.asarray(drawn, float)[:, : levels.n], members.T
     model = LogLinear(terms, np.asarray(fits.auto(terms, joint, False, seed).theta))
     drawn = drawn_by_chains(model, joint, joint.means(), seed, EVERY_STATE)
     return np.asarray(drawn, float)[:, : rows.rows.shape[1]], members.T

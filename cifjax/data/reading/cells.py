@@ -21,12 +21,14 @@ _OTHER_COLUMNS = 3
 class Codebook(NamedTuple):
     """The cells that a source declares for a column, in its order, and each code's label.
 
-    Where the cells are labels that stand for codes, `codes` has each row's.
+    Where the cells are labels that stand for codes, `codes` has each row's. The source may say that
+    its categories are `ordered`.
     """
 
     order: Sequence[object] = ()
     labels: Mapping[Key | None, Key | None] = {}
     codes: "pd.Series | None" = None
+    ordered: bool = False
 
 
 class Cells(NamedTuple):

@@ -47,7 +47,7 @@ def cells_of(source: Table, notes: list[str], *, transpose: bool) -> Cells:
         notes.append(Note("index-columns", names=hidden))
     names = [" ".join(map(str, n)) if isinstance(n, tuple) else str(n) for n in table.columns]
     codebooks = {
-        place: Codebook(dtype.categories.tolist())
+        place: Codebook(dtype.categories.tolist(), ordered=bool(dtype.ordered))
         for place, dtype in enumerate(table.dtypes)
         if isinstance(dtype, pd.CategoricalDtype)
     }

@@ -40,6 +40,10 @@ class MaybeApproximate(Estimator):
     def takes_short_series(self) -> bool:
         return True
 
+    @property
+    def takes_levels(self) -> bool:
+        return True
+
     def on_the_clock(self) -> contextlib.AbstractContextManager[None]:
         """Return the limit within which to solve. It leaves time to judge the model."""
         allowed = min(self.time_limit or math.inf, clock.seconds_left())

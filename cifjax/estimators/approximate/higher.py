@@ -1,4 +1,4 @@
-"""`auto` and `pseudo` with terms beyond pairs, by Newton's method on the pseudo-likelihood."""
+"""`auto` and `pseudo` beyond binary pairs, by Newton's method on the pseudo-likelihood."""
 
 import dataclasses
 
@@ -6,49 +6,77 @@ import jax
 import numpy as np
 
 from cifjax import limits
-from cifjax._kernel import AnyArray, TooLargeError
-from cifjax.estimators.approximate import fits, sum_terms
+from cifjax._kernel import AnyArray, TooLargeError, seed_key, to_jax
+from cifjax.estimators.approximate import chained, fits, sum_terms
 from cifjax.estimators.conclusion import extras_of, minimum, of_minimum, of_posterior
 from cifjax.estimators.estimate import Estimate, Finding, errors_of, with_findings
 from cifjax.estimators.starts import independent_start
 from cifjax.inference.approximate import Approximate
 from cifjax.lattice import Terms
 from cifjax.learning.confident import posterior
-from cifjax.learning.penalized import Extras, Posterior, penalized, ridge_prior
+from cifjax.learning.penalized import WEAK_PENALTY, Extras, Posterior, penalized, ridge_prior
+from cifjax.models import LogLinear
 from cifjax.models.boltzmann import fitted_model
 from cifjax.notes import Note
 from cifjax.objectives import Objective, Observations, Penalized, Restricted
+from cifjax.objectives.expansion import Expansion
+from cifjax.objectives.multinomial import Multinomial
 from cifjax.objectives.nodewise import Nodewise
-from cifjax.objectives.observations import observed_shares
+from cifjax.objectives.observations import observed_shares, term_rates
 from cifjax.objectives.sandwich import score_covariance
+from cifjax.sampling.tempering import settle
 
 # The scores are measured at a first fit under this ridge, which is about that of a learned prior.
 _FIRST_PENALTY = 10.0
+# Missing levels are drawn so many times, each from a fit under this ridge to the last draws.
+_FILLINGS = 6
+_FILLING_PENALTY = 1.0
+_FILLING_SWEEPS = 8
+
+
+def by_products(terms: Terms) -> bool:
+    """Return whether the terms are binary pairs, whose fits need no Hessian."""
+    return terms.order <= 2 and terms.levels.is_binary
 
 
 def require_in_reach(terms: Terms, data: Observations, *, growing: bool = False) -> None:
     """Raise `TooLargeError` if terms beyond pairs, or pairs that are `growing`, are too many."""
     size = len(data.predictor(terms))
-    if (growing or terms.order > 2) and size > limits.HIGHER_TERMS:
-        raise TooLargeError(Note("many-higher-terms", terms=size, most=limits.HIGHER_TERMS))
+    if (growing or not by_products(terms)) and size > limits.HIGHER_TERMS:
+        kind = "many-higher-terms" if terms.levels.is_binary else "many-level-terms"
+        raise TooLargeError(Note(kind, terms=size, most=limits.HIGHER_TERMS))
 
 
-def auto(terms: Terms, data: Observations, seed: int) -> Estimate:
-    """Return the spike-and-slab posterior, on the pseudo-likelihood weakened by its sandwich."""
-    complete = _completed(terms, data, seed)
-    loss = Nodewise.of(terms, complete)
-    return _marked(posterior_of(loss, complete, _widening(loss, data)), terms, data, complete)
+def auto(terms: Terms, data: Observations, refine: bool, seed: int) -> Estimate:
+    """Return the spike-and-slab posterior, on the pseudo-likelihood weakened by its sandwich.
+
+    With more than two levels, it can go on from there to the likelihood's.
+    """
+    complete = completed(terms, data, seed)
+    loss = _loss(terms, complete)
+    first = jax.device_get(posterior_of(loss, complete, _widening(loss, data)))
+    if not refine or terms.levels.is_binary:
+        return _marked(first, terms, data, complete)
+    sample = (np.asarray(data.rates(terms.levels)), data.effective_size)
+
+    def solve(expansion: Expansion) -> Estimate:
+        near = expansion.anchor
+        return of_posterior(
+            lambda loss, rest: posterior(loss, *sample, near, rest), expansion, data
+        )
+
+    return _approximate(chained.refined(first, loss, data, complete, solve, seed))
 
 
-def posterior_of(loss: Nodewise, rows: Observations, widening: np.ndarray) -> Estimate:
+def posterior_of(loss: Objective, rows: Observations, widening: np.ndarray) -> Estimate:
     """Return that of any loss like it, with the errors grown by these factors."""
     terms = loss.terms
     every = np.ones(len(loss.predictor), bool)
-    means = np.asarray(rows.means())
+    means = np.asarray(rows.rates(terms.levels))
     size = rows.effective_size
 
     def weakened(objective: Objective, extras: Extras) -> Posterior:
-        start = (objective, means[terms.columns[:, 0]], size, _FIRST_PENALTY, every)
+        start = (objective, term_rates(terms, rows), size, _FIRST_PENALTY, every)
         first = penalized(*start, extras._replace(spread=None))
         spread = extras.spread
         if spread is None:
@@ -62,16 +90,28 @@ def posterior_of(loss: Nodewise, rows: Observations, widening: np.ndarray) -> Es
     return of_posterior(weakened, loss, rows)
 
 
-def pseudo_likelihood(terms: Terms, data: Observations, penalty: float, seed: int) -> Estimate:
+def pseudo_likelihood(
+    terms: Terms, data: Observations, penalty: float, refine: bool, seed: int
+) -> Estimate:
     """Return the maximum of half the log pseudo-likelihood, less a ridge of this `penalty`."""
-    complete = _completed(terms, data, seed)
-    loss = Nodewise.of(terms, complete)
+    complete = completed(terms, data, seed)
+    loss = _loss(terms, complete)
     estimate = minimum_of(loss, complete, penalty, np.ones(len(terms), bool))
     stderr = errors_of(estimate) * _widening(loss, data)[: len(terms)]
-    return _marked(dataclasses.replace(estimate, stderr=stderr, limits=None), terms, data, complete)
+    first = jax.device_get(dataclasses.replace(estimate, stderr=stderr, limits=None))
+    if not refine:
+        return _marked(first, terms, data, complete)
+    every = np.ones(len(loss.predictor), bool)
+    sample = (term_rates(terms, data), data.effective_size, penalty or WEAK_PENALTY, every)
+
+    def solve(expansion: Expansion) -> Estimate:
+        return of_posterior(lambda loss, rest: penalized(loss, *sample, rest), expansion, data)
+
+    last = chained.refined(first, loss, data, complete, solve, seed)
+    return _approximate(dataclasses.replace(last, undetermined=first.undetermined))
 
 
-def minimum_of(loss: Nodewise, rows: Observations, penalty: float, free: AnyArray) -> Estimate:
+def minimum_of(loss: Objective, rows: Observations, penalty: float, free: AnyArray) -> Estimate:
     """Return that of any loss like it, over the `free` terms."""
     objective = loss
     predictor = loss.predictor
@@ -84,10 +124,16 @@ def minimum_of(loss: Nodewise, rows: Observations, penalty: float, free: AnyArra
     return of_minimum(loss, objective, solution, rows, free=free)
 
 
-def _completed(terms: Terms, data: Observations, seed: int) -> Observations:
-    """Return the rows with their missing cells drawn from the fit of the pairs alone."""
+def _loss(terms: Terms, rows: Observations) -> Objective:
+    return (Nodewise if terms.levels.is_binary else Multinomial).of(terms, rows)
+
+
+def completed(terms: Terms, data: Observations, seed: int) -> Observations:
+    """Return the rows with their missing cells drawn. For binary ones, the pairs alone serve."""
     if data.observed is None:
         return data
+    if not terms.levels.is_binary:
+        return _completed_levels(terms, data, seed)
     pairs = terms.where(terms.sizes <= 2)
     first = fits.auto(pairs, data, False, seed)
     effects = None if first.effects is None else first.effects.values
@@ -96,17 +142,48 @@ def _completed(terms: Terms, data: Observations, seed: int) -> Observations:
     return dataclasses.replace(data, rows=rows, observed=None)
 
 
-def _widening(loss: Nodewise, data: Observations) -> np.ndarray:
+def _completed_levels(terms: Terms, data: Observations, seed: int) -> Observations:
+    """Return the same by stochastic EM on the pseudo-likelihood, from independent variables."""
+    predictor = data.predictor(terms)
+    every = np.ones(len(predictor), bool)
+    settings = (term_rates(terms, data), data.effective_size, _FILLING_PENALTY, every)
+    parameters = to_jax(predictor.padded(independent_start(terms, data), 0))
+    complete = dataclasses.replace(data, observed=None)
+    for turn, key in enumerate(jax.random.split(seed_key(seed), 1 + _FILLINGS)):
+        if turn:
+            loss = _loss(terms, complete)
+            parameters = penalized(loss, *settings, extras_of(terms, data)).theta
+        theta, effects = predictor.split(parameters)
+        fields = terms.levels.on_indicators(data.covariates @ np.asarray(effects).T)
+        chains = (complete.rows, data.gaps, np.ones(_FILLING_SWEEPS))
+        rows = settle(key, LogLinear(terms, theta), *chains, fields=fields)
+        complete = dataclasses.replace(complete, rows=np.asarray(rows))
+    return complete
+
+
+def _widening(loss: Objective, data: Observations) -> np.ndarray:
     """Return each error's factor. A drawn cell says nothing new, so only observed rows count."""
     seen = np.maximum(observed_shares(loss.terms, data), 1 / data.effective_size)
-    each = np.append(seen, seen[: loss.terms.n].repeat(loss.k))
+    by_variable = np.asarray(seen)[
+        np.searchsorted(loss.terms.wholes, loss.terms.levels.score_owners)
+    ]
+    each = np.append(seen, by_variable.repeat(loss.predictor.k))
     return np.pad(each, (0, loss.predictor.m), constant_values=1) ** -0.5
 
 
 def _marked(
     estimate: Estimate, terms: Terms, data: Observations, complete: Observations
 ) -> Estimate:
-    findings = Finding("higher-pseudo"), Finding("cells-by-pairs", data.observed is not None)
-    estimate = with_findings(jax.device_get(estimate), *findings)
-    estimate = sum_terms.settled(estimate, terms, complete)
+    kinds = (
+        ("higher-pseudo", "cells-by-pairs")
+        if terms.levels.is_binary
+        else ("level-pseudo", "cells-drawn-once")
+    )
+    estimate = with_findings(
+        estimate, Finding(kinds[0]), Finding(kinds[1], data.observed is not None)
+    )
+    return _approximate(sum_terms.settled(estimate, terms, complete))
+
+
+def _approximate(estimate: Estimate) -> Estimate:
     return dataclasses.replace(estimate, may_miss_moments=True, engine="approximate")

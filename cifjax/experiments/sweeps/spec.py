@@ -316,6 +316,7 @@ def _data(source: object, reading: object) -> Dataset:
                 exact=True,
             )
         data = read(cast(Source, source), **reading)
+        data.require_binary("a sweep")
         data.require_unweighted("a sweep")
         data.require_designs("a sweep")
     except (ValueError, TypeError, AttributeError) as error:

@@ -6,6 +6,7 @@ import numpy as np
 
 from cifjax.notes.text import term_labels
 from cifjax.results.drawing.style import BLUE, GREY, NAME_LENGTH, axes, lettering
+from cifjax.results.rendering import spelled
 from cifjax.results.scales import interval_errors
 
 if TYPE_CHECKING:
@@ -54,7 +55,7 @@ def estimates(result: HasIntervals, ax: "Axes | None" = None, *, most: int = 30)
     colors = np.where(frame["reported"], BLUE, GREY).tolist()
     ax.hlines(rows, low, high, colors)
     ax.scatter(centre, rows, 16, colors, zorder=3)
-    labels = term_labels(list(frame["variables"]), NAME_LENGTH)
+    labels = term_labels(spelled(frame), NAME_LENGTH)
     ax.set_yticks(rows, labels, **lettering(labels))
     heading = f"The {len(frame)} clearest of {total:,}" if len(frame) < total else "Estimates"
     if not frame["reported"].all():

@@ -8,7 +8,8 @@ from cifjax._kernel import Keywords
 from cifjax.models import RestrictedBoltzmannMachine
 from cifjax.notes import Note
 from cifjax.notes.text import shortened
-from cifjax.results.drawing.style import BLUE, GREY, NAME_LENGTH, RED, axes, lettering
+from cifjax.results import tables
+from cifjax.results.drawing.style import BLUE, GREEN, GREY, NAME_LENGTH, RED, axes, lettering
 from cifjax.results.record import Record
 
 if TYPE_CHECKING:
@@ -33,11 +34,13 @@ def network(fit: Record, ax: "Axes | None" = None, *, most: int = 150) -> "Axes"
     drawn = fit.selected | np.isnan(fit.estimate) | (not selects)
     couplings = _matrix(fit, np.where(drawn, fit.estimate, 0))
     strength = np.nan_to_num(abs(couplings))
+    nominal = np.array(fit.terms.levels.nominal)
     title = ""
     if len(names) > _NODES:
         kept = np.sort(np.argsort(-strength.max(axis=1), kind="stable")[:_NODES])
         title = f" among {_NODES} of {len(names):,} variables"
         names = [names[i] for i in kept]
+        nominal = nominal[kept]
         couplings = couplings[np.ix_(kept, kept)]
         strength = strength[np.ix_(kept, kept)]
     angles = np.empty(len(names))
@@ -49,6 +52,7 @@ def network(fit: Record, ax: "Axes | None" = None, *, most: int = 150) -> "Axes"
         style: Keywords = {"c": GREY, "ls": ":", "lw": 1.2}
         if not np.isnan(couplings[i, j]):
             style = {"c": BLUE, "ls": "-"} if couplings[i, j] > 0 else {"c": RED, "ls": "--"}
+            style |= {"c": GREEN, "ls": "-."} if nominal[[i, j]].any() else {}
             style |= {"lw": 0.3 + 3.5 * strength[i, j] / strength.max()}
         # Chords bend inwards, so that those between neighbours stay visible.
         t = np.linspace(0, 1, 20)[:, None]
@@ -68,6 +72,7 @@ def network(fit: Record, ax: "Axes | None" = None, *, most: int = 150) -> "Axes"
             **lettering(names),
         )
     keys = {"positive": (BLUE, "-"), "negative": (RED, "--")}
+    keys |= {"no sign, as a variable is nominal": (GREEN, "-.")} if nominal.any() else {}
     keys |= {"no finite estimate": (GREY, ":")} if np.isnan(couplings).any() else {}
     lines = [
         Line2D([], [], c=color, ls=dashes, label=text) for text, (color, dashes) in keys.items()
@@ -102,7 +107,8 @@ def couplings(fit: Record, ax: "Axes | None" = None) -> "Axes":
     step = -(-len(names) // _TICKS)
     ax.set_xticks(range(0, len(names), step), names[::step], rotation=90, **lettering(names))
     ax.set_yticks(range(0, len(names), step), names[::step], **lettering(names))
-    ax.figure.colorbar(image, ax=ax, shrink=0.6, label="log odds ratio")
+    unit = "log odds ratio" + "; for a nominal variable, its size" * any(fit.terms.levels.nominal)
+    ax.figure.colorbar(image, ax=ax, shrink=0.6, label=unit)
     ax.set_title(title)
     return ax
 
@@ -133,6 +139,8 @@ def _matrix(fit: Record, values: np.ndarray) -> np.ndarray:
     terms = fit.terms
     matrix = np.zeros((terms.n, terms.n))
     pairs = terms.sizes == 2
+    pairs &= tables.leads(terms)
+    values = values if values.dtype == bool else tables.one_a_term(terms, values)
     matrix[terms.columns[pairs, 0], terms.columns[pairs, -1]] = values[pairs]
     return matrix + matrix.T
 

@@ -114,7 +114,9 @@ def _terms(fit: Fitted, scale: Scale, every: bool) -> Table:
         shown = (fit.terms.sizes > 1) & (fit.estimate != 0)
     places = np.lexsort((-selection.clarity, ~selection.selected, fit.terms.sizes == 1))
     places = places[shown[places]]
-    frame = frame.iloc[places].drop(columns=["variables", "order", "confidence"])
+    frame = frame.iloc[places].drop(
+        columns=["variables", "levels", "order", "confidence"], errors="ignore"
+    )
     frame["go_together"] = in_words(fit, places, selection)
     if every:
         frame["selected"] = np.where(frame["selected"], "yes", "")

@@ -38,13 +38,14 @@ class Node(NamedTuple):
 
 
 class Edge(NamedTuple):
-    """A pair's two nodes, its curve as an SVG path, and its estimate."""
+    """A pair's two nodes, its curve as an SVG path, its estimate, and how to draw it."""
 
     first: Node
     second: Node
     path: str
     width: float
     weight: float
+    kind: str
 
 
 class Ring(NamedTuple):
@@ -102,7 +103,9 @@ def ring_of(fit: Answers) -> Ring:
     for (i, j), weight in zip(ends[strongest].tolist(), weights[places[strongest]], strict=True):
         width = thinnest + widest * abs(weight) / affinity.max()
         path = _chord(nodes[i], nodes[j], radius)
-        edges.append(Edge(nodes[i], nodes[j], path, round(width, 2), float(weight)))
+        kind = "positive" if weight > 0 else "negative"
+        kind = "unsigned" if any(terms.levels.of(shown[[i, j]]).nominal) else kind
+        edges.append(Edge(nodes[i], nodes[j], path, round(width, 2), float(weight), kind))
     longest = max(_width_in_letters(node.label) for node in nodes.values())
     reach = round(radius + _SPACING + _LETTER * (longest + 1))
     return Ring(list(nodes.values()), edges, reach, terms.n, int(np.count_nonzero(weights)))

@@ -1,5 +1,6 @@
 """The content of a report: a fit, with all that a results section says beside it."""
 
+import collections
 import dataclasses
 import importlib.metadata
 import platform
@@ -44,6 +45,13 @@ _SELECTIONS = {
         "and Hochberg 1995)."
     ),
     "none": "The method gives no errors, so no interaction was selected.",
+}
+_KINDS = {
+    "ordinal": (
+        "An ordinal variable had a threshold for each level, and its couplings were linear in its "
+        "ranks (Marsman et al. 2025)."
+    ),
+    "nominal": "A nominal variable's pairs had a coupling for each level, and were tested whole.",
 }
 _PLAIN_TEST = "the likelihood ratio and its χ² distribution"
 # How a comparison's p-value was found, by the kind of its note.
@@ -166,6 +174,8 @@ def _of_the_fit(fit: Fitted) -> list[str]:
     model = {1: "an independent model", 2: "a pairwise log-linear (Ising) model"}.get(
         order, f"a log-linear model of order {order}"
     )
+    binary = fit.terms.levels.is_binary
+    model = model if binary else model.replace(" (Ising)", "")
     estimate = _ESTIMATES.get(fit.method, f"the estimator {fit.method}")
     if fit._units:
         model = f"a Boltzmann machine with {counted(len(fit._units), 'hidden unit')}"
@@ -173,12 +183,15 @@ def _of_the_fit(fit: Fitted) -> list[str]:
     parameters = counted(len(fit.model.terms), "parameter")
     if fit.plan.adjusts:
         parameters += f" and {counted(fit.effects.values.size, 'effect')} of covariates"
-    size = f"{counted(fit.rows, 'row')} of {counted(len(fit.variables), 'binary variable')}"
+    kinds = collections.Counter(fit.kinds.values())
+    variables = " and ".join(counted(count, f"{kind} variable") for kind, count in kinds.items())
+    size = f"{counted(fit.rows, 'row')} of {variables}" + ", coded 0 and 1" * binary
     sentences = [
-        f"We fitted {model} with {parameters} to {size}, coded 0 "
-        f"and 1. The estimate was by {estimate}, with the {fit.engine} engine, and its status was "
+        f"We fitted {model} with {parameters} to {size}. "
+        f"The estimate was by {estimate}, with the {fit.engine} engine, and its status was "
         f"{fit.status}."
     ]
+    sentences += [_KINDS[kind] for kind in kinds if kind in _KINDS]
     if design := fit.plan.phrases():
         sentences.append(f"The fit allowed for the study's design ({'; '.join(design)}).")
     if order > 1:

@@ -20,7 +20,7 @@ from cifjax.lattice import Terms, features
 from cifjax.lattice.predictor import Predictor
 from cifjax.models import LogLinear
 from cifjax.notes import clock
-from cifjax.notes.progress import progress
+from cifjax.notes.progress import waiting
 from cifjax.objectives import Objective, Observations
 from cifjax.objectives.curvature import positive_part
 from cifjax.objectives.expansion import Expansion
@@ -39,7 +39,7 @@ _FIRST_RECORDS = 16
 # Site updates for one round: some seconds on a CPU.
 _MOST_UPDATES = 4e8
 # The chains' noise should have at most this share of an estimate's variance.
-_WANTED_NOISE = 0.002
+_WANTED_NOISE = 0.0005
 # A step's squared length by one row's information is at most the first of these, or the expansion
 # would not hold. Below the second it is as good as exact.
 _LONGEST_STEP = 0.5
@@ -79,16 +79,16 @@ class _Chains(NamedTuple):
 
 
 def refined(
-    first: Estimate,
+    start: AnyArray,
     pseudo: Objective,
     data: Observations,
     complete: Observations,
     solve: Callable[[Expansion], Estimate],
     seed: int,
 ) -> Estimate:
-    """Return what `solve` makes of the likelihood, starting from the `first` estimate.
+    """Return what `solve` makes of the likelihood, with errors that allow for the chains' noise.
 
-    That came from the `pseudo`-likelihood of the `complete` rows. Errors allow for the noise.
+    The parameters `start` at a fit by the `pseudo`-likelihood of the `complete` rows.
     """
     predictor = pseudo.predictor
     terms = predictor.terms
@@ -99,36 +99,43 @@ def refined(
         lacking = _Chains.of(complete.only(gapped), data.gaps[gapped], np.arange(len(gapped)))
         groups.append(lacking._replace(weights=-lacking.weights * data.shares[gapped].sum()))
         kinds[1, gapped] = strata.max() + 1 + np.arange(len(gapped))
-    theta = _parameters(first, terms, data)
+    theta = np.asarray(start)
     # Where the model leaves a level out, its own curvature would allow any step.
     guard = np.asarray(pseudo.information(jnp.asarray(theta)))
     updates = sum(group.x[..., 0].size for group in groups) * _SPACING * updates_a_sweep(terms)
     most = max(_FIRST_RECORDS, _MOST_UPDATES / updates)
-    scale = float(data.effective_size) / len(theta)
-    estimate, records, earlier, noise = first, _FIRST_RECORDS, 0.0, math.inf
-    for turn in progress("matching the moments", range(_MOST_ROUNDS), unit="round"):
-        if clock.out_of_time() or not is_solved(estimate.status):
-            break
-        key = jax.random.fold_in(seed_key(seed), turn)
-        expansion, error = _expanded(key, predictor, theta, groups, data, kinds, records)
-        hessian = np.asarray(expansion.hessian)
-        noise = scale * error @ np.linalg.lstsq(hessian + guard / data.effective_size, error)[0]
-        estimate = solve(expansion)
-        step = _parameters(estimate, terms, data) - theta
-        length = step @ hessian @ step
-        reach = max(length, step @ guard @ step, _LONGEST_STEP)
-        theta = theta + step * math.sqrt(_LONGEST_STEP / reach)
-        arrived = length <= _SHORT_STEP or scale * length <= _NOISY_STEP * (noise + earlier)
-        enough = noise <= _NOISY_STEP * _WANTED_NOISE or records >= most
-        if arrived and enough and (length <= _SHORT_STEP or earlier <= _NOISY_STEP * noise):
-            stderr = errors_of(estimate) * math.sqrt(1 + noise)
-            found = Finding("chained", rounds=turn + 1, noise=math.sqrt(noise))
-            return with_findings(dataclasses.replace(estimate, stderr=stderr), found)
-        if arrived:
-            records = math.ceil(np.clip(records * noise / _WANTED_NOISE, records, most))
-        earlier = noise
-    stopped = Finding("out-of-time" if clock.out_of_time() else "refinement-stopped")
-    return with_findings(dataclasses.replace(first, status=Status.NOT_CONVERGED), stopped)
+    size = float(data.effective_size)
+    scale = size / len(theta)
+    records = _FIRST_RECORDS
+    earlier = 0.0
+    rounds = 0
+    with waiting("matching the moments"):
+        while True:
+            key = jax.random.fold_in(seed_key(seed), rounds := rounds + 1)
+            expansion, error = _expanded(key, predictor, theta, groups, data, kinds, records)
+            hessian = np.asarray(expansion.hessian)
+            noise = scale * error @ np.linalg.lstsq(hessian + guard / size, error)[0]
+            estimate = solve(expansion)
+            if not is_solved(estimate.status):
+                return estimate
+            step = _parameters(estimate, terms, data) - theta
+            length = step @ hessian @ step
+            short = length <= _SHORT_STEP
+            arrived = short or scale * length <= _NOISY_STEP * (noise + earlier)
+            enough = noise <= _NOISY_STEP * _WANTED_NOISE or records >= most
+            if arrived and enough and (short or earlier <= _NOISY_STEP * noise):
+                break
+            if clock.out_of_time() or rounds == _MOST_ROUNDS:
+                stopped = Finding("out-of-time" if clock.out_of_time() else "refinement-stopped")
+                estimate = dataclasses.replace(estimate, status=Status.NOT_CONVERGED)
+                return with_findings(estimate, stopped)
+            reach = max(length, step @ guard @ step, _LONGEST_STEP)
+            theta = theta + step * math.sqrt(_LONGEST_STEP / reach)
+            if arrived:
+                records = math.ceil(np.clip(records * noise / _WANTED_NOISE, records, most))
+            earlier = noise
+    estimate = dataclasses.replace(estimate, stderr=errors_of(estimate) * math.sqrt(1 + noise))
+    return with_findings(estimate, Finding("chained", rounds=rounds, noise=math.sqrt(noise)))
 
 
 def _parameters(estimate: Estimate, terms: Terms, data: Observations) -> np.ndarray:

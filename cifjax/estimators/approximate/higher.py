@@ -1,9 +1,11 @@
 """`auto` and `pseudo` beyond binary pairs, by Newton's method on the pseudo-likelihood."""
 
 import dataclasses
+import math
 
 import jax
 import numpy as np
+from jaxtyping import Array
 
 from cifjax import limits
 from cifjax._kernel import AnyArray, TooLargeError, seed_key, to_jax
@@ -28,10 +30,14 @@ from cifjax.sampling.tempering import settle
 
 # The scores are measured at a first fit under this ridge, which is about that of a learned prior.
 _FIRST_PENALTY = 10.0
-# Missing levels are drawn so many times, each from a fit under this ridge to the last draws.
-_FILLINGS = 6
-_FILLING_PENALTY = 1.0
+# With levels, a rough fit under this ridge draws the missing cells, and starts any chains.
+_ROUGH_PENALTY = 1.0
 _FILLING_SWEEPS = 8
+# A fit to the last draws keeps about so many times their share of their bias, and at most the
+# second of these. Cells are drawn until the third is left.
+_BIAS_A_GAP = 3
+_MOST_BIAS = 0.7
+_HARMLESS_BIAS = 0.03
 
 
 def by_products(terms: Terms) -> bool:
@@ -54,8 +60,8 @@ def auto(terms: Terms, data: Observations, refine: bool, seed: int) -> Estimate:
     """
     complete = completed(terms, data, seed)
     loss = _loss(terms, complete)
-    first = jax.device_get(posterior_of(loss, complete, _widening(loss, data)))
     if not refine or terms.levels.is_binary:
+        first = jax.device_get(posterior_of(loss, complete, _widening(loss, data)))
         return _marked(first, terms, data, complete)
     sample = (np.asarray(data.rates(terms.levels)), data.effective_size)
 
@@ -65,7 +71,7 @@ def auto(terms: Terms, data: Observations, refine: bool, seed: int) -> Estimate:
             lambda loss, rest: posterior(loss, *sample, near, rest), expansion, data
         )
 
-    return _approximate(chained.refined(first, loss, data, complete, solve, seed))
+    return _approximate(chained.refined(_rough(loss, data), loss, data, complete, solve, seed))
 
 
 def posterior_of(loss: Objective, rows: Observations, widening: np.ndarray) -> Estimate:
@@ -107,7 +113,7 @@ def pseudo_likelihood(
     def solve(expansion: Expansion) -> Estimate:
         return of_posterior(lambda loss, rest: penalized(loss, *sample, rest), expansion, data)
 
-    last = chained.refined(first, loss, data, complete, solve, seed)
+    last = chained.refined(_rough(loss, data), loss, data, complete, solve, seed)
     return _approximate(dataclasses.replace(last, undetermined=first.undetermined))
 
 
@@ -142,22 +148,28 @@ def completed(terms: Terms, data: Observations, seed: int) -> Observations:
     return dataclasses.replace(data, rows=rows, observed=None)
 
 
+def _rough(loss: Objective, data: Observations) -> Array:
+    """Return the parameters that minimise the loss under a ridge."""
+    every = np.ones(len(loss.predictor), bool)
+    settings = (term_rates(loss.terms, data), data.effective_size, _ROUGH_PENALTY, every)
+    return penalized(loss, *settings, extras_of(loss.terms, data)).theta
+
+
 def _completed_levels(terms: Terms, data: Observations, seed: int) -> Observations:
     """Return the same by stochastic EM on the pseudo-likelihood, from independent variables."""
     predictor = data.predictor(terms)
-    every = np.ones(len(predictor), bool)
-    settings = (term_rates(terms, data), data.effective_size, _FILLING_PENALTY, every)
+    bias = min(_BIAS_A_GAP * float(data.shares @ data.gaps.mean(axis=1)), _MOST_BIAS)
+    fits = math.ceil(math.log(_HARMLESS_BIAS, max(bias, _HARMLESS_BIAS)))
     parameters = to_jax(predictor.padded(independent_start(terms, data), 0))
     complete = dataclasses.replace(data, observed=None)
-    for turn, key in enumerate(jax.random.split(seed_key(seed), 1 + _FILLINGS)):
+    for turn, key in enumerate(jax.random.split(seed_key(seed), 1 + fits)):
         if turn:
-            loss = _loss(terms, complete)
-            parameters = penalized(loss, *settings, extras_of(terms, data)).theta
+            parameters = _rough(_loss(terms, complete), data)
         theta, effects = predictor.split(parameters)
         fields = terms.levels.on_indicators(data.covariates @ np.asarray(effects).T)
         chains = (complete.rows, data.gaps, np.ones(_FILLING_SWEEPS))
         rows = settle(key, LogLinear(terms, theta), *chains, fields=fields)
-        complete = dataclasses.replace(complete, rows=np.asarray(rows))
+        complete = dataclasses.replace(complete, rows=np.asarray(rows, data.rows.dtype))
     return complete
 
 

@@ -11,7 +11,7 @@ import jax
 import numpy as np
 import pandas as pd
 
-from benchmarks import sampled, trials, truths
+from benchmarks import questionnaires, sampled, trials, truths
 from benchmarks.measure import RESULTS, Row
 from benchmarks.trials import LEVEL
 from benchmarks.truths import Truth
@@ -63,6 +63,7 @@ def run() -> Iterator[Row]:
     yield from _intervals(runs)
     yield from _nulls(settings)
     yield from sampled.run()
+    yield from questionnaires.run()
 
 
 def drawn(count: int, seed: int) -> dict[int, Truth]:

@@ -76,7 +76,9 @@ class _Interpreter(jax.core.Trace):
         """Return the results, or `None` if the program is for the compiler, now and from now on."""
         try:
             if key not in self.programs:
-                bound = jax.make_jaxpr(lambda *values: primitive.bind(*values, **params))
+                # JAX 0.10 refuses a compiler's options in a call that is traced.
+                plain = {k: () if k == "compiler_options_kvs" else v for k, v in params.items()}
+                bound = jax.make_jaxpr(lambda *values: primitive.bind(*values, **plain))
                 self.programs[key] = Program(bound(*arguments))
             if (program := self.programs[key]) is None:
                 return None

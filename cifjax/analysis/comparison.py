@@ -140,8 +140,9 @@ def _exactly(
     completions = with_completions(terms, groups[0]).completions
     groups = [dataclasses.replace(group, completions=completions) for group in groups]
     rows = parts.pooled.observations()
-    if small := _can_be_dealt(rows) and margins.suits(groups):
-        parts.pooled.require_binary("a comparison of many small groups")
+    small = _can_be_dealt(rows) and margins.suits(groups)
+    if small and (names := parts.pooled.coding.nominal):
+        raise ValueError(Note("nominal-swaps", user="a comparison of small groups", names=names))
     statistic, null, apart = map(np.asarray, ratio.likelihood_ratio(terms, groups))
     fits = jax.device_get([maximum_likelihood(terms, group) for group in groups])
     if np.isnan(statistic) or any(fit.status == Status.NOT_CONVERGED for fit in fits):

@@ -113,11 +113,11 @@ def plan_of(
 
 
 def require_levels_suit(plan: Plan, coding: Coding) -> None:
-    """Raise `ValueError` if the plan has a part that only binary variables can have."""
+    """Raise `ValueError` if the plan has a part that these variables cannot have."""
     if plan.sum_at_least or plan.sum_terms:
         require_binary(coding, "a design that goes by the number of ones")
-    if plan.short_series:
-        require_binary(coding, "a fit to short series with base rates of their own")
+    if plan.short_series and coding.nominal:
+        raise ValueError(Note("nominal-swaps", user="a fit to short series", names=coding.nominal))
 
 
 def _names(option: str, given: object) -> list[str]:

@@ -197,10 +197,10 @@ def _mistake(
         return Note("many-values", **facts, ranks=_MOST_RANKS, labels=limits.VARIABLE_LEVELS)
     if ranked and not counted and _looks_like_counts(column, others):
         return Note("like-counts", **facts)
-    if not counted and count == np.count_nonzero(column.codes >= 0):
-        return Note("like-identifiers", **facts)
     if ranked and len(_filled(column, ranks)) <= ranks[column][-1] - ranks[column][0]:
         return Note("gap-in-codes", **facts, found=column.found(_odd_value(column)))
+    if (others or not counted) and count == np.count_nonzero(column.codes >= 0):
+        return Note("like-identifiers", **facts)
     if (stray := _stray(column, others)) is not None:
         return Note("stray-value", **facts, found=column.found(stray))
     return None

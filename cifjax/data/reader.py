@@ -389,7 +389,9 @@ def _as_table(data: Dataset) -> "pd.DataFrame":
     import pandas as pd
 
     cells = zip(data.coding.each(), data.patterns.T, strict=True)
-    return pd.DataFrame({name: np.array([*pair, None], object)[x] for (name, pair, _), x in cells})
+    return pd.DataFrame(
+        {name: np.array([*own, None], object).take(x, mode="clip") for (name, own, _), x in cells}
+    )
 
 
 def _named(

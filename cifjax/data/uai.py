@@ -20,6 +20,7 @@ from cifjax._kernel import TooLargeError, finite, number
 from cifjax.data.files import require_writable, write_atomically
 from cifjax.data.reading.sources import whole_text
 from cifjax.lattice import Terms
+from cifjax.lattice.level_terms import require_binary
 from cifjax.models import LogLinear
 from cifjax.models.boltzmann import model_of
 from cifjax.notes.text import counted, listed, quoted
@@ -70,6 +71,7 @@ def write_uai(path: str | os.PathLike[str], model: LogLinear, offset: float = 0.
             "write_uai takes a path and then a LogLinear, such as a fit's .model, but got "
             f"{type(model).__name__}."
         )
+    require_binary(model.terms)
     theta = np.asarray(finite("theta", model.theta), float)
     if theta.ndim != 1:
         raise ValueError(f"a file holds one model, but theta has the shape {theta.shape}.")

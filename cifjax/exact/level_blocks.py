@@ -185,8 +185,8 @@ def _blocks(terms: LevelTerms) -> list[_Block]:
     for variables in _split(terms):
         x = np.zeros((levels.of(variables).states, terms.n), np.int16)
         x[:, variables] = all_states(levels.of(variables))
-        columns = np.flatnonzero(np.isin(levels.score_owners, variables))
-        places = np.flatnonzero(np.isin(terms.columns, variables).all(axis=1))
+        columns = np.flatnonzero(np.isin(levels.score_owners, variables)).astype(np.int32)
+        places = np.flatnonzero(np.isin(terms.columns, variables).all(axis=1)).astype(np.int32)
         scores = levels.scores(x)
         pairs = terms.scored.columns[terms.places[places[places >= terms.mains] - terms.mains]]
         mains = levels.indicators(x)[:, places[places < terms.mains]]
@@ -202,4 +202,4 @@ def _positions(terms: LevelTerms) -> Int[np.ndarray, " d"]:
     by_scores = pair_matrix(terms.scored, terms.scored_theta(np.arange(len(terms)) + 1))[0] - 1
     crosses = [by_scores[blocks[k - 1].columns][:, blocks[k].columns].ravel() for k in range(3)]
     held = np.concatenate([*(block.places for block in blocks), *crosses])
-    return np.argsort(held, kind="stable")[-len(terms) :]
+    return np.argsort(held, kind="stable")[-len(terms) :].astype(np.int32)

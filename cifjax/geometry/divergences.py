@@ -14,6 +14,7 @@ from cifjax.geometry import charts
 from cifjax.geometry.charts import Point, System
 from cifjax.lattice import Terms
 from cifjax.lattice.cuts import Order
+from cifjax.lattice.level_terms import with_levels
 from cifjax.models import Distribution, Gaussian, LogLinear
 
 # A squared angle as a power series in the squared chord, and up to where so many terms are exact.
@@ -127,6 +128,11 @@ def _between_models(p: LogLinear, q: LogLinear) -> Array:
 
 @functools.lru_cache(maxsize=64)
 def _union(first: Terms, second: Terms) -> tuple[Terms, np.ndarray, np.ndarray]:
-    terms = Terms(first.n, {*first, *second})
-    here, there = (np.fromiter(map(terms.index, part), np.int32) for part in (first, second))
+    if first.levels != second.levels:
+        raise ValueError("the two models need variables with the same levels.")
+    terms = with_levels(Terms(first.n, {*first, *second}), first.levels)
+    here, there = (
+        np.flatnonzero([term in own for term in terms]).astype(np.int32)
+        for own in (set(first), set(second))
+    )
     return terms, here, there

@@ -3,6 +3,7 @@
 import functools
 import itertools
 import math
+import operator
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -55,12 +56,14 @@ class LevelTerms(Terms):
 
     @functools.cached_property
     def wholes(self) -> Int[np.ndarray, " d"]:
-        return np.cumsum([0, *(one != other for one, other in itertools.pairwise(self))])
+        return np.cumsum(
+            [0, *itertools.starmap(operator.ne, itertools.pairwise(self))], dtype=np.int32
+        )
 
     @functools.cached_property
     def tabled(self) -> Int[np.ndarray, " m"]:
         nominal = np.take(self.levels.nominal, self.columns).any(axis=1)
-        return np.flatnonzero(nominal & (self.sizes > 1))
+        return np.flatnonzero(nominal & (self.sizes > 1)).astype(np.int32)
 
     @functools.cached_property
     def scored(self) -> Terms:

@@ -100,7 +100,7 @@ class Terms:
     @functools.cached_property
     def wholes(self) -> np.ndarray:
         """The position of each parameter's term among those."""
-        return np.arange(len(self))
+        return np.arange(len(self), dtype=np.int32)
 
     @functools.cached_property
     def settings(self) -> tuple[tuple[int, ...], ...]:
@@ -110,7 +110,7 @@ class Terms:
     @functools.cached_property
     def tabled(self) -> np.ndarray:
         """The positions of the couplings that are in a table, since a variable is nominal."""
-        return np.zeros(0, int)
+        return np.zeros(0, np.int32)
 
     @property
     def mains(self) -> int:

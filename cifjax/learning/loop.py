@@ -13,6 +13,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
 from cifjax._kernel import ArrayLike, finite, require, to_jax, whole_number, without_derivative
 from cifjax.lattice import Terms, as_states
 from cifjax.lattice.layers import Structure
+from cifjax.lattice.level_terms import require_binary
 from cifjax.learning.recipes import Recipe, as_recipes, from_recipes
 from cifjax.learning.rules import Rule, descends_objective, is_sampled
 from cifjax.learning.statistics import (
@@ -124,6 +125,7 @@ def train(
             f"expected a model or a Training, but got {type(model).__name__}. Of a fit, pass "
             ".model."
         )
+    require_binary(model.terms)
     mask = jnp.ones(len(model.terms), bool) if mask is None else jnp.asarray(mask)
     if mask.shape != (len(model.terms),) or mask.dtype != bool:
         raise ValueError(

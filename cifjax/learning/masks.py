@@ -5,6 +5,7 @@ from jaxtyping import Array, Bool, Float
 
 from cifjax._kernel import OptionError, Scalar
 from cifjax.lattice import Terms
+from cifjax.lattice.level_terms import require_binary
 
 # What the paper found for its ten variables, in §5.2.
 PAPER_ALPHA = 35
@@ -31,6 +32,7 @@ def cif_mask(
     single variables', as in the paper's equation, so that more stay. With "all-with-biases" the
     single variables also count towards the share, so that fewer stay.
     """
+    require_binary(terms)
     check_share("share_of", share_of)
     single = terms.sizes == 1
     information = jnp.where(single, 0, eta * (1 - eta))

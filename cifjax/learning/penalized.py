@@ -83,7 +83,8 @@ def as_sample(terms: Terms, eta: ArrayLike, sample_size: ArrayLike) -> tuple[Arr
     eta = to_jax(as_term_vector("eta", terms, eta))
     size = number("sample_size", sample_size)
     require_matrix_memory(terms, 2 * eta.dtype.itemsize)
-    eta = require((eta >= 0) & (eta <= 1), eta, "eta must hold means, between 0 and 1.")
+    ranked = (terms.sizes > 1) & (not terms.levels.is_binary)
+    eta = require((eta >= 0) & ((eta <= 1) | ranked), eta, "eta must hold means, between 0 and 1.")
     return eta, jnp.asarray(require(size > 0, size, "sample_size must be positive."), eta.dtype)
 
 

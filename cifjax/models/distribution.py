@@ -26,6 +26,7 @@ from cifjax.exact.newton import is_solved
 from cifjax.exact.partition import choose_route
 from cifjax.exact.tilting import mixed_logits
 from cifjax.lattice.cuts import Order, low_places, low_terms, takes_all
+from cifjax.lattice.level_terms import require_binary
 from cifjax.models.loglinear import LogLinear
 from cifjax.models.restricted import Machine, RestrictedBoltzmannMachine
 from cifjax.models.scalar import Bernoulli
@@ -141,6 +142,7 @@ class Distribution(eqx.Module):
                 f"expected a Distribution or a model of bits, but got {type(model).__name__}. "
                 "For probabilities, use Distribution.from_probs."
             )
+        require_binary(model.terms)
         theta = to_jax(model.theta)
         choose_route(model.terms, theta.dtype.itemsize, "transform")
         return cls.from_logits(_energies(model.terms, theta))

@@ -23,6 +23,7 @@ from cifjax.exact.marginals import log_sums
 from cifjax.exact.partition import as_term_vector
 from cifjax.lattice import Terms, as_states, energies, features
 from cifjax.lattice.clamping import reduced
+from cifjax.lattice.level_terms import require_binary
 from cifjax.lattice.levels import Levels, as_levels
 from cifjax.models.family import ExponentialFamily, require_own_energy
 
@@ -163,6 +164,7 @@ def checked_given(
 def _as_theta(terms: Terms, theta: Theta) -> AnyArray:
     if not isinstance(theta, Mapping) or not isinstance(terms, Terms):
         return as_term_vector("theta", terms, cast(ArrayLike, theta))
+    require_binary(terms)
     values = {terms.index(term): number("theta", value) for term, value in theta.items()}
     if len(values) < len(theta):
         raise ValueError("theta gives a term twice, with its columns in different orders.")

@@ -13,6 +13,7 @@ from cifjax.exact import tables
 from cifjax.exact.memory import require_memory
 from cifjax.exact.partition import choose_route
 from cifjax.lattice import Terms, as_states, pair_matrix, state_energies, states_from_indices
+from cifjax.lattice.level_terms import require_binary
 from cifjax.lattice.space import Space
 from cifjax.models.loglinear import LogLinear, checked_given
 
@@ -33,6 +34,7 @@ class WithSumTerms(eqx.Module):
     potential: Float[AnyArray, " sums"]
 
     def __init__(self, base: LogLinear, potential: ArrayLike) -> None:
+        require_binary(base.terms)
         self.base = base
         self.potential = finite("potential", potential)
         if self.potential.shape != (base.n + 1,):

@@ -78,7 +78,10 @@ _READING = {
     ),
 }
 
-_VALUES = "column {name:quoted} has {count:,} different values ({values}), "
+_VALUES = (
+    "column {name:quoted} has {count:,} different values ({values}), so it is not binary. "
+    "Nor is it read as a scale, since "
+)
 
 _READING_ERRORS = {
     "unreadable": "cannot read {name}: {reason}.",
@@ -117,12 +120,12 @@ _READING_ERRORS = {
     ),
     "already-read": "a Dataset is already read: it takes only `columns`, `drop` and `missing`.",
     "advise-na": "If no answer is written as {values:names 8}, pass `na={values}`.",
-    "no-scale": _VALUES + "which are neither labels nor whole numbers alone: see {found}.",
-    "many-values": _VALUES + "and a variable has up to {ranks} ranks or {labels} labels.",
-    "like-counts": _VALUES + "which look like counts of the rows.",
-    "like-identifiers": _VALUES + "of which none occurs twice.",
-    "gap-in-codes": _VALUES + "with a gap between its numbers: see {found}.",
-    "stray-value": _VALUES + "of which one does not belong with the others: see {found}.",
+    "no-scale": _VALUES + "they are neither labels nor whole numbers alone: see {found}.",
+    "many-values": _VALUES + "one has up to {ranks} ranks or {labels} labels.",
+    "like-counts": _VALUES + "they look like counts of the rows.",
+    "like-identifiers": _VALUES + "none of them occurs twice.",
+    "gap-in-codes": _VALUES + "its numbers have a gap: see {found}.",
+    "stray-value": _VALUES + "one value does not belong with the others: see {found}.",
     "advise-kind": (
         "To use each value as a level, pass `nominal={names}`; or `ordinal=`, if they are ranks."
     ),
@@ -139,9 +142,13 @@ _READING_ERRORS = {
         "column {name:quoted} has {levels:,} levels, and a variable has at most {most}. Merge "
         "some, or cut it with `threshold=`."
     ),
+    "nominal-swaps": (
+        "{user} takes no nominal variable, since it swaps ranks between rows: {names:names 8}. "
+        "Leave those out with `drop={names}`, or give their order with `level_order=`."
+    ),
     "needs-binary": (
-        "{user} takes only binary variables, and these have more levels: {names:names 8}. Cut "
-        "numbers in two with `threshold=`, or leave them out with `binary_only=True`."
+        "{user} takes only binary variables, since it goes by ones: {names:names 8} have more "
+        "levels. Cut numbers in two with `threshold=`, or leave them out with `binary_only=True`."
     ),
     "advise-some-na": "If a value means no answer, pass it to `na=`.",
     "advise-amounts": (

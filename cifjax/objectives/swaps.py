@@ -6,8 +6,11 @@ covariates and lags, and the rows whose lag it is. Without lags that is exact (C
 With them, a later row counts by its surprise: its cells less their means. Bartolucci and Nigro
 (2012) take those to be the series' own, which would bias the pairs by the products of lags. Here
 they also follow the row's covariates and other lags, to first order.
+
+An ordinal variable's two levels are swapped in the same way, by the difference of their ranks.
 """
 
+import dataclasses
 from collections.abc import Callable, Iterator
 from typing import NamedTuple, cast
 
@@ -18,9 +21,10 @@ from jaxtyping import Array, Bool, Float, Int, PyTree
 
 from cifjax._kernel import AnyArray, matmul, to_jax
 from cifjax.lattice import Terms
+from cifjax.lattice.levels import Levels
 from cifjax.objectives.design import Design
 from cifjax.objectives.nodewise import Nodewise, layout
-from cifjax.objectives.observations import Observations, smoothed
+from cifjax.objectives.observations import Observations
 
 # In a long series, a row is set against twice so many others, which costs 3% of the precision.
 _OFFSETS = 8
@@ -60,10 +64,11 @@ class Swaps(Nodewise):
         """Return that of rows in short series, given rough `effects` of the scaled covariates."""
         design = cast(Design, data.design)
         members = design.own_series
-        usual = _series_means(data, members)
+        tops = np.array(terms.levels.counts) - 1
+        usual = _series_means(data, members, terms.levels)
         x = np.where(data.gaps, usual, data.rows)
         pairs, worth = _pairs(members)
-        covariates, later = _along(data, x, usual, pairs, effects)
+        covariates, later = _along(data, x, usual, tops, pairs, effects)
         shares = np.asarray(data.shares)
         totals = np.bincount(members, shares)[members[pairs[0]]]
         space = data.space_for(terms)
@@ -100,7 +105,12 @@ class Swaps(Nodewise):
         lags = len(self.later.apart)
         variable, lag, other = np.indices((n, lags, n))
         effects = len(self.terms) + other * self.k + self.k - (lags - lag) * n + variable
-        return np.hstack([layout(self.predictor)[0], effects.reshape(n, -1)])
+        return np.hstack([self._layout[0] + self.terms.mains - n, effects.reshape(n, -1)])
+
+    @property
+    def _layout(self) -> tuple[np.ndarray, np.ndarray]:
+        """That of one main effect a variable. Any more would cancel just as it does."""
+        return layout(dataclasses.replace(self.predictor, terms=self.terms.whole))
 
     def _by_variable(self, function: Callable[..., Array], theta: Array) -> Array:
         n = self.terms.n
@@ -123,26 +133,30 @@ class Swaps(Nodewise):
             sign = x[first] - x[second]
             joined = jnp.repeat(later.apart, n, axis=0) * is_own[:, None] * sign[None, :]
             features = features.at[len(features) - len(joined) :].add(joined)
+            features *= abs(sign)[None, :]
             offsets = self.space.log_odds(others) + jnp.zeros_like(x)
             log_odds = matmul(coefficients, features) + offsets[first] - offsets[second]
             shares = self.shares * (observed[first] & observed[second] & (sign != 0))
-            return function(features, log_odds, x[first], shares)
+            return function(features, log_odds, (sign > 0) * 1.0, shares)
 
         coefficients = jnp.append(theta, 0)[self._places]
         own = np.tile(np.eye(n), len(later.apart))
-        factors = layout(self.predictor)[1]
+        factors = self._layout[1]
         cells = (columns[:n], self.observed, own, later.deviations, later.effects)
         return jax.lax.map(of_variable, (coefficients, factors, *cells))
 
 
-def _series_means(data: Observations, members: np.ndarray) -> Float[np.ndarray, "rows n"]:
+def _series_means(
+    data: Observations, members: np.ndarray, levels: Levels
+) -> Float[np.ndarray, "rows n"]:
     """Return the means of each row's series, drawn towards those of all by one imagined row."""
     frequencies = np.asarray(data.frequencies)[:, None]
     on, seen = (
         by_series(members, members.max() + 1, frequencies * cells)[members]
         for cells in (data.rows, ~data.gaps)
     )
-    return (on + smoothed(data.means(), data.effective_size)) / (seen + 1)
+    chances = levels.chances(data.rates(levels), data.effective_size)
+    return (on + chances @ np.arange(chances.shape[1])) / (seen + 1)
 
 
 def by_series(
@@ -156,6 +170,7 @@ def _along(
     data: Observations,
     x: np.ndarray,
     usual: np.ndarray,
+    tops: np.ndarray,
     pairs: np.ndarray,
     effects: np.ndarray | None,
 ) -> tuple[Float[np.ndarray, "rows k"], Later]:
@@ -177,7 +192,7 @@ def _along(
         covariates - by_series(members, len(lengths), covariates)[members] / lengths[members, None]
     )
     within[:, columns] = covariates[:, columns] - design.origin[columns] - usual[:, None]
-    spreads = np.sqrt(usual * (1 - usual))
+    spreads = np.sqrt(usual * (1 - usual / tops))
     correlations = _correlations(data, x - usual, spreads, within)
     moves = spreads * ((spreads * (within @ effects.T)) @ correlations)
     surprises = np.zeros((len(lags), n, len(x)))

@@ -15,6 +15,7 @@ import cifjax as cj
 from cifjax import limits
 from cifjax.analysis.fitting import pose
 from cifjax.analysis.terms import best_tree
+from cifjax.lattice.levels import Levels
 from cifjax.objectives import Likelihood
 from cifjax.objectives.sandwich import score_covariance
 from tests import oracle
@@ -111,7 +112,9 @@ def test_the_best_tree_is_the_best_of_all():
     trees = map(nx.from_prufer_sequence, map(list, itertools.product(range(5), repeat=3)))
     best = max(trees, key=lambda tree: sum(map(information, tree.edges)))
     constant = np.column_stack([x, np.ones(300)])
-    assert best_tree(cj.Observations(constant, weights=weights)) == cj.Terms.from_graph(6, best)
+    assert best_tree(
+        cj.Observations(constant, weights=weights), Levels.binary(6)
+    ) == cj.Terms.from_graph(6, best)
 
 
 def test_the_command_finds_a_chain_among_gaps_and_says_what_its_errors_ignore(command, write):

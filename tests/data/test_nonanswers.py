@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import cifjax as cj
-from cifjax.data import read
+from cifjax.data import MISSING, read
 
 
 def kinds(result):
@@ -63,7 +63,7 @@ def test_values_in_any_spelling_but_never_the_counts(na):
     )
     data = read(frame, counts="n", na=na)
     assert (data.patterns.tolist(), data.counts.tolist()) == (
-        [[0, 2], [1, 0], [2, 0], [2, 1]],
+        [[0, MISSING], [1, 0], [MISSING, 0], [MISSING, 1]],
         [9, 1, 1, 1],
     )
 

@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import cifjax as cj
-from cifjax.data import Coding, read
+from cifjax.data import MISSING, Coding, read
 from cifjax.exact import TooLargeError
 from tests import oracle
 
@@ -186,7 +186,7 @@ def test_positive_labels():
 def test_thresholds_carry_over_to_test_data():
     frame = pd.DataFrame({"score": [1, 2, 9, None], "high": [4, 5, 5, 4], "bit": [0, 1, 0, 1]})
     data = read(frame, threshold=3)
-    assert data.patterns.tolist() == [[0, 1, 0], [0, 1, 1], [1, 1, 0], [2, 1, 1]]
+    assert data.patterns.tolist() == [[0, 1, 0], [0, 1, 1], [1, 1, 0], [MISSING, 1, 1]]
     assert data.levels[0] == ("≤ 3", "> 3")
     coding = read(frame, threshold="median").coding
     assert read(frame[:3] + np.array([1, 0, 0]), like=coding).means()[0] == pytest.approx(2 / 3)

@@ -16,7 +16,7 @@ from numpy.testing import assert_array_equal
 from scipy import io, sparse
 
 from cifjax import fit
-from cifjax.data import read
+from cifjax.data import MISSING, read
 from cifjax.exact import TooLargeError
 
 ROWS = np.array([[0, 0, 1], [0, 1, np.nan], [1, 0, 0], [1, 1, 1]])
@@ -139,7 +139,7 @@ def test_the_higher_code_is_one_unless_a_label_affirms(suffix, tmp_path):
     for na in (9, "no answer"):
         data = read(path, na=na)
         assert [pair[0] for pair in data.levels] == ["Well", "No", "Male"]
-        assert data.patterns.tolist() == [[0, 0, 1], [1, 1, 1], [2, 1, 1]]
+        assert data.patterns.tolist() == [[0, 0, 1], [1, 1, 1], [MISSING, 1, 1]]
     assert read(path, na=9).levels[2] == ("Male", "Female")
 
 
@@ -167,7 +167,7 @@ def test_the_later_category_is_one_unless_a_label_affirms(kind, tmp_path):
     data = read(tables.get(kind, tmp_path / kind))
     assert data.variables == ("dose", "ill", "bit", "flag")
     assert data.levels == (("low", "high"), ("no", "yes"), ("0", "1"), ("False", "True"))
-    assert data.patterns.tolist() == [[0, 0, 0, 2], [1, 1, 1, 1], [2, 0, 0, 0]]
+    assert data.patterns.tolist() == [[0, 0, 0, MISSING], [1, 1, 1, 1], [MISSING, 0, 0, 0]]
 
 
 def test_the_order_of_rows_is_no_order_of_categories(tmp_path):

@@ -10,6 +10,7 @@ import optax
 import cifjax as cj
 from cifjax import coding, exact, geometry, lattice, learning, sampling
 from tests import oracle
+from tests.levels.brute import Family, terms_of
 
 KEY = jax.random.key(0)
 PAIRS = cj.Terms.up_to(3)
@@ -19,6 +20,8 @@ BITS = [0, 1, 1, 0, 1, 0, 0, 1, 1, 1]
 RANDOM = np.random.default_rng(0).normal(size=16)
 STEPS = np.random.default_rng(1).normal(size=(2, 7))
 COINS = [[0.3, -0.8, 0.4], [0, 0, 0], [0.5, 1, 1]]
+LEVELS = terms_of(Family("o3 n3 b2"))
+OF_LEVELS = [RANDOM[:10] / 2, np.zeros(10)]
 KEEP = np.arange(7) < 6
 
 
@@ -37,6 +40,13 @@ def of_theta(function):
 
 def of_model(function):
     return of_theta(lambda theta: function(cj.LogLinear(PAIRS, theta)))
+
+
+def of_levels(route):
+    kernels = (exact.log_partition, exact.moments, exact.fisher_matrix)
+    return Kernel(
+        lambda theta: [kernel(LEVELS, theta, route=route) for kernel in kernels], OF_LEVELS
+    )
 
 
 def of_logits(function):
@@ -192,6 +202,13 @@ KERNELS = {
     "LogLinear": of_model(lambda model: summary(model, STATES)),
     "LogLinear by term": of_theta(lambda x: cj.LogLinear(PAIRS, {(2, 1): x[0], (0,): x[1]}).eta()),
     "BoltzmannMachine": Kernel(spins, [RANDOM[:3], np.zeros(3)]),
+    **{
+        f"LogLinear with levels, by {route}": of_levels(route)
+        for route in ("blocks", "elimination")
+    },
+    "LogLinear with levels": Kernel(
+        lambda theta: summary(cj.LogLinear(LEVELS, theta), [[2, 1, 0], [1, 2, 1]]), OF_LEVELS
+    ),
     "Bernoulli": of_number(lambda p: summary(cj.Bernoulli(p), [0, 1]), 0.2, 0.5),
     "Gaussian": Kernel(lambda x: summary(cj.Gaussian(*x), 0.5), [[0.3, 2], [0.5, 1], [0, 1]]),
     "Distribution": of_table(lambda p: (potentials(p), parts(p), p.theta, p.mixed())),

@@ -280,3 +280,35 @@ def test_the_report(tmp_path):
     assert 'class="unsigned"' in (tmp_path / "page.html").read_text()
     assert "2 ordinal variables" in found.methods
     cj.plot.overview(found.fit, found.checks)
+
+
+def diaries(people, days, lag, seed=0):
+    """Each person has base rates of their own, and each item follows its own last value."""
+    family = Family("o4 o3 b2")
+    rng = np.random.default_rng(seed)
+    shared = family.matrix @ [0, -0.8, -2.4, -0.3, -1.2, -0.5, 0.4, 0, 0.5]
+    own = rng.normal(0, 0.5, (people, 1)) + rng.normal(0, 0.3, (people, 3))
+    rows = [np.zeros((people, 3))]
+    for _ in range(10 + days):
+        logits = shared + (own + lag * (rows[-1] - [1.5, 1, 0.5])) @ family.states.T
+        rows.append(family.states[(logits + rng.gumbel(size=logits.shape)).argmax(axis=1)])
+    table = family.frame(np.stack(rows[-days:], axis=1).reshape(-1, 3))
+    return table.assign(person=np.arange(people).repeat(days))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("method", ["ml", "auto"])
+def test_short_series_have_base_rates_of_their_own(method):
+    table = diaries(1500, 7, 0.3)
+    fit = cj.fit(table, method, cluster="person", time=True, lag=1)
+    assert (abs(fit.estimate[-3:] - [0.4, 0, 0.5]) < 3.5 * fit.stderr[-3:]).all()
+    lags = fit.covariates().loc[lambda own: own["covariate"] == own["variable"] + "[-1]"]
+    assert (abs(lags["estimate"] - 0.3) < 3.5 * lags["stderr"]).all()
+    assert abs(fit.check().pairs["z"]).max() < 4
+
+
+@pytest.mark.slow
+def test_many_small_groups():
+    assert cj.compare(diaries(60, 7, 0), "person").p_value > 0.01
+    with pytest.raises(ValueError, match="takes no nominal variable"):
+        cj.compare(diaries(60, 7, 0), "person", nominal="a")

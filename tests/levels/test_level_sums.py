@@ -16,7 +16,7 @@ FAMILIES = {
     "mixed": MIXED,
     "two variables": Family("n3 o4"),
     "sparse": Family("o3 n3 b2 o4 n3", [(0, 1), (0, 3), (1, 2), (3, 4)]),
-    "order 3": Family("o3 n3 b2 n3", order=3),
+    "order 3": Family("n3 o3 b2 o3", order=3),
 }
 ROUTES = [
     (name, route)
@@ -97,3 +97,25 @@ def test_gibbs_and_annealing(name):
     assert agrees_with(family, model.theta, cj.gibbs(KEY, model, np.zeros((8000, model.n)), 12))
     annealed = sampling.anneal(KEY, model, chains=256, steps=100)
     assert abs(annealed.psi - model.psi()) < 4 * annealed.stderr < 0.1
+
+
+def test_the_divergence_between_models_with_other_terms():
+    families = [Family("o3 n3 b2 n4", terms) for terms in ([(0, 1), (1, 3)], [(0, 3), (1, 3)])]
+    p, q = (family.probs(family.random()) for family in families)
+    assert_allclose(cj.kl(*map(model_of, families)), special.rel_entr(p, q).sum())
+    with pytest.raises(ValueError, match="same levels"):
+        cj.kl(model_of(families[0]), cj.BoltzmannMachine.zeros(4))
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        cj.Distribution.from_model,
+        lambda model: cj.WithSumTerms(model, np.zeros(3)),
+        lambda model: cj.learning.cif_mask(model.terms, model.eta(), ratio=0.5),
+        lambda model: cj.data.write_uai("unwritten.uai", model),
+    ],
+)
+def test_what_takes_bits_refuses_levels_even_if_the_states_are_as_many(use):
+    with pytest.raises(ValueError, match="only for binary variables"):
+        use(model_of(Family("o4 n4")))

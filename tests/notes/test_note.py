@@ -61,7 +61,7 @@ def test_every_kind_is_used_and_every_note_has_its_fields():
     ],
 )
 def test_an_error_names_a_keyword_or_a_flag(options, flags, in_python, as_flags, command, write):
-    path = write("a,n o\n0,4\n1,5\n1,6\n0,4\n")
+    path = write("a,n o\n0,4\n1,5\n1,16\n0,4\n")
     with pytest.raises(ValueError, match=re.escape(in_python)) as caught:
         cj.fit(path, **options)
     assert "--" not in str(caught.value)

@@ -59,7 +59,9 @@ def swap_test(terms: Terms, groups: list[Observations], least_draws: int, seed: 
     partners = np.array([_partners(rng, members) for _ in range(_SWEEPS * terms.n)])
     draws = max(least_draws, int(np.clip(_WORK / len(members) / len(terms), *_DRAWS)))
     cells = loss.columns[: terms.n], loss.observed, least[members]
-    totals = _totals(terms, len(groups), draws, seed_key(seed), theta, *cells, partners, members)
+    # Main effects cancel in a swap, so one for each variable stands for all.
+    model = terms.whole, len(groups), draws, seed_key(seed), theta[terms.mains - terms.n :]
+    totals = _totals(*model, *cells, partners, members)
     residuals = np.asarray(totals)[:, :, terms.n :]
     residuals = residuals - residuals.mean(axis=0)
     variances = np.square(residuals).mean(axis=0) + _TIE

@@ -75,9 +75,13 @@ def _completed(estimate: Estimate, loss: Swaps, data: Observations) -> Estimate:
     scaled = effects.values * design.scales
     others = (np.asarray(loss.ones)[:, None] - x).round().clip(0, n - 1)
     offsets = Space(potential=total(data.space.potential, estimate.potential)).log_odds(others)
-    offsets = np.asarray(offsets) + log_odds_of(LogLinear(terms, theta))(x) + covariates @ scaled.T
-    rates = base_rates(offsets, data, cast(np.ndarray, design.members), design.series + 1)[:-1]
-    theta[main] = rates[0] + scaled @ design.origin
+    levels = terms.levels
+    offsets = np.asarray(offsets) + log_odds_of(LogLinear(terms, theta))(x)
+    offsets += levels.on_indicators(covariates @ scaled.T)
+    members = cast(np.ndarray, design.members)
+    rates, shape = base_rates(levels, offsets, data, members, design.series + 1)
+    rates = rates[:-1]
+    theta[main] = shape + levels.on_indicators(rates[0] + scaled @ design.origin)
     unknown = np.full((n, design.series - 1), np.nan)
     of_series = Effects(
         (rates[1:] - rates[0]).T, unknown, unknown > 0, np.full(design.series - 1, np.inf)

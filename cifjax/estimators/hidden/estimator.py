@@ -88,6 +88,10 @@ class Hidden(MaybeApproximate):
         return False
 
     @property
+    def takes_levels(self) -> bool:
+        return False
+
+    @property
     def designs(self) -> tuple[str, ...]:
         by_chains = isinstance(self.rule, ContrastiveDivergence | PersistentContrastiveDivergence)
         return acting_on("errors", "predictor") if by_chains else acting_on("errors")

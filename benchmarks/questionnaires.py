@@ -2,7 +2,6 @@
 
 import multiprocessing
 import os
-import time
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 
@@ -10,14 +9,17 @@ import numpy as np
 import pandas as pd
 
 import cifjax as cj
-from benchmarks.measure import Row
+from benchmarks.measure import RESULTS, Row
 from cifjax._interpreter import interpreting
 from tests.levels.brute import Family
 
 # No method was developed on the settings of this seed.
-_SEED = 1
-_SETTINGS = 12
-_RUNS = 25
+_SEED = 20270102
+_SETTINGS = 18
+_RUNS = 40
+# The first settings have missing cells, which make a run ten times as slow.
+_GAPPED = 2
+_GAPPED_RUNS = 12
 _MOST_STATES = 5000
 _FEW_ROWS = 300
 
@@ -61,7 +63,7 @@ def outcomes(number: int) -> list[dict[str, float]]:
     rng = np.random.default_rng([_SEED, number])
     mixed = number % 2 == 1
     family, theta = setting(rng, mixed)
-    rows, gaps = rng.choice([150, 300, 1000, 3000]), 0.1 * (number % 6 > 3)
+    rows, gaps = rng.choice([150, 300, 1000, 3000]), 0.1 * (number < _GAPPED)
     probs = family.probs(theta)
     ordinal = {
         name: range(1, int(kind[1]) + 1)
@@ -70,7 +72,7 @@ def outcomes(number: int) -> list[dict[str, float]]:
     }
     coding = cj.data.read(family.frame(family.states), level_order=ordinal).coding
     found = []
-    for _ in range(_RUNS):
+    for _ in range(_GAPPED_RUNS if gaps else _RUNS):
         table = family.frame(family.draw(theta, rows, rng), gaps, rng)
         data = cj.data.read(table, like=coding)
         fits = {method: cj.fit(data, method) for method in ("auto", "ml", "pseudo")}
@@ -96,7 +98,6 @@ def outcomes(number: int) -> list[dict[str, float]]:
             run["cut right"] = (cut["selected"] & agrees).sum()
             run["cut wrong"] = (cut["selected"] & ~agrees).sum() / max(1, cut["selected"].sum())
         found.append(run)
-    print(number, family.kinds, rows, gaps, time.process_time(), flush=True)
     return found
 
 
@@ -104,11 +105,13 @@ def run() -> Iterator[Row]:
     context = multiprocessing.get_context("spawn")
     with ProcessPoolExecutor(os.cpu_count(), context, max_tasks_per_child=1) as pool:
         runs = pd.DataFrame([run for own in pool.map(outcomes, range(_SETTINGS)) for run in own])
+    runs.to_csv(RESULTS / "questionnaires.csv")
     for mixed, own in runs.groupby("mixed"):
         kind = "mixed kinds" if mixed else "ordinal items"
         means = own.groupby("setting").mean()
         covers = own["ml covers"].mean()
-        measured = f"{covers:.1%}; `auto` {own['auto covers'].mean():.1%}, `pseudo` {own['pseudo covers'].mean():.1%}"
+        others = (f"`{name}` {own[f'{name} covers'].mean():.1%}" for name in ("auto", "pseudo"))
+        measured = f"{covers:.1%}; {', '.join(others)}"
         yield Row(
             f"{kind}: couplings that `ml` covers", measured, "93% to 97%", 0.93 <= covers <= 0.97
         )
@@ -121,7 +124,8 @@ def run() -> Iterator[Row]:
         own["auto right"].sum() / own["cut right"].sum() - 1
         for own in (items, items[items["rows"] <= _FEW_ROWS])
     ]
-    measured = f"{gains[0]:.0%} more, and {gains[1]:.0%} up to {_FEW_ROWS} rows; {items['cut wrong'].mean():.1%} of the cut's are wrong"
+    measured = f"{gains[0]:.0%} more, and {gains[1]:.0%} up to {_FEW_ROWS} rows"
+    measured += f"; {items['cut wrong'].mean():.1%} of the cut's are wrong"
     yield Row(
         "ordinal items: true pairs that `auto` finds, against a cut at the median",
         measured,

@@ -27,6 +27,7 @@ def table():
 
 TABLE = table()
 GAPPED = TABLE.assign(a=TABLE["a"].mask(np.arange(ROWS) % 11 == 0))
+RANKED = TABLE.assign(c=np.random.default_rng(1).integers(3, size=ROWS))
 FEATURES = {
     "weights": {"weights": "w"},
     "counts": {"counts": "w"},
@@ -40,6 +41,7 @@ FEATURES = {
     "hidden units": {"hidden": 1, "steps": 1000},
     "order 3": {"order": 3},
     "sparse terms": {"terms": ["a:b", "b:c"]},
+    "levels": {},
 }
 SURPRISE = cj.Minimize(lambda model, x: -model.log_prob(x))
 METHODS = {
@@ -68,10 +70,11 @@ def fits(method):
             given = {"method": given["method"]}
             options = options | {"pairs": True}
         fit = cj.fit(data, bootstrap=2 * (feature != "hidden units"), **given | options)
-        assert_the_pair(fit.estimate[3], feature)
+        pair = fit.terms.index((0, 1))
+        assert_the_pair(fit.estimate[pair], feature)
         assert abs(fit.check().pairs["z"]).max() < 3
         if fit.bootstrap is not None:
-            assert 0 < abs(fit.bootstrap.estimates[:, 3] - fit.estimate[3]).max() < 1
+            assert 0 < abs(fit.bootstrap.estimates[:, pair] - fit.estimate[pair]).max() < 1
 
     return run
 
@@ -140,7 +143,7 @@ def test_the_manual_has_every_cell():
 @pytest.mark.slow
 @pytest.mark.parametrize(("verb", "feature"), [cell for cell, mark in STATED.items() if mark])
 def test_a_combination_runs_or_says_why_not(verb, feature):
-    data = GAPPED if feature == "missing cells" else TABLE
+    data = {"missing cells": GAPPED, "levels": RANKED}.get(feature, TABLE)
     arguments = (data, feature, FEATURES[feature] | {"columns": NAMES})
     if STATED[verb, feature] == "yes":
         VERBS[verb](*arguments)

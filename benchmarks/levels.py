@@ -74,7 +74,7 @@ def numpy_fit(x: np.ndarray) -> np.ndarray:
 
 def _boredom() -> Row:
     table = pd.read_csv(published("users/Boredom.csv")).drop(columns="language")
-    data = cj.data.read(table)
+    data = cj.data.read(table, time=False)
     calls = [lambda: cj.fit(data, "ml").estimate[-28:], lambda: numpy_fit(table.to_numpy() - 1)]
     np.testing.assert_allclose(*(call() for call in calls), atol=1e-6)
     work = "`ml` of Boredom (7^8 states) with errors, against NumPy by blocks and BFGS without"

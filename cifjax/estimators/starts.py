@@ -10,6 +10,7 @@ from cifjax._kernel import AnyArray, is_concrete, to_jax
 from cifjax.exact import minimize
 from cifjax.exact.solve import independent_theta
 from cifjax.lattice import Terms
+from cifjax.lattice.terms import has_every_pair
 from cifjax.objectives import Centring, Likelihood, Observations
 from cifjax.objectives.observations import at_even_steps, guessed, smoothed, term_rates
 from cifjax.objectives.pseudo import PseudoLikelihood, Triangle, by_term
@@ -20,28 +21,47 @@ _MOST_ROWS = 8192
 _MOST_VARIABLES = 300
 _NEWTON_STEPS = 6
 _CONJUGATE_STEPS = 15
+# Rounding to whole ranks has this variance. It keeps twin items' coupling finite.
+_RANK_RIDGE = 1 / 12
 
 
 def independent_start(terms: Terms, data: Observations) -> Array:
     """Return the θ of independent variables with the data's means."""
-    return independent_theta(terms, to_jax(term_rates(terms, data)))
+    return independent_theta(terms, term_rates(terms, data))
 
 
 def near_start(likelihood: Likelihood, data: Observations, free: AnyArray) -> Array | None:
     """Return a θ of the `free` terms near the likelihood's maximum, if that is worth finding.
 
-    That takes dear steps, nothing traced, and terms that are all main effects and some pairs.
+    That takes dear steps or ranks, nothing traced, and terms that are all main effects and some pairs.
     """
     terms = likelihood.terms
-    if not (likelihood.dear and all(map(is_concrete, jax.tree.leaves((data, free))))):
-        return None
     if data.conditional or terms.order != 2 or terms.n > _MOST_VARIABLES:
         return None
+    if not all(map(is_concrete, jax.tree.leaves((data, free)))):
+        return None
     if not terms.levels.is_binary:
+        ranks = has_every_pair(terms.whole) and not any(terms.levels.nominal) and np.all(free)
+        return _gaussian_start(terms, jax.device_get(data)) if ranks else None
+    if not likelihood.dear:
         return None
     if np.asarray(free)[terms.sizes == 1].sum() < terms.n:
         return None
     return _pseudo_start(terms, data, free)
+
+
+def _gaussian_start(terms: Terms, data: Observations) -> Array:
+    """Return the θ of a Gaussian with the ranks' covariance, bent to have about their margins."""
+    levels = terms.levels
+    chances = levels.chances(data.rates(levels), data.effective_size)
+    means = chances @ np.arange(chances.shape[1])
+    centred = np.where(data.gaps, 0, data.rows - means)
+    covariance = (centred.T * data.shares) @ centred + _RANK_RIDGE * np.eye(terms.n)
+    # What the precision has beyond that of independent variables.
+    excess = np.linalg.inv(covariance) - np.diag(1 / covariance.diagonal())
+    bends = excess.diagonal()[levels.owners] * np.square(levels.ranks * 1.0) / 2
+    mains = levels.log_odds(chances) + levels.on_indicators(excess @ means) - bends
+    return to_jax(np.append(mains, -excess[np.triu_indices(terms.n, 1)]))
 
 
 def _pseudo_start(terms: Terms, data: Observations, free: AnyArray) -> Array:

@@ -63,14 +63,15 @@ class LevelBlocks(Blocks):
         # The features of each block, and then the products of its scores with the last block's.
         first = [jnp.zeros(0)] * 6
         second = {}
-        for turn, (x, y, z, xy, yz, zx) in enumerate(self._turns(factors, theta.dtype)):
+        turns = self._turns(factors, theta.dtype)
+        joints = [zx.T * matmul(xy, yz) for *_, xy, yz, zx in turns]
+        for turn, (x, y, z, xy, yz, zx) in enumerate(turns):
             own_x, own_z = turn, (turn + 2) % 3
             of_zx, of_xy, of_yz = (3 + (turn + step) % 3 for step in range(3))
-            joint = zx.T * matmul(xy, yz)
+            joint = joints[turn]
             mass = matmul(joint, jnp.ones_like(joint[0]))
-            with_y = matmul(xy * matmul(zx.T, yz.T), y.scores)
+            with_y = matmul(joints[(turn + 1) % 3].T, y.scores)
             with_z = matmul(joint, z.scores)
-
             with_both = _with_both(y.scores, z.scores, xy, yz, zx)
             by_zx = _outer(with_z, x.scores)
             first[own_x] = matmul(mass, x.own)

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from cifjax._kernel import AnyArray, ArrayLike, matmul, whole_number
+from cifjax._kernel import AnyArray, ArrayLike, matmul, namespace, to_jax, whole_number
 from cifjax.exact.matrix_free import goes_by_products, search_by_products
 from cifjax.exact.newton import Solution, minimize
 from cifjax.exact.partition import (
@@ -42,9 +42,9 @@ def match_moments(
 def independent_theta(terms: Terms, eta: AnyArray) -> Array:
     """Return a starting point: no interactions, and the means of `eta`."""
     if not (levels := terms.levels).is_binary:
-        chances = levels.chances(jnp.asarray(eta[: terms.mains]), 1 / _LEAST_MEAN)
-        return jnp.pad(levels.log_odds(chances), (0, len(terms) - terms.mains))
-    means = jnp.clip(eta, _LEAST_MEAN, 1 - _LEAST_MEAN)
+        mains = levels.log_odds(levels.chances(eta[: terms.mains], 1 / _LEAST_MEAN))
+        return to_jax(namespace(mains).pad(mains, (0, len(terms) - terms.mains)))
+    means = jnp.clip(to_jax(eta), _LEAST_MEAN, 1 - _LEAST_MEAN)
     return jnp.where(terms.sizes == 1, jax.scipy.special.logit(means), 0)
 
 

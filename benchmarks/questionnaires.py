@@ -70,7 +70,10 @@ def outcomes(number: int) -> list[dict[str, float]]:
         for name, kind in zip(family.names, family.kinds, strict=True)
         if kind[0] == "o"
     }
-    coding = cj.data.read(family.frame(family.states), level_order=ordinal).coding
+    nominal = [
+        name for name, kind in zip(family.names, family.kinds, strict=True) if kind[0] == "n"
+    ]
+    coding = cj.data.read(family.frame(family.states), level_order=ordinal, nominal=nominal).coding
     found = []
     for _ in range(_GAPPED_RUNS if gaps else _RUNS):
         table = family.frame(family.draw(theta, rows, rng), gaps, rng)

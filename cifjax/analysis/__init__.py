@@ -14,6 +14,7 @@ from cifjax.results.bootstrap import Bootstrap
 from cifjax.results.checks import Checks
 from cifjax.results.comparison import Comparison
 from cifjax.results.decomposition import Decomposition
+from cifjax.results.family import FamilyBootstrap, FamilyFit
 from cifjax.results.landscape import Landscape
 from cifjax.results.lengths import CodeLengths
 from cifjax.results.report.page import Findings
@@ -28,6 +29,8 @@ __all__ = [
     "CodeLengths",
     "Comparison",
     "Decomposition",
+    "FamilyBootstrap",
+    "FamilyFit",
     "Findings",
     "Fit",
     "Landscape",

@@ -5,7 +5,7 @@ import functools
 import math
 import warnings
 from collections.abc import Mapping
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, cast
 
 import jax
 import numpy as np
@@ -14,7 +14,7 @@ from cifjax import limits
 from cifjax._kernel import Keywords, check_seed, seed_key, switch, whole_number
 from cifjax.analysis import edges
 from cifjax.analysis.growth import grown_terms, grows
-from cifjax.analysis.resampling import bootstrapped, require_resamples
+from cifjax.analysis.resampling import bootstrapped, of_family, require_resamples
 from cifjax.analysis.result import Fit
 from cifjax.analysis.terms import NamedTerms, best_tree, named_terms
 from cifjax.data import Dataset, read
@@ -26,15 +26,19 @@ from cifjax.estimators import Estimator
 from cifjax.estimators.auto import Auto
 from cifjax.estimators.estimate import Finding, with_findings
 from cifjax.estimators.estimator import solved
+from cifjax.estimators.families import OfFamily
+from cifjax.estimators.refits import Refits
 from cifjax.estimators.registry import Method, estimator_for, name_of, prepared, suited
 from cifjax.exact import TooLargeError
 from cifjax.exact.newton import is_solved
 from cifjax.lattice import Terms
+from cifjax.models import Family
 from cifjax.notes import Note, clock, kind_of, message_of
 from cifjax.notes.progress import waiting
 from cifjax.objectives import Observations
 from cifjax.results.assembly import assemble
 from cifjax.results.bootstrap import Bootstrap
+from cifjax.results.family import FamilyFit
 from cifjax.results.origin import Origin, as_arguments, stored_options
 from cifjax.results.selection import FDR, check_fdr
 
@@ -64,6 +68,7 @@ def fit(
     terms: NamedTerms | None = None,
     tree: bool = False,
     hidden: int | Literal["auto"] | None = None,
+    model: Family | None = None,
     covariates: Names = None,
     cluster: str | None = None,
     time: bool | None = None,
@@ -118,6 +123,9 @@ def fit(
     "auto" or "pcd", "cd", "ml" or a `Rule`. Its options are `pairs`, `steps` and `time_limit`.
     What is left open is chosen by the rows of `valid`, or else by some that are held out.
 
+    With `model`, a `Flat`, a `Curved` or any such family, the result is a `FamilyFit` of that
+    family's own parameters, which start at the model's. Its variables are the columns in order.
+
     `method` may also be `Minimize(loss)`, any other `Estimator`, or a `Rule` of `train`, which then
     takes `optimizer`, `steps` and `learning_rate`. All compute in float64, whatever JAX's setting.
 
@@ -130,6 +138,7 @@ def fit(
         "weights": weights,
         "tree": tree,
         "hidden": hidden,
+        "model": model,
         "valid": valid,
         "covariates": covariates,
         "cluster": cluster,
@@ -149,7 +158,7 @@ def fit(
     given |= options | {"fdr": fdr, "bootstrap": resamples or None, "seed": seed}
     result = solve(problem, held_out, seed, fdr, as_arguments(given))
     if resamples:
-        resampled = bootstrapped(result, resamples, _LEVEL)
+        resampled = _bootstrapped(problem, result, resamples, _LEVEL, seed)
         if resamples * (1 - _LEVEL) < 2:
             notes = (*resampled.notes, Note("few-resamples", resamples=resamples))
             resampled = dataclasses.replace(resampled, notes=notes)
@@ -184,7 +193,18 @@ def bootstrap(
     require_resamples(resamples, problem.terms, problem.observations, hidden=hidden)
     given = {"data": data, "method": method, "order": order, "terms": terms}
     arguments = as_arguments(given | options | {"fdr": fdr, "seed": seed})
-    return bootstrapped(solve(problem, None, seed, fdr, arguments), resamples, level)
+    return _bootstrapped(
+        problem, solve(problem, None, seed, fdr, arguments), resamples, level, seed
+    )
+
+
+def _bootstrapped(
+    problem: Problem, result: Fit, resamples: int, level: float, seed: int
+) -> Bootstrap:
+    if not isinstance(result, FamilyFit):
+        return bootstrapped(result, resamples, level)
+    refits = Refits(problem.estimator, problem.terms, problem.observations, seed)
+    return cast(Bootstrap, of_family(result, refits, resamples, level))
 
 
 def pose(
@@ -201,6 +221,10 @@ def pose(
     if tree and (named is not None or order != 2):
         raise ValueError(Note("tree-and-terms"))
     valid = options.pop("valid", None)
+    if options.get("model") is None:
+        options.pop("model", None)
+    elif tree or named is not None or order != 2 or options.get("hidden") is not None:
+        raise ValueError(Note("family-and-terms"))
     if options.get("hidden") is None:
         options.pop("hidden", None)
         if valid is not None:
@@ -231,7 +255,11 @@ def pose(
     try:
         if data.n > limits.VARIABLES:
             raise TooLargeError(f"{data.n:,} variables are past the limit of {limits.VARIABLES:,}.")
-        if tree:
+        if isinstance(estimator, OfFamily):
+            estimator.suited_to(data.coding.terms(Terms.up_to(data.n, 1)), observations)
+            _require_possible(estimator.model, data)
+            terms = estimator.terms_for(observations).whole
+        elif tree:
             terms = best_tree(observations, data.coding.scales)
             notes.append(Note("tree", pairs=len(terms) - data.n))
         elif named is None and data.coding.scales.is_binary and grows(estimator, data.n, order):
@@ -254,7 +282,17 @@ def pose(
         raise TooLargeError(Note("lines", lines=[message_of(error), *hints])) from None
     data = dataclasses.replace(data, notes=(*data.notes, *notes))
     passed_over = math.comb(data.n + 1, 2) - len(terms.whole) if tree else 0
-    return Problem(data, observations, terms, name_of(method), estimator, passed_over)
+    name = name_of(estimator if isinstance(estimator, OfFamily) else method)
+    return Problem(data, observations, terms, name, estimator, passed_over)
+
+
+def _require_possible(model: Family, data: Dataset) -> None:
+    with jax.enable_x64(True):
+        impossible = np.isinf(model.energy(data.patterns[~data.incomplete]))
+    if impossible.any():
+        raise ValueError(
+            Note("impossible-under-base", rows=data.counts[~data.incomplete][impossible].sum())
+        )
 
 
 @waiting("fitting")
@@ -272,6 +310,8 @@ def solve(
         estimate = jax.block_until_ready(solved(estimator, seed_key(seed), terms, observations))
         if estimator.takes_steps and not np.isfinite(estimate.theta).all():
             raise FloatingPointError(Note("diverged"))
+        if estimate.model is not None:
+            return cast(Fit, FamilyFit.of(data, test, method, estimate, seed))
         late = Finding("unhurried", clock.out_of_time() and estimate.engine == "exact")
         estimate = edges.with_low_sums(with_findings(estimate, late), terms, data, seed)
         if edges.is_open(data) and is_solved(estimate.status):

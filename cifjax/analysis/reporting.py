@@ -37,6 +37,8 @@ def report(
     `fit`'s, such as `bootstrap`.
     """
     check_scale(scale)
+    if options.get("model") is not None:
+        raise ValueError("a report is of a network of terms, and takes no model. Use fit.")
     require_output(out, data)
     given = {"data": data, "method": method, "order": order, "out": out, "by": by}
     command = as_call(

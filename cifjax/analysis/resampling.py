@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+import jax
 import numpy as np
 
 from cifjax.data import MISSING
@@ -15,6 +16,7 @@ from cifjax.objectives import Observations
 from cifjax.objectives.dependence import Dependence
 from cifjax.results import roles
 from cifjax.results.bootstrap import Bootstrap
+from cifjax.results.family import FamilyBootstrap, FamilyFit
 from cifjax.results.fitted import Fitted
 from cifjax.results.stability import selections_of
 
@@ -82,6 +84,24 @@ def bootstrapped(fit: Fitted, resamples: int, level: float) -> Bootstrap:
     networks[failed] = np.nan
     all_notes = (*fit.notes, *notes)
     return Bootstrap(fit, estimates, selected, level, degenerate, all_notes, effects, networks)
+
+
+@waiting("the bootstrap")
+def of_family(fit: FamilyFit, refits: Refits, resamples: int, level: float) -> FamilyBootstrap:
+    """Return the same for a family of one's own. Each resample starts at the fit."""
+    if fit.status == "converged":
+        with jax.enable_x64(True):
+            refits = refits._replace(
+                estimator=refits.estimator.for_resamples(refits.seed, fit.estimate)
+            )
+    lanes = refits.many(_resamples(refits, []), resamples, "resampling")
+    failed = np.asarray((lanes.status == Status.NOT_CONVERGED) & (not refits.estimator.takes_steps))
+    vectors = np.where(failed[:, None], np.nan, lanes.theta)
+    has_errors = fit._estimate.covariance is not None
+    estimates = np.where(has_errors & np.isnan(np.asarray(lanes.stderr)), np.nan, vectors)
+    hit = int(np.count_nonzero(lanes.status != Status.CONVERGED))
+    notes = [Note("failed-resamples", hit=failed.sum(), resamples=resamples)] * bool(failed.any())
+    return FamilyBootstrap(fit, estimates, level, hit, (*fit.notes, *notes), vectors)
 
 
 def _resamples(refits: Refits, constant: list[bool]) -> Iterator[Sample]:

@@ -53,7 +53,7 @@ def plug_in(terms: Terms, rows: Float[Array, "rows n"], pseudo_rows: Array) -> F
         def loss(theta: Array, sums: Array, size: Array) -> Array:
             return exact.log_partition(terms, theta) - matmul(theta, sums / size)
 
-        fit = exact.minimize(lambda theta: loss(theta, seen, count), theta)
+        fit = exact.minimize(lambda theta: loss(theta, seen, count), theta, convex=True)
         nats = jnp.where(is_solved(fit.status), size * loss(fit.theta, new, size), jnp.nan)
         return (fit.theta, seen + new, count + size), nats
 

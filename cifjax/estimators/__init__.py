@@ -2,7 +2,8 @@
 
 from cifjax.estimators.estimate import Estimate
 from cifjax.estimators.estimator import Estimator
+from cifjax.estimators.families import OfFamily
 from cifjax.estimators.minimize import Minimize
 from cifjax.estimators.registry import METHODS
 
-__all__ = ["METHODS", "Estimate", "Estimator", "Minimize"]
+__all__ = ["METHODS", "Estimate", "Estimator", "Minimize", "OfFamily"]

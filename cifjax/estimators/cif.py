@@ -48,6 +48,8 @@ class CIFOptions(eqx.Module):
         unset = self.alpha is None and self.ratio is None and self.cutoff is None
         alpha = PAPER_ALPHA if unset else self.alpha
         rule = CDCIF(alpha=alpha, ratio=self.ratio, cutoff=self.cutoff, share_of=self.share_of)
+        if not terms.of_bits:
+            return rule.mask(terms, data)
         # A term's moment is that of the rows in which all of it is observed.
         seen = observed_shares(terms, data)
         eta = dataclasses.replace(data, observed=None).moments(terms)

@@ -16,7 +16,7 @@ from cifjax.exact import Status
 from cifjax.exact.newton import is_solved
 from cifjax.inference.engine import EngineName
 from cifjax.lattice import Terms
-from cifjax.models import RestrictedBoltzmannMachine
+from cifjax.models import Family, RestrictedBoltzmannMachine
 from cifjax.notes import Note
 
 # An estimator that cannot be traced may put off dear standard errors until they are wanted.
@@ -55,7 +55,8 @@ class Estimate(eqx.Module):
     for the terms that the method holds at zero. `undetermined` is true for those that have no
     finite estimate, where θ only stands in for one. A θ with any NaN is no estimate, and
     counts as not converged. If the method `may_miss_moments` of the data, `fit` measures by how
-    much. The other fields serve the built-in methods.
+    much. A whole model of any family may stand in place of θ, and the rest is then over its own
+    parameters. The other fields serve the built-in methods.
     """
 
     theta: Float[AnyArray, " d"]
@@ -72,16 +73,19 @@ class Estimate(eqx.Module):
     engine: EngineName | None = eqx.field(static=True)
     # With hidden units, this is the model, and θ holds the interactions that it has.
     machine: RestrictedBoltzmannMachine | None
+    # With a family of one's own, this is the model, and θ is its vector.
+    model: Family | None
     effects: Effects | None
     potential: Float[np.ndarray, " sums"] | None
-    # That of the couplings in tables, up to factors by which `stderr` was widened.
+    # That of a model's parameters. Or that of the couplings in tables, up to factors by which
+    # `stderr` was widened.
     covariance: Float[AnyArray, "m m"] | None
     # The degrees of freedom of the errors' t distribution.
     freedom: float = eqx.field(static=True)
 
     def __init__(
         self,
-        theta: ArrayLike,
+        theta: ArrayLike | Family,
         status: AnyArray | int = Status.CONVERGED,
         *,
         stderr: Errors | None = None,
@@ -93,6 +97,7 @@ class Estimate(eqx.Module):
         findings: Sequence[Finding] = (),
         engine: EngineName | None = None,
         machine: RestrictedBoltzmannMachine | None = None,
+        model: Family | None = None,
         effects: Effects | None = None,
         potential: np.ndarray | None = None,
         covariance: AnyArray | None = None,
@@ -102,7 +107,8 @@ class Estimate(eqx.Module):
             raise ValueError(f"status must be a Status, such as Status.CONVERGED, not {status!r}.")
         if engine not in (None, *get_args(EngineName)):
             raise ValueError(f"engine must be exact or approximate, but is {engine!r}.")
-        self.theta = as_floats(theta)
+        self.model = theta if isinstance(theta, Family) else model
+        self.theta = theta.vector if isinstance(theta, Family) else as_floats(theta)
         shape = self.theta.shape
 
         def filled(values: ArrayLike | None, usual: float | bool) -> AnyArray:
@@ -136,7 +142,7 @@ def joint_tests(estimate: Estimate, terms: Terms) -> Float[AnyArray, " m"] | Non
 
     Errors that were widened divide it by their mean factor, squared (Rao and Scott 1981).
     """
-    if (covariance := estimate.covariance) is None:
+    if (covariance := estimate.covariance) is None or estimate.model is not None:
         return None
     places = terms.tabled
     stderr = errors_of(estimate)[places]

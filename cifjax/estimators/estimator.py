@@ -13,6 +13,7 @@ from cifjax._kernel import AnyArray, namespace
 from cifjax.estimators.estimate import Estimate, errors_of, joint_tests, verdict
 from cifjax.estimators.options import check_options, one_of
 from cifjax.lattice import Terms
+from cifjax.models import Family
 from cifjax.objectives import Observations
 
 MissingCells: TypeAlias = Literal["refused", "masked", "listed"]
@@ -105,6 +106,7 @@ class Lane(NamedTuple):
     effects: AnyArray | None = None
     potential: AnyArray | None = None
     joint: AnyArray | None = None
+    model: Family | None = None
 
 
 def solved(estimator: Estimator, key: PRNGKeyArray, terms: Terms, data: Observations) -> Estimate:
@@ -116,6 +118,8 @@ def solved(estimator: Estimator, key: PRNGKeyArray, terms: Terms, data: Observat
             f"{name}.solve must return an Estimate, such as Estimate(theta), but gave "
             f"{type(estimate).__name__}."
         )
+    if estimate.model is not None:
+        return estimate
     for field in ("theta", "stderr", "confidence", "kept", "undetermined"):
         values = getattr(estimate, field)
         if not callable(values) and np.shape(values) != (len(terms),):
@@ -144,4 +148,4 @@ def lane(
     )
     flags = (estimate.kept, estimate.confidence, estimate.undetermined)
     joint = joint_tests(estimate, terms) if errors else None
-    return Lane(theta, status, *flags, stderr, effects, estimate.potential, joint)
+    return Lane(theta, status, *flags, stderr, effects, estimate.potential, joint, estimate.model)

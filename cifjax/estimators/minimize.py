@@ -7,9 +7,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.scipy.sparse.linalg import cg
-from jaxtyping import Array, PRNGKeyArray
+from jaxtyping import Array, PRNGKeyArray, PyTree
 
-from cifjax._kernel import matmul, to_jax
+from cifjax._functions import Snapshot, flatten
+from cifjax._kernel import ArrayLike, matmul, require, to_jax
 from cifjax.data.design_options import acting_on
 from cifjax.estimators.conclusion import of_minimum
 from cifjax.estimators.estimate import Estimate, Finding, errors_of
@@ -22,8 +23,10 @@ from cifjax.exact.quasi_newton import MOST_CHEAP_STEPS, QuasiNewton
 from cifjax.inference.choice import require_newton
 from cifjax.lattice import Terms
 from cifjax.lattice.centring import Independent
+from cifjax.models import Family
+from cifjax.models.boltzmann import model_of
 from cifjax.objectives import Observations
-from cifjax.objectives.loss import WORKING_NUMBERS, Loss, RowLoss, Snapshot
+from cifjax.objectives.loss import WORKING_NUMBERS, Loss, RowLoss, of_row
 
 # With more terms, a step by conjugate gradients takes far fewer products than a Hessian does.
 _HESSIAN_TERMS = 256
@@ -45,7 +48,9 @@ class Minimize(Estimator):
     The loss is a smooth JAX function, and need not be convex: Newton's method goes from the
     independent model to a local minimum. Standard errors are the sandwich, by autodiff. Terms that
     run off or that the loss ignores give the status "boundary", and a loss with no minimum gives
-    "not-converged" and no estimate. It takes up to 10,000 terms, and no missing cells.
+    "not-converged" and no estimate. It takes up to 10,000 terms, and no missing cells. With
+    `fit(data, Minimize(loss), model=…)` it fits any family's parameters. The estimate is
+    differentiated implicitly, in whatever the loss reads.
 
     >>> from cifjax import fit
     >>> surprise = Minimize(lambda model, x: -model.log_prob(x))
@@ -62,7 +67,38 @@ class Minimize(Estimator):
 
     def suited_to(self, terms: Terms, observations: Observations) -> Estimator:
         require_newton(terms)
-        return dataclasses.replace(self, loss=Snapshot.of(self.loss, terms))
+        return self.with_snapshot(model_of(terms, np.zeros(len(terms))))
+
+    def with_snapshot(self, model: Family) -> "Minimize":
+        """Return the same, with programs keyed by what the loss now makes of a model like this."""
+        with jax.enable_x64(True):
+            row = jnp.zeros(model.structure.n)
+            eqx.filter_eval_shape(lambda model: of_row(self.loss, model, row), model)
+            return dataclasses.replace(self, loss=Snapshot.of(self.loss, model, row))
+
+    def minimum(self, start: PyTree, rows: ArrayLike, counts: ArrayLike | None = None) -> PyTree:
+        """Return the pytree like `start` that minimises the mean of `loss(pytree, row)`.
+
+        This is a kernel, for any floating-point leaves and any rows. It is differentiated
+        implicitly, in the rows, their `counts` and whatever the loss reads. With no minimum it
+        raises `ValueError`, or under tracing gives NaN.
+
+        >>> square = Minimize(lambda centre, row: ((centre["mean"] - row) ** 2).sum())
+        >>> float(square.minimum({"mean": 0.0}, [[1.0], [2.0]])["mean"])
+        1.5
+        """
+        point, restore = flatten(start)
+        rows = jnp.asarray(rows, point.dtype)
+
+        def mean(vector: Array) -> Array:
+            losses = jax.vmap(lambda row: of_row(self.loss, restore(vector), row))(rows)
+            return jnp.average(
+                losses, weights=None if counts is None else jnp.asarray(counts, point.dtype)
+            )
+
+        found = minimize(mean, point)
+        message = "the loss has no minimum that Newton's method could reach from this start."
+        return restore(require(found.status == Status.CONVERGED, found.theta, message))
 
     def numbers_held(self, terms: Terms, rows: int) -> int:
         working = min(at_once(WORKING_NUMBERS), rows * terms.n**2 * len(terms))
@@ -129,6 +165,7 @@ def _by_gradients(objective: RowLoss, start: Array, metric: Independent) -> Arra
         hessian=lambda _: matrix,
         max_steps=MOST_CHEAP_STEPS,
         quasi_newton=QuasiNewton(enough=np.finfo(start.dtype).eps ** FLAT_POWER),
+        convex=True,
     )
     return jnp.where(abs(found.theta - start).max() < _FAR_OFF, found.theta, start)
 

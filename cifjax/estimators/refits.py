@@ -163,7 +163,9 @@ def _lane(
     counts: AnyArray,
 ) -> Lane:
     sample = dataclasses.replace(data, counts=counts)
-    return lane(estimator, jax.random.fold_in(key, number), terms, sample, errors)
+    return lane(estimator, jax.random.fold_in(key, number), terms, sample, errors)._replace(
+        model=None
+    )
 
 
 _mapped = eqx.filter_jit(eqx.filter_vmap(_lane, in_axes=(None, None, None, None, None, 0, 0)))

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Mapping
-from typing import TypeAlias
+from typing import TypeAlias, cast
 
 from cifjax.data import Dataset
 from cifjax.estimators.approximate.series import require_in_reach
@@ -10,6 +10,7 @@ from cifjax.estimators.auto import Auto
 from cifjax.estimators.cif import CIF
 from cifjax.estimators.contrastive import CD, ConfidentCD, PersistentCD
 from cifjax.estimators.estimator import Estimator
+from cifjax.estimators.families import OfFamily
 from cifjax.estimators.hidden.estimator import RULES, Hidden
 from cifjax.estimators.ml import ML
 from cifjax.estimators.options import options_of
@@ -20,6 +21,7 @@ from cifjax.estimators.wald import Wald
 from cifjax.inference.choice import with_completions
 from cifjax.lattice import Terms
 from cifjax.learning import Rule
+from cifjax.models import Family
 from cifjax.notes import Note
 from cifjax.objectives import Observations
 
@@ -40,6 +42,9 @@ Method: TypeAlias = str | Estimator | Rule
 
 def estimator_for(method: Method, options: Mapping[str, object]) -> Estimator:
     """Return a method with these options, or raise `ValueError` if it takes no such ones."""
+    if "model" in options and "model" not in getattr(method, "__dataclass_fields__", ()):
+        rest = {name: value for name, value in options.items() if name != "model"}
+        return OfFamily(cast(Family, options["model"]), estimator_for(method, rest))
     if "hidden" in options and "hidden" not in getattr(method, "__dataclass_fields__", ()):
         rule = RULES.get(method) if isinstance(method, str) else method
         if not isinstance(rule, Rule):
@@ -93,5 +98,7 @@ def name_of(method: Method) -> str:
     """Return a method's name in the registry, or else that of its class."""
     if isinstance(method, str):
         return method
+    if isinstance(method, OfFamily):
+        return name_of(method.method)
     registered = (name for name, kind in METHODS.items() if kind is type(method))
     return next(registered, type(method).__name__)

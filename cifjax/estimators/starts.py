@@ -33,7 +33,7 @@ def independent_start(terms: Terms, data: Observations) -> Array:
 def near_start(likelihood: Likelihood, data: Observations, free: AnyArray) -> Array | None:
     """Return a θ of the `free` terms near the likelihood's maximum, if that is worth finding.
 
-    That takes dear steps or ranks, nothing traced, and terms that are all main effects and some pairs.
+    That takes dear steps or ranks, nothing traced, and all main effects and some pairs.
     """
     terms = likelihood.terms
     if data.conditional or terms.order != 2 or terms.n > _MOST_VARIABLES:

@@ -25,7 +25,7 @@ from cifjax.exact import Status
 from cifjax.exact.memory import require_memory
 from cifjax.exact.solve import independent_theta
 from cifjax.inference.choice import require_exact_fit
-from cifjax.lattice import Terms
+from cifjax.lattice import Terms, features
 from cifjax.learning import (
     MaximumLikelihood,
     PersistentContrastiveDivergence,
@@ -34,7 +34,8 @@ from cifjax.learning import (
     train,
 )
 from cifjax.learning.optimizers import MOMENTUM, OPTIMIZERS, centred, named_optimizer
-from cifjax.models import LogLinear
+from cifjax.learning.statistics import tangent_terms
+from cifjax.models import Family, LogLinear
 from cifjax.objectives import Centring, Observations
 
 # From a step size, or a schedule of them, to an optimiser.
@@ -56,6 +57,8 @@ _CHEAP_TERMS = 1500
 # How near each moment must be, in standard errors, for a sampled and for an exact gradient.
 _SAMPLED_GAP = 1
 _EXACT_GAP = 0.01
+# So many rows give the variance of a family's scores.
+_SPREAD_ROWS = 256
 
 
 def check_optimizer(name: str, value: object) -> None:
@@ -151,6 +154,37 @@ class Trained(Estimator):
             findings=[
                 Finding("no-errors"),
                 selected("masked", ~training.mask.all(), self.chooser, terms, training.mask),
+                Finding("unsettled", unsettled, steps=self.length, gap=gap),
+            ],
+            engine="exact" if exact else "approximate",
+        )
+
+    def of_family(self, key: PRNGKeyArray, model: Family, data: Observations) -> Estimate:
+        """Return the estimate of a family's parameters, by steps from the model's own."""
+        counts = None if data.counts is None and data.weights is None else to_jax(data.frequencies)
+        batch = Observations(jnp.asarray(data.rows, float), counts)
+        rule = self.rule_for(len(batch.rows))
+        tangents = tangent_terms(model)
+        rate = optax.cosine_decay_schedule(self._rate(tangents, rule), self.length)  # pyright: ignore[reportArgumentType]
+        momentum = 0.0 if isinstance(rule, PersistentContrastiveDivergence) else MOMENTUM
+        descent = self._descent(
+            rate, momentum, "exact" if tangents.n <= _CHEAP_VARIABLES else "sampled"
+        )
+        size = None if counts is None or isinstance(rule, MaximumLikelihood) else BATCH
+        given = {"counts": counts, "batch_size": size, "mask": self.mask(key, tangents, batch)}
+        training = train(key, model, batch.rows, rule, self.length, descent, **given)
+        exact = _is_exact(rule)
+        rows = data.effective_size if exact else jnp.minimum(data.effective_size, BATCH)
+        some = batch.resample(key, _SPREAD_ROWS).rows
+        spread = features(tangent_terms(training.model), some).var(axis=0)
+        gap = jnp.max(abs(training.residual) / jnp.sqrt((spread + 1 / rows) / rows))
+        unsettled = ~(gap <= (_EXACT_GAP if exact else _SAMPLED_GAP))
+        return Estimate(
+            training.model,
+            jnp.where(unsettled, Status.NOT_CONVERGED, Status.CONVERGED),
+            kept=training.mask,
+            findings=[
+                Finding("no-errors"),
                 Finding("unsettled", unsettled, steps=self.length, gap=gap),
             ],
             engine="exact" if exact else "approximate",

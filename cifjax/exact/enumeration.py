@@ -14,7 +14,9 @@ from cifjax.lattice import Terms, feature_matrix, state_energies, states_from_in
 _DENSE_ENTRIES = 2**16
 
 
-class _Enumeration(Route):
+class Enumeration(Route):
+    """A route that works out every state's energy."""
+
     @abc.abstractmethod
     def energies(self, theta: Float[Array, " d"]) -> Float[Array, " states"]:
         """Return Fθ, for the state-feature matrix F."""
@@ -27,7 +29,7 @@ class _Enumeration(Route):
         return states_from_indices(draw_indices(key, probs, count, used), self.terms.levels)
 
 
-class Dense(_Enumeration):
+class Dense(Enumeration):
     """The definition: products with the precomputed state-feature matrix, O(2^n·d) each."""
 
     @classmethod
@@ -55,7 +57,7 @@ class Dense(_Enumeration):
         return jnp.asarray(feature_matrix(self.terms), theta.dtype)
 
 
-class Transform(_Enumeration):
+class Transform(Enumeration):
     """Subset sums for the energies and superset sums for all moments: O(n·2^n), any terms."""
 
     @classmethod

@@ -9,9 +9,10 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, PRNGKeyArray, PyTree
 
 from cifjax.exact.memory import at_once, in_parts
-from cifjax.exact.partition import choose_route, log_partition, mode, sample
+from cifjax.exact.partition import choose_route, log_partition, logits, mode, sample
 from cifjax.lattice import Terms
 from cifjax.lattice.clamping import clamped, closure
+from cifjax.lattice.own_terms import OwnTerms
 
 # Rows go together while their sums hold no more numbers than this.
 _BATCH_NUMBERS = 2**20
@@ -19,6 +20,10 @@ _BATCH_NUMBERS = 2**20
 
 def log_sum(terms: Terms, theta: Array, x: Array, observed: Array) -> Float[Array, ""]:
     """Return log Σ exp(θ·X) over the states that agree with one row's `observed` cells."""
+    if isinstance(terms, OwnTerms):
+        places = 1 << np.arange(terms.n, dtype=np.int32)[::-1]
+        seen, on = (jnp.where(cells, places, 0).sum() for cells in (observed, observed & (x == 1)))
+        return jax.nn.logsumexp(logits(terms, theta), where=jnp.arange(2**terms.n) & seen == on)
     rest, constant = clamped(terms, theta, x, observed)
     # The observed variables are left in the sum as fair coins, or dice.
     coins = jnp.where(observed, np.log(terms.levels.counts).astype(theta.dtype), 0).sum()
@@ -45,6 +50,7 @@ def completed(
 
 def by_row(terms: Terms, function: Callable[..., PyTree], *arrays: PyTree) -> PyTree:
     """Return `jax.vmap(function)` of these arrays, in parts of bounded size."""
-    held = choose_route(closure(terms).terms, np.dtype(float).itemsize).numbers_held()
+    summed = terms if isinstance(terms, OwnTerms) else closure(terms).terms
+    held = choose_route(summed, np.dtype(float).itemsize).numbers_held()
     together = max(1, at_once(_BATCH_NUMBERS) // held)
     return in_parts(lambda row: function(*row), arrays, together)

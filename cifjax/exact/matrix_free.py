@@ -40,7 +40,7 @@ def goes_by_products(terms: Terms, route: RouteName = "auto") -> bool:
     """Return whether to solve with the Fisher matrix by conjugate gradients, and not form it."""
     kind = route_type(terms, route, matrix=True)
     dear = len(terms) > _MOST_TERMS or kind.matrix_width(terms) > _MOST_WIDTH
-    return kind.differentiates_eta and dear and terms.levels.is_binary
+    return kind.differentiates_eta and dear and terms.of_bits
 
 
 @dataclasses.dataclass(frozen=True)

@@ -12,9 +12,10 @@ import numpy as np
 from jax.scipy.linalg import cho_solve
 from jaxtyping import Array, Float, Int
 
-from cifjax._kernel import AnyArray, Scalar, differentiable_if, matmul, only_if
+from cifjax._kernel import AnyArray, Condition, Scalar, differentiable_if, matmul, only_if
 from cifjax._linalg import inverse, lane_by_lane, triangular_inverse
 from cifjax.exact.quasi_newton import Memory, QuasiNewton, blank, renewed
+from cifjax.exact.saddles import safe_step
 
 Function: TypeAlias = Callable[[Array], Array]
 Direction: TypeAlias = Callable[[Array, Array], Array]
@@ -95,6 +96,7 @@ class _State(NamedTuple):
     flat_steps: Array
     factor: Array
     memory: Memory | None
+    singular: Array
 
 
 def minimize(
@@ -107,27 +109,33 @@ def minimize(
     max_steps: Array | int = 200,
     quasi_newton: QuasiNewton | None = None,
     tangent_solve: _TangentSolve | None = None,
+    convex: bool = False,
 ) -> Solution:
-    """Return the minimiser of a smooth convex `objective`, by Newton steps with a line search.
+    """Return a local minimiser of a smooth `objective`, by Newton steps with a line search.
+
+    It goes downhill from saddles, and stops anywhere in a valley of minima. If the Hessian is known
+    to be `convex`, that is spared, and a curvature that is lost in rounding means a `BOUNDARY`.
 
     The objective should be a mean over observations, in nats, since tolerances follow from the
     dtype alone. A value below `floor` ends the search as `INFEASIBLE`. The solution is
     differentiated implicitly, to any order, in whatever the objective closes over; its
-    derivatives are NaN unless the status is `CONVERGED`. Give `hessian` if there is a quicker way
-    to it than autodiff. Where no such matrix fits, give `direction(theta, slope)`, which
-    approximates Newton's step; derivatives are then NaN, unless `tangent_solve` is given, as for
-    `jax.lax.custom_root`. Where the `hessian` costs many gradients, give `quasi_newton` too.
+    derivatives are NaN unless it has `CONVERGED` to a single point. Give `hessian` if there is a
+    quicker way to it than autodiff. Where no such matrix fits, give `direction(theta, slope)`,
+    which approximates Newton's step; derivatives are then NaN, unless `tangent_solve` is given, as
+    for `jax.lax.custom_root`. Where the `hessian` costs many gradients, give `quasi_newton` too.
     """
     # It is then traced once, however often it is used.
     objective = jax.jit(functools.partial(objective))
     if direction is not None and tangent_solve is None:
-        state = _iterate(objective, None, direction, start, floor, max_steps, None)
+        state = _iterate(objective, None, direction, start, floor, max_steps, None, True)
         return Solution(differentiable_if(jnp.bool_(False), state.theta), state.status, state.steps)
 
     def search(start: Array) -> _Found:
-        state = _iterate(objective, hessian, direction, start, floor, max_steps, quasi_newton)
+        state = _iterate(
+            objective, hessian, direction, start, floor, max_steps, quasi_newton, convex
+        )
         # custom_root cannot carry integers through differentiation.
-        counts = jnp.stack([state.status, state.steps]).astype(start.dtype)
+        counts = jnp.stack([state.status, state.steps, state.singular]).astype(start.dtype)
         return state.theta, (counts, _last_hessian(state))
 
     start = jax.lax.stop_gradient(start)
@@ -136,11 +144,12 @@ def minimize(
         theta, (counts, last) = _searched(*explicit, start)
     else:
         theta, (counts, last) = _root(objective, search, start, tangent_solve)
-    status, steps = counts.astype(jnp.int32)
+    status, steps, singular = counts.astype(jnp.int32)
     if last is not None:
         # Through θ, since to custom_root this is a constant, whose derivative is zero.
         last += differentiable_if(jnp.bool_(False), 0 * theta[0])
-    return Solution(differentiable_if(status == Status.CONVERGED, theta), status, steps, last)
+    single = (status == Status.CONVERGED) & (singular == 0)
+    return Solution(differentiable_if(single, theta), status, steps, last)
 
 
 def _by_inverse(linear: Function, vector: Array) -> Array:
@@ -179,6 +188,7 @@ def _iterate(
     floor: Array | float,
     max_steps: Array | int,
     quasi_newton: QuasiNewton | None,
+    convex: bool,
 ) -> _State:
     eps = float(np.finfo(start.dtype).eps)
     # The size of the rounding error in a Hessian's eigenvalues. Adding it keeps a singular
@@ -200,10 +210,10 @@ def _iterate(
         flat = (enough < decrement) & (decrement <= eps**FLAT_POWER)
         return flat & (jnp.abs(direction).max() <= eps**_SETTLED_POWER)
 
-    def newton(state: _State) -> tuple[Array, Array, Array, _State]:
+    def newton(state: _State) -> tuple[Array, Array, Array, Condition, _State]:
         if matrix_free is not None:
             value, slope = gradient(state.theta)[1]
-            return value, slope, matrix_free(state.theta, slope), state
+            return value, slope, matrix_free(state.theta, slope), np.False_, state
         if quasi_newton is not None and state.memory is not None:
             value, slope = gradient(state.theta)[1]
             exact = hessian or jax.hessian(objective)
@@ -219,10 +229,13 @@ def _iterate(
             curvature = hessian(state.theta)
             value, slope = gradient(state.theta)[1]
         direction, factor = step_by(curvature, slope)
-        return value, slope, direction, state._replace(factor=factor)
+        if convex:
+            return value, slope, direction, np.False_, state._replace(factor=factor)
+        direction, saddle, singular = safe_step(curvature, slope, factor, direction)
+        return value, slope, direction, saddle, state._replace(singular=singular)
 
     def step(state: _State) -> _State:
-        value, slope, direction, state = newton(state)
+        value, slope, direction, saddle, state = newton(state)
         decrement = -matmul(slope, direction)
         noise = _NOISE * eps * (1 + jnp.abs(value) + jnp.abs(state.theta).sum())
         cheap = np.False_ if state.memory is None else ~state.memory.exact
@@ -234,7 +247,8 @@ def _iterate(
             jnp.ones_like(decrement),
         )
 
-        flat_steps = jnp.where((decrement <= eps**FLAT_POWER) & ~cheap, state.flat_steps + 1, 0)
+        flat = (decrement <= eps**FLAT_POWER) & ~(cheap | saddle)
+        flat_steps = jnp.where(flat, state.flat_steps + 1, 0)
         settled = (flat_steps > 0) & (longest <= eps**_SETTLED_POWER)
         if quasi_newton is not None:
             settled |= decrement <= quasi_newton.enough
@@ -249,11 +263,15 @@ def _iterate(
             [holds for holds, _ in outcomes], [jnp.int32(code) for _, code in outcomes], _RUNNING
         )
         theta = jnp.where(length > 0, state.theta + length * direction, state.theta)
-        return _State(theta, status, state.steps + 1, flat_steps, state.factor, state.memory)
+        return state._replace(
+            theta=theta, status=status, steps=state.steps + 1, flat_steps=flat_steps
+        )
 
     identity = jnp.eye(len(start) if matrix_free is None else 1, dtype=start.dtype)
     memory = None if quasi_newton is None else blank(quasi_newton, start)
-    first = _State(start, jnp.int32(_RUNNING), jnp.int32(0), jnp.int32(0), identity, memory)
+    first = _State(
+        start, jnp.int32(_RUNNING), jnp.int32(0), jnp.int32(0), identity, memory, jnp.bool_(False)
+    )
     last = jax.lax.while_loop(lambda state: state.status == _RUNNING, step, first)
     # A direction whose curvature has sunk into the rounding no longer shows in the step.
     whitener = lane_by_lane(lambda a: triangular_inverse(a, lower=True), last.factor)

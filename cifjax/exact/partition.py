@@ -21,6 +21,7 @@ from cifjax._kernel import (
 from cifjax.exact import layered
 from cifjax.exact.blocks import Blocks
 from cifjax.exact.careful import CarefulBlocks
+from cifjax.exact.chunks import Chunks
 from cifjax.exact.elimination import Elimination
 from cifjax.exact.enumeration import Dense, Transform
 from cifjax.exact.level_blocks import CarefulLevelBlocks, LevelBlocks
@@ -29,8 +30,9 @@ from cifjax.exact.memory import gigabytes, memory_limit, require_memory
 from cifjax.exact.route import Route
 from cifjax.exact.tables import Used
 from cifjax.exact.tiles import Tiles
-from cifjax.lattice import Terms
+from cifjax.lattice import Terms, state_energies
 from cifjax.lattice.layers import Layers, Structure
+from cifjax.lattice.own_terms import OwnTerms
 
 # Every route by name, in order of preference.
 ROUTES: dict[str, type[Route]] = {
@@ -76,14 +78,33 @@ def log_partition(
     """
     if isinstance(terms, Layers):
         return layered.psi(terms, _of_layers(terms, theta, route))
-    return _psi(*_prepare(terms, theta, route))
+    chosen, theta = _prepare(terms, theta, route)
+    return (_psi if chosen.has_rules else _plain_psi)(chosen, theta)
 
 
 def moments(terms: Structure, theta: ArrayLike, *, route: RouteName = "auto") -> Float[Array, " d"]:
     """Return η = ∇ψ, the expectation of each term's feature (Equations 1 and 3)."""
     if isinstance(terms, Layers):
         return jax.grad(layered.psi, argnums=1)(terms, _of_layers(terms, theta, route))
-    return _psi_eta(*_prepare(terms, theta, route))[1]
+    chosen, theta = _prepare(terms, theta, route)
+    return (
+        _psi_eta(chosen, theta)[1] if chosen.has_rules else jax.grad(_plain_psi, 1)(chosen, theta)
+    )
+
+
+def logits(terms: Structure, theta: Array) -> Float[Array, " states"]:
+    """Return log p + ψ of every state, or raise `TooLargeError`."""
+    if isinstance(terms, Layers):
+        return layered.visible_table(terms, theta)
+    if terms.levels.is_binary:
+        choose_route(terms, theta.dtype.itemsize, "transform")
+    else:
+        require_memory(
+            4 * terms.n * terms.levels.states * theta.dtype.itemsize,
+            "a table of all states",
+            "Use fewer variables.",
+        )
+    return _logits(terms, theta)
 
 
 def fisher_matrix(
@@ -125,6 +146,8 @@ def sample_on_host(key: PRNGKeyArray, terms: Structure, theta: ArrayLike, count:
 
 def route_type(terms: Terms, name: RouteName = "auto", *, matrix: bool = False) -> type[Route]:
     """Return the named route, or for "auto" the first that suits the terms, or their `matrix`."""
+    if isinstance(terms, OwnTerms):
+        return Chunks
     routes = ROUTES if terms.levels.is_binary else LEVEL_ROUTES
     if name == "auto" and matrix:
         return next(route for route in routes.values() if route.suits_matrix(terms))
@@ -145,6 +168,11 @@ def choose_route(
     needed = route.numbers_held() * itemsize
     if width <= kind.most_width and needed <= memory_limit():
         return route
+    if kind is Chunks and width > kind.most_width:
+        raise TooLargeError(
+            f"statistics of one's own are summed for at most {kind.most_width} variables, and "
+            f"these are {terms.n}. Use gibbs, sampling.anneal, or a method such as pcd or pseudo."
+        )
     work = f"the exact sum over {terms.n} variables at order {terms.order} and width {terms.width}"
     advice = (
         f"Use fewer variables{', order 2' * (terms.order > 2)} or sparser terms, such as a tree; "
@@ -250,5 +278,7 @@ def _psi_jvp(route: Route, primals: tuple[Array], tangents: tuple[Array]) -> tup
     return psi, matmul(eta, *tangents)
 
 
+_logits = jax.jit(state_energies, static_argnums=0)
+_plain_psi = jax.jit(lambda route, theta: route.psi(theta), static_argnums=0)
 _psi = jax.jit(_psi_rule, static_argnums=0)
 _psi_eta = jax.jit(_psi_eta_rule, static_argnums=0)

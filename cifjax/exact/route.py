@@ -23,6 +23,8 @@ class Route(abc.ABC):
     most_width: ClassVar[int] = 30
     # Whether `psi_eta` has a derivative of its own, which costs less than the Fisher matrix.
     differentiates_eta: ClassVar[bool] = False
+    # Without rules of our own, autodiff also follows whatever a user's statistic reads.
+    has_rules: ClassVar[bool] = True
 
     @classmethod
     @abc.abstractmethod

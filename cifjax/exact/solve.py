@@ -4,6 +4,7 @@ import functools
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array
 
 from cifjax._kernel import AnyArray, ArrayLike, matmul, namespace, to_jax, whole_number
@@ -18,6 +19,7 @@ from cifjax.exact.partition import (
     route_type,
 )
 from cifjax.lattice import Terms
+from cifjax.lattice.own_terms import OwnTerms
 
 # A constant column starts here, where Newton's method still has a curvature to go by.
 _LEAST_MEAN = 1e-3
@@ -41,6 +43,8 @@ def match_moments(
 
 def independent_theta(terms: Terms, eta: AnyArray) -> Array:
     """Return a starting point: no interactions, and the means of `eta`."""
+    if isinstance(terms, OwnTerms):
+        return jnp.zeros_like(eta)
     if not (levels := terms.levels).is_binary:
         mains = levels.log_odds(levels.chances(eta[: terms.mains], 1 / _LEAST_MEAN))
         return to_jax(namespace(mains).pad(mains, (0, len(terms) - terms.mains)))
@@ -54,7 +58,10 @@ def _match_moments(terms: Terms, eta: Array, route: RouteName, max_steps: int) -
         return log_partition(terms, theta, route=route) - matmul(theta, eta)
 
     start = independent_theta(terms, eta)
-    search = functools.partial(minimize, cross_entropy, start, floor=0, max_steps=max_steps)
+    floor = -np.inf if isinstance(terms, OwnTerms) else 0
+    search = functools.partial(
+        minimize, cross_entropy, start, floor=floor, max_steps=max_steps, convex=True
+    )
     if goes_by_products(terms, route):
         return search_by_products(search, terms, eta, route)
     if route_type(terms, route).differentiates_eta:

@@ -102,7 +102,9 @@ def _tilt(terms: Terms, basis: _Basis, base: Array, target: Array) -> Tilted:
 
     # The minimum is the answer's entropy plus its mean of `base`.
     floor = jax.lax.stop_gradient(jnp.where(base == -jnp.inf, jnp.inf, base).min())
-    solution = minimize(objective, jnp.zeros_like(target), hessian=hessian, floor=floor)
+    solution = minimize(
+        objective, jnp.zeros_like(target), hessian=hessian, floor=floor, convex=True
+    )
     return jax.nn.log_softmax(energies(solution.theta)), solution.status
 
 

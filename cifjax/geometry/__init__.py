@@ -13,6 +13,7 @@ from cifjax.geometry.connections import (
 )
 from cifjax.geometry.divergences import fisher_rao_distance, kl, local_distance
 from cifjax.geometry.dual_divergences import alpha_divergence, bregman
+from cifjax.geometry.embedding import Embedding, embedding, statistical_curvature
 from cifjax.geometry.geodesics import geodesic
 from cifjax.geometry.information import (
     cramer_rao_bound,
@@ -39,6 +40,7 @@ from cifjax.geometry.transport import (
 __all__ = [
     "Budget",
     "Confidence",
+    "Embedding",
     "Induced",
     "KeptDistance",
     "alpha_divergence",
@@ -51,6 +53,7 @@ __all__ = [
     "curvature",
     "distance_confidence",
     "e_projection",
+    "embedding",
     "empirical_fisher",
     "expected_kept_distance",
     "exponential_map",
@@ -73,6 +76,7 @@ __all__ = [
     "parallel_transport",
     "perturb",
     "scalar_curvature",
+    "statistical_curvature",
     "tailor",
     "to_boltzmann",
     "typical_distribution",

@@ -7,11 +7,10 @@ from jaxtyping import Array, Float
 
 from cifjax._kernel import ArrayLike, as_floats, not_negative, to_jax
 from cifjax.lattice.cuts import Order
-from cifjax.models import Bernoulli, Distribution
-from cifjax.models.restricted import Machine
+from cifjax.models import Distribution, Family, WithSumTerms
 
 System: TypeAlias = Literal["p", "eta", "theta", "mixed"]
-Point: TypeAlias = Distribution | Machine | Bernoulli
+Point: TypeAlias = Distribution | Family | WithSumTerms
 
 # Probabilities that should sum to 1 may pass it by this many roundings.
 _ROUNDINGS = 8

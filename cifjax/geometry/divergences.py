@@ -12,10 +12,12 @@ from cifjax import exact
 from cifjax._kernel import differentiable_if, matmul, not_negative, to_jax
 from cifjax.geometry import charts
 from cifjax.geometry.charts import Point, System
-from cifjax.lattice import Terms
+from cifjax.lattice import Terms, state_energies
 from cifjax.lattice.cuts import Order
-from cifjax.lattice.level_terms import with_levels
+from cifjax.lattice.level_terms import require_binary, with_levels
+from cifjax.lattice.own_terms import OwnTerms
 from cifjax.models import Distribution, Gaussian, LogLinear
+from cifjax.models.forms import flattened
 
 # A squared angle as a power series in the squared chord, and up to where so many terms are exact.
 _ANGLE_SERIES = [*(2 / (k**2 * math.comb(2 * k, k)) for k in range(12, 0, -1)), 0]
@@ -31,8 +33,8 @@ def kl(p: Point | Gaussian, q: Point | Gaussian) -> Float[Array, ""]:
     >>> round(float(kl(certain, fair)), 4), float(kl(fair, certain))
     (0.6931, inf)
     """
-    if isinstance(p, LogLinear) and isinstance(q, LogLinear):
-        return not_negative(_between_models(p, q))
+    if models := sharing_terms(p, q):
+        return not_negative(_between_models(*models))
     if isinstance(p, Gaussian) and isinstance(q, Gaussian):
         ratio = to_jax(p.variance / q.variance)
         return not_negative(ratio - 1 - jnp.log(ratio) + (p.mean - q.mean) ** 2 / q.variance) / 2
@@ -48,7 +50,7 @@ def fisher_rao_distance(p: Point, q: Point, *, squared: bool = False) -> Float[A
     as are those of its square. The `squared` form is smooth, with twice the metric as its Hessian.
     """
     square = 4 * squared_angle(*map(amplitudes, charts.same_variables(p, q)))
-    return square if squared else _root(square)
+    return square if squared else root(square)
 
 
 def local_distance(
@@ -67,7 +69,7 @@ def local_distance(
 
     score = jax.jvp(log_probs, (start,), ((end - start).astype(start.dtype),))[1]
     square = jnp.square(amplitudes(p) * score).sum()
-    return p.require_positive("the local distance", square if squared else _root(square))
+    return p.require_positive("the local distance", square if squared else root(square))
 
 
 def amplitudes(p: Distribution) -> Float[Array, " states"]:
@@ -86,16 +88,17 @@ def squared_angle(start: Array, end: Array) -> Float[Array, ""]:
 
 
 @jax.custom_jvp
-def _root(square: Array) -> Array:
+def root(square: Array) -> Array:
+    """Return a length from its square. At zero its gradient is 0, and has no derivative."""
     return jnp.sqrt(square)
 
 
-@_root.defjvp
-def _root_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+@root.defjvp
+def root_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
     (square,) = primals
     apart = square != 0
     slope = 0.5 * apart / jnp.sqrt(square + ~apart)
-    return _root(square), differentiable_if(apart, slope) * tangents[0]
+    return root(square), differentiable_if(apart, slope) * tangents[0]
 
 
 @jax.jit
@@ -109,9 +112,30 @@ def _between_tables(p: Distribution, q: Distribution) -> Array:
     return differentiable_if(~infinite, not_negative(total)) + jnp.where(infinite, np.inf, 0)
 
 
+def sharing_terms(p: object, q: object) -> tuple[LogLinear, LogLinear] | None:
+    """Return both as log-linear models, if there are terms of which both are."""
+    p, q = flattened(p), flattened(q)
+    if not (isinstance(p, LogLinear) and isinstance(q, LogLinear)):
+        return None
+    own = isinstance(p.terms, OwnTerms) or isinstance(q.terms, OwnTerms)
+    return None if own and p.terms != q.terms else (p, q)
+
+
+def moments_under(p: Point, terms: Terms) -> Float[Array, " d"]:
+    """Return the mean under p of the statistics of these terms, which need not be its own."""
+    if models := sharing_terms(p, LogLinear(terms, jnp.zeros(len(terms)))):
+        both, places, wanted = _union(models[0].terms, terms)
+        theta = to_jax(models[0].theta)
+        return exact.moments(both, jnp.zeros(len(both), theta.dtype).at[places].set(theta))[wanted]
+    p = Distribution.from_model(p)
+    charts.require_same_size(p.n, terms.n)
+    require_binary(terms)
+    zeros = jnp.zeros(len(terms), p.table.dtype)
+    return jax.vjp(functools.partial(state_energies, terms), zeros)[1](p.probs())[0]
+
+
 def in_one_family(p: LogLinear, q: LogLinear) -> tuple[Terms, Array, Array]:
     """Return the terms that either model has, and each one's θ for those."""
-    charts.require_same_size(p.n, q.n)
     terms, *places = _union(p.terms, q.terms)
     theta_p, theta_q = (
         jnp.zeros(len(terms), theta.dtype).at[place].set(theta)
@@ -128,6 +152,9 @@ def _between_models(p: LogLinear, q: LogLinear) -> Array:
 
 @functools.lru_cache(maxsize=64)
 def _union(first: Terms, second: Terms) -> tuple[Terms, np.ndarray, np.ndarray]:
+    if first == second:
+        return first, *[np.arange(len(first), dtype=np.int32)] * 2
+    charts.require_same_size(first.n, second.n)
     if first.levels != second.levels:
         raise ValueError("the two models need variables with the same levels.")
     terms = with_levels(Terms(first.n, {*first, *second}), first.levels)

@@ -11,7 +11,7 @@ from jaxtyping import Array, Float
 
 from cifjax._kernel import ArrayLike, differentiable_if, matmul, not_negative, number, to_jax
 from cifjax.geometry.charts import Point, same_variables
-from cifjax.geometry.divergences import in_one_family
+from cifjax.geometry.divergences import in_one_family, sharing_terms
 from cifjax.geometry.manifolds import as_vector
 from cifjax.models import Distribution, ExponentialFamily, Gaussian, LogLinear
 
@@ -43,8 +43,9 @@ def alpha_divergence(
         return _in_family(Gaussian(0 * p.mean, p.variance), to_jax(moved.theta), alpha)
     if isinstance(p, Gaussian) or isinstance(q, Gaussian):
         raise ValueError("a Gaussian can be compared only with another.")
-    if isinstance(p, LogLinear) and isinstance(q, LogLinear) and p.n > _TABLE_VARIABLES:
-        terms, theta_p, theta_q = in_one_family(p, q)
+    models = sharing_terms(p, q)
+    if models and (models[0].n > _TABLE_VARIABLES or not models[0].terms.levels.is_binary):
+        terms, theta_p, theta_q = in_one_family(*models)
         return _in_family(LogLinear(terms, theta_p), theta_q, alpha)
     return _between_tables(*same_variables(p, q), alpha)
 

@@ -9,15 +9,14 @@ Monte Carlo means over `draws` from the model at `params`.
 from collections.abc import Callable
 from typing import Literal, NamedTuple, TypeAlias
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, Float, PyTree
 
-from cifjax._kernel import ArrayLike, finite, matmul, require, to_jax
-from cifjax._linalg import whitener
+from cifjax._functions import flatten
+from cifjax._kernel import ArrayLike, differentiable_if, finite, matmul, require, to_jax
+from cifjax._linalg import lane_by_lane, whitener
 from cifjax.exact.memory import require_memory
 
 LogDensity: TypeAlias = Callable[[PyTree, PyTree], Array]
@@ -25,6 +24,8 @@ Form: TypeAlias = Literal["covariance", "hessian", "kl"]
 
 # A matrix counts as singular if rounding alone would move its inverse by this share.
 _MOST_ROUNDING = 0.1
+# A function is identified unless its share along flat directions passes this power of a rounding.
+_FLAT_POWER = 1 / 3
 
 
 class _Expectation(NamedTuple):
@@ -107,32 +108,39 @@ def cramer_rao_bound(
     """Return J⁻¹ / N, the least covariance of an unbiased estimator of the parameters.
 
     For an estimator of `function(params)` it is ∇f J⁻¹ ∇fᵀ / N: a number, if the function is one.
+    J may then be singular, if the function does not change along its flat directions.
     """
     fisher = to_jax(finite("fisher", fisher))
     size = finite("sample_size", sample_size)
     if fisher.ndim != 2 or len(fisher) != len(fisher.T):
         raise ValueError(f"fisher must be a square matrix, but has shape {fisher.shape}.")
     size = require(size > 0, size, "sample_size must be positive.")
-    root = whitener(fisher)
-    inflation = jnp.square(root).sum(axis=0) * fisher.diagonal()
+    slopes = jnp.eye(len(fisher), dtype=fisher.dtype)
+    if function is not None:
+        point, restore = flatten(params)
+        slopes = jax.jacobian(lambda moved: function(restore(moved)))(point).T
+    flat = _flat_directions(jax.lax.stop_gradient(fisher))
+    # Any generalised inverse gives the bound of what is identified.
+    root = whitener(fisher + matmul(flat, flat.T))
+    loadings = jnp.linalg.norm(matmul(matmul(root, flat).T, matmul(root, slopes)), axis=0)
+    root = matmul(root, slopes)
     root = require(
-        inflation * len(fisher) * np.finfo(fisher.dtype).eps < _MOST_ROUNDING,
+        loadings <= np.finfo(fisher.dtype).eps ** _FLAT_POWER * jnp.linalg.norm(root, axis=0),
         root,
         "the Fisher matrix is singular: some combination of the parameters cannot be estimated.",
     )
-    if function is not None:
-        point, restore = flatten(params)
-        root = matmul(root, jax.jacobian(lambda moved: function(restore(moved)))(point).T)
+    # The flat directions turn as the matrix changes, which this leaves out.
+    root = differentiable_if(~flat.any(), root)
     return matmul(root.T, root) / jnp.asarray(size, root.dtype)
 
 
-def flatten(params: PyTree) -> tuple[Float[Array, " k"], Callable[[Array], PyTree]]:
-    """Return the floating-point leaves as one vector, and the function that puts them back."""
-    free, fixed = eqx.partition(params, lambda x: eqx.is_inexact_array(x) or isinstance(x, float))
-    point, restore = ravel_pytree(jax.tree.map(to_jax, free))
-    if not point.size:
-        raise ValueError("params holds no floating-point number. Write 1.0 rather than 1.")
-    return point, lambda moved: eqx.combine(restore(moved), fixed)
+def _flat_directions(fisher: Array) -> Float[Array, "k k"]:
+    """Return columns that would make up the rank of the matrix, in its own units, among zeros."""
+    units = jnp.sqrt(jnp.where(fisher.diagonal() > 0, fisher.diagonal(), 1))
+    scaled = fisher / jnp.outer(units, units)
+    values, vectors = lane_by_lane(lambda matrix: jnp.linalg.eigh(matrix), scaled)
+    null = _MOST_ROUNDING * abs(values) <= len(fisher) * np.finfo(fisher.dtype).eps
+    return units[:, None] * vectors * null[None, :]
 
 
 def _expectation(

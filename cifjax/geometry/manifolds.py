@@ -15,10 +15,11 @@ from jaxtyping import Array, Bool, Float
 from cifjax._kernel import ArrayLike, finite, matmul, to_jax
 from cifjax._linalg import whitener
 from cifjax.exact.memory import at_once, in_parts, require_memory
-from cifjax.models import Distribution, ExponentialFamily, LogLinear, RestrictedBoltzmannMachine
+from cifjax.models import Distribution, ExponentialFamily, Family, LogLinear
+from cifjax.models.forms import flattened
 from cifjax.models.summed import WithSumTerms
 
-Member: TypeAlias = Distribution | ExponentialFamily | RestrictedBoltzmannMachine
+Member: TypeAlias = Distribution | Family
 # From a vector of coordinates to a model, a `Distribution` or 2^n probabilities.
 Chart: TypeAlias = Callable[[Array], Member | ArrayLike]
 # A model or a `Distribution`; or, beside a chart, a vector of coordinates.
@@ -58,29 +59,32 @@ class Manifold(eqx.Module):
     chart: Chart | None
     point: Float[Array, " d"]
     frame: Float[Array, "d d"] | None = None
+    # Whether even a small model lies within its terms' family, and not the simplex.
+    by_terms: bool = eqx.field(static=True, default=False)
 
     @staticmethod
-    def at(place: Place, chart: Chart | None) -> "Manifold":
-        """Return the family of a model in θ, or that of a chart at these coordinates."""
+    def at(place: Place, chart: Chart | None, *, by_terms: bool = False) -> "Manifold":
+        """Return the family of a model in its parameters, or that of a chart at this point."""
         if chart is None:
             if not isinstance(place, Member):
                 raise ValueError(
                     f"expected a model or a Distribution, but got {type(place).__name__}. "
                     "Coordinates need chart=, a function from them to a distribution."
                 )
-            return Manifold(place, None, as_vector("theta", place.theta))
+            point = place.vector if isinstance(place, Family) else place.theta
+            return Manifold(place, None, as_vector("theta", point), None, by_terms)
         if not callable(chart) or isinstance(place, Member):
             raise ValueError(
                 "a chart is a function from a vector to a distribution, and goes with that vector "
                 "in place of the model, as in (p.eta(), chart=Distribution.from_eta)."
             )
         point = as_vector("the coordinates", place)
-        return Manifold(_as_member(chart(point)), chart, point)
+        return Manifold(_as_member(chart(point)), chart, point, None, by_terms)
 
     @property
     def is_affine(self) -> bool:
         """Whether the coordinates are the θ of an exponential family."""
-        return self.chart is None and not isinstance(self.member, RestrictedBoltzmannMachine)
+        return self.chart is None and isinstance(self.member, Distribution | ExponentialFamily)
 
     @property
     def origin(self) -> Float[Array, " d"]:
@@ -97,18 +101,18 @@ class Manifold(eqx.Module):
             return _as_member(self.chart(coordinates))
         if isinstance(self.member, Distribution):
             return Distribution.from_theta(coordinates)
-        return self.member.with_theta(coordinates)
+        return self.member.with_vector(coordinates)
 
     def natural(self, step: Array) -> Float[Array, " outer"]:
         """Return the θ of the surrounding exponential family, after a step."""
         member = self.member_at(self.coordinates(step))
-        if self._outer is not None:
+        if self.outer is not None:
             return to_jax(member.theta).astype(step.dtype)
         return Distribution.from_model(cast(Distribution, member)).log_probs().astype(step.dtype)
 
     def psi(self, natural: Array) -> Float[Array, ""]:
         """Return that family's ψ."""
-        outer = self._outer
+        outer = self.outer
         return jax.nn.logsumexp(natural) if outer is None else outer.log_partition(natural)
 
     def metric(self, step: Array) -> Float[Array, "d d"]:
@@ -137,14 +141,14 @@ class Manifold(eqx.Module):
         size = len(self.point)
         self.require_fits(3)
         n = getattr(self.member, "n", 1)
-        together = max(1, at_once(_NUMBERS_AT_ONCE) // (size * max(size, 2**n)))
+        together = max(1, at_once(_NUMBERS_AT_ONCE) // (size * max(size, 2 ** min(n, 62))))
         directions = jnp.eye(size, dtype=step.dtype)
         return in_parts(lambda direction: self.slices(step, direction), directions, together)
 
     def framed(self) -> tuple["Manifold", Bool[Array, ""]]:
         """Return the family with steps that are orthonormal here, and whether there are any."""
         frame = jax.lax.stop_gradient(whitener(self.metric(self.origin)).T)
-        framed = Manifold(self.member, self.chart, self.point, frame)
+        framed = Manifold(self.member, self.chart, self.point, frame, self.by_terms)
         identity = jnp.eye(len(frame), dtype=frame.dtype)
         return framed, abs(framed.metric(self.origin) - identity).max() < _FRAME_ERROR
 
@@ -158,10 +162,12 @@ class Manifold(eqx.Module):
         )
 
     @property
-    def _outer(self) -> ExponentialFamily | None:
+    def outer(self) -> ExponentialFamily | None:
         """The surrounding exponential family, unless that is the simplex."""
-        small = isinstance(self.member, LogLinear) and self.member.n <= _TABLE_VARIABLES
-        return self.member if isinstance(self.member, ExponentialFamily) and not small else None
+        flat = flattened(self.member)
+        listed = isinstance(flat, LogLinear) and flat.terms.of_bits and not self.by_terms
+        small = listed and flat.n <= _TABLE_VARIABLES
+        return flat if isinstance(flat, ExponentialFamily) and not small else None
 
 
 def as_vector(name: str, values: ArrayLike, like: Array | None = None) -> Float[Array, " d"]:

@@ -109,11 +109,7 @@ class Exact(Engine):
 def fits_table(terms: Structure, sums: int) -> bool:
     """Return whether so many sums over a table of all states are in reach."""
     n = terms.n
-    return (
-        terms.levels.is_binary
-        and n <= limits.TABLE_VARIABLES
-        and sums << n <= limits.TABLE_PRODUCTS
-    )
+    return terms.of_bits and n <= limits.TABLE_VARIABLES and sums << n <= limits.TABLE_PRODUCTS
 
 
 @functools.partial(jax.jit, static_argnums=0)

@@ -20,7 +20,7 @@ def space_of(model: Machine, potential: AnyArray | None = None) -> Space:
 
 def exclusive_sets(model: Machine) -> OneHot | None:
     """Return the sets within which chains should move. A wrong set would cost time, and no more."""
-    if not model.terms.levels.is_binary or (pairs := _pairs(model)) is None:
+    if not model.terms.of_bits or (pairs := _pairs(model)) is None:
         return None
     weights = np.asarray(pairs)
     least = weights.min()

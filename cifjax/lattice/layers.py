@@ -64,6 +64,11 @@ class Layers:
         """Those of the visible units, which are binary."""
         return Levels.binary(self.n)
 
+    @property
+    def of_bits(self) -> bool:
+        """As for `Terms`."""
+        return True
+
     def split(self, theta: Float[AnyArray, " d"]) -> Parts:
         """Return the parts of θ, or of any vector in its order."""
         library = namespace(theta)

@@ -2,6 +2,7 @@
 
 import functools
 import operator
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
@@ -12,6 +13,7 @@ from cifjax._kernel import (
     AnyArray,
     ArrayLike,
     as_floats,
+    finite,
     matmul,
     namespace,
     on_cpu,
@@ -21,6 +23,7 @@ from cifjax._kernel import (
 from cifjax.lattice.layers import Layers, Structure
 from cifjax.lattice.level_terms import LevelTerms, require_binary
 from cifjax.lattice.levels import Levels, as_levels
+from cifjax.lattice.own_terms import OwnTerms
 from cifjax.lattice.terms import Terms
 from cifjax.lattice.transforms import subset_sums
 
@@ -30,6 +33,9 @@ BATCH_FEATURES = 2**22
 _ENTRIES_A_TERM = 128
 # With so few columns, XLA's CPU backend takes a batch of such products sooner column by column.
 _NARROW = 12
+_ROUNDINGS = 8
+# A chunk of states has about so many cells and features, which stay in a CPU's cache.
+_CHUNK_NUMBERS = 2**18
 
 
 def all_states(n: int | Levels) -> Int[np.ndarray, "states n"]:
@@ -49,8 +55,14 @@ def states_from_indices(indices: Int[Array, " *batch"], n: int | Levels) -> Int[
     return jnp.stack([(indices >> shift) & 1 for shift in reversed(range(levels.n))], axis=-1)
 
 
-def as_states(x: ArrayLike, n: int | Levels) -> Float[AnyArray, "*batch n"]:
-    """Return `x` as floats, requiring `n` columns of zeros and ones, or of these levels."""
+def as_states(
+    x: ArrayLike, n: int | Levels, *, relaxed: bool = False
+) -> Float[AnyArray, "*batch n"]:
+    """Return `x` as floats, requiring `n` columns of zeros and ones, or of these levels.
+
+    A bit may be off by rounding, as `h + p - stop_gradient(p)` is, and keeps its derivative. If x
+    is `relaxed`, any finite number will do for a bit.
+    """
     x = as_floats(x)
     levels = as_levels(n)
     n = levels.n
@@ -59,20 +71,29 @@ def as_states(x: ArrayLike, n: int | Levels) -> Float[AnyArray, "*batch n"]:
     if not levels.is_binary:
         known = (x >= 0) & (x % 1 == 0) & (x < np.broadcast_to(levels.counts, x.shape))
         return require(known, x, "states must hold each variable's level, counted from 0.")
+    if relaxed:
+        return finite("x", x)
+    if isinstance(x, np.ndarray) and ((x == 0) | (x == 1)).all():
+        return x
+    bits = x > 0.5
     return require(
-        (x == 0) | (x == 1), x, "states must hold only 0 and 1. For ±1 spins, pass (s + 1) / 2."
+        abs(x - bits) <= _ROUNDINGS * np.finfo(x.dtype).eps,
+        bits.astype(x.dtype) + (0 if isinstance(x, np.ndarray) else x - jax.lax.stop_gradient(x)),
+        "states must hold only 0 and 1. For ±1 spins, pass (s + 1) / 2.",
     )
 
 
 def feature_matrix(terms: Terms) -> np.ndarray:
     """Return the Boolean state-feature matrix F[s, I] = X_I(s), of 2^n rows."""
-    if isinstance(terms, LevelTerms):
+    if not terms.of_bits:
         return products(terms, all_states(terms.levels))
     return (np.arange(2**terms.n)[:, None] & terms.bitmasks) == terms.bitmasks
 
 
 def features(terms: Terms, x: Float[Array, "*batch n"]) -> Float[Array, "*batch d"]:
     """Return X_I(x) for every term I."""
+    if isinstance(terms, OwnTerms):
+        return terms.features(x)
     if isinstance(terms, LevelTerms):
         couplings = features(terms.scored, terms.levels.scores(x))[..., terms.places]
         return jnp.concatenate([terms.levels.indicators(x), couplings], axis=-1)
@@ -85,6 +106,8 @@ def features(terms: Terms, x: Float[Array, "*batch n"]) -> Float[Array, "*batch 
 
 def products(terms: Terms, rows: AnyArray) -> Float[AnyArray, "rows d"]:
     """Return the features of NumPy's rows or JAX's, in the same library."""
+    if isinstance(terms, OwnTerms):
+        return namespace(rows).asarray(_own_features(terms, jnp.asarray(rows, float)))
     if isinstance(terms, LevelTerms):
         library = namespace(rows)
         # A short term's other factors are a last column of ones.
@@ -94,6 +117,9 @@ def products(terms: Terms, rows: AnyArray) -> Float[AnyArray, "rows d"]:
         couplings = functools.reduce(operator.mul, (scores[:, k] for k in columns.T))
         return library.hstack([terms.levels.indicators(rows), couplings])
     return functools.reduce(operator.mul, (rows[:, k] for k in terms.columns.T)) * 1.0
+
+
+_own_features = jax.jit(OwnTerms.features, static_argnums=0)
 
 
 def feature_sums(
@@ -132,11 +158,45 @@ def pair_matrix(terms: Terms, theta: AnyArray) -> tuple[AnyArray, AnyArray]:
 
 def state_energies(terms: Terms, theta: Float[Array, " d"]) -> Float[Array, " states"]:
     """Return the `energies` of all states, in O(n·2^n) time."""
+    if isinstance(terms, OwnTerms):
+        return in_chunks(lambda _, x: terms.energies(theta, x), terms, theta.dtype).ravel()
     if isinstance(terms, LevelTerms):
         states = states_from_indices(jnp.arange(terms.levels.states), terms.levels)
         return energies(terms, theta, states.astype(theta.dtype))
     slots = jnp.zeros(2**terms.n, theta.dtype)
     return subset_sums(slots.at[to_jax(terms.bitmasks)].set(theta, unique_indices=True))
+
+
+def in_chunks(
+    function: Callable[[Array, Array], Array], terms: Terms, dtype: np.dtype, *, total: bool = False
+) -> Array:
+    """Return a function of the numbers and the states of each chunk of all; or its `total`."""
+    bits = min(terms.n, max(1, _CHUNK_NUMBERS // (terms.n + len(terms))).bit_length())
+
+    @jax.checkpoint
+    def of_chunk(chunk: Array) -> Array:
+        places = (chunk << bits) + jnp.arange(2**bits, dtype=jnp.int32)
+        return function(places, states_from_indices(places, terms.n).astype(dtype))
+
+    chunks = jnp.arange(2 ** (terms.n - bits), dtype=jnp.int32)
+    if not total:
+        return jax.lax.map(of_chunk, chunks)
+    zeros = jnp.zeros_like(jax.eval_shape(of_chunk, chunks[0]))
+    return jax.lax.scan(lambda sums, chunk: (sums + of_chunk(chunk), None), zeros, chunks)[0]
+
+
+def flips(terms: Structure, theta: Array, x: Float[Array, "*batch n"]) -> Float[Array, "*batch n"]:
+    """Return what `energies` gains if each one of the bits is flipped."""
+    require_binary(terms)
+    if isinstance(terms, Terms) and terms.of_bits:
+        # The energy is linear in each bit.
+        return (1 - 2 * x) * jax.grad(lambda x: energies(terms, theta, x).sum())(x)
+    flipped = jnp.where(
+        np.eye(terms.n, dtype=bool).reshape((1,) * (x.ndim - 1) + (terms.n,) * 2),
+        1 - x[..., None, :],
+        x[..., None, :],
+    )
+    return energies(terms, theta, flipped) - energies(terms, theta, x)[..., None]
 
 
 @functools.partial(jax.jit, static_argnums=0)
@@ -146,6 +206,8 @@ def energies(
     """Return Σ_I θ_I X_I(x), the log-probability before normalising; or that of `Layers`."""
     if isinstance(terms, Layers):
         return terms.split(theta).log_weights(x)
+    if isinstance(terms, OwnTerms):
+        return terms.energies(theta, x)
     if isinstance(terms, LevelTerms):
         couplings = energies(terms.scored, terms.scored_theta(theta), terms.levels.scores(x))
         return matmul(terms.levels.indicators(x), theta[: terms.mains]) + couplings

@@ -93,6 +93,11 @@ class Terms:
         return Levels.binary(self.n)
 
     @property
+    def of_bits(self) -> bool:
+        """Whether each statistic is the product of some binary variables."""
+        return self.levels.is_binary
+
+    @property
     def whole(self) -> "Terms":
         """Each term once. With more levels, a term is listed for each of its parameters."""
         return self
@@ -175,7 +180,9 @@ class Terms:
 
     def __eq__(self, other: object) -> bool:
         return self is other or (
-            isinstance(other, Terms) and (self.levels, self._terms) == (other.levels, other._terms)
+            type(other) is type(self)
+            and isinstance(other, Terms)
+            and (self.levels, self._terms) == (other.levels, other._terms)
         )
 
     def __repr__(self) -> str:

@@ -13,21 +13,23 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
 from cifjax._kernel import ArrayLike, finite, require, to_jax, whole_number, without_derivative
 from cifjax.lattice import Terms, as_states
 from cifjax.lattice.layers import Structure
-from cifjax.lattice.level_terms import require_binary
+from cifjax.lattice.levels import Levels
 from cifjax.learning.recipes import Recipe, as_recipes, from_recipes
-from cifjax.learning.rules import Rule, descends_objective, is_sampled
+from cifjax.learning.rules import Chart, Rule, descends_objective, is_sampled
 from cifjax.learning.statistics import (
     Metric,
     exact_metric,
     mean_log_weight,
     moments_of,
+    pulled_back,
     sampled_metric,
+    tangent_terms,
 )
-from cifjax.models import LogLinear, RestrictedBoltzmannMachine
+from cifjax.models.family import Family, Natural
 from cifjax.models.summed import WithSumTerms
 from cifjax.objectives import Observations
 
-Model = TypeVar("Model", bound=LogLinear | RestrictedBoltzmannMachine)
+Model = TypeVar("Model", bound=Family)
 
 # The step size of the reproduction. The paper gives none.
 _DEFAULT_OPTIMIZER = optax.sgd(0.3)
@@ -75,7 +77,8 @@ class Training(eqx.Module, Generic[Model]):
     @property
     def diverged(self) -> Bool[Array, ""]:
         """Whether θ ended as NaN or infinite, lane by lane."""
-        return ~jnp.isfinite(self.model.theta).all(axis=-1)
+        theta = self.model.theta if self.state is None else self.state.theta
+        return ~jnp.isfinite(theta).all(axis=-1)
 
 
 def train(
@@ -104,6 +107,9 @@ def train(
     would give. The default optimiser is otherwise `optax.sgd(0.3)`. An optimiser that optax has
     made from the same settings compiles nothing again.
 
+    A `Curved` model is trained in its own `vector`, which the mask, the residual and the trajectory
+    are then over.
+
     Exact training can be differentiated. Where draws depend on what is varied, that is an error.
     """
     if not isinstance(rule, Rule):
@@ -120,19 +126,19 @@ def train(
         model = model.model
     if isinstance(model, WithSumTerms):
         raise ValueError("no rule trains a potential on the sum. Use fit with sum_terms=True.")
-    if not isinstance(model, eqx.Module):
+    if not isinstance(model, Family):
         raise ValueError(
             f"expected a model or a Training, but got {type(model).__name__}. Of a fit, pass "
             ".model."
         )
-    require_binary(model.terms)
-    mask = jnp.ones(len(model.terms), bool) if mask is None else jnp.asarray(mask)
-    if mask.shape != (len(model.terms),) or mask.dtype != bool:
+    size = len(model.vector)
+    mask = jnp.ones(size, bool) if mask is None else jnp.asarray(mask)
+    if mask.shape != (size,) or mask.dtype != bool:
         raise ValueError(
-            f"mask needs a Boolean for each of the {len(model.terms)} terms, but has shape "
+            f"mask needs a Boolean for each of the {size} terms, but has shape "
             f"{mask.shape} and dtype {mask.dtype}."
         )
-    batch = _as_batch(data, counts, model.n)
+    batch = _as_batch(data, counts, model.structure.levels)
     optimizer = _DEFAULT_OPTIMIZER if optimizer is None else optimizer
     recipes = as_recipes(optimizer)
     result = _train(key, model, batch, rule, mask, recipes, steps, batch_size, record, state)
@@ -148,8 +154,9 @@ def _optimizer_of(training: Training) -> optax.GradientTransformation:
     return cast(optax.GradientTransformation, training.optimizer.value)
 
 
-def _as_batch(data: ArrayLike, counts: ArrayLike | None, n: int) -> Observations:
-    rows = as_states(data, n)
+def _as_batch(data: ArrayLike, counts: ArrayLike | None, levels: Levels) -> Observations:
+    rows = as_states(data, levels)
+    n = levels.n
     if rows.ndim != 2 or not len(rows):
         raise ValueError(f"data must have shape (rows, {n}) and a row, but has {rows.shape}.")
     if counts is not None:
@@ -175,10 +182,12 @@ def _train(
     state: Position | None,
 ) -> Training[Model]:
     optimizer = from_recipes(recipes)
-    terms = model.terms
-    start = to_jax(model.theta)
+    terms = model.structure
+    start = model.vector
+    chart = None if isinstance(model, Natural) else lambda at: to_jax(model.with_vector(at).theta)
     key_init, key_steps = jax.random.split(key)
-    mask = mask & rule.mask(terms, data)
+    if type(rule).mask is not Rule.mask:
+        mask = mask & rule.mask(tangent_terms(model), data)
     # Rows are float32 for the sampler, but their moments are wanted in θ's precision.
     all_moments = data.astype(start.dtype).moments(terms) if isinstance(terms, Terms) else None
     # Bad traced input arrives as NaN, which a mask or a sampler's comparison would swallow.
@@ -188,9 +197,9 @@ def _train(
     if state is not None:
         _require_same_kind(first, state)
         first = state._replace(theta=start)
-    settings = (rule, mask, optimizer, steps, batch_size, record)
+    settings = (rule, mask, optimizer, steps, batch_size, record, chart)
     last, residual, trajectory = take_steps(key_steps, terms, first, data, all_moments, *settings)
-    return Training(model.with_theta(last.theta), mask, residual, trajectory, last)
+    return Training(model.with_vector(last.theta), mask, residual, trajectory, last)
 
 
 def _require_same_kind(fresh: Position, state: Position) -> None:
@@ -217,15 +226,19 @@ def take_steps(
     steps: int,
     batch_size: int | None = None,
     record: bool = False,
+    chart: Chart | None = None,
 ) -> tuple[Position, Array, Array | None]:
     """Return the position after these steps, and `Training`'s residual and trajectory.
 
     With hidden units the data's moments depend on θ, so there are no `all_moments`.
+    With a `chart`, positions are in its coordinates. The rule still sees the terms' own θ, and its
+    gradient and the metric are pulled back.
     """
+    natural = chart or (lambda theta: theta)
     # MultiSteps passes extra arguments on, though optax does not know it.
     if not isinstance(optimizer, optax.MultiSteps):
         optimizer = optax.with_extra_args_support(optimizer)
-    random = is_sampled(rule, key, terms, position.theta, data, position.rule_state)
+    random = is_sampled(rule, key, terms, natural(position.theta), data, position.rule_state)
     if data.counts is not None and batch_size is not None:
         data = Observations(data.rows, without_derivative(jnp.asarray(data.counts), _NO_DERIVATIVE))
     tail = max(1, steps // _TAIL)
@@ -238,25 +251,32 @@ def take_steps(
         held = held if held is None else jnp.where(number % rule._holds == 0, theta, held)
         target = all_moments
         if target is None or batch_size is not None:
-            target = moments_of(terms, theta if held is None else held, batch)
+            target = moments_of(terms, natural(theta if held is None else held), batch)
         target = target.astype(theta.dtype)
-        loss = _loss(rule, terms, batch, target)
+        in_theta = _loss(rule, terms, batch, target)
+        loss = None if in_theta is None else lambda theta: in_theta(natural(theta))
         if loss is not None and descends_objective(rule):
             slope = jax.grad(loss)(theta)
             next_state = rule_state
         else:
             seen = without_derivative(theta, _NO_DERIVATIVE) if random else theta
-            moments, next_state = rule.model_moments(key_rule, terms, seen, batch, rule_state)
+            moments, next_state = rule.model_moments(
+                key_rule, terms, natural(seen), batch, rule_state
+            )
             slope = moments.astype(theta.dtype) - target
+            slope = slope if chart is None else jax.vjp(chart, theta)[1](slope)[0]
         gradient = jnp.where(mask, slope, 0)
 
         def sampled() -> Metric:
             # Fresh draws: the gradient's own would bias the step.
-            seen = without_derivative(theta, _NO_DERIVATIVE)
+            seen = natural(without_derivative(theta, _NO_DERIVATIVE))
             draws = rule.draw(jax.random.fold_in(key_rule, 2), terms, seen, batch, rule_state)[0]
-            return sampled_metric(terms, seen, draws)
+            return pulled(sampled_metric(terms, seen, draws))
 
-        fishers = {"exact": lambda: exact_metric(terms, theta), "sampled": sampled}
+        def pulled(metric: Metric) -> Metric:
+            return metric if chart is None else pulled_back(metric, chart, theta)
+
+        fishers = {"exact": lambda: pulled(exact_metric(terms, natural(theta))), "sampled": sampled}
         extras: dict[str, PyTree] = {"fishers": fishers, "learned": mask}
         if not isinstance(terms, Terms):
             extras["moments"] = target
@@ -268,7 +288,7 @@ def take_steps(
                 return loss(jnp.where(mask, theta, 0))
 
             extras |= {"value": loss(theta), "grad": gradient, "value_fn": value_fn}
-        update = rule._whole_step(terms, theta, target, mask)
+        update = rule._whole_step(terms, theta, target, mask, chart)
         if update is None:
             update, optimizer_state = optimizer.update(gradient, optimizer_state, theta, **extras)
         theta = theta + jnp.where(mask, jnp.asarray(update, theta.dtype), 0)

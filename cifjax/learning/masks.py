@@ -3,9 +3,8 @@
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
-from cifjax._kernel import OptionError, Scalar
+from cifjax._kernel import AnyArray, OptionError, Scalar
 from cifjax.lattice import Terms
-from cifjax.lattice.level_terms import require_binary
 
 # What the paper found for its ten variables, in §5.2.
 PAPER_ALPHA = 35
@@ -32,10 +31,21 @@ def cif_mask(
     single variables', as in the paper's equation, so that more stay. With "all-with-biases" the
     single variables also count towards the share, so that fewer stay.
     """
-    require_binary(terms)
+    if not terms.of_bits:
+        raise ValueError("F = η − η² is only for binary variables and their products. Use CDCIF.")
+    return by_information(eta * (1 - eta), terms.sizes == 1, ratio, threshold, share_of)
+
+
+def by_information(
+    variances: Array,
+    single: AnyArray,
+    ratio: Scalar | None,
+    threshold: Scalar | None,
+    share_of: str | None,
+) -> Bool[Array, " d"]:
+    """Return the same for any statistics, by their `variances`. The `single` ones always stay."""
     check_share("share_of", share_of)
-    single = terms.sizes == 1
-    information = jnp.where(single, 0, eta * (1 - eta))
+    information = jnp.where(single, 0, variances)
     if ratio is None and threshold is not None:
         return single | (information > threshold)
     if ratio is None or threshold is not None:
@@ -44,7 +54,7 @@ def cif_mask(
     # Summing from the weakest makes ratio = 1 and ratio = 0 exact, whatever the rounding.
     dropped = jnp.cumsum(information[weakest_first])
     spare = (1 - ratio) * dropped[-1]
-    biases = jnp.where(single, eta * (1 - eta), 0).sum()
+    biases = jnp.where(single, variances, 0).sum()
     if share_of == "all":
         spare = jnp.maximum(spare - ratio * biases, 0)
     elif share_of == "all-with-biases":

@@ -8,7 +8,7 @@ from cifjax import exact
 from cifjax._kernel import matmul, whole_number
 from cifjax.exact.partition import require_matrix_memory
 from cifjax.lattice.layers import Structure
-from cifjax.learning.rules import MaximumLikelihood, Rule
+from cifjax.learning.rules import Chart, MaximumLikelihood, Rule
 from cifjax.objectives import Observations
 
 
@@ -33,7 +33,9 @@ class IterativeProjection(Rule):
     def _holds(self) -> int:
         return 1 if self.sampler is None else self.steps
 
-    def _whole_step(self, terms: Structure, theta: Array, eta: Array, mask: Array) -> Array | None:
+    def _whole_step(
+        self, terms: Structure, theta: Array, eta: Array, mask: Array, chart: Chart | None
+    ) -> Array | None:
         if self.sampler is not None:
             return None
         require_matrix_memory(terms, theta.dtype.itemsize)
@@ -41,9 +43,11 @@ class IterativeProjection(Rule):
         def cross_entropy(moved: Array) -> Array:
             free = jnp.where(mask, moved, 0)
             held = jnp.square(moved - free).sum()
-            return exact.log_partition(terms, free) - matmul(free, eta) + held
+            natural = free if chart is None else chart(free)
+            return exact.log_partition(terms, natural) - matmul(natural, eta) + held
 
-        return exact.minimize(cross_entropy, theta, max_steps=self.steps).theta - theta
+        found = exact.minimize(cross_entropy, theta, max_steps=self.steps, convex=chart is None)
+        return found.theta - theta
 
     def init(self, key: PRNGKeyArray, terms: Structure, data: Observations) -> PyTree:
         return self._inner.init(key, terms, data)

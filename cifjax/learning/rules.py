@@ -1,6 +1,7 @@
 """Learning rules. All follow data moments minus model moments, and differ in the latter."""
 
 from collections.abc import Callable
+from typing import TypeAlias
 
 import equinox as eqx
 import jax
@@ -19,9 +20,10 @@ from cifjax._kernel import (
     whole_number,
 )
 from cifjax.exact.blocks import BLOCKS_FROM
-from cifjax.lattice import Terms
+from cifjax.lattice import Terms, features
 from cifjax.lattice.layers import Structure
-from cifjax.learning.masks import check_share, cif_mask
+from cifjax.lattice.own_terms import OwnTerms
+from cifjax.learning.masks import by_information, check_share, cif_mask
 from cifjax.learning.statistics import moments_of
 from cifjax.objectives import Observations
 from cifjax.sampling import run_chains
@@ -30,6 +32,9 @@ from cifjax.sampling import run_chains
 _EXACT_DRAWS = 1024
 # Over many steps and runs, blocks repay their longer compilation from this many variables.
 _BLOCKS_FROM = 10
+
+# From a curved family's parameters to the θ of its terms.
+Chart: TypeAlias = Callable[[Array], Array]
 
 
 class Rule(eqx.Module):
@@ -45,7 +50,9 @@ class Rule(eqx.Module):
         """For how many steps the hidden units' probabilities given the data stay as they are."""
         return 1
 
-    def _whole_step(self, terms: Structure, theta: Array, eta: Array, mask: Array) -> Array | None:
+    def _whole_step(
+        self, terms: Structure, theta: Array, eta: Array, mask: Array, chart: Chart | None
+    ) -> Array | None:
         """Return a whole step towards the moments `eta`, if the rule follows no gradient."""
         return None
 
@@ -153,7 +160,9 @@ class CDCIF(ContrastiveDivergence):
 
     Give one of `cutoff` (τ), `ratio` (r) and `alpha`, which sets r = 1 − α/N within [0, 1]. It is
     an array leaf, so it can be a `vmap` axis, and a new value compiles nothing.
-    `share_of` chooses the reading of r, as in `cif_mask`.
+    `share_of` chooses the reading of r, as in `cif_mask`. For any other family it ranks the
+    family's own parameters by the variance of their scores, and keeps those whose scores are linear
+    in x.
     """
 
     cutoff: AnyArray | None
@@ -182,13 +191,21 @@ class CDCIF(ContrastiveDivergence):
     def mask(self, terms: Structure, data: Observations) -> Bool[Array, " d"]:
         if not isinstance(terms, Terms):
             raise ValueError("CD-CIF ranks terms by the data, and hidden units' terms have none.")
-        return self._mask(terms, data.moments(terms), data.effective_size)
+        eta = data.moments(terms)
+        if terms.of_bits:
+            return self._mask(terms, eta, data.effective_size)
+        squares = jnp.square(features(terms, jnp.asarray(data.rows, eta.dtype)) - eta[None, :])
+        variances = matmul(jnp.asarray(data.shares, eta.dtype), squares)
+        single = terms.linear() if isinstance(terms, OwnTerms) else terms.sizes == 1
+        ratio = self._ratio(data.effective_size)
+        return by_information(variances, single, ratio, self.cutoff, self.share_of)
 
     def _mask(self, terms: Terms, eta: Array, size: Scalar) -> Bool[Array, " d"]:
-        ratio = self.ratio
-        if self.alpha is not None:
-            ratio = jnp.clip(1 - self.alpha / size, 0, 1)
+        ratio = self._ratio(size)
         return cif_mask(terms, eta, ratio=ratio, threshold=self.cutoff, share_of=self.share_of)
+
+    def _ratio(self, size: Scalar) -> Scalar | None:
+        return self.ratio if self.alpha is None else jnp.clip(1 - self.alpha / size, 0, 1)
 
 
 def descends_objective(rule: Rule) -> bool:

@@ -8,12 +8,14 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from cifjax import exact
-from cifjax._kernel import matmul
+from cifjax._kernel import matmul, to_jax
 from cifjax.exact import layered
 from cifjax.exact.matrix_free import fisher_product, goes_by_products
-from cifjax.lattice import energies
+from cifjax.lattice import energies, features
 from cifjax.lattice.layers import Layers, Structure
+from cifjax.lattice.own_terms import OwnTerms
 from cifjax.lattice.predictor import Predictor
+from cifjax.models.family import Family, Natural
 from cifjax.objectives import Observations
 
 Metric: TypeAlias = Float[Array, "d d"] | Callable[[Array], Array]
@@ -55,3 +57,21 @@ def sampled_metric(terms: Structure, theta: Array, draws: Observations) -> Metri
 
 def _arrays(rows: Observations, theta: Array) -> tuple[Array, Array]:
     return jnp.asarray(rows.rows, theta.dtype), jnp.asarray(rows.shares, theta.dtype)
+
+
+def pulled_back(metric: Metric, chart: Callable[[Array], Array], point: Array) -> Metric:
+    """Return a metric in θ as one in the coordinates of a chart: JᵀGJ."""
+    if not callable(metric):
+        tangents = jax.jacfwd(chart)(point)
+        return matmul(matmul(tangents.T, metric), tangents)
+    forward = jax.linearize(chart, point)[1]
+    return lambda vector: jax.linear_transpose(forward, point)(metric(forward(vector)))[0]
+
+
+def tangent_terms(model: Family) -> Structure:
+    """Return terms with a statistic for each parameter: its score, up to a constant."""
+    if isinstance(model, Natural):
+        return model.structure
+    terms = model.structure
+    tangents = jax.jacfwd(lambda vector: to_jax(model.with_vector(vector).theta))(model.vector)
+    return OwnTerms.of(terms.n, lambda x: matmul(features(terms, x), tangents), None)

@@ -76,12 +76,12 @@ class SparseBoltzmannMachine(BoltzmannMachine):
 
 
 def _has_biases(terms: Terms) -> bool:
-    return terms.levels.is_binary and terms.mains == terms.n
+    return terms.of_bits and terms.mains == terms.n
 
 
 def model_of(terms: Terms, theta: AnyArray) -> LogLinear:
     """Return the model, as a `BoltzmannMachine` if it is one."""
-    if not terms.levels.is_binary:
+    if not terms.of_bits:
         return LogLinear(terms, theta)
     if terms.order <= 2 and len(terms) == terms.n * (terms.n + 1) // 2:
         return BoltzmannMachine.zeros(terms.n, dtype=float).with_theta(theta)

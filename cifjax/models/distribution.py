@@ -20,15 +20,14 @@ from cifjax._kernel import (
     whole_number,
     without_derivative,
 )
-from cifjax.exact import layered, tables
+from cifjax.exact import tables
 from cifjax.exact.memory import require_memory
 from cifjax.exact.newton import is_solved
-from cifjax.exact.partition import choose_route
+from cifjax.exact.partition import logits as logits_of
 from cifjax.exact.tilting import mixed_logits
 from cifjax.lattice.cuts import Order, low_places, low_terms, takes_all
 from cifjax.lattice.level_terms import require_binary
-from cifjax.models.loglinear import LogLinear
-from cifjax.models.restricted import Machine, RestrictedBoltzmannMachine
+from cifjax.models.family import Family
 from cifjax.models.scalar import Bernoulli
 from cifjax.models.summed import WithSumTerms
 
@@ -127,25 +126,21 @@ class Distribution(eqx.Module):
         return cls(require(solved, logits, message), logarithmic=True)
 
     @classmethod
-    def from_model(cls, model: "Machine | Bernoulli | Distribution") -> "Distribution":
+    def from_model(cls, model: "Family | WithSumTerms | Distribution") -> "Distribution":
         """Return a model's table. A `Distribution` is returned as it is."""
         if isinstance(model, Distribution):
             return model
         if isinstance(model, Bernoulli):
             return cls.from_theta(model.theta)
-        if isinstance(model, RestrictedBoltzmannMachine):
-            return cls.from_logits(layered.visible_table(model.terms, to_jax(model.theta)))
         if isinstance(model, WithSumTerms):
             return cls.from_logits(model.logits())
-        if not isinstance(model, LogLinear):
+        if not isinstance(model, Family) or not hasattr(model, "n"):
             raise ValueError(
                 f"expected a Distribution or a model of bits, but got {type(model).__name__}. "
                 "For probabilities, use Distribution.from_probs."
             )
-        require_binary(model.terms)
-        theta = to_jax(model.theta)
-        choose_route(model.terms, theta.dtype.itemsize, "transform")
-        return cls.from_logits(_energies(model.terms, theta))
+        require_binary(terms := model.structure)
+        return cls.from_logits(logits_of(terms, to_jax(model.theta)))
 
     @classmethod
     def _of_probs(cls, probs: AnyArray) -> "Distribution":
@@ -288,7 +283,6 @@ def _as_coordinates(name: str, values: ArrayLike) -> AnyArray:
 
 _softmax = jax.jit(jax.nn.softmax)
 _log_softmax = jax.jit(jax.nn.log_softmax)
-_energies = jax.jit(lattice.state_energies, static_argnums=0)
 
 
 @jax.jit

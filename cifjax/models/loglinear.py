@@ -4,9 +4,8 @@ from collections.abc import Mapping
 from typing import TypeAlias, cast
 
 import equinox as eqx
-import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, Float
 
 from cifjax import exact
 from cifjax._kernel import (
@@ -21,7 +20,7 @@ from cifjax._kernel import (
 )
 from cifjax.exact.marginals import log_sums
 from cifjax.exact.partition import as_term_vector
-from cifjax.lattice import Terms, as_states, energies, features
+from cifjax.lattice import Terms, as_states, features
 from cifjax.lattice.clamping import reduced
 from cifjax.lattice.level_terms import require_binary
 from cifjax.lattice.levels import Levels, as_levels
@@ -61,11 +60,12 @@ class LogLinear(ExponentialFamily):
         """The number of variables."""
         return self.terms.n
 
-    def log_partition(self, theta: Array) -> Float[Array, ""]:
-        return exact.log_partition(self.terms, theta)
+    @property
+    def structure(self) -> Terms:
+        return self.terms
 
     def statistics(self, x: ArrayLike) -> Float[Array, "*batch d"]:
-        return features(self.terms, jnp.asarray(self._states(x), to_jax(self.theta).dtype))
+        return features(self.terms, self._states(x))
 
     def eta(self) -> Float[Array, " d"]:
         """Return η = ∇ψ: for each term, the probability that all its variables are 1."""
@@ -74,23 +74,6 @@ class LogLinear(ExponentialFamily):
     def fisher(self) -> Float[Array, "d d"]:
         """Return ∇²ψ, the Fisher information of one observation about θ."""
         return exact.fisher_matrix(self.terms, self.theta)
-
-    def entropy(self) -> Float[Array, ""]:
-        """Return the entropy ψ − θ·η, in nats (Zhao et al. 2014, Equation 4)."""
-        return not_negative(super().entropy())
-
-    def energy(self, x: ArrayLike) -> Float[Array, "*batch"]:
-        """Return −Σ_I θ_I X_I(x) for states `x[..., n]`, at any n: log p(x) = −energy − ψ."""
-        theta = to_jax(self.theta)
-        return -energies(self.terms, theta, jnp.asarray(self._states(x), theta.dtype))
-
-    def log_prob(self, x: ArrayLike) -> Float[Array, "*batch"]:
-        """Return log p(x) for states `x[..., n]`."""
-        return -self.energy(x) - self.psi()
-
-    def sample(self, key: PRNGKeyArray, count: int) -> Float[Array, "count n"]:
-        """Return `count` exact, independent draws."""
-        return exact.sample(key, self.terms, self.theta, count)
 
     def mode(self) -> Float[Array, " n"]:
         """Return the most probable state, or one of them."""
@@ -129,13 +112,9 @@ class LogLinear(ExponentialFamily):
         x, observed = (
             library.broadcast_to(array, shape).reshape(-1, self.n) for array in (x, observed)
         )
-        theta = to_jax(self.theta)
-        x = jnp.asarray(self._states(library.where(observed, x, 0)), theta.dtype)
-        sums = log_sums(self.terms, theta, x, observed).reshape(shape[:-1])
+        x = self._states(library.where(observed, x, 0))
+        sums = log_sums(self.terms, to_jax(self.theta), x, observed).reshape(shape[:-1])
         return -not_negative(self.psi() - sums)
-
-    def _states(self, x: ArrayLike) -> AnyArray:
-        return as_states(x, self.terms.levels)
 
     def _like(self, terms: Terms, theta: AnyArray) -> "LogLinear":
         return LogLinear(terms, theta)

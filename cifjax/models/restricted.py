@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Mapping
-from typing import Self, TypeAlias
+from typing import TypeAlias
 
 import equinox as eqx
 import jax
@@ -10,7 +10,6 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from cifjax import exact
 from cifjax._kernel import (
     AnyArray,
     ArrayLike,
@@ -24,11 +23,11 @@ from cifjax._kernel import (
 from cifjax.exact import layered
 from cifjax.exact.memory import in_parts
 from cifjax.exact.partition import as_term_vector
-from cifjax.lattice import Terms, all_states, as_states, energies
+from cifjax.lattice import Terms, all_states
 from cifjax.lattice.layers import Layers, Parts
 from cifjax.lattice.states import BATCH_FEATURES
 from cifjax.models.boltzmann import checked_pairs, model_of
-from cifjax.models.family import require_own_energy
+from cifjax.models.family import Natural, require_own_energy
 from cifjax.models.loglinear import LogLinear, checked_given
 from cifjax.models.summed import WithSumTerms
 
@@ -36,11 +35,12 @@ from cifjax.models.summed import WithSumTerms
 _START_SCALE = 0.01
 
 
-class RestrictedBoltzmannMachine(eqx.Module):
+class RestrictedBoltzmannMachine(Natural):
     """The marginal in x of p(x, h) ∝ exp(bᵀx + cᵀh + xᵀWh + ½ xᵀUx), for h in {0,1}^H.
 
     `weights` is W[n, H], and `pairs` is U: symmetric with a zero diagonal, or `None`. `theta` is
-    the only leaf, and `terms` says how it is laid out. `psi`, `log_prob` and `sample` are exact.
+    the only leaf, and `terms` says how it is laid out. Its `energy` is the free energy.
+    `psi`, `log_prob` and `sample` are exact.
     They list the states of the smaller layer, or with pairs of the visible one, up to 30 units.
 
     >>> machine = RestrictedBoltzmannMachine([[2.0], [2.0]], [-1.0, -1.0], [-2.0])
@@ -108,30 +108,9 @@ class RestrictedBoltzmannMachine(eqx.Module):
         """The symmetric matrix U, if there is one."""
         return self.terms.split(self.theta).pairs
 
-    def with_theta(self, theta: ArrayLike) -> Self:
-        """Return the machine of the same shape at another θ."""
-        checked = as_term_vector("theta", self.terms, theta)
-        return eqx.tree_at(lambda model: model.theta, self, checked)
-
-    def psi(self) -> Float[Array, ""]:
-        """Return the log-partition function ψ."""
-        return exact.log_partition(self.terms, self.theta)
-
-    def eta(self) -> Float[Array, " d"]:
-        """Return ∇ψ: the means of x, h, x hᵀ and any pairs, in θ's order."""
-        return exact.moments(self.terms, self.theta)
-
-    def energy(self, x: ArrayLike) -> Float[Array, "*batch"]:
-        """Return the free energy of states `x[..., n]`, at any size: log p(x) = −energy − ψ."""
-        return -energies(self.terms, to_jax(self.theta), self._states(x))
-
-    def log_prob(self, x: ArrayLike) -> Float[Array, "*batch"]:
-        """Return log p(x) for visible states `x[..., n]`."""
-        return -self.energy(x) - self.psi()
-
-    def sample(self, key: PRNGKeyArray, count: int) -> Float[Array, "count n"]:
-        """Return `count` exact, independent visible states."""
-        return exact.sample(key, self.terms, self.theta, count)
+    @property
+    def structure(self) -> Layers:
+        return self.terms
 
     def hidden(self, x: ArrayLike) -> Float[Array, "*batch hidden"]:
         """Return each hidden unit's probability of being on, given the states `x[..., n]`."""
@@ -189,8 +168,8 @@ class RestrictedBoltzmannMachine(eqx.Module):
         terms = Terms(units.stop, joint_terms)
         return model_of(terms, self.theta[np.argsort([terms.index(term) for term in joint_terms])])
 
-    def _states(self, x: ArrayLike) -> Array:
-        return jnp.asarray(as_states(x, self.n), to_jax(self.theta).dtype)
+    def _checked(self, theta: ArrayLike) -> AnyArray:
+        return as_term_vector("theta", self.terms, theta)
 
 
 def _of_size(parts: Parts, columns: Int[np.ndarray, "terms size"]) -> Float[Array, " terms"]:

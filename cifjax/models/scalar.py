@@ -52,9 +52,6 @@ class Bernoulli(ExponentialFamily):
         draws = jax.random.bernoulli(key, p, (whole_number("count", count, least=0),))
         return jnp.where(jnp.isnan(p), p, draws)
 
-    def _checked(self, theta: ArrayLike) -> AnyArray:
-        return _vector(theta, 1)
-
 
 class Gaussian(ExponentialFamily):
     """The normal distribution, with the statistics (x, x²) and θ = (μ / σ², −1 / 2σ²).
@@ -89,7 +86,7 @@ class Gaussian(ExponentialFamily):
         return jnp.stack([x, x**2], axis=-1)
 
     # θ·X − ψ and ψ − θ·η would cancel, far from the origin.
-    def log_prob(self, x: ArrayLike) -> Array:
+    def log_prob(self, x: ArrayLike, *, relaxed: bool = False) -> Array:
         x = to_jax(finite("x", x))
         return jax.scipy.stats.norm.logpdf(x, self.mean, self.variance**0.5)
 
@@ -102,12 +99,5 @@ class Gaussian(ExponentialFamily):
         return jax.random.normal(key, shape, dtype) * self.variance**0.5 + self.mean
 
     def _checked(self, theta: ArrayLike) -> AnyArray:
-        theta = _vector(theta, 2)
+        theta = super()._checked(theta)
         return require(theta[1] < 0, theta, "theta[1] is −1 / 2σ², so it must be negative.")
-
-
-def _vector(theta: ArrayLike, size: int) -> AnyArray:
-    theta = finite("theta", theta)
-    if theta.shape != (size,):
-        raise ValueError(f"theta must have shape ({size},), but has {theta.shape}.")
-    return theta

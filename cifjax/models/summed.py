@@ -79,6 +79,13 @@ class WithSumTerms(eqx.Module):
         """Return the log-partition function ψ."""
         return jax.nn.logsumexp(self.logits())
 
+    def flip_energies(self, x: ArrayLike) -> Float[Array, "*batch n"]:
+        """Return by how much the energy rises if each one of the n bits is flipped."""
+        states = to_jax(as_states(x, self.n))
+        others = states.sum(axis=-1, keepdims=True) - states
+        odds = Space(potential=to_jax(self.potential)).log_odds(others)
+        return self.base.flip_energies(x) - (1 - 2 * states) * odds
+
     def energy(self, x: ArrayLike) -> Float[Array, "*batch"]:
         """Return −θ·X(x) − f(Σx) for states `x[..., n]`, at any n."""
         states = to_jax(as_states(x, self.n))

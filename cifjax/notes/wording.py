@@ -765,6 +765,33 @@ _MANY_VARIABLES = {
         "Terms beyond pairs are fitted by the pseudo-likelihood, with its sandwich for the errors. "
         "The model's moments are not matched to the data's."
     ),
+    "no-family": "`model` must be a Flat, a Curved or another family of terms, but is a {kind}.",
+    "method-without-family": (
+        "a family is fitted by ml, cd, pcd, cd-cif, a Rule or Minimize, or by auto or pseudo with "
+        "no option. The others shrink or select terms, and its parameters are none."
+    ),
+    "other-family": (
+        "the model has {model:count variable}, and the data have {data:,}. They must be as many, "
+        "with the same levels."
+    ),
+    "family-and-terms": (
+        "a `model` has its own terms, so leave out `order`, `terms`, `tree` and `hidden`."
+    ),
+    "impossible-under-base": "the model's base measure rules out {rows:count row} of the data.",
+    "family-failed": (
+        "Newton's method found no minimum from the model's own parameters. Start from others."
+    ),
+    "family-boundary": (
+        "Some parameters have no finite estimate, and their values stand in for a limit."
+    ),
+    "unidentified": (
+        "The data do not identify {count:count parameter}, which can change together without "
+        "changing the distribution. errors_of gives the errors of what they do identify."
+    ),
+    "family-not-saved": (
+        "a model file never holds code, and this family is a function of yours. Save its "
+        "parameters with equinox.tree_serialise_leaves(path, result.model)."
+    ),
     "level-pseudo": (
         "The fit is by the pseudo-likelihood, with its sandwich for the errors. The model's "
         "moments are not matched to the data's."

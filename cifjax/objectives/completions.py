@@ -109,7 +109,7 @@ class Completions(Sums):
         terms = predictor.terms
         n = terms.n
         small = n <= limits.TABLE_VARIABLES and 2**n <= _ENTRIES_A_COMPLETION * weights.size
-        if small and len(predictor) == len(terms) and terms.levels.is_binary:
+        if small and len(predictor) == len(terms) and terms.of_bits:
             index = sum(self.states[..., i].astype(jnp.int32) << (n - 1 - i) for i in range(n))
             sums = superset_sums(jnp.zeros(2**n, weights.dtype).at[index].add(weights))
             subsets = to_jax(terms.bitmasks)

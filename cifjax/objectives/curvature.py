@@ -39,7 +39,14 @@ class Inverse(NamedTuple):
 
 def invert(hessian: Float[Array, "d d"], suspect: Condition) -> Inverse:
     """Return the inverse. Flat directions are looked for only if they are `suspect`."""
+    inverse, flat = _inverted(hessian, jnp.asarray(suspect))
+    return Inverse(
+        inverse, flat, jnp.linalg.norm(jax.lax.stop_gradient(flat), axis=1) > _NULL_LOADING
+    )
 
+
+@jax.custom_jvp
+def _inverted(hessian: Array, suspect: Array) -> tuple[Array, Array]:
     def singular(hessian: Array) -> tuple[Array, Array]:
         values, vectors = jnp.linalg.eigh(hessian)
         null = (values < NULL_EIGENVALUE)[None, :]
@@ -54,8 +61,15 @@ def invert(hessian: Float[Array, "d d"], suspect: Condition) -> Inverse:
         clear = jnp.square(root).sum() < 1 / NULL_EIGENVALUE
         return only_if(suspect & ~clear, lambda: singular(hessian), regular)
 
-    inverse, flat = lane_by_lane(either, hessian, jnp.asarray(suspect))
-    return Inverse(inverse, flat, jnp.linalg.norm(flat, axis=1) > _NULL_LOADING)
+    return lane_by_lane(either, hessian, suspect)
+
+
+@_inverted.defjvp
+def _inverted_jvp(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> tuple:
+    inverse, flat = _inverted(*primals)
+    # Flat directions turn as the Hessian changes, which this leaves out.
+    change = -matmul(matmul(inverse, tangents[0]), inverse) * jnp.where(flat.any(), jnp.nan, 1)
+    return (inverse, flat), (change, 0 * change)
 
 
 def positive_part(hessian: Array) -> Float[Array, "d d"]:

@@ -46,7 +46,7 @@ class Likelihood(Objective):
         """Return the likelihood of `data`, which must hold the completions of any gaps."""
         eta = dataclasses.replace(data, observed=None).moments(terms)
         # A gather gives small Fisher matrices four times as fast as the dense product.
-        route = "transform" if terms.n < BLOCKS_FROM and terms.levels.is_binary else "auto"
+        route = "transform" if terms.n < BLOCKS_FROM and terms.of_bits else "auto"
         possible = Partition(route=route)
         weights = 1.0
         space = data.space_for(terms)

@@ -1,9 +1,8 @@
 """A user's loss of one row, as an objective. Every derivative is by autodiff."""
 
 import dataclasses
-import hashlib
 from collections.abc import Callable, Iterator
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import equinox as eqx
 import jax
@@ -14,14 +13,14 @@ from jaxtyping import Array, Float
 from cifjax._kernel import Scalar, only_if, to_jax
 from cifjax.exact.memory import at_once
 from cifjax.lattice import Terms
-from cifjax.models import LogLinear
 from cifjax.models.boltzmann import model_of
+from cifjax.models.family import Family
 from cifjax.objectives.compressed_hessian import compressed_hessian, compression_pays
 from cifjax.objectives.curvature import made_positive
 from cifjax.objectives.objective import Objective
 from cifjax.objectives.observations import Observations
 
-Loss: TypeAlias = Callable[[LogLinear, Array], Scalar]
+Loss: TypeAlias = Callable[[Any, Array], Scalar]
 
 # Work on this many numbers at once stays in a CPU's cache. A row is taken to need n², as a loss
 # that looks at each of its neighbours does.
@@ -33,42 +32,17 @@ _COMPRESSION_TOLERANCE = 1e-9
 _FINGERPRINT_DIGITS = 9
 
 
-@dataclasses.dataclass(frozen=True)
-class Snapshot:
-    """A loss as it now stands, to key compiled programs by.
-
-    JAX would key them by the function alone, and so miss a change in a variable that it reads.
-    """
-
-    loss: Loss = dataclasses.field(compare=False)
-    identity: int
-    digest: str
-
-    @classmethod
-    def of(cls, loss: Loss, terms: Terms) -> "Snapshot":
-        """Return the snapshot, which takes one trace."""
-        with jax.enable_x64(True):
-            trace = jax.make_jaxpr(lambda theta, x: _of_row(loss, model_of(terms, theta), x))
-            program = trace(np.zeros(len(terms)), np.zeros(terms.n))
-        digest = hashlib.sha256(str(program).encode())
-        for constant in program.consts:
-            is_key = jnp.issubdtype(constant.dtype, jax.dtypes.prng_key)
-            digest.update(
-                np.asarray(jax.random.key_data(constant) if is_key else constant).tobytes()
-            )
-        return cls(loss, id(loss), digest.hexdigest())
-
-    def __call__(self, model: LogLinear, x: Array) -> Scalar:
-        return self.loss(model, x)
-
-
 class RowLoss(Objective):
-    """The weighted mean of `loss(model, x)` over complete rows, in units of `scale`."""
+    """The weighted mean of `loss(model, x)` over complete rows, in units of `scale`.
+
+    The model is that of the terms, or else a member of a `family`, by its vector.
+    """
 
     loss: Loss
     rows: Float[Array, "chunks size n"]
     shares: Float[Array, "chunks size"]
     scale: Scalar = 1.0
+    family: Family | None = None
 
     @classmethod
     def of(cls, terms: Terms, loss: Loss, data: Observations) -> "RowLoss":
@@ -80,6 +54,22 @@ class RowLoss(Objective):
         # A row with no share might overflow, so a real one takes its place.
         rows = jnp.where((shares > 0)[:, None], rows, rows[shares.argmax()][None, :])
         return cls(terms, loss, rows.reshape(count, -1, terms.n), shares.reshape(count, -1))
+
+    @classmethod
+    def of_family(cls, model: Family, loss: Loss, data: Observations) -> "RowLoss":
+        """Return the same for a family, in a unit that gives it about a likelihood's curvature."""
+        objective = dataclasses.replace(cls.of(model.structure, loss, data), family=model)
+        return dataclasses.replace(objective, scale=_unit(objective, model.vector))
+
+    @property
+    def bends_down(self) -> bool:
+        return self.family is not None
+
+    def member(self, theta: Array) -> Family:
+        """Return the model with these parameters."""
+        return (
+            model_of(self.terms, theta) if self.family is None else self.family.with_vector(theta)
+        )
 
     def __call__(self, theta: Array) -> Array:
         @jax.checkpoint
@@ -107,7 +97,7 @@ class RowLoss(Objective):
             hessian = self.products(theta, jnp.eye(len(theta), dtype=theta.dtype))
             return (hessian + hessian.T) / 2
 
-        if not compression_pays(self.terms):
+        if self.bends_down or not compression_pays(self.terms):
             return in_full()
         hessian, error = compressed_hessian(
             self.terms, lambda vectors: self.products(theta, vectors)
@@ -116,6 +106,8 @@ class RowLoss(Objective):
 
     def curvature(self, theta: Array) -> Array:
         hessian = self.information(theta)
+        if self.bends_down:
+            return hessian
         # No eigenvalue is as large as this.
         bound = 2 * jnp.linalg.norm(hessian)
         return made_positive(hessian, bound * jnp.eye(len(theta), dtype=theta.dtype))
@@ -124,17 +116,24 @@ class RowLoss(Objective):
         return iter([_scores(self, theta)[: len(data.rows)]])
 
     def _part(self, rows: Array, shares: Array, theta: Array) -> Array:
-        model = model_of(self.terms, theta)
+        model = self.member(theta)
         return (shares * jax.vmap(lambda row: self._scaled(model, row))(rows)).sum()
 
-    def _scaled(self, model: LogLinear, row: Array) -> Array:
-        return _of_row(self.loss, model, row) / self.scale
+    def _scaled(self, model: Family, row: Array) -> Array:
+        return of_row(self.loss, model, row) / self.scale
+
+
+@eqx.filter_jit
+def _unit(loss: RowLoss, start: Array) -> Array:
+    signs = np.random.default_rng(0).choice([-1.0, 1.0], len(start))
+    bend = jax.lax.stop_gradient(abs(loss.products(start, to_jax(signs)[None])).mean())
+    return jnp.where(bend > 0, bend, 1)
 
 
 @eqx.filter_jit
 def _scores(loss: RowLoss, theta: Array) -> Float[Array, "rows d"]:
     def score(row: Array) -> Array:
-        return jax.grad(lambda theta: loss._scaled(model_of(loss.terms, theta), row))(theta)
+        return jax.grad(lambda theta: loss._scaled(loss.member(theta), row))(theta)
 
     return jax.lax.map(jax.vmap(score), loss.rows).reshape(-1, len(theta))
 
@@ -143,11 +142,12 @@ def fingerprint(loss: Loss, terms: Terms) -> str:
     """Return the loss's value at a fixed point. Unlike a digest, it outlasts an upgrade of JAX."""
     theta = np.cos(np.arange(len(terms))) / terms.n
     with jax.enable_x64(True):
-        value = _of_row(loss, model_of(terms, to_jax(theta)), jnp.arange(terms.n) % 2.0)
+        value = of_row(loss, model_of(terms, to_jax(theta)), jnp.arange(terms.n) % 2.0)
     return f"{float(value):.{_FINGERPRINT_DIGITS}g}"
 
 
-def _of_row(loss: Loss, model: LogLinear, row: Array) -> Array:
+def of_row(loss: Loss, model: Family, row: Array) -> Array:
+    """Return the loss of one row, requiring that it is one number."""
     value = loss(model, row)
     if not eqx.is_array_like(value) or np.shape(value):
         got = f"the shape {np.shape(value)}" if eqx.is_array(value) else type(value).__name__

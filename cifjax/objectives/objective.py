@@ -47,6 +47,11 @@ class Objective(eqx.Module):
         return False
 
     @property
+    def bends_down(self) -> bool:
+        """Whether its `curvature` may be negative or singular, which the solver must allow for."""
+        return False
+
+    @property
     def dear(self) -> bool:
         """Whether the Hessian costs many gradients."""
         return False
@@ -90,7 +95,12 @@ class Objective(eqx.Module):
         sketch = self.sketch if self.sketches else None
         quasi_newton = QuasiNewton(sketch, known, enough) if self.dear else None
         return minimize(
-            self, start, hessian=self.curvature, floor=self.floor, quasi_newton=quasi_newton
+            self,
+            start,
+            hessian=self.curvature,
+            floor=self.floor,
+            quasi_newton=quasi_newton,
+            convex=not self.bends_down,
         )
 
 

@@ -163,7 +163,7 @@ class Observations(eqx.Module):
         plain = self.weights is None and self.observed is None
         weights = self.counts if plain else self.frequencies
         shares = term_sums(self, terms, weights) / self.effective_size
-        if not terms.levels.is_binary:
+        if not terms.of_bits:
             return to_jax(shares)
         # Rounding can put the mean of a constant column just above 1.
         if isinstance(shares, np.ndarray):
@@ -224,8 +224,8 @@ def term_sums(data: Observations, terms: Terms, weights: AnyArray | None) -> Flo
     if library is not np:
         return feature_sums(terms, to_jax(data.rows), None if weights is None else to_jax(weights))
     weights = np.ones(len(data.rows)) if weights is None else weights
-    if isinstance(terms, LevelTerms):
-        return _level_sums(terms, data.rows, weights)
+    if not terms.of_bits:
+        return _other_sums(terms, data.rows, weights)
     sums = np.zeros(len(terms))
     by_product = fills_matrix(terms)
     for part in blocks_of(data, _ONE_THREAD * terms.n**2 if by_product else len(terms)):
@@ -241,10 +241,12 @@ def term_sums(data: Observations, terms: Terms, weights: AnyArray | None) -> Flo
     return sums
 
 
-def _level_sums(terms: LevelTerms, rows: AnyArray, weights: AnyArray) -> np.ndarray:
+def _other_sums(terms: Terms, rows: AnyArray, weights: AnyArray) -> np.ndarray:
     levels = terms.levels
     scores = Observations(levels.scores(rows))
-    if fills_matrix(terms.scored) or levels.score_table.max() == 1:
+    if isinstance(terms, LevelTerms) and (
+        fills_matrix(terms.scored) or levels.score_table.max() == 1
+    ):
         couplings = term_sums(scores, terms.scored, weights)[terms.places]
         return np.append(np.einsum("r,rn->n", weights, levels.indicators(rows)), couplings)
     parts = blocks_of(scores, len(terms))

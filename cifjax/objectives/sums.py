@@ -223,7 +223,7 @@ def sums_for(
 
 def goes_by_table(terms: Terms, potential: AnyArray | None) -> bool:
     """Return whether many sums are `Tilted`. A potential joins all variables, however sparse."""
-    dense = route_type(terms) is not Elimination and terms.levels.is_binary
+    dense = route_type(terms) is not Elimination and terms.of_bits
     return potential is not None or (dense and terms.n <= limits.TABLE_VARIABLES)
 
 

@@ -9,7 +9,7 @@ from cifjax import geometry
 from cifjax._kernel import matmul
 from cifjax._linalg import whitener
 from cifjax.lattice import Terms
-from cifjax.models import Distribution, LogLinear
+from cifjax.models import Curved, Distribution, LogLinear
 from cifjax.propositions import definitions as define
 from cifjax.propositions.check import POINTS, Check, against, simplex
 
@@ -81,6 +81,36 @@ def _sphere(probs: Array, alpha: Array) -> Array:
 
 def _at_the_ends(probs: Array, _: Array) -> Array:
     return jax.lax.map(lambda alpha: _curvature(probs, alpha), jnp.array([-1.0, 1.0]))
+
+
+def _curved(directions: Array, point: Array) -> Curved:
+    """Return the same surface, within the family of all terms."""
+    n = len(point)
+    return Curved(
+        Terms.up_to(n, n), lambda at: define.theta(jnp.exp(_log_probs(directions, at))), point
+    )
+
+
+def _straight(directions: Array, point: Array, _: Array) -> Array:
+    """Return the e-curvature of an exponential family, in a chart where θ is not linear."""
+    n = len(point)
+    flat = Curved(Terms.up_to(n, n), lambda at: matmul(directions[0, 1:], jnp.sinh(at)), point)
+    return geometry.embedding(flat).exponential
+
+
+def _by_gauss(directions: Array, point: Array, _: Array) -> Array:
+    _, exponential, mixture = geometry.embedding(_curved(directions, point))
+    products = jnp.einsum("jka,ila->ijkl", exponential, mixture, precision="highest")
+    dual = products.transpose(1, 0, 3, 2)
+    return jnp.stack([own - own.swapaxes(0, 1) for own in (dual, products)])
+
+
+def _intrinsic(directions: Array, point: Array, _: Array) -> Array:
+    def chart(point: Array) -> Distribution:
+        return Distribution.from_logits(_log_probs(directions, point))
+
+    ends = jnp.array([-1.0, 1.0])
+    return jax.lax.map(lambda alpha: geometry.curvature(point, alpha, chart=chart), ends)
 
 
 def _chain_and_triple(n: int) -> Terms:
@@ -155,6 +185,23 @@ CHECKS = (
         _curvature,
         against(_sphere),
         points=_inside,
+        sizes=_SIZES,
+    ),
+    Check(
+        "flat-embedding",
+        "an exponential family has no e-curvature, in whatever parameters",
+        _straight,
+        lambda tensor, *_: (tensor, jnp.zeros_like(tensor)),
+        scale=1,
+        points=_surfaces,
+        sizes=_SIZES,
+    ),
+    Check(
+        "gauss",
+        "a curved family's own curvature at α = ±1 follows from its e- and m-curvatures",
+        _by_gauss,
+        against(_intrinsic),
+        points=_surfaces,
         sizes=_SIZES,
     ),
     Check(

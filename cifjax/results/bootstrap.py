@@ -120,11 +120,7 @@ class Bootstrap(Result):
         return self.to_dict() | {"nodes": nodes, "stability": self.stability().to_dict()}
 
     def _percentiles(self, estimates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        tail = (1 - self.level) / 2
-        unknown = np.isnan(estimates)
-        low = np.quantile(np.where(unknown, -np.inf, estimates), tail, 0, method="lower")
-        high = np.quantile(np.where(unknown, np.inf, estimates), 1 - tail, 0, method="higher")
-        return low, high
+        return percentiles(estimates, self.level)
 
     def to_frame(self) -> "pd.DataFrame":
         """Return a row for each term: its estimate, interval and selection frequency."""
@@ -174,3 +170,12 @@ class Bootstrap(Result):
                     else [""] * len(effects)
                 )
         return facts, columns
+
+
+def percentiles(estimates: np.ndarray, level: float) -> tuple[np.ndarray, np.ndarray]:
+    """Return the ends of the interval over the first axis. A NaN counts against both."""
+    tail = (1 - level) / 2
+    unknown = np.isnan(estimates)
+    low = np.quantile(np.where(unknown, -np.inf, estimates), tail, 0, method="lower")
+    high = np.quantile(np.where(unknown, np.inf, estimates), 1 - tail, 0, method="higher")
+    return low, high

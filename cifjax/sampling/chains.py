@@ -14,8 +14,11 @@ from cifjax._kernel import ArrayLike, matmul, on_cpu, to_jax, whole_number
 from cifjax.lattice import Terms, as_states, pair_matrix
 from cifjax.lattice.layers import Layers, Parts, Structure
 from cifjax.lattice.level_terms import LevelTerms
+from cifjax.lattice.own_terms import OwnTerms
 from cifjax.lattice.predictor import Predictor
 from cifjax.lattice.space import EVERY_STATE, Space
+from cifjax.models import Family
+from cifjax.models.forms import flattened
 from cifjax.models.restricted import Machine
 from cifjax.models.summed import potential_of
 from cifjax.sampling.exchange import exchanger
@@ -34,7 +37,7 @@ _NEIGHBOURS_AN_UPDATE = 330
 
 
 def gibbs(
-    key: PRNGKeyArray, model: Machine, x: ArrayLike, sweeps: int = 1
+    key: PRNGKeyArray, model: Machine | Family, x: ArrayLike, sweeps: int = 1
 ) -> Shaped[Array, "chains n"]:
     """Return the chains `x[chains, n]` after sequential Gibbs sweeps, in the dtype of `x`.
 
@@ -45,6 +48,7 @@ def gibbs(
     dtype's maximum.
     """
     sweeps = whole_number("sweeps", sweeps, least=0)
+    model = flattened(model)
     states = as_states(x, model.terms.levels)
     if states.ndim != 2:
         raise ValueError(f"x must have shape (chains, {model.n}), but has {states.shape}.")
@@ -81,6 +85,14 @@ def sweeper(terms: Structure, theta: Array, space: Space = EVERY_STATE) -> Sweep
         return _beside_covariates(terms, theta)
     if isinstance(terms, Layers):
         return _layer_by_layer(terms.split(theta), space)
+    if isinstance(terms, OwnTerms):
+        walled = terms.to_fit(mains=terms.mains > 0)
+
+        def difference(site: Array, x: Array) -> Array:
+            off, on = (walled.energies(theta, x.at[site].set(bit).T) for bit in (0, 1))
+            return on - off
+
+        return _site_by_site(difference)
     if isinstance(terms, LevelTerms):
         return _level_by_level(terms, theta)
     if terms.order > 2:

@@ -25,7 +25,10 @@ from cifjax._kernel import (
 from cifjax.lattice import as_states, energies, pair_matrix
 from cifjax.lattice.layers import Layers
 from cifjax.lattice.levels import Levels
+from cifjax.lattice.own_terms import OwnTerms
 from cifjax.lattice.space import EVERY_STATE, Space
+from cifjax.models import Family
+from cifjax.models.forms import flattened
 from cifjax.models.restricted import Machine
 from cifjax.models.summed import potential_of
 from cifjax.sampling.chains import Sweep, drawn_level, run_chains, sweeper
@@ -108,6 +111,7 @@ class Bridge(eqx.Module):
         theta = jnp.asarray(self.model.theta, jnp.float32)
         if isinstance(terms, Layers):
             return terms.split(theta).visible_energies(chains.T)
+        terms = terms.to_fit(mains=terms.mains > 0) if isinstance(terms, OwnTerms) else terms
         potential = jnp.float32(self.space.log_weights(chains.T))
         if terms.order > 2 or not self.levels.is_binary:
             return energies(terms, theta, chains.T) + potential
@@ -145,7 +149,9 @@ class Annealing(eqx.Module):
         return jnp.sqrt(jnp.maximum(chains / self.effective_size - 1, 0) / (chains - 1))
 
 
-def anneal(key: PRNGKeyArray, model: Machine, *, chains: int = 512, steps: int = 1000) -> Annealing:
+def anneal(
+    key: PRNGKeyArray, model: Machine | Family, *, chains: int = 512, steps: int = 1000
+) -> Annealing:
     """Return ψ by annealed importance sampling (Neal 2001), for a model of any size.
 
     Each chain takes one Gibbs sweep at each of `steps` temperatures, in float32. Derivatives in θ
@@ -159,6 +165,7 @@ def anneal(key: PRNGKeyArray, model: Machine, *, chains: int = 512, steps: int =
     chains = whole_number("chains", chains, least=2)
     steps = whole_number("steps", steps, least=1)
     key_bridge, key_walk = jax.random.split(key)
+    model = flattened(model)
     fixed = jax.lax.stop_gradient(to_jax(model.theta))
     bridge = bridge_to(key_bridge, model.with_theta(fixed), Space(potential=potential_of(model)))
     ends = forward(key_walk, bridge, jnp.full((chains, model.n), jnp.nan), steps)
@@ -166,7 +173,7 @@ def anneal(key: PRNGKeyArray, model: Machine, *, chains: int = 512, steps: int =
 
 
 def anneal_back(
-    key: PRNGKeyArray, model: Machine, x: ArrayLike, *, chains: int = 16, steps: int = 1000
+    key: PRNGKeyArray, model: Machine | Family, x: ArrayLike, *, chains: int = 16, steps: int = 1000
 ) -> Float[Array, "*batch"]:
     """Return each log p(x), cautiously, by annealing from x to the base (Burda et al. 2015).
 
@@ -175,6 +182,7 @@ def anneal_back(
     """
     chains = whole_number("chains", chains, least=1)
     steps = whole_number("steps", steps, least=1)
+    model = flattened(model)
     theta = without_derivative(to_jax(model.theta), "annealing back has no derivative.")
     x = jnp.asarray(as_states(x, model.terms.levels), theta.dtype)
     key_bridge, key_walk = jax.random.split(key)

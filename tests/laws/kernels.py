@@ -138,6 +138,22 @@ def summary(model, x):
     return model.psi(), model.eta(), model.fisher(), model.entropy(), model.log_prob(x)
 
 
+def flat(x):
+    return cj.Flat(3, lambda s: jnp.stack([s.sum(), s.max()]), x, lambda s: s[0] / 2)
+
+
+def curved(x):
+    return cj.Curved(PAIRS, lambda u: jnp.concatenate([u, u**2 / 4, u[::-1] / 2]), x)
+
+
+def of_family(model):
+    return (
+        summary(model, STATES),
+        model.flip_energies(STATES),
+        model.energy(STATES / 2, relaxed=True),
+    )
+
+
 def of_hidden(with_pairs):
     """Two hidden units on three variables. At zero, both are unused and equal."""
 
@@ -231,6 +247,31 @@ KERNELS = {
     "amari_chentsov": of_model(geometry.amari_chentsov),
     "connection": of_surface(lambda x, **chart: geometry.connection(x[:2], x[2], **chart)),
     "curvature": of_surface(lambda x, **chart: geometry.curvature(x[:2], x[2], **chart)),
+    "embedding": of_surface(lambda x, **chart: geometry.embedding(x[:2], **chart)),
+    "statistical_curvature": Kernel(
+        lambda x: geometry.statistical_curvature(curved(x)), [RANDOM[:2], np.zeros(2)]
+    ),
+    **{
+        name: Kernel(function, [RANDOM[:2], np.zeros(2)])
+        for name, function in {
+            "Flat": lambda x: of_family(flat(x)),
+            "Curved": lambda x: of_family(curved(x)),
+            "kl of families": lambda x: [
+                cj.kl(form(x), other(x / 2)) for form in (flat, curved) for other in (flat, curved)
+            ],
+            "m_projection on a curve": lambda x: (
+                geometry.m_projection(flat(x), curved(0 * x)).vector
+            ),
+            "e_projection on a plane": lambda x: (
+                geometry.e_projection(curved(x), flat(0 * x)).vector
+            ),
+            "train a curve": lambda x: (
+                cj.train(
+                    KEY, curved(x), ROWS, cj.MaximumLikelihood(), 3, cj.natural_gradient(0.3)
+                ).model.vector
+            ),
+        }.items()
+    },
     "scalar_curvature": of_model(geometry.scalar_curvature),
     "induced": of_surface(lambda x, **chart: geometry.induced(cj.kl, x[:2], **chart)),
     "exponential_map": of_coin(lambda p, x: geometry.exponential_map(p, x[:1], x[1]).theta),

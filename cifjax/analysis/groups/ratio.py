@@ -96,7 +96,7 @@ def _ratio(first: Likelihood, samples: PyTree, sizes: Array, near: Array) -> Rat
         solution = loss.minimum(group[1])
         return loss(solution.theta), solution.theta, solution.status
 
-    null = minimize(objective, jnp.zeros(size).at[places].set(near), hessian=curvature)
+    null = minimize(objective, jnp.zeros(size).at[places].set(near), hessian=curvature, convex=True)
     best, apart, statuses = jax.lax.map(alone, (samples, near))
     statistic = jnp.maximum(2 * (sizes.sum() * objective(null.theta) - (sizes * best).sum()), 0)
     solved = is_solved(null.status) & is_solved(statuses).all()

@@ -137,7 +137,7 @@ def _regression(
         blocks = blocks.reshape(*spreads.shape[1:], *blocks.shape[1:]).transpose(2, 0, 3, 1)
         return (blocks.reshape(len(flat), -1) + _RIDGE * jnp.eye(len(flat))) / size
 
-    solution = minimize(objective, start.ravel(), hessian=hessian)
+    solution = minimize(objective, start.ravel(), hessian=hessian, convex=True)
     chances = jnp.exp(log_chances(solution.theta))
     return solution.theta.reshape(start.shape), chances, is_solved(solution.status)
 

@@ -6,17 +6,20 @@ import math
 from collections.abc import Callable, Hashable, Mapping
 from typing import NamedTuple, TypeAlias
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from cifjax import models
 from cifjax._kernel import AnyArray, ArrayLike, Scalar, matmul, to_jax
 from cifjax.exact.tables import draw_indices
 from cifjax.geometry import typical_distribution
-from cifjax.geometry.divergences import in_one_family
+from cifjax.geometry.divergences import moments_under
 from cifjax.lattice import Terms, all_states, states_from_indices, superset_sums
-from cifjax.models import BoltzmannMachine, Distribution, LogLinear, RestrictedBoltzmannMachine
+from cifjax.models import BoltzmannMachine, Curved, Distribution, LogLinear
+from cifjax.models.forms import flattened
 from cifjax.objectives import Observations
 
 # Up to here a sample is a count of each state, whose shape does not depend on its size.
@@ -26,9 +29,9 @@ _FIELD = 0.3
 _COUPLED = 0.2
 
 # For a user's data, the truth is the rows that were held out.
-Truth: TypeAlias = Distribution | LogLinear | Observations
+Truth: TypeAlias = Distribution | LogLinear | Curved | Observations
 # What a user's family may return: a model, a `Distribution`, or 2^n probabilities.
-AnyTruth: TypeAlias = Distribution | LogLinear | RestrictedBoltzmannMachine | ArrayLike
+AnyTruth: TypeAlias = Distribution | models.Family | ArrayLike
 # It takes a key, n, and keywords of its own.
 Maker: TypeAlias = Callable[..., AnyTruth]
 
@@ -155,10 +158,20 @@ def custom_family(name: str, make: Maker, n: int, keywords: Mapping[str, Hashabl
     return Family(bound, table=isinstance(truth, Distribution), mark=mark)
 
 
-def _as_truth(value: AnyTruth) -> Distribution | LogLinear:
-    if isinstance(value, RestrictedBoltzmannMachine):
-        return Distribution.from_model(value)
-    return value if isinstance(value, Distribution | LogLinear) else Distribution.from_probs(value)
+def _as_truth(value: AnyTruth) -> Distribution | LogLinear | Curved:
+    if not isinstance(value, models.Family):
+        return value if isinstance(value, Distribution) else Distribution.from_probs(value)
+    listed = isinstance(value.structure, Terms) and value.structure.of_bits
+    return portable(value) if listed else Distribution.from_model(value)
+
+
+def portable(model: models.Family) -> LogLinear | Curved:
+    """Return the model if it can pass from one program to the next, or else that of its terms."""
+    if not isinstance(model, Curved):
+        return flattened(model)
+    function = getattr(model.to_theta, "func", None)
+    arrays = all(map(eqx.is_array, jax.tree.leaves(model)))
+    return model if arrays and not getattr(function, "traced", False) else flattened(model)
 
 
 def draw(
@@ -192,7 +205,7 @@ def draw(
         entropy = jax.scipy.special.entr(probs).sum()
     else:
         rows = truth.sample(key_sample, size)
-        eta = _moments(truth, terms)
+        eta = moments_under(truth, terms)
         entropy = truth.entropy()
     rows = rows.astype(jnp.float32)
     counts = jnp.ones(size)
@@ -201,14 +214,6 @@ def draw(
         # A truth that failed has NaN rows, and so must its counts.
         counts = jnp.zeros(2**n).at[states].add(counts + 0 * rows[:, 0])
     return Draw(truth, entropy, eta, key_train, rows, counts)
-
-
-def _moments(truth: LogLinear, terms: Terms) -> Float[Array, " d"]:
-    """Return a model's η for all terms up to an order, whichever terms it has itself."""
-    if truth.terms == terms:
-        return truth.eta()
-    both, theta, _ = in_one_family(truth, LogLinear(terms, jnp.zeros(len(terms))))
-    return LogLinear(both, theta).eta()[: len(terms)]
 
 
 def _split(key: PRNGKeyArray, data: Array, size: int) -> tuple[Array, Observations]:

@@ -57,7 +57,7 @@ def _without(model: LogLinear, absent: Array) -> LogLinear:
     def cross_entropy(biases: Array) -> Array:
         return model.log_partition(theta.at[main].set(biases)) - matmul(biases, means)
 
-    solution = exact.minimize(cross_entropy, theta[main])
+    solution = exact.minimize(cross_entropy, theta[main], convex=True)
     biases = jnp.where(solution.status == exact.Status.CONVERGED, solution.theta, jnp.nan)
     return model.with_theta(theta.at[main].set(biases))
 

@@ -13,24 +13,25 @@ from jaxtyping import Array, PRNGKeyArray, PyTree
 
 from cifjax._kernel import AnyArray, matmul, to_jax
 from cifjax.estimators import Estimator
-from cifjax.estimators.estimator import lane
+from cifjax.estimators.estimator import Lane, lane
 from cifjax.estimators.trained import Trained
-from cifjax.exact import Status, log_partition
-from cifjax.exact.layered import visible_table
+from cifjax.exact import Status
+from cifjax.exact.partition import logits
 from cifjax.experiments.sweeps import devices, families
 from cifjax.experiments.sweeps.controls import Floor
 from cifjax.experiments.sweeps.families import AnyTruth, Draw, Truth
 from cifjax.experiments.sweeps.grid import Group
 from cifjax.experiments.sweeps.spec import Spec
+from cifjax.geometry.divergences import moments_under
 from cifjax.lattice import Terms
 from cifjax.lattice.layers import Layers, Structure
 from cifjax.learning.statistics import mean_log_weight
-from cifjax.models import Distribution
+from cifjax.models import Distribution, Family
 from cifjax.models.boltzmann import model_of
-from cifjax.models.restricted import Machine, RestrictedBoltzmannMachine
+from cifjax.models.restricted import RestrictedBoltzmannMachine
 from cifjax.objectives import Observations
 
-Metric: TypeAlias = Callable[[Truth, Machine], Array]
+Metric: TypeAlias = Callable[[Truth, Family], Array]
 # What to keep of an estimator's work on one sample.
 Work: TypeAlias = Callable[[Estimator, PRNGKeyArray, Terms, Observations], PyTree]
 
@@ -43,24 +44,28 @@ DIVERGED = -1
 
 def outcome(
     estimator: Estimator, key: PRNGKeyArray, terms: Terms, data: Observations
-) -> tuple[AnyArray, AnyArray, AnyArray]:
-    """Return a run's θ, its status, and which terms it kept."""
+) -> tuple[PyTree, AnyArray, AnyArray]:
+    """Return a run's θ or else its model, its status, and which terms it kept."""
     fitted = lane(estimator, key, terms, data)
-    return fitted.theta, _status(estimator, fitted.status), fitted.kept
+    return _estimate(fitted), _status(estimator, fitted.status), fitted.kept
 
 
 def outcome_with_errors(
     estimator: Estimator, key: PRNGKeyArray, terms: Terms, data: Observations
-) -> tuple[AnyArray | None, ...]:
+) -> tuple[PyTree, ...]:
     """Return the same, and then each term's error and confidence."""
     fitted = lane(estimator, key, terms, data, errors=True)
     return (
-        fitted.theta,
+        _estimate(fitted),
         _status(estimator, fitted.status),
         fitted.kept,
         fitted.stderr,
         fitted.confidence,
     )
+
+
+def _estimate(fitted: Lane) -> PyTree:
+    return fitted.theta if fitted.model is None else families.portable(fitted.model)
 
 
 def _status(estimator: Estimator, status: AnyArray) -> AnyArray:
@@ -144,22 +149,29 @@ def _score(
     metrics: tuple[tuple[str, Metric], ...],
     takes_steps: bool,
     draw: Draw,
-    theta: Array,
+    estimate: Array | Family,
     status: Array,
     kept: Array,
 ) -> dict[str, Array]:
-    theta = theta.astype(float)
-    psi = log_partition(terms, theta)
-    if isinstance(terms, Layers):
-        model = RestrictedBoltzmannMachine(*terms.split(theta))
+    model = jax.tree.map(lambda leaf: leaf.astype(float), estimate)
+    if not isinstance(estimate, Family):
+        model = (
+            RestrictedBoltzmannMachine(*terms.split(model))
+            if isinstance(terms, Layers)
+            else model_of(terms, model)
+        )
+    theta = to_jax(model.theta)
+    psi = model.psi()
+    if isinstance(estimate, Family) or isinstance(terms, Layers):
+        terms = model.structure
         log_likelihood = _mean_log_weight(terms, theta, draw.truth) - psi
-        pairs = jnp.zeros_like(kept)
+        listed = isinstance(terms, Terms) and terms.of_bits
+        pairs = (theta != 0) & (terms.sizes == 2) if listed else jnp.zeros_like(kept)
     else:
-        model = model_of(terms, theta)
         log_likelihood = matmul(theta, draw.true_eta) - psi
         pairs = kept & (terms.sizes == 2)
     status = jnp.where(jnp.isnan(log_likelihood), Status.NOT_CONVERGED, status)
-    if takes_steps and isinstance(terms, Terms):
+    if takes_steps and isinstance(terms, Terms) and terms.of_bits:
         eta = families.observations(terms.n, draw.rows, draw.counts).moments(terms)
         sane = psi - matmul(theta, eta) < _DIVERGED_LENGTH * terms.n * math.log(2)
         status = jnp.where(sane, status, DIVERGED)
@@ -173,8 +185,11 @@ def _score(
     return scores | {"pairs_kept": pairs.sum(), "status": status}
 
 
-def _mean_log_weight(layers: Layers, theta: Array, truth: Truth) -> Array:
-    """Return the truth's mean of a machine's log p(x) + ψ."""
+def _mean_log_weight(terms: Structure, theta: Array, truth: Truth) -> Array:
+    """Return the truth's mean of a model's log p(x) + ψ."""
     if isinstance(truth, Observations):
-        return mean_log_weight(layers, theta, truth)
-    return matmul(Distribution.from_model(truth).probs(), visible_table(layers, theta))
+        return mean_log_weight(terms, theta, truth)
+    if isinstance(terms, Terms) and terms.of_bits:
+        return matmul(theta, moments_under(truth, terms))
+    probs = Distribution.from_model(truth).probs()
+    return matmul(probs, jnp.where(probs > 0, logits(terms, theta), 0))

@@ -10,6 +10,7 @@ from cifjax._kernel import AnyArray
 from cifjax.geometry.divergences import in_one_family
 from cifjax.lattice import Terms, subset_differences, to_term_order
 from cifjax.models import Distribution, LogLinear
+from cifjax.models.forms import flattened
 from cifjax.results.scales import INTERVAL_ERRORS
 from cifjax.results.selection import select
 
@@ -33,7 +34,7 @@ def true_theta(terms: Terms, truth: Distribution | LogLinear) -> tuple[Array, Ar
     if isinstance(truth, Distribution):
         theta = to_term_order(subset_differences(truth.log_probs()))
     else:
-        theta = in_one_family(truth, LogLinear(terms, jnp.zeros(len(terms))))[1]
+        theta = in_one_family(flattened(truth), LogLinear(terms, jnp.zeros(len(terms))))[1]
     return theta[: len(terms)], (abs(theta[len(terms) :]) >= _ROUNDING).sum()
 
 

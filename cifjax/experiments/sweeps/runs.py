@@ -17,6 +17,7 @@ from jaxtyping import PyTree
 from cifjax._kernel import on_cpu, whole_number
 from cifjax.data.files import table_text, write_atomically
 from cifjax.estimators import METHODS, Estimator, Minimize
+from cifjax.estimators.families import OfFamily
 from cifjax.estimators.options import positive
 from cifjax.estimators.trained import Descent
 from cifjax.exact import Status, TooLargeError
@@ -30,6 +31,7 @@ from cifjax.experiments.sweeps.spec import Spec, SpecSource, read_spec
 from cifjax.lattice import Terms
 from cifjax.learning import Rule
 from cifjax.learning.optimizers import OPTIMIZERS
+from cifjax.models import Family
 from cifjax.notes import Note
 from cifjax.notes.progress import progress as progress_bar
 from cifjax.objectives.loss import fingerprint
@@ -77,7 +79,7 @@ class Sweep:
         self,
         spec: SpecSource,
         *,
-        estimators: Mapping[str, Estimator | Rule] | None = None,
+        estimators: Mapping[str, Estimator | Rule | Family] | None = None,
         optimizers: Mapping[str, Descent] | None = None,
         families: Mapping[str, Maker] | None = None,
         metrics: Mapping[str, Metric] | None = None,
@@ -85,7 +87,10 @@ class Sweep:
         memory_gb: float | None = None,
     ) -> None:
         names = [*METHODS, *CONTROLS]
-        self._estimators = _custom("estimators", estimators, names, Estimator | Rule)
+        given = _custom("estimators", estimators, names, Estimator | Rule | Family)
+        self._estimators = {
+            name: OfFamily(own) if isinstance(own, Family) else own for name, own in given.items()
+        }
         self._descents = _custom("optimizers", optimizers, OPTIMIZERS)
         self._families = _custom("families", families, FAMILIES)
         checked = read_spec(spec, self._estimators, self._families, [*OPTIMIZERS, *self._descents])
@@ -212,7 +217,7 @@ class Sweep:
             theta, status, kept, *errors = outcomes
             scores = lanes.score(group, draw, (theta, status, kept), self._metrics)
             evidence = None
-            if recovers:
+            if recovers and not isinstance(theta, Family):
                 truth, larger = devices.over_runs(recovery.true_theta, (group.terms,), draw.truth)
                 evidence = recovery.Evidence(truth, larger, theta, *errors)
             running.append((group, runs, scores, evidence))
@@ -280,7 +285,7 @@ def sweep(
     spec: SpecSource,
     out: str | os.PathLike[str] | None = None,
     *,
-    estimators: Mapping[str, Estimator | Rule] | None = None,
+    estimators: Mapping[str, Estimator | Rule | Family] | None = None,
     optimizers: Mapping[str, Descent] | None = None,
     families: Mapping[str, Maker] | None = None,
     metrics: Mapping[str, Metric] | None = None,
@@ -292,7 +297,7 @@ def sweep(
 
     `spec` is a TOML file, or a dict of the same keys. With the folder `out`, finished batches are
     kept, a second call goes on from them, and `results.csv` holds the table. `estimators` adds
-    methods by name, each an `Estimator` or a `Rule`.
+    methods by name, each an `Estimator`, a `Rule`, or a model whose family `ml` is to fit.
     `optimizers` adds functions from a step size to an optax transformation. `families` adds truths,
     each a JAX function of a key and n that returns a model, a `Distribution` or probabilities. Its
     further keywords, and every field of a method, are keys of the spec. `metrics` adds columns,

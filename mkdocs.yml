@@ -31,7 +31,7 @@ nav:
       [files.md, levels.md, selection.md, methods.md, designs.md, report.md, analysis.md, landscape.md,
        large.md, sparse.md, hidden.md, coming-from.md]
   - Guides for research:
-      [models.md, estimators.md, geometry.md, dual.md, natural-gradient.md, coding.md, sweeps.md]
+      [models.md, families.md, estimators.md, geometry.md, dual.md, natural-gradient.md, coding.md, sweeps.md]
   - Explanations: [ideas.md, mathematics.md, reproduction.md]
   - Reference: [glossary.md, commands.md, combinations.md, limits.md, performance.md, api.md, upgrading.md]
   - The project: [contributing.md, architecture.md]

@@ -17,7 +17,8 @@ from benchmarks.measure import RESULTS, Row
 GROUPS = (
     *("peers", "scaling", "engine", "sampling", "sweeps", "large", "estimators", "answers"),
     *("calibration", "agreement", "coordinates", "natural", "coding", "reading", "loss", "wide"),
-    *("start", "sparse", "hidden", "density", "designs", "dual", "verbs", "levels", "gpu"),
+    *("start", "sparse", "hidden", "density", "designs", "dual", "verbs", "levels"),
+    *("families", "gpu"),
 )
 _PAGE = Path(__file__).parents[1] / "docs" / "performance.md"
 

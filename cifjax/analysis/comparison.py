@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import jax
 import numpy as np
@@ -240,7 +240,7 @@ def _pairs(
         covariances = variances[:, :, None] * np.eye(len(fits))
     estimates = np.transpose([np.where(fit.undetermined, np.nan, fit.theta) for fit in fits])
     tests = _pair_tests(estimates[n:], covariances, freedom)
-    pairs = rendering.frame_of(coding, terms).iloc[n:].assign(**tests)
+    pairs = rendering.frame_of(coding, terms).iloc[n:].assign(**cast(dict, tests))
     wholes = terms.wholes[n:] - terms.n
     p_values = pairs["p_value"].to_numpy(copy=True)
     for whole in np.unique(wholes[terms.tabled - n]):
@@ -332,7 +332,7 @@ def _table_test(
     between = np.diff(np.eye(len(spreads)), axis=0)
     contrasts = np.kron(between, np.eye(len(estimates)))
     differences = contrasts @ estimates.T.ravel()
-    spread = contrasts @ linalg.block_diag(*spreads) @ contrasts.T
+    spread = contrasts @ np.asarray(linalg.block_diag(*spreads)) @ contrasts.T
     variances = np.einsum("cg,pgh,ch->cp", between, covariances, between).ravel()
     wald = (
         differences

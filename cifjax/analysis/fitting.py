@@ -38,7 +38,7 @@ from cifjax.notes.progress import waiting
 from cifjax.objectives import Observations
 from cifjax.results.assembly import assemble
 from cifjax.results.bootstrap import Bootstrap
-from cifjax.results.family import FamilyFit
+from cifjax.results.family import FamilyFit, assemble_family
 from cifjax.results.origin import Origin, as_arguments, stored_options
 from cifjax.results.selection import FDR, check_fdr
 
@@ -311,7 +311,7 @@ def solve(
         if estimator.takes_steps and not np.isfinite(estimate.theta).all():
             raise FloatingPointError(Note("diverged"))
         if estimate.model is not None:
-            return cast(Fit, FamilyFit.of(data, test, method, estimate, seed))
+            return cast(Fit, assemble_family(data, test, method, estimate, seed))
         late = Finding("unhurried", clock.out_of_time() and estimate.engine == "exact")
         estimate = edges.with_low_sums(with_findings(estimate, late), terms, data, seed)
         if edges.is_open(data) and is_solved(estimate.status):

@@ -68,7 +68,9 @@ class Coding(NamedTuple):
 
     def of(self, places: Sequence[int]) -> "Coding":
         """Return the coding of the variables at these places."""
-        variables, levels, thresholds = (tuple(own[i] for i in places) for own in self[:3])
+        variables = tuple(self.variables[i] for i in places)
+        levels = tuple(self.levels[i] for i in places)
+        thresholds = tuple(self.thresholds[i] for i in places)
         nominal = tuple(name for name in variables if name in self.nominal)
         return Coding(variables, levels, thresholds, nominal)
 

@@ -21,7 +21,7 @@ from cifjax.exact import Solution, Status
 from cifjax.exact.newton import is_solved
 from cifjax.inference.choice import can_be_exact, numbers_a_fit, require_exact_fit
 from cifjax.lattice import Terms
-from cifjax.models.family import Family
+from cifjax.models.family import Family, terms_of
 from cifjax.notes import Note
 from cifjax.objectives import Objective, Observations
 from cifjax.objectives.curvature import NULL_EIGENVALUE, invert
@@ -91,7 +91,7 @@ class OfFamily(Estimator):
         if isinstance(method, Auto):
             method = ML() if can_be_exact(own, observations) else Pseudo()
         if isinstance(method, Minimize):
-            method = method.with_snapshot(self.model)
+            method = method._with_snapshot(self.model)
         elif isinstance(method, ML):
             require_exact_fit(own, observations)
         return dataclasses.replace(self, method=method)
@@ -100,9 +100,8 @@ class OfFamily(Estimator):
         return self.method.wants_rows(size)
 
     def numbers_held(self, terms: Terms, rows: int) -> int:
-        return self.method.numbers_held(self.model.structure, rows) + numbers_a_fit(
-            self.model.structure
-        )
+        own = terms_of(self.model)
+        return self.method.numbers_held(own, rows) + numbers_a_fit(own)
 
     def for_resamples(self, seed: int, start: np.ndarray) -> Estimator:
         return dataclasses.replace(self, model=self.model.with_vector(start))

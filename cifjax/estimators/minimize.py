@@ -67,9 +67,9 @@ class Minimize(Estimator):
 
     def suited_to(self, terms: Terms, observations: Observations) -> Estimator:
         require_newton(terms)
-        return self.with_snapshot(model_of(terms, np.zeros(len(terms))))
+        return self._with_snapshot(model_of(terms, np.zeros(len(terms))))
 
-    def with_snapshot(self, model: Family) -> "Minimize":
+    def _with_snapshot(self, model: Family) -> "Minimize":
         """Return the same, with programs keyed by what the loss now makes of a model like this."""
         with jax.enable_x64(True):
             row = jnp.zeros(model.structure.n)

@@ -4,7 +4,7 @@ import abc
 import dataclasses
 import functools
 from collections.abc import Callable
-from typing import TypeAlias
+from typing import TypeAlias, cast
 
 import equinox as eqx
 import jax
@@ -164,7 +164,7 @@ class Trained(Estimator):
         counts = None if data.counts is None and data.weights is None else to_jax(data.frequencies)
         batch = Observations(jnp.asarray(data.rows, float), counts)
         rule = self.rule_for(len(batch.rows))
-        tangents = tangent_terms(model)
+        tangents = cast(Terms, tangent_terms(model))
         rate = optax.cosine_decay_schedule(self._rate(tangents, rule), self.length)  # pyright: ignore[reportArgumentType]
         momentum = 0.0 if isinstance(rule, PersistentContrastiveDivergence) else MOMENTUM
         descent = self._descent(
@@ -176,7 +176,7 @@ class Trained(Estimator):
         exact = _is_exact(rule)
         rows = data.effective_size if exact else jnp.minimum(data.effective_size, BATCH)
         some = batch.resample(key, _SPREAD_ROWS).rows
-        spread = features(tangent_terms(training.model), some).var(axis=0)
+        spread = features(cast(Terms, tangent_terms(training.model)), to_jax(some)).var(axis=0)
         gap = jnp.max(abs(training.residual) / jnp.sqrt((spread + 1 / rows) / rows))
         unsettled = ~(gap <= (_EXACT_GAP if exact else _SAMPLED_GAP))
         return Estimate(

@@ -192,7 +192,7 @@ def _blocks(terms: LevelTerms) -> list[_Block]:
         pairs = terms.scored.columns[terms.places[places[places >= terms.mains] - terms.mains]]
         mains = levels.indicators(x)[:, places[places < terms.mains]]
         own = np.hstack([mains, scores[:, pairs[:, 0]] * scores[:, pairs[:, -1]]])
-        blocks.append(_Block(variables, columns, scores[:, columns], places, own))
+        blocks.append(_Block(variables, columns, np.asarray(scores[:, columns]), places, own))
     return blocks
 
 

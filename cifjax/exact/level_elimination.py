@@ -147,4 +147,4 @@ def _features(terms: Terms, term: tuple[int, ...]) -> np.ndarray:
     """Return the features of one whole term, for each state of its variables."""
     levels = terms.levels.of(term)
     alone = with_levels(Terms.up_to(len(term), len(term)), levels)
-    return products(alone, all_states(levels))[:, alone.sizes == len(term)]
+    return np.asarray(products(alone, all_states(levels)))[:, alone.sizes == len(term)]

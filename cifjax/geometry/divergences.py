@@ -153,7 +153,8 @@ def _between_models(p: LogLinear, q: LogLinear) -> Array:
 @functools.lru_cache(maxsize=64)
 def _union(first: Terms, second: Terms) -> tuple[Terms, np.ndarray, np.ndarray]:
     if first == second:
-        return first, *[np.arange(len(first), dtype=np.int32)] * 2
+        every = np.arange(len(first), dtype=np.int32)
+        return first, every, every
     charts.require_same_size(first.n, second.n)
     if first.levels != second.levels:
         raise ValueError("the two models need variables with the same levels.")

@@ -96,7 +96,8 @@ class Placed(NamedTuple):
         """What each row's covariates add to the main effects."""
         if not self.effects.size:
             return None
-        return self.model.terms.levels.on_indicators(self.rows.covariates @ self.effects.T)
+        fields = self.rows.covariates @ self.effects.T
+        return np.asarray(self.model.terms.levels.on_indicators(fields))
 
 
 @dataclasses.dataclass(frozen=True)

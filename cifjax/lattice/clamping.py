@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from cifjax import limits
-from cifjax._kernel import AnyArray, TooLargeError, namespace
+from cifjax._kernel import AnyArray, TooLargeError, namespace, to_jax
 from cifjax.lattice.level_terms import LevelTerms, with_levels
 from cifjax.lattice.terms import Terms
 
@@ -63,11 +63,11 @@ def clamped(
     """
     if isinstance(terms, LevelTerms):
         levels = terms.levels
-        cells = levels.scores(x), given[levels.score_owners]
-        couplings, constant = clamped(terms.scored, terms.scored_theta(theta), *cells)
+        cells = to_jax(levels.scores(x)), given[levels.score_owners]
+        couplings, constant = clamped(terms.scored, to_jax(terms.scored_theta(theta)), *cells)
         mains = jnp.where(given[levels.owners], 0, theta[: terms.mains])
         constant += ((theta[: terms.mains] - mains) * levels.indicators(x)).sum()
-        return terms.from_scored(mains, couplings), constant
+        return to_jax(terms.from_scored(mains, couplings)), constant
     closed, places, without = closure(terms)
     theta = jnp.zeros(len(closed) + 1, theta.dtype).at[places].set(theta)
     # From the last variable back, so that the earlier ones keep their places in the term.

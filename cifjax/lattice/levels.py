@@ -32,7 +32,7 @@ class Levels:
     def of(self, places: Iterable[int]) -> "Levels":
         """Return those of some of the variables."""
         places = list(places)
-        return Levels(*(tuple(each[i] for i in places) for each in (self.counts, self.nominal)))
+        return Levels(tuple(self.counts[i] for i in places), tuple(self.nominal[i] for i in places))
 
     @property
     def n(self) -> int:

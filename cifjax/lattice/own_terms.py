@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterator
-from typing import NoReturn, TypeAlias
+from typing import TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -21,6 +21,7 @@ _WALL = 1e4
 # So many random pairs of states tell which statistics are linear, to so many roundings.
 _PROBES = 128
 _ROUNDINGS = 64
+_UNLISTED = "this needs a model of listed terms, and this one has statistics of its own."
 
 
 class OwnTerms(Terms):
@@ -149,13 +150,11 @@ class OwnTerms(Terms):
     def width(self) -> int:
         return self.n - 1
 
-    def _unlisted(self, *_: object) -> NoReturn:
-        raise ValueError(
-            "this needs a model of listed terms, and this one has statistics of its own."
-        )
+    def __iter__(self) -> Iterator[tuple[int, ...]]:
+        raise ValueError(_UNLISTED)
 
-    __iter__: Callable[..., Iterator[tuple[int, ...]]] = _unlisted
-    __getitem__ = _unlisted
+    def __getitem__(self, position: int) -> tuple[int, ...]:
+        raise ValueError(_UNLISTED)
 
     def __len__(self) -> int:
         return self._size

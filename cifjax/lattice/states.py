@@ -86,7 +86,7 @@ def as_states(
 def feature_matrix(terms: Terms) -> np.ndarray:
     """Return the Boolean state-feature matrix F[s, I] = X_I(s), of 2^n rows."""
     if not terms.of_bits:
-        return products(terms, all_states(terms.levels))
+        return np.asarray(products(terms, all_states(terms.levels)))
     return (np.arange(2**terms.n)[:, None] & terms.bitmasks) == terms.bitmasks
 
 
@@ -95,7 +95,7 @@ def features(terms: Terms, x: Float[Array, "*batch n"]) -> Float[Array, "*batch 
     if isinstance(terms, OwnTerms):
         return terms.features(x)
     if isinstance(terms, LevelTerms):
-        couplings = features(terms.scored, terms.levels.scores(x))[..., terms.places]
+        couplings = features(terms.scored, to_jax(terms.levels.scores(x)))[..., terms.places]
         return jnp.concatenate([terms.levels.indicators(x), couplings], axis=-1)
     # A short term's repeated column would double its derivative in x.
     factors = (
@@ -128,7 +128,9 @@ def feature_sums(
     """Return Σ_r weights[r] X_I(x[r]). Dense pairs take one product and no features."""
     if isinstance(terms, LevelTerms):
         weights = jnp.ones(len(x), x.dtype) if weights is None else weights
-        couplings = feature_sums(terms.scored, terms.levels.scores(x), weights)[terms.places]
+        couplings = feature_sums(terms.scored, to_jax(terms.levels.scores(x)), weights)[
+            terms.places
+        ]
         return jnp.concatenate([matmul(weights, terms.levels.indicators(x)), couplings])
     if fills_matrix(terms):
         weighted = x.T if weights is None else x.T * weights[None, :]

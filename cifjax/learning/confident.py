@@ -211,7 +211,7 @@ def _likeness_by_term(terms: Terms, curvature: Array, size: Scalar) -> Array:
         pairs = np.flatnonzero(terms.sizes == 2)
         first, second = terms.scored.columns[terms.places[pairs - count], :2].T
         return alike.at[pairs].set(
-            likeness(scatter * np.outer(ranked, ranked), size)[first, second]
+            likeness(jnp.outer(ranked, ranked) * scatter, size)[first, second]
         )
     _, second, first, pair = subset_positions(terms, 2).T
     return alike.at[pair].set(likeness(curvature[:count, :count], size)[first, second])

@@ -47,7 +47,7 @@ def by_information(
     check_share("share_of", share_of)
     information = jnp.where(single, 0, variances)
     if ratio is None and threshold is not None:
-        return single | (information > threshold)
+        return jnp.logical_or(single, information > threshold)
     if ratio is None or threshold is not None:
         raise ValueError("give exactly one of ratio and threshold.")
     weakest_first = jnp.argsort(-information, stable=True)[::-1]
@@ -60,7 +60,7 @@ def by_information(
     elif share_of == "all-with-biases":
         spare += (1 - ratio) * biases
     kept = dropped > spare
-    return single | jnp.zeros_like(kept).at[weakest_first].set(kept)
+    return jnp.zeros_like(kept).at[weakest_first].set(kept) | single
 
 
 def check_share(name: str, value: object) -> None:

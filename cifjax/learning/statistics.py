@@ -15,7 +15,7 @@ from cifjax.lattice import energies, features
 from cifjax.lattice.layers import Layers, Structure
 from cifjax.lattice.own_terms import OwnTerms
 from cifjax.lattice.predictor import Predictor
-from cifjax.models.family import Family, Natural
+from cifjax.models.family import Family, Natural, terms_of
 from cifjax.objectives import Observations
 
 Metric: TypeAlias = Float[Array, "d d"] | Callable[[Array], Array]
@@ -72,6 +72,6 @@ def tangent_terms(model: Family) -> Structure:
     """Return terms with a statistic for each parameter: its score, up to a constant."""
     if isinstance(model, Natural):
         return model.structure
-    terms = model.structure
+    terms = terms_of(model)
     tangents = jax.jacfwd(lambda vector: to_jax(model.with_vector(vector).theta))(model.vector)
     return OwnTerms.of(terms.n, lambda x: matmul(features(terms, x), tangents), None)

@@ -1,7 +1,7 @@
 """What a family of distributions must say, and all that follows from that."""
 
 import abc
-from typing import Self
+from typing import Self, cast
 
 import equinox as eqx
 import jax
@@ -13,7 +13,7 @@ from cifjax import exact
 from cifjax._functions import flatten
 from cifjax._kernel import AnyArray, ArrayLike, finite, matmul, not_negative, to_jax
 from cifjax.exact.partition import logits
-from cifjax.lattice import as_states, energies
+from cifjax.lattice import Terms, as_states, energies
 from cifjax.lattice.layers import Structure
 from cifjax.lattice.own_terms import OwnTerms
 from cifjax.lattice.states import flips
@@ -185,6 +185,11 @@ class ExponentialFamily(Natural):
 def parameters_of(model: Family) -> PyTree:
     """Return a family's parameters, which are a field of some and a property of others."""
     return model.parameters  # pyright: ignore[reportAttributeAccessIssue]
+
+
+def terms_of(model: Family) -> Terms:
+    """Return the structure of a family that is known to have no hidden units."""
+    return cast(Terms, model.structure)
 
 
 def require_own_energy(model: eqx.Module, base: type) -> None:

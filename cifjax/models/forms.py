@@ -2,7 +2,7 @@
 
 import numbers
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import equinox as eqx
 import jax
@@ -15,7 +15,7 @@ from cifjax._kernel import ArrayLike, finite, to_jax
 from cifjax.lattice import Terms
 from cifjax.lattice.own_terms import OfState, OwnTerms
 from cifjax.models.boltzmann import model_of
-from cifjax.models.family import Family
+from cifjax.models.family import Family, terms_of
 from cifjax.models.loglinear import LogLinear
 from cifjax.models.restricted import Machine
 
@@ -63,7 +63,7 @@ class Curved(Family):
         if not isinstance(to_theta, eqx.Module):
             # As a pytree with no leaf, a function passes through `jit` and `vmap`.
             to_theta = jax.tree_util.Partial(Snapshot.of(to_theta, self.parameters))
-        self.to_theta = to_theta
+        self.to_theta = cast(Callable, to_theta)
         shape = eqx.filter_eval_shape(_theta, to_theta, self.parameters).shape
         if shape != (len(terms),):
             raise ValueError(
@@ -103,7 +103,7 @@ class Curved(Family):
 def flattened(model: Any) -> Any:  # noqa: ANN401
     """Return any family over bits as the model of its terms and θ, and all else as it is."""
     if isinstance(model, Family) and not isinstance(model, Machine) and hasattr(model, "n"):
-        return model_of(model.structure, model.theta)
+        return model_of(terms_of(model), model.theta)
     return model
 
 

@@ -14,7 +14,7 @@ from cifjax._kernel import Scalar, only_if, to_jax
 from cifjax.exact.memory import at_once
 from cifjax.lattice import Terms
 from cifjax.models.boltzmann import model_of
-from cifjax.models.family import Family
+from cifjax.models.family import Family, terms_of
 from cifjax.objectives.compressed_hessian import compressed_hessian, compression_pays
 from cifjax.objectives.curvature import made_positive
 from cifjax.objectives.objective import Objective
@@ -58,7 +58,7 @@ class RowLoss(Objective):
     @classmethod
     def of_family(cls, model: Family, loss: Loss, data: Observations) -> "RowLoss":
         """Return the same for a family, in a unit that gives it about a likelihood's curvature."""
-        objective = dataclasses.replace(cls.of(model.structure, loss, data), family=model)
+        objective = dataclasses.replace(cls.of(terms_of(model), loss, data), family=model)
         return dataclasses.replace(objective, scale=_unit(objective, model.vector))
 
     @property

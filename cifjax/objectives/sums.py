@@ -116,7 +116,7 @@ class Separate(Sums):
             columns = predictor.in_fields(fishers)
             crossed = matmul(sums.covariates.T, columns.reshape(together, -1))
             corners = predictor.in_fields(columns.mT) if predictor.k else fishers[:, :0, :0]
-            return (totals[0] + fishers.sum(axis=0), totals[1] + crossed), corners
+            return (totals[0] + fishers.sum(axis=0), totals[1] + crossed), to_jax(corners)
 
         start = jnp.zeros((len(terms),) * 2), jnp.zeros((predictor.k, len(terms) * n))
         totals, corners = jax.lax.scan(add, start, jax.tree.map(in_batches, (self, weights)))

@@ -47,7 +47,7 @@ def _after_a_round(probs: Array, theta: Array) -> Array:
     layers = _machine(probs, theta).terms
     eta = layers.expected_sums(theta, jnp.asarray(all_states(layers.n), float), probs)
     every = jnp.ones(len(theta), bool)
-    step = IterativeProjection(steps=_NEWTON_STEPS)._whole_step(layers, theta, eta, every)
+    step = IterativeProjection(steps=_NEWTON_STEPS)._whole_step(layers, theta, eta, every, None)
     return define.kl(probs, _log_probs(probs, theta + jnp.asarray(step)))
 
 

@@ -4,7 +4,7 @@ import dataclasses
 import math
 import os
 from collections.abc import Callable
-from typing import TYPE_CHECKING, NoReturn, Unpack
+from typing import TYPE_CHECKING, NoReturn, Unpack, cast
 
 import equinox as eqx
 import jax
@@ -14,11 +14,11 @@ from cifjax._kernel import ArrayLike, Json
 from cifjax.data import Coding, Dataset, read
 from cifjax.data.dataset import Conventions
 from cifjax.data.reader import Reading, Source
-from cifjax.estimators.estimate import Effects, Estimate, errors_of, notes_of, verdict
+from cifjax.estimators.estimate import Estimate, errors_of, notes_of, verdict
 from cifjax.exact import Status
 from cifjax.inference import Quantity, engine_for
 from cifjax.models import LogLinear
-from cifjax.models.family import Family, parameters_of
+from cifjax.models.family import Family, parameters_of, terms_of
 from cifjax.notes import Note
 from cifjax.notes.text import counted
 from cifjax.objectives.pulled import terms_to_fit
@@ -60,42 +60,11 @@ class FamilyFit(Result):
     _estimate: Estimate
     _conventions: Conventions
     _likelihood: Lazy[Quantity]
-    _free: int
+    _free: int | None
     test_log_likelihood: Quantity | None = None
     bootstrap: "FamilyBootstrap | None" = None
 
     _shown = ("method", "status", "rows")
-
-    @classmethod
-    def of(
-        cls, data: Dataset, test: Dataset | None, method: str, estimate: Estimate, seed: int
-    ) -> "FamilyFit":
-        """Return the result of an estimate that has a model. Call it in 64-bit mode."""
-        estimate = jax.device_get(estimate)
-        flat = 0 if estimate.limits is None else np.count_nonzero(estimate.limits.any(axis=0))
-        effects = 0 if estimate.effects is None else estimate.effects.values.size
-        plain = (
-            data.weights is None and not (data.plan.cluster or data.plan.time) and method == "ml"
-        )
-        return cls(
-            model=estimate.model,
-            coding=data.coding,
-            rows=data.size,
-            method=method,
-            status=Status(int(verdict(estimate))).label,
-            engine=estimate.engine or "approximate",
-            estimate=np.where(estimate.undetermined, np.nan, estimate.theta),
-            stderr=np.asarray(errors_of(estimate)),
-            stderr_df=estimate.freedom,
-            notes=(*data.notes, *notes_of(estimate)),
-            _estimate=estimate,
-            _conventions=data.conventions,
-            _likelihood=Lazy(lambda: _log_likelihood(estimate, data, seed)),
-            _free=len(estimate.theta) + effects - flat
-            if plain and estimate.limits is not None
-            else -1,
-            test_log_likelihood=None if test is None else _log_likelihood(estimate, test, seed),
-        )
 
     @property
     def variables(self) -> tuple[str, ...]:
@@ -170,7 +139,7 @@ class FamilyFit(Result):
     def sample(self, count: int, *, seed: int = 0) -> "pd.DataFrame":
         """Return `count` rows of the model itself, in the variables' own labels."""
         with jax.enable_x64(True):
-            model = LogLinear(self.model.structure, np.asarray(self.model.theta))
+            model = LogLinear(terms_of(self.model), np.asarray(self.model.theta))
         return queries.draw(model, self.coding, count, seed, (), {})
 
     def save(self, path: str | os.PathLike[str]) -> NoReturn:
@@ -209,12 +178,14 @@ class FamilyFit(Result):
         return intervals.estimates(self, ax)
 
     def _intervals(self) -> tuple["pd.DataFrame", str]:
-        frame = self.to_frame().assign(variables=[(name,) for name in self.names], reported=True)
+        frame = self.to_frame().assign(reported=True)
+        frame["variables"] = [(name,) for name in self.names]
         return intervals.by_errors(frame, self.stderr_df, "estimate")
 
     def _criterion(self, price: float) -> float:
-        usable = self._free >= 0 and self.status != "not-converged"
-        return price * self._free - 2 * self.rows * self.mean_log_likelihood if usable else math.nan
+        if self._free is None or self.status == "not-converged":
+            return math.nan
+        return price * self._free - 2 * self.rows * self.mean_log_likelihood
 
     def _view(self) -> rendering.View:
         likelihood = self.log_likelihood
@@ -262,11 +233,41 @@ class FamilyBootstrap(Result):
         return self.fit.to_frame()[["estimate"]].assign(low=low, high=high)
 
 
+def assemble_family(
+    data: Dataset, test: Dataset | None, method: str, estimate: Estimate, seed: int
+) -> FamilyFit:
+    """Return the result of an estimate that has a model. Call it in 64-bit mode."""
+    estimate = jax.device_get(estimate)
+    free = None
+    independent = data.weights is None and not (data.plan.cluster or data.plan.time)
+    if method == "ml" and independent and estimate.limits is not None:
+        effects = 0 if estimate.effects is None else estimate.effects.values.size
+        free = len(estimate.theta) + effects - int(estimate.limits.any(axis=0).sum())
+    return FamilyFit(
+        model=cast(Family, estimate.model),
+        coding=data.coding,
+        rows=data.size,
+        method=method,
+        status=Status(int(verdict(estimate))).label,
+        engine=estimate.engine or "approximate",
+        estimate=np.where(estimate.undetermined, np.nan, estimate.theta),
+        stderr=np.asarray(errors_of(estimate)),
+        stderr_df=estimate.freedom,
+        notes=(*data.notes, *notes_of(estimate)),
+        _estimate=estimate,
+        _conventions=data.conventions,
+        _likelihood=Lazy(lambda: _log_likelihood(estimate, data, seed)),
+        _free=free,
+        test_log_likelihood=None if test is None else _log_likelihood(estimate, test, seed),
+    )
+
+
 def _log_likelihood(estimate: Estimate, data: Dataset, seed: int) -> Quantity:
-    effects: Effects | None = estimate.effects
+    model = cast(Family, estimate.model)
+    effects = estimate.effects
     with jax.enable_x64(True):
-        terms, places = terms_to_fit(estimate.model.structure, effects is not None)
-        theta = np.bincount(places, estimate.model.theta, len(terms))
+        terms, places = terms_to_fit(model.structure, effects is not None)
+        theta = np.bincount(places, model.theta, len(terms))
         rows = data.observations()
         engine = engine_for(
             LogLinear(terms, theta), rows, None if effects is None else effects.values

@@ -63,7 +63,7 @@ def select(
         z = abs(estimate) / stderr
     if len(tabled := terms.tabled):
         z[tabled] = _z_of_tables(terms.wholes[tabled], z[tabled], joint, freedom)
-    numbers = (values[firsts] for values in (estimate, sure, np.nan_to_num(z)))
+    numbers = estimate[firsts], sure[firsts], np.nan_to_num(z)[firsts]
     tested = bool(np.isfinite(stderr).any())
     rule = (fdr, sets, freedom, passed_over)
     basis, *found = _select(terms.whole, *numbers, tested, *rule)

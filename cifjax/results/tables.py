@@ -46,7 +46,7 @@ def one_a_term(terms: Terms, values: np.ndarray) -> np.ndarray:
     That is the root mean square of the log odds ratios between any two levels of each variable.
     """
     sizes = np.where(is_tabled(terms), 0, values)
-    for place in np.flatnonzero(is_tabled(terms) & leads(terms)):
+    for place in np.flatnonzero(is_tabled(terms) & leads(terms)).tolist():
         table = centred(steps(terms, values, place))
         sizes[place] = np.sqrt((table**2).sum() / np.prod((np.array(table.shape) - 1) / 2))
     return sizes

@@ -48,12 +48,12 @@ def gibbs(
     dtype's maximum.
     """
     sweeps = whole_number("sweeps", sweeps, least=0)
-    model = flattened(model)
-    states = as_states(x, model.terms.levels)
+    machine = flattened(model)
+    states = as_states(x, machine.terms.levels)
     if states.ndim != 2:
-        raise ValueError(f"x must have shape (chains, {model.n}), but has {states.shape}.")
+        raise ValueError(f"x must have shape (chains, {machine.n}), but has {states.shape}.")
     dtype = jax.dtypes.canonicalize_dtype(getattr(x, "dtype", np.float32))
-    return _gibbs(key, model, states, sweeps, dtype)
+    return _gibbs(key, machine, states, sweeps, dtype)
 
 
 def run_chains(
@@ -174,7 +174,10 @@ def _level_by_level(terms: LevelTerms, theta: Array) -> Sweep:
     columns, possible = to_jax(columns), to_jax(levels.possible)
     biases = to_jax(levels.by_level(theta[: terms.mains]))
     if terms.order > 2:
-        fields = jax.vmap(site_log_odds(terms.scored, couplings), (0, None))
+        log_odds = site_log_odds(terms.scored, to_jax(couplings))
+
+        def fields(own: Array, scores: Array) -> Array:
+            return jax.vmap(log_odds, (0, None))(own, scores)
     else:
         weights = to_jax(pair_matrix(terms.scored, couplings)[0])
 
@@ -188,7 +191,8 @@ def _level_by_level(terms: LevelTerms, theta: Array) -> Sweep:
         added = None if offset is None else jnp.moveaxis(levels.by_level(offset.T), 0, -1)
 
         def update(site: Array, x: Array) -> Array:
-            pushes = values[site][:, :, None] * fields(columns[site], levels.scores(x.T).T)[None]
+            scores = to_jax(levels.scores(x.T)).T
+            pushes = values[site][:, :, None] * fields(columns[site], scores)[None]
             logits = pushes.sum(axis=1) + biases[site][:, None]
             if beta is not None and added is not None:
                 logits = jnp.broadcast_to(beta, logits.shape) * logits + added[site]

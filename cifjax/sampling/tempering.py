@@ -165,11 +165,13 @@ def anneal(
     chains = whole_number("chains", chains, least=2)
     steps = whole_number("steps", steps, least=1)
     key_bridge, key_walk = jax.random.split(key)
-    model = flattened(model)
-    fixed = jax.lax.stop_gradient(to_jax(model.theta))
-    bridge = bridge_to(key_bridge, model.with_theta(fixed), Space(potential=potential_of(model)))
-    ends = forward(key_walk, bridge, jnp.full((chains, model.n), jnp.nan), steps)
-    return Annealing(ends.log_weights + _zero_with_slope(model, ends.states), ends.states)
+    machine = flattened(model)
+    fixed = jax.lax.stop_gradient(to_jax(machine.theta))
+    bridge = bridge_to(
+        key_bridge, machine.with_theta(fixed), Space(potential=potential_of(machine))
+    )
+    ends = forward(key_walk, bridge, jnp.full((chains, machine.n), jnp.nan), steps)
+    return Annealing(ends.log_weights + _zero_with_slope(machine, ends.states), ends.states)
 
 
 def anneal_back(
@@ -182,15 +184,15 @@ def anneal_back(
     """
     chains = whole_number("chains", chains, least=1)
     steps = whole_number("steps", steps, least=1)
-    model = flattened(model)
-    theta = without_derivative(to_jax(model.theta), "annealing back has no derivative.")
-    x = jnp.asarray(as_states(x, model.terms.levels), theta.dtype)
+    machine = flattened(model)
+    theta = without_derivative(to_jax(machine.theta), "annealing back has no derivative.")
+    x = jnp.asarray(as_states(x, machine.terms.levels), theta.dtype)
     key_bridge, key_walk = jax.random.split(key)
-    starts = x.reshape(-1, model.n).repeat(chains, axis=0)
-    space = Space(potential=potential_of(model))
-    ends = backward(key_walk, bridge_to(key_bridge, model, space), starts, steps)
+    starts = x.reshape(-1, machine.n).repeat(chains, axis=0)
+    space = Space(potential=potential_of(machine))
+    ends = backward(key_walk, bridge_to(key_bridge, machine, space), starts, steps)
     by_row = Annealing(ends.log_weights.reshape(*x.shape[:-1], chains), ends.states)
-    return energies(model.terms, theta, x) + space.log_weights(x) + by_row.psi
+    return energies(machine.terms, theta, x) + space.log_weights(x) + by_row.psi
 
 
 @jax.jit

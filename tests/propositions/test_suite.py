@@ -45,6 +45,7 @@ WRONG = {
     "pythagoras": independent,
     "pythagoras-terms": independent,
     "flatness": lambda probs, alpha: CHECKS["constant-curvature"].formula(probs, 0.999),
+    "flat-embedding": lambda *point: CHECKS["gauss"].formula(*point),
     "natural-newton": lambda probs, data: definitions.eta(data) - definitions.eta(probs),
     "natural-invariance": lambda probs, data: (data - probs)[1:],
     "jeffreys-bernoulli": lambda probs: jnp.log(8 / np.pi * jnp.sqrt(probs.prod())),

@@ -66,7 +66,8 @@ def score_test(
         x, counts = _completed(levels, rows, counts, seed)
     totals = counts.sum(axis=0)
     white, mains = (
-        _whitened(own(x), totals / totals.sum()) for own in (levels.scores, levels.indicators)
+        _whitened(np.asarray(own(x)), totals / totals.sum())
+        for own in (levels.scores, levels.indicators)
     )
     design = np.column_stack([np.ones(len(x)), mains])
     start = np.zeros((design.shape[1], groups - 1))

@@ -74,7 +74,9 @@ class _Chains(NamedTuple):
             np.searchsorted(rows.shares[order].cumsum(), weights.cumsum() - weights / 2)
         ]
         parts = (rows.rows[sources], free[sources], rows.covariates[sources], own, weights)
-        x, *rest = (part.reshape(len(own) // _PAIRS, _PAIRS, *part.shape[1:]) for part in parts)
+        x, *rest = (
+            np.asarray(part).reshape(len(own) // _PAIRS, _PAIRS, *part.shape[1:]) for part in parts
+        )
         return cls(np.stack([x, x], axis=1).astype(np.float32), *rest)
 
 
@@ -164,7 +166,7 @@ def _expanded(
     for group, own in zip(groups, means, strict=False):
         for x, free, covariates, kind, weights in zip(*group, strict=True):
             key, batch = jax.random.split(key)
-            given = (x, free, covariates, weights, np.int32(records))
+            given = (x, free, covariates, weights, np.asarray(records, np.int32))
             x[:], each, second = jax.device_get(_recorded(batch, predictor, theta, *given))
             slopes += [weights @ predictor.gradients(side, covariates) for side in each]
             hessian += second
@@ -186,7 +188,7 @@ def _recorded(
     free: AnyArray,
     covariates: AnyArray,
     weights: AnyArray,
-    records: Array,
+    records: AnyArray,
 ) -> tuple[Array, Float[Array, "2 pairs d"], Array]:
     """Return the chains moved on, their mean features, and their weighted covariance."""
     terms = predictor.terms

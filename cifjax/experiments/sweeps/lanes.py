@@ -165,8 +165,9 @@ def _score(
     if isinstance(estimate, Family) or isinstance(terms, Layers):
         terms = model.structure
         log_likelihood = _mean_log_weight(terms, theta, draw.truth) - psi
-        listed = isinstance(terms, Terms) and terms.of_bits
-        pairs = (theta != 0) & (terms.sizes == 2) if listed else jnp.zeros_like(kept)
+        pairs = jnp.zeros_like(kept)
+        if isinstance(terms, Terms) and terms.of_bits:
+            pairs = (theta != 0) & (terms.sizes == 2)
     else:
         log_likelihood = matmul(theta, draw.true_eta) - psi
         pairs = kept & (terms.sizes == 2)

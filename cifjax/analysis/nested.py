@@ -75,7 +75,7 @@ def _shared(smaller: Fit, larger: Fit) -> np.ndarray:
     """Return which of the larger model's parameters the smaller has, or raise `ValueError`."""
     for fit in (smaller, larger):
         if not isinstance(fit, Fit):
-            raise ValueError(f"anova takes two results of fit, but got {type(fit).__name__}.")
+            raise ValueError(f"anova takes two fits of terms, but got {type(fit).__name__}.")
         if fit._units or fit._passed_over or fit.plan.sum_terms:
             raise ValueError(Note("nested-unfit"))
     if smaller.coding != larger.coding:

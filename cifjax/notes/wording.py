@@ -172,8 +172,8 @@ _READING_ERRORS = {
     "in-test-data": "in the test data, {problem}",
     "needs-complete-rows": (
         "{user} cannot use incomplete rows, since {reason}. There are {rows:,}. Pass "
-        '`missing="drop"` to leave them out. The methods auto, ml, ridge, wald, cif and pseudo do '
-        "use them."
+        '`missing="drop"` to leave them out. For a network of terms, the methods auto, ml, ridge, '
+        "wald, cif and pseudo do use them."
     ),
 }
 

@@ -138,11 +138,12 @@ def _scores(loss: RowLoss, theta: Array) -> Float[Array, "rows d"]:
     return jax.lax.map(jax.vmap(score), loss.rows).reshape(-1, len(theta))
 
 
-def fingerprint(loss: Loss, terms: Terms) -> str:
+def fingerprint(loss: Loss, model: Family) -> str:
     """Return the loss's value at a fixed point. Unlike a digest, it outlasts an upgrade of JAX."""
-    theta = np.cos(np.arange(len(terms))) / terms.n
+    n = model.structure.n
     with jax.enable_x64(True):
-        value = of_row(loss, model_of(terms, to_jax(theta)), jnp.arange(terms.n) % 2.0)
+        member = model.with_vector(jnp.cos(jnp.arange(len(model.vector))) / n)
+        value = of_row(loss, member, jnp.arange(n) % 2.0)
     return f"{float(value):.{_FINGERPRINT_DIGITS}g}"
 
 

@@ -182,9 +182,9 @@ def test_a_sweep_takes_a_family_as_truth_and_as_estimate(name, tmp_path):
         "methods": ["tied", "ml"],
     }
 
-    def run():
+    def run(model=name):
         truths = {"own": lambda key, n: MODELS[name](POINT + jax.random.normal(key, (2,)) / 10)}
-        given = {"families": truths, "estimators": {"tied": start(name)}}
+        given = {"families": truths, "estimators": {"tied": start(model)}}
         return cj.sweep(spec, tmp_path, **given)
 
     runs = run()
@@ -194,3 +194,23 @@ def test_a_sweep_takes_a_family_as_truth_and_as_estimate(name, tmp_path):
     assert 1 < scaled["tied"] < 3.2
     assert scaled["ml"] > 11
     pd.testing.assert_frame_equal(run(), runs)
+    with pytest.raises(ValueError, match="different sweep"):
+        run("ring")
+
+
+def test_a_folder_knows_a_family_by_its_values(tmp_path):
+    spec = {
+        "variables": 3,
+        "distributions": 1,
+        "repeats": 1,
+        "sample_sizes": [50],
+        "methods": ["a"],
+    }
+
+    def run(power):
+        model = cj.Flat(3, lambda x: x.sum(keepdims=True) ** power, [0.0])
+        return cj.sweep(spec, tmp_path, estimators={"a": model})
+
+    pd.testing.assert_frame_equal(run(1), run(1))
+    with pytest.raises(ValueError, match="different sweep"):
+        run(2)

@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import equinox as eqx
 import jax
+import jax.numpy as jnp
 import numpy as np
-from jaxtyping import PyTree
+from jaxtyping import Array, PyTree
 
 from cifjax._kernel import on_cpu, whole_number
 from cifjax.data.files import table_text, write_atomically
@@ -32,6 +33,7 @@ from cifjax.lattice import Terms
 from cifjax.learning import Rule
 from cifjax.learning.optimizers import OPTIMIZERS
 from cifjax.models import Family
+from cifjax.models.boltzmann import model_of
 from cifjax.notes import Note
 from cifjax.notes.progress import progress as progress_bar
 from cifjax.objectives.loss import fingerprint
@@ -51,6 +53,8 @@ _LEAST_A_DEVICE = 8
 _SMOOTHING = 0.05
 
 _Own = TypeVar("_Own")
+# So many states tell one family of a user's from another.
+_MARKED_STATES = 64
 
 
 class Size(NamedTuple):
@@ -260,11 +264,8 @@ class Sweep:
         identity["precision"] = None if spec.precision == "float64" else spec.precision
         identity["estimators"] = _described(self._estimators)
         terms = Terms.up_to(min(spec.variables))
-        identity["losses"] = {
-            name: fingerprint(estimator.loss, terms)
-            for name, estimator in self._estimators.items()
-            if isinstance(estimator, Minimize)
-        }
+        marks = {name: _mark(estimator, terms) for name, estimator in self._estimators.items()}
+        identity["losses"] = {name: mark for name, mark in marks.items() if mark}
         given = (group for group in self._plan.groups if group.family in self._families)
         identity["families"] = sorted({f"{group.family} {group.truths.mark}" for group in given})
         identity["metrics"] = sorted(self._metrics)
@@ -340,6 +341,25 @@ def _custom(
     if clash := [name for name in given if name in taken]:
         raise ValueError(f"in {kind}, the name {clash[0]!r} is taken. Choose another.")
     return dict(given)
+
+
+def _mark(estimator: Estimator | Rule, terms: Terms) -> str:
+    """Return values of any loss and any family that a user wrote for this estimator."""
+    model = model_of(terms, np.zeros(len(terms)))
+    losses = []
+    if isinstance(estimator, OfFamily):
+        model, estimator = estimator.model, estimator.method
+        losses.append(_energies)
+    if isinstance(estimator, Minimize):
+        losses.append(estimator.loss)
+    return " ".join(fingerprint(loss, model) for loss in losses)
+
+
+def _energies(model: Family, row: Array) -> Array:
+    """Return a mixture of the energies of many states, each capped in case it is impossible."""
+    places = np.arange(_MARKED_STATES * len(row)).reshape(-1, len(row))
+    energies = jnp.tanh(model.energy(np.cos(places**2) > 0) / len(row))
+    return (energies * np.sqrt(1 + np.arange(_MARKED_STATES))).sum()
 
 
 def _described(methods: Mapping[str, Estimator | Rule]) -> dict[str, str]:

@@ -97,7 +97,7 @@ class LogLinear(ExponentialFamily):
         as much as ψ does.
 
         >>> model = LogLinear(Terms.up_to(2), [0.0, 0.0, np.log(2)])
-        >>> round(float(jnp.exp(model.log_marginal([1, 0], [True, False]))), 4)
+        >>> round(float(np.exp(model.log_marginal([1, 0], [True, False]))), 4)
         0.6
         """
         library = namespace(x, observed)

@@ -81,7 +81,9 @@ class Family:
             return covariance(*sums(theta, True)) - covariance(*sums(theta, agrees))
 
         start = np.zeros(design.shape[2])
-        theta = optimize.minimize(loss, start, jac=True, hess=hessian, method="trust-exact").x
+        theta = optimize.minimize(
+            loss, start, jac=True, hess=hessian, method="trust-ncg", tol=1e-7
+        ).x
         theta -= np.linalg.solve(hessian(theta), loss(theta)[1])
         return theta, hessian(theta), sums(theta, True)[2] - sums(theta, agrees)[2]
 

@@ -75,7 +75,9 @@ def choose_coding(
         cuts[column if cut is None else column.coded()] = cut
     uncut = [column for column, cut in cuts.items() if cut is None]
     wrong = [c for c in uncut if binary_only and len(c.values) > 2 and c.name not in declared.names]
-    scales, reasons = scales_of([c for c in uncut if c not in wrong], declared, counted=counted)
+    # The codes of two groups say nothing of the items' scale.
+    items = [c for c in uncut if c not in wrong and (c.name != group or c.name in declared.names)]
+    scales, reasons = scales_of(items, declared, counted=counted)
     if reasons:
         lines = [listed(reasons.values(), _MOST_REASONS, "\n")]
         raise ValueError(Note("lines", lines=[*lines, *_advice(list(reasons), len(columns))]))

@@ -350,7 +350,7 @@ def site_log_odds(terms: Terms, theta: Array) -> Callable[[Array, Array], Array]
         row[: len(positions)] = positions
     coefficients = jnp.pad(theta, (0, 1))[table]
     # A short term is padded with the site itself, which is set to 1: a rank must not be squared.
-    real = np.arange(terms.order) < np.append(terms.sizes, 0)[table, None]
+    real = np.arange(terms.order) < np.pad(terms.sizes, (0, 1))[table, None]
     sites = np.arange(terms.n, dtype=np.int32)[:, None, None]
     columns = jnp.asarray(np.where(real, np.pad(terms.columns, ((0, 1), (0, 0)))[table], sites))
 

@@ -89,7 +89,7 @@ def test_what_is_not_nested_is_refused(x):
         (cj.fit(x[:, ::-1], "ml", 1), pairs, "same rows"),
         (cj.fit(x[:, :3], "ml", 1), pairs, "same variables"),
         (cj.fit(x, "ml", tree=True), pairs, "the data chose"),
-        (pairs.model, pairs, "two results"),
+        (pairs.model, pairs, "two fits"),
     ]:
         with pytest.raises(ValueError, match=message):
             cj.anova(smaller, larger)

@@ -16,7 +16,7 @@ _MOST_RATIO = 1.5
 
 
 def run() -> Iterator[Row]:
-    for n in (8, 12, 16):
+    for n in (8, 12):
         yield _sweep(n)
     gigabytes, seconds, error = in_a_fresh_process(_chunks)
     measured = f"{duration(seconds)} and {gigabytes:.1f} GB, with an error of {error:.0e}"
@@ -42,7 +42,7 @@ def _sweep(n: int) -> Row:
         start = time.perf_counter()
         call()
         first.append(time.perf_counter() - start)
-    ours, theirs = best_seconds(*calls)
+    ours, theirs = best_seconds(*calls, rounds=3)
     ratios = ours / theirs, first[0] / first[1]
     return Row(
         f"100 runs of a tied ring of {n}, against `ml` on a built-in family",

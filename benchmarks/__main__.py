@@ -18,7 +18,7 @@ GROUPS = (
     *("peers", "scaling", "engine", "sampling", "sweeps", "large", "estimators", "answers"),
     *("calibration", "agreement", "coordinates", "natural", "coding", "reading", "loss", "wide"),
     *("start", "sparse", "hidden", "density", "designs", "dual", "verbs", "levels"),
-    *("families", "gpu"),
+    *("families", "questions", "gpu"),
 )
 _PAGE = Path(__file__).parents[1] / "docs" / "performance.md"
 

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
         decompose,
         fit,
         load,
+        power,
         report,
     )
     from cifjax.estimators import Estimate, Estimator, Minimize
@@ -95,6 +96,7 @@ __all__ = [
     "match_moments",
     "natural_gradient",
     "plot",
+    "power",
     "propositions",
     "report",
     "sweep",

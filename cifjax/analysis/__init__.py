@@ -5,6 +5,7 @@ from cifjax.analysis.decomposition import decompose
 from cifjax.analysis.fitting import bootstrap, fit
 from cifjax.analysis.lengths import codelength
 from cifjax.analysis.nested import anova
+from cifjax.analysis.planning import power
 from cifjax.analysis.reporting import report
 from cifjax.analysis.result import Fit, load
 from cifjax.estimators import METHODS
@@ -17,9 +18,13 @@ from cifjax.results.decomposition import Decomposition
 from cifjax.results.family import FamilyBootstrap, FamilyFit
 from cifjax.results.landscape import Landscape
 from cifjax.results.lengths import CodeLengths
+from cifjax.results.moderation import Curves, Slopes
+from cifjax.results.power import Power
+from cifjax.results.replication import Replication
 from cifjax.results.report.page import Findings
 from cifjax.results.score import Score
 from cifjax.results.stability import Stability
+from cifjax.results.what_if import WhatIf
 
 __all__ = [
     "METHODS",
@@ -28,15 +33,20 @@ __all__ = [
     "Checks",
     "CodeLengths",
     "Comparison",
+    "Curves",
     "Decomposition",
     "FamilyBootstrap",
     "FamilyFit",
     "Findings",
     "Fit",
     "Landscape",
+    "Power",
     "Quantity",
+    "Replication",
     "Score",
+    "Slopes",
     "Stability",
+    "WhatIf",
     "anova",
     "bootstrap",
     "codelength",
@@ -44,5 +54,6 @@ __all__ = [
     "decompose",
     "fit",
     "load",
+    "power",
     "report",
 ]

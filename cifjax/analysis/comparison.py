@@ -2,7 +2,6 @@
 
 import dataclasses
 import math
-from typing import TYPE_CHECKING, cast
 
 import jax
 import numpy as np
@@ -10,14 +9,22 @@ import numpy as np
 from cifjax import limits
 from cifjax._kernel import Keywords, OptionError, check_seed, whole_number
 from cifjax.analysis.groups import dependent, margins, ratio, wide
-from cifjax.analysis.groups.splitting import Groups, observations_of, pairing_notes, split
+from cifjax.analysis.groups.differences import Apart
+from cifjax.analysis.groups.splitting import (
+    Groups,
+    crossed,
+    observations_of,
+    pairing_notes,
+    pointers,
+    split,
+)
 from cifjax.analysis.score_test import Units
 from cifjax.analysis.terms import NamedTerms, named_terms
-from cifjax.data import Coding, read
+from cifjax.data import read
 from cifjax.data.columns import matches
+from cifjax.data.design_options import without_curves
 from cifjax.data.designs import checked, columns_of
 from cifjax.data.reader import Source
-from cifjax.estimators.estimate import Estimate
 from cifjax.estimators.newton import maximum_likelihood
 from cifjax.estimators.options import one_of
 from cifjax.exact import Status, TooLargeError
@@ -28,14 +35,10 @@ from cifjax.inference.choice import (
     with_completions,
 )
 from cifjax.lattice import Terms
-from cifjax.notes import Note
+from cifjax.notes import Note, message_of
 from cifjax.notes.progress import waiting
 from cifjax.objectives import Observations
-from cifjax.results import rendering
 from cifjax.results.comparison import Comparison
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 # A permutation draws a number for each observation, which takes a second for this many.
 _PERMUTED_ROWS = 10**7
@@ -45,8 +48,6 @@ _TIE = 1e-7
 _CORRECTING_DRAWS = {8: 99, 18: 39, 24: 9, limits.COMPARED_VARIABLES: 3}
 # With fewer degrees of freedom in a group, its clusters are too few for a test to be of much use.
 _FEW_CLUSTERS = 5
-# It keeps a difference with no error from making its pair's matrix singular.
-_LEAST_VARIANCE = 1e-14
 
 
 @waiting("comparing")
@@ -57,6 +58,7 @@ def compare(
     order: int = 2,
     terms: NamedTerms | None = None,
     paired: str | None = None,
+    between: str | None = None,
     cluster: str | None = None,
     permutations: int = 0,
     engine: str = "auto",
@@ -67,7 +69,8 @@ def compare(
 
     `by` is the column of the groups, and `paired` that of people who have a row in several. `order`
     and `terms` say which interactions the groups have, as in `fit`. Other options are the reader's,
-    and those of a study's design. Each group has its own effects of any covariates.
+    and those of a study's design. Each group has its own effects of any covariates. `between` is
+    a column of arms: the test is then that the change from one group to the other is alike in all.
 
     Rows of groups with different base rates are not exchangeable, so each of `permutations` deals
     out the labels by the odds that the null model gives each row; with equal base rates, that is a
@@ -86,12 +89,38 @@ def compare(
     if paired is not None and cluster is not None:
         raise ValueError(Note("paired-and-cluster"))
     options: Keywords = {**reading, "cluster": cluster if paired is None else paired}
-    for option in ("covariates", "categorical"):
+    if between is not None and (permutations or matches([str(by)], str(between))):
+        raise OptionError("between", "takes a column other than the groups', and no permutations.")
+    for option in ("covariates", "categorical", "moderators"):
         # The groups have their own main effects anyway.
         names = columns_of(checked({option: options.get(option)}), option)
         options[option] = [name for name in names if not matches([name], by)] or None
+    if between is not None:
+        options["categorical"] = [*(options["categorical"] or ()), between]
     whole = read(data, group=str(by), most_variables=limits.COMPARED_VARIABLES, **options)
-    groups = split(whole.allowing_for_order(), str(by))
+    whole.require_designs("a comparison", without_curves(), "each group would need a smoothness")
+    advice = pointers(whole, str(by))
+    try:
+        groups = split(whole.allowing_for_order(), str(by))
+        groups = groups if between is None else crossed(groups, str(between))
+        notes = [*groups.pooled.notes, *advice]
+        notes += pairing_notes(groups) if paired is not None else ()
+        return _compared(groups, order, terms, permutations, engine, seed, notes)
+    except (ValueError, FloatingPointError) as error:
+        if not advice:
+            raise
+        raise type(error)(Note("lines", lines=[message_of(error), *advice])) from None
+
+
+def _compared(
+    groups: Groups,
+    order: int,
+    terms: NamedTerms | None,
+    permutations: int,
+    engine: str,
+    seed: int,
+    notes: list[str],
+) -> Comparison:
     pooled = groups.pooled
     rows = pooled.observations()
     if permutations and not _can_be_dealt(rows):
@@ -101,7 +130,6 @@ def compare(
     if pooled.n > limits.COMPARED_VARIABLES:
         limit = {"most": limits.COMPARED_VARIABLES, "variables": pooled.n}
         raise TooLargeError(Note("too-wide", work="a comparison", **limit))
-    notes = [*pooled.notes, *(pairing_notes(groups) if paired is not None else ())]
     if terms is None:
         chosen = Terms.up_to(pooled.n, order)
     else:
@@ -114,8 +142,9 @@ def compare(
     by_engine = _exactly if exact and not rows.in_short_series else _of_many
     with jax.enable_x64(True):
         test = by_engine(groups, each, chosen, permutations, seed, notes)
-    sizes = dict(zip(groups.labels, map(round, groups.counts.sum(axis=1).tolist()), strict=True))
-    return Comparison(by=groups.name, groups=sizes, notes=tuple(notes), **test)
+    counts = abs(groups.compared) @ groups.counts.sum(axis=1)
+    sizes = dict(zip(groups.labels, map(round, counts.tolist()), strict=True))
+    return Comparison(by=groups.name, groups=sizes, change=groups.times, notes=tuple(notes), **test)
 
 
 def _can_be_dealt(rows: Observations) -> bool:
@@ -140,16 +169,16 @@ def _exactly(
     completions = with_completions(terms, groups[0]).completions
     groups = [dataclasses.replace(group, completions=completions) for group in groups]
     rows = parts.pooled.observations()
-    small = _can_be_dealt(rows) and margins.suits(groups)
+    small = _can_be_dealt(rows) and not parts.arms and margins.suits(groups)
     if small and (names := parts.pooled.coding.nominal):
         raise ValueError(Note("nominal-swaps", user="a comparison of small groups", names=names))
-    statistic, null, apart = map(np.asarray, ratio.likelihood_ratio(terms, groups))
+    statistic, null, apart = map(np.asarray, ratio.likelihood_ratio(terms, groups, arms=parts.arms))
     fits = jax.device_get([maximum_likelihood(terms, group) for group in groups])
     if np.isnan(statistic) or any(fit.status == Status.NOT_CONVERGED for fit in fits):
         raise FloatingPointError("Newton's method did not converge. Try fewer variables.")
-    df = most = (len(terms) - terms.mains) * (len(groups) - 1)
+    df = most = (len(terms) - terms.mains) * (len(parts.labels) - 1)
     if any(fit.undetermined.any() for fit in fits):
-        df = ratio.degrees_of_freedom(terms, null, groups)
+        df = ratio.degrees_of_freedom(terms, null, groups, parts.arms)
     plain = float(special.chdtrc(df, statistic)) if df else 1.0
     test: Keywords = {"p_value": plain, "permutation_p_value": math.nan}
     rng = np.random.default_rng(seed)
@@ -164,7 +193,7 @@ def _exactly(
     freedom = math.inf
     if rows.design is not None and rows.design.dependent:
         covariances, freedom = dependent.covariances(terms, apart, groups)
-    unequal = covariances is not None or rows.weights is not None
+    unequal = covariances is not None or rows.weights is not None or parts.arms > 0
     if small:
         score = margins.swap_test(terms, groups, permutations, seed)
         test |= {"score_statistic": score.statistic, "p_value": score.p_value}
@@ -174,16 +203,22 @@ def _exactly(
         if df and (excess := ratio.excess(terms, null, groups)):
             test["p_value"] = float(special.chdtrc(df, statistic * df / (df + excess)))
             notes.append(Note("rare-cells", mean=df + excess))
-    elif _can_be_dealt(rows):
+    elif _can_be_dealt(rows) and not parts.arms:
         test["p_value"] = _corrected(seed, terms, groups, null, float(statistic), df, notes)
     else:
         units = Units.of(rows, parts.pooled.plan)
-        score = dependent.flip_test(rng, terms, null, groups, units)
+        changes = parts.compared if parts.arms else None
+        score = dependent.flip_test(rng, terms, null, groups, units, changes)
         test |= {"score_statistic": score.statistic, "p_value": score.p_value}
         facts = {"clusters": units.copies.sum(), "units": units.name}
         notes.append(Note("flipped-clusters", flips=score.flips, **facts))
     notes += [Note("few-clusters")] * (freedom < _FEW_CLUSTERS)
-    test["pairs"] = _pairs(terms, parts.pooled.coding, fits, covariances, freedom, notes)
+    own = Apart.of(terms, fits, covariances, parts.compared, freedom)
+    test |= _side_by_side(
+        parts, own, dependent.correlations(terms, null[0], groups[0]), seed, notes
+    )
+    if small:
+        test["strength_p_value"] = math.nan
     if df < most:
         notes.append(Note("fewer-df", df=df, pairs=most))
     return test | {
@@ -207,53 +242,38 @@ def _of_many(
 
     test = None
     rows = parts.pooled.observations()
-    if groups[0].design is None and _can_be_dealt(rows) and terms.whole == Terms.up_to(terms.n):
+    dealt = groups[0].design is None and _can_be_dealt(rows) and not parts.arms
+    if dealt and terms.whole == Terms.up_to(terms.n):
         deals = max(permutations, wide.DEALS)
         test = wide.score_test(terms.levels, rows, parts.counts, deals, seed)
         notes.append(Note("score-test", deals=deals, least=1 / (1 + deals)))
         notes += [Note("cells-under-null")] * (rows.observed is not None)
     fits = wide.group_fits(terms, groups, seed)
     freedom = min(fit.freedom for fit in fits)
-    pairs = _pairs(terms, parts.pooled.coding, fits, None, freedom, notes)
+    own = _side_by_side(
+        parts, Apart.of(terms, fits, None, parts.compared, freedom), None, seed, notes
+    )
+    pairs = own["pairs"]
     chance = test.p_value if test is not None and permutations else math.nan
     if test is None:
         notes.append(Note("clearest-pair"))
-        df = len(fits) - 1
+        df = len(parts.labels) - 1
         largest = float(special.chdtri(df, pairs["p_value"].min()))
         test = wide.ScoreTest(largest, df, float(pairs["adjusted_p_value"].min()))
     rest = {"permutation_p_value": chance, "stderr_df": freedom, "engine": "approximate"}
-    return test._asdict() | {"pairs": pairs} | rest
+    return test._asdict() | own | rest
 
 
-def _pairs(
-    terms: Terms,
-    coding: Coding,
-    fits: list[Estimate],
-    covariances: np.ndarray | None,
-    freedom: float,
-    notes: list[str],
-) -> "pd.DataFrame":
-    """Return each pair's test. Without `covariances`, the groups' fits are independent."""
-    n = terms.mains
-    if covariances is None:
-        variances = np.transpose([np.asarray(fit.stderr)[n:] ** 2 for fit in fits])
-        covariances = variances[:, :, None] * np.eye(len(fits))
-    estimates = np.transpose([np.where(fit.undetermined, np.nan, fit.theta) for fit in fits])
-    tests = _pair_tests(estimates[n:], covariances, freedom)
-    pairs = rendering.frame_of(coding, terms).iloc[n:].assign(**cast(dict, tests))
-    wholes = terms.wholes[n:] - terms.n
-    p_values = pairs["p_value"].to_numpy(copy=True)
-    for whole in np.unique(wholes[terms.tabled - n]):
-        own = np.flatnonzero(wholes == whole)
-        known = own[np.isfinite(p_values[own])]
-        places = np.searchsorted(terms.tabled, known + n)
-        spreads = [np.asarray(fit.covariance)[np.ix_(places, places)] for fit in fits]
-        p_values[own] = _table_test(estimates[known + n], spreads, covariances[known], freedom)
-    by_term = p_values[np.diff(wholes, prepend=-1) > 0]
-    pairs = pairs.assign(p_value=p_values, adjusted_p_value=_holm(by_term)[wholes])
+def _side_by_side(
+    parts: Groups, apart: Apart, root: np.ndarray | None, seed: int, notes: list[str]
+) -> Keywords:
+    """Return the fields that rest on the groups' own estimates."""
+    pairs = apart.pairs(parts.pooled.coding)
     if lost := pairs["p_value"].isna().sum():
-        notes.append(Note("untested-pairs", lost=lost, pairs=len(pairs)))
-    return pairs
+        notes += [Note("untested-pairs", lost=lost, pairs=len(pairs)), Note("partial-strength")]
+    values, p_value = apart.strength(root, seed)
+    strengths = dict(zip(parts.labels, values.tolist(), strict=True))
+    return {"pairs": pairs, "strengths": strengths, "strength_p_value": p_value}
 
 
 def _corrected(
@@ -281,73 +301,3 @@ def _corrected(
     rows = ratio.rows_a_term(terms, groups)
     notes.append(Note("few-rows", rows=rows, draws=len(drawn), mean=drawn.mean()))
     return float(special.fdtrc(df, df * len(drawn), statistic / drawn.mean()))
-
-
-def _pair_tests(
-    estimates: np.ndarray, covariances: np.ndarray, freedom: float
-) -> dict[str, object]:
-    """Return the columns of each pair's Wald test, from its `estimates[pairs, groups]`."""
-    from scipy import special
-
-    count = estimates.shape[1] - 1
-    lost = np.isnan(estimates.sum(axis=1))
-    known = np.where(lost[:, None], 0, estimates)
-    covariances = np.where(lost[:, None, None], np.eye(count + 1), covariances)
-    contrasts = np.diff(np.eye(count + 1), axis=0)
-    differences = known @ contrasts.T
-    spreads = contrasts @ covariances @ contrasts.T + _LEAST_VARIANCE * np.eye(count)
-    wald = (differences * np.linalg.solve(spreads, differences[:, :, None])[:, :, 0]).sum(axis=1)
-    if math.isinf(freedom):
-        p_values = special.chdtrc(count, wald)
-    else:
-        p_values = special.fdtrc(count, freedom, wald / count)
-    p_values = np.where(lost, np.nan, p_values)
-    shown: dict[str, object]
-    if count == 1:
-        shown = {"first": estimates[:, 0], "second": estimates[:, 1]}
-        contrast = contrasts.repeat(len(known), axis=0)
-    else:
-        shown = {"estimates": list(map(tuple, estimates.tolist()))}
-        contrast = np.eye(count + 1)[known.argmax(axis=1)] - np.eye(count + 1)[known.argmin(axis=1)]
-    variances = np.einsum("pg,pgh,ph->p", contrast, covariances, contrast)
-    return shown | {
-        "difference": (contrast * estimates).sum(axis=1),
-        "stderr": np.where(lost, np.nan, np.sqrt(np.maximum(variances, 0))),
-        "p_value": p_values,
-    }
-
-
-def _table_test(
-    estimates: np.ndarray, spreads: list[np.ndarray], covariances: np.ndarray, freedom: float
-) -> float:
-    """Return the p-value of one table's `estimates[couplings, groups]` being equal in all groups.
-
-    Each group's own covariance is among the `spreads`. Those are scaled to give the differences the
-    variances that each coupling's `covariances` between the groups do (Rao and Scott 1981).
-    """
-    from scipy import linalg, special
-
-    if not len(estimates):
-        return math.nan
-    between = np.diff(np.eye(len(spreads)), axis=0)
-    contrasts = np.kron(between, np.eye(len(estimates)))
-    differences = contrasts @ estimates.T.ravel()
-    spread = contrasts @ np.asarray(linalg.block_diag(*spreads)) @ contrasts.T
-    variances = np.einsum("cg,pgh,ch->cp", between, covariances, between).ravel()
-    wald = (
-        differences
-        @ np.linalg.lstsq(spread, differences)[0]
-        / np.mean(variances / spread.diagonal())
-    )
-    df = len(differences)
-    return float(
-        special.chdtrc(df, wald) if math.isinf(freedom) else special.fdtrc(df, freedom, wald / df)
-    )
-
-
-def _holm(p_values: np.ndarray) -> np.ndarray:
-    """Return Holm's adjusted p-values. An untestable pair still counts among the tests."""
-    ranked = np.argsort(p_values)
-    adjusted = np.empty_like(p_values)
-    adjusted[ranked] = np.maximum.accumulate(p_values[ranked] * np.arange(len(ranked), 0, -1))
-    return np.minimum(adjusted, 1)

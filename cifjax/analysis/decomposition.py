@@ -17,6 +17,7 @@ from cifjax.analysis import edges
 from cifjax.analysis.orders import Orders, usual_order
 from cifjax.analysis.score_test import Units, by_flips, is_unequal
 from cifjax.data import Dataset, read
+from cifjax.data.design_options import acting_on
 from cifjax.data.reader import Designed, Source
 from cifjax.estimators.estimate import verdict
 from cifjax.estimators.margins import behind_empty_pair_cells
@@ -80,6 +81,10 @@ def decompose(
     dataset.require_binary("a decomposition")
     dataset.require_long_series("a decomposition")
     dataset.require_no_sum_terms("a decomposition")
+    unmoderated = acting_on("predictor", "errors", "states")
+    dataset.require_designs(
+        "a decomposition", unmoderated, "slopes would add an order of their own"
+    )
     replicates = whole_number("bootstrap", bootstrap, least=0)
     order = None if order is None else whole_number("order", order, least=1)
     check_seed(seed)

@@ -18,7 +18,6 @@ from cifjax.estimators.estimator import solved
 from cifjax.estimators.registry import suited
 from cifjax.inference import Engine, engine_for
 from cifjax.inference.engine import Placed
-from cifjax.inference.local import log_odds_of
 from cifjax.inference.rare_sums import beyond
 from cifjax.lattice import Terms
 from cifjax.lattice.space import at_least
@@ -128,7 +127,7 @@ def _chance(at: Placed, edge: int, movable: np.ndarray) -> float:
     frequencies = np.asarray(at.rows.frequencies)
     if (dependence := Dependence.of(at.rows)) is not None:
         frequencies = frequencies / dependence.inflation(here[:, None] * 1.0, at.rows)
-    log_odds = log_odds_of(at.model)(x[here]) + (0 if at.fields is None else at.fields[here])
+    log_odds = at.log_odds()(x[here], here)
     with np.errstate(over="ignore"):
         odds = np.where(x[here] * movable, np.exp(-log_odds), 0).sum(axis=1)
     expected = frequencies[here] @ np.minimum(odds / (x.shape[1] - edge + 1), _MOST_ROWS_BELOW)

@@ -16,6 +16,7 @@ from cifjax.analysis import edges
 from cifjax.analysis.growth import grown_terms, grows
 from cifjax.analysis.resampling import bootstrapped, of_family, require_resamples
 from cifjax.analysis.result import Fit
+from cifjax.analysis.slopes import slopes_p_value
 from cifjax.analysis.terms import NamedTerms, best_tree, named_terms
 from cifjax.data import Dataset, read
 from cifjax.data.amounts import Amounts
@@ -36,6 +37,7 @@ from cifjax.models import Family
 from cifjax.notes import Note, clock, kind_of, message_of
 from cifjax.notes.progress import waiting
 from cifjax.objectives import Observations
+from cifjax.results.absence import NEGLIGIBLE, check_bound
 from cifjax.results.assembly import assemble
 from cifjax.results.bootstrap import Bootstrap
 from cifjax.results.family import FamilyFit, assemble_family
@@ -70,6 +72,8 @@ def fit(
     hidden: int | Literal["auto"] | None = None,
     model: Family | None = None,
     covariates: Names = None,
+    moderators: Names = None,
+    varying: str | None = None,
     cluster: str | None = None,
     time: bool | None = None,
     lag: int | None = None,
@@ -78,6 +82,7 @@ def fit(
     valid: "Source | None" = None,
     test: "Source | None" = None,
     fdr: float = FDR,
+    negligible: float = NEGLIGIBLE,
     bootstrap: int = 0,
     seed: int = 0,
     **options: object,
@@ -91,8 +96,9 @@ def fit(
     is an array's own, or else that among the variables. `terms` may also be a `Terms`, a
     networkx graph, or the `Path` of a file with a term on each line. With `tree`, they are the
     tree that fits best. `fdr` is the share of the selected interactions that may be expected to be
-    absent or of the wrong sign. `bootstrap` is a number of resamples, whose intervals the result
-    then has too. With order 3 on more than 26 variables, "auto" tries only the triples that the
+    absent or of the wrong sign, and `negligible` the log odds ratio below which one does not matter.
+    `bootstrap` is a number of resamples, whose intervals the result then has too.
+    With order 3 on more than 26 variables, "auto" tries only the triples that the
     selected pairs point to. Variables may be binary, ordinal or nominal, as `read` says; "auto",
     "ml", "ridge" and "pseudo" take all three. The other options are the method's:
 
@@ -113,6 +119,8 @@ def fit(
     |---|---|
     | `covariates` | main effects depend on these columns |
     | `categorical` | they also depend on these, whose numbers are only labels |
+    | `moderators` | main effects and couplings are linear in these columns |
+    | `varying` | both are smooth in this column, which needs "auto" |
     | `cluster` | rows with one value in this column may be dependent |
     | `time` | the rows are a time series, or one for each cluster; by default, if they look so |
     | `lag` | so many previous rows are covariates |
@@ -141,6 +149,8 @@ def fit(
         "model": model,
         "valid": valid,
         "covariates": covariates,
+        "moderators": moderators,
+        "varying": varying,
         "cluster": cluster,
         "time": time,
         "lag": lag,
@@ -149,6 +159,7 @@ def fit(
     }
     check_seed(seed)
     fdr = check_fdr(fdr)
+    negligible = check_bound(negligible)
     resamples = whole_number("bootstrap", bootstrap, least=0)
     problem = pose(data, method, order, terms, of_training(data, test, options), seed)
     if resamples:
@@ -156,7 +167,8 @@ def fit(
     held_out = None if test is None else read_test(test, problem.data, options)
     given = {"data": data, "method": method, "order": order, "terms": terms, "test": test}
     given |= options | {"fdr": fdr, "bootstrap": resamples or None, "seed": seed}
-    result = solve(problem, held_out, seed, fdr, as_arguments(given))
+    given["negligible"] = None if negligible == NEGLIGIBLE else negligible
+    result = solve(problem, held_out, seed, fdr, as_arguments(given), negligible)
     if resamples:
         resampled = _bootstrapped(problem, result, resamples, _LEVEL, seed)
         if resamples * (1 - _LEVEL) < 2:
@@ -240,6 +252,8 @@ def pose(
     data = data.allowing_for_order() if "time" in estimator.designs else data
     user = f"the method {name_of(method)}" + " with hidden units" * ("hidden" in options)
     user = "training by steps" if estimator.takes_steps else user
+    if "varying" in data.plan.options and "varying" not in estimator.designs:
+        raise ValueError(Note("curves-need-auto", user=user))
     data.require_designs(user, estimator.designs, estimator._limitation)
     if tree:
         data.require_designs(
@@ -274,6 +288,8 @@ def pose(
                 data.variables, named, lambda some: probe(data.coding.terms(some)), notes
             )
         terms = data.coding.terms(terms)
+        if terms.order == 1 and data.plan.moderation.columns:
+            raise ValueError(Note("nothing-to-moderate"))
         if isinstance(estimator, Auto) and not tree:
             data = edges.allowing_for_edge(data, terms, seed)
         estimator, observations = prepared(estimator, user, terms, data)
@@ -297,7 +313,12 @@ def _require_possible(model: Family, data: Dataset) -> None:
 
 @waiting("fitting")
 def solve(
-    problem: Problem, test: Dataset | None, seed: int, fdr: float, arguments: Mapping[str, str]
+    problem: Problem,
+    test: Dataset | None,
+    seed: int,
+    fdr: float,
+    arguments: Mapping[str, str],
+    negligible: float = NEGLIGIBLE,
 ) -> Fit:
     """Return the result of solving a problem once."""
     data, observations, terms, method, estimator, passed_over = problem
@@ -318,6 +339,7 @@ def solve(
             edge = edges.edge_of(data.observations(), terms, seed, estimate)
             estimate = with_findings(estimate, Finding("truncated-sums", edge > 0, least=edge))
         result = Fit(**vars(assemble(data, test, terms, method, estimate, seed=seed, fdr=fdr)))
+        moderated = slopes_p_value(terms, observations, result.engine, seed)
         if estimator.allowed_seconds is not None:
             # Asked for later, these would take their full time.
             _ = result.psi, result.misses
@@ -325,6 +347,8 @@ def solve(
         result,
         _origin=Origin(data, estimator, seed, arguments),
         _passed_over=passed_over,
+        negligible=negligible,
+        moderation_p_value=moderated,
         _options=stored_options(method, estimator),
     )
 

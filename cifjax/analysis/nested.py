@@ -30,7 +30,7 @@ def anova(
     seed: int = 0,
     **reading: Unpack[Reading],
 ) -> Anova:
-    """Return the likelihood-ratio test of the terms and covariates that only `larger` has.
+    """Return the likelihood-ratio test of the terms, covariates and slopes that only `larger` has.
 
     Both sets are fitted by maximum likelihood, whatever the fits' own methods, and under the larger
     one's design. `data` are the rows, which a loaded fit no longer has.
@@ -76,16 +76,22 @@ def _shared(smaller: Fit, larger: Fit) -> np.ndarray:
     for fit in (smaller, larger):
         if not isinstance(fit, Fit):
             raise ValueError(f"anova takes two fits of terms, but got {type(fit).__name__}.")
-        if fit._units or fit._passed_over or fit.plan.sum_terms:
+        if fit._units or fit._passed_over or fit.plan.sum_terms or fit.plan.moderation.waves:
             raise ValueError(Note("nested-unfit"))
     if smaller.coding != larger.coding:
         raise ValueError("the two fits need the same variables, in the same order and coding.")
     few, many = (fit.plan.effects(fit.coding.score_names) for fit in (smaller, larger))
     terms = set(smaller.terms)
-    if not (terms <= set(larger.terms) and set(few) <= set(many)):
+    moderating = {few[column] for column in smaller.plan.moderation.columns}
+    moderators = [many[column] for column in larger.plan.moderation.columns]
+    if not (terms <= set(larger.terms) and set(few) <= set(many) and moderating <= set(moderators)):
         raise ValueError(Note("not-nested"))
     effects = [effect in few for effect in many] * larger.terms.levels.width
-    shared = np.array([term in terms for term in larger.terms] + effects)
+    kept = [term in terms for term in larger.terms]
+    slopes = [
+        own and name in moderating for own in kept[larger.terms.mains :] for name in moderators
+    ]
+    shared = np.array(kept + effects + slopes)
     if shared.all():
         raise ValueError("the two fits have the same terms and covariates, so nothing is tested.")
     return shared

@@ -13,14 +13,14 @@ from cifjax.exact import Status
 from cifjax.exact.newton import is_solved
 from cifjax.inference.choice import require_exact_fit, with_completions
 from cifjax.lattice import Terms, term_count
-from cifjax.objectives import Likelihood, Observations, Restricted
+from cifjax.objectives import Likelihood, Objective, Observations, Restricted
 from cifjax.objectives.curvature import NULL_EIGENVALUE
 
 # A fit of so many parameters takes seconds, whatever the rows are like.
 _USUAL_PARAMETERS = 400
 
 _value = jax.jit(Likelihood.__call__)
-_precision = jax.jit(Likelihood.precision)
+_precision = jax.jit(Objective.precision)
 
 
 class Nested(NamedTuple):
@@ -55,18 +55,22 @@ class Orders(NamedTuple):
         return Nested(free, solution.theta, float(value), solution.status == Status.BOUNDARY)
 
     def added_scores(self, null: Nested, larger: Nested) -> Float[np.ndarray, "rows rank"]:
-        """Return the rows' scores for what a larger model adds, whitened, at the null's maximum.
-
-        What the null model's own parameters explain of them is taken out.
-        """
-        precision = np.asarray(_precision(self.likelihood, null.parameters))
+        """Return the `efficient_scores` of what a larger model adds, at the null's maximum."""
         added = larger.free & ~null.free
-        inverse = _root(precision[np.ix_(null.free, null.free)])
-        chart = np.eye(len(added))[:, added]
-        chart[null.free] = -inverse @ (inverse.T @ precision[np.ix_(null.free, added)])
-        chart = chart @ _root(chart.T @ precision @ chart)
-        scores = self.likelihood.scores(to_jax(null.parameters), self.rows)
-        return np.concatenate([np.asarray(block) @ chart for block in scores])
+        return efficient_scores(self.likelihood, self.rows, null.parameters, null.free, added)
+
+
+def efficient_scores(
+    loss: Objective, rows: Observations, parameters: np.ndarray, free: np.ndarray, added: np.ndarray
+) -> Float[np.ndarray, "rows rank"]:
+    """Return the rows' scores for the `added` parameters, whitened, less what the `free` explain."""
+    precision = np.asarray(_precision(loss, parameters))
+    inverse = _root(precision[np.ix_(free, free)])
+    chart = np.eye(len(added))[:, added]
+    chart[free] = -inverse @ (inverse.T @ precision[np.ix_(free, added)])
+    chart = chart @ _root(chart.T @ precision @ chart)
+    scores = loss.scores(to_jax(parameters), rows)
+    return np.concatenate([np.asarray(block) @ chart for block in scores])
 
 
 def usual_order(n: int, k: int) -> int:

@@ -28,6 +28,7 @@ class Catalogue(TypedDict):
     optimizers: list[str]
     studies: list[str]
     fdr: float
+    negligible: float
     options: dict[str, Flag]
     designs: dict[str, Flag]
 
@@ -52,6 +53,7 @@ def from_registries() -> Catalogue:
     from cifjax.experiments.paper.studies import STUDIES
     from cifjax.learning.optimizers import OPTIMIZERS
     from cifjax.notes.dialects import flag
+    from cifjax.results.absence import NEGLIGIBLE
     from cifjax.results.selection import FDR
 
     return {
@@ -60,6 +62,7 @@ def from_registries() -> Catalogue:
         "optimizers": list(OPTIMIZERS),
         "studies": list(STUDIES),
         "fdr": FDR,
+        "negligible": NEGLIGIBLE,
         "options": method_options(),
         "designs": {
             name: Flag(flag=flag(name), type=option.takes, help=option.help)

@@ -3,18 +3,16 @@
 import argparse
 
 from cifjax import analysis
-from cifjax.cli.output import prepare_outputs, save_axes, show
+from cifjax.cli.output import prepare_outputs, show_drawn
 from cifjax.cli.tables import table_options, table_source
 
 
 def run(arguments: argparse.Namespace) -> int:
     prepare_outputs(arguments)
-    names = ("paired", "order", "terms", "permutations", "engine", "seed")
+    names = ("paired", "between", "order", "terms", "permutations", "engine", "seed")
     options = {name: getattr(arguments, name) for name in names}
     result = analysis.compare(
         table_source(arguments), arguments.by, **options, **table_options(arguments)
     )
-    if arguments.plot:
-        save_axes(arguments.plot, result.plot, 8, 7)
-    show(arguments, result)
+    show_drawn(arguments, result)
     return 0

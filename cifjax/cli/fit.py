@@ -30,7 +30,7 @@ def run(arguments: argparse.Namespace) -> int:
 def model_options(arguments: argparse.Namespace) -> Keywords:
     """Return the flags that say what to fit and how, as keywords of `fit`."""
     names = [*method_options(), "method", "order", "tree", "hidden", "pairs", "fdr", "bootstrap"]
-    options = {name: getattr(arguments, name, None) for name in [*names, "seed"]}
+    options = {name: getattr(arguments, name, None) for name in [*names, "negligible", "seed"]}
     options["terms"] = arguments.terms_file or arguments.terms
     return {name: value for name, value in options.items() if value is not None}
 

@@ -27,7 +27,7 @@ def parse(argv: Sequence[str] | None = None) -> argparse.Namespace:
 
 def load(arguments: argparse.Namespace) -> Callable[[argparse.Namespace], int]:
     """Import the command that the arguments name."""
-    return importlib.import_module(f"cifjax.cli.{arguments.command}").run
+    return importlib.import_module(f"cifjax.cli.{arguments.command.replace('-', '_')}").run
 
 
 def run(arguments: argparse.Namespace) -> int:

@@ -88,6 +88,13 @@ def show(arguments: argparse.Namespace, result: Result) -> None:
     note(*result._shown_notes())
 
 
+def show_drawn(arguments: argparse.Namespace, result: Result) -> None:
+    """Do the same, after writing its `--plot`."""
+    if arguments.plot:
+        save_axes(arguments.plot, result.plot, 8, 7)
+    show(arguments, result)
+
+
 def show_fit(arguments: argparse.Namespace, result: Fit) -> None:
     """Print a fit in the same way, on its `--scale`."""
     notes = result._shown_notes()

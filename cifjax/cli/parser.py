@@ -117,6 +117,8 @@ def _add_results(parser: argparse.ArgumentParser, known: Catalogue) -> Callable[
     add = results.add_argument
     wrong = f"the expected share of selected terms that are wrong (default {known['fdr']})"
     add("--fdr", type=float, default=known["fdr"], help=wrong)
+    small = f"a log odds ratio that is too small to matter (default {known['negligible']})"
+    add("--negligible", metavar="BOUND", type=float, help=small)
     add("--all", action="store_true", help="list every term, not the selected")
     scales = ["bits", "spins", "odds"]
     add("--scale", choices=scales, default="bits", help="0/1 or ±1 parameters, or odds ratios")
@@ -132,6 +134,7 @@ def _add_groups(parser: argparse.ArgumentParser, *, required: bool) -> Callable[
     add = parser.add_argument_group("the groups").add_argument
     add("--by", metavar="COL", required=required, help="the column of the groups to compare")
     add("--paired", metavar="ID", help="the column of people who are in several groups")
+    add("--between", metavar="ARM", help="test whether the change differs between these arms")
     return add
 
 
@@ -141,14 +144,14 @@ def _units(text: str) -> int | str:
 
 def _score(parser: argparse.ArgumentParser, known: Catalogue) -> None:
     """Give the log-likelihood of a table under a saved model."""
-    parser.add_argument("model", metavar="MODEL", help="a file from fit --out")
+    _add_saved_model(parser)
     add_table_arguments(parser, known["examples"], coded=True)
     parser.add_argument("--each", action="store_true", help="give each row's value, in nats")
 
 
 def _sample(parser: argparse.ArgumentParser, known: Catalogue) -> None:
     """Draw rows from a saved model, as CSV."""
-    parser.add_argument("model", metavar="MODEL", help="a file from fit --out")
+    _add_saved_model(parser)
     parser.add_argument("--count", type=int, default=1000, help="how many rows (default 1000)")
     _add_given(parser)
     _add_seed(parser)
@@ -157,18 +160,53 @@ def _sample(parser: argparse.ArgumentParser, known: Catalogue) -> None:
 
 def _probability(parser: argparse.ArgumentParser, known: Catalogue) -> None:
     """Give the probability of some values under a saved model."""
-    parser.add_argument("model", metavar="MODEL", help="a file from fit --out")
+    _add_saved_model(parser)
     parser.add_argument("event", metavar="A=LABEL", nargs="+", type=name_list, help="the values")
     _add_given(parser)
 
 
 def _impute(parser: argparse.ArgumentParser, known: Catalogue) -> None:
     """Fill in a table's missing cells from a saved model, as CSV."""
-    parser.add_argument("model", metavar="MODEL", help="a file from fit --out")
+    _add_saved_model(parser)
     add_table_arguments(parser, known["examples"], coded=True)
     _add_seed(parser)
     parser.add_argument("--most-probable", action="store_true", help="and not a draw")
     parser.add_argument("--out", metavar="FILE", type=Path, help="write the table here")
+
+
+def _what_if(parser: argparse.ArgumentParser, known: Catalogue) -> None:
+    """Give the means where some variables are held, or rank all as targets, from a saved model."""
+    _add_saved_model(parser)
+    parser.add_argument("held", metavar="A=LABEL", nargs="*", type=name_list, help="the values")
+    _add_seed(parser)
+    _add_files(parser)
+
+
+def _nodes(parser: argparse.ArgumentParser, known: Catalogue) -> None:
+    """Give each variable's strength, bridge strength and predictability, under a saved model."""
+    _add_saved_model(parser)
+    add_table_arguments(parser, known["examples"], coded=True)
+    _add_communities(parser.add_argument)
+    _add_files(parser)
+
+
+def _power(parser: argparse.ArgumentParser, known: Catalogue) -> None:
+    """Give the share of a saved model's pairs that a new study of some size would find."""
+    _add_saved_model(parser)
+    add = parser.add_argument
+    add("--rows", metavar="N,N", type=_sizes, help="default half, once and twice the fit's")
+    add("--target", type=float, default=0.8, help="the share to find (default 0.8)")
+    add("--runs", type=int, help="simulated studies of each size")
+    _add_seed(parser)
+    _add_files(parser)
+
+
+def _replicate(parser: argparse.ArgumentParser, known: Catalogue) -> None:
+    """Test whether a saved model's couplings hold on new rows."""
+    _add_saved_model(parser)
+    add_table_arguments(parser, known["examples"], coded=True)
+    _add_seed(parser)
+    _add_files(parser)
 
 
 def _decompose(parser: argparse.ArgumentParser, known: Catalogue) -> None:
@@ -254,6 +292,10 @@ _COMMANDS = {
         _probability, "MODEL A=LABEL ", "probability model.json coughs=yes --given smokes=no"
     ),
     "impute": _Command(_impute, "MODEL FILE ", "impute model.json more.csv --out filled.csv"),
+    "what-if": _Command(_what_if, "MODEL [A=LABEL ...] ", "what-if model.json sleeps=no"),
+    "nodes": _Command(_nodes, "MODEL FILE ", "nodes model.json survey.csv"),
+    "power": _Command(_power, "MODEL ", "power model.json --rows 200,500,1000"),
+    "replicate": _Command(_replicate, "MODEL FILE ", "replicate model.json more.csv"),
     "decompose": _Command(_decompose, "FILE ", "decompose survey.csv --order 3"),
     "compare": _Command(_compare, "FILE --by COL ", "compare survey.csv --by group"),
     "landscape": _Command(_landscape, "FILE ", "landscape recording.csv --plot basins.png"),
@@ -262,6 +304,15 @@ _COMMANDS = {
     "reproduce": _Command(_reproduce, "", "reproduce --quick --out reproduction"),
     "sweep": _Command(_sweep, "SPEC ", "sweep spec.toml --out runs"),
 }
+
+
+def _add_saved_model(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL", help="a file from fit --out")
+
+
+def _add_communities(add: Callable[..., object]) -> None:
+    text = "each variable's community, for bridge strength (default: found)"
+    add("--communities", metavar="A=NAME,B=NAME", type=name_list, action="extend", help=text)
 
 
 def _add_seed(parser: argparse._ActionsContainer) -> None:

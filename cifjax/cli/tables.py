@@ -37,3 +37,13 @@ def settings(fit: Fit, lists: list[list[str]]) -> dict[str, object]:
         if found.setdefault(names[places[0]], value) != value:
             raise ValueError(f"{quoted(names[places[0]])} is given two values.")
     return found
+
+
+def communities(arguments: argparse.Namespace) -> dict[str, object] | None:
+    """Return each variable's community, from words such as VARIABLE=NAME."""
+    if arguments.communities is None:
+        return None
+    words = [word.rpartition("=") for word in arguments.communities]
+    if not all(variable and name for variable, _, name in words):
+        raise ValueError("--communities takes VARIABLE=NAME for each variable.")
+    return {variable.strip(): name.strip() for variable, _, name in words}

@@ -31,9 +31,9 @@ _ABBREVIATION = re.compile(r"[A-Z]{2,5}")
 
 
 def covariate_of(
-    column: Column, categorical: bool, bits: np.ndarray, counts: np.ndarray, notes: list[str]
+    column: Column, categorical: bool | None, bits: np.ndarray, counts: np.ndarray, notes: list[str]
 ) -> Covariate:
-    """Return a column as a number, or as the labels that it has."""
+    """Return a column as a number, or as its labels. Unless that is said, numbers may be either."""
     numbers = sum(isinstance(value, float) for value in column.coded().values)
     if categorical or column.is_declared:
         return _of_labels(column)
@@ -45,7 +45,7 @@ def covariate_of(
             found = column.found(written[0])
             raise ValueError(Note("written-quantity", name=column.name, found=found))
         return _of_labels(column)
-    if _has_no_order(column.coded(), bits, counts):
+    if categorical is None and _has_no_order(column.coded(), bits, counts):
         notes.append(Note("unordered-covariate", name=column.name))
         return _of_labels(column)
     return Covariate(column.name)
@@ -99,9 +99,19 @@ def places_in(levels: Sequence[str], column: Column) -> np.ndarray:
 def values_of(covariate: Covariate, column: Column) -> np.ndarray:
     """Return each row's values of the covariate's effects, which are NaN if its cell is missing."""
     if covariate.levels is None:
-        return column.coded().measurements()[:, None]
-    places = places_in(covariate.levels, column.told_apart())[:, None]
-    return np.where(places < 0, np.nan, places == np.arange(1, len(covariate.levels)))
+        return effects_at(covariate, column.coded().measurements())
+    places = places_in(covariate.levels, column.told_apart())
+    return effects_at(covariate, np.where(places < 0, np.nan, places))
+
+
+def effects_at(covariate: Covariate, numbers: np.ndarray) -> np.ndarray:
+    """Return the same for some of its numbers, or places among its levels."""
+    values = numbers[:, None]
+    if covariate.curve is not None:
+        values = covariate.curve.cosines(numbers)
+    elif covariate.levels is not None:
+        values = (values == np.arange(1, len(covariate.levels))) + 0 * values
+    return values - (covariate.centres or 0)
 
 
 def _of_labels(column: Column) -> Covariate:

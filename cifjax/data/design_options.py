@@ -10,7 +10,7 @@ from jaxtyping import Float, Int
 from cifjax.data.expectations import expected_in_gaps
 
 Setting: TypeAlias = bool | int | str | list[str]
-Part: TypeAlias = Literal["predictor", "errors", "states"]
+Part: TypeAlias = Literal["predictor", "couplings", "curves", "errors", "states"]
 
 
 class Table(NamedTuple):
@@ -64,6 +64,12 @@ class _Lag(DesignOption):
 DESIGNS: dict[str, DesignOption] = {
     "covariates": DesignOption("columns", "predictor", "adjust for these columns"),
     "categorical": DesignOption("columns", "predictor", "the same, where numbers are labels"),
+    "moderators": DesignOption(
+        "columns", "couplings", "couplings are linear in these columns", "couplings linear in {}"
+    ),
+    "varying": DesignOption(
+        "column", "curves", "couplings are smooth in this column", "couplings smooth in {}"
+    ),
     "cluster": DesignOption(
         "column", "errors", "rows of one person or site may be dependent", "clustered by {}"
     ),
@@ -96,6 +102,11 @@ DESIGNS: dict[str, DesignOption] = {
 def acting_on(*parts: Part) -> tuple[str, ...]:
     """Return the names of the options that act on these parts."""
     return tuple(name for name, option in DESIGNS.items() if option.acts_on in parts)
+
+
+def without_curves() -> tuple[str, ...]:
+    """Return the options that need no prior to be learned, as a curve's smoothness does."""
+    return tuple(name for name, option in DESIGNS.items() if option.acts_on != "curves")
 
 
 def is_ordered(options: Iterable[str]) -> bool:

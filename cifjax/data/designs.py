@@ -12,17 +12,20 @@ from cifjax import limits
 from cifjax._kernel import OptionError, TooLargeError, switch, whole_number
 from cifjax.data.columns import Column, matches, position
 from cifjax.data.covariates import covariate_of, levels_of, places_in, values_of
+from cifjax.data.curves import Curve
 from cifjax.data.dataset import MISSING, Coding, require_binary
 from cifjax.data.design_options import DESIGNS, Setting, Table
 from cifjax.data.series import Rates, numbered, times_in, with_own_rates
-from cifjax.data.study import Plan, Study, series_of
+from cifjax.data.study import Covariate, Plan, Study, series_of
 from cifjax.notes import Note, message_of
 
 # A covariate with less of its variance left by those before it is fixed by them.
 _LEAST_OWN_VARIANCE = 1e-9
+_MODERATING = ("moderators", "varying")
 
 
-# The options that are set. The `categorical` are among the `covariates`.
+# The options that are set. The `categorical`, and those that couplings depend on, are among
+# the `covariates`.
 Settings: TypeAlias = dict[str, Setting]
 
 
@@ -43,7 +46,7 @@ def checked(given: Mapping[str, object]) -> Settings:
             settings[name] = whole_number(name, value, least=0)
         else:
             settings[name] = str(value) if takes == "column" else _names(name, value)
-    settings["covariates"] = columns_of(settings, "covariates", "categorical")
+    settings["covariates"] = columns_of(settings, "covariates", "categorical", *_MODERATING)
     return {name: setting for name, setting in settings.items() if setting}
 
 
@@ -89,6 +92,7 @@ def plan_of(
     bits: np.ndarray,
     counts: np.ndarray,
     rates: Rates,
+    scores: int,
     notes: list[str],
 ) -> Plan:
     """Return the plan for these columns. Its covariates are coded as any `earlier` ones."""
@@ -108,7 +112,17 @@ def plan_of(
     )
     names = columns_of(settings, "covariates")
     labelled = columns_of(settings, "categorical", "cluster")
-    coded = [covariate_of(columns[name], name in labelled, bits, counts, notes) for name in names]
+    moderating = columns_of(settings, *_MODERATING)
+    if moderating and (series or not set(moderating) <= set(names)):
+        raise ValueError(Note("moderated-series", name=settings["cluster"]))
+    kinds = dict.fromkeys(moderating, False) | dict.fromkeys(labelled, True)
+    coded = [covariate_of(columns[name], kinds.get(name), bits, counts, notes) for name in names]
+    for name in columns_of(settings, "varying"):
+        if coded[names.index(name)].levels or name in columns_of(settings, "moderators"):
+            raise ValueError(Note("no-curve", name=name))
+        values = columns[name].coded().measurements()
+        curve = Curve.along(values[np.isfinite(values) & (counts > 0)], counts.sum(), scores)
+        coded[names.index(name)] = Covariate(name, curve=curve)
     return Plan.of([series, *coded] if series else coded, settings)
 
 
@@ -211,6 +225,23 @@ def without_unused_levels(study: Study, used: np.ndarray) -> Study:
         start = stop
     plan = study.plan._replace(covariates=tuple(covariates))
     return dataclasses.replace(study, plan=plan, values=study.values[:, kept])
+
+
+def centred(study: Study, weights: np.ndarray) -> Study:
+    """Return the study whose moderators are measured from their means, where couplings are given."""
+    moderating = columns_of(study.plan.settings, *_MODERATING)
+    covariates = list(study.plan.covariates)
+    values = study.values.copy() if moderating else study.values
+    start = 0
+    for place, covariate in enumerate(covariates):
+        own = slice(start, start := start + len(covariate.effects))
+        if covariate.name in moderating:
+            centres = np.average(values[weights > 0, own], 0, weights[weights > 0])
+            values[:, own] -= centres
+            covariates[place] = covariate._replace(centres=tuple(centres.tolist()))
+    return dataclasses.replace(
+        study, plan=study.plan._replace(covariates=tuple(covariates)), values=values
+    )
 
 
 def require_estimable(study: Study, variables: Sequence[str]) -> None:

@@ -70,6 +70,8 @@ class Designed(Reading, total=False):
 
     covariates: Names
     categorical: Names
+    moderators: Names
+    varying: str | None
     cluster: str | None
     time: bool | None
     lag: int | None
@@ -121,6 +123,7 @@ def read(source: Source, **options: Unpack[_Matching]) -> Dataset:
     | `names` | the columns' names: a list, or a file with one on each line |
     | `sheet`, `encoding` | which table of a file with several; how a text is encoded |
     | `covariates`, `categorical` | columns to adjust for, and those whose numbers are labels |
+    | `moderators`, `varying` | columns that the couplings depend on, as in `fit` |
     | `cluster`, `time`, `lag`, `sum_at_least`, `sum_terms` | the rest of a design, as in `fit` |
     | `like` | other data's `coding`, to match by name and code alike. Named counts are optional |
     | `conventions` | those data's `conventions`, so that their `na` holds here too |
@@ -359,7 +362,8 @@ def read_rows(
     study = None
     if design or groups or (models_plan and models_plan.adjusts):
         halves = halves_of(coding.scales, bits)
-        plan = designs.plan_of(design, aside, models_plan, halves, frequencies, rates, notes)
+        shape = (halves, frequencies, rates, coding.scales.width)
+        plan = designs.plan_of(design, aside, models_plan, *shape, notes)
         designs.require_levels_suit(plan, coding)
         scores = scores_of(coding.scales, bits)
         for numeric in (
@@ -373,6 +377,7 @@ def read_rows(
         require_order(coding, bits, frequencies, guessed)
     if study is not None and models_plan is None:
         study = designs.without_unused_levels(study, frequencies > 0)
+        study = designs.centred(study, frequencies * np.nan_to_num(1 if shares is None else shares))
     notes += () if numbers else unused_counts(spare, bits)
     roles = {"counts": counts, "weights": weights}
     named = {role: given for role, given in roles.items() if isinstance(given, str)}

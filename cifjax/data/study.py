@@ -7,7 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from cifjax._kernel import Keywords
+from cifjax.data.curves import Curve
 from cifjax.data.design_options import DESIGNS, Setting, acting_on, is_ordered
+from cifjax.lattice.predictor import Moderation
 from cifjax.lattice.space import at_least
 from cifjax.notes.text import listed, printable
 from cifjax.objectives.design import Design
@@ -22,15 +24,22 @@ class Covariate(NamedTuple):
 
     Those may be `short` series, with too few rows each to fit their base rates beside the terms.
     Such a covariate comes first, and has no values: the rows' clusters are its levels.
+
+    One that couplings depend on has the `centres` that its values are measured from. If it acts by
+    a `curve`, its values are that one's cosines.
     """
 
     name: str
     levels: tuple[str, ...] | None = None
     short: bool = False
+    centres: tuple[float, ...] | None = None
+    curve: Curve | None = None
 
     @property
     def effects(self) -> list[str]:
         """The names of its effects. Each level's is against the first."""
+        if self.curve is not None:
+            return [f"{self.name}~{wave + 1}" for wave in range(self.curve.waves)]
         if self.levels is None:
             return [self.name]
         return [f"{self.name}={level}" for level in self.levels[1:]]
@@ -73,6 +82,21 @@ class Plan(NamedTuple):
     def adjusts(self) -> bool:
         """Whether the main effects differ from row to row."""
         return any(name in self.settings for name in acting_on("predictor"))
+
+    @property
+    def moderation(self) -> Moderation:
+        """Which of the effects' columns the couplings depend on."""
+        columns: list[int] = []
+        waves = range(0)
+        start = 0
+        for covariate in self.covariates:
+            own = range(start, start := start + len(covariate.effects))
+            if covariate.curve is not None:
+                waves = own
+                columns += own[: covariate.curve.coupling_waves]
+            elif covariate.centres is not None:
+                columns += own
+        return Moderation(tuple(columns), tuple(waves))
 
     @property
     def conditional(self) -> bool:
@@ -121,9 +145,12 @@ class Plan(NamedTuple):
         """Return a phrase for each part of the design."""
         covariates = [
             name if levels is None else f"{name} (against {levels[0]})"
-            for name, levels, _ in self.covariates
+            for name, levels, *_ in self.covariates
         ]
-        phrases = [DESIGNS[name].phrase.format(value) for name, value in self.settings.items()]
+        phrases = [
+            DESIGNS[name].phrase.format(listed(value) if isinstance(value, list) else value)
+            for name, value in self.settings.items()
+        ]
         adjusted = [f"adjusted for {listed(covariates)}"] * bool(covariates)
         return list(map(printable, filter(None, adjusted + phrases)))
 
@@ -195,6 +222,7 @@ class Study:
             members=self.clusters.clip(max=series) if series else None,
             series=series,
             times=self.times,
+            moderation=plan.moderation,
         )
 
 

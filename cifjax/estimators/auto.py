@@ -7,6 +7,7 @@ from jaxtyping import PRNGKeyArray
 
 from cifjax import limits
 from cifjax._kernel import OptionError, switch
+from cifjax.data.design_options import DESIGNS
 from cifjax.estimators.approximate import fits, higher, series
 from cifjax.estimators.approximate.base import MaybeApproximate
 from cifjax.estimators.conclusion import of_posterior
@@ -45,6 +46,10 @@ class Auto(MaybeApproximate):
     def missing_cells(self) -> MissingCells:
         return "masked" if self.engine == "approximate" else "listed"
 
+    @property
+    def designs(self) -> tuple[str, ...]:
+        return tuple(DESIGNS)
+
     def suited_to(self, terms: Terms, observations: Observations) -> Estimator:
         exact = self.engine == "exact"
         if exact and self.time_limit is not None and not is_quick(terms, observations):
@@ -60,6 +65,10 @@ class Auto(MaybeApproximate):
             higher.require_in_reach(terms, observations)
         return dataclasses.replace(self, engine="exact" if exact else "approximate")
 
+    def for_interactions(self) -> Estimator:
+        # Matching the moments takes most of an approximate fit's time.
+        return dataclasses.replace(self, refine=False)
+
     def solve(self, key: PRNGKeyArray, terms: Terms, observations: Observations) -> Estimate:
         if observations.in_short_series:
             if self.engine == "exact":
@@ -67,7 +76,7 @@ class Auto(MaybeApproximate):
                 raise OptionError("engine", f"cannot be exact, since {reason}.")
             return series.auto(terms, observations)
         if self.engine == "approximate":
-            engine = fits if higher.by_products(terms) else higher
+            engine = fits if higher.by_products(terms, observations) else higher
             with self.on_the_clock():
                 return engine.auto(terms, observations, self.refine, self.seed_for(key))
         likelihood = Likelihood.of(terms, observations)

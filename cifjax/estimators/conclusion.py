@@ -4,7 +4,6 @@ While solving, the covariates' effects and any sum terms follow θ, and the cova
 """
 
 import dataclasses
-import math
 from collections.abc import Callable
 
 import equinox as eqx
@@ -18,6 +17,7 @@ from cifjax.estimators.estimate import Effects, Estimate, Finding, errors_of
 from cifjax.exact import Solution, Status
 from cifjax.exact.newton import is_solved
 from cifjax.lattice import Terms
+from cifjax.lattice.predictor import Predictor
 from cifjax.learning.penalized import WEAK_PENALTY, Extras, Posterior
 from cifjax.objectives import Objective, Observations, Restricted
 from cifjax.objectives.curvature import invert
@@ -112,10 +112,11 @@ def reported(
     size = len(terms)
     theta = np.asarray(estimate.theta if chart is None else chart @ np.asarray(estimate.theta))
     stderr = np.asarray(errors_of(estimate))
-    shape = (terms.levels.width, design.k)
-    effects, errors, undetermined = (
-        np.asarray(values)[size : size + math.prod(shape)].reshape(shape)
-        for values in (theta, stderr, estimate.undetermined)
+    predictor = Predictor(terms, design.k, 0, design.moderation)
+    places = predictor.places
+    effects, errors, undetermined, confidence = (
+        np.asarray(values)[places] * (places >= 0)
+        for values in (theta, stderr, estimate.undetermined, estimate.confidence)
     )
     freedom = np.full(design.k, np.inf)
     findings = list(estimate.findings)
@@ -127,6 +128,11 @@ def reported(
         kind = "series-errors" if design.series else kind
         findings.append(Finding(kind, np.isfinite(stderr).any(), freedom=dependence.freedom))
     errors = np.where(undetermined, np.nan, errors)
+    found = Effects(effects / design.scales, errors / design.scales, undetermined, freedom)
+    covariance = estimate.covariance
+    if predictor.couplings and covariance is not None:
+        covariance, correlations = _in_blocks(np.asarray(covariance), predictor)
+        found = found._replace(confidence=confidence, correlations=correlations)
     lost = bool(undetermined.any())
     potential = estimate.potential
     if potential is None and (basis := data.space_for(terms).basis) is not None:
@@ -141,10 +147,24 @@ def reported(
         undetermined=np.asarray(estimate.undetermined)[:size],
         limits=None if design.conditional else estimate.limits,
         findings=[*findings, Finding("lost-effects", lost, effects=undetermined.sum())],
-        effects=Effects(effects / design.scales, errors / design.scales, undetermined, freedom),
+        effects=found,
+        covariance=covariance,
+        unshrunk=None if estimate.unshrunk is None else estimate.unshrunk[:, :size],
         potential=potential,
         freedom=np.inf if dependence is None or widened else dependence.freedom,
     )
+
+
+def _in_blocks(joint: np.ndarray, predictor: Predictor) -> tuple[np.ndarray | None, np.ndarray]:
+    """Return the covariance of any tables, and each coupling's correlations with its slopes."""
+    tabled = predictor.terms.tabled - predictor.terms.mains
+    couplings, slopes = np.split(np.arange(len(joint)), [predictor.couplings])
+    own = np.column_stack([couplings, slopes.reshape(len(couplings), -1)])
+    with np.errstate(divide="ignore", invalid="ignore"):
+        spreads = np.sqrt(joint.diagonal()[own])
+        correlations = joint[own[:, :, None], own[:, None]] / spreads[:, :, None] / spreads[:, None]
+    of_tables = joint[np.ix_(tabled, tabled)] if len(tabled) else None
+    return of_tables, np.nan_to_num(correlations).clip(-1, 1)
 
 
 def _common_errors(
@@ -170,9 +190,9 @@ def extras_of(terms: Terms, data: Observations) -> Extras:
     predictor = data.predictor(terms)
     if design is None or len(predictor) == len(terms):
         return Extras()
-    roles = np.pad(
-        design.roles(terms.levels.width).ravel(), (0, predictor.m), constant_values=Role.ADJUSTMENT
-    )
+    slopes = np.full(predictor.couplings * len(predictor.moderators), Role.SLOPE)
+    sum_terms = np.full(predictor.m, Role.ADJUSTMENT)
+    roles = np.concatenate([design.roles(terms.levels.width).ravel(), slopes, sum_terms])
     return Extras(roles, design.chart(predictor))
 
 
@@ -203,7 +223,7 @@ def _concluded(
     else:
         stderr = jnp.sqrt(jnp.maximum(inverse.matrix.diagonal(), 0) * spread)
     covariance = None
-    if len(tabled := objective.terms.tabled):
+    if len(tabled := objective.predictor.joint):
         rows = inverse.matrix[tabled]
         covariance = (
             matmul(matmul(rows, spread), rows.T) if spread.ndim else rows[:, tabled] * spread
@@ -231,6 +251,7 @@ def _from_posterior(posterior: Posterior, kept: AnyArray) -> Estimate:
         confidence=jnp.where(failed, jnp.nan, posterior.confidence),
         kept=kept,
         covariance=posterior.covariance,
+        unshrunk=posterior.unshrunk,
         findings=[Finding("newton-failed", failed)],
         engine="exact",
     )

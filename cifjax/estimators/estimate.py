@@ -39,13 +39,23 @@ class Finding(eqx.Module):
 class Effects(NamedTuple):
     """Each covariate's effect on each variable's log-odds, in its own units, as `Estimate` has θ.
 
-    `freedom` is that of the t distribution of each covariate's errors.
+    `freedom` is that of the t distribution of each covariate's errors. With moderators, a row for
+    each coupling follows, which has its slopes, and zeros for the other covariates. There may then
+    be each one's `confidence`, and the `correlations` of each coupling with its own slopes.
     """
 
     values: Float[np.ndarray, "n k"]
     stderr: Float[np.ndarray, "n k"]
     undetermined: Bool[np.ndarray, "n k"]
     freedom: Float[np.ndarray, " k"]
+    confidence: Float[np.ndarray, "n k"] | None = None
+    correlations: Float[np.ndarray, "couplings m m"] | None = None
+
+    def rows(self, chosen: slice) -> "Effects":
+        """Return those of the scores, or those of the couplings."""
+        values, stderr, undetermined = (part[chosen] for part in self[:3])
+        confidence = None if self.confidence is None else self.confidence[chosen]
+        return Effects(values, stderr, undetermined, self.freedom, confidence, self.correlations)
 
 
 class Estimate(eqx.Module):
@@ -80,6 +90,8 @@ class Estimate(eqx.Module):
     # That of a model's parameters. Or that of the couplings in tables, up to factors by which
     # `stderr` was widened.
     covariance: Float[AnyArray, "m m"] | None
+    # Where a prior has shrunk θ: what the data alone say of each term, and the error of that.
+    unshrunk: Float[AnyArray, "2 d"] | None
     # The degrees of freedom of the errors' t distribution.
     freedom: float = eqx.field(static=True)
 
@@ -101,6 +113,7 @@ class Estimate(eqx.Module):
         effects: Effects | None = None,
         potential: np.ndarray | None = None,
         covariance: AnyArray | None = None,
+        unshrunk: AnyArray | None = None,
         freedom: float = math.inf,
     ) -> None:
         if isinstance(status, bool | np.bool_ | str):
@@ -129,6 +142,7 @@ class Estimate(eqx.Module):
         self.effects = effects
         self.potential = potential
         self.covariance = covariance
+        self.unshrunk = unshrunk
         self.freedom = freedom
 
 

@@ -86,6 +86,10 @@ class Estimator(eqx.Module):
         """Return about how many floats `solve` holds, beyond the rows and a few Hessians."""
         return 0
 
+    def for_interactions(self) -> "Estimator":
+        """Return the estimator for when only its interactions are wanted, which may be quicker."""
+        return self
+
     def for_resamples(self, seed: int, start: np.ndarray) -> "Estimator":
         """Return the estimator for a bootstrap, given its seed and a θ near the resamples'."""
         return self

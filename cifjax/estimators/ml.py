@@ -6,7 +6,7 @@ import equinox as eqx
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
-from cifjax.data.design_options import DESIGNS
+from cifjax.data.design_options import without_curves
 from cifjax.estimators.estimate import Estimate
 from cifjax.estimators.estimator import Estimator, MissingCells
 from cifjax.estimators.newton import maximum_likelihood
@@ -45,7 +45,7 @@ class ML(Trained):
 
     @property
     def designs(self) -> tuple[str, ...]:
-        return super().designs if self.takes_steps else tuple(DESIGNS)
+        return super().designs if self.takes_steps else without_curves()
 
     @property
     def takes_short_series(self) -> bool:

@@ -8,7 +8,7 @@ from jaxtyping import Array
 
 from cifjax import limits
 from cifjax._kernel import AnyArray, is_concrete, only_if
-from cifjax.data.design_options import DESIGNS
+from cifjax.data.design_options import without_curves
 from cifjax.estimators.approximate import series
 from cifjax.estimators.conclusion import minimum, of_minimum
 from cifjax.estimators.duration import announced
@@ -38,7 +38,7 @@ class OnExactLikelihood(Estimator):
 
     @property
     def designs(self) -> tuple[str, ...]:
-        return tuple(DESIGNS)
+        return without_curves()
 
     @property
     def takes_short_series(self) -> bool:

@@ -64,7 +64,7 @@ class Pseudo(MaybeApproximate):
             return series.maximum(terms, observations, self.penalty, np.ones(len(terms), bool))
         if not self.plain:
             seed = self.seed_for(key)
-            engine = fits if higher.by_products(terms) else higher
+            engine = fits if higher.by_products(terms, observations) else higher
             with self.on_the_clock():
                 return engine.pseudo_likelihood(
                     terms, observations, self.penalty, self.refine, seed

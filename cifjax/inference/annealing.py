@@ -9,14 +9,14 @@ from typing import NamedTuple
 
 import jax
 import numpy as np
-from jaxtyping import PRNGKeyArray
+from jaxtyping import Array, PRNGKeyArray
 
 from cifjax._kernel import AnyArray, seed_key
 from cifjax.inference.exclusion import space_of
 from cifjax.inference.quantity import CHAINS, Quantity
 from cifjax.inference.threads import on_two_threads
 from cifjax.lattice import energies
-from cifjax.lattice.predictor import shifted
+from cifjax.lattice.predictor import moves_couplings, shifted, tilt_of
 from cifjax.lattice.space import Space
 from cifjax.models.restricted import Machine
 from cifjax.notes import Note, clock
@@ -141,7 +141,7 @@ def anneal_rows(
 ) -> AnnealedRows:
     """Return the sums over the missing cells. A completion is drawn from the chains by weight.
 
-    Each row's `fields` add to the main effects.
+    Each row's `fields` add to the start of θ.
     """
     walk = forward
     if fields is not None:
@@ -177,7 +177,24 @@ def _forward_in_fields(
     key: PRNGKeyArray, bridge: Bridge, both: np.ndarray, steps: int
 ) -> Annealing:
     given, fields = np.split(both, [bridge.model.n], axis=1)
+    if moves_couplings(bridge.model.terms, fields):
+        return _forward_row_by_row(key, bridge, given, steps, fields)
     return forward(key, bridge, given, steps, fields)
+
+
+@jax.jit
+def _forward_row_by_row(
+    key: PRNGKeyArray, bridge: Bridge, given: Array, steps: int, fields: Array
+) -> Annealing:
+    """Return the same where each row's chains have couplings of their own."""
+
+    def of_row(key: PRNGKeyArray, given: Array, field: Array) -> Annealing:
+        model = bridge.model.with_theta(bridge.model.theta + field)
+        return forward(key, dataclasses.replace(bridge, model=model), given, steps)
+
+    rows = given.reshape(-1, _ROW_CHAINS, given.shape[1])
+    ends = jax.vmap(of_row)(jax.random.split(key, len(rows)), rows, fields[::_ROW_CHAINS])
+    return Annealing(ends.log_weights.ravel(), ends.states.reshape(given.shape))
 
 
 def search_rows(model: Machine, data: Observations, fields: np.ndarray | None = None) -> np.ndarray:
@@ -192,9 +209,7 @@ def search_rows(model: Machine, data: Observations, fields: np.ndarray | None = 
         energy = np.asarray(energies(model.terms, np.asarray(model.theta), cooled))
         energy = energy + np.asarray(space.log_weights(cooled))
         if fields is not None:
-            energy = energy + (fields * model.terms.levels.indicators(np.asarray(cooled))).sum(
-                axis=1
-            )
+            energy = energy + tilt_of(model.terms, fields, np.asarray(cooled))
         better = energy > highest
         best[better] = np.asarray(cooled)[better]
         highest[better] = energy[better]

@@ -16,7 +16,6 @@ from cifjax.inference.engine import Engine
 from cifjax.inference.exact import Exact
 from cifjax.inference.listing import goes_by_pieces, in_pieces, quickest, whole_rows
 from cifjax.lattice import Terms
-from cifjax.lattice.predictor import Predictor
 from cifjax.models import LogLinear
 from cifjax.models.restricted import Machine
 from cifjax.models.summed import WithSumTerms
@@ -64,7 +63,8 @@ def is_quick(terms: Terms, data: Observations) -> bool:
     n = terms.n
     k = data.covariates.shape[1]
     binary = terms.levels.is_binary
-    few = len(Predictor(terms, k)) <= _QUICK_TERMS
+    predictor = data.predictor(terms)
+    few = len(predictor) - predictor.m <= _QUICK_TERMS
     few |= binary and n <= limits.QUICK_VARIABLES and not k
     if not (few and sum_width(terms) <= limits.QUICK_VARIABLES):
         return False
@@ -74,11 +74,13 @@ def is_quick(terms: Terms, data: Observations) -> bool:
         with jax.enable_x64(True):
             likelihood = condensed(Likelihood.of(terms, with_completions(terms, data)))
         sums = len(likelihood.possible.covariates)
-        if goes_by_table(terms, data.space.potential):
+        if goes_by_table(predictor, data.space.potential):
             sums += sum(map(len, likelihood.shares))
             # A Hessian takes about n/2 products, and one more for each covariate.
             return (sums << n) * (1 + k / n) <= _QUICK_TILTS
-        if sums << sum_width(terms) > _QUICK_TILTS:
+        # With slopes, each sum has a Fisher matrix of its own.
+        each = len(predictor) ** 2 if np.any(data.space.potential) else len(terms)
+        if (sums << sum_width(terms)) * (each if predictor.couplings else 1) > _QUICK_TILTS:
             return False
     if data.observed is None:
         return True
@@ -122,15 +124,18 @@ def require_exact_fit(terms: Terms, data: Observations | None = None) -> None:
 def _require_sums(terms: Terms, data: Observations) -> None:
     """Raise `TooLargeError` unless the sums that the rows' covariates call for are in reach."""
     n = terms.n
-    table = goes_by_table(terms, data.space.potential)
+    predictor = data.predictor(terms)
+    table = goes_by_table(predictor, data.space.potential)
     if table and n > limits.TABLE_VARIABLES:
         raise TooLargeError(Note("too-many-given", most=limits.TABLE_VARIABLES, variables=n))
     sums = len(distinct(data.covariates)[0])
     sums += len(whole_rows(terms, data, 0).listed) if table else 0
     most = max(1, limits.TABLE_PRODUCTS >> (n if table else sum_width(terms)))
+    if predictor.couplings:
+        most = most // len(terms) if data.space.potential is None else limits.COMPLETIONS >> n
     if sums > most:
         raise TooLargeError(Note("too-many-sums", sums=sums, most=most, variables=n))
-    size = len(data.predictor(terms))
+    size = len(predictor)
     if size > limits.EXACT_TERMS:
         raise TooLargeError(Note("too-many-parameters", parameters=size, most=limits.EXACT_TERMS))
     a_sum = table * 2 ** -(-n // 2) + n**2 + len(terms)
@@ -161,7 +166,7 @@ def with_completions(terms: Terms, data: Observations) -> Observations:
     """Return the data with the sums over their gaps, or raise `TooLargeError`."""
     if data.observed is None:
         return data
-    table = data.conditional and goes_by_table(terms, data.space.potential)
+    table = data.conditional and goes_by_table(data.predictor(terms), data.space.potential)
     if goes_by_pieces(terms, data):
         listing = in_pieces(terms, data, matrix=True)
     else:
@@ -173,7 +178,8 @@ def with_completions(terms: Terms, data: Observations) -> Observations:
     if not (table or listing.cost or listing.listed.all()):
         facts = {"gaps": gaps.max(), "affordable": gaps[listing.listed].max(initial=0)}
         raise TooLargeError(Note("too-many-gaps", most=limits.COMPLETIONS, **facts))
-    if isinstance(terms, Terms) and not (table or listing.cost) and goes_by_table(terms, None):
+    by_list = isinstance(terms, Terms) and not (table or listing.cost)
+    if by_list and goes_by_table(data.predictor(terms), None):
         listing = quickest(listing, terms)
         table = True
     # Each pattern's mean features, and two working copies.

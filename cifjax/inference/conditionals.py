@@ -3,10 +3,16 @@
 import math
 from collections.abc import Mapping
 
+import jax
+import jax.numpy as jnp
 import numpy as np
+from jaxtyping import Array
 
+from cifjax.exact import marginals
+from cifjax.exact.tilts import Tilts
 from cifjax.inference.choice import engine_for
 from cifjax.inference.quantity import Quantity
+from cifjax.models import LogLinear, WithSumTerms
 from cifjax.models.restricted import Machine
 
 
@@ -42,3 +48,26 @@ def _log_sum(model: Machine, fixed: Mapping[int, int]) -> Quantity:
     if psi.doubt:
         raise FloatingPointError(f"this probability cannot be estimated: {psi.doubt}.")
     return psi._replace(value=constant + psi.value)
+
+
+def exact_rates(model: Machine, fixed: Mapping[int, int]) -> np.ndarray | None:
+    """Return the mean of each indicator given these levels, or `None` if that takes draws."""
+    if engine_for(model).name != "exact" or not isinstance(model, LogLinear | WithSumTerms):
+        return None
+    state = np.zeros(model.n)
+    state[list(fixed)] = list(fixed.values())
+    held = np.isin(np.arange(model.n), list(fixed))
+    rates = np.asarray(_moments(model, state, held))[: model.terms.mains]
+    return rates if np.isfinite(rates).all() else None
+
+
+@jax.jit
+def _moments(model: LogLinear | WithSumTerms, state: Array, held: Array) -> Array:
+    def log_sum(theta: Array) -> Array:
+        if isinstance(model, LogLinear):
+            return marginals.log_sum(model.terms, theta, state, held)
+        clamps = jnp.stack([held & (state == 0), held & (state == 1)])[None]
+        no_field = jnp.zeros((1, model.n))
+        return Tilts.of(model.terms, theta, no_field, clamps, model.potential).log_sums[0]
+
+    return jax.grad(log_sum)(jnp.asarray(model.theta))

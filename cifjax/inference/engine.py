@@ -3,7 +3,7 @@
 import abc
 import dataclasses
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import ClassVar, Literal, NamedTuple, Self, TypeAlias, cast
 
 import numpy as np
@@ -12,9 +12,11 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from cifjax._kernel import seed_of, to_jax
 from cifjax.inference import annealing
 from cifjax.inference.listing import Listing, log_weights, whole_rows
+from cifjax.inference.local import log_odds_of
 from cifjax.inference.quantity import Quantity
 from cifjax.lattice import Terms
-from cifjax.lattice.predictor import Predictor, shifted
+from cifjax.lattice.predictor import Predictor, on_theta, shifted, tilt_of
+from cifjax.lattice.states import products
 from cifjax.models.restricted import Machine
 from cifjax.models.summed import WithSumTerms
 from cifjax.notes import Note
@@ -73,7 +75,7 @@ class Filled(NamedTuple):
 class Placed(NamedTuple):
     """A model where the `rows`' centred covariates are zero, and the `effects` of those.
 
-    The model's own potential has passed to the rows.
+    The model's own potential has passed to the rows. Any couplings' slopes are below the effects.
     """
 
     model: Machine
@@ -83,21 +85,45 @@ class Placed(NamedTuple):
     @property
     def predictor(self) -> Predictor:
         """How the `parameters` give each row its θ."""
-        return Predictor(cast(Terms, self.model.terms), self.effects.shape[1])
+        terms = cast(Terms, self.model.terms)
+        return Predictor(terms, self.effects.shape[1], 0, self.rows.moderation)
 
     @property
     def parameters(self) -> Array:
-        """θ, and then the effects."""
+        """θ, and then the effects and slopes."""
         theta = self.model.theta
-        return to_jax(np.append(theta, self.effects) if self.effects.size else theta)
+        if not self.effects.size:
+            return to_jax(theta)
+        return to_jax(np.append(theta, self.effects[self.predictor.places >= 0]))
 
     @property
-    def fields(self) -> Float[np.ndarray, "rows n"] | None:
-        """What each row's covariates add to the main effects."""
+    def fields(self) -> Float[np.ndarray, "rows some"] | None:
+        """What each row's covariates add to the main effects, and to any moderated couplings."""
         if not self.effects.size:
             return None
-        fields = self.rows.covariates @ self.effects.T
-        return np.asarray(self.model.terms.levels.on_indicators(fields))
+        return on_theta(self.model.terms.levels, self.rows.covariates @ self.effects.T)
+
+    def log_odds(self) -> Callable[[np.ndarray, np.ndarray | slice], np.ndarray]:
+        """Return `log_odds_of` the model, as a function of some scores and their rows' places."""
+        terms = self.model.terms
+        shared = log_odds_of(self.model)
+        width = terms.levels.width
+        slopes = {
+            column: log_odds_of(
+                self.model.with_theta(
+                    np.pad(self.effects[width:, column], (len(terms.levels.owners), 0))
+                )
+            )
+            for column in self.rows.moderation.columns
+        }
+
+        def at_rows(scores: np.ndarray, places: np.ndarray | slice) -> np.ndarray:
+            covariates = self.rows.covariates[places]
+            fields = terms.levels.on_indicators(covariates @ self.effects[:width].T)
+            moved = (covariates[:, [column]] * slope(scores) for column, slope in slopes.items())
+            return sum(moved, shared(scores) + np.asarray(fields))
+
+        return at_rows
 
 
 @dataclasses.dataclass(frozen=True)
@@ -134,8 +160,7 @@ class Engine(abc.ABC):
         fields = at.fields
         rows = np.asarray(given.rows)
         values = log_weights(model, rows) + given.space.log_weights(rows) * ~given.incomplete
-        levels = model.terms.levels
-        values += 0 if fields is None else (fields * levels.indicators(rows)).sum(axis=1)
+        values += 0 if fields is None else tilt_of(model.terms, fields, rows)
         errors = np.zeros(len(rows))
         left = np.array(given.incomplete)
         if left.any() and (gaps := self.exact_sums(given, drawing=False)) is not None:
@@ -143,7 +168,8 @@ class Engine(abc.ABC):
             sums = np.concatenate(list(each))
             sums -= log_weights(model, np.asarray(gaps.states))
             if fields is not None:
-                sums -= (gaps.covariates @ effects.T * levels.scores(gaps.states)).sum(axis=1)
+                of_pieces = on_theta(model.terms.levels, gaps.covariates @ effects.T)
+                sums -= tilt_of(model.terms, of_pieces, np.asarray(gaps.states))
             values += gaps.by_row(sums)
             left &= gaps.patterns[:, 0] < 0
         if left.any():
@@ -218,7 +244,12 @@ class Engine(abc.ABC):
         weights = log_weights(at.model, states) + at.rows.space.log_weights(states)
         if not given.conditional:
             return np.exp(weights - psi.value)
-        on = at.model.terms.levels.indicators(states)
+        terms = at.model.terms
+        on = (
+            products(at.predictor.terms, states)
+            if at.predictor.couplings
+            else terms.levels.indicators(states)
+        )
         sums, strata = self.log_partitions(given)
         firsts = np.unique(strata, return_index=True)[1]
         fields = np.zeros((1, on.shape[1])) if at.fields is None else at.fields[firsts]
@@ -265,9 +296,12 @@ class Engine(abc.ABC):
         levels = model.terms.levels
         design = given.design
         if design is None or self.effects is None or not self.effects.size:
-            return Placed(model, given, np.zeros((levels.width, given.covariates.shape[1])))
+            couplings = Predictor(cast(Terms, model.terms), moderation=given.moderation).couplings
+            return Placed(
+                model, given, np.zeros((levels.width + couplings, given.covariates.shape[1]))
+            )
         design, effects = design.spelled_out(self.effects)
-        theta = shifted(model.theta, levels.on_indicators(-effects @ design.origin))
+        theta = shifted(model.theta, on_theta(levels, -effects @ design.origin))
         return Placed(model.with_theta(theta), dataclasses.replace(given, design=design), effects)
 
     def _listed(self, given: Observations, most_completions: float) -> Gaps | None:

@@ -73,10 +73,14 @@ class Exact(Engine):
             if listing.cost <= limits.ENTRIES:
                 return listing.gaps(terms, given)
         listing = whole_rows(terms, given, limits.COMPLETIONS)
-        if not drawing and fits_table(terms, len(listing.listed)):
+        moderated = bool(given.moderation.columns)
+        if not (drawing or moderated) and fits_table(terms, len(listing.listed)):
             few = listing.pieces.gaps.sum(axis=1) <= _LISTED_GAPS
             listed = listing.listed & (few | (not given.conditional))
             return listing._replace(listed=listed).gaps(terms, given, table=True)
+        if moderated and given.space.potential is None:
+            few = listing.pieces.gaps @ np.log2(terms.levels.counts) <= _LISTED_GAPS
+            listing = listing._replace(listed=listing.listed & few)
         states = int(np.count_nonzero(~listing.listed)) << route_type(terms).width(terms)
         if states <= _SEPARATE_STATES and given.space.potential is None:
             return listing.gaps(terms, given)
@@ -89,7 +93,9 @@ class Exact(Engine):
         firsts, strata = distinct(rows.covariates)
         tabulated = model.n <= _TABULATED_MOMENTS and fits_table(model.terms, len(firsts))
         levels = model.terms.levels
-        if given.conditional and not levels.is_binary and levels.bits > _DRAWN_AT_ROWS:
+        tabulated &= not given.moderation.columns
+        by_rows = not levels.is_binary or given.moderation.columns
+        if given.conditional and by_rows and levels.bits > _DRAWN_AT_ROWS:
             return Approximate(self.model, self.data, self.effects).moments(key, sets, given, count)
         if not tabulated or (given.conditional and not isinstance(model.terms, Terms)):
             return super().moments(key, sets, given, count)

@@ -9,7 +9,6 @@ import numpy as np
 from jaxtyping import Float
 
 from cifjax.inference.engine import Placed
-from cifjax.inference.local import log_odds_of
 from cifjax.objectives.observations import at_even_steps
 
 # There are as many particles as fill so many cells, within bounds.
@@ -36,12 +35,11 @@ def beyond(at: Placed, potential: np.ndarray, last: int, step: int) -> Float[np.
     count = int(np.clip(_CELLS // n, *_PARTICLES))
     places = at_even_steps(frequencies * (sums == last) / seen[last], count)
     x = rows[places]
-    fields = np.zeros_like(x) if at.fields is None else at.fields[places]
-    log_odds = log_odds_of(at.model)
+    log_odds = at.log_odds()
     potential = potential.copy()
     log_mass = np.log(seen[last]) - potential[last]
     for distance, ones in enumerate(range(last + step, n + 1 if step > 0 else -1, step)):
-        moves = np.where(x == (step < 0), step * (log_odds(x) + fields), -np.inf).ravel()
+        moves = np.where(x == (step < 0), step * log_odds(x, places), -np.inf).ravel()
         ways_back = ones if step > 0 else n - ones
         total = logsumexp(moves)
         log_mass += total - np.log(count * ways_back)
@@ -49,6 +47,6 @@ def beyond(at: Placed, potential: np.ndarray, last: int, step: int) -> Float[np.
         potential[ones] = (np.log(seen[ones]) if seen[ones] else imagined) - log_mass
         chosen, sites = np.divmod(rng.choice(len(moves), count, p=np.exp(moves - total)), n)
         x = x[chosen]
-        fields = fields[chosen]
+        places = places[chosen]
         x[np.arange(count), sites] += step
     return potential

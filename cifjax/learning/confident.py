@@ -9,6 +9,9 @@ under those sites, for a few rounds.
 A covariate's effects keep a wide prior, since shrinking them would leave some of its confounding in
 the pairs. Where rows are dependent, what the data say of each term is divided by its *inflation*:
 the factor by which the sandwich exceeds the variance that independent rows would give.
+
+A moderator's slopes have a prior like the interactions'. A curve is flat or else a sum of cosines,
+whose sizes are learned for each octave. That is how the data choose its smoothness.
 """
 
 from typing import NamedTuple
@@ -25,6 +28,7 @@ from cifjax.exact.newton import is_solved
 from cifjax.lattice import Terms
 from cifjax.lattice.centring import level_chart
 from cifjax.lattice.level_terms import LevelTerms
+from cifjax.lattice.predictor import Predictor
 from cifjax.lattice.terms import subset_positions
 from cifjax.learning.penalized import Extras, Posterior, as_sample
 from cifjax.learning.spike_and_slab import WIDE_VARIANCE, Sites, keeping_wide, likeness, match_sites
@@ -51,13 +55,15 @@ _LEVEL_SCALE = 3
 class _Classes(NamedTuple):
     """Which parameters are `main` effects, which keep a `wide` prior, and which `share` one.
 
-    Those with one number among any `wholes` are zero together or not at all.
+    Those with one number among any `wholes` are zero together or not at all. A class has so many
+    `parts` of each one's whole.
     """
 
     main: np.ndarray
     wide: Condition
     share: Array
     wholes: np.ndarray | None
+    parts: np.ndarray | int
 
 
 class _Round(NamedTuple):
@@ -68,6 +74,8 @@ class _Round(NamedTuple):
     curvature: Array
     anchor: Array
     inflation: Scalar
+    # Its columns' products are the covariances of any couplings and their slopes.
+    root: Array
 
 
 def auto(terms: Terms, eta: ArrayLike, sample_size: ArrayLike) -> Posterior:
@@ -98,17 +106,22 @@ def posterior(
     """
     terms = loss.terms
     roles, chart, spread = extras or Extras()
-    classes = _classes(terms, roles, means.dtype)
+    predictor = loss.predictor
+    classes = _classes(predictor, roles, means.dtype)
     main = classes.main
     to_theta, start = _centred(terms, len(main), to_jax(means), size, near)
+    if predictor.couplings:
+        to_theta = _with_slopes(to_theta, predictor)
+        start = start if near is None else matmul(inverse(to_theta), near)
     centred = Reparametrized(loss, to_theta)
     to_reported = to_theta if chart is None else matmul(chart, to_theta)
+    joint = predictor.joint if predictor.couplings else np.zeros(0, np.int32)
     if spread is not None:
         spread = size**2 * matmul(matmul(to_theta.T, spread), to_theta)
 
     def propagate(
         pull: Array, curvature: Array, sites: Sites, inflation: Scalar, damping: Array
-    ) -> Sites:
+    ) -> tuple[Sites, Array]:
         alike = _likeness_by_term(terms, curvature, size)
 
         def sweep(carry: tuple[Sites, Array], _: None) -> tuple[tuple[Sites, Array], None]:
@@ -117,7 +130,8 @@ def posterior(
         sites, root = jax.lax.scan(sweep, (sites, jnp.zeros_like(curvature)), length=_SWEEPS)[0]
         # A Gaussian cannot be wider than its cavity, so each term's own variance is put back.
         root = root * (sites.stderr / jnp.linalg.norm(root, axis=0))[None, :]
-        return sites._replace(stderr=jnp.linalg.norm(matmul(root, to_reported.T), axis=0))
+        root = matmul(root, to_reported.T)
+        return sites._replace(stderr=jnp.linalg.norm(root, axis=0)), root[:, joint]
 
     def one_round(state: _Round, damping: Array) -> tuple[_Round, Array]:
         prior = state.sites.against(state.inflation)
@@ -140,21 +154,42 @@ def posterior(
         # At the mode, the likelihood's slope balances that of the sites.
         pull = matmul(curvature, state.phi) + prior.slope(state.phi)
         inflation = state.inflation if spread is None else _inflation(curvature, spread, prior)
-        sites = propagate(pull, curvature, state.sites, inflation, damping)
-        return _Round(state.phi, sites, curvature, anchor, inflation)
+        sites, root = propagate(pull, curvature, state.sites, inflation, damping)
+        return _Round(state.phi, sites, curvature, anchor, inflation, root)
 
     one = jnp.ones(len(main), means.dtype)
     slab = jnp.where(main | classes.wide, WIDE_VARIANCE, one)
-    first = Sites(1 / slab, 0 * one, one / 2, 0 * one, slab, one, one)
+    first = Sites(1 / slab, 0 * one, one / 2, 0 * one, slab, one, one, (one, one))
     unknown = jnp.full_like(to_theta, jnp.nan)
-    (phi, sites, *_), statuses = jax.lax.scan(
-        one_round, _Round(start, first, unknown, start, one), jnp.array([*_DAMPING, 0], means.dtype)
-    )
+    state = _Round(start, first, unknown, start, one, unknown[:, joint])
+    dampings = jnp.array([*_DAMPING, 0], means.dtype)
+    (phi, sites, *_, root), statuses = jax.lax.scan(one_round, state, dampings)
     theta = matmul(to_theta, phi)
     # The priors leave no boundary: the solver says so only of a curvature lost in rounding.
     solved = is_solved(statuses[-1]) & jnp.isfinite(sites.stderr).all()
     status = jnp.where(solved, exact.Status.CONVERGED, exact.Status.NOT_CONVERGED)
-    return Posterior(theta, sites.stderr, sites.confidence, status)
+    covariance = matmul(root.T, root) if len(joint) else None
+    alone, variances = sites.unshrunk
+    unshrunk = jnp.stack([matmul(to_theta, alone), jnp.sqrt(matmul(to_theta**2, variances))])
+    return Posterior(theta, sites.stderr, sites.confidence, status, covariance, unshrunk)
+
+
+def _with_slopes(to_theta: Array, predictor: Predictor) -> Array:
+    """Return the matrix with slopes that are centred as the couplings are, and waves that fade."""
+    terms = predictor.terms
+    of_couplings = to_theta[: len(terms), terms.mains : len(terms)]
+    on_scores = np.linalg.pinv(terms.levels.score_table).astype(to_theta.dtype)
+    block = jnp.vstack(
+        [matmul(on_scores, of_couplings[: terms.mains]), of_couplings[terms.mains :]]
+    )
+    places = predictor.places
+    for own in places.T[predictor.moderators]:
+        to_theta = to_theta.at[own[:, None], own[None, terms.levels.width :]].set(block)
+    # Before the data speak, a curve is as rough as a random walk.
+    sizes = np.ones(len(predictor) + 1, to_theta.dtype)
+    for frequency, column in enumerate(predictor.moderation.waves, 1):
+        sizes[places[:, column]] = 1 / frequency
+    return to_theta * sizes[None, :-1]
 
 
 def _centred(
@@ -176,25 +211,50 @@ def _centred(
     return Centring.on(terms, by_variable).matrix(count), start
 
 
-def _classes(terms: Terms, roles: AnyArray, dtype: np.dtype) -> _Classes:
+def _classes(predictor: Predictor, roles: AnyArray, dtype: np.dtype) -> _Classes:
     """Return the classes. Terms of one order share a prior, and so do lags of one role.
 
     Tables of couplings have priors of their own.
     """
-    kinds = np.pad(terms.sizes, (0, len(roles)))
+    terms = predictor.terms
+    kinds = np.pad(terms.sizes, (0, len(roles))).astype(int)
     kinds[terms.tabled] *= -1
     main = kinds == 1
-    share = jnp.asarray(np.unique(kinds[: len(terms)])[:, None] == kinds, dtype)
     wide = False if terms.levels.is_binary else main
-    wholes = None
-    if len(terms.tabled):
-        wholes = np.append(terms.wholes, len(terms.whole) + np.arange(len(roles)))
+    wholes = np.append(terms.wholes, len(terms.whole) + np.arange(len(roles)))
+    if predictor.couplings:
+        kinds, wholes = _with_slope_classes(predictor, kinds, wholes)
+    share = jnp.asarray(np.unique(kinds[kinds != 0])[:, None] == kinds, dtype)
+    _, cells, sizes = np.unique([kinds, wholes], axis=1, return_inverse=True, return_counts=True)
+    pooling = (wholes, sizes[cells]) if len(terms.tabled) or predictor.couplings else (None, 1)
     if not len(roles):
-        return _Classes(main, wide, share, wholes)
+        return _Classes(main, wide, share, *pooling)
     roles = jnp.pad(roles, (len(terms), 0))
     lags = jnp.stack([roles == Role.OWN_LAG, roles == Role.OTHER_LAG])
     share = jnp.vstack([share, lags.astype(dtype)])
-    return _Classes(main, (roles == Role.ADJUSTMENT) | wide, share, wholes)
+    return _Classes(main, (roles == Role.ADJUSTMENT) | wide, share, *pooling)
+
+
+def _with_slope_classes(
+    predictor: Predictor, kinds: np.ndarray, wholes: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return both with a class for each moderator or octave of waves, and a whole for each curve."""
+    terms = predictor.terms
+    # The main effect or coupling that each row of the places moves.
+    moved = np.append(
+        np.searchsorted(terms.wholes, terms.levels.score_owners), np.arange(terms.mains, len(terms))
+    )
+    kinds, wholes = kinds.copy(), wholes.copy()
+    waves = predictor.moderation.waves
+    for column in {*predictor.moderation.columns, *waves}:
+        places = predictor.places[:, column]
+        own = (places >= 0) & ((moved >= terms.mains) | (column in waves))
+        family = waves[0] if column in waves else column
+        octave = waves.index(column) // 2 if column in waves else 0
+        band = family + octave.bit_length()
+        kinds[places[own]] = kinds[moved[own]] + (2 * terms.order + 1) * (1 + band)
+        wholes[places[own]] = wholes[moved[own]] + len(wholes) * (1 + family)
+    return kinds, np.unique(wholes, return_inverse=True)[1]
 
 
 def _likeness_by_term(terms: Terms, curvature: Array, size: Scalar) -> Array:
@@ -252,5 +312,5 @@ def _sweep(
     precision /= inflation
     shift /= inflation
     prior = (classes.main, classes.share, alike, size, damping)
-    moved = match_sites(precision, shift, sites, *prior, wholes=classes.wholes)
+    moved = match_sites(precision, shift, sites, *prior, wholes=classes.wholes, parts=classes.parts)
     return keeping_wide(moved, classes.wide, precision), root

@@ -29,7 +29,7 @@ def first_sites(data: PseudoLikelihood, wide: Condition = False) -> Sites:
     precision = jnp.where(
         main, 1 / WIDE_VARIANCE, one * jnp.maximum(1, (data.means * (1 - data.means)).sum() / 4)
     )
-    return Sites(precision, 0 * one, one / 2, 0 * one, one, one, one)
+    return Sites(precision, 0 * one, one / 2, 0 * one, one, one, one, (one, one))
 
 
 class Information(NamedTuple):

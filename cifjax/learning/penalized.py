@@ -27,8 +27,9 @@ WEAK_PENALTY = 0.01
 class Posterior(eqx.Module):
     """Each term's estimate, standard deviation and probability of not being zero; and a `Status`.
 
-    `confidence` is NaN for a method that gives none. Where some couplings are in tables, they may
-    have their `covariance`.
+    `confidence` is NaN for a method that gives none. Couplings in tables, or with slopes, may have
+    their `covariance`. `unshrunk` is what the data say of each term without its own prior, and the
+    error of that.
     """
 
     theta: Float[Array, " d"]
@@ -36,6 +37,7 @@ class Posterior(eqx.Module):
     confidence: Float[Array, " d"]
     status: Int[Array, ""]
     covariance: Float[Array, "m m"] | None = None
+    unshrunk: Float[Array, "2 d"] | None = None
 
 
 class Extras(NamedTuple):
@@ -119,7 +121,10 @@ def penalized(
         middle = spread * (mask[:, None] & mask[None, :]) + jnp.diag(prior.precision) / size**2
         stderr = jnp.maximum(stderr, sandwich(matmul(reported.T, root), middle))
     stderr = jnp.where(mask, stderr, jnp.nan)
-    tabled = reported[:, loss.terms.tabled]
+    tabled = reported[:, predictor.joint]
     covariance = matmul(tabled.T, tabled) / size if tabled.size else None
     no_confidence = jnp.full_like(start, jnp.nan)
-    return Posterior(solution.theta * mask, stderr, no_confidence, solution.status, covariance)
+    theta = solution.theta * mask
+    data_share = 1 - prior.precision * jnp.square(root).sum(axis=0) / size
+    unshrunk = jnp.stack([theta / data_share, stderr / jnp.sqrt(data_share)])
+    return Posterior(theta, stderr, no_confidence, solution.status, covariance, unshrunk)

@@ -31,10 +31,15 @@ _IMAGINED_SIZE = 0.5
 _IMAGINED_ALIKE = 5
 # A confidence this little below zero is a zero that keeps its derivatives.
 _ROUNDING = 1e-12
+# A term of which the data say nothing gets a variance that is large, but finite.
+_LEAST_CAVITY = 1e-6
 
 
 class Sites(NamedTuple):
-    """Each term's Gaussian stand-in for its prior, the prior itself, and what they imply."""
+    """Each term's Gaussian stand-in for its prior, the prior itself, and what they imply.
+
+    Each term's `cavity` is a precision and a shift: what all but its own prior says of it.
+    """
 
     precision: Array
     shift: Array
@@ -43,6 +48,13 @@ class Sites(NamedTuple):
     slab_variance: Array  # v
     confidence: Array
     stderr: Array
+    cavity: tuple[Array, Array]
+
+    @property
+    def unshrunk(self) -> tuple[Array, Array]:
+        """The mean and the variance of each cavity."""
+        variance = 1 / jnp.maximum(self.cavity[0], _LEAST_CAVITY)
+        return self.cavity[1] * variance, variance
 
     @property
     def prior(self) -> Prior:
@@ -87,12 +99,14 @@ def match_sites(
     damping: Scalar,
     fragile: Condition = False,
     wholes: np.ndarray | None = None,
+    parts: np.ndarray | int = 1,
 ) -> Sites:
     """Return the sites that match these cavities, and the prior after one step of learning.
 
     Each row of `classes` marks terms that share a prior. `alike` is each pair's `likeness`. A
     `fragile` fit takes plain steps of EM, and imagines an interaction of size 1. Parameters with
-    one number among the `wholes` are zero together, and so pool their evidence.
+    one number among the `wholes` are zero together, and so pool their evidence. A class has so many
+    `parts` of each one's whole.
     """
 
     def pooled(evidence: Array) -> Array:
@@ -102,7 +116,6 @@ def match_sites(
             else jnp.zeros_like(evidence).at[wholes].add(evidence)[wholes]
         )
 
-    parts = 1 if wholes is None else np.bincount(wholes)[wholes]
     other_variance = jnp.where(main, sites.slab_variance + WIDE_VARIANCE, 0)
     slab = _component(precision, shift, sites.slab_mean, sites.slab_variance)
     other = _component(precision, shift, 0, other_variance)
@@ -138,6 +151,7 @@ def match_sites(
             main, 1, _confidence(odds + pooled(slab.evidence), odds + pooled(traceless.evidence))
         ),
         stderr=jnp.sqrt(variance),
+        cavity=(precision, shift),
     )
 
 
@@ -146,7 +160,8 @@ def keeping_wide(sites: Sites, wide: Condition, cavity: Array) -> Sites:
     stderr = (cavity + 1 / WIDE_VARIANCE) ** -0.5
     one = jnp.ones_like(cavity)
     zero = jnp.zeros_like(cavity)
-    fixed = Sites(one / WIDE_VARIANCE, zero, sites.share, zero, one * WIDE_VARIANCE, one, stderr)
+    prior = (one / WIDE_VARIANCE, zero, sites.share, zero, one * WIDE_VARIANCE)
+    fixed = Sites(*prior, one, stderr, sites.cavity)
     return jax.tree.map(lambda new, old: jnp.where(wide, new, old), fixed, sites)
 
 

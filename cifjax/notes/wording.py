@@ -180,7 +180,7 @@ _READING_ERRORS = {
 _DESIGNS = {
     "foreign-design": (
         "{user} takes no {options:options}, since {reason}. The methods auto, ml, ridge, wald, cif "
-        "and pseudo take every design."
+        "and pseudo take designs."
     ),
     "alike-labels": (
         "column {name:quoted} has the labels {texts:names 2}, which may be one number or two "
@@ -528,8 +528,8 @@ _FITS = {
         "first. For models that are not nested, compare their aic or bic."
     ),
     "nested-unfit": (
-        "a test of nested models takes no hidden units or sum terms, and no terms that the data "
-        "chose, as those of a tree are."
+        "a test of nested models takes no hidden units, sum terms or curves, and no terms that the "
+        "data chose, as those of a tree are."
     ),
     "nested-boundary": "Some terms have no finite estimate, so the table is too sparse for χ².",
     "nested-by-signs": "The p-value is that of a score test, by random signs of the {units}.",
@@ -889,6 +889,70 @@ _ROLES = {
     ),
 }
 
+_FOLLOWING = {
+    "moderated-series": (
+        "`moderators` and `varying` take no series whose own base rates must be conditioned away, "
+        "or that each have one value of the column. Pass `cluster={name}` without `time`: its "
+        "errors allow for any dependence within a series."
+    ),
+    "no-curve": (
+        "a curve needs numbers, in a column that is not among the `moderators` or `categorical`. "
+        "{name:quoted} is not such a one."
+    ),
+    "curves-need-auto": (
+        '{user} takes no `varying`, since a curve\'s smoothness is learned by the method "auto". '
+        "For a straight line, pass the column as `moderators=`."
+    ),
+    "beyond-curve": "the curves are known where {name:quoted} is from {low:g} to {high:g}.",
+    "nothing-to-moderate": "a model of order 1 has no coupling for `moderators` or `varying`.",
+    "many-slopes": (
+        "a fit with `moderators` or `varying` takes at most {most:,} terms, effects and slopes, but "
+        "there are {terms:,}. Use fewer variables, or name the `terms`."
+    ),
+    "slope-pseudo": (
+        "The fit is by the pseudo-likelihood, with its sandwich for the errors. Its likelihoods "
+        "and probabilities are rougher than its couplings and slopes."
+    ),
+    "fitted-without": "this model was fitted without `{option}`.",
+    "numeric-groups": (
+        "Column {name:quoted} has {groups:,} different numbers. If it is a quantity, pass it to a "
+        "fit as `moderators={name}`, or for curves as `varying={name}`."
+    ),
+    "conditional-answer": (
+        "These are the model's means among rows with the held values. They are effects of an "
+        "intervention only if the variables settle by influencing each other both ways, and no "
+        "common cause is left out. Holding a mere consequence would change nothing."
+    ),
+    "usual-covariates": "Covariates and lags that are not set are at their means.",
+    "drawn-answer": "The means are estimated by draws, whose noise is part of the intervals.",
+    "no-intervals": (
+        "There are no intervals. They need a converged fit with standard errors, saved by this "
+        "release if it has a design, and held values that are not too rare."
+    ),
+    "lacking-communities": "`communities` must name every variable, but lacks {names:names 8}.",
+    "needs-errors": (
+        "{user} needs what the data alone say of each coupling, which this fit does not hold. Fit "
+        'the rows again by "auto" or "ml".'
+    ),
+    "nothing-to-find": "this fit selected no interaction, so a new study has none to find.",
+    "power-truth": (
+        "The truth is taken to be this fit's selected interactions, with the others at zero. Those "
+        "tend to look larger than they are, so a small first study makes the plan hopeful."
+    ),
+    "power-design": (
+        "A row counts as {efficiency:.0%} of a complete and independent one, as it did in the fit."
+    ),
+    "power-unreached": "No size up to {rows:,} rows reaches the target.",
+    "untested-replication": "{lost:,} of the {pairs:,} couplings lack an estimate, and are not tested.",
+    "between-needs-two": (
+        "with `between`, the column {name:quoted} must have two values, for before and after, and "
+        "rows of each in every arm."
+    ),
+    "between-in-series": "`between` takes no series with base rates of their own.",
+    "changed-arm": "some values of {name:quoted} are in more than one arm.",
+    "partial-strength": "Global strength leaves out the pairs that some group has no estimate of.",
+}
+
 WORDING = (
     _ANY
     | _READING
@@ -902,4 +966,5 @@ WORDING = (
     | _OTHER_VERBS
     | _MANY_VARIABLES
     | _ROLES
+    | _FOLLOWING
 )

@@ -86,6 +86,9 @@ class Completions(Sums):
             chosen = np.searchsorted(probs.cumsum(), points).clip(first, last - 1)
         return np.asarray(self.states).reshape(len(owners), -1)[chosen]
 
+    def is_dear(self, predictor: Predictor) -> bool:
+        return False
+
     def _covariates_of(self, owners: Array) -> Array:
         return jnp.take(to_jax(self.covariates), owners, axis=0, mode="clip")
 

@@ -7,7 +7,7 @@ import equinox as eqx
 import numpy as np
 from jaxtyping import Float, Int
 
-from cifjax.lattice.predictor import Predictor
+from cifjax.lattice.predictor import UNMODERATED, Moderation, Predictor
 
 
 class Role(enum.IntEnum):
@@ -17,6 +17,8 @@ class Role(enum.IntEnum):
     ADJUSTMENT = 1
     OWN_LAG = 2
     OTHER_LAG = 3
+    SLOPE = 4
+    WAVE = 5
 
 
 class Design(eqx.Module):
@@ -28,7 +30,8 @@ class Design(eqx.Module):
     with a design cannot be traced. With the `sum_shares` of the rows, the potential is fitted.
 
     Rows may be the `members` of so many short `series`, each with base rates of its own; one more
-    number stands for any new series. With lags, `times` are the rows' places in those.
+    number stands for any new series. With lags, `times` are the rows' places in those. The `moderation`
+    says which covariates the couplings depend on.
     """
 
     covariates: Float[np.ndarray, "rows k"]
@@ -43,6 +46,7 @@ class Design(eqx.Module):
     members: Int[np.ndarray, " rows"] | None = None
     series: int = eqx.field(static=True, default=0)
     times: Int[np.ndarray, " rows"] | None = None
+    moderation: Moderation = eqx.field(static=True, default=UNMODERATED)
 
     @classmethod
     def plain(cls, rows: int) -> "Design":
@@ -105,12 +109,14 @@ class Design(eqx.Module):
         # Short series say so little of a variable's own lag that shrinking it would be a bias.
         own = Role.ADJUSTMENT if self.series else Role.OWN_LAG
         lags = np.where(is_self, own, Role.OTHER_LAG)
-        return np.where(self.lagged < 0, Role.ADJUSTMENT, lags)
+        roles = np.where(self.lagged < 0, Role.ADJUSTMENT, lags)
+        roles[:, list(self.moderation.waves)] = Role.WAVE
+        return roles
 
     def chart(self, predictor: Predictor) -> Float[np.ndarray, "d d"]:
-        """Return the matrix that moves the main effects to the `origin`."""
-        moves = np.kron(predictor.levels.score_table, self.origin)
-        size = len(predictor.terms)
+        """Return the matrix that moves θ to the `origin`."""
         chart = np.eye(len(predictor))
-        chart[: len(moves), size : size + moves.shape[1]] = moves
+        in_theta = np.eye(len(predictor.terms), len(predictor.terms) + predictor.m)
+        origins = np.tile(self.origin, (len(in_theta), 1))
+        chart[: len(in_theta)] = predictor.gradients(in_theta, origins)
         return chart

@@ -13,7 +13,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from cifjax._kernel import AnyArray, matmul
-from cifjax.lattice.predictor import Predictor
+from cifjax.lattice.predictor import UNMODERATED, Moderation, Predictor
 from cifjax.lattice.states import products
 from cifjax.objectives.objective import Objective
 from cifjax.objectives.observations import Observations, blocks_of
@@ -32,10 +32,11 @@ class Expansion(Objective):
     means: Float[AnyArray, "kinds d"]
     kinds: Int[AnyArray, "2 rows"]
     k: int = eqx.field(static=True)
+    moderation: Moderation = eqx.field(static=True, default=UNMODERATED)
 
     @property
     def predictor(self) -> Predictor:
-        return Predictor(self.terms, self.k)
+        return Predictor(self.terms, self.k, 0, self.moderation)
 
     @property
     def convex(self) -> bool:

@@ -13,17 +13,26 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from cifjax._kernel import AnyArray, Condition, Scalar, is_concrete, matmul, namespace, to_jax
-from cifjax.exact.blocks import BLOCKS_FROM
 from cifjax.exact.sketch import fisher_sketch, sketch_pays
 from cifjax.lattice import Terms
-from cifjax.lattice.predictor import Predictor
+from cifjax.lattice.predictor import UNMODERATED, Moderation, Predictor
 from cifjax.lattice.space import Space
 from cifjax.lattice.states import products
+from cifjax.objectives.completions import Completions
 from cifjax.objectives.curvature import made_positive
 from cifjax.objectives.gaps import distinct
 from cifjax.objectives.objective import Objective
 from cifjax.objectives.observations import Observations, blocks_of, term_sums
-from cifjax.objectives.sums import Partition, Sums, evaluated, padded, sums_for
+from cifjax.objectives.sums import (
+    Partition,
+    Separate,
+    Sums,
+    Tilted,
+    evaluated,
+    goes_by_table,
+    matrix_route,
+    padded,
+)
 
 
 class Likelihood(Objective):
@@ -40,38 +49,36 @@ class Likelihood(Objective):
     agreeing: tuple[Sums, ...] = ()
     shares: tuple[Float[AnyArray, " sums"], ...] = ()
     one_row: Scalar | None = None
+    moderation: Moderation = eqx.field(static=True, default=UNMODERATED)
 
     @classmethod
     def of(cls, terms: Terms, data: Observations) -> "Likelihood":
         """Return the likelihood of `data`, which must hold the completions of any gaps."""
         eta = dataclasses.replace(data, observed=None).moments(terms)
-        # A gather gives small Fisher matrices four times as fast as the dense product.
-        route = "transform" if terms.n < BLOCKS_FROM and terms.of_bits else "auto"
-        possible = Partition(route=route)
+        possible = Partition(route=matrix_route(terms))
+        predictor = data.predictor(terms)
         weights = 1.0
         space = data.space_for(terms)
         one_row = None if space.basis is None else np.float64(1 / data.effective_size)
         if data.conditional:
             firsts, strata = distinct(data.covariates)
-            possible = sums_for(terms, padded(data.covariates[firsts]), None, space)
+            possible = _of_all_states(predictor, padded(data.covariates[firsts]), space)
             weights = np.bincount(strata, data.shares, len(possible.covariates))
-            eta = np.append(eta, (terms.levels.scores(data.rows).T * data.shares) @ data.covariates)
+            eta = np.append(eta, predictor.totals(data.rows, data.covariates, data.shares))
             eta = np.append(eta, (data.shares * ~data.incomplete) @ space.features(data.rows))
         if data.observed is None:
-            return cls(terms, eta, possible, weights, one_row=one_row)
+            return cls(terms, eta, possible, weights, one_row=one_row, moderation=data.moderation)
         if (gaps := data.completions) is None:
             raise ValueError("the likelihood of incomplete rows needs their completions.")
         shares = gaps.by_pattern(data.shares)
         # Each piece's sum holds its pattern's energy, which its row has counted already.
         twice = term_sums(Observations(gaps.states), terms, shares)
         if data.conditional:
-            twice = np.append(
-                twice, (terms.levels.scores(gaps.states).T * shares) @ gaps.covariates
-            )
+            twice = np.append(twice, predictor.totals(gaps.states, gaps.covariates, shares))
             twice = np.pad(twice, (0, len(eta) - len(twice)))
         parts = tuple(shares[part] for _, part in gaps.parts())
         agreeing = tuple(sums.within(space) for sums in gaps.sums)
-        return cls(terms, eta - twice, possible, weights, agreeing, parts, one_row)
+        return cls(terms, eta - twice, possible, weights, agreeing, parts, one_row, data.moderation)
 
     def within(self, space: Space) -> "Likelihood":
         """Return the likelihood under another potential."""
@@ -80,8 +87,8 @@ class Likelihood(Objective):
 
     @property
     def predictor(self) -> Predictor:
-        k = self.possible.covariates.shape[1]
-        return Predictor(self.terms, k, self.eta.shape[-1] - len(Predictor(self.terms, k)))
+        plain = Predictor(self.terms, self.possible.covariates.shape[1], 0, self.moderation)
+        return dataclasses.replace(plain, m=self.eta.shape[-1] - len(plain))
 
     def __call__(self, theta: Array) -> Array:
         loss = (self.possible.log_sums(self.predictor, theta) * self.weights).sum()
@@ -101,7 +108,7 @@ class Likelihood(Objective):
 
     @property
     def dear(self) -> bool:
-        return self.possible.is_dear(self.terms)
+        return self.possible.is_dear(self.predictor)
 
     @property
     def sketches(self) -> bool:
@@ -168,3 +175,13 @@ class Likelihood(Objective):
         pairs = zip(self.agreeing, self.shares, strict=True)
         parts = (sums.covariance(self.predictor, theta, to_jax(shares)) for sums, shares in pairs)
         return sum(parts, jnp.zeros((), theta.dtype))
+
+
+def _of_all_states(predictor: Predictor, covariates: np.ndarray, space: Space) -> Sums:
+    """Return a sum at each of these covariates, by the way that suits the parameters."""
+    if goes_by_table(predictor, space.potential):
+        return Tilted(covariates, None, space)
+    if space.potential is None:
+        return Separate(covariates, None)
+    blank = np.zeros((len(covariates), predictor.terms.n), bool)
+    return Completions.of(predictor, covariates, blank, ~blank, space)

@@ -13,7 +13,7 @@ from jaxtyping import Array, Float, Int, PyTree
 from cifjax._kernel import AnyArray, matmul, to_jax
 from cifjax.lattice import Terms
 from cifjax.lattice.level_terms import LevelTerms
-from cifjax.lattice.predictor import Predictor
+from cifjax.lattice.predictor import UNMODERATED, Moderation, Predictor
 from cifjax.objectives.objective import Objective
 from cifjax.objectives.observations import Observations, blocks_of
 
@@ -45,15 +45,17 @@ class Multinomial(Objective):
     covariates: Float[AnyArray, "rows k"]
     shares: Float[AnyArray, " rows"]
     k: int = eqx.field(static=True)
+    moderation: Moderation = eqx.field(static=True, default=UNMODERATED)
 
     @classmethod
     def of(cls, terms: Terms, data: Observations) -> "Multinomial":
         """Return that of these observations."""
-        return cls(terms, data.rows * 1.0, data.covariates, data.shares, data.covariates.shape[1])
+        k = data.covariates.shape[1]
+        return cls(terms, data.rows * 1.0, data.covariates, data.shares, k, data.moderation)
 
     @property
     def predictor(self) -> Predictor:
-        return Predictor(self.terms, self.k)
+        return Predictor(self.terms, self.k, 0, self.moderation)
 
     @property
     def convex(self) -> bool:
@@ -128,8 +130,10 @@ def _layout(predictor: Predictor) -> _Layout:
     each: list[list[tuple[int, np.ndarray, list[int]]]] = [[] for _ in range(terms.n)]
     for place, variable in enumerate(levels.owners):
         each[variable].append((place, indicators[place], []))
-    products = [terms.scored[place] for place in terms.places]
-    products += [(score, levels.width + z) for score, z in np.ndindex(levels.width, predictor.k)]
+    couplings = [terms.scored[place] for place in terms.places]
+    effects = [(score, levels.width + z) for score, z in np.ndindex(levels.width, predictor.k)]
+    slopes = [(*own, levels.width + z) for own in couplings for z in predictor.moderation.columns]
+    products = couplings + effects + slopes
     for place, product in enumerate(products, terms.mains):
         for score in (score for score in product if score < levels.width):
             others = [other for other in product if other != score]
@@ -137,7 +141,9 @@ def _layout(predictor: Predictor) -> _Layout:
     shape = (terms.n, max(map(len, each)))
     places = np.full(shape, len(predictor), np.int32)
     own = np.zeros((terms.n, max(levels.counts), shape[1]))
-    factors = np.full((*shape, max(1, terms.order - 1)), levels.width + predictor.k, np.int32)
+    factors = np.full(
+        (*shape, max([2, *map(len, products)]) - 1), levels.width + predictor.k, np.int32
+    )
     for variable, parameters in enumerate(each):
         mine = levels.owners == variable
         for slot, (place, values, others) in enumerate(parameters):

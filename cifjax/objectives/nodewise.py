@@ -14,7 +14,7 @@ from jaxtyping import Array, Float, Int, PyTree
 
 from cifjax._kernel import AnyArray, Scalar, matmul, namespace, softplus, to_jax
 from cifjax.lattice import Terms
-from cifjax.lattice.predictor import Predictor
+from cifjax.lattice.predictor import UNMODERATED, Moderation, Predictor
 from cifjax.lattice.space import Space
 from cifjax.objectives.objective import Objective
 from cifjax.objectives.observations import Observations, blocks_of
@@ -33,6 +33,7 @@ class Nodewise(Objective):
     space: Space
     k: int = eqx.field(static=True)
     one_row: Scalar
+    moderation: Moderation = eqx.field(static=True, default=UNMODERATED)
 
     @classmethod
     def of(cls, terms: Terms, data: Observations) -> "Nodewise":
@@ -41,12 +42,15 @@ class Nodewise(Objective):
         columns = namespace(data).vstack(parts)
         one_row = 1 / data.effective_size
         space = data.space_for(terms)
-        return cls(terms, columns, data.shares, space, data.covariates.shape[1], one_row)
+        k = data.covariates.shape[1]
+        return cls(terms, columns, data.shares, space, k, one_row, data.moderation)
 
     @property
     def predictor(self) -> Predictor:
         basis = self.space.basis
-        return Predictor(self.terms, self.k, 0 if basis is None else basis.shape[1])
+        return Predictor(
+            self.terms, self.k, 0 if basis is None else basis.shape[1], self.moderation
+        )
 
     @property
     def convex(self) -> bool:
@@ -140,10 +144,13 @@ def layout(
     terms = predictor.terms
     n = terms.n
     ones = n + predictor.k
-    members = np.full((len(predictor) - predictor.m, max(2, terms.order)), ones, np.int32)
+    factors = max(2, terms.order + bool(predictor.couplings))
+    members = np.full((len(predictor) - predictor.m, factors), ones, np.int32)
     real = np.arange(terms.order) < terms.sizes[:, None]
     members[: len(terms), : terms.order] = np.where(real, terms.columns, ones)
-    members[len(terms) :, :2] = np.indices((n, predictor.k)).reshape(2, -1).T + np.array([0, n])
+    moved, covariate = np.nonzero(predictor.places >= 0)
+    members[len(terms) :] = members[moved]
+    members[len(terms) :, -1] = n + covariate
     place, slot = np.nonzero(members < n)
     order = np.argsort(members[place, slot], kind="stable")
     place, slot = place[order], slot[order]

@@ -16,7 +16,7 @@ from cifjax._kernel import AnyArray, Scalar, matmul, namespace, to_jax
 from cifjax.lattice import Terms, energies, feature_sums, features
 from cifjax.lattice.level_terms import LevelTerms
 from cifjax.lattice.levels import Levels
-from cifjax.lattice.predictor import Predictor
+from cifjax.lattice.predictor import UNMODERATED, Moderation, Predictor
 from cifjax.lattice.space import Space, at_least, sum_basis, total
 from cifjax.lattice.states import BATCH_FEATURES, fills_matrix, products
 from cifjax.objectives.design import Design
@@ -64,6 +64,11 @@ class Observations(eqx.Module):
         return np.zeros((len(self.rows), 0)) if self.design is None else self.design.covariates
 
     @property
+    def moderation(self) -> Moderation:
+        """Which of those the couplings depend on."""
+        return UNMODERATED if self.design is None else self.design.moderation
+
+    @property
     def space(self) -> Space:
         """The states that a row could have had."""
         return Space(potential=None if self.design is None else self.design.potential)
@@ -77,7 +82,8 @@ class Observations(eqx.Module):
     def predictor(self, terms: Terms) -> Predictor:
         """Return the parameters that a fit of these terms has."""
         basis = self.space_for(terms).basis
-        return Predictor(terms, self.covariates.shape[1], 0 if basis is None else basis.shape[1])
+        sum_terms = 0 if basis is None else basis.shape[1]
+        return Predictor(terms, self.covariates.shape[1], sum_terms, self.moderation)
 
     def under(self, potential: AnyArray | None, **changes: np.ndarray) -> "Observations":
         """Return the rows with this added to their potential, and any changes to their design."""

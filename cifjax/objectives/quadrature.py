@@ -51,6 +51,8 @@ def condensed(likelihood: Likelihood) -> Likelihood:
     """Return the likelihood with quadrature in its most varied covariate, if that is worthwhile."""
     if not (likelihood.predictor.k and likelihood.dear):
         return likelihood
+    if likelihood.moderation.waves:
+        return likelihood
     weights = np.asarray(likelihood.weights)
     covariates = np.asarray(likelihood.possible.covariates)[weights > 0]
     # An incomplete row's sum holds some variables, and stays as it is.

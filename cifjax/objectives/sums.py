@@ -18,6 +18,7 @@ from jaxtyping import Array, Bool, Float, PRNGKeyArray, PyTree, Shaped
 from cifjax import exact, limits
 from cifjax._kernel import AnyArray, Scalar, matmul, to_jax
 from cifjax.exact import marginals
+from cifjax.exact.blocks import BLOCKS_FROM
 from cifjax.exact.elimination import Elimination
 from cifjax.exact.memory import at_once
 from cifjax.exact.partition import RouteName, route_type
@@ -63,9 +64,9 @@ class Sums(eqx.Module):
         """Return the same sums under another potential, if they are of a kind that takes one."""
         return dataclasses.replace(self, space=space) if hasattr(self, "space") else self
 
-    def is_dear(self, terms: Terms) -> bool:
+    def is_dear(self, predictor: Predictor) -> bool:
         """Return whether the Hessian costs many gradients."""
-        return len(self.covariates) << sum_width(terms) >= _DEAR_WORK
+        return len(self.covariates) << sum_width(predictor.terms) >= _DEAR_WORK
 
 
 class Partition(Sums):
@@ -83,8 +84,8 @@ class Partition(Sums):
     def covariance(self, predictor: Predictor, parameters: Array, weights: Scalar) -> Array:
         return exact.fisher_matrix(predictor.terms, parameters, route=self.route)
 
-    def is_dear(self, terms: Terms) -> bool:
-        return is_dear(terms, self.route)
+    def is_dear(self, predictor: Predictor) -> bool:
+        return is_dear(predictor.terms, self.route)
 
 
 class Separate(Sums):
@@ -110,21 +111,30 @@ class Separate(Sums):
                 -(-count // together), together, *values.shape[1:]
             )
 
-        def add(totals: tuple[Array, Array], batch: tuple[Separate, Array]) -> tuple[tuple, Array]:
+        def add(totals: tuple[Array, ...], batch: tuple[Separate, Array]) -> tuple[tuple, Array]:
             sums, shares = batch
             fishers = sums._each(_fisher, predictor, parameters) * shares[:, None, None]
             columns = predictor.in_fields(fishers)
             crossed = matmul(sums.covariates.T, columns.reshape(together, -1))
             corners = predictor.in_fields(columns.mT) if predictor.k else fishers[:, :0, :0]
-            return (totals[0] + fishers.sum(axis=0), totals[1] + crossed), to_jax(corners)
+            border = predictor.of_slopes(fishers, to_jax(sums.covariates)) if slopes else 0
+            parts = (fishers.sum(axis=0), crossed, border)
+            return tuple(map(jnp.add, totals, parts)), to_jax(corners)
 
-        start = jnp.zeros((len(terms),) * 2), jnp.zeros((predictor.k, len(terms) * n))
+        slopes = predictor.couplings * len(predictor.moderators)
+        shapes = [(len(terms),) * 2, (predictor.k, len(terms) * n), (slopes, len(predictor))]
+        start = tuple(map(jnp.zeros, shapes))
         totals, corners = jax.lax.scan(add, start, jax.tree.map(in_batches, (self, weights)))
         if not predictor.k:
             return totals[0]
         crossed = totals[1].reshape(predictor.k, -1, n)
         corners = corners.reshape(-1, n, n)[:count]
-        return predictor.hessian(totals[0], crossed, corners, to_jax(self.covariates))
+        inner = predictor.hessian(totals[0], crossed, corners, to_jax(self.covariates))
+        return jnp.vstack([jnp.hstack([inner, totals[2].T[: len(inner)]]), totals[2]])
+
+    def is_dear(self, predictor: Predictor) -> bool:
+        # With slopes, every sum has a table of its own.
+        return super().is_dear(predictor) or predictor.couplings > 0
 
     def draw(
         self, predictor: Predictor, parameters: Array, wanted: np.ndarray, seed: int | None
@@ -208,23 +218,22 @@ class Tilted(Sums):
         corners *= weights[:, None, None]
         return predictor.hessian(with_terms(weights, size), crossed, corners, covariates)
 
-    def is_dear(self, terms: Terms) -> bool:
-        return len(self.covariates) << terms.n >= _DEAR_WORK
+    def is_dear(self, predictor: Predictor) -> bool:
+        return len(self.covariates) << predictor.terms.n >= _DEAR_WORK
 
 
-def sums_for(
-    terms: Terms, covariates: np.ndarray, held: np.ndarray | None, space: Space
-) -> Separate | Tilted:
-    """Return these sums, by the way that suits the terms."""
-    if goes_by_table(terms, space.potential):
-        return Tilted(covariates, held, space)
-    return Separate(covariates, held)
-
-
-def goes_by_table(terms: Terms, potential: AnyArray | None) -> bool:
+def goes_by_table(predictor: Predictor, potential: AnyArray | None) -> bool:
     """Return whether many sums are `Tilted`. A potential joins all variables, however sparse."""
+    terms = predictor.terms
+    if predictor.couplings:
+        return False
     dense = route_type(terms) is not Elimination and terms.of_bits
     return potential is not None or (dense and terms.n <= limits.TABLE_VARIABLES)
+
+
+def matrix_route(terms: Terms) -> RouteName:
+    """Return a fit's route. A gather gives small Fisher matrices four times as fast as a product."""
+    return "transform" if terms.n < BLOCKS_FROM and terms.of_bits else "auto"
 
 
 def sum_width(terms: Terms) -> int:
@@ -261,7 +270,7 @@ def _log_sum(terms: Terms, theta: Array, held: Array | None) -> Array:
 
 def _fisher(terms: Terms, theta: Array, held: Array | None) -> Array:
     if held is None:
-        return exact.fisher_matrix(terms, theta)
+        return exact.fisher_matrix(terms, theta, route=matrix_route(terms))
     return jax.hessian(_log_sum, 1)(terms, theta, held)
 
 

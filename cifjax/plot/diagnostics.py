@@ -40,7 +40,7 @@ def training(
 
 
 def overview(fit: Fitted, result: Checks | None = None) -> "Figure":
-    """Return one page: the network, the couplings, the estimates or units, and any checks."""
+    """Return one page: the network, the couplings, the estimates or what moves them, and checks."""
     from matplotlib.figure import Figure
 
     side = 6.5 + min(3.5, math.sqrt(len(fit.variables)) / 2)
@@ -48,7 +48,12 @@ def overview(fit: Fitted, result: Checks | None = None) -> "Figure":
     (first, second), (third, fourth) = figure.subfigures(2, 2, height_ratios=[5, 4])  # pyright: ignore
     model.network(fit, first.subplots())
     model.couplings(fit, second.subplots())
-    (model.units if fit._units else estimates)(fit, third.subplots())
+    if "varying" in fit.plan.options:
+        fit.curves().plot(third.subplots())
+    elif "moderators" in fit.plan.options:
+        fit.moderation().plot(third.subplots())
+    else:
+        (model.units if fit._units else estimates)(fit, third.subplots())
     if result is not None:
         panels = fourth.subplot_mosaic([["moments", "patterns"], ["ones", "ones"]])
         for panel in PANELS:

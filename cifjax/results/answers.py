@@ -9,21 +9,28 @@ from typing import TYPE_CHECKING, TypeAlias, Unpack, cast
 import jax
 import numpy as np
 
-from cifjax._kernel import OptionError, check_seed, switch, whole_number
+from cifjax._kernel import OptionError, check_seed, seed_key, switch, whole_number
 from cifjax.data import Dataset, read
 from cifjax.data.columns import position
 from cifjax.data.dataset import require_binary
 from cifjax.data.reader import Reading, Rows, Source, read_rows
+from cifjax.estimators.estimator import solved
 from cifjax.estimators.refits import Refits
-from cifjax.lattice.predictor import shifted
+from cifjax.lattice.predictor import on_theta, shifted
 from cifjax.models.restricted import Machine
 from cifjax.notes import Note, kind_of
+from cifjax.notes.progress import waiting
 from cifjax.results import checks, covariates, queries, roles
+from cifjax.results.assembly import assemble
 from cifjax.results.landscape import Landscape, landscape
+from cifjax.results.moderation import Curves, Slopes, curves_of, slopes_of
 from cifjax.results.origin import Origin, refits_of
+from cifjax.results.population import Population
 from cifjax.results.record import Record
+from cifjax.results.replication import Replication, replication
 from cifjax.results.scales import Scale
 from cifjax.results.score import Score
+from cifjax.results.what_if import WhatIf, what_if
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -79,7 +86,7 @@ class Answers(Record):
         """Return the model of the variables where the covariates have these values.
 
         The previous row's `a` is the covariate "a[-1]". `model` itself has every numeric covariate
-        and lag at 0, and every categorical one at its first level.
+        and lag at 0, every categorical one at its first level, and every moderator at its mean.
         """
         model, _, others = self._given(covariates)
         if others:
@@ -95,6 +102,54 @@ class Answers(Record):
         one has a row for each level against its first.
         """
         return covariates.table(self.coding.score_names, self.plan, self.effects, self.fdr, scale)
+
+    def moderation(self) -> Slopes:
+        """Return how much each coupling changes for a unit of each of the `moderators`."""
+        return slopes_of(self)
+
+    def curves(self) -> Curves:
+        """Return each coupling's course along the column that is `varying`, with a 95% band."""
+        return curves_of(self)
+
+    def what_if(self, settings: Settings | None = None, *, seed: int = 0) -> WhatIf:
+        """Return each variable's mean and the expected sum, before and after some are held fixed.
+
+        With no variable in `settings`, it ranks them all as targets. Covariates may be among the
+        settings, and are otherwise at their means.
+
+        This is the model's conditional distribution. It is the effect of an intervention only if
+        the variables settle by influencing each other both ways, with no cause left out.
+        """
+        check_seed(seed)
+        values, adjusting, fixed = self._settings(settings, usual=True)
+        self._require_probabilities(self.variables, warn=False)
+        model = self._at(values, fixed)
+        notes = [Note("conditional-answer"), *self.cautions]
+        if self.plan.lag or len(adjusting) < len(self.plan.covariates):
+            notes.append(Note("usual-covariates"))
+        return what_if(
+            Population.of(self, model, values, seed), queries.bits_of(self.coding, fixed), notes
+        )
+
+    def replicate(self, data: Source, *, seed: int = 0, **reading: Unpack[Reading]) -> Replication:
+        """Return whether the couplings hold on new rows, which are fitted in the same way."""
+        check_seed(seed)
+        if np.isnan(self._evidence.stderr[self.terms.mains :]).all():
+            raise ValueError(Note("needs-errors", user="a replication"))
+        more = self._data(data, self._with_amounts(data, reading))
+        more = dataclasses.replace(more, edge=self._edge)
+        notes = [*more.notes, *self.cautions]
+        if self.plan.cluster and not more.plan.cluster:
+            notes.append(Note("dependent-checks", name=self.plan.cluster))
+        estimator, terms, rows, _ = refits_of(self, self._origin, more, notes)
+        with jax.enable_x64(True), waiting("fitting the new rows"):
+            estimate = solved(estimator, seed_key(seed), terms, rows)
+            estimate = dataclasses.replace(estimate, may_miss_moments=False)
+            new = assemble(more, None, terms, self.method, estimate, seed=seed, fdr=self.fdr)
+        if new.status == "not-converged":
+            raise FloatingPointError("the fit of the new rows did not converge.")
+        new = dataclasses.replace(new, _options=self._options)
+        return replication(self._population(seed), new, notes)
 
     def impute(
         self,
@@ -146,23 +201,31 @@ class Answers(Record):
         return queries.probability(model, self.coding, event, fixed)
 
     def nodes(
-        self, data: "Source | None" = None, *, folds: int = roles.FOLDS, **reading: Unpack[Reading]
+        self,
+        data: "Source | None" = None,
+        *,
+        folds: int = roles.FOLDS,
+        communities: roles.Communities = None,
+        **reading: Unpack[Reading],
     ) -> "pd.DataFrame":
         """Return a row for each variable, with its role in the network of the selected pairs.
 
         `strength` sums the sizes of its pairs, and `expected_influence` their signed values.
-        `community` is its group by Louvain's method. `accuracy` is how often the other variables
-        predict it rightly, and `base_accuracy` how often its commoner value does. `accuracy_gain`
-        is their difference, and `information_gain` the same in nats.
+        `community` is its group by Louvain's method, or by the names in `communities`, and
+        `bridge_strength` is its strength to the other groups. `accuracy` is how often the other
+        variables predict it rightly, and `base_accuracy` how often its commoner value does.
+        `accuracy_gain` is their difference, and `information_gain` the same in nats.
 
         Predictions are out of sample: each of `folds` parts of `data` is predicted by a new fit to
         the others. By default the data are the fit's own. For rows that the fit has not seen,
         `folds=0` uses the fit as it is. `attrs` has the "notes".
         """
+        if communities is not None:
+            roles.named(self, communities)
         dataset = self._data(data, self._with_amounts(data, reading))
         notes = [*self.cautions, *roles.remarks(self, dataset)]
         predictions = self._predictions(dataset, folds, notes)
-        table = roles.table(self, dataset, predictions, self._seed)
+        table = roles.table(self, dataset, predictions, self._seed, communities)
         table.attrs["notes"] = tuple(notes)
         return table
 
@@ -222,19 +285,22 @@ class Answers(Record):
     def _of_kinds(self, kinds: Collection[str]) -> tuple[Note, ...]:
         return tuple(note for note in self.notes if isinstance(note, Note) and note.kind in kinds)
 
-    def _require_probabilities(self, names: Iterable[str]) -> None:
+    def _require_probabilities(self, names: Iterable[str], *, warn: bool = True) -> None:
         """Raise `ValueError` if those of these variables are wrong or unknown. Warn of a doubt."""
         for alarm in self._of_kinds(_ALARMS):
             raise ValueError(Note("wrong-probabilities", reason=alarm))
         for doubt in self._of_kinds(_DOUBTS):
             members = np.array(doubt.fields.get("members", ()))
-            if not len(members):
+            if not len(members) and warn:
                 warnings.warn(doubt, RuntimeWarning, stacklevel=3)
-            elif len({members[position(self.variables, name)] for name in names}) > 1:
+            elif (
+                len(members)
+                and len({members[position(self.variables, name)] for name in names}) > 1
+            ):
                 raise ValueError(Note("across-blocks", blocks=doubt.fields["blocks"]))
-        if self.status == "not-converged":
+        if self.status == "not-converged" and warn:
             warnings.warn(Note(self.status), RuntimeWarning, stacklevel=3)
-        if self.status == "boundary" and not self._at_limit:
+        if self.status == "boundary" and not self._at_limit and warn:
             warnings.warn(Note("stand-ins"), RuntimeWarning, stacklevel=3)
 
     def _was_fitted_to(self, data: Dataset) -> bool:
@@ -302,13 +368,26 @@ class Answers(Record):
 
     def _given(self, given: Settings | None) -> tuple[Machine, Settings, Settings]:
         """Return the model at the given covariates, their settings, and those of the variables."""
+        values, adjusting, fixed = self._settings(given)
+        return self._at(values, fixed), adjusting, fixed
+
+    def _settings(
+        self, given: Settings | None, *, usual: bool = False
+    ) -> tuple[np.ndarray, Settings, Settings]:
+        named = queries.named({} if given is None else given)
+        means = self._usual().covariates if usual and self._usual else None
+        return covariates.values_in(named, self.plan, self.coding, means)
+
+    def _population(self, seed: int) -> Population:
+        """Return the model at the covariates' means, with draws."""
+        values = self._settings(None, usual=True)[0]
+        return Population.of(self, self._at(values, {}), values, seed)
+
+    def _at(self, values: np.ndarray, fixed: Settings) -> Machine:
         model = self._engine().model
-        values, adjusting, fixed = covariates.values_in(
-            queries.named({} if given is None else given), self.plan, self.coding
-        )
         if self.plan.adjusts:
-            field = self.terms.levels.on_indicators(self.effects.values @ values)
+            field = on_theta(self.terms.levels, self._all_effects.values @ values)
             model = model.with_theta(shifted(model.theta, field))
         if self._at_limit and fixed:
             queries.require_possible(model, self.coding, fixed)
-        return model, adjusting, fixed
+        return model

@@ -28,6 +28,7 @@ from cifjax.results.remarks import (
     unseen_notes,
 )
 from cifjax.results.units import units_of
+from cifjax.results.usual import Usual
 
 # One impossible row moves the slope by its whole share. Less than this part of that is rounding.
 _SLOPE_TOLERANCE = 1e-2
@@ -131,6 +132,10 @@ def assemble(
         _effects=effects,
         _freedom=estimate.freedom,
         _joint=jax.device_get(joint_tests(estimate, terms)),
+        _unshrunk=None
+        if estimate.unshrunk is None
+        else np.where(missing, np.nan, estimate.unshrunk),
+        _usual=Lazy(lambda: Usual.of(data)),
     )
 
 

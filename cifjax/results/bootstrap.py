@@ -30,8 +30,8 @@ class Bootstrap(Result):
     unknown. `degenerate` counts resamples with such an entry or a constant column.
 
     `selected` is how often each term was among a resample's selected interactions, as in
-    `Fit.selected`. `effects` are each resample's effects of any covariates, and `networks` its
-    selected pairs' estimates, with 0 for the other terms.
+    `Fit.selected`. `effects` are each resample's effects of any covariates, with any slopes
+    below them, and `networks` its selected pairs' estimates, with 0 for the other terms.
     """
 
     fit: Fitted
@@ -53,19 +53,22 @@ class Bootstrap(Result):
     def covariates(self) -> "pd.DataFrame":
         """Return a row for each variable and covariate: the effect, and its interval."""
         fit = self.fit
+        estimate = np.where(fit.effects.undetermined, np.nan, fit.effects.values)
         effects = fit.effects.values[None] if self.effects is None else self.effects
-        low, high = self._percentiles(effects)
-        estimate = fit.covariates()["estimate"].to_numpy()
+        low, high = self._percentiles(effects[:, : len(estimate)])
         return effect_frame(fit.coding.score_names, fit.plan, estimate=estimate, low=low, high=high)
 
-    def nodes(self) -> "pd.DataFrame":
+    def nodes(self, communities: roles.Communities = None) -> "pd.DataFrame":
         """Return `Fit.nodes`, with the `_low` and `_high` ends of each figure's interval.
 
         Those of predictability resample the rows that were predicted, and not the fits that
         predicted them. `community_stability` is how often the other members of a variable's
         community are in one community with it.
         """
-        return self._nodes.copy()
+        table = self._nodes.copy()
+        if communities is not None:
+            table = table.drop(columns="community_stability")
+        return table.assign(**roles.bridges(self.fit, communities, self.fit._seed))
 
     def stability(self) -> Stability:
         """Return how well the variables' ranks survive dropping rows, by as many fits again."""

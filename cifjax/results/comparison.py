@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from cifjax._kernel import Json
-from cifjax.notes.text import printable, term_labels
+from cifjax.notes.text import listed, printable, term_labels
 from cifjax.results import rendering
 from cifjax.results.drawing import intervals
 from cifjax.results.result import Result
@@ -34,6 +34,10 @@ class Comparison(Result):
     the highest of their `estimates` less the lowest, and the pair's `p_value` is for all at once.
     `adjusted_p_value` is by Holm's method. `stderr` goes with a t distribution on `stderr_df`.
     A nominal variable's pair has a row for each coupling, and the p-values are its whole table's.
+    `low` and `high` are the ends of a 95% interval.
+
+    `strengths` are each group's sum of |coupling| over all pairs. With a `change`, which is a column
+    and its two labels, the groups are arms, and each estimate and strength is an arm's change.
     """
 
     by: str
@@ -48,9 +52,17 @@ class Comparison(Result):
     stderr_df: float = math.inf
     engine: str = "exact"
     score_statistic: float = math.nan
+    strengths: dict[str, float] = dataclasses.field(default_factory=dict)
+    strength_p_value: float = math.nan
+    change: tuple[str, str, str] | None = None
 
     _shown = ("by", "statistic", "df")
-    _unlisted = ("pairs",)
+    _unlisted = ("pairs", "strengths", "strength_p_value")
+
+    @property
+    def global_strength(self) -> dict[str, float]:
+        """Each group's strength by its label, and the `p_value` of their being equal."""
+        return self.strengths | {"p_value": self.strength_p_value}
 
     def to_frame(self) -> "pd.DataFrame":
         """Return a row for each pair."""
@@ -72,7 +84,11 @@ class Comparison(Result):
 
     def to_dict(self) -> Json:
         """Return plain data for strict JSON."""
-        return super().to_dict() | {"terms": rendering.records(self.pairs)}
+        return (
+            super().to_dict()
+            | {"terms": rendering.records(self.pairs)}
+            | self._plain("global_strength")
+        )
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw the clearest differences, with their intervals."""
@@ -81,7 +97,7 @@ class Comparison(Result):
     def _intervals(self) -> tuple["pd.DataFrame", str]:
         frame = self.pairs.assign(estimate=self.pairs["difference"], reported=True)
         what = "second less first" if len(self.groups) == 2 else "highest group less lowest"
-        return intervals.by_errors(frame, self.stderr_df, f"{what},")
+        return frame, f"{'change: ' * bool(self.change)}{what}, with 95% interval"
 
     def _view(self) -> rendering.View:
         two = len(self.groups) == 2
@@ -90,16 +106,27 @@ class Comparison(Result):
             (place, printable(f"{self.by} = {label}, {rows:,} rows"))
             for place, (label, rows) in zip(places, self.groups.items(), strict=True)
         ]
+        if self.change:
+            facts.append(("change", printable("in {}, from {} to {}".format(*self.change))))
         test = f"{'G²' if self.engine == 'exact' else 'score'} = {self.statistic:.3f}"
         test += f" on {self.df} df"
         if not math.isnan(self.score_statistic):
             facts.append(("likelihood ratio", test))
             test = f"score = {self.score_statistic:.3f}"
-        facts.append(("equal couplings", f"{test}, p = {self.p_value:.3g}"))
+        facts.append(
+            (
+                f"equal {'changes' if self.change else 'couplings'}",
+                f"{test}, {rendering.p_is(self.p_value)}",
+            )
+        )
         if self.chi2_p_value != self.p_value and not math.isnan(self.chi2_p_value):
-            facts.append(("by plain χ²", f"p = {self.chi2_p_value:.3g}"))
+            facts.append(("by plain χ²", rendering.p_is(self.chi2_p_value)))
         if not math.isnan(self.permutation_p_value):
-            facts.append(("by permutation", f"p = {self.permutation_p_value:.3g}"))
+            facts.append(("by permutation", rendering.p_is(self.permutation_p_value)))
+        if not math.isnan(self.strength_p_value):
+            values = listed(rendering.cells(self.strengths.values(), ".2f"))
+            title = "change in strength" if self.change else "global strength"
+            facts.append((title, f"{values}; {rendering.p_is(self.strength_p_value)}"))
         pairs = self.pairs.sort_values("p_value", kind="stable")
         if len(pairs) > _MOST_SHOWN:
             facts.append(("shown", f"the {rendering.SCREEN_ROWS} clearest of {len(pairs):,} pairs"))
@@ -108,8 +135,8 @@ class Comparison(Result):
         if not two:
             for place, per_group in zip(places, zip(*pairs["estimates"], strict=True), strict=True):
                 columns[place] = rendering.cells(per_group, ".3f", "none")
-        for name in ("first", "second", "difference", "stderr") if two else ():
+        for name in ("first", "second", "difference", "stderr", "low", "high") if two else ():
             columns[name] = rendering.cells(pairs[name], ".3f", "none")
         for title, name in {"p": "p_value", "Holm's p": "adjusted_p_value"}.items():
-            columns[title] = rendering.cells(pairs[name], ".3g")
+            columns[title] = list(map(rendering.p_value, pairs[name]))
         return facts, {"pair": term_labels(rendering.spelled(pairs))} | columns

@@ -1,5 +1,6 @@
 """A fit's covariates: their effects as a table, and the model that their values give."""
 
+import itertools
 import math
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
@@ -8,7 +9,7 @@ import numpy as np
 
 from cifjax.data import Coding, labels
 from cifjax.data.columns import matches
-from cifjax.data.covariates import places_among
+from cifjax.data.covariates import effects_at, places_among
 from cifjax.data.dataset import Labels
 from cifjax.data.study import Covariate, Plan
 from cifjax.estimators.estimate import Effects
@@ -28,13 +29,18 @@ def no_effects(n: int) -> Effects:
 
 
 def effect_frame(variables: tuple[str, ...], plan: Plan, **columns: np.ndarray) -> "pd.DataFrame":
-    """Return a table with a row for each variable and covariate, from arrays `[n, k]`."""
+    """Return a table with a row for each variable and covariate, from arrays `[n, k]`.
+
+    A curve's cosines mean nothing one by one, and are left out.
+    """
     import pandas as pd
 
     names = plan.effects(variables)
     pairs = [(variable, name) for variable in variables for name in names]
     frame = pd.DataFrame(pairs, columns=["variable", "covariate"])
-    return frame.assign(**{name: np.ravel(values) for name, values in columns.items()})
+    frame = frame.assign(**{name: np.ravel(values) for name, values in columns.items()})
+    waves = [names[column] for column in plan.moderation.waves]
+    return frame.loc[~frame["covariate"].isin(waves)].reset_index(drop=True)
 
 
 def table(
@@ -46,7 +52,8 @@ def table(
     with np.errstate(divide="ignore", invalid="ignore"):
         z = np.nan_to_num(abs(estimate) / effects.stderr)
     # The base rates of short series are not tested.
-    tested = np.s_[:, max(0, len(plan.short_series) - 1) :]
+    columns = np.arange(max(0, len(plan.short_series) - 1), z.shape[1])
+    tested = np.s_[:, np.setdiff1d(columns, plan.moderation.waves)]
     selected = np.zeros(z.shape, bool)
     adjusted = adjusted_p_values(z[tested].ravel(), freedom[tested].ravel())
     selected[tested] = adjusted.reshape(z[tested].shape) <= fdr
@@ -66,13 +73,18 @@ def is_lag(plan: Plan, effects: Effects) -> np.ndarray:
 
 
 def values_in(
-    given: Mapping[str, object], plan: Plan, coding: Coding
+    given: Mapping[str, object], plan: Plan, coding: Coding, usual: np.ndarray | None = None
 ) -> tuple[np.ndarray, dict[str, object], dict[str, object]]:
-    """Return the values of the plan's effects, the settings that gave those, and the others."""
+    """Return the values of the plan's effects, the settings that gave those, and the others.
+
+    A covariate that is not given has its `usual` value, if those are known.
+    """
     added = plan._replace(covariates=()).effects(coding.score_names)
-    lags = [f"{name}[-{back + 1}]" for back in range(plan.lag) for name in coding.variables]
     numbers = added[: len(added) - plan.lag * coding.scales.width]
-    names = [covariate.name for covariate in plan.covariates] + numbers + lags
+    covariates = {one.name: one for one in (*plan.covariates, *map(Covariate, numbers))}
+    each = itertools.product(range(1, plan.lag + 1), enumerate(coding.variables))
+    lags = {f"{name}[-{back}]": variable for back, (variable, name) in each}
+    names = [*covariates, *lags]
     found: dict[str, object] = {}
     others: dict[str, object] = {}
     for name, value in given.items():
@@ -80,22 +92,19 @@ def values_in(
             found[names[places[0]]] = value
         else:
             others[name] = value
-    if lacking := [name for name in names if name not in found and name != plan.open_series]:
+    lacking = [name for name in names if name not in found and name != plan.open_series]
+    if lacking and usual is None:
         raise ValueError(Note("needs-covariates", names=lacking))
-    values = [
-        number
-        for covariate in plan.covariates
-        for number in (
-            _values(covariate, found[covariate.name])
-            if covariate.name in found
-            else _mean_values(covariate)
-        )
-    ]
-    values += [_values(Covariate(name), found[name])[0] for name in numbers]
-    each = zip(lags, coding.levels * plan.lag, strict=True)
-    earlier = np.array([bit_of(name, own, found[name]) for name, own in each], int)
-    values += coding.scales.scores(earlier.reshape(-1, len(coding.variables))).ravel().tolist()
-    return np.array(values, float), found, others
+    parts = [np.zeros(0)]
+    for name, covariate in covariates.items():
+        count = len(covariate.effects)
+        unknown = np.full(count, 1 / (count + 1) if name == plan.open_series else np.nan)
+        parts.append(_values(covariate, found[name]) if name in found else unknown)
+    for name, variable in lags.items():
+        level = bit_of(name, coding.levels[variable], found[name]) if name in found else np.nan
+        parts.append(coding.scales.of([variable]).scores(np.array([level], float)))
+    values = np.concatenate(parts)
+    return values if usual is None else np.where(np.isnan(values), usual, values), found, others
 
 
 def bit_of(name: str, levels: Labels, value: object) -> int:
@@ -110,18 +119,16 @@ def bit_of(name: str, levels: Labels, value: object) -> int:
     raise ValueError(f"{quoted(name)} has the levels {shown}, but not {quoted(value)}.")
 
 
-def _mean_values(covariate: Covariate) -> list[float]:
-    return [1 / (len(covariate.effects) + 1)] * len(covariate.effects)
-
-
-def _values(covariate: Covariate, value: object) -> list[float]:
-    key = labels.key(value)
-    if covariate.levels is None:
-        if not (isinstance(key, float) and math.isfinite(key)):
-            raise ValueError(f"{quoted(covariate.name)} takes a number, but not {quoted(value)}.")
-        return [key]
-    (place,) = places_among(covariate.levels, [value])
-    if place is None:
-        facts = {"name": covariate.name, "found": quoted(value), "levels": list(covariate.levels)}
-        raise ValueError(Note("foreign-category", **facts))
-    return [float(place == level) for level in range(1, len(covariate.levels))]
+def _values(covariate: Covariate, value: object) -> np.ndarray:
+    name = covariate.name
+    number = labels.key(value)
+    if covariate.levels is not None:
+        (number,) = places_among(covariate.levels, [value])
+        if number is None:
+            facts = {"name": name, "found": quoted(value), "levels": list(covariate.levels)}
+            raise ValueError(Note("foreign-category", **facts))
+    elif not (isinstance(number, float) and math.isfinite(number)):
+        raise ValueError(f"{quoted(name)} takes a number, but not {quoted(value)}.")
+    elif (curve := covariate.curve) and not curve.knots[0] <= number <= curve.knots[-1]:
+        raise ValueError(Note("beyond-curve", name=name, low=curve.knots[0], high=curve.knots[-1]))
+    return effects_at(covariate, np.array([number], float))[0]

@@ -40,7 +40,7 @@ class Fitted(Answers, Result):
         storage.write(self, path)
 
     def to_frame(self, scale: Scale = "bits") -> "pd.DataFrame":
-        """Return a row for each term: its estimate, error and confidences, and if it is selected.
+        """Return a row for each term: its estimate, error, confidences, selection and verdict.
 
         The `scale` "spins" is for ±1 coding, where a term has an error, and can be selected, only
         if no larger term holds it. "odds" gives exp(θ), which for a pair is its odds ratio, with
@@ -51,7 +51,7 @@ class Fitted(Answers, Result):
         return frame
 
     def to_csv(self, path: str | os.PathLike[str], scale: Scale = "bits") -> None:
-        """Write the terms, and then any covariates' effects, for a spreadsheet.
+        """Write the terms, and then any covariates' effects and slopes, for a spreadsheet.
 
         A name that could start a formula gets a leading '.
         """
@@ -67,6 +67,10 @@ class Fitted(Answers, Result):
             effects = effects.assign(
                 term=effects["variable"] + " ← " + effects["covariate"], order=1
             )
+            if "moderators" in self.plan.options and scale == "bits":
+                slopes = self.moderation().table.drop(columns=["low", "high"]).reset_index()
+                slopes["term"] += " ← " + slopes["moderator"]
+                effects = pd.concat([effects, slopes.assign(order=slopes["variables"].map(len))])
             frame = pd.concat([frame, effects[effects.columns.intersection(frame.columns)]])
         write_table(Path(path), frame)
 
@@ -114,7 +118,7 @@ class Fitted(Answers, Result):
         """Return plain data for strict JSON, with `None` wherever there is no finite number."""
         names = ["variables", "rows", "method", "engine", "status", "mean_log_likelihood"]
         names += ["test_mean_log_likelihood", "deviance", "fdr", "moment_gap", "misses", "one_hot"]
-        names += ["deviance_p_value", "aic", "bic"]
+        names += ["deviance_p_value", "aic", "bic", "negligible"]
         test = self.test_log_likelihood
         frame = self.to_frame(scale).drop(columns="order")
         return (
@@ -174,6 +178,7 @@ class Fitted(Answers, Result):
             confidence=self.confidence,
             sign_confidence=selection.sign_confidence,
             selected=selection.selected,
+            verdict=self._verdicts(selection.selected),
         )
         return frame, selection
 

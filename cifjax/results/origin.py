@@ -41,8 +41,8 @@ class Origin:
         return self
 
 
-def refits_of(fit: Record, origin: Origin | None, data: Dataset, notes: list[str]) -> Refits:
-    """Return the fit's own estimator and terms on these data, or the nearest that is known."""
+def estimator_of(fit: Record, origin: Origin | None, notes: list[str]) -> Estimator:
+    """Return the fit's own estimator, or the nearest that is known."""
     if origin is None and fit._options is not None:
         estimator = estimator_for(fit.method, fit._options)
     elif origin is None:
@@ -56,6 +56,12 @@ def refits_of(fit: Record, origin: Origin | None, data: Dataset, notes: list[str
         estimator = dataclasses.replace(usual, hidden=layers.hidden, pairs=layers.pairs)
     elif isinstance(estimator, Hidden):
         estimator = METHODS["auto"]()
+    return estimator
+
+
+def refits_of(fit: Record, origin: Origin | None, data: Dataset, notes: list[str]) -> Refits:
+    """Return that estimator and the fit's terms, on these data."""
+    estimator = estimator_of(fit, origin, notes)
     data = dataclasses.replace(data, edge=fit._edge)
     estimator, observations = prepared(estimator, f"the method {fit.method}", fit.terms, data)
     return Refits(estimator, fit.terms, observations, 0 if origin is None else origin.seed)

@@ -75,7 +75,7 @@ def draw(
     """Return rows in the variables' own labels. Warn of `alarms`, and of chains that disagree."""
     count = whole_number("count", count, least=0)
     require_memory(24 * count * model.n, f"drawing {count:,} states", "Draw fewer.")
-    fixed = _bits(coding, given)
+    fixed = bits_of(coding, given)
     rows = np.zeros((count, model.n), np.uint8)
     rows[:, list(fixed)] = list(fixed.values())
     draws = Draws(rows[:, :0], count)
@@ -176,7 +176,7 @@ def hidden(fit: Record, rows: Rows) -> "pd.DataFrame":
 def require_possible(model: Machine, coding: Coding, given: Mapping[str, object]) -> None:
     """Raise `ValueError` if a model on the boundary leaves no chance for what is `given`."""
     with jax.enable_x64(True):
-        if conditionals.probability(model, _bits(coding, given), {}).value < NULL_EIGENVALUE:
+        if conditionals.probability(model, bits_of(coding, given), {}).value < NULL_EIGENVALUE:
             raise ValueError("what is given is impossible under this fit.")
 
 
@@ -184,8 +184,8 @@ def probability(
     model: Machine, coding: Coding, event: Mapping[str, object], given: Mapping[str, object]
 ) -> float:
     """Return P(event | given), each as `{variable: label}`."""
-    wanted = _bits(coding, event)
-    known = _bits(coding, given)
+    wanted = bits_of(coding, event)
+    known = bits_of(coding, given)
     with jax.enable_x64(True), waiting("working out the probability"):
         chance = conditionals.probability(model, wanted, known)
     if chance.stderr > _MOST_ERROR * chance.value:
@@ -251,7 +251,8 @@ def named(settings: object) -> Mapping[str, object]:
     return settings
 
 
-def _bits(coding: Coding, settings: Mapping[str, object]) -> dict[int, int]:
+def bits_of(coding: Coding, settings: Mapping[str, object]) -> dict[int, int]:
+    """Return the level of each variable that is set, by its place."""
     bits = {}
     for name, value in settings.items():
         column = position(coding.variables, name)

@@ -20,10 +20,12 @@ from cifjax.lattice.space import Sets
 from cifjax.models.restricted import Machine
 from cifjax.notes import kind_of
 from cifjax.objectives import Observations
+from cifjax.results import absence
 from cifjax.results.covariates import no_effects
 from cifjax.results.lazy import Lazy
-from cifjax.results.selection import Selection, select
+from cifjax.results.selection import Selection, select, selected_slopes
 from cifjax.results.units import Unit
+from cifjax.results.usual import Usual
 
 StatusName: TypeAlias = Literal["converged", "boundary", "not-converged"]
 
@@ -75,6 +77,12 @@ class Record:
     _joint: np.ndarray | None = None
     # The method's options, if they are known and a file can hold them.
     _options: Keywords | None = None
+    negligible: float = absence.NEGLIGIBLE
+    # Where a prior has shrunk the estimate, what the data alone say, and its error.
+    _unshrunk: np.ndarray | None = None
+    # A file from before version 7 has none.
+    _usual: Lazy[Usual] | None = None
+    moderation_p_value: float = math.nan
 
     @property
     def plan(self) -> Plan:
@@ -84,7 +92,49 @@ class Record:
     @property
     def effects(self) -> Effects:
         """The covariates' effects as arrays `[variables, covariates]`."""
+        return self._all_effects.rows(slice(self.terms.levels.width))
+
+    @property
+    def _slopes(self) -> Effects:
+        """Their effects on each coupling, if there are moderators."""
+        return self._all_effects.rows(slice(self.terms.levels.width, None))
+
+    @property
+    def _all_effects(self) -> Effects:
         return no_effects(self.terms.levels.width) if self._effects is None else self._effects
+
+    @property
+    def verdicts(self) -> np.ndarray:
+        """Each interaction's: "present", "negligible" or "undecided". A main effect has `None`."""
+        return self._verdicts(self.selected)
+
+    def _verdicts(self, selected: np.ndarray) -> np.ndarray:
+        terms = self.terms
+        bounds = self.negligible
+        if self._usual is not None and not terms.levels.is_binary:
+            with np.errstate(divide="ignore"):
+                bounds = bounds / absence.steps(terms, self._usual().spreads(terms.levels))
+        moved = absence.within(terms, selected)
+        if self.plan.moderation.columns:
+            moved[terms.mains :] |= self._moderated.any(axis=1)
+        return absence.verdicts(terms, self._evidence, bounds, selected, moved, self.fdr)
+
+    @functools.cached_property
+    def _moderated(self) -> np.ndarray:
+        """Which of the `_slopes` are selected."""
+        return selected_slopes(self.terms, self.plan.moderation, self._slopes, self.fdr)
+
+    @property
+    def _evidence(self) -> absence.Evidence:
+        """What the data say of each term with no prior of its own; NaN if that is not known."""
+        if self._unshrunk is not None:
+            estimate, stderr = self._unshrunk
+            return absence.Evidence(estimate, np.maximum(stderr, self.stderr), self._freedom)
+        penalty = (self._options or {}).get("penalty", self.method in ("ridge", "pseudo"))
+        shrunk = penalty or np.isfinite(self.confidence).any()
+        return absence.Evidence(
+            self.estimate, self.stderr * (np.nan if shrunk else 1), self._freedom
+        )
 
     @property
     def stderr_df(self) -> float:
@@ -131,7 +181,7 @@ class Record:
         """Return the model's engine, or raise `ValueError` if there is no estimate."""
         if np.isnan(self.estimate).all() and math.isnan(self.psi.value):
             raise ValueError("this fit found no estimate, so its model answers nothing.")
-        return engine_for(self.model, data, self.effects.values)
+        return engine_for(self.model, data, self._all_effects.values)
 
     @property
     def _reported(self) -> np.ndarray:
@@ -204,6 +254,7 @@ class Record:
         if dependent or "weights" in map(kind_of, self.notes) or not self._is_maximum:
             return math.nan
         parameters = self.terms.levels.states - 1 - self.df + self.effects.values.size
+        parameters += len(self._slopes.values) * len(plan.moderation.columns)
         return price * parameters - 2 * self.rows * self.mean_log_likelihood
 
     @property

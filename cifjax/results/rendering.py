@@ -27,6 +27,7 @@ View: TypeAlias = tuple[list[tuple[str, str]], dict[str, list[str]]]
 
 # So many rows of a table fill a screen.
 SCREEN_ROWS = 30
+_LEAST_P = 1e-12
 
 
 def write_frame(path: str | os.PathLike[str], frame: "pd.DataFrame") -> None:
@@ -77,6 +78,18 @@ def cell(value: object) -> str:
 def cells(values: Iterable[float], spec: str, absent: str = "") -> list[str]:
     """Return numbers as text, with `absent` for NaN."""
     return [absent if math.isnan(value) else format(value, "z" + spec) for value in values]
+
+
+def p_value(value: float) -> str:
+    """Return a p-value to three digits. Below the last bound, only that is worth saying."""
+    if math.isnan(value):
+        return ""
+    return f"< {_LEAST_P:g}" if value < _LEAST_P else f"{value:.3g}"
+
+
+def p_is(value: float) -> str:
+    """Return the same in a sentence."""
+    return f"p {'' if value < _LEAST_P else '= '}{p_value(value)}"
 
 
 def plain(value: object) -> object:

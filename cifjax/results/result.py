@@ -78,3 +78,29 @@ class Result(abc.ABC):
 
     def _repr_html_(self) -> str:
         return rendering.as_html(self._view(), self._shown_notes())
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class Tabular(Result):
+    """A result that is one `table`, and can be indexed as that is: `[column]`, `loc` or `iloc`."""
+
+    table: "pd.DataFrame"
+    notes: tuple[str, ...]
+
+    def to_frame(self) -> "pd.DataFrame":
+        """Return its table."""
+        return self.table.copy()
+
+    def __getitem__(self, columns: object) -> "pd.Series | pd.DataFrame":
+        return self.table.reset_index().set_index(self.table.index)[columns]
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    def __getattr__(self, name: str) -> object:
+        if name.startswith("_") or name == "table":
+            raise AttributeError(name)
+        return getattr(self.to_frame(), name)
+
+    def __repr__(self) -> str:
+        return self.summary()

@@ -1,31 +1,39 @@
 """Each variable's role in the network: how strongly it is tied, to whom, and how predictable."""
 
 import dataclasses
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 import numpy as np
 from jaxtyping import Float
 
+from cifjax._kernel import OptionError
 from cifjax.data import MISSING, Dataset
-from cifjax.estimators.auto import Auto
+from cifjax.data.columns import position
 from cifjax.estimators.refits import Refits, folds
 from cifjax.exact import Status
 from cifjax.inference.approximate import Approximate
-from cifjax.inference.local import log_odds_of
 from cifjax.lattice import Terms
 from cifjax.lattice.space import Sets, Space, at_least, within_sets
 from cifjax.models.boltzmann import fitted_model
 from cifjax.models.restricted import Machine
+from cifjax.models.summed import potential_of
 from cifjax.notes import Note
 from cifjax.notes.progress import progress
 from cifjax.notes.text import shortened
 from cifjax.objectives import Observations
 from cifjax.results import rendering, tables
+from cifjax.results.drawing.style import BLUE, NAME_LENGTH, ORANGE, axes, lettering
 from cifjax.results.record import Record
+from cifjax.results.result import Tabular
 from cifjax.results.selection import Selection
 
 if TYPE_CHECKING:
     import pandas as pd
+    from matplotlib.axes import Axes
+
+# Each variable's community by its name, or `None` for those that are found.
+Communities: TypeAlias = Mapping[str, object] | None
 
 FOLDS = 5
 CENTRALITIES = ("strength", "expected_influence")
@@ -55,6 +63,27 @@ class Predictions(NamedTuple):
             "accuracy_gain": accuracy - base,
             "information_gain": gain,
         }
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class Roles(Tabular):
+    """The table of `Fit.nodes`, to print or draw."""
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw the strongest variables' strength, and the part of it that is a bridge."""
+        table = self.table.nlargest(rendering.SCREEN_ROWS, "strength").iloc[::-1]
+        ax = axes(ax, 7, 1.2 + 0.22 * len(table))
+        places = np.arange(len(table))
+        ax.barh(places, table["strength"], color=BLUE, label="within its community")
+        ax.barh(places, table["bridge_strength"], color=ORANGE, label="to the others")
+        labels = list(shortened(list(table.index), NAME_LENGTH).values())
+        ax.set_yticks(places, labels, **lettering(labels))
+        ax.set(title="Strength", xlabel="sum of |coupling| over the selected pairs")
+        ax.legend(loc="lower right")
+        return ax
+
+    def _view(self) -> rendering.View:
+        return [], columns_of(self.table)
 
 
 def edge_weights(terms: Terms, estimate: np.ndarray, chosen: Selection, sets: Sets) -> np.ndarray:
@@ -109,27 +138,25 @@ def kept_together(labels: np.ndarray, others: list[np.ndarray]) -> np.ndarray:
 def columns_of(table: "pd.DataFrame") -> dict[str, list[str]]:
     """Return a table of roles as text, with any intervals."""
     columns = {"variable": list(shortened(list(table.index)).values())}
-    for name in (*CENTRALITIES, "accuracy_gain", "information_gain"):
+    for name in (*CENTRALITIES, "bridge_strength", "accuracy_gain", "information_gain"):
         cells = rendering.cells(table[name], ".2f")
         if f"{name}_low" in table:
             ends = (rendering.cells(table[f"{name}_{end}"], ".2f") for end in ("low", "high"))
             cells = list(map("{} ({} to {})".format, cells, *ends))
         columns[name.replace("_", " ")] = cells
-    return columns | {"community": list(map(str, table["community"]))}
+    return columns | {"community": list(map(rendering.cell, table["community"]))}
 
 
 def predicted_as_it_is(fit: Record, data: Dataset, usual: Observations) -> Predictions:
     """Return the predictions of the fit itself, for rows that it has not seen."""
-    return _predicted(fit.model, fit.effects.values, data, usual)
+    return _predicted(fit.model, fit._all_effects.values, data, usual)
 
 
 def cross_validated(
     fit: Record, data: Dataset, refits: Refits, count: int, notes: list[str]
 ) -> Predictions:
     """Return each row's predictions by a fit to the other `count` − 1 parts of the data."""
-    if isinstance(refits.estimator, Auto):
-        # Matching the moments takes most of an approximate fit's time, and serves no prediction.
-        refits = refits._replace(estimator=dataclasses.replace(refits.estimator, refine=False))
+    refits = refits._replace(estimator=refits.estimator.for_interactions())
     rng = np.random.default_rng(refits.seed)
     parts = folds(rng, refits.data, count, whole=not data.plan.within_clusters)
     if len(parts) < 2:
@@ -144,7 +171,7 @@ def cross_validated(
             return Predictions(*[np.full(data.patterns.shape, np.nan)] * len(total))
         troubled += int(lane.status != Status.CONVERGED)
         training = dataclasses.replace(refits.data, counts=part.counts)
-        effects = fit.effects.values if lane.effects is None else np.nan_to_num(lane.effects)
+        effects = fit._all_effects.values if lane.effects is None else np.nan_to_num(lane.effects)
         model = fit.model.with_theta(lane.theta)
         if lane.potential is not None:
             model = fitted_model(fit.terms, lane.theta, lane.potential)
@@ -160,15 +187,36 @@ def cross_validated(
     return Predictions(total[0], by_rate, total[2])
 
 
-def table(fit: Record, data: Dataset, predictions: Predictions, seed: int) -> "pd.DataFrame":
+def table(
+    fit: Record, data: Dataset, predictions: Predictions, seed: int, given: Communities = None
+) -> "pd.DataFrame":
     """Return a row for each variable."""
     import pandas as pd
 
     weights = network_of(fit)
     columns = dict(zip(CENTRALITIES, centralities(fit.terms, weights), strict=True))
     columns |= predictions.columns(data, data.counts)
-    columns["community"] = communities(fit.terms, weights, seed)
+    columns |= bridges(fit, given, seed)
     return pd.DataFrame(columns, pd.Index(fit.variables, name="variable"))
+
+
+def bridges(fit: Record, given: Communities, seed: int) -> dict[str, np.ndarray]:
+    """Return each variable's community, and its sum of |weight| to the others (Jones et al. 2021)."""
+    weights = network_of(fit)
+    labels = communities(fit.terms, weights, seed) if given is None else named(fit, given)
+    first, second = labels[fit.terms.columns[:, [0, -1]].T]
+    strength = centralities(fit.terms, weights * (first != second))[0]
+    return {"bridge_strength": strength, "community": labels}
+
+
+def named(fit: Record, given: Mapping[str, object]) -> np.ndarray:
+    """Return the community that is given for each variable, or raise `ValueError`."""
+    if not isinstance(given, Mapping):
+        raise OptionError("communities", "must give each variable its community, by name.")
+    labels = {position(fit.variables, name): label for name, label in given.items()}
+    if lacking := [name for place, name in enumerate(fit.variables) if labels.get(place) is None]:
+        raise ValueError(Note("lacking-communities", names=lacking))
+    return np.fromiter((labels[place] for place in range(len(labels))), object)
 
 
 def remarks(fit: Record, data: Dataset) -> list[Note]:
@@ -197,8 +245,9 @@ def _predicted(
     means = levels.on_scores(base[levels.owners, levels.ranks])
     scores = np.where(gaps[:, levels.score_owners], means, levels.scores(rows.rows))
     at = Approximate(model, effects=effects).at(rows)
-    log_odds = log_odds_of(model.with_theta(at.model.theta))(scores)
-    log_odds += 0 if at.fields is None else at.fields
+    log_odds = at.log_odds()(scores, slice(None))
+    others = (scores.sum(axis=1, keepdims=True) - scores).round()
+    log_odds += Space(potential=potential_of(model)).log_odds(others)
     possible = (rows.rows == 1) | gaps
     space = Space(potential=at_least(data.n, data.plan.sum_at_least))
     log_odds += space.log_odds(possible.sum(axis=1, keepdims=True) - possible)

@@ -6,7 +6,9 @@ import msgspec
 from msgspec.structs import asdict
 
 from cifjax import limits
+from cifjax.data.curves import Curve
 from cifjax.inference.engine import EngineName
+from cifjax.results.absence import NEGLIGIBLE
 from cifjax.results.record import StatusName
 from cifjax.results.selection import FDR
 
@@ -31,6 +33,7 @@ class Term(msgspec.Struct, omit_defaults=True):
     confidence: Annotated[float, msgspec.Meta(ge=0, le=1)] | None
     levels: tuple[int, ...] = ()  # those that it is for, with 0 where it serves all
     joint: Annotated[float, msgspec.Meta(ge=0)] | None = None  # Wald's χ² of its table
+    unshrunk: tuple[float | None, Annotated[float, msgspec.Meta(ge=0)] | None] | None = None
 
 
 class Accuracy(msgspec.Struct):
@@ -123,16 +126,19 @@ class Version5(Version4):
         return Version6(**asdict(self), design=None)
 
 
-class Effect(msgspec.Struct):
+class Effect(msgspec.Struct, omit_defaults=True):
     value: float
     determined: bool
     stderr: Annotated[float, msgspec.Meta(ge=0)] | None
+    confidence: Annotated[float, msgspec.Meta(ge=0, le=1)] | None = None
 
 
 class StoredCovariate(msgspec.Struct):
     name: str
     levels: tuple[str, ...] | None
     short: bool = False
+    centres: tuple[float, ...] | None = None
+    curve: Curve | None = None
 
 
 class Design(msgspec.Struct):
@@ -141,12 +147,21 @@ class Design(msgspec.Struct):
     time: bool
     lag: Annotated[int, msgspec.Meta(ge=0, le=limits.EFFECTS)]
     sum_at_least: Annotated[int, msgspec.Meta(ge=0)]
-    effects: list[list[Effect]]  # by variable, and then by covariate
+    effects: list[list[Effect]]  # by variable or moderated coupling, and then by covariate
     # Degrees of freedom, of the terms' errors and of each covariate's. Null is infinite.
     freedom: Annotated[float, msgspec.Meta(gt=0)] | None
     effect_freedom: list[Annotated[float, msgspec.Meta(gt=0)] | None]
     others: dict[str, bool | int | str | list[str]] = {}
     sum_terms: bool = False
+    correlations: list[list[list[float]]] | None = None  # of each coupling with its own slopes
+    moderation_p_value: Annotated[float, msgspec.Meta(ge=0, le=1)] | None = None
+
+
+class StoredUsual(msgspec.Struct):
+    covariates: list[float]
+    rates: list[float]
+    worth: list[Annotated[float, msgspec.Meta(gt=0)]]
+    efficiency: Annotated[float, msgspec.Meta(ge=0)]
 
 
 class Version6(Version5):
@@ -162,6 +177,8 @@ class Version7(Version6):
     options: dict[str, bool | int | float | str | None] | None
     potential: list[float] | None = None  # for each number of ones
     edge: Annotated[int, msgspec.Meta(ge=0)] = 0
+    negligible: Annotated[float, msgspec.Meta(gt=0)] = NEGLIGIBLE
+    usual: StoredUsual | None = None
 
 
 class Version1(_Content):

@@ -8,7 +8,9 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from cifjax._kernel import OptionError
+from cifjax.estimators.estimate import Effects
 from cifjax.lattice import Terms
+from cifjax.lattice.predictor import Moderation
 from cifjax.lattice.space import Sets, within_sets
 from cifjax.results.tables import is_tabled, leads
 
@@ -71,6 +73,32 @@ def select(
     return Selection(basis, selected, np.where(terms.sizes > 1, of_terms, sure), clarity)
 
 
+def selected_slopes(
+    terms: Terms, moderation: Moderation, slopes: Effects, fdr: float
+) -> np.ndarray:
+    """Return which slopes are selected, where each moderator has an equal part of the rate.
+
+    A curve is selected as a whole, by its chance of not being flat.
+    """
+    selected = np.zeros(slopes.values.shape, bool)
+    linear = [column for column in moderation.columns if column not in moderation.waves]
+    fdr /= len(linear) + bool(moderation.waves)
+    estimate = np.where(slopes.undetermined, np.nan, slopes.values)
+    confidence = np.nan * estimate if slopes.confidence is None else slopes.confidence
+    numbers = np.pad(
+        [estimate, slopes.stderr, confidence],
+        ((0, 0), (terms.mains, 0), (0, 0)),
+        constant_values=np.nan,
+    )
+    for column in linear:
+        chosen = select(terms, *numbers[:, :, column], fdr, freedom=slopes.freedom[column])
+        selected[:, column] = chosen.selected[terms.mains :]
+    for column in moderation.waves[:1]:
+        sure = numbers[2, leads(terms), column]
+        selected[:, column] = by_chance(sure, sure > 0, fdr)[terms.wholes[terms.mains :]]
+    return selected
+
+
 def _z_of_tables(
     wholes: np.ndarray, z: np.ndarray, joint: np.ndarray | None, freedom: float
 ) -> np.ndarray:
@@ -108,7 +136,7 @@ def _select(
         sure = np.minimum(sure, 1 - adjusted)
         # Many signs are certain to every digit that is shown, and z tells those apart.
         ranks = np.lexsort((z, np.nan_to_num(sure).round(3))).argsort()
-        return Selection("signs", _by_sign(sure, candidates, fdr), sure, ranks)
+        return Selection("signs", by_chance(sure, candidates, fdr), sure, ranks)
     if tested:
         return Selection("tests", candidates & (adjusted <= fdr), sure, z)
     return Selection("none", np.zeros(len(terms), bool), sure, np.nan_to_num(abs(estimate)))
@@ -142,7 +170,8 @@ def _sign_confidence(mean: np.ndarray, spread: np.ndarray, chance: np.ndarray) -
     return chance * ndtr(np.where((mean == 0) & (slab_variance == 0), 0, z))
 
 
-def _by_sign(sure: np.ndarray, candidates: np.ndarray, fdr: float) -> np.ndarray:
+def by_chance(sure: np.ndarray, candidates: np.ndarray, fdr: float) -> np.ndarray:
+    """Return the most candidates whose mean chance of being wrong is at most `fdr`."""
     places = np.flatnonzero(candidates & (sure >= _LEAST_SIGN_CONFIDENCE))
     places = places[np.argsort(-sure[places], kind="stable")]
     rates = np.cumsum(1 - sure[places]) / np.arange(1, len(places) + 1)
@@ -151,14 +180,25 @@ def _by_sign(sure: np.ndarray, candidates: np.ndarray, fdr: float) -> np.ndarray
     return selected
 
 
-def adjusted_p_values(z: np.ndarray, freedom: np.ndarray | float, others: int = 0) -> np.ndarray:
-    """Return Benjamini and Hochberg's p-values of these Wald tests, among `others` with p = 1.
+def by_benjamini_hochberg(p: np.ndarray, others: int = 0) -> np.ndarray:
+    """Return Benjamini and Hochberg's adjusted p-values, among so many `others` with p = 1.
 
     SciPy has them only in its `stats`, which takes as long to import as a small fit does to run.
     """
-    from scipy.special import ndtr, stdtr
-
-    p = 2 * (ndtr(-z) if np.isinf(freedom).all() else stdtr(freedom, -z))
     order = np.argsort(p)
     rates = p[order] * (len(p) + others) / np.arange(1, len(p) + 1)
     return np.fmin.accumulate(rates[::-1])[::-1].clip(max=1)[order.argsort()]
+
+
+def adjusted_p_values(z: np.ndarray, freedom: np.ndarray | float, others: int = 0) -> np.ndarray:
+    """Return the same of these Wald tests."""
+    from scipy.special import ndtr, stdtr
+
+    p = 2 * (ndtr(-z) if np.isinf(freedom).all() else stdtr(freedom, -z))
+    return by_benjamini_hochberg(p, others)
+
+
+def by_holm(p: np.ndarray) -> np.ndarray:
+    """Return Holm's adjusted p-values. A NaN still counts among the tests."""
+    order = np.argsort(p)
+    return np.maximum.accumulate(p[order] * np.arange(len(p), 0, -1)).clip(max=1)[order.argsort()]

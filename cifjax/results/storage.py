@@ -33,6 +33,7 @@ from cifjax.results import schema
 from cifjax.results.lazy import Lazy
 from cifjax.results.record import Likelihoods, Record
 from cifjax.results.units import Unit
+from cifjax.results.usual import Usual
 
 VERSION = 7
 _FORMAT = "cifjax-model"
@@ -88,6 +89,9 @@ def write(fit: Record, path: str | os.PathLike[str]) -> None:
         options=fit._options,
         potential=None if potential is None else np.asarray(potential).tolist(),
         edge=fit._edge,
+        negligible=fit.negligible,
+        usual=fit._usual
+        and schema.StoredUsual(*(np.asarray(part).tolist() for part in fit._usual())),
     )
     require_writable(Path(path))
     content = msgspec.json.format(msgspec.json.encode(document), indent=1)
@@ -179,7 +183,7 @@ def _restored(file: schema.Version7) -> Record:
         model = WithSumTerms(model, np.array(file.potential))
     if file.edge >= n:
         raise ValueError(f"its edge does not fit its {n} variables.")
-    estimate, stderr, confidence, joint = numbers
+    estimate, stderr, confidence, joint, *unshrunk = numbers
     joint = joint[model.terms.tabled] if isinstance(model.terms, Terms) else joint
     of_psi, of_train, of_test = file.accuracies
     likelihoods = Likelihoods(
@@ -217,6 +221,10 @@ def _restored(file: schema.Version7) -> Record:
         _passed_over=file.passed_over,
         _joint=joint if np.isfinite(joint).any() else None,
         _options=file.options,
+        negligible=file.negligible,
+        _unshrunk=np.array(unshrunk) if any(term.unshrunk for term in file.terms) else None,
+        _usual=_of_usual(file.usual, coding, 0 if effects is None else effects.values.shape[1]),
+        moderation_p_value=_or_nan(file.design and file.design.moderation_p_value),
         _units=tuple(Unit(unit.share, tuple(unit.columns)) for unit in hidden.units)
         if hidden
         else (),
@@ -238,6 +246,9 @@ def _stored_terms(fit: Record) -> list[schema.Term]:
     if fit._joint is not None:
         for place, statistic in zip(fit.terms.tabled, fit._joint.tolist(), strict=True):
             stored[place].joint = statistic
+    if fit._unshrunk is not None:
+        for term, (estimate, stderr) in zip(stored, fit._unshrunk.T.tolist(), strict=True):
+            term.unshrunk = (estimate, stderr)
     return stored
 
 
@@ -259,12 +270,9 @@ def _stored_design(fit: Record) -> schema.Design | None:
     plan = fit.plan
     if plan == NO_PLAN:
         return None
-    fitted_effects = fit.effects
-    numbers = (
-        fitted_effects.values.tolist(),
-        (~fitted_effects.undetermined).tolist(),
-        fitted_effects.stderr.tolist(),
-    )
+    values, stderr, undetermined, freedom, confidence, correlations = fit._all_effects
+    parts = (values, ~undetermined, stderr, confidence)
+    numbers = (part.tolist() for part in parts if part is not None)
     effects = [list(map(schema.Effect, *row)) for row in zip(*numbers, strict=True)]
     covariates = [schema.StoredCovariate(*covariate) for covariate in plan.covariates]
     return schema.Design(
@@ -275,9 +283,11 @@ def _stored_design(fit: Record) -> schema.Design | None:
         plan.sum_at_least,
         effects,
         fit._freedom,
-        fitted_effects.freedom.tolist(),
+        freedom.tolist(),
         dict(plan.others),
         plan.sum_terms,
+        None if correlations is None else correlations.tolist(),
+        fit.moderation_p_value,
     )
 
 
@@ -295,17 +305,34 @@ def _of_design(file: schema.Version7, coding: Coding) -> tuple[Plan, Effects | N
     k = len(plan.effects(coding.score_names))
     lengths = {len(stored.effect_freedom), *map(len, stored.effects)}
     mains = n if file.hidden else sum(len(term.columns) == 1 for term in file.terms)
-    complete = len(stored.effects) == n and mains == len(coding.scales.owners)
+    slopes = len(plan.moderation.columns)
+    couplings = (len(file.terms) - mains) * bool(slopes)
+    correlations = None if stored.correlations is None else np.array(stored.correlations)
+    if correlations is not None and correlations.shape != (couplings, 1 + slopes, 1 + slopes):
+        raise ValueError("its moderators' correlations do not fit its couplings.")
+    complete = len(stored.effects) == n + couplings and mains == len(coding.scales.owners)
     if lengths != {k} or not complete or plan.sum_at_least >= n:
         raise ValueError(f"its design does not fit its {n} variables.")
-    numbers = np.array([list(map(astuple, row)) for row in stored.effects], float).reshape(n, k, 3)
-    values, determined, stderr = numbers.transpose(2, 0, 1)
+    numbers = np.array([list(map(astuple, row)) for row in stored.effects], float)
+    values, determined, stderr, confidence = numbers.reshape(n + couplings, k, 4).transpose(2, 0, 1)
     freedom = np.array([freedom or math.inf for freedom in stored.effect_freedom])
-    return plan, Effects(values, stderr, determined == 0, freedom), stored.freedom or math.inf
+    doubts = (confidence, correlations) if slopes else ()
+    effects = Effects(values, stderr, determined == 0, freedom, *doubts)
+    return plan, effects, stored.freedom or math.inf
+
+
+def _of_usual(stored: schema.StoredUsual | None, coding: Coding, k: int) -> Lazy[Usual] | None:
+    if stored is None:
+        return None
+    *lists, efficiency = astuple(stored)
+    if list(map(len, lists)) != [k, len(coding.scales.owners), coding.scales.n]:
+        raise ValueError("its usual row does not fit its variables.")
+    covariates, rates, worth = map(np.array, lists)
+    return Lazy(lambda: Usual(covariates, rates, worth, efficiency))
 
 
 def _of_terms(coding: Coding, stored: list[schema.Term]) -> tuple[Machine, np.ndarray]:
-    """Return the model, and each term's estimate, standard error, confidence and joint test."""
+    """Return the model, and each term's estimate, error, confidence, joint test and unshrunk two."""
     n = len(coding.variables)
     binary = coding.scales.is_binary
     columns = [tuple(term.columns) for term in stored]
@@ -314,7 +341,15 @@ def _of_terms(coding: Coding, stored: list[schema.Term]) -> tuple[Machine, np.nd
     if not binary and tuple(term.levels for term in ordered) != terms.settings:
         raise ValueError("its terms do not fit its variables' levels.")
     numbers = [
-        (one.theta, one.determined, one.stderr, one.confidence, one.joint) for one in ordered
+        (
+            one.theta,
+            one.determined,
+            one.stderr,
+            one.confidence,
+            one.joint,
+            *(one.unshrunk or [None] * 2),
+        )
+        for one in ordered
     ]
     theta, determined, *errors = np.array(numbers, float).T.copy()
     return model_of(terms, theta), np.array([np.where(determined, theta, np.nan), *errors])
@@ -345,7 +380,7 @@ def _checksum(fit: Record) -> str:
     shape = terms.columns if isinstance(terms, Terms) else (terms.hidden, terms.pairs)
     digest = hashlib.sha256(np.append(shape, [terms.n]).astype("<i4").tobytes())
     numbers = np.nan_to_num(np.append(np.asarray(fit.model.theta), [fit.psi.value])) + 0.0
-    digest.update(np.append(numbers, fit.effects.values + 0.0).astype("<f8").tobytes())
+    digest.update(np.append(numbers, fit._all_effects.values + 0.0).astype("<f8").tobytes())
     if (potential := potential_of(fit.model)) is not None:
         digest.update((np.asarray(potential) + 0.0).astype("<f8").tobytes())
     return digest.hexdigest()

@@ -12,6 +12,8 @@ from cifjax.models import RestrictedBoltzmannMachine
 from cifjax.notes import Note
 from cifjax.notes.text import counted, listed, printable, shortened, term_labels
 from cifjax.results import covariates, rendering, tables, units
+from cifjax.results.absence import VERDICTS
+from cifjax.results.moderation import curves_of, slopes_of
 from cifjax.results.record import Record
 from cifjax.results.scales import Scale
 from cifjax.results.selection import Selection
@@ -55,6 +57,8 @@ def parts(
     places = _every_term(fit, selection) if every else _leading_terms(fit, selection)
     if terms.order > 1:
         facts.append(("selected", _selected(fit, selection)))
+    if terms.order > 1 and selection.basis != "none":
+        facts.append(("the others", absent(fit, frame["verdict"].to_numpy())))
     if terms.order > 2 and scale == "spins":
         facts.append(("scale", "in ±1 coding, only terms that no larger one holds are tested"))
     if len(places) < len(terms):
@@ -67,9 +71,27 @@ def parts(
         shown["whole"] = whole
     if fit.plan.valued.adjusts or (every and fit.plan.adjusts):
         fact, effects = _effects(fit, scale, every)
-        facts.append(("effects", fact))
+        facts += [("effects", fact)] * bool(fact)
         shown = pd.concat([shown, effects]) if len(effects) else shown
+    if "moderators" in fit.plan.options:
+        fact, slopes = _slopes(fit, scale, every)
+        facts.append(("moderation", fact))
+        shown = pd.concat([shown, slopes]) if len(slopes) else shown
+    if "varying" in fit.plan.options:
+        curves = curves_of(fit)
+        varying = rendering.spelled(curves.terms.query("varies"))
+        facts.append(("curves", curves._finding))
+        facts += [("varying", listed(term_labels(varying), _NAMES_A_CODING))] * bool(varying)
     return facts, _columns(selection, shown, scale, every)
+
+
+def absent(fit: Record, verdicts: np.ndarray) -> str:
+    """Return how many interactions are negligible, and how many undecided."""
+    _, negligible, undecided = (
+        np.sum(verdicts[tables.leads(fit.terms)] == one) for one in VERDICTS
+    )
+    bound = f"a log odds ratio within ±{fit.negligible:g}"
+    return f"{negligible:,} negligible ({bound}), and {undecided:,} undecided"
 
 
 def in_words(fit: Record, places: np.ndarray, selection: Selection) -> np.ndarray:
@@ -111,23 +133,43 @@ def _effects(fit: Record, scale: Scale, every: bool) -> tuple[str, "pd.DataFrame
     names = zip(effects["variable"], effects["covariate"], strict=True)
     effects["label"] = [f"{short[variable]} ← {short[name]}" for variable, name in names]
     selected = effects["selected"].to_numpy()
-    tested = len(scores) * len(fit.plan.valued.effects(scores))
+    waves = list(fit.plan.moderation.waves)
+    if not (tested := len(scores) * (len(fit.plan.valued.effects(scores)) - len(waves))) and waves:
+        return "", effects
     fact = f"{selected.sum():,} of the covariates' {tested:,} selected, by Benjamini–Hochberg"
     if every:
         return fact, effects
     with np.errstate(divide="ignore", invalid="ignore"):
-        order = np.argsort(-np.nan_to_num(abs(fit.effects.values) / fit.effects.stderr).ravel())
+        z = np.delete(abs(fit.effects.values) / fit.effects.stderr, waves, axis=1)
+    order = np.argsort(-np.nan_to_num(z).ravel())
     places = order[selected[order]][: rendering.SCREEN_ROWS]
     if hidden := len(effects) - len(places):
         fact = Note("some-effects", selected=fact, hidden=hidden)
     return fact, effects.iloc[places]
 
 
+def _slopes(fit: Record, scale: Scale, every: bool) -> tuple[str, "pd.DataFrame"]:
+    """Return the same for the slopes."""
+    slopes = slopes_of(fit)
+    table = slopes.to_frame()
+    short = shortened(list(table["moderator"]))
+    each = zip(term_labels(rendering.spelled(table)), table["moderator"], strict=True)
+    shown = table[["selected"]].assign(label=[f"{term} ← {short[by]}" for term, by in each])
+    if scale == "odds":
+        shown[["estimate", "low", "high"]] = np.exp(table[["estimate", "low", "high"]])
+    else:
+        unit = 2.0 ** table["variables"].map(len).to_numpy()[:, None] if scale == "spins" else 1
+        shown[["estimate", "stderr"]] = table[["estimate", "stderr"]] / unit
+    order = np.argsort(-abs(table["estimate"] / table["stderr"]).to_numpy())
+    places = order[table["selected"].to_numpy()[order]][: rendering.SCREEN_ROWS]
+    return slopes._finding, shown if every else shown.iloc[places]
+
+
 def design_part(fit: Record, scale: Scale) -> Json:
     """Return what a study's design adds to a fit's JSON."""
     plan = fit.plan
     if not plan.options:
-        return {"covariates": []}
+        return {"covariates": [], "moderation": []}
     effects = covariates.table(fit.coding.score_names, plan, fit.effects, fit.fdr, scale)
     levels = {
         covariate.name: covariate.levels and list(covariate.levels) for covariate in plan.covariates
@@ -136,6 +178,9 @@ def design_part(fit: Record, scale: Scale) -> Json:
     del design["others"]
     return {
         "covariates": rendering.records(effects),
+        "moderation": rendering.records(slopes_of(fit).table) if "moderators" in design else [],
+        "moderation_p_value": rendering.plain(fit.moderation_p_value),
+        "curves": curves_of(fit).to_dict() if "varying" in design else None,
         "design": design,
         "stderr_df": rendering.plain(fit.stderr_df),
     }
@@ -297,6 +342,8 @@ def _columns(
         columns["go together"] = list(frame["go_together"].fillna(""))
     if every and frame["selected"].any():
         columns["selected"] = ["yes" if selected else "" for selected in frame["selected"]]
+    if every and selection.basis != "none" and frame["verdict"].notna().any():
+        columns["verdict"] = list(frame["verdict"].fillna(""))
     return columns
 
 

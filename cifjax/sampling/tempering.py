@@ -26,6 +26,7 @@ from cifjax.lattice import as_states, energies, pair_matrix
 from cifjax.lattice.layers import Layers
 from cifjax.lattice.levels import Levels
 from cifjax.lattice.own_terms import OwnTerms
+from cifjax.lattice.predictor import moves_couplings
 from cifjax.lattice.space import EVERY_STATE, Space
 from cifjax.models import Family
 from cifjax.models.forms import flattened
@@ -293,8 +294,15 @@ def settle(
 ) -> Array:
     """Return the chains `x[chains, n]` after a sweep of their `free` sites at each β·E.
 
-    Each chain's `fields` add to the model's main effects.
+    Each chain's `fields` add to the start of the model's θ.
     """
+    if moves_couplings(model.terms, fields):
+
+        def alone(key: PRNGKeyArray, x: Array, free: Array, field: Array) -> Array:
+            own = model.with_theta(model.theta + field)
+            return settle(key, own, x[None], free[None], betas, space)[0]
+
+        return jax.vmap(alone)(jax.random.split(key, len(x)), x, free, jnp.asarray(fields))
     sweep = sweeper(model.terms, to_jax(model.theta), space)
     start = x.T.astype(jnp.float32)
     held = _holding(model.terms.levels, start, free.T)

@@ -54,18 +54,25 @@ class Family:
         numbers = dict(zip("PQRSTUVW", range(1, 9), strict=True))
         return table[self.names].map(lambda cell: numbers.get(cell, cell)).to_numpy(float) - 1
 
-    def fit(self, table, covariates=None, weights=None):
-        """Return the maximum over θ and the effects, its information, and the rows' scores."""
+    def fit(self, table, covariates=None, weights=None, moderators=(), least=0):
+        """Return the maximum over θ, effects and slopes, its information, and the rows' scores.
+
+        The couplings are linear in the covariates at the places `moderators`.
+        """
         x = self.cells(table)
         z = np.zeros((len(x), 0)) if covariates is None else np.asarray(covariates, float)
         weights = np.ones(len(x)) if weights is None else np.asarray(weights)
         scores = np.transpose([s for i in range(x.shape[1]) for s in self.scores(self.states, i)])
         effects = (scores[None, :, :, None] * z[:, None, None, :]).reshape(len(x), len(scores), -1)
         design = np.dstack([np.broadcast_to(self.matrix, (len(x), *self.matrix.shape)), effects])
+        couplings = self.matrix[:, sum(self.counts) - len(self.counts) :]
+        slopes = couplings[None, :, :, None] * z[:, None, None, list(moderators)]
+        design = np.dstack([design, slopes.reshape(len(x), len(couplings), -1)])
+        possible = self.states.sum(axis=1) >= least
         agrees = ((x[:, None] == self.states[None]) | np.isnan(x)[:, None]).all(axis=2)
 
         def sums(theta, allowed):
-            logits = np.where(allowed, design @ theta, -np.inf)
+            logits = np.where(allowed & possible, design @ theta, -np.inf)
             probs = special.softmax(logits, axis=1)
             return special.logsumexp(logits, axis=1), probs, np.einsum("rs,rsd->rd", probs, design)
 

@@ -39,20 +39,35 @@ def covariances(
     return np.einsum("gcp,hcp->pgh", sums, sums), freedom
 
 
+def correlations(terms: Terms, parameters: np.ndarray, group: Observations) -> np.ndarray:
+    """Return a root of the correlations between a group's estimates of the couplings."""
+    values, vectors = np.linalg.eigh(
+        np.asarray(_precision(Likelihood.of(terms, group), parameters))
+    )
+    root = vectors[terms.mains : len(terms)] / np.sqrt(values.clip(NULL_EIGENVALUE))
+    root *= values > NULL_EIGENVALUE
+    return root / np.linalg.norm(root, axis=1, keepdims=True).clip(NULL_EIGENVALUE)
+
+
 def flip_test(
     rng: np.random.Generator,
     terms: Terms,
     null: np.ndarray,
     groups: list[Observations],
     units: Units,
+    changes: np.ndarray | None,
 ) -> ScoreTest:
-    """Return the score test of the differences between the groups' couplings."""
+    """Return the score test of the differences between the groups' couplings, or their `changes`."""
     members = list(map(units.members, groups))
     each = zip(members, null, groups, strict=True)
     moves = np.array([shares @ influences(terms, theta, group) for shares, theta, group in each])
     sizes = np.array([float(group.effective_size) for group in groups])
     weights = sizes / sizes.sum()
-    moves = np.hstack(list(moves - np.tensordot(weights, moves, 1)))
+    shares = weights
+    if changes is not None:
+        moves = np.tensordot(changes, moves, 1)
+        shares = abs(changes) @ weights
+    moves = np.hstack(list(moves - np.tensordot(shares, moves, 1)))
     return by_flips(rng, moves, units, _leverages(members, weights) / units.copies)
 
 

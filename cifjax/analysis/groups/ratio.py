@@ -1,13 +1,14 @@
 """G² of couplings that differ between groups against shared ones, and its law in small samples."""
 
 import dataclasses
+import functools
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, PyTree
+from jaxtyping import Array, Float, Int, PyTree
 
 from cifjax._kernel import AnyArray
 from cifjax.exact import minimize
@@ -51,11 +52,12 @@ def with_counts(groups: list[Observations], counts: np.ndarray) -> list[Observat
 
 
 def likelihood_ratio(
-    terms: Terms, groups: list[Observations], near: np.ndarray | None = None
+    terms: Terms, groups: list[Observations], near: np.ndarray | None = None, arms: int = 0
 ) -> Ratio:
     """Return the ratio of groups that differ only in their counts and their least sums.
 
-    The search starts from a null model that is `near`, unless that is close to the boundary.
+    The search starts from a null model that is `near`, unless that is close to the boundary. With
+    `arms`, the groups are each one's before and after, and that model has one change for all.
     """
     losses = [Likelihood.of(terms, group) for group in groups]
     samples = (
@@ -66,60 +68,67 @@ def likelihood_ratio(
     stacked = jax.tree.map(lambda *leaves: np.stack(leaves), *samples)
     if near is None or abs(near).max() > _FAR:
         near = np.zeros((len(groups), len(losses[0].predictor)))
-    return jax.device_get(_ratio(losses[0], stacked, sizes, near))
+    return jax.device_get(_ratio(losses[0], stacked, sizes, near, arms))
 
 
-@jax.jit
-def _ratio(first: Likelihood, samples: PyTree, sizes: Array, near: Array) -> Ratio:
+@functools.partial(jax.jit, static_argnums=4)
+def _ratio(first: Likelihood, samples: PyTree, sizes: Array, near: Array, arms: int) -> Ratio:
     shares = sizes / sizes.sum()
-    places = _places(first.predictor, len(sizes))
+    places = _places(first.predictor, len(sizes), arms)
     size = places.max() + 1
+
+    def own(shared: Array, place: AnyArray) -> Array:
+        return jnp.append(shared, 0)[place].sum(axis=-2)
 
     def loss_of(sample: PyTree) -> Likelihood:
         return dataclasses.replace(first, **sample[0]).within(sample[1])
 
     def objective(shared: Array) -> Array:
-        losses = jax.lax.map(lambda group: loss_of(group[0])(group[1]), (samples, shared[places]))
+        losses = jax.lax.map(
+            lambda group: loss_of(group[0])(group[1]), (samples, own(shared, places))
+        )
         return (shares * losses).sum()
 
     def curvature(shared: Array) -> Array:
         def add(total: Array, group: PyTree) -> tuple[Array, None]:
             sample, share, place = group
-            part = share * loss_of(sample).curvature(shared[place])
-            return total.at[place[:, None], place[None, :]].add(part), None
+            part = share * loss_of(sample).curvature(own(shared, place))
+            part = jnp.tile(part, (len(place),) * 2)
+            return total.at[place.reshape(-1, 1), place.reshape(1, -1)].add(part), None
 
-        zeros = jnp.zeros((size, size), shared.dtype)
-        return jax.lax.scan(add, zeros, (samples, shares, places))[0]
+        zeros = jnp.zeros((size + 1,) * 2, shared.dtype)
+        return jax.lax.scan(add, zeros, (samples, shares, places))[0][:-1, :-1]
 
     def alone(group: PyTree) -> tuple[Array, Array, Array]:
         loss = loss_of(group[0])
         solution = loss.minimum(group[1])
         return loss(solution.theta), solution.theta, solution.status
 
-    null = minimize(objective, jnp.zeros(size).at[places].set(near), hessian=curvature, convex=True)
+    start = jnp.zeros(size).at[places[:, 0]].set(near)
+    null = minimize(objective, start, hessian=curvature, convex=True)
     best, apart, statuses = jax.lax.map(alone, (samples, near))
     statistic = jnp.maximum(2 * (sizes.sum() * objective(null.theta) - (sizes * best).sum()), 0)
     solved = is_solved(null.status) & is_solved(statuses).all()
-    return Ratio(jnp.where(solved, statistic, jnp.nan), null.theta[places], apart)
+    return Ratio(jnp.where(solved, statistic, jnp.nan), own(null.theta, places), apart)
 
 
-def degrees_of_freedom(terms: Terms, null: AnyArray, groups: list[Observations]) -> int:
+def degrees_of_freedom(terms: Terms, null: AnyArray, groups: list[Observations], arms: int) -> int:
     """Return how many more parameters the groups have apart than under the `null` model.
 
     As in a Poisson regression, only those count that can move on the states which it leaves
     possible. A pair that a group never observes is no parameter of that group.
     """
     predictor = groups[0].predictor(terms)
-    every = _places(predictor, len(groups))
-    shared = np.zeros((every.max() + 1,) * 2)
+    every = _places(predictor, len(groups), arms)
+    shared = np.zeros((every.max() + 2,) * 2)
     apart = 0
     for theta, group, places in zip(null, groups, every, strict=True):
         seen = np.asarray(predictor.padded(seen_terms(terms, group), True))
         complete = Likelihood.of(terms, dataclasses.replace(group, observed=None))
         fisher = np.asarray(_information(complete, theta)) * np.outer(seen, seen)
         apart += _rank(fisher)
-        shared[np.ix_(places, places)] += fisher
-    return apart - _rank(shared)
+        shared[np.ix_(places.ravel(), places.ravel())] += np.tile(fisher, (len(places),) * 2)
+    return apart - _rank(shared[:-1, :-1])
 
 
 def rows_a_term(terms: Terms, groups: list[Observations]) -> float:
@@ -238,9 +247,18 @@ def _log_probs(terms: Terms, groups: list[Observations], null: np.ndarray) -> li
     return found
 
 
-def _places(predictor: Predictor, groups: int) -> np.ndarray:
-    """Return each group's places in the null model, in which only the couplings are shared."""
+def _places(predictor: Predictor, groups: int, arms: int) -> Int[np.ndarray, "groups parts d"]:
+    """Return each group's places in the null model, in which only the couplings are shared.
+
+    With arms, a coupling is the sum of two parts, its arm's and the change. Nothing is at −1.
+    """
     apart = np.asarray(predictor.padded(predictor.terms.sizes == 1, True))
     places = np.tile(np.arange(len(apart)), (groups, 1))
     places[1:, apart] = len(apart) + np.arange((groups - 1) * apart.sum()).reshape(groups - 1, -1)
-    return places
+    if not arms:
+        return places[:, None]
+    added = places.max() + 1 + np.arange(arms * np.sum(~apart)).reshape(arms, -1)
+    places[2:, ~apart] = added[1:].repeat(2, axis=0)
+    change = np.full(places.shape, -1)
+    change[1::2, ~apart] = added[0]
+    return np.stack([places, change], axis=1)

@@ -1,6 +1,7 @@
 """From a table with a column of groups to the pooled rows, and each group's counts of them."""
 
 import dataclasses
+import re
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -8,22 +9,42 @@ import numpy as np
 from cifjax import limits
 from cifjax._kernel import TooLargeError
 from cifjax.analysis import edges
-from cifjax.data import MISSING, Dataset
-from cifjax.data.columns import position
+from cifjax.data import MISSING, Dataset, labels
+from cifjax.data.columns import matches, position
 from cifjax.data.study import Study
 from cifjax.lattice import Terms
 from cifjax.notes import Note
 from cifjax.notes.text import quoted
 from cifjax.objectives import Observations
 
+# A column with more numbers than this is likelier a quantity than a set of groups.
+_USUAL_GROUPS = 12
+_EARLIER = re.compile(r"\b(pre|before|baseline|start)", re.IGNORECASE)
+
 
 class Groups(NamedTuple):
-    """The pooled data, each pattern's `counts` in every group, and their column and labels."""
+    """The pooled data, each pattern's `counts` in every group, and their column and labels.
+
+    With `arms`, the groups are each arm's before and after, and the labels are the arms'.
+    """
 
     pooled: Dataset
     counts: np.ndarray
     name: str
     labels: list[str]
+    # The column of the two times, and their labels.
+    times: tuple[str, str, str] | None = None
+
+    @property
+    def arms(self) -> int:
+        """How many arms' changes are compared, or else 0."""
+        return 0 if self.times is None else len(self.labels)
+
+    @property
+    def compared(self) -> np.ndarray:
+        """The matrix from the groups' couplings to each label's: its own, or its change."""
+        each = np.eye(len(self.labels))
+        return np.kron(each, [-1, 1]) if self.arms else each
 
 
 def split(whole: Dataset, by: str) -> Groups:
@@ -32,10 +53,10 @@ def split(whole: Dataset, by: str) -> Groups:
     rows = whole.patterns
     coding = whole.coding
     if study is not None and study.group_labels:
-        name, labels, group = by, study.group_labels, study.groups
+        name, names, group = by, study.group_labels, study.groups
     else:
         place = position(whole.variables, by)
-        name, labels = whole.variables[place], whole.levels[place]
+        name, names = whole.variables[place], whole.levels[place]
         group = np.where(rows[:, place] == MISSING, -1, rows[:, place].astype(int))
         rows = np.delete(rows, place, axis=1)
         coding = coding.of([i for i in range(whole.n) if i != place]) if whole.n > 1 else coding
@@ -56,7 +77,7 @@ def split(whole: Dataset, by: str) -> Groups:
         coding, rows[used], whole.counts[used], notes, weights, study=study, edge=whole.edge
     )
     counts = pooled.counts * (group[used] == present[:, None])
-    shown = [str(labels[place]) for place in present]
+    shown = [str(names[place]) for place in present]
     for label, held in zip(shown, counts, strict=True):
         if (
             study is not None
@@ -66,6 +87,40 @@ def split(whole: Dataset, by: str) -> Groups:
         ):
             raise ValueError(Note("group-in-one-cluster", label=label, name=study.plan.cluster))
     return Groups(pooled, counts, name, shown)
+
+
+def crossed(parts: Groups, between: str) -> Groups:
+    """Return the two groups within each arm, which has been read as a covariate of labels."""
+    study = cast(Study, parts.pooled.study)
+    covariates = study.plan.covariates
+    places = matches([one.name for one in covariates], between)
+    if not places or study.plan.short_series:
+        raise ValueError(Note("between-in-series"))
+    arm = covariates[places[0]]
+    start = sum(len(one.effects) for one in covariates[: places[0]])
+    own = np.arange(start, start + len(arm.effects))
+    members = study.values[:, own] @ np.arange(1, len(own) + 1) == np.arange(len(own) + 1)[:, None]
+    # Sorting would put "after" and "post" first.
+    order = np.argsort([not _EARLIER.search(label) for label in parts.labels], kind="stable")
+    counts = (members[:, None] * parts.counts[order]).reshape(-1, members.shape[1])
+    if len(parts.labels) != 2 or not counts.any(axis=1).all():
+        raise ValueError(Note("between-needs-two", name=parts.name))
+    if len(counts) > limits.GROUPS:
+        most = limits.GROUPS // 2
+        raise TooLargeError(Note("many-groups", name=arm.name, groups=len(members), most=most))
+    plan = study.plan._replace(covariates=tuple(one for one in covariates if one is not arm))
+    study = dataclasses.replace(study, plan=plan, values=np.delete(study.values, own, axis=1))
+    pooled = dataclasses.replace(parts.pooled, study=study if plan.options else None)
+    before, after = (parts.labels[place] for place in order)
+    return Groups(pooled, counts, arm.name, list(arm.levels or ()), (parts.name, before, after))
+
+
+def pointers(whole: Dataset, by: str) -> list[Note]:
+    """Return a note if the groups are so many numbers that they look like a quantity."""
+    found = () if whole.study is None else whole.study.group_labels
+    numeric = all(isinstance(labels.key(label), float) for label in found)
+    many = numeric and len(found) > _USUAL_GROUPS
+    return [Note("numeric-groups", name=by, groups=len(found))] if many else []
 
 
 def observations_of(parts: Groups, terms: Terms, seed: int, notes: list[str]) -> list[Observations]:
@@ -94,6 +149,11 @@ def pairing_notes(groups: Groups) -> list[Note]:
     study = cast(Study, groups.pooled.study)
     people = np.unique(study.clusters, return_inverse=True)[1]
     rows = np.array([np.bincount(people, in_group) for in_group in groups.counts])
+    if groups.arms:
+        by_arm = rows.reshape(groups.arms, 2, -1)
+        if by_arm.any(axis=1).sum(axis=0).max() > 1:
+            raise ValueError(Note("changed-arm", name=study.plan.cluster))
+        rows = by_arm.sum(axis=0)
     if rows.max() > 1:
         raise ValueError(Note("repeated-pair", name=study.plan.cluster))
     if rows.sum(axis=0).max() < 2:

@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import PRNGKeyArray
 
 from cifjax._kernel import seed_of
-from cifjax.data.design_options import DESIGNS
+from cifjax.data.design_options import without_curves
 from cifjax.estimators.estimator import Estimator
 from cifjax.estimators.options import option, positive
 from cifjax.notes import clock
@@ -34,7 +34,7 @@ class MaybeApproximate(Estimator):
 
     @property
     def designs(self) -> tuple[str, ...]:
-        return tuple(DESIGNS)
+        return without_curves()
 
     @property
     def takes_short_series(self) -> bool:

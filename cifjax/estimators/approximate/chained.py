@@ -157,8 +157,8 @@ def _expanded(
 ) -> tuple[Expansion, np.ndarray]:
     """Move the chains on. Return the expansion, and a vector that varies as its slope's error."""
     terms = predictor.terms
-    scores = terms.levels.scores(data.rows) * (data.shares * ~data.incomplete)[:, None]
-    seen = np.append(term_sums(data, terms, data.shares), scores.T @ data.covariates)
+    totals = predictor.totals(data.rows, data.covariates, data.shares * ~data.incomplete)
+    seen = np.append(term_sums(data, terms, data.shares), totals)
     slopes = np.array([-seen, -seen])
     hessian = np.zeros((len(theta),) * 2)
     means = [np.zeros((count, len(terms))) for count in kinds.max(axis=1) + 1]
@@ -175,7 +175,9 @@ def _expanded(
     if len(groups) > 1:
         hessian = np.asarray(_positive_part(hessian))
     table = np.vstack([*means, np.zeros(len(terms))])
-    expansion = Expansion(terms, theta, slopes.mean(axis=0), hessian, table, kinds, predictor.k)
+    expansion = Expansion(
+        terms, theta, slopes.mean(axis=0), hessian, table, kinds, predictor.k, predictor.moderation
+    )
     return expansion, (slopes[0] - slopes[1]) / 2
 
 
@@ -192,8 +194,8 @@ def _recorded(
 ) -> tuple[Array, Float[Array, "2 pairs d"], Array]:
     """Return the chains moved on, their mean features, and their weighted covariance."""
     terms = predictor.terms
-    theta, effects = predictor.split(jnp.asarray(parameters))
-    fields = terms.levels.on_indicators(matmul(covariates, effects.T))
+    theta = predictor.split(jnp.asarray(parameters))[0]
+    fields = predictor.fields(parameters, covariates)
     free, fields = (jnp.vstack([part, part]) for part in (free, fields))
     model = LogLinear(terms, theta)
 

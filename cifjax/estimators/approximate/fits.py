@@ -143,6 +143,8 @@ def _posterior(rows: Completed, refined: bool, seed: int) -> Estimate:
         return _failed(rows, rows.whole(phi), "newton-failed")
     stderr = np.where(to_triangle(terms, rows.kept), sites.stderr, np.nan)
     np.fill_diagonal(stderr, np.sqrt(_bias_variances(rows, local)))
+    means, variances = (by_term(terms, np.asarray(part)) for part in sites.unshrunk)
+    unshrunk = np.where(rows.kept & ~rows.within, [means, np.sqrt(variances)], np.nan)
     inflation = local.inflation
     del local
     whole = rows.whole(phi)
@@ -159,6 +161,7 @@ def _posterior(rows: Completed, refined: bool, seed: int) -> Estimate:
         stderr=np.where(rows.within, CLASH_SPREAD, by_term(terms, stderr))[places],
         confidence=np.where(rows.within, 1, rows.kept * by_term(terms, sites.confidence))[places],
         kept=rows.kept[places],
+        unshrunk=unshrunk[:, places],
         potential=rows.potential,
         may_miss_moments=not result.matched,
         findings=[

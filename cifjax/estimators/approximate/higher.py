@@ -15,6 +15,7 @@ from cifjax.estimators.estimate import Estimate, Finding, errors_of, with_findin
 from cifjax.estimators.starts import independent_start
 from cifjax.inference.approximate import Approximate
 from cifjax.lattice import Terms
+from cifjax.lattice.space import Space
 from cifjax.learning.confident import posterior
 from cifjax.learning.penalized import WEAK_PENALTY, Extras, Posterior, penalized, ridge_prior
 from cifjax.models import LogLinear
@@ -40,16 +41,17 @@ _MOST_BIAS = 0.7
 _HARMLESS_BIAS = 0.03
 
 
-def by_products(terms: Terms) -> bool:
-    """Return whether the terms are binary pairs, whose fits need no Hessian."""
-    return terms.order <= 2 and terms.levels.is_binary
+def by_products(terms: Terms, data: Observations) -> bool:
+    """Return whether the terms are binary pairs with no slopes, whose fits need no Hessian."""
+    return terms.order <= 2 and terms.levels.is_binary and not data.moderation.columns
 
 
 def require_in_reach(terms: Terms, data: Observations, *, growing: bool = False) -> None:
     """Raise `TooLargeError` if terms beyond pairs, or pairs that are `growing`, are too many."""
     size = len(data.predictor(terms))
-    if (growing or not by_products(terms)) and size > limits.HIGHER_TERMS:
+    if (growing or not by_products(terms, data)) and size > limits.HIGHER_TERMS:
         kind = "many-higher-terms" if terms.levels.is_binary else "many-level-terms"
+        kind = "many-slopes" if data.moderation.columns else kind
         raise TooLargeError(Note(kind, terms=size, most=limits.HIGHER_TERMS))
 
 
@@ -59,7 +61,7 @@ def auto(terms: Terms, data: Observations, refine: bool, seed: int) -> Estimate:
     With more than two levels, it can go on from there to the likelihood's.
     """
     complete = completed(terms, data, seed)
-    loss = _loss(terms, complete)
+    loss = loss_of(terms, complete)
     if not refine or terms.levels.is_binary:
         first = jax.device_get(posterior_of(loss, complete, _widening(loss, data)))
         return _marked(first, terms, data, complete)
@@ -101,7 +103,7 @@ def pseudo_likelihood(
 ) -> Estimate:
     """Return the maximum of half the log pseudo-likelihood, less a ridge of this `penalty`."""
     complete = completed(terms, data, seed)
-    loss = _loss(terms, complete)
+    loss = loss_of(terms, complete)
     estimate = minimum_of(loss, complete, penalty, np.ones(len(terms), bool))
     stderr = errors_of(estimate) * _widening(loss, data)[: len(terms)]
     first = jax.device_get(dataclasses.replace(estimate, stderr=stderr, limits=None))
@@ -130,7 +132,7 @@ def minimum_of(loss: Objective, rows: Observations, penalty: float, free: AnyArr
     return of_minimum(loss, objective, solution, rows, free=free)
 
 
-def _loss(terms: Terms, rows: Observations) -> Objective:
+def loss_of(terms: Terms, rows: Observations) -> Objective:
     return (Nodewise if terms.levels.is_binary else Multinomial).of(terms, rows)
 
 
@@ -138,8 +140,8 @@ def completed(terms: Terms, data: Observations, seed: int) -> Observations:
     """Return the rows with their missing cells drawn. For binary ones, the pairs alone serve."""
     if data.observed is None:
         return data
-    if not terms.levels.is_binary:
-        return _completed_levels(terms, data, seed)
+    if not terms.levels.is_binary or data.moderation.columns:
+        return _completed_by_em(terms, data, seed)
     pairs = terms.where(terms.sizes <= 2)
     first = fits.auto(pairs, data, False, seed)
     effects = None if first.effects is None else first.effects.values
@@ -155,7 +157,7 @@ def _rough(loss: Objective, data: Observations) -> Array:
     return penalized(loss, *settings, extras_of(loss.terms, data)).theta
 
 
-def _completed_levels(terms: Terms, data: Observations, seed: int) -> Observations:
+def _completed_by_em(terms: Terms, data: Observations, seed: int) -> Observations:
     """Return the same by stochastic EM on the pseudo-likelihood, from independent variables."""
     predictor = data.predictor(terms)
     bias = min(_BIAS_A_GAP * float(data.shares @ data.gaps.mean(axis=1)), _MOST_BIAS)
@@ -164,10 +166,16 @@ def _completed_levels(terms: Terms, data: Observations, seed: int) -> Observatio
     complete = dataclasses.replace(data, observed=None)
     for turn, key in enumerate(jax.random.split(seed_key(seed), 1 + fits)):
         if turn:
-            parameters = _rough(_loss(terms, complete), data)
-        theta, effects = predictor.split(parameters)
-        fields = terms.levels.on_indicators(data.covariates @ np.asarray(effects).T)
-        chains = (complete.rows, data.gaps, np.ones(_FILLING_SWEEPS))
+            parameters = _rough(loss_of(terms, complete), data)
+        theta = predictor.split(parameters)[0]
+        fields = predictor.fields(np.asarray(parameters), data.covariates)
+        space = data.space_for(terms).at(np.asarray(predictor.sum_terms(parameters)))
+        chains = (
+            complete.rows,
+            data.gaps,
+            np.ones(_FILLING_SWEEPS),
+            Space(potential=space.potential),
+        )
         rows = settle(key, LogLinear(terms, theta), *chains, fields=fields)
         complete = dataclasses.replace(complete, rows=np.asarray(rows, data.rows.dtype))
     return complete
@@ -179,7 +187,8 @@ def _widening(loss: Objective, data: Observations) -> np.ndarray:
     by_variable = np.asarray(seen)[
         np.searchsorted(loss.terms.wholes, loss.terms.levels.score_owners)
     ]
-    each = np.append(seen, by_variable.repeat(loss.predictor.k))
+    of_slopes = np.asarray(seen)[loss.terms.mains :].repeat(len(loss.predictor.moderators))
+    each = np.concatenate([seen, by_variable.repeat(loss.predictor.k), of_slopes])
     return np.pad(each, (0, loss.predictor.m), constant_values=1) ** -0.5
 
 
@@ -191,6 +200,7 @@ def _marked(
         if terms.levels.is_binary
         else ("level-pseudo", "cells-drawn-once")
     )
+    kinds = ("slope-pseudo", "cells-drawn-once") if data.moderation.columns else kinds
     estimate = with_findings(
         estimate, Finding(kinds[0]), Finding(kinds[1], data.observed is not None)
     )

@@ -92,7 +92,7 @@ def _completed(estimate: Estimate, loss: Swaps, data: Observations) -> Estimate:
         stderr=np.where(main, np.nan, errors_of(estimate)),
         kept=estimate.kept | main,
         undetermined=estimate.undetermined & ~main,
-        effects=Effects(*map(np.hstack, zip(of_series, effects, strict=True))),
+        effects=Effects(*map(np.hstack, zip(of_series[:4], effects[:4], strict=True))),
         may_miss_moments=n > limits.TABLE_VARIABLES,
         engine="approximate",
     )

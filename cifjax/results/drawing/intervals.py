@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 class HasIntervals(Protocol):
-    """A `Fit`, a `Bootstrap` or a `Comparison`."""
+    """A result with a row for each term."""
 
     def _intervals(self) -> tuple["pd.DataFrame", str]:
         """Return terms with `estimate`, `low`, `high` and `reported`; and what those are."""
@@ -46,19 +46,26 @@ def estimates(result: HasIntervals, ax: "Axes | None" = None, *, most: int = 30)
     frame = frame.nlargest(most, ["reported", "clarity"]).sort_values("estimate")
 
     ax = axes(ax, 8, 1.2 + 0.22 * len(frame))
-    rows = np.arange(len(frame))
     ends = frame[["low", "estimate", "high"]].to_numpy(float)
-    # An unbounded interval runs off the edge.
-    reach = 1.1 * np.max(abs(ends), where=np.isfinite(ends), initial=0.1)
-    low, centre, high = np.clip(ends, -2 * reach, 2 * reach).T
-    ax.axvline(0, c=GREY, lw=0.8)
-    colors = np.where(frame["reported"], BLUE, GREY).tolist()
-    ax.hlines(rows, low, high, colors)
-    ax.scatter(centre, rows, 16, colors, zorder=3)
-    labels = term_labels(spelled(frame), NAME_LENGTH)
-    ax.set_yticks(rows, labels, **lettering(labels))
+    draw(ax, term_labels(spelled(frame), NAME_LENGTH), ends, frame["reported"].to_numpy())
     heading = f"The {len(frame)} clearest of {total:,}" if len(frame) < total else "Estimates"
     if not frame["reported"].all():
         heading += "; grey is not selected"
-    ax.set(xlabel=title, xlim=(-reach, reach), title=heading)
+    ax.set(xlabel=title, title=heading)
     return ax
+
+
+def draw(
+    ax: "Axes", labels: list[str], ends: np.ndarray, stressed: np.ndarray | bool = True
+) -> None:
+    """Draw each label's low end, estimate and high end, from the bottom up."""
+    rows = np.arange(len(labels))
+    # An unbounded interval runs off the edge.
+    reach = 1.1 * np.max(abs(ends), where=np.isfinite(ends), initial=0) or 1
+    low, centre, high = np.clip(ends, -2 * reach, 2 * reach).T
+    ax.axvline(0, c=GREY, lw=0.8)
+    colors = np.where(np.broadcast_to(stressed, len(rows)), BLUE, GREY).tolist()
+    ax.hlines(rows, low, high, colors)
+    ax.scatter(centre, rows, 16, colors, zorder=3)
+    ax.set_yticks(rows, labels, **lettering(labels))
+    ax.set_xlim(-reach, reach)

@@ -17,6 +17,7 @@ RED = "#D55E00"
 GREEN = "#009E73"
 PINK = "#CC79A7"
 GREY = "#888888"
+COLOURS = (BLUE, RED, GREEN, PINK, ORANGE, "#56B4E9")
 
 # So many of a name's characters stay legible.
 NAME_LENGTH = 29

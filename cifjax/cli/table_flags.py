@@ -61,6 +61,14 @@ READING: dict[str, tuple[str, dict[str, Any]]] = {
         {"metavar": "VALUES", "type": name_list, "action": "extend"},
     ),
     "blank_is_no": ("an empty cell is no, and not only beside ticks", _SWITCH),
+    "split": (
+        "these columns list several answers in a cell",
+        {"metavar": "A,B", "type": name_list},
+    ),
+    "long": (
+        "a row is an event: whose it is, and which",
+        {"metavar": "ID,EVENT", "type": name_list},
+    ),
     "missing": ("what to do with incomplete rows (default use)", {"choices": ["use", "drop"]}),
     "most_missing": ("leave out rows with more missing cells", {"metavar": "K", "type": int}),
     "transpose": ("the rows are the variables", _SWITCH),
@@ -83,6 +91,8 @@ _CODING = (
     "ordinal",
     "nominal",
     "level_order",
+    "split",
+    "long",
 )
 
 

@@ -79,12 +79,22 @@ class Coding(NamedTuple):
         return zip(self.variables, self.levels, self.thresholds, strict=True)
 
 
+class Listed(NamedTuple):
+    """A `column` of answers, and each one's variable. Rows with one `identifier` are merged."""
+
+    column: str
+    identifier: str | None = None
+    answers: tuple[str, ...] = ()
+    variables: tuple[str, ...] = ()
+
+
 class Conventions(NamedTuple):
     """How a table was read, as far as that bears on later tables for the same model.
 
     `na` are the values for no answer, each VALUE or COLUMN=VALUE. `counts` and `weights` name
     columns. `width` is how many columns a table without names should have, if that is known.
-    In the variables that are `boxes`, an empty cell is no. `plan` is the study's design.
+    In the variables that are `boxes`, an empty cell is no. Some come from answers that are
+    `listed`, and some have `descriptions`. `plan` is the study's design.
     """
 
     na: tuple[str, ...] = ()
@@ -92,6 +102,8 @@ class Conventions(NamedTuple):
     weights: str | None = None
     width: int | None = None
     boxes: tuple[str, ...] = ()
+    listed: tuple[Listed, ...] = ()
+    descriptions: tuple[tuple[str, str], ...] = ()
     plan: Plan = NO_PLAN
 
 

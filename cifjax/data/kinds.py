@@ -15,6 +15,7 @@ from cifjax.data import labels, nonanswers
 from cifjax.data.columns import Column, position
 from cifjax.data.dataset import Labels, number_patterns
 from cifjax.data.labels import Key
+from cifjax.data.reshaping import looks_like_lists
 from cifjax.notes import Note
 from cifjax.notes.text import quoted
 
@@ -191,6 +192,8 @@ def _mistake(
     texts = sum(isinstance(value, str) for value in column.values)
     ranked = bool(ranks[column]) and not _is_category(column)
     facts = {"name": column.name, "count": count, "values": column.commonest()}
+    if texts and looks_like_lists(column):
+        return Note("like-lists", **facts)
     if not (ranked or texts == count or column.is_declared):
         return Note("no-scale", **facts, found=column.found(_odd_value(column)))
     if count > (_MOST_RANKS if ranked else limits.VARIABLE_LEVELS):

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias, TypedDict, Unp
 import numpy as np
 
 from cifjax._kernel import OptionError, switch, whole_number
-from cifjax.data import amounts, designs, labels, nonanswers, ticks
+from cifjax.data import amounts, designs, labels, nonanswers, reshaping, ticks
 from cifjax.data.amounts import ROLES, Amounts
 from cifjax.data.binary import Positive, choose_coding, require_no_cross_table
 from cifjax.data.columns import Column, matches, position
@@ -23,6 +23,7 @@ from cifjax.data.matching import require_same_width, unused_counts
 from cifjax.data.neighbours import autocorrelation
 from cifjax.data.nonanswers import NonAnswers
 from cifjax.data.ranks import require_order
+from cifjax.data.reading import surveys
 from cifjax.data.reading.cells import Codebook, Limit
 from cifjax.data.reading.frames import Table
 from cifjax.data.reading.sources import open_table
@@ -56,6 +57,8 @@ class Reading(TypedDict, total=False):
     level_order: LevelOrder
     na: NonAnswers
     blank_is_no: bool
+    split: Names
+    long: Sequence[str] | None
     missing: Literal["use", "drop"]
     most_missing: int | None
     transpose: bool
@@ -117,6 +120,8 @@ def read(source: Source, **options: Unpack[_Matching]) -> Dataset:
     | `level_order` | ordinal labels from the lowest: a list, or `{column: list}` |
     | `na` | the values that mean no answer: one, several, or `{column: values}` |
     | `blank_is_no` | an empty cell is no in every variable, and not only beside ticks |
+    | `split` | columns that list several answers in a cell, each of which becomes a variable |
+    | `long` | two columns of a table with a row for each event: whose it is, and which |
     | `missing`, `most_missing` | "drop" incomplete rows, or those with more missing cells than so |
     | `transpose` | the rows are the variables |
     | `header` | whether a text's first line holds names, if that is not to be guessed |
@@ -184,6 +189,8 @@ def read_rows(
     level_order: LevelOrder = None,
     na: NonAnswers = None,
     blank_is_no: bool = False,
+    split: Names = None,
+    long: Sequence[str] | None = None,
     missing: Literal["use", "drop"] = "use",
     most_missing: int | None = None,
     transpose: bool = False,
@@ -223,7 +230,9 @@ def read_rows(
             raise ValueError(f"{option} must be a list of names, but is {given!r}.")
     most = np.inf if most_missing is None else whole_number("most_missing", most_missing, least=0)
     recoding = (threshold, positive, ordinal, nominal, level_order)
-    if like and (binary_only or any(v is not None for v in (columns, drop, *recoding))):
+    if like and (
+        binary_only or any(v is not None for v in (columns, drop, split, long, *recoding))
+    ):
         raise ValueError(
             "the model fixes the variables and their coding, so pass no option on those."
         )
@@ -234,7 +243,7 @@ def read_rows(
     notes: list[str] = []
     earlier = source if isinstance(source, Dataset) else None
     if isinstance(source, Dataset):
-        settled = (counts, weights, na, names, *recoding)
+        settled = (counts, weights, na, names, split, long, *recoding)
         # Its rows have lost their order.
         in_order = is_ordered(design) or conventions.plan.looks_along
         if any(option is not None for option in settled) or transpose or in_order:
@@ -259,9 +268,17 @@ def read_rows(
         encoding=encoding,
         limit=limit,
     )
+    cells = cells if earlier else surveys.without_headers(cells, notes)
     by_place = not cells.named and names is None
     whole, table = _named(cells.table, names, encoding, notes)
     codebooks = {whole.columns[place]: book for place, book in cells.codebooks.items()}
+    no_answers = nonanswers.declared_codes(na, list(whole.columns))
+    no_answers = () if earlier else tuple(dict.fromkeys([*conventions.na, *no_answers]))
+    lists = conventions.listed if like else reshaping.asked(split, long, list(table.columns))
+    shaped = reshaping.reshaped(table, lists, no_answers, notes)
+    if shaped.listed:
+        whole = table = shaped.table
+        codebooks = codebooks if len(table) == len(cells.table) else {}
     numbers = {}
     amount_names = []
     for role, given in {"counts": counts, "weights": weights}.items():
@@ -274,8 +291,6 @@ def read_rows(
         elif given is not None:
             numbers[role] = amounts.from_array(role, given, table.index)
 
-    no_answers = nonanswers.declared_codes(na, list(whole.columns))
-    no_answers = () if earlier else tuple(dict.fromkeys([*conventions.na, *no_answers]))
     if models_plan is None:
         design = designs.in_table(design, list(table.columns))
     else:
@@ -288,11 +303,18 @@ def read_rows(
     identifier = next((set_aside[i] for i in matches(set_aside, cluster)), None)
     aside = _columns(table, set_aside, codebooks, identifier) if set_aside else []
     taken = [*set_aside, *amount_names]
+    columns, drop = map(shaped.spelled_out, (columns, drop))
     chosen = [name for name in _chosen(table, columns, drop, like) if name not in taken]
+    group = None if group is None else _find(table, group)[0]
+    if columns is None and like is None:
+        chosen = shaped.variables_among(chosen, cells.aside, group, notes)
+    if shaped.truncated and like is None and settings.get("sum_at_least") is None:
+        shaped.require_events(chosen, group)
+        design["sum_at_least"] = 1
+        notes.append(Note("no-event-no-row"))
     spare = table.loc[:, ~table.columns.isin(chosen + taken)] if like else table.iloc[:, :0]
     if like and by_place:
         require_same_width(whole.shape[1], list(spare.columns), conventions, notes)
-    group = None if group is None else _find(table, group)[0]
     chosen = chosen if group is None or group in chosen else [group, *chosen]
     found = _columns(table, chosen, codebooks) + aside
     if like is None:
@@ -340,6 +362,7 @@ def read_rows(
     by_name = dict(zip(like.variables, found, strict=True)) if like else {c.name: c for c in found}
     bits = np.empty((len(table), len(coding.variables)), np.uint8, order="F")
     spelled = [by_name[name].name for name in coding.variables]
+    described = tuple(item for item in cells.descriptions.items() if item[0] in coding.variables)
     del cells, found
     for i, (name, levels, cut) in enumerate(coding.each()):
         column = by_name.pop(name)
@@ -383,7 +406,13 @@ def read_rows(
     named = {role: given for role, given in roles.items() if isinstance(given, str)}
     width = whole.shape[1] if by_place else n
     read_as = Conventions(
-        no_answers, named.get("counts"), named.get("weights"), width, tuple(ticked.values())
+        no_answers,
+        named.get("counts"),
+        named.get("weights"),
+        width,
+        tuple(ticked.values()),
+        shaped.listed,
+        described,
     )
     read_as = earlier.conventions if earlier else read_as
     read_as = read_as._replace(plan=NO_PLAN if study is None else study.plan)

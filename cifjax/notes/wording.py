@@ -29,6 +29,16 @@ _READING = {
     "numbered-header": "The first line numbers the columns. If it is data, pass `header=False`.",
     "no-header": "No header was found, so the columns are named x0 to x{last}.",
     "second-header": "Line {line} is a second header, and was skipped.",
+    "set-aside": (
+        "These columns are no items, and were left out: {names:names 30}. Any can still be a "
+        "covariate or a group, or be named in `columns=`."
+    ),
+    "merged-events": "Merged {events:count line} into {rows:count row}, one for each {name:quoted}.",
+    "no-event-no-row": (
+        "Whoever had no event cannot appear in such a table, which would make the pairs look "
+        "negative. So the fit is of rows given that they have at least one event. If nobody is "
+        "lacking, pass `sum_at_least=0`."
+    ),
     "row-names": "The unnamed first column holds row names, and was set aside.",
     "index-columns": (
         "The table's index holds {names:names 8}, which was left out. To use it, make it a column, "
@@ -122,6 +132,13 @@ _READING_ERRORS = {
     "advise-na": "If no answer is written as {values:names 8}, pass `na={values}`.",
     "no-scale": _VALUES + "they are neither labels nor whole numbers alone: see {found}.",
     "many-values": _VALUES + "one has up to {ranks} ranks or {labels} labels.",
+    "like-lists": _VALUES + "its cells list answers. For a variable each, pass `split={name}`.",
+    "many-answers": "column {name:quoted} lists {answers:,} different answers, and needs 1 to {most:,}.",
+    "event-of-nobody": "every event needs its {name:quoted}, but there is {found}.",
+    "beside-events": (
+        "rows are here for having an event, which {names:names 8} cannot be. Pass those as "
+        "`covariates=`, or if nobody is lacking, pass `sum_at_least=0`."
+    ),
     "like-counts": _VALUES + "they look like counts of the rows.",
     "like-identifiers": _VALUES + "none of them occurs twice.",
     "gap-in-codes": _VALUES + "its numbers have a gap: see {found}.",

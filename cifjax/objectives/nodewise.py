@@ -33,7 +33,7 @@ class Nodewise(Objective):
     space: Space
     k: int = eqx.field(static=True)
     one_row: Scalar
-    moderation: Moderation = eqx.field(static=True, default=UNMODERATED)
+    moderation: Moderation = eqx.field(static=True, default=UNMODERATED, kw_only=True)
 
     @classmethod
     def of(cls, terms: Terms, data: Observations) -> "Nodewise":
@@ -43,7 +43,7 @@ class Nodewise(Objective):
         one_row = 1 / data.effective_size
         space = data.space_for(terms)
         k = data.covariates.shape[1]
-        return cls(terms, columns, data.shares, space, k, one_row, data.moderation)
+        return cls(terms, columns, data.shares, space, k, one_row, moderation=data.moderation)
 
     @property
     def predictor(self) -> Predictor:

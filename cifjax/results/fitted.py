@@ -118,7 +118,7 @@ class Fitted(Answers, Result):
         """Return plain data for strict JSON, with `None` wherever there is no finite number."""
         names = ["variables", "rows", "method", "engine", "status", "mean_log_likelihood"]
         names += ["test_mean_log_likelihood", "deviance", "fdr", "moment_gap", "misses", "one_hot"]
-        names += ["deviance_p_value", "aic", "bic", "negligible"]
+        names += ["deviance_p_value", "aic", "bic", "negligible", "descriptions"]
         test = self.test_log_likelihood
         frame = self.to_frame(scale).drop(columns="order")
         return (

@@ -273,6 +273,11 @@ class Record:
         return dict(zip(self.variables, self.coding.levels, strict=True))
 
     @property
+    def descriptions(self) -> dict[str, str]:
+        """The question or label of each variable whose file gave one."""
+        return dict(self._conventions.descriptions)
+
+    @property
     def kinds(self) -> dict[str, str]:
         """Whether each variable was read as "binary", "ordinal" or "nominal"."""
         return self.coding.kinds

@@ -7,6 +7,7 @@ from msgspec.structs import asdict
 
 from cifjax import limits
 from cifjax.data.curves import Curve
+from cifjax.data.dataset import Listed
 from cifjax.inference.engine import EngineName
 from cifjax.results.absence import NEGLIGIBLE
 from cifjax.results.record import StatusName
@@ -94,6 +95,8 @@ class Reading(msgspec.Struct):
     weights: str | None
     width: int | None
     boxes: tuple[str, ...] = ()
+    listed: tuple[Listed, ...] = ()
+    descriptions: tuple[tuple[str, str], ...] = ()
 
 
 class Version4(Version3):

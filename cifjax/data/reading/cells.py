@@ -32,11 +32,16 @@ class Codebook(NamedTuple):
 
 
 class Cells(NamedTuple):
-    """A table, the `codebooks` of its columns by place, and whether the source `named` those."""
+    """A table, the `codebooks` of its columns by place, and whether the source `named` those.
+
+    By name, some may have `descriptions`, and some be set `aside`: no variables unless asked for.
+    """
 
     table: "pd.DataFrame"
     codebooks: Mapping[int, Codebook] = {}
     named: bool = True
+    descriptions: Mapping[str, str] = {}
+    aside: tuple[str, ...] = ()
 
 
 class Limit(NamedTuple):

@@ -167,7 +167,8 @@ def _labelled(path: Path, *, reader: str) -> Iterator[_Found]:
             )
             order = [named.get(code) or code for code in known]
             codebooks[place] = Codebook(order, meanings, frame[name])
-    yield _Found(path.stem, Cells(pd.DataFrame(columns), codebooks))
+    described = {name: text for name, text in about.column_names_to_labels.items() if text}
+    yield _Found(path.stem, Cells(pd.DataFrame(columns), codebooks, descriptions=described))
 
 
 def _npy(path: Path) -> Iterator[_Found]:

@@ -63,6 +63,8 @@ def settle(lines: list[str], separators: tuple[str, ...] = _SEPARATORS) -> Layou
             labels.is_usual(k) or k in data for k in below
         ):
             return True
+        if _repeats_options(following, late, separator):
+            return False
         alone = width > 1 and len(keys) == 1 and cells[0].strip() != "" and keys[0] not in data
         # A header may be a cell short, for row names. A row of data is never taken for a title.
         other_width = len(cells) < width - 1 or (separator == " " and len(cells) > width)
@@ -107,15 +109,15 @@ def name_columns(
     # R writes no name above its row names, so its header is one cell short.
     if first_width == len(blank) - 1 and len(set(keys[0][1:])) == len(rows) - 1:
         names = ["", *names[:-1]]
-    # Survey tools write a second header, which would be a third value in every binary column.
-    binary = [column for column in keys if len(set(column[2:]) - {None}) == 2]
-    second = len(binary) > 1 and all(
-        not labels.is_usual(c[1]) and c[1] not in c[2:] for c in binary
-    )
-    second = second and not any(isinstance(column[1], float) for column in keys)
-    if second:
-        notes.append(Note("second-header", line=cells.index[places[1]]))
-    return Cells(used.iloc[1 + places[second] :].set_axis(names, axis="columns"))
+    return Cells(used.iloc[1 + places[0] :].set_axis(names, axis="columns"))
+
+
+def _repeats_options(line: str, rows: list[str], separator: str) -> bool:
+    """Return whether a line names the options of a question, which rows repeat where ticked."""
+    options = list(map(labels.key, cells_of(line, separator)))
+    ticks = {item for row in rows for item in enumerate(map(labels.key, cells_of(row, separator)))}
+    named = len(set(options)) == len(options) > 1 and not any(map(labels.is_usual, options))
+    return named and {item for item in ticks if item[1] is not None} <= set(enumerate(options))
 
 
 def _joined(lines: list[str]) -> list[str]:

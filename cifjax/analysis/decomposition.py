@@ -110,8 +110,10 @@ def decompose(
             by = _by_tables if plain else _by_likelihoods
             orders = by(dataset, order, replicates, np.random.default_rng(seed), notes)
     total = sum(row.information for row in orders) if orders[-1].through == n else math.nan
-    if total > _NO_INFORMATION:
-        orders = [row._replace(share=row.information / total) for row in orders]
+    corrected = np.maximum([row.corrected_information for row in orders], 0)
+    if total > _NO_INFORMATION and corrected.sum() > _NO_INFORMATION:
+        shares = (corrected / corrected.sum()).tolist()
+        orders = [row._replace(share=share) for row, share in zip(orders, shares, strict=True)]
     if not replicates and any(row.sparse for row in orders):
         notes.append(Note("sparse-pairs" if wide else "sparse-table"))
     return Decomposition(

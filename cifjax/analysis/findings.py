@@ -1,16 +1,19 @@
 """From a fit to all that a results section needs."""
 
 import dataclasses
+import functools
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import numpy as np
 
 from cifjax._kernel import Keywords
 from cifjax.analysis.comparison import compare
 from cifjax.analysis.decomposition import decompose
+from cifjax.analysis.planning import power
+from cifjax.analysis.resampling import bootstrapped
 from cifjax.data import MISSING, Dataset
 from cifjax.data.columns import matches, position
 from cifjax.data.design_options import DESIGNS
@@ -20,11 +23,15 @@ from cifjax.data.reader import Reading, Source
 from cifjax.notes import Note, kind_of, message_of
 from cifjax.notes.progress import waiting
 from cifjax.notes.text import quoted
+from cifjax.objectives.gaps import distinct
+from cifjax.objectives.sums import sum_width
+from cifjax.results import roles
 from cifjax.results.bootstrap import Bootstrap
 from cifjax.results.comparison import Comparison
 from cifjax.results.decomposition import Decomposition
 from cifjax.results.fitted import Fitted
 from cifjax.results.origin import as_arguments
+from cifjax.results.ranks import Ranks, ranks_of
 from cifjax.results.report.page import Findings
 from cifjax.results.scales import Scale, check_scale
 
@@ -37,6 +44,26 @@ Out = str | os.PathLike[str] | None
 # With more variables, the third order would take longer than all the rest of a report.
 _EVERY_ORDER_UP_TO = 12
 _PAGE_SUFFIXES = (".html", ".htm")
+# Each target past so many would add a second or more.
+_TARGETS_UP_TO = 120
+# So many refits say whether ranks hold. They take seconds up to so many terms and multiply-adds.
+_REFITS = 40
+_QUICK_TERMS = 200
+_QUICK_WORK = 2**22
+_LEVEL = 0.95
+
+
+class Asked(NamedTuple):
+    """How a report is to be made, beyond its fit. `left_out` has the options that chose columns."""
+
+    command: str
+    scale: Scale
+    out: Out
+    source: str
+    left_out: Mapping[str, object] = {}
+    communities: roles.Communities = None
+    power: Sequence[int] | None = None
+    replicate: "Source | None" = None
 
 
 @waiting("the report")
@@ -59,13 +86,14 @@ def of_fit(
     comparison = None
     if data is not None and by is not None:
         table, settings = _coded(result, data, by, reading)
-        comparison = compared(table, by, None, settings)
+        comparison = compared(table, by, settings)
     origin = result._origin
     first = "cj.load(model)" if origin is None else as_call("cj.fit", origin.arguments)
     given = {"out": out, "data": data, "by": by, "scale": scale, **reading}
     command = as_call(f"{first}.report", as_arguments(given))
     dataset = result._data(data if origin is None else None, reading)
-    return findings_of(result, resampled, dataset, comparison, {}, command, scale, out)
+    asked = Asked(command, scale, out, source_of(data, dataset))
+    return findings_of(result, resampled, dataset, comparison, asked)
 
 
 def findings_of(
@@ -73,21 +101,32 @@ def findings_of(
     resampled: Bootstrap | None,
     data: Dataset,
     comparison: Comparison | None,
-    left_out: Mapping[str, object],
-    command: str,
-    scale: Scale,
-    out: Out,
+    asked: Asked,
 ) -> Findings:
-    """Return the report of a fit and its `data`, and write it to any `out`."""
+    """Return the report of a fit and its `data`, and write it where that is asked."""
     notes = [note for note in result._shown_notes() if note not in data.notes]
     reading = list(data.notes)
     for option, kind in {"drop": "dropped-columns", "columns": "chosen-columns"}.items():
-        if names := as_names(left_out.get(option)):
+        if names := as_names(asked.left_out.get(option)):
             reading.append(Note(kind, names=names))
     # A fit that has its rows needs no second reading of them.
     rows = data if result._origin is None else None
-    roles = (lambda: result.nodes(rows)) if resampled is None else resampled.nodes
-    nodes = _or_omitted("table of roles", roles, notes)
+    if asked.communities is not None:
+        roles.named(result, asked.communities)
+    of_nodes = functools.partial(result.nodes, rows) if resampled is None else resampled.nodes
+    nodes = _or_omitted("table of roles", lambda: of_nodes(communities=asked.communities), notes)
+    targets = None
+    if result.terms.order > 1 and result.terms.n <= _TARGETS_UP_TO:
+        targets = _or_omitted(
+            "ranking of targets", lambda: result.what_if(seed=result._seed), notes
+        )
+    plan = None
+    if asked.power is not None:
+        plan = _or_omitted("plan", lambda: power(result, asked.power, seed=result._seed), notes)
+    replication = None
+    if asked.replicate is not None:
+        replication = result.replicate(asked.replicate, seed=result._seed)
+    ranks = _ranks(result, resampled, data, notes)
     checks = _or_omitted("check of the fit", lambda: result.check(rows, seed=result._seed), notes)
     orders = None
     if result.terms.levels.is_binary:
@@ -106,13 +145,50 @@ def findings_of(
         decomposition=orders,
         comparison=comparison,
         notes=tuple(notes),
-        command=command,
-        scale=scale,
+        command=asked.command,
+        scale=asked.scale,
+        source=asked.source,
+        ranks=ranks,
+        targets=targets,
+        power=plan,
+        replication=replication,
         _bootstrap=resampled,
+        _communities=asked.communities,
     )
-    if out is not None:
-        findings.save(out)
+    if asked.out is not None:
+        findings.save(asked.out)
     return findings
+
+
+def source_of(source: object, data: Dataset) -> str:
+    """Return what to call the data: their file's name without its folder, or their source."""
+    if isinstance(source, str | os.PathLike) and source != "-" and not is_stream(Path(source)):
+        return Path(Path(source).name.removesuffix(".gz")).stem
+    notes = (note for note in data.notes if isinstance(note, Note) and note.kind == "source")
+    return next((str(note.fields["source"]) for note in notes), "")
+
+
+def _ranks(
+    result: Fitted, resampled: Bootstrap | None, data: Dataset, notes: list[str]
+) -> Ranks | None:
+    """Return how stable the ranks are, by the bootstrap, or by a small one if that is quick."""
+    if result._units or not roles.network_of(result).any():
+        return None
+    if resampled is None and result._origin is not None and _refits_quickly(result, data):
+        resampled = bootstrapped(result, _REFITS, _LEVEL)
+    if resampled is None or resampled.networks is None:
+        notes.append(Note("ranks-unmeasured"))
+        return None
+    return ranks_of(result, resampled.networks)
+
+
+def _refits_quickly(result: Fitted, data: Dataset) -> bool:
+    rows = data.observations()
+    sums = len(distinct(rows.covariates)[0])
+    size = len(rows.predictor(result.terms))
+    gaps = np.count_nonzero(rows.incomplete)
+    work = (sums << sum_width(result.terms)) + gaps * size**2 + len(rows.rows) * size
+    return result.engine == "exact" and size <= _QUICK_TERMS and work <= _QUICK_WORK
 
 
 def require_output(out: Out, data: object) -> None:
@@ -147,13 +223,18 @@ def _by_order(data: Dataset, seed: int) -> Decomposition:
     return dataclasses.replace(found, notes=tuple(reworded))
 
 
-def compared(data: Source, by: str, paired: str | None, settings: Keywords) -> Comparison:
+def compared(data: Source, by: str, settings: Keywords) -> Comparison:
     """Return the comparison of the variables that a fit with these settings has."""
     if isinstance(data, str | os.PathLike) and (data == "-" or is_stream(Path(data))):
         raise ValueError(Note("groups-from-a-stream"))
-    shared = (*Reading.__annotations__, *DESIGNS, "seed")
+    shared = (*Reading.__annotations__, *DESIGNS, "seed", "paired", "between")
     options = {name: settings[name] for name in shared if settings.get(name) is not None}
-    return compare(data, by, paired=paired, **options)
+    # Each group's couplings are compared on average, with these as plain covariates.
+    moderating = [
+        name for option in ("moderators", "varying") for name in as_names(options.pop(option, None))
+    ]
+    options["covariates"] = [*as_names(options.get("covariates")), *moderating] or None
+    return compare(data, by, **options)
 
 
 def _coded(
@@ -195,6 +276,8 @@ def _variables(data: Dataset) -> "pd.DataFrame":
     import pandas as pd
 
     table = pd.DataFrame(index=pd.Index(data.variables, name="variable"))
+    if described := dict(data.conventions.descriptions):
+        table["description"] = [described.get(name, "") for name in data.variables]
     if data.coding.scales.is_binary:
         table[["coded_0", "coded_1"]] = data.levels
         table["share_of_1"] = data.means()

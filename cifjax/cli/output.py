@@ -140,7 +140,7 @@ def prepare_outputs(arguments: argparse.Namespace) -> None:
         raise ValueError(f"the name for --plot must end in one of {', '.join(_PICTURES)}.")
     for path in paths(["csv", "out"] if arguments.command in _WRITING_ROWS else ["csv"]):
         separator_for(path)
-    inputs = paths(["file", "test", "valid", "names", "terms_file", "model"])
+    inputs = paths(["file", "test", "valid", "replicate", "names", "terms_file", "model"])
     taken = [STANDARD_INPUT if path == Path("-") else path for path in inputs]
     for path in paths(_OUTPUTS):
         if not is_stream(path) and any(is_same_file(path, other) for other in taken):

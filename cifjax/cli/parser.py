@@ -73,6 +73,9 @@ def _report(parser: argparse.ArgumentParser, known: Catalogue) -> None:
     _add_model(parser, known)
     _add_groups(parser, required=False)
     add = _add_results(parser, known)
+    _add_communities(add)
+    add("--power", metavar="N,N", type=_sizes, help="also plan new studies of these sizes")
+    add("--replicate", metavar="FILE", help="also test whether the fit holds on this table")
     add("--out", metavar="HTML", type=Path, default="report.html", help="default report.html")
     add("--save-model", metavar="MODEL", type=Path, help="also save the model, as JSON")
 

@@ -7,7 +7,7 @@ import shlex
 from cifjax import analysis, plot
 from cifjax.cli.fit import model_options
 from cifjax.cli.output import beside_files, note, prepare_outputs, print_json, save_figure, spelled
-from cifjax.cli.tables import table_options, table_source
+from cifjax.cli.tables import communities, table_options, table_source
 from cifjax.notes.dialects import COMMAND_LINE
 from cifjax.notes.text import printable
 from cifjax.results.rendering import text
@@ -16,7 +16,9 @@ from cifjax.results.rendering import text
 def run(arguments: argparse.Namespace) -> int:
     prepare_outputs(arguments)
     options = table_options(arguments) | model_options(arguments)
-    options |= {name: getattr(arguments, name) for name in ("test", "valid", "by", "paired")}
+    names = ("test", "valid", "by", "paired", "between", "power", "replicate")
+    options |= {name: getattr(arguments, name) for name in names}
+    options["communities"] = communities(arguments)
     found = analysis.report(table_source(arguments), scale=arguments.scale, **options)
     command = shlex.join(["cifjax", *arguments.words])
     found = dataclasses.replace(found, command=command, _dialect=COMMAND_LINE)

@@ -45,6 +45,11 @@ def worded(note: str, dialect: Dialect) -> str:
     return _word(note.kind, note.fields, dialect) if isinstance(note, Note) else note
 
 
+def filled(template: str, fields: Mapping[str, object]) -> str:
+    """Return other words for a note's fields, with the specifications of `wording`."""
+    return _Formatter(PYTHON).vformat(template, (), fields)
+
+
 def message_of(error: BaseException) -> str:
     """Return an error's message, as a note if it names an option."""
     if isinstance(error, OptionError):

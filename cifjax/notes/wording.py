@@ -889,11 +889,15 @@ _ROLES = {
     ),
     "dropped-columns": "These columns were left out on request: {names:names 30}.",
     "chosen-columns": "Only these columns were asked for: {names:names 30}.",
-    "paired-without-groups": "`paired` goes with `by=`. For the fit alone, pass `cluster=`.",
+    "paired-without-groups": "`paired` and `between` go with `by=`. For the fit alone, pass `cluster=`.",
     "groups-from-a-stream": "with `by` the table is read twice, so it must be a file.",
     "few-resamples": (
         "With only {resamples} resamples, an interval runs from the lowest to the highest of them, "
         "and is too narrow. Use some hundreds."
+    ),
+    "ranks-unmeasured": (
+        "Whether the variables keep their ranks was not measured, since refits would take long. "
+        "To measure it, pass `bootstrap=100`."
     ),
     "omitted": "There is no {part}: {reason}",
     "codes-ignore-order": (

@@ -7,7 +7,8 @@ from cifjax.plot.runs import sweep
 from cifjax.results.checks import draw_checks as checks
 from cifjax.results.decomposition import information
 from cifjax.results.drawing.intervals import estimates
-from cifjax.results.drawing.model import couplings, network, units
+from cifjax.results.drawing.model import couplings, units
+from cifjax.results.drawing.network import network
 from cifjax.results.landscape import disconnectivity
 
 __all__ = [

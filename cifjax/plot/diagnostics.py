@@ -11,6 +11,7 @@ from cifjax.learning import Training
 from cifjax.results.checks import PANELS, Checks, draw_checks
 from cifjax.results.drawing import model
 from cifjax.results.drawing.intervals import estimates
+from cifjax.results.drawing.network import network
 from cifjax.results.drawing.style import axes
 from cifjax.results.fitted import Fitted
 
@@ -46,7 +47,7 @@ def overview(fit: Fitted, result: Checks | None = None) -> "Figure":
     side = 6.5 + min(3.5, math.sqrt(len(fit.variables)) / 2)
     figure = Figure((2 * side, 1.8 * side), layout="constrained")
     (first, second), (third, fourth) = figure.subfigures(2, 2, height_ratios=[5, 4])  # pyright: ignore
-    model.network(fit, first.subplots())
+    network(fit, first.subplots())
     model.couplings(fit, second.subplots())
     if "varying" in fit.plan.options:
         fit.curves().plot(third.subplots())

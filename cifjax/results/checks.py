@@ -28,11 +28,15 @@ if TYPE_CHECKING:
 _LEAST_EXPECTED = 5
 # By chance, one z in 370 is larger.
 _LARGE_Z = 3
+# So many misses of each kind are listed.
+_MISSES = 3
 # It keeps an impossible pattern from dividing by zero.
 _LEAST_VARIANCE = 1e-12
 # More points than these would only cover each other.
 _MOST_MOMENTS = 20_000
 _MOST_PATTERNS = 2000
+# More points than these go into an SVG file as one image.
+_DRAWN_POINTS = 500
 # It keeps an impossible pattern on a logarithmic axis.
 _LEAST_SHARE = 1e-200
 
@@ -49,7 +53,8 @@ class Checks(Result):
     On other data, z allows for the fit's own error too. With covariates a prediction is the mean
     over the rows, and for dependent rows z is narrowed by as much as the rows are worth less.
     With more than two levels, a pair or triple has a row for each cell with no first level, and
-    `ones` is of the sum of the ranks.
+    `ones` is of the sum of the ranks. `misses` are the clearest among the numbers of ones, and among
+    the pairs and triples. Each one's `p_value` allows for how many of its `kind` were looked at.
     """
 
     pairs: "pd.DataFrame"
@@ -58,6 +63,7 @@ class Checks(Result):
     ones: "pd.DataFrame"
     rows: int
     notes: tuple[str, ...]
+    misses: "pd.DataFrame | None" = None
     _ranked: bool = False
 
     _shown = ("rows",)
@@ -100,6 +106,7 @@ def check(engine: Engine, psi: Quantity, data: Dataset, seed: int, fitted_rows: 
     A prediction varies no more than a share of those rows does, and a pair's varies as much.
     """
     import pandas as pd
+    from scipy.special import chdtrc
 
     notes = ()
     levels = data.coding.scales
@@ -125,7 +132,8 @@ def check(engine: Engine, psi: Quantity, data: Dataset, seed: int, fitted_rows: 
         spread = np.maximum(predicted * (1 - predicted), max(_LEAST_VARIANCE, 1 / draws))
         variance = spread * (inflation / prediction.worth + inflation / fitted_rows + 1 / draws)
         z = (observed - predicted) / variance**0.5
-        return {"observed": observed, "predicted": predicted, "z": z}
+        surprise = prediction.surprises(shares, fitted_rows)
+        return {"observed": observed, "predicted": predicted, "z": z, "surprise": surprise}
 
     def table(terms: Terms, shares: Shares, size: int) -> "pd.DataFrame":
         return rendering.frame_of(data.coding, terms, **columns(shares))[terms.sizes == size]
@@ -133,13 +141,33 @@ def check(engine: Engine, psi: Quantity, data: Dataset, seed: int, fitted_rows: 
     joint = "" if levels.is_binary else " "
     bits = pd.Index([joint.join(map(str, row)) for row in patterns.tolist()], name="pattern")
     frequencies = pd.DataFrame(columns(of_patterns, math.inf), bits)
+
+    def clearest(kind: str, frame: "pd.DataFrame", names: list[str]) -> "pd.DataFrame":
+        chances = (len(frame) * chdtrc(1, frame["surprise"])).clip(upper=1)
+        frame = frame.assign(kind=kind, rows_with=names, p_value=chances)
+        shown = ["rows_with", "kind", "observed", "predicted", "p_value"]
+        return frame.nlargest(_MISSES, "surprise")[shown].set_index("rows_with")
+
+    pairs, triples = table(sets[0], of_pairs, 2), table(sets[1], of_triples, 3)
+    ones = pd.DataFrame(columns(prediction.of_ones(levels))).rename_axis("ones")
+    cells = pd.concat([part for part in (pairs, triples) if len(part)] or [pairs])
+    sums = "exactly {} at 1" if levels.is_binary else "ranks that sum to {}"
+    misses = [
+        clearest("sum", ones, list(map(sums.format, ones.index))),
+        *[clearest("cell", cells, list(map(" and ".join, rendering.spelled(cells))))]
+        * bool(len(cells)),
+    ]
+    pairs, triples, frequencies, ones = (
+        part.drop(columns="surprise") for part in (pairs, triples, frequencies, ones)
+    )
     return Checks(
-        table(sets[0], of_pairs, 2),
-        table(sets[1], of_triples, 3),
+        pairs,
+        triples,
         frequencies.sort_values("observed", ascending=False),
-        pd.DataFrame(columns(prediction.of_ones(levels))).rename_axis("ones"),
+        ones,
         data.size,
         notes,
+        pd.concat(misses) if prediction.moments.trusted else None,
         _ranked=not levels.is_binary,
     )
 
@@ -163,12 +191,19 @@ def draw_checks(result: Checks, panel: Panel = "moments", ax: "Axes | None" = No
         for name, color, marker in [("triples", ORANGE, "^"), ("pairs", BLUE, "o")]:
             table = getattr(result, name)
             table = table.iloc[:: 1 + len(table) // _MOST_MOMENTS]
-            ax.scatter(table["predicted"], table["observed"], 10, color, marker=marker, label=name)
+            style = {"marker": marker, "label": name, "rasterized": len(table) > _DRAWN_POINTS}
+            ax.scatter(table["predicted"], table["observed"], 10, color, **style)
         ax.set_title("Share of rows " + ("in each cell" if result._ranked else "with all on"))
         ax.legend()
     else:
         table = result.patterns.head(_MOST_PATTERNS)
-        ax.scatter(table["predicted"].clip(_LEAST_SHARE), table["observed"], 10, BLUE)
+        ax.scatter(
+            table["predicted"].clip(_LEAST_SHARE),
+            table["observed"],
+            10,
+            BLUE,
+            rasterized=len(table) > _DRAWN_POINTS,
+        )
         ax.set(title="Share of rows with each pattern", xscale="log", yscale="log")
     low, high = zip(ax.get_xlim(), ax.get_ylim(), strict=True)
     if max(low) < min(high):

@@ -15,9 +15,14 @@ if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.axes import Axes
 
+_BIT = math.log(2)
+
 
 class Order(NamedTuple):
-    """What the interactions of `order` to `through` variables add, in nats a row."""
+    """What the interactions of `order` to `through` variables add, in nats a row.
+
+    `share` is of the corrected informations, where a negative one counts as none.
+    """
 
     order: int
     through: int
@@ -70,23 +75,22 @@ class Decomposition(Result):
 
     def _view(self) -> rendering.View:
         frame = self.to_frame()
-        bit = math.log(2)
         facts = [("data", f"{self.rows:,} rows of {len(self.variables)} variables")]
         if not math.isnan(self.multi_information):
-            facts.append(("multi-information", f"{self.multi_information / bit:.5f} bits a row"))
+            facts.append(("multi-information", f"{self.multi_information / _BIT:.5f} bits a row"))
         if self.stderr:
-            facts.append(("numerical error", f"± {self.stderr / bit:.2g} bits a row"))
+            facts.append(("numerical error", f"± {self.stderr / _BIT:.2g} bits a row"))
         columns = {
             "order": self.labels,
-            "bits a row": rendering.cells(frame["information"] / bit, ".5f"),
-            "corrected": rendering.cells(frame["corrected_information"] / bit, ".5f"),
+            "bits a row": rendering.cells(frame["information"] / _BIT, ".5f"),
+            "corrected": rendering.cells(frame["corrected_information"] / _BIT, ".5f"),
             "share": rendering.cells(frame["share"], ".1%"),
             "G²": rendering.cells(frame["statistic"], ".3f"),
             "df": [f"{order.df:,}" for order in self.orders],
-            "p": rendering.cells(frame["p_value"].mask(frame["sparse"]), ".3g"),
+            "p": list(map(rendering.p_value, frame["p_value"].mask(frame["sparse"]))),
         }
         if frame["bootstrap_p_value"].notna().any():
-            columns["bootstrap p"] = rendering.cells(frame["bootstrap_p_value"], ".3g")
+            columns["bootstrap p"] = list(map(rendering.p_value, frame["bootstrap_p_value"]))
         return facts, columns
 
 
@@ -95,10 +99,10 @@ def information(result: Decomposition, ax: "Axes | None" = None) -> "Axes":
     ax = axes(ax)
     frame = result.to_frame()
     places = np.arange(len(result.orders))
-    ax.bar(places - 0.2, frame["information"], 0.4, color=ORANGE, label="plug-in")
-    ax.bar(places + 0.2, frame["corrected_information"], 0.4, color=BLUE, label="corrected")
+    ax.bar(places - 0.2, frame["information"] / _BIT, 0.4, color=ORANGE, label="plug-in")
+    ax.bar(places + 0.2, frame["corrected_information"] / _BIT, 0.4, color=BLUE, label="corrected")
     ax.axhline(0, c=GREY, lw=0.8)
     ax.set_xticks(places, result.labels)
-    ax.set(title="Information by order", xlabel="order", ylabel="nats a row")
+    ax.set(title="Information by order", xlabel="order", ylabel="bits a row")
     ax.legend()
     return ax

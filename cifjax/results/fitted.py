@@ -15,6 +15,7 @@ from cifjax.notes import Note, kind_of
 from cifjax.results import covariates, rendering, scales, storage, summary, tables
 from cifjax.results.answers import Answers
 from cifjax.results.drawing import intervals, model
+from cifjax.results.drawing.network import network
 from cifjax.results.result import Result
 from cifjax.results.scales import Scale
 from cifjax.results.selection import Selection
@@ -145,7 +146,7 @@ class Fitted(Answers, Result):
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw the network, or any hidden units. `cifjax.plot` has other pictures."""
-        return (model.units if self._units else model.network)(self, ax)
+        return (model.units if self._units else network)(self, ax)
 
     def _intervals(self) -> tuple["pd.DataFrame", str]:
         frame = self.to_frame().assign(reported=self._reported)

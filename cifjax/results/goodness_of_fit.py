@@ -27,8 +27,6 @@ _DRAWS = (16_384, 200_000)
 _SPREAD_ROWS = 4096
 # The chance of naming a miss of each kind, if the model is right.
 _FALSE_ALARMS = 0.05
-# It keeps the logarithm of an impossible event's share finite.
-_LEAST_SHARE = 1e-12
 # Two percentages are rounded so that they differ by this many in the last digit, within a limit.
 _STEPS_APART = 4
 _MOST_DIGITS = 4
@@ -104,19 +102,11 @@ def _predicted(engine: Engine, data: Observations, sets: list[Terms], seed: int)
 
 
 def _clarity(shares: Shares, prediction: Prediction) -> np.ndarray:
-    """Return each share's binomial likelihood-ratio statistic, or 0 if chance can explain it.
+    """Return each share's surprise, or 0 if chance can explain it by Bonferroni's rule."""
+    from scipy.special import chdtri
 
-    Unlike a z, it also holds for rare events. The test has Bonferroni's correction.
-    """
-    from scipy.special import chdtri, rel_entr
-
-    draws = prediction.moments.worth
-    least = max(_LEAST_SHARE, 1 / (draws + 1))
-    observed = shares.observed.clip(0, 1)
-    predicted = shares.predicted.clip(least, 1 - least)
-    divergences = rel_entr(observed, predicted) + rel_entr(1 - observed, 1 - predicted)
-    statistics = 2 * divergences / (shares.inflation / prediction.worth + 1 / draws)
-    return np.where(statistics > chdtri(1, _FALSE_ALARMS / len(observed)), statistics, 0)
+    statistics = prediction.surprises(shares)
+    return np.where(statistics > chdtri(1, _FALSE_ALARMS / len(statistics)), statistics, 0)
 
 
 def _percentages(shares: Shares, place: int) -> dict[str, float]:

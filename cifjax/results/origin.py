@@ -18,7 +18,7 @@ from cifjax.notes import Note
 from cifjax.results.record import Record
 
 # Arguments that hold data, and lists longer than this, are not written out.
-_TABLES = ("data", "test", "valid", "counts", "weights")
+_TABLES = ("data", "test", "valid", "replicate", "counts", "weights")
 _MOST_ITEMS = 300
 
 

@@ -33,6 +33,9 @@ MOST_TERMS = 1500
 _DRAWS_A_TERM = 20
 _HELD_DRAWS = (4000, 16_384)
 _SWEEPS = 32
+# So much of the variance that a prior saves is put back, of an error of at most this size.
+_FORGONE_SHARE = 0.5
+_VAGUE = 1.0
 # More are drawn than are expected to reach a least sum: by this factor, and so many.
 _SPARE = 1.2
 _SPARE_ROWS = 200
@@ -154,7 +157,10 @@ class Population:
         scaled = levels.on_scores(in_mains) * errors
         of_scores = np.linalg.inv(levels.on_scores(levels.on_scores(np.linalg.inv(inverse)).T))
         covariance += scaled @ _as_correlations(of_scores) @ scaled.T
-        errors = np.nan_to_num(errors_at(fit, self.values))
+        # Shrinking moves many couplings alike, which their own errors do not show.
+        forgone = np.minimum(fit._evidence.stderr, _VAGUE) ** 2 - fit.stderr**2
+        forgone = np.nan_to_num(forgone[fit.terms.mains :]).clip(0)
+        errors = np.sqrt(np.nan_to_num(errors_at(fit, self.values)) ** 2 + _FORGONE_SHARE * forgone)
         scaled = (in_couplings - in_mains @ regression) * errors
         return covariance + scaled @ self.correlations(errors) @ scaled.T
 

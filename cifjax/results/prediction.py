@@ -23,6 +23,8 @@ _MOST_TRIPLES = 7500
 _TRIPLES = 3000
 # Dependence is measured for so many of the events that are missed the most.
 _MEASURED_SHARES = 256
+# It keeps the logarithm of an impossible event's share finite.
+_LEAST_SHARE = 1e-12
 
 
 class Shares(NamedTuple):
@@ -52,6 +54,21 @@ class Prediction(NamedTuple):
     ) -> "Prediction":
         """Return the prediction for the data, whose gaps are drawn from the model."""
         return cls(*completed(engine, data, seed), engine.moments(key, sets, data, draws))
+
+    def surprises(self, shares: Shares, fitted_rows: float = math.inf) -> np.ndarray:
+        """Return each share's binomial likelihood-ratio χ², which also holds for rare events.
+
+        The prediction may have the error of a fit to so many other rows.
+        """
+        from scipy.special import rel_entr
+
+        draws = self.moments.worth
+        least = max(_LEAST_SHARE, 1 / (draws + 1))
+        observed = shares.observed.clip(0, 1)
+        predicted = shares.predicted.clip(least, 1 - least)
+        divergences = rel_entr(observed, predicted) + rel_entr(1 - observed, 1 - predicted)
+        variances = shares.inflation * (1 / self.worth + 1 / fitted_rows) + 1 / draws
+        return 2 * divergences.clip(0) / variances
 
     def of_terms(self, terms: Terms, place: int) -> Shares:
         """Return the shares of the rows with all of each term on, for the set in this `place`."""

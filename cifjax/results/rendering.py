@@ -28,6 +28,13 @@ View: TypeAlias = tuple[list[tuple[str, str]], dict[str, list[str]]]
 # So many rows of a table fill a screen.
 SCREEN_ROWS = 30
 _LEAST_P = 1e-12
+_SMALL = 0.01
+_LATEX = str.maketrans(
+    {mark: f"\\{mark}" for mark in "&%$#_{}"}
+    | {"\\": r"\textbackslash{}", "^": r"\textasciicircum{}", "~": r"\textasciitilde{}"}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
+    | {"≤": r"$\leq$", "←": r"$\leftarrow$", "−": "$-$"}
+)
 
 
 def write_frame(path: str | os.PathLike[str], frame: "pd.DataFrame") -> None:
@@ -51,6 +58,19 @@ def text(
         "\n".join(f"note: {printable(note)}" for note in notes),
     ]
     return "\n\n".join(filter(None, parts))
+
+
+def as_latex(columns: Mapping[str, Sequence[str]]) -> str:
+    """Return a table for LaTeX, which needs no package."""
+    from tabulate import tabulate
+
+    def escaped(text: str) -> str:
+        # After a line's end, these two would be read as part of that command.
+        return "{}" * text.startswith(("[", "*")) + text.translate(_LATEX)
+
+    cells = {escaped(name): list(map(escaped, column)) for name, column in columns.items()}
+    alignment = ["left"] + ["right"] * (len(columns) - 1) if any(cells.values()) else None
+    return tabulate(cells, "keys", "latex_raw", colalign=alignment, disable_numparse=True) + "\n"
 
 
 def as_html(view: View, notes: Sequence[str]) -> str:
@@ -78,6 +98,11 @@ def cell(value: object) -> str:
 def cells(values: Iterable[float], spec: str, absent: str = "") -> list[str]:
     """Return numbers as text, with `absent` for NaN."""
     return [absent if math.isnan(value) else format(value, "z" + spec) for value in values]
+
+
+def number(value: float) -> str:
+    """Return a number to three decimals, or to three digits if it is small."""
+    return cells([value], ".3g" if 0 < abs(value) < _SMALL else ".3f")[0]
 
 
 def p_value(value: float) -> str:

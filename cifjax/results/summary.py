@@ -261,7 +261,7 @@ def _goodness(fit: Record) -> list[tuple[str, str]]:
     # With more degrees of freedom than rows, most cells are empty and the deviance means nothing.
     if 0 < fit.df <= fit.rows and not math.isnan(fit.deviance):
         chance = fit.deviance_p_value
-        test = "" if math.isnan(chance) else f", p = {chance:.2g}" if chance else ", p < 1e-300"
+        test = "" if math.isnan(chance) else f", {rendering.p_is(chance)}"
         facts.append(("deviance", f"{fit.deviance:.4f} on {fit.df:,} df{test}"))
     if not math.isnan(fit.moment_gap):
         gap = f"{fit.moment_gap:.1f} standard errors from the data's (root mean square)"

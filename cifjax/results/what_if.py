@@ -60,7 +60,7 @@ class WhatIf(Tabular):
 
     def _view(self) -> rendering.View:
         held = listed(printable(f"{name} = {level}") for name, level in self.settings.items())
-        fact = ("held", held) if held else ("sum", "of the others, with this one at its lowest")
+        fact = ("held", held) if held else ("shown", "the sum of the others, with each one at its lowest")
         short = shortened(list(self.table.index))
         columns = {"variable": [short[name] for name in self.table.index]}
         for name in self.table.columns:

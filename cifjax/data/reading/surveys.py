@@ -115,7 +115,7 @@ def _described(
         own = (
             _RECORDS.fullmatch(name.casefold().replace(" ", ""))
             if code is None
-            else not code.startswith("QID")
+            else "QID" not in code
         )
         if own or _NO_ITEM.fullmatch(code or name) or text.casefold() in _FREE_TEXT:
             aside.append(name)

@@ -1,72 +1,97 @@
-"""The report as one web page, with its pictures, style and script inside it."""
+"""The report as a result, and as one web page with its pictures, style and script inside it."""
 
 import base64
 import dataclasses
-import functools
 import hashlib
 import importlib.resources
-import io
-import math
 import os
-from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from cifjax._kernel import Json
 from cifjax.data.files import require_writable, write_atomically
-from cifjax.notes import kind_of, worded
+from cifjax.notes import worded
 from cifjax.notes.text import printable
-from cifjax.results.checks import PANELS, draw_checks
-from cifjax.results.comparison import Comparison
-from cifjax.results.fitted import Fitted
-from cifjax.results.report.ring import ring_of
-from cifjax.results.report.sections import Sections
+from cifjax.results import rendering
+from cifjax.results.drawing.network import Network
+from cifjax.results.report.content import Content
+from cifjax.results.report.methods import Methods
+from cifjax.results.report.sections import network_figure, sections
 from cifjax.results.result import Result
-from cifjax.results.scales import Scale
-from cifjax.results.summary import in_words
 
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.axes import Axes
 
-# A browser sorts so many rows at once.
-_MOST_ROWS = 3000
-_COMPARED_PAIRS = 200
-_PICTURE_INCHES = (4.2, 3.4)
-_DOTS_AN_INCH = 160
-# The page has whole tables in place of these lines of a summary.
-_SAID_ELSEWHERE = ("coding", "left out", "effects")
-
-
-class Cell(NamedTuple):
-    """A cell's text, and for a number the `key` that it sorts by."""
-
-    text: str
-    key: str | None = None
-
-
-class Table(NamedTuple):
-    """The `titles` of the columns, the `rows` that are shown, and how many there are in all."""
-
-    titles: list[str]
-    rows: list[list[Cell]]
-    total: int
+# A wider network goes below the finding, and not beside it.
+_NARROW_INCHES = 9
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
-class Findings(Sections):
+class Findings(Content, Result):
     """Everything on the report's page. A part that could not be had is `None`, and a note says why.
 
     `variables` has each one's coding, share of ones and missing cells, and `reading` the notes on
-    what was read and left out. `nodes` is `Fit.nodes`, with the intervals of any bootstrap.
-    `command` makes it all again.
+    what was read and left out. `nodes` is `Fit.nodes`, with the intervals of any bootstrap, and
+    `ranks` says how well their order holds. `targets` is `Fit.what_if`. `command` makes it all again.
     """
 
+    _shown = ("fit",)
+
+    @property
+    def methods(self) -> str:
+        """A paragraph for a paper's methods section."""
+        return Methods(self).paragraph
+
+    @property
+    def references(self) -> list[str]:
+        """The works that it cites."""
+        return Methods(self).references
+
     def save(self, path: str | os.PathLike[str], *, all: bool = False) -> None:
-        """Write the page, which needs no network or server, with the selected terms or `all`."""
+        """Write the page, which needs no network. At first it shows the selected terms, or `all`."""
         require_writable(Path(path))
         write_atomically(Path(path), page(self, every_term=all))
+
+    def to_frame(self) -> "pd.DataFrame":
+        """Return a row for each variable, with its coding and its role."""
+        return self.variables.copy() if self.nodes is None else self.variables.join(self.nodes)
+
+    def to_dict(self) -> Json:
+        """Return plain data for strict JSON."""
+        parts = [
+            "checks",
+            "decomposition",
+            "comparison",
+            "ranks",
+            "targets",
+            "power",
+            "replication",
+        ]
+        words = ["title", "finding", "methods", "references", "versions", "command"]
+        return {
+            "fit": self.fit.to_dict(self.scale),
+            "nodes": rendering.records(self.to_frame().reset_index()),
+            **self._plain(*parts, *words),
+            "fit_p_value": rendering.plain(self.verdict.p_value),
+            "notes": rendering.plain(self._shown_notes()),
+        }
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw the fit's picture."""
+        return self.fit.plot(ax)
+
+    def _shown_notes(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys([*self.reading, *self.notes]))
+
+    def _view(self, every: bool = False) -> rendering.View:
+        facts, terms = self.fit._view(self.scale, every)
+        facts = [*(fact for fact in facts if fact[0] != "misses"), ("fit", self.verdict.sentence)]
+        if self.comparison is not None:
+            facts += [fact for fact in self.comparison._view()[0] if fact[0] != "shown"]
+        return [(title, worded(text, self._dialect)) for title, text in facts], terms
 
 
 def page(findings: Findings, *, every_term: bool) -> str:
@@ -83,116 +108,17 @@ def page(findings: Findings, *, every_term: bool) -> str:
         lstrip_blocks=True,
     )
     environment.filters["worded"] = lambda note: printable(worded(note, findings._dialect))
-    environment.filters["parts"] = _parts
-    fit = findings.fit
-    effects = fit.covariates(findings.scale).query("selected") if fit.plan.adjusts else None
+    network = Network.of(findings.fit, findings.fit._seed)
+    if findings._communities is not None and findings.nodes is not None:
+        labels = findings.nodes["community"].factorize()[0]
+        network = network._replace(communities=1 + np.asarray(labels))
     digest = hashlib.sha256(texts["report.js"].encode()).digest()
     return environment.get_template("report.html").render(
         findings=findings,
-        fit=fit,
-        facts=[fact for fact in fit._view(findings.scale)[0] if fact[0] not in _SAID_ELSEWHERE],
-        variables=_table(findings.variables.reset_index()),
-        ring=ring_of(fit),
-        terms=_terms(fit, findings.scale, every_term),
-        every_term=every_term,
-        effects=None if effects is None else _table(effects.drop(columns=["selected", "df"])),
-        roles=None if findings.nodes is None else _table(findings.nodes.reset_index()),
-        pairs=None if findings.comparison is None else _compared(findings.comparison),
-        group_notes=_group_notes(findings),
-        pictures=_pictures(findings),
+        network=network_figure(findings, network),
+        wide=network.inches[0] > _NARROW_INCHES,
+        sections=list(sections(findings, network, every_term=every_term)),
+        methods=Methods(findings),
         script_hash=base64.b64encode(digest).decode(),
         script=texts["report.js"],
     )
-
-
-def _terms(fit: Fitted, scale: Scale, every: bool) -> Table:
-    frame, selection = fit._on_scale(scale)
-    shown = selection.selected
-    if every or fit.terms.order == 1:
-        shown = np.ones(len(frame), bool)
-    elif selection.basis == "none":
-        shown = (fit.terms.sizes > 1) & (fit.estimate != 0)
-    places = np.lexsort((-selection.clarity, ~selection.selected, fit.terms.sizes == 1))
-    places = places[shown[places]]
-    frame = frame.iloc[places].drop(
-        columns=["variables", "levels", "order", "confidence"], errors="ignore"
-    )
-    frame["go_together"] = in_words(fit, places, selection)
-    if every:
-        frame["selected"] = np.where(frame["selected"], "yes", "")
-    else:
-        frame = frame.drop(columns="selected")
-    frame = frame.dropna(axis=1, how="all") if len(frame) else frame
-    title = "odds_ratio" if scale == "odds" else "estimate"
-    return _table(frame.rename(columns={"estimate": title}).reset_index())
-
-
-def _group_notes(findings: Findings) -> list[str]:
-    """Return the comparison's own notes. Those on reading the table stand further up."""
-    said = set(map(kind_of, findings.reading))
-    notes = () if findings.comparison is None else findings.comparison.notes
-    return [note for note in notes if kind_of(note) not in said]
-
-
-def _compared(comparison: Comparison) -> Table:
-    frame = comparison._labelled().sort_values("p_value", kind="stable")
-    groups = len(comparison.groups)
-    titles = [*frame.columns[:groups], *map(_title, frame.columns[groups:])]
-    columns = dict(zip(titles, frame.to_numpy().T, strict=True))
-    return _of_columns({"pair": frame.index, **columns}, _COMPARED_PAIRS)
-
-
-def _table(frame: "pd.DataFrame") -> Table:
-    return _of_columns({_title(name): frame[name] for name in frame.columns}, _MOST_ROWS)
-
-
-def _title(name: str) -> str:
-    return name.replace("_", " ")
-
-
-def _of_columns(columns: Mapping[str, Iterable[object]], most: int) -> Table:
-    rows = list(zip(*columns.values(), strict=True))
-    cells = [[_cell(value) for value in row] for row in rows[:most]]
-    return Table(list(map(printable, columns)), cells, len(rows))
-
-
-def _cell(value: object) -> Cell:
-    if isinstance(value, int | np.integer):
-        return Cell(f"{value:,}", str(value))
-    if not isinstance(value, float):
-        return Cell("" if value is None else printable(str(value)))
-    if math.isnan(value):
-        return Cell("", "NaN")
-    small = 0 < abs(value) < 1e-3
-    return Cell(format(value, ".1e" if small else "z.3f"), repr(float(np.nan_to_num(value))))
-
-
-def _parts(result: Result) -> dict[str, object]:
-    """Return a result's facts, table and notes, as its summary has them."""
-    facts, columns = result._view()
-    return {
-        "facts": facts,
-        "table": _of_columns(columns, _MOST_ROWS),
-        "notes": result._shown_notes(),
-    }
-
-
-def _pictures(findings: Findings) -> dict[str, str]:
-    """Return each picture as a data URL. None of them holds a user's text."""
-    drawers: dict[str, Callable[[Axes], object]] = {}
-    if findings.checks is not None:
-        for panel in PANELS:
-            drawers[panel] = functools.partial(draw_checks, findings.checks, panel)
-    if findings.decomposition is not None:
-        drawers["information"] = findings.decomposition.plot
-    return {name: _as_url(draw) for name, draw in drawers.items()}
-
-
-def _as_url(draw: Callable[["Axes"], object]) -> str:
-    from matplotlib.figure import Figure
-
-    figure = Figure(_PICTURE_INCHES, layout="constrained")
-    draw(figure.subplots())
-    picture = io.BytesIO()
-    figure.savefig(picture, format="png", dpi=_DOTS_AN_INCH)
-    return "data:image/png;base64," + base64.b64encode(picture.getvalue()).decode()

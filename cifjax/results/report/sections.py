@@ -1,199 +1,267 @@
-"""The content of a report: a fit, with all that a results section says beside it."""
+"""Each section of the page, from a report's content."""
 
-import collections
-import dataclasses
-import importlib.metadata
-import platform
-from typing import TYPE_CHECKING
+import functools
+from collections.abc import Iterator
 
-from cifjax._kernel import Json
-from cifjax.notes import kind_of, worded
-from cifjax.notes.dialects import PYTHON, Dialect
-from cifjax.notes.text import counted
-from cifjax.results import rendering, roles
-from cifjax.results.bootstrap import Bootstrap
-from cifjax.results.checks import Checks
+import numpy as np
+
+from cifjax.notes import kind_of
+from cifjax.notes.text import shortened
+from cifjax.results import rendering, tables
+from cifjax.results.checks import PANELS, draw_checks
 from cifjax.results.comparison import Comparison
-from cifjax.results.decomposition import Decomposition
-from cifjax.results.fitted import Fitted
+from cifjax.results.drawing.network import EDGES, Network, title_of
+from cifjax.results.report.content import UNITS, Content
+from cifjax.results.report.parts import Figure, Section, Table
 from cifjax.results.result import Result
-from cifjax.results.scales import Scale
+from cifjax.results.roles import Roles
 
-if TYPE_CHECKING:
-    import pandas as pd
-    from matplotlib.axes import Axes
-
-_PACKAGES = ("cifjax", "jax", "numpy", "scipy", "networkx")
-_ESTIMATES = {
-    "auto": "the posterior under a spike-and-slab prior that was learned from the data",
-    "ml": "maximum likelihood",
-    "ridge": "the likelihood under a Gaussian penalty",
-    "wald": "maximum likelihood, after Wald tests had chosen the terms",
-    "cif": "maximum likelihood, on the terms with the most Fisher information",
-    "pseudo": "maximum pseudo-likelihood",
-    "cd": "contrastive divergence",
-    "pcd": "persistent contrastive divergence",
-    "cd-cif": "contrastive divergence, on the terms with the most Fisher information",
-}
-_SELECTIONS = {
-    "signs": (
-        "Interactions were selected so that at most {rate} of them are expected to be absent or of "
-        "the wrong sign (Stephens 2017)."
-    ),
-    "tests": (
-        "Interactions were selected by Wald tests at a false discovery rate of {rate} (Benjamini "
-        "and Hochberg 1995)."
-    ),
-    "none": "The method gives no errors, so no interaction was selected.",
-}
-_KINDS = {
-    "ordinal": (
-        "An ordinal variable had a threshold for each level, and its couplings were linear in its "
-        "ranks (Marsman et al. 2025)."
-    ),
-    "nominal": "A nominal variable's pairs had a coupling for each level, and were tested whole.",
-}
-_PLAIN_TEST = "the likelihood ratio and its χ² distribution"
-# How a comparison's p-value was found, by the kind of its note.
-_TESTS = {
-    "flipped-clusters": "a score test that gives random signs to independent units",
-    "clearest-pair": "the clearest pair's Wald test with Holm's correction",
-    "score-test": "a score test with resampled group labels",
-    "few-rows": "the likelihood ratio with a resampled Bartlett correction",
-}
+# So many groups' networks are drawn.
+_DRAWN_GROUPS = 6
+_LEVEL = 0.05
+_PANEL_INCHES = (4.2, 3.5)
+# The page has whole tables, or its verdict, in place of these lines of a summary.
+SAID_ELSEWHERE = ("coding", "left out", "effects", "misses", "moderation", "curves", "varying")
 
 
-@dataclasses.dataclass(frozen=True, eq=False, repr=False)
-class Sections(Result):
-    """The content of a report. `Findings` describes the fields."""
-
-    fit: Fitted
-    variables: "pd.DataFrame"
-    reading: tuple[str, ...]
-    nodes: "pd.DataFrame | None"
-    checks: Checks | None
-    decomposition: Decomposition | None
-    comparison: Comparison | None
-    notes: tuple[str, ...]
-    command: str
-    scale: Scale = "bits"
-    _dialect: Dialect = PYTHON
-    _bootstrap: Bootstrap | None = None
-
-    _shown = ("fit",)
-
-    @property
-    def versions(self) -> dict[str, str]:
-        """Those of Python and of the packages that the figures rest on."""
-        packages = {name: importlib.metadata.version(name) for name in _PACKAGES}
-        return packages | {"Python": platform.python_version()}
-
-    @property
-    def methods(self) -> str:
-        """A paragraph for a paper's methods section."""
-        versions = ", ".join(f"{name} {version}" for name, version in self.versions.items())
-        sentences = [*_of_the_fit(self.fit), *self._of_the_data(), *self._of_the_rest()]
-        return " ".join([*sentences, f"The software was {versions}."])
-
-    def to_frame(self) -> "pd.DataFrame":
-        """Return a row for each variable, with its coding and its role."""
-        return self.variables.copy() if self.nodes is None else self.variables.join(self.nodes)
-
-    def to_dict(self) -> Json:
-        """Return plain data for strict JSON."""
-        return {
-            "fit": self.fit.to_dict(self.scale),
-            "nodes": rendering.records(self.to_frame().reset_index()),
-            **self._plain(
-                "checks", "decomposition", "comparison", "methods", "versions", "command"
-            ),
-            "notes": rendering.plain(self._shown_notes()),
-        }
-
-    def plot(self, ax: "Axes | None" = None) -> "Axes":
-        """Draw the fit's picture."""
-        return self.fit.plot(ax)
-
-    def _shown_notes(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys([*self.reading, *self.notes]))
-
-    def _view(self, every: bool = False) -> rendering.View:
-        facts, terms = self.fit._view(self.scale, every)
-        if self.comparison is not None:
-            facts += [fact for fact in self.comparison._view()[0] if fact[0] != "shown"]
-        facts = [(title, worded(text, self._dialect)) for title, text in facts]
-        return facts, terms
-
-    def _of_the_data(self) -> list[str]:
-        fit = self.fit
-        sentences = []
-        if cut := sum(threshold is not None for threshold in fit.coding.thresholds):
-            sentences.append(
-                f"We made {counted(cut, 'variable')} binary by cutting at a threshold."
-            )
-        if gaps := self.variables["missing"].sum():
-            sentences.append(
-                f"The {counted(gaps, 'missing cell')} of the rows that were used were taken to be "
-                "missing at random."
-            )
-        if "weights" in map(kind_of, fit.notes):
-            sentences.append("Rows had sampling weights, and any errors allow for those.")
-        return sentences
-
-    def _of_the_rest(self) -> list[str]:
-        sentences = []
-        if self.nodes is not None:
-            sentences.append(
-                "A variable's strength and expected influence are the absolute and the signed sum "
-                "of its pairs in the network, and communities were found by Louvain's method. "
-                f"Predictability was measured by {roles.FOLDS}-fold cross-validation."
-            )
-        if self._bootstrap is not None:
-            sentences.append(
-                f"Intervals are percentiles of {len(self._bootstrap.estimates):,} resamples, "
-                "and stability is the correlation-stability coefficient (Epskamp, Borsboom and "
-                "Fried 2018)."
-            )
-        if self.decomposition is not None:
-            sentences.append(
-                "The information of each order is the gain in log-likelihood from adding its terms."
-            )
-        if (comparison := self.comparison) is not None:
-            kinds = set(map(kind_of, comparison.notes))
-            test = next((test for kind, test in _TESTS.items() if kind in kinds), _PLAIN_TEST)
-            sentences.append(
-                f"The groups of {comparison.by} were tested for equal couplings, "
-                f"each group having its own main effects. The p-value is from {test}, and "
-                "the pairs' own tests were adjusted by Holm's method."
-            )
-        return sentences
-
-
-def _of_the_fit(fit: Fitted) -> list[str]:
-    order = fit.terms.order
-    model = {1: "an independent model", 2: "a pairwise log-linear (Ising) model"}.get(
-        order, f"a log-linear model of order {order}"
+def network_figure(report: Content, network: Network) -> Figure:
+    """Return the fit's network, with each pair's number as its table has it."""
+    fit = report.fit
+    described = fit.descriptions
+    tips = {}
+    for place in network.edges(EDGES).tolist():
+        names = " and ".join(fit.term_names[place])
+        ends = " ".join(map(str, fit.terms[place]))
+        tips[f"edge-{place}"] = (f"{names}: {report._size_of(place)}", ends)
+    for variable in network.shown.tolist():
+        name = fit.variables[variable]
+        tip = f"{name}: {described[name]}" if name in described else name
+        tips[f"node-{variable}"] = tips[f"name-{variable}"] = (tip, str(variable))
+    return Figure.of(
+        "network", lambda ax: network.draw(ax, title_of(network)), network.inches, tips
     )
-    binary = fit.terms.levels.is_binary
-    model = model if binary else model.replace(" (Ising)", "")
-    estimate = _ESTIMATES.get(fit.method, f"the estimator {fit.method}")
-    if fit._units:
-        model = f"a Boltzmann machine with {counted(len(fit._units), 'hidden unit')}"
-        estimate = f"the training of the method {fit.method}"
-    parameters = counted(len(fit.model.terms), "parameter")
-    if fit.plan.adjusts:
-        parameters += f" and {counted(fit.effects.values.size, 'effect')} of covariates"
-    kinds = collections.Counter(fit.kinds.values())
-    variables = " and ".join(counted(count, f"{kind} variable") for kind, count in kinds.items())
-    size = f"{counted(fit.rows, 'row')} of {variables}" + ", coded 0 and 1" * binary
-    sentences = [
-        f"We fitted {model} with {parameters} to {size}. "
-        f"The estimate was by {estimate}, with the {fit.engine} engine, and its status was "
-        f"{fit.status}."
+
+
+def sections(report: Content, network: Network, *, every_term: bool) -> Iterator[Section]:
+    """Yield those that the report has, in order."""
+    yield _terms(report, every_term)
+    if report.comparison is not None:
+        yield _groups(report, report.comparison, network)
+    yield from _moderation(report)
+    yield from _checks(report)
+    yield from _roles(report)
+    yield from _questions(report)
+    facts = [fact for fact in report.fit._view(report.scale)[0] if fact[0] not in SAID_ELSEWHERE]
+    table = Table.of("variables", report.variables)
+    yield Section(
+        "data",
+        "Data",
+        "What was read and fitted",
+        facts=facts,
+        tables=[table],
+        notes=report.reading,
+    )
+
+
+def _terms(report: Content, every: bool) -> Section:
+    fit = report.fit
+    frame = report._terms
+    main = frame["order"].to_numpy() == 1
+    frame = frame.iloc[np.lexsort((-frame["clarity"], ~frame["selected"], main))]
+    shown = frame["selected"] | (every or fit.terms.order == 1)
+    if fit._selection.basis == "none":
+        shown |= (frame["order"] > 1) & (frame["size"] > 0)
+        frame = frame.drop(columns="verdict")
+    unit = UNITS[report.scale]
+    texts = [
+        f"A pair's estimate is its {unit}, given the other variables. Low and high are its 95% interval."
     ]
-    sentences += [_KINDS[kind] for kind in kinds if kind in _KINDS]
-    if design := fit.plan.phrases():
-        sentences.append(f"The fit allowed for the study's design ({'; '.join(design)}).")
-    if order > 1:
-        sentences.append(_SELECTIONS[fit._selection.basis].format(rate=f"{100 * fit.fdr:g}%"))
-    return sentences
+    if "ordinal" in fit.kinds.values():
+        texts.append("For an ordinal variable, that is for a step from one level to the next.")
+    if fit.terms.order > 2 and report.scale != "spins":
+        texts.append(
+            "That holds where the other variables of any larger term are 0. A larger term says how "
+            "it changes when they are 1."
+        )
+    columns = frame.drop(columns=["order", "confidence", "selected", "size", "clarity"])
+    titles = {"estimate": "odds ratio"} if report.scale == "odds" else {}
+    found = [Table.of("terms", columns, sizes=frame["size"], shown=shown, titles=titles)]
+    if len(effects := fit.covariates(report.scale).query("selected")):
+        effects = effects.drop(columns=["selected", "df"]).set_index("variable")
+        found.append(Table.of("selected effects of covariates", effects, titles=titles))
+    if fit._units:
+        found.append(_as_summarised("hidden units", fit))
+    return Section("terms", "Pairs", "The pairs", texts=[" ".join(texts)], tables=found)
+
+
+def _groups(report: Content, comparison: Comparison, network: Network) -> Section:
+    what = "changes" if comparison.change else "couplings"
+    differing = comparison.pairs["adjusted_p_value"] < _LEVEL
+    test = rendering.p_is(comparison.p_value)
+    lead = f"There is no clear sign that the groups' {what} differ ({test})."
+    if comparison.p_value < _LEVEL:
+        lead = f"The groups' {what} differ ({test})."
+    pairs = comparison.pairs["variables"][differing].nunique()
+    lead += f" Pairs that differ on their own, after Holm's correction: {pairs:,}."
+    count = len(comparison.groups)
+    frame = comparison._labelled()
+    own = np.zeros((count, len(network.weights)))
+    places = {name: place for place, name in enumerate(report._terms.index)}
+    for name, estimates, differs in zip(
+        frame.index, frame.iloc[:, :count].to_numpy(), differing, strict=True
+    ):
+        place = places.get(name)
+        if place is not None and (differs or report._terms["selected"].iloc[place]):
+            own[:, place] = estimates
+    terms = report.fit.terms
+    own = [tables.one_a_term(terms, row) * (terms.sizes == 2) for row in own[:_DRAWN_GROUPS]]
+    widest = float(np.nanmax(abs(np.array(own)), initial=0))
+    figures = []
+    for number, (label, weights) in enumerate(
+        zip(shortened(list(frame.columns)).values(), own, strict=False)
+    ):
+        title = f"The change where {label}" if comparison.change else label
+        draw = functools.partial(network._replace(weights=weights).draw, title=title, widest=widest)
+        figures.append(Figure.of(f"network of group {number + 1}", draw, network.inches))
+    difference = (
+        "the second group's less the first's" if count == 2 else "the highest less the lowest"
+    )
+    text = (
+        "Each group has its own unshrunk fit, in log odds ratios. Its picture has the pairs that "
+        f"are selected in all rows together, or that differ. A difference is {difference}."
+    )
+    frame = frame.sort_values("p_value", kind="stable")
+    titles = {name: name for name in frame.columns[:count]}
+    table = Table.of("pairs in each group", frame, sizes=abs(frame["difference"]), titles=titles)
+    said = set(map(kind_of, report.reading))
+    notes = [note for note in comparison.notes if kind_of(note) not in said]
+    facts = [fact for fact in comparison._view()[0] if fact[0] != "shown"]
+    title = "Do the groups interact differently?"
+    return Section("groups", "Groups", title, lead, [text], facts, figures, [table], notes)
+
+
+def _moderation(report: Content) -> Iterator[Section]:
+    fit = report.fit
+    if "moderators" in fit.plan.options:
+        slopes = fit.moderation()
+        frame = slopes.to_frame()
+        frame = frame.iloc[np.argsort(-abs(frame["estimate"] / frame["stderr"]).to_numpy())]
+        table = Table.of("slopes", frame, sizes=abs(frame["estimate"]), shown=frame["selected"])
+        text = "A slope is the change in a log odds ratio for one unit. The network is at the mean."
+        figure = Figure.of(
+            "slopes", slopes.plot, (7, 1.5 + 0.2 * min(len(frame), rendering.SCREEN_ROWS))
+        )
+        title = "What changes the couplings?"
+        yield Section(
+            "moderation", "Moderation", title, f"{slopes._finding}.", [text], (), [figure], [table]
+        )
+    if "varying" in fit.plan.options:
+        curves = fit.curves()
+        frame = curves.terms.sort_values("confidence", ascending=False, kind="stable")
+        table = Table.of("curves", frame, shown=frame["varies"])
+        text = "A curve is a log odds ratio. The network has each one's mean over the rows."
+        figure = Figure.of("curves", curves.plot)
+        title = "Which couplings vary?"
+        yield Section(
+            "curves", "Curves", title, f"{curves._finding}.", [text], (), [figure], [table]
+        )
+
+
+def _checks(report: Content) -> Iterator[Section]:
+    if (checks := report.checks) is not None:
+        text = (
+            "A right model is rejected in at most 5% of samples. The table has the clearest misses "
+            "as shares of the rows, and each p allows for all that were looked at. The model's own "
+            "terms were fitted, so the test is in the rest."
+        )
+        verdict = report.verdict
+        figures = [
+            Figure.of(
+                f"check of {panel}", functools.partial(draw_checks, checks, panel), _PANEL_INCHES
+            )
+            for panel in PANELS
+        ]
+        found = [] if verdict.evidence is None else [Table.of("checks", verdict.evidence)]
+        title = "Does the model fit?"
+        yield Section(
+            "checks", "Fit", title, verdict.sentence, [text], (), figures, found, checks.notes
+        )
+    if (orders := report.decomposition) is not None:
+        text = (
+            "This is how much of the dependence the pairs explain, and how much is left for larger "
+            "sets. The corrected value subtracts what chance alone would show, and the shares are of that."
+        )
+        figures = [Figure.of("information by order", orders.plot, _PANEL_INCHES)]
+        found = [_as_summarised("information by order", orders)]
+        title = "Information by order"
+        yield Section(
+            "information",
+            "Orders",
+            title,
+            "",
+            [text],
+            orders._view()[0],
+            figures,
+            found,
+            orders.notes,
+        )
+
+
+def _roles(report: Content) -> Iterator[Section]:
+    if (nodes := report.nodes) is None:
+        return
+    texts = [
+        "Strength sums the sizes of a variable's pairs, expected influence sums them with their "
+        "signs, and bridge strength is the part that goes to other communities. Accuracy is how "
+        "often the other variables predict it in rows that the fit did not see. The gains are over "
+        "its base rate alone, as a share of the rows and in nats."
+    ]
+    found = [Table.of("roles", nodes)]
+    lead = ""
+    if report.ranks is not None:
+        lead = report.ranks.finding
+        frame = report.ranks.to_frame()
+        ends = dict.fromkeys(frame.columns[:3], int)
+        titles = {"rank_low": "best in 90% of refits", "rank_high": "worst", "first": "share first"}
+        found.append(Table.of("ranks by strength", frame.astype(ends), titles=titles))
+    facts = []
+    notes = [note for note in nodes.attrs.get("notes", ()) if note not in report.notes]
+    if report._bootstrap is not None:
+        stability = report._bootstrap.stability()
+        facts = stability._view()[0]
+        notes += stability.notes
+        texts.append(
+            "Stability is the largest share of the rows that can be dropped while the values keep "
+            "a correlation of 0.7 with those of all rows. It should be 0.25, and better 0.5. It "
+            "does not say that any one variable keeps its place."
+        )
+    figures = [Figure.of("strength", Roles(nodes, ()).plot, _bars(len(nodes)))]
+    yield Section(
+        "roles", "Roles", "Each variable's role", lead, texts, facts, figures, found, notes
+    )
+
+
+def _questions(report: Content) -> Iterator[Section]:
+    parts = {
+        ("targets", "Targets", "Which variable would be the best target?"): report.targets,
+        ("power", "Power", "How many rows would a new study need?"): report.power,
+        ("replication", "Replication", "Does the fit hold on new rows?"): report.replication,
+    }
+    for (key, short, title), result in parts.items():
+        if result is not None:
+            inches = (6, 4) if key == "power" else _bars(len(result))
+            figures = [Figure.of(key, result.plot, inches)]
+            notes = [note for note in result.notes if note not in report.notes]
+            found = [Table.of(key, result.to_frame())]
+            yield Section(key, short, title, "", (), result._view()[0], figures, found, notes)
+
+
+def _bars(rows: int) -> tuple[float, float]:
+    return 6.5, 1.6 + 0.2 * min(rows, rendering.SCREEN_ROWS)
+
+
+def _as_summarised(name: str, result: Result) -> Table:
+    import pandas as pd
+
+    columns = result._view()[1]
+    return Table.of(name, pd.DataFrame(columns).set_index(next(iter(columns))))

@@ -28,7 +28,7 @@ nav:
   - index.md
   - Tutorials: [getting-started.md, research.md]
   - Guides for data:
-      [files.md, levels.md, selection.md, methods.md, designs.md, report.md, analysis.md, landscape.md,
+      [files.md, levels.md, selection.md, methods.md, designs.md, report.md, analysis.md, questions.md, landscape.md,
        large.md, sparse.md, hidden.md, coming-from.md]
   - Guides for research:
       [models.md, families.md, estimators.md, geometry.md, dual.md, natural-gradient.md, coding.md, sweeps.md]

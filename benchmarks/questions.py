@@ -11,6 +11,7 @@ from scipy.special import expit, softmax
 
 import cifjax as cj
 from benchmarks.measure import Row, best_seconds, duration
+from cifjax.results.report.verdict import Verdict
 
 _SEED = int(os.environ.get("SEED", "2027"))
 _RUNS = int(os.environ.get("RUNS", "100"))
@@ -57,7 +58,7 @@ class Truth(NamedTuple):
 
 
 def run() -> Iterator[Row]:
-    for part in (_slopes, _curves, _what_if, _absence, _groups, _planning, _times):
+    for part in (_slopes, _curves, _what_if, _absence, _groups, _planning, _verdicts, _times):
         yield from part()
 
 
@@ -210,7 +211,8 @@ def _what_if() -> Iterator[Row]:
                 table = truth.rows(rng, rows)
                 options = {"time": False}
                 if kind == "clusters":
-                    # Half of the rows repeat their person's first, and a tenth of the cells are lost.
+                    # Half of the rows repeat their person's first, and a tenth of the cells are
+                    # lost.
                     people = np.arange(rows) // 6
                     sources = np.where(rng.random(rows) < 0.5, 6 * people, np.arange(rows))
                     table = (
@@ -296,6 +298,28 @@ def _planning() -> Iterator[Row]:
             rates.append(np.mean(rejected))
         work = f"replication, `{method}`: the test rejects a true null"
         yield _rates(work, rates, "7.5%", lambda r: r.mean() <= 0.075)
+
+
+def _verdicts() -> Iterator[Row]:
+    for triple in (0, 1.5):
+        rates = []
+        for number, (n, rows) in enumerate([(5, 600), (6, 3000)]):
+            rejected = []
+            for rng in _runs(75 + number, _RUNS // (1 + bool(triple))):
+                truth = Truth.random(rng, n, "sparse")
+                features = np.column_stack([truth.features, truth.features[:, :3].prod(axis=1)])
+                table = Truth(truth.states, features, np.append(truth.theta, triple)).rows(
+                    rng, rows
+                )
+                fit = cj.fit(table, time=False)
+                verdict = Verdict.of(fit, fit.check(), cj.decompose(table, 3, time=False))
+                rejected.append(verdict.p_value < 0.05)
+            rates.append(np.mean(rejected))
+        if triple:
+            work = "the report's verdict finds one triple of 1.5, in 600 and in 3,000 rows"
+            yield Row(work, " and ".join(f"{rate:.0%}" for rate in rates), "", None)
+        else:
+            yield _rare("the report's verdict rejects a right model", rates)
 
 
 def _times() -> Iterator[Row]:

@@ -33,6 +33,8 @@ FEATURES = {
     "counts": {"counts": "w"},
     "missing cells": {},
     "covariates": {"covariates": "dose"},
+    "moderators": {"moderators": "dose"},
+    "varying": {"varying": "dose"},
     "cluster": {"cluster": "site"},
     "time": {"time": True},
     "lag": {"lag": 1},
@@ -99,8 +101,10 @@ def codes(data, feature, options):
 
 
 def reports(data, feature, options):
-    found = cj.report(data, "ml", by="group", **options)
-    assert ("omitted" in [note.kind for note in found.notes]) == (feature == "sum terms")
+    found = cj.report(data, "auto" if feature == "varying" else "ml", by="group", **options)
+    assert ("omitted" in [note.kind for note in found.notes]) == (
+        feature in ("sum terms", "moderators", "varying")
+    )
     assert found.comparison.p_value > 0.01
 
 

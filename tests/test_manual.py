@@ -105,6 +105,7 @@ def test_the_table_of_limits_is_the_engines():
         limits.HIGHER_TERMS,
         limits.TABLE_VARIABLES,
         limits.HIGHER_TERMS,
+        limits.HIGHER_TERMS,
         limits.TABLE_PRODUCTS,
         limits.COMPARED_VARIABLES,
         limits.GROUPS,

@@ -49,7 +49,7 @@ _TARGETS_UP_TO = 120
 # So many refits say whether ranks hold. They take seconds up to so many terms and multiply-adds.
 _REFITS = 40
 _QUICK_TERMS = 200
-_QUICK_WORK = 2**22
+_QUICK_WORK = 2**21
 _LEVEL = 0.95
 
 
@@ -187,7 +187,8 @@ def _refits_quickly(result: Fitted, data: Dataset) -> bool:
     sums = len(distinct(rows.covariates)[0])
     size = len(rows.predictor(result.terms))
     gaps = np.count_nonzero(rows.incomplete)
-    work = (sums << sum_width(result.terms)) + gaps * size**2 + len(rows.rows) * size
+    states = sums << sum_width(result.terms)
+    work = states * size**rows.conditional + gaps * size**2 + len(rows.rows) * size
     return result.engine == "exact" and size <= _QUICK_TERMS and work <= _QUICK_WORK
 
 

@@ -96,11 +96,11 @@ def fit(
     is an array's own, or else that among the variables. `terms` may also be a `Terms`, a
     networkx graph, or the `Path` of a file with a term on each line. With `tree`, they are the
     tree that fits best. `fdr` is the share of the selected interactions that may be expected to be
-    absent or of the wrong sign, and `negligible` the log odds ratio below which one does not matter.
-    `bootstrap` is a number of resamples, whose intervals the result then has too.
-    With order 3 on more than 26 variables, "auto" tries only the triples that the
-    selected pairs point to. Variables may be binary, ordinal or nominal, as `read` says; "auto",
-    "ml", "ridge" and "pseudo" take all three. The other options are the method's:
+    absent or of the wrong sign, and `negligible` the log odds ratio below which one does not
+    matter. `bootstrap` is a number of resamples, whose intervals the result then has too. With
+    order 3 on more than 26 variables, "auto" tries only the triples that the selected pairs point
+    to. Variables may be binary, ordinal or nominal, as `read` says; "auto", "ml", "ridge" and
+    "pseudo" take all three. The other options are the method's:
 
     | method | estimate | options |
     |---|---|---|

@@ -63,7 +63,7 @@ class Orders(NamedTuple):
 def efficient_scores(
     loss: Objective, rows: Observations, parameters: np.ndarray, free: np.ndarray, added: np.ndarray
 ) -> Float[np.ndarray, "rows rank"]:
-    """Return the rows' scores for the `added` parameters, whitened, less what the `free` explain."""
+    """Return the rows' whitened scores for the `added` parameters, less what the `free` explain."""
     precision = np.asarray(_precision(loss, parameters))
     inverse = _root(precision[np.ix_(free, free)])
     chart = np.eye(len(added))[:, added]

@@ -49,8 +49,8 @@ def report(
 
     `by` is a column of groups to `compare`, and `paired` that of people who are in several. Neither
     is a variable of the fit, in which each group has its own base rates. `between` is as in
-    `compare`, and `communities` as in `nodes`. `power` lists sizes to plan for, and `replicate` is a
-    table of new rows. All other options are `fit`'s, such as `bootstrap`.
+    `compare`, and `communities` as in `nodes`. `power` lists sizes to plan for, and `replicate` is
+    a table of new rows. All other options are `fit`'s, such as `bootstrap`.
     """
     check_scale(scale)
     if options.get("model") is not None:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
-# A place along the column goes by so many quantiles of its values, which puts detail where rows are.
+# A place along the column goes by so many quantiles, which puts detail where the values are.
 _KNOTS = 33
 # It is rounded to so many steps, which bounds the sums that a long series needs.
 _STEPS = 256

@@ -228,7 +228,7 @@ def without_unused_levels(study: Study, used: np.ndarray) -> Study:
 
 
 def centred(study: Study, weights: np.ndarray) -> Study:
-    """Return the study whose moderators are measured from their means, where couplings are given."""
+    """Return the study whose moderators are measured from their means."""
     moderating = columns_of(study.plan.settings, *_MODERATING)
     covariates = list(study.plan.covariates)
     values = study.values.copy() if moderating else study.values

@@ -1,7 +1,7 @@
 """Tick boxes from answers that are listed: several in one cell, or one on each row."""
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -166,8 +166,8 @@ def _with_variables(
         bare = all(isinstance(labels.key(a), str) and a.casefold() not in taken for a in answers)
         variables = tuple(labels.clean(own if bare else f"{one.column}={own}") for own in answers)
         one = one._replace(answers=tuple(answers), variables=variables)
-    seen: Mapping[str, np.ndarray] = dict(zip(map(str.casefold, answers), ticks.T, strict=True))
-    unticked = 2 * (ticks == 2).any(axis=1)
+    seen = dict(zip(map(str.casefold, answers), ticks.T, strict=True))
+    unticked = np.where((ticks == 2).any(axis=1), 2, 0)
     cells = {
         name: pd.Categorical.from_codes(
             seen.get(answer.casefold(), unticked), pd.Index(["no", "yes", "NA"])

@@ -168,7 +168,7 @@ class Engine(abc.ABC):
             sums = np.concatenate(list(each))
             sums -= log_weights(model, np.asarray(gaps.states))
             if fields is not None:
-                of_pieces = on_theta(model.terms.levels, gaps.covariates @ effects.T)
+                of_pieces = on_theta(model.terms.levels, np.asarray(gaps.covariates) @ effects.T)
                 sums -= tilt_of(model.terms, of_pieces, np.asarray(gaps.states))
             values += gaps.by_row(sums)
             left &= gaps.patterns[:, 0] < 0

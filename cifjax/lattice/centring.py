@@ -14,6 +14,10 @@ from cifjax.lattice.level_terms import LevelTerms
 from cifjax.lattice.states import all_states
 from cifjax.lattice.terms import Terms, subset_positions
 
+# A rarer level's contrast is not stretched further, or its few rows could build a mode of their
+# own.
+_LEAST_VARIANCE = 0.04
+
 
 class Centring(eqx.Module):
     """The identity, plus a factor Π(−μ_i) from each term to each of its smaller subsets.
@@ -76,6 +80,7 @@ def level_chart(terms: LevelTerms, chances: Float[Array, "n most"]) -> Float[Arr
     variances = jnp.where(
         own > 0, chances[owners, own] * (1 - newest), (np.take(levels.counts, owners) ** 2 - 1) / 12
     )
+    variances = jnp.maximum(variances, _LEAST_VARIANCE)
     later = (owners[:, None] == owners) & (own[:, None] > own)
     contrasts = (np.eye(len(own)) + later * newest[None, :]) / (2 * jnp.sqrt(variances))[None, :]
     scored = terms.scored

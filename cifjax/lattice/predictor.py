@@ -102,7 +102,7 @@ class Predictor:
         moved = product(covariates[..., self.moderators], self.slopes(parameters).T)
         return library.concatenate([fields, moved], axis=-1)
 
-    def totals(self, rows: AnyArray, covariates: np.ndarray, weights: AnyArray) -> np.ndarray:
+    def totals(self, rows: AnyArray, covariates: AnyArray, weights: AnyArray) -> np.ndarray:
         """Return the weighted sum of the rows' features for the effects and the slopes."""
         weighted = covariates * np.asarray(weights)[:, None]
         totals = [(self.levels.scores(rows).T @ weighted).ravel()]

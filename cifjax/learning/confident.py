@@ -238,7 +238,7 @@ def _classes(predictor: Predictor, roles: AnyArray, dtype: np.dtype) -> _Classes
 def _with_slope_classes(
     predictor: Predictor, kinds: np.ndarray, wholes: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return both with a class for each moderator or octave of waves, and a whole for each curve."""
+    """Return both with a class for each moderator or octave, and a whole for each curve."""
     terms = predictor.terms
     # The main effect or coupling that each row of the places moves.
     moved = np.append(

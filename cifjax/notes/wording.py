@@ -33,7 +33,9 @@ _READING = {
         "These columns are no items, and were left out: {names:names 30}. Any can still be a "
         "covariate or a group, or be named in `columns=`."
     ),
-    "merged-events": "Merged {events:count line} into {rows:count row}, one for each {name:quoted}.",
+    "merged-events": (
+        "Merged {events:count line} into {rows:count row}, one for each {name:quoted}."
+    ),
     "no-event-no-row": (
         "Whoever had no event cannot appear in such a table, which would make the pairs look "
         "negative. So the fit is of rows given that they have at least one event. If nobody is "
@@ -133,7 +135,9 @@ _READING_ERRORS = {
     "no-scale": _VALUES + "they are neither labels nor whole numbers alone: see {found}.",
     "many-values": _VALUES + "one has up to {ranks} ranks or {labels} labels.",
     "like-lists": _VALUES + "its cells list answers. For a variable each, pass `split={name}`.",
-    "many-answers": "column {name:quoted} lists {answers:,} different answers, and needs 1 to {most:,}.",
+    "many-answers": (
+        "column {name:quoted} lists {answers:,} different answers, and needs 1 to {most:,}."
+    ),
     "event-of-nobody": "every event needs its {name:quoted}, but there is {found}.",
     "beside-events": (
         "rows are here for having an event, which {names:names 8} cannot be. Pass those as "
@@ -196,8 +200,8 @@ _READING_ERRORS = {
 
 _DESIGNS = {
     "foreign-design": (
-        "{user} takes no {options:options}, since {reason}. The methods auto, ml, ridge, wald, cif "
-        "and pseudo take designs."
+        "{user} takes no {options:options}, since {reason}. A fit by the method auto takes every "
+        "design."
     ),
     "alike-labels": (
         "column {name:quoted} has the labels {texts:names 2}, which may be one number or two "
@@ -889,7 +893,9 @@ _ROLES = {
     ),
     "dropped-columns": "These columns were left out on request: {names:names 30}.",
     "chosen-columns": "Only these columns were asked for: {names:names 30}.",
-    "paired-without-groups": "`paired` and `between` go with `by=`. For the fit alone, pass `cluster=`.",
+    "paired-without-groups": (
+        "`paired` and `between` go with `by=`. For the fit alone, pass `cluster=`."
+    ),
     "groups-from-a-stream": "with `by` the table is read twice, so it must be a file.",
     "few-resamples": (
         "With only {resamples} resamples, an interval runs from the lowest to the highest of them, "
@@ -927,7 +933,8 @@ _FOLLOWING = {
     "beyond-curve": "the curves are known where {name:quoted} is from {low:g} to {high:g}.",
     "nothing-to-moderate": "a model of order 1 has no coupling for `moderators` or `varying`.",
     "many-slopes": (
-        "a fit with `moderators` or `varying` takes at most {most:,} terms, effects and slopes, but "
+        "a fit with `moderators` or `varying` takes at most {most:,} terms, effects and "
+        "slopes, but "
         "there are {terms:,}. Use fewer variables, or name the `terms`."
     ),
     "slope-pseudo": (
@@ -964,7 +971,9 @@ _FOLLOWING = {
         "A row counts as {efficiency:.0%} of a complete and independent one, as it did in the fit."
     ),
     "power-unreached": "No size up to {rows:,} rows reaches the target.",
-    "untested-replication": "{lost:,} of the {pairs:,} couplings lack an estimate, and are not tested.",
+    "untested-replication": (
+        "{lost:,} of the {pairs:,} couplings lack an estimate, and are not tested."
+    ),
     "between-needs-two": (
         "with `between`, the column {name:quoted} must have two values, for before and after, and "
         "rows of each in every arm."

@@ -30,8 +30,8 @@ class Design(eqx.Module):
     with a design cannot be traced. With the `sum_shares` of the rows, the potential is fitted.
 
     Rows may be the `members` of so many short `series`, each with base rates of its own; one more
-    number stands for any new series. With lags, `times` are the rows' places in those. The `moderation`
-    says which covariates the couplings depend on.
+    number stands for any new series. With lags, `times` are the rows' places in those. The
+    `moderation` says which covariates the couplings depend on.
     """
 
     covariates: Float[np.ndarray, "rows k"]

@@ -232,7 +232,7 @@ def goes_by_table(predictor: Predictor, potential: AnyArray | None) -> bool:
 
 
 def matrix_route(terms: Terms) -> RouteName:
-    """Return a fit's route. A gather gives small Fisher matrices four times as fast as a product."""
+    """Return a fit's route. For small Fisher matrices, a gather is four times as fast."""
     return "transform" if terms.n < BLOCKS_FROM and terms.of_bits else "auto"
 
 

@@ -74,7 +74,7 @@ def verdicts(
 
 def within(terms: Terms, selected: np.ndarray) -> np.ndarray:
     """Return which terms lie within a larger one that is `selected`."""
-    larger = [set(terms[place]) for place in np.flatnonzero(selected & (terms.sizes > 2))]
+    larger = [set(terms[place]) for place in np.flatnonzero(selected & (terms.sizes > 2)).tolist()]
     if not larger:
         return np.zeros(len(terms), bool)
     return np.array([any(set(term) < other for other in larger) for term in terms])

@@ -53,8 +53,9 @@ class Checks(Result):
     On other data, z allows for the fit's own error too. With covariates a prediction is the mean
     over the rows, and for dependent rows z is narrowed by as much as the rows are worth less.
     With more than two levels, a pair or triple has a row for each cell with no first level, and
-    `ones` is of the sum of the ranks. `misses` are the clearest among the numbers of ones, and among
-    the pairs and triples. Each one's `p_value` allows for how many of its `kind` were looked at.
+    `ones` is of the sum of the ranks. `misses` are the clearest among the numbers of ones, and
+    among the pairs and triples. Each one's `p_value` allows for how many of its `kind` were looked
+    at.
     """
 
     pairs: "pd.DataFrame"

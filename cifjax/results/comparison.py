@@ -36,8 +36,9 @@ class Comparison(Result):
     A nominal variable's pair has a row for each coupling, and the p-values are its whole table's.
     `low` and `high` are the ends of a 95% interval.
 
-    `strengths` are each group's sum of |coupling| over all pairs. With a `change`, which is a column
-    and its two labels, the groups are arms, and each estimate and strength is an arm's change.
+    `strengths` are each group's sum of |coupling| over all pairs. With a `change`, which is a
+    column and its two labels, the groups are arms, and each estimate and strength is an arm's
+    change.
     """
 
     by: str

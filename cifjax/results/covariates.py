@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from cifjax._kernel import AnyArray
 from cifjax.data import Coding, labels
 from cifjax.data.columns import matches
 from cifjax.data.covariates import effects_at, places_among
@@ -95,7 +96,7 @@ def values_in(
     lacking = [name for name in names if name not in found and name != plan.open_series]
     if lacking and usual is None:
         raise ValueError(Note("needs-covariates", names=lacking))
-    parts = [np.zeros(0)]
+    parts: list[AnyArray] = [np.zeros(0)]
     for name, covariate in covariates.items():
         count = len(covariate.effects)
         unknown = np.full(count, 1 / (count + 1) if name == plan.open_series else np.nan)

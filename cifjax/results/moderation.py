@@ -65,8 +65,8 @@ class Slopes(Tabular):
 class Curves(Tabular):
     """A row for each coupling `at` some values of the `column`, with a pointwise 95% band.
 
-    `terms` says whether each one `varies`, and the posterior `confidence` of that. `p_value` is that
-    of no coupling changing slowly, by a score test.
+    `terms` says whether each one `varies`, and the posterior `confidence` of that. `p_value` is
+    that of no coupling changing slowly, by a score test.
     """
 
     column: str

@@ -43,7 +43,7 @@ _SPARE_ROWS = 200
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Population:
-    """The `engine` of a fit's model where the covariates have some `values`, and `draws` from that."""
+    """The `engine` of a fit's model at some `values` of the covariates, and `draws` from it."""
 
     fit: Record
     engine: Engine

@@ -15,8 +15,8 @@ if TYPE_CHECKING:
 class Power(Tabular):
     """For each number of `rows`, the mean share of the true interactions that are `found`.
 
-    `wrong` is the mean share of the selected ones that are absent or of the other sign, and `stderr`
-    is the error of `found` in so many `runs`. About `needed` rows find a share `target`.
+    `wrong` is the mean share of the selected ones that are absent or of the other sign, and
+    `stderr` is the error of `found` in so many `runs`. About `needed` rows find a share `target`.
     """
 
     target: float

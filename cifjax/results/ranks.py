@@ -18,7 +18,7 @@ _CLEAR_FIRST = 0.8
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Ranks(Tabular):
-    """Each variable's `rank` by strength, where 90% of so many `refits` put it, and how often first.
+    """Each variable's `rank` by strength, where 90% of the `refits` put it, and how often first.
 
     `correlation` is the median of Spearman's, between a refit's ranks and the fit's.
     """
@@ -35,8 +35,10 @@ class Ranks(Tabular):
             order = "is stable" if self.correlation >= _STABLE_ORDER else "holds only roughly"
         first = "is clear" if top["first"] >= _CLEAR_FIRST else "is uncertain"
         return (
-            f"The first place by strength {first}: {quoted(top.name)} kept it in {top['first']:.0%} "
-            f"of {self.refits:,} refits to resampled rows. The order of all variables {order}, with "
+            f"The first place by strength {first}: {quoted(top.name)} kept it in "
+            f"{top['first']:.0%} "
+            f"of {self.refits:,} refits to resampled rows. The order of all variables "
+            f"{order}, with "
             f"a median rank correlation of {self.correlation:.2f}."
         )
 

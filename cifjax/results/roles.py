@@ -201,7 +201,7 @@ def table(
 
 
 def bridges(fit: Record, given: Communities, seed: int) -> dict[str, np.ndarray]:
-    """Return each variable's community, and its sum of |weight| to the others (Jones et al. 2021)."""
+    """Return each variable's community, and its strength to the others (Jones et al. 2021)."""
     weights = network_of(fit)
     labels = communities(fit.terms, weights, seed) if given is None else named(fit, given)
     first, second = labels[fit.terms.columns[:, [0, -1]].T]

@@ -91,7 +91,7 @@ def selected_slopes(
         constant_values=np.nan,
     )
     for column in linear:
-        chosen = select(terms, *numbers[:, :, column], fdr, freedom=slopes.freedom[column])
+        chosen = select(terms, *numbers[:, :, column], fdr=fdr, freedom=slopes.freedom[column])
         selected[:, column] = chosen.selected[terms.mains :]
     for column in moderation.waves[:1]:
         sure = numbers[2, leads(terms), column]

@@ -332,7 +332,7 @@ def _of_usual(stored: schema.StoredUsual | None, coding: Coding, k: int) -> Lazy
 
 
 def _of_terms(coding: Coding, stored: list[schema.Term]) -> tuple[Machine, np.ndarray]:
-    """Return the model, and each term's estimate, error, confidence, joint test and unshrunk two."""
+    """Return the model, and each term's estimate, error, confidence, test and unshrunk pair."""
     n = len(coding.variables)
     binary = coding.scales.is_binary
     columns = [tuple(term.columns) for term in stored]

@@ -117,12 +117,23 @@ def in_words(fit: Record, places: np.ndarray, selection: Selection) -> np.ndarra
         elif len(term) != 2 or plain or not (selection.selected[place] and firsts[place]):
             words.append(None)
         elif tabled[place]:
-            table = tables.centred(tables.steps(fit.terms, np.asarray(fit.model.theta), place))
+            table = tables.steps(fit.terms, np.asarray(fit.model.theta), place)
+            table = tables.in_z(table, [_shares(fit, variable) for variable in term])
             row, column = np.unravel_index(table.argmax(), table.shape)
             words.append(f"{short[first[row]]} with {short[second[column]]}")
         else:
             words.append(f"{short[first[1]]} with {short[second[int(fit.estimate[place] > 0)]]}")
     return np.array(words, object)
+
+
+def _shares(fit: Record, variable: int) -> np.ndarray:
+    """Return the shares of a nominal variable's levels, or even ones for any other's one step."""
+    levels = fit.terms.levels
+    if not levels.nominal[variable] or fit._usual is None:
+        return np.full(2, 0.5)
+    return np.asarray(levels.chances(fit._usual().rates, fit.rows))[
+        variable, : levels.counts[variable]
+    ]
 
 
 def _effects(fit: Record, scale: Scale, every: bool) -> tuple[str, "pd.DataFrame"]:

@@ -40,6 +40,13 @@ def centred(table: np.ndarray) -> np.ndarray:
     return table
 
 
+def in_z(table: np.ndarray, shares: list[np.ndarray]) -> np.ndarray:
+    """Return how clear each cell of a pair's table is, among levels with these shares."""
+    first, second = shares
+    table = table - first @ table
+    return (table - (table @ second)[:, None]) * np.sqrt(np.outer(first, second))
+
+
 def one_a_term(terms: Terms, values: np.ndarray) -> np.ndarray:
     """Return the values with each table's size in its first place, and 0 in its others.
 

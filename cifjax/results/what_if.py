@@ -36,7 +36,8 @@ class WhatIf(Tabular):
     """Means `before` and `after` the `settings`, and the `change` with its 95% interval.
 
     A binary variable's mean is its share of ones, and an ordinal one's is in its own numbers, or
-    else in ranks from 0. A nominal one has each level's share, and no part in the last row, the sum.
+    else in ranks from 0. A nominal one has each level's share, and no part in the last row, the
+    sum.
 
     With no settings, a row is a target: the sum of the others, where it is at its lowest level. The
     best comes first, and `chance_best` is each one's chance of that.
@@ -60,7 +61,11 @@ class WhatIf(Tabular):
 
     def _view(self) -> rendering.View:
         held = listed(printable(f"{name} = {level}") for name, level in self.settings.items())
-        fact = ("held", held) if held else ("shown", "the sum of the others, with each one at its lowest")
+        fact = (
+            ("held", held)
+            if held
+            else ("shown", "the sum of the others, with each one at its lowest")
+        )
         short = shortened(list(self.table.index))
         columns = {"variable": [short[name] for name in self.table.index]}
         for name in self.table.columns:
@@ -91,7 +96,7 @@ def what_if(population: Population, fixed: Mapping[int, int], notes: list[str]) 
     levels = coding.scales
     ranked = np.flatnonzero(~np.array(levels.nominal))
     ranks = (levels.owners == ranked[:, None]) * levels.ranks * 1.0
-    lowest = np.array([_lowest(coding, variable) for variable in ranked])
+    lowest = np.array([_lowest(coding, variable) for variable in ranked.tolist()])
     if fixed:
         names, outputs, offsets = _shown(coding, ranks, lowest)
         questions = [_Question(fixed, outputs)]
@@ -138,7 +143,7 @@ def _lowest(coding: Coding, variable: int) -> float:
 def _shown(
     coding: Coding, ranks: np.ndarray, lowest: np.ndarray
 ) -> tuple[list[str], np.ndarray, np.ndarray]:
-    """Return the name of each row of the table, its sum of indicators, and what is added to that."""
+    """Return each row's name, its sum of indicators, and what is added to that."""
     levels = coding.scales
     ordered = zip(ranks, lowest, strict=True)
     rows = []
@@ -166,7 +171,7 @@ def _answer(population: Population, question: _Question) -> _Answer:
         worth = len(rows) * population.draws.worth / len(population.draws.rows)
         noise = (levels.indicators(rows) @ outputs.T.astype(np.float32)).var(axis=0) / worth
     gradients = population.gradients(rows, outputs) if population.has_fisher else outputs[:, :0]
-    return _Answer(outputs @ rates, noise, gradients)
+    return _Answer(outputs @ rates, np.asarray(noise), gradients)
 
 
 def _covariance(

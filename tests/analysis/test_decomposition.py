@@ -23,7 +23,8 @@ def test_against_proportional_fitting():
     assert_allclose(frame["statistic"], expected)
     assert_allclose(frame["p_value"], stats.chi2.sf(expected, df), rtol=1e-6)
     assert_allclose(frame["corrected_information"], (expected - df) / 6000)
-    assert_allclose(frame["share"], expected / expected.sum())
+    corrected = frame["corrected_information"].clip(0)
+    assert_allclose(frame["share"], corrected / corrected.sum())
     lumped = cj.decompose(oracle.states(4), 2, counts=COUNTS).orders[-1]
     assert (lumped.order, lumped.through, lumped.df, lumped.sparse) == (3, 4, 5, False)
     assert_allclose(lumped.statistic, expected[1:].sum())

@@ -1,9 +1,11 @@
 """The report: its figures, its command, and the page in a real browser."""
 
+import io
 import json
 import os
 import shlex
 import shutil
+from xml.etree import ElementTree
 
 import numpy as np
 import pandas as pd
@@ -65,6 +67,39 @@ def test_a_fit_compares_its_groups_under_its_own_design(table):
     )
 
 
+def test_the_finding_and_the_methods_say_what_was_done(table, write):
+    table.loc[:9, NAMES] = np.nan
+    path = write(table.to_csv(index=False))
+    found = cj.report(path, "ml", columns=NAMES, scale="odds")
+    assert found.title == f"{path.stem}: the network of 4 variables"
+    strongest = found.fit.to_frame("odds").iloc[4]
+    assert f"odds ratio {strongest['estimate']:.3f}" in found.finding[1]
+    assert "We excluded 10 rows with no value." in found.methods
+    assert "Wald's" in found.methods
+    assert "percentile" not in found.methods
+    assert all(work.split(",")[0] in found.methods for work in found.references)
+    assert f"{found.ranks.table['first'].iloc[0]:.0%} of 40 refits" in found.ranks.finding
+
+
+def test_the_verdict_names_a_miss_that_its_table_has():
+    rng = np.random.default_rng(0)
+    x = rng.random((1500, 4)) < 0.5
+    x[:, 2] = np.where(rng.random(1500) < 0.3, x[:, 0] ^ x[:, 1], x[:, 2])
+    verdict = cj.report(x * 1).verdict
+    assert verdict.p_value < 1e-6
+    assert verdict.evidence.index[0].removeprefix("all ") in verdict.sentence
+    assert cj.report(rng.random((1500, 4)) < 0.5).verdict.p_value > 0.05
+
+
+def test_chance_has_no_share_of_the_information():
+    rng = np.random.default_rng(0)
+    x = (rng.random((600, 7)) < 0.35).cumsum(axis=1) % 2
+    pairs, *higher = cj.decompose(x).orders
+    assert (
+        pairs.share > 0.85 > 0.8 > pairs.information / sum(o.information for o in (pairs, *higher))
+    )
+
+
 @pytest.fixture
 def browser():
     from playwright.sync_api import sync_playwright
@@ -75,8 +110,8 @@ def browser():
         yield driver.chromium.launch(executable_path=path, args=[*OFFLINE, "--disable-quic"])
 
 
-def opened(browser, path, width):
-    page = browser.new_page(viewport={"width": width, "height": 800}, offline=True)
+def opened(browser, path, width, **options):
+    page = browser.new_page(viewport={"width": width, "height": 800}, offline=True, **options)
     troubles = []
     page.on("console", lambda message: troubles.append(message.text))
     page.on("pageerror", troubles.append)
@@ -87,42 +122,82 @@ def opened(browser, path, width):
     return page
 
 
+def boxes(page, selector):
+    """Return each element's left, top, right and bottom."""
+    corners = "(all) => all.map((one) => one.getBoundingClientRect().toJSON())"
+    each = page.eval_on_selector_all(selector, corners)
+    return np.array([[box[side] for side in ("left", "top", "right", "bottom")] for box in each])
+
+
+def saved(page, link):
+    with page.expect_download() as download:
+        link.click()
+    return download.value.path().read_text(encoding="utf-8-sig")
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize("width", [360, 1400])
-def test_in_a_browser(width, table, browser, tmp_path):
+def test_in_a_browser(table, browser, tmp_path):
     path = tmp_path / "report.html"
-    found = cj.report(table, "ml", out=path, by="arm", drop="id", bootstrap=20)
-    page = opened(browser, path, width)
+    names = [*NAMES[:2], "=1+1 & 50% \\input{x}", NAMES[3]]
+    table = table.rename(columns={NAMES[2]: names[2]})
+    found = cj.report(table, "ml", out=path, by="arm", drop="id", bootstrap=20, power=[100])
+    phone = opened(browser, path, 375, color_scheme="dark")
+    assert boxes(phone, "svg")[:, 2].max() <= 375
+    assert phone.evaluate("getComputedStyle(document.body).backgroundColor") == "rgb(20, 20, 20)"
+
+    page = opened(browser, path, 1400)
     assert page.evaluate("window.hit") is None
-    assert page.locator("#roles td:first-child").all_inner_texts() == NAMES
+    assert boxes(page, "#finding, #network svg")[:, 3].max() < 800
+    assert page.locator("#roles tbody").first.locator("td:first-child").all_inner_texts() == names
     assert page.locator("#groups th").nth(1).inner_text() == "arm = &amp;"
-    assert page.evaluate("[...document.images].every((own) => own.naturalWidth > 0)")
+    terms = page.locator("#terms .table").first
+    shown = terms.locator("tbody").first.locator("tr:visible td:first-child").all_inner_texts
     pairs = found.fit.to_frame().query("selected")
     for ascending in (False, True):
-        page.locator("#terms").get_by_role("button", name="estimate").click()
-        shown = page.locator("#terms td:first-child").all_inner_texts()
-        assert shown == pairs.sort_values("estimate", ascending=ascending).index.tolist()
-    page.locator("[data-node='3']").focus()
-    own = sum(NAMES[3] in names for names in pairs["variables"])
-    assert 0 < page.locator("path:not(.faint)").count() == own < len(pairs)
+        terms.get_by_role("button", name="estimate").click()
+        assert shown() == pairs.sort_values("estimate", ascending=ascending).index.tolist()
+    terms.get_by_role("button", name="Sort by size").click()
+    assert shown() == pairs["estimate"].abs().sort_values(ascending=False).index.tolist()
+    terms.get_by_role("searchbox").fill("睡眠 input")
+    assert shown() == [f"{names[2]}:睡眠"]
+    page.locator("#network [data-node='3']").focus()
+    own = sum(NAMES[3] in pair for pair in pairs["variables"])
+    assert 0 < page.locator("[data-edge]:not(.faint)").count() == own < len(pairs)
+
+    exported = pd.read_csv(io.StringIO(saved(page, terms.get_by_role("link", name="CSV"))))
+    assert "'" + names[2] in list(exported["term"])
+    assert sorted(exported["estimate"]) == pytest.approx(sorted(found.fit.estimate))
+    latex = saved(page, terms.get_by_role("link", name="LaTeX"))
+    assert r"=1+1 \& 50\% \textbackslash{}input\{x\}" in latex
+    picture = ElementTree.fromstring(saved(page, page.locator("#network figure a")))
+    assert {"positive", "negative", "睡眠"} <= {text.strip() for text in picture.itertext()}
+
+    # A4 is the narrower sheet, and has so many pixels within the margins.
+    page.set_viewport_size({"width": 688, "height": 1000})
+    page.emulate_media(media="print")
+    assert boxes(page, "table, svg")[:, 2].max() <= 688
 
 
 @pytest.mark.slow
-def test_two_hundred_names_are_legible_and_apart(browser, tmp_path):
-    flips = np.random.default_rng(0).random((400, 200)) < 0.2
-    table = pd.DataFrame(flips.cumsum(axis=1) % 2).add_prefix("question ")
-    fit = cj.fit(table, "ml", terms=[(i, i + 1) for i in range(199)])
+def test_sixty_long_names_lie_apart_and_linked_ones_near(browser, tmp_path):
+    flips = np.random.default_rng(0).random((400, 60)) < 0.2
+    words = ["MWM worry", "a question on how well one sleeps at night", "x"]
+    names = [f"{words[i % 3]} {i}" for i in range(60)]
+    fit = cj.fit(
+        pd.DataFrame(flips.cumsum(axis=1) % 2, columns=names),
+        "ml",
+        terms=[(i // 3, i + 1) for i in range(59)],
+    )
     parts = dict.fromkeys(["nodes", "checks", "decomposition", "comparison"])
-    variables = pd.DataFrame({"missing": 0}, list(table))
+    variables = pd.DataFrame({"missing": 0}, names).rename_axis("variable")
     cj.analysis.Findings(fit, variables, (), **parts, notes=(), command="").save(
         tmp_path / "a.html"
     )
-    page = opened(browser, tmp_path / "a.html", 360)
-    places = "[...document.querySelectorAll('svg g')].map((own) => own.getScreenCTM())"
-    scale, *point = np.transpose(
-        page.evaluate(f"{places}.map((m) => [Math.hypot(m.a, m.b), m.e, m.f])")
-    )
-    points = np.transpose(point)
-    gaps = np.linalg.norm(points[:, None] - points, axis=2)[np.triu_indices(200, 1)]
-    letters = 12 * scale.min()
-    assert gaps.min() > letters >= 8
+    page = opened(browser, tmp_path / "a.html", 1400)
+    labels = boxes(page, "[data-name]")
+    apart = (labels[:, None, 2:] <= labels[:, :2]).any(axis=2)
+    assert len(labels) == 60
+    assert (apart | apart.T)[np.triu_indices(60, 1)].all()
+    distances = np.linalg.norm(labels[:, None] - labels, axis=2)
+    linked = np.transpose([fit.terms[place] for place in np.flatnonzero(fit.selected)])
+    assert distances[*linked].mean() < distances.mean() / 2

@@ -57,7 +57,7 @@ def flip_test(
     units: Units,
     changes: np.ndarray | None,
 ) -> ScoreTest:
-    """Return the score test of the differences between the groups' couplings, or their `changes`."""
+    """Return the score test of the groups' differences in their couplings, or in `changes`."""
     members = list(map(units.members, groups))
     each = zip(members, null, groups, strict=True)
     moves = np.array([shares @ influences(terms, theta, group) for shares, theta, group in each])

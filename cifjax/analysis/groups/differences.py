@@ -73,7 +73,7 @@ class Apart(NamedTuple):
         return rendering.frame_of(coding, terms).iloc[n:].assign(**cast(dict, columns))
 
     def strength(self, root: np.ndarray | None, seed: int) -> tuple[np.ndarray, float]:
-        """Return each label's sum of |coupling| over the pairs, and the p-value of their being equal.
+        """Return each label's sum of |coupling| over the pairs, and the p-value of equality.
 
         Noise adds to that sum, and more in a smaller group. So it is set against draws that keep
         what the groups share, with the estimates' own errors, and correlations of this `root`.
@@ -116,7 +116,7 @@ class Apart(NamedTuple):
         contrasts = self.contrasts
         count = len(contrasts)
         unknown = np.isnan(self.estimates)
-        lost = unknown.any(axis=1)
+        lost = np.isnan(self.estimates.sum(axis=1))
         known = np.nan_to_num(self.estimates)
         covariances = np.where(lost[:, None, None], np.eye(known.shape[1]), self.covariances)
         differences = known @ contrasts.T

@@ -46,6 +46,8 @@ _LONGEST_STEP = 0.5
 _SHORT_STEP = 0.01
 # A step is within the noise if it is at most so many times as long, squared.
 _NOISY_STEP = 2.0
+# Chains hardly see a rare cell. Its curvature is at least this share of the pseudo-likelihood's.
+_LEAST_CURVATURE = 0.15
 
 _positive_part = jax.jit(positive_part)
 
@@ -115,7 +117,9 @@ def refined(
         while True:
             key = jax.random.fold_in(seed_key(seed), rounds := rounds + 1)
             expansion, error = _expanded(key, predictor, theta, groups, data, kinds, records)
-            hessian = np.asarray(expansion.hessian)
+            floor = _LEAST_CURVATURE * guard
+            hessian = np.asarray(_positive_part(expansion.hessian - floor)) + floor
+            expansion = dataclasses.replace(expansion, hessian=hessian)
             noise = scale * error @ np.linalg.lstsq(hessian + guard / size, error)[0]
             estimate = solve(expansion)
             if not is_solved(estimate.status):
@@ -172,8 +176,6 @@ def _expanded(
             hessian += second
             np.add.at(own, kind, each.mean(axis=0))
         own /= np.bincount(group.kinds.ravel(), minlength=len(own)).clip(1)[:, None]
-    if len(groups) > 1:
-        hessian = np.asarray(_positive_part(hessian))
     table = np.vstack([*means, np.zeros(len(terms))])
     expansion = Expansion(
         terms, theta, slopes.mean(axis=0), hessian, table, kinds, predictor.k, predictor.moderation

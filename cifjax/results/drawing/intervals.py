@@ -61,7 +61,7 @@ def draw(
     """Draw each label's low end, estimate and high end, from the bottom up."""
     rows = np.arange(len(labels))
     # An unbounded interval runs off the edge.
-    reach = 1.1 * np.max(abs(ends), where=np.isfinite(ends), initial=0) or 1
+    reach = 1.1 * float(np.max(abs(ends), where=np.isfinite(ends), initial=0)) or 1
     low, centre, high = np.clip(ends, -2 * reach, 2 * reach).T
     ax.axvline(0, c=GREY, lw=0.8)
     colors = np.where(np.broadcast_to(stressed, len(rows)), BLUE, GREY).tolist()

@@ -21,7 +21,7 @@ _GAP = (1.0, 1.1)
 # The weakest link is so many times as long as the strongest.
 _SLACK = 2.0
 # The boxes first fill this share of the picture. It grows by a factor until they lie apart.
-_FILLED = 0.22
+_FILLED = 0.3
 _GROWTH = 1.04
 _PUSHES = 30
 _LEAST_SIDE = 22

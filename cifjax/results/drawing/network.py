@@ -93,7 +93,9 @@ class Network(NamedTuple):
             start, end = self.layout.centres[np.searchsorted(self.shown, terms[place])]
             bend = 2 * _BEND * t * (1 - t) * ((end - start)[::-1] * [-1, 1])
             share = min(1, np.nan_to_num(abs(self.weights[place]) / widest, nan=0.2))
-            style = styles[kinds[place]] | {"lw": _WIDTHS[0] + _WIDTHS[1] * thinning * share}
+            style: Keywords = styles[kinds[place]] | {
+                "lw": _WIDTHS[0] + _WIDTHS[1] * thinning * share
+            }
             ax.plot(*(start + t * (end - start) + bend).T, **style, alpha=0.8, gid=f"edge-{place}")
         self._draw_names(ax)
         used = [key for kind, key in enumerate(_STYLES) if kind < 2 or kind in kinds[places]]
@@ -116,10 +118,14 @@ class Network(NamedTuple):
         for variable, label, centre, size in zip(self.shown, *self.layout, strict=True):
             community = self.communities[variable]
             tint = _TINTS[(community - 1) % len(_TINTS)] if sizes[community] > 1 else _ALONE
-            box = FancyBboxPatch(tuple(centre - size / 2), *size, "round,pad=0,rounding_size=0.6")
+            box = FancyBboxPatch(
+                tuple(centre - size / 2), size[0], size[1], "round,pad=0,rounding_size=0.6"
+            )
             box.set(facecolor=tint, edgecolor=GREY, lw=0.5, zorder=3, gid=f"node-{variable}")
             ax.add_patch(box)
-            ax.add_artist(_name_type()(*centre, label, **style, zorder=4, gid=f"name-{variable}"))
+            ax.add_artist(
+                _name_type()(centre[0], centre[1], label, **style, zorder=4, gid=f"name-{variable}")
+            )
 
 
 def network(fit: Record, ax: "Axes | None" = None, *, most: int = EDGES) -> "Axes":

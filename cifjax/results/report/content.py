@@ -80,6 +80,9 @@ class Content:
     @property
     def finding(self) -> tuple[str, str, str]:
         """Three sentences: how much is linked, what most strongly, and whether the model fits."""
+        if self.fit.status == "not-converged":
+            advice = "The notes say why, and what to try."
+            return "The fit did not converge.", "It supports no finding.", advice
         return self._overview(), self._strongest(), self.verdict.sentence
 
     @functools.cached_property
@@ -126,8 +129,10 @@ class Content:
         present, negligible, undecided = (int((verdicts == one).sum()) for one in VERDICTS)
         kind = "pair" if fit.terms.order == 2 else "interaction"
         return (
-            f"{size}, {present:,} of {counted(verdicts.count(), kind)} {'is' if present == 1 else 'are'} "
-            f"linked given the other variables, with {negligible:,} too small to matter and {undecided:,} undecided."
+            f"{size}, {present:,} of {counted(verdicts.count(), kind)} "
+            f"{'is' if present == 1 else 'are'} "
+            f"linked given the other variables, with {negligible:,} too small to matter "
+            f"and {undecided:,} undecided."
         )
 
     def _strongest(self) -> str:
@@ -144,6 +149,16 @@ class Content:
             return f"{link}."
         first, second = (fit.coding.levels[variable] for variable in fit.terms[place])
         partner = second[-1] if fit.estimate[place] > 0 else second[0]
+        if first == second == ("0", "1"):
+            return (
+                f"{link}, which {'go together' if fit.estimate[place] > 0 else 'avoid each other'}."
+            )
         if len(first) == len(second) == 2:
-            return f"{link}: {quoted(first[1])} in the first goes with {quoted(partner)} in the second."
-        return f"{link}: as one rises, the other tends to {'rise' if fit.estimate[place] > 0 else 'fall'}."
+            return (
+                f"{link}: {quoted(first[1])} in the first goes with {quoted(partner)} in the "
+                "second."
+            )
+        return (
+            f"{link}: as one rises, the other tends to "
+            f"{'rise' if fit.estimate[place] > 0 else 'fall'}."
+        )

@@ -17,7 +17,8 @@ from cifjax.results.scales import interval_errors
 _WORKS = {
     "besag": (
         "Besag 1975",
-        "Besag, J. (1975). Statistical analysis of non-lattice data. The Statistician, 24, 179–195.",
+        "Besag, J. (1975). Statistical analysis of non-lattice data. The Statistician, "
+        "24, 179–195.",
     ),
     "bh": (
         "Benjamini and Hochberg 1995",
@@ -31,7 +32,8 @@ _WORKS = {
     ),
     "blondel": (
         "Blondel et al. 2008",
-        "Blondel, V. D., Guillaume, J.-L., Lambiotte, R. and Lefebvre, E. (2008). Fast unfolding of "
+        "Blondel, V. D., Guillaume, J.-L., Lambiotte, R. and Lefebvre, E. (2008). Fast "
+        "unfolding of "
         "communities in large networks. Journal of Statistical Mechanics, P10008.",
     ),
     "epskamp": (
@@ -155,7 +157,9 @@ _READING = {
     "non-answers": "We took {cells:count cell} with the values {values:names 8} as missing.",
     "blank-is-no": "An empty cell counted as no in {names:names 8}.",
     "merged-events": "We merged {events:count event} into one row for each {name:quoted}.",
-    "taken-as-selected": "The fit was conditional on a sum of at least {least}, which nearly all rows had.",
+    "taken-as-selected": (
+        "The fit was conditional on a sum of at least {least}, which nearly all rows had."
+    ),
     "weights": "Rows had sampling weights, and any errors allow for those.",
 }
 
@@ -184,7 +188,10 @@ class Methods:
         if cut := sum(threshold is not None for threshold in fit.coding.thresholds):
             yield f"We made {counted(cut, 'variable')} binary by cutting at a threshold."
         if gaps := report.variables["missing"].sum():
-            sentence = "Incomplete rows were kept, and their {gaps} taken to be missing at random ({rubin})."
+            sentence = (
+                "Incomplete rows were kept, and their {gaps} taken to be missing at random "
+                "({rubin})."
+            )
             yield self._citing(sentence, gaps=counted(gaps, "empty cell"))
 
     def _of_the_fit(self, fit: Fitted) -> Iterator[str]:
@@ -222,7 +229,8 @@ class Methods:
             yield self._citing(_SELECTIONS[basis], rate=f"{100 * fit.fdr:g}%", errors=errors)
             if basis != "none":
                 sentence = (
-                    "Another was called negligible if equivalence tests at that rate put its log odds "
+                    "Another was called negligible if equivalence tests at that rate put "
+                    "its log odds "
                     "ratio within ±{bound} ({schuirmann})."
                 )
                 yield self._citing(sentence, bound=f"{fit.negligible:g}")
@@ -249,7 +257,9 @@ class Methods:
             )
         yield self._citing("The network was laid out by spring forces ({kamada}).")
         if report.ranks is not None:
-            yield f"The stability of ranks was measured in {report.ranks.refits:,} bootstrap refits."
+            yield (
+                f"The stability of ranks was measured in {report.ranks.refits:,} bootstrap refits."
+            )
         if report._bootstrap is not None:
             yield self._citing(
                 "Only the bootstrap columns and the roles have percentile intervals, of "
@@ -266,7 +276,8 @@ class Methods:
         if (comparison := report.comparison) is not None:
             kinds = set(map(kind_of, comparison.notes))
             yield self._citing(
-                "The groups of {by} were tested for equal {what}, each having its own main effects. "
+                "The groups of {by} were tested for equal {what}, each having its own "
+                "main effects. "
                 "The p-value is from {test}, and the pairs' own tests were adjusted ({holm}).",
                 by=comparison.by,
                 what="changes in the couplings" if comparison.change else "couplings",

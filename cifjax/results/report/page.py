@@ -35,7 +35,8 @@ class Findings(Content, Result):
 
     `variables` has each one's coding, share of ones and missing cells, and `reading` the notes on
     what was read and left out. `nodes` is `Fit.nodes`, with the intervals of any bootstrap, and
-    `ranks` says how well their order holds. `targets` is `Fit.what_if`. `command` makes it all again.
+    `ranks` says how well their order holds. `targets` is `Fit.what_if`. `command` makes it all
+    again.
     """
 
     _shown = ("fit",)
@@ -51,7 +52,7 @@ class Findings(Content, Result):
         return Methods(self).references
 
     def save(self, path: str | os.PathLike[str], *, all: bool = False) -> None:
-        """Write the page, which needs no network. At first it shows the selected terms, or `all`."""
+        """Write the page, which needs no network. It opens on the selected terms, or `all`."""
         require_writable(Path(path))
         write_atomically(Path(path), page(self, every_term=all))
 

@@ -119,7 +119,7 @@ class Figure(NamedTuple):
 
         picture = io.BytesIO()
         # Text stays text, and the browser finds its fonts. The salt keeps figures' ids apart.
-        settings = {"svg.fonttype": "none", "svg.hashsalt": name, "text.usetex": False}
+        settings: dict = {"svg.fonttype": "none", "svg.hashsalt": name, "text.usetex": False}
         with matplotlib.rc_context(settings), warnings.catch_warnings(action="ignore"):
             drawn = figure.Figure(inches, layout="constrained")
             draw(drawn.subplots())

@@ -74,7 +74,8 @@ def _terms(report: Content, every: bool) -> Section:
         frame = frame.drop(columns="verdict")
     unit = UNITS[report.scale]
     texts = [
-        f"A pair's estimate is its {unit}, given the other variables. Low and high are its 95% interval."
+        f"A pair's estimate is its {unit}, given the other variables. Low and high are "
+        "its 95% interval."
     ]
     if "ordinal" in fit.kinds.values():
         texts.append("For an ordinal variable, that is for a step from one level to the next.")
@@ -189,7 +190,8 @@ def _checks(report: Content) -> Iterator[Section]:
     if (orders := report.decomposition) is not None:
         text = (
             "This is how much of the dependence the pairs explain, and how much is left for larger "
-            "sets. The corrected value subtracts what chance alone would show, and the shares are of that."
+            "sets. The corrected value subtracts what chance alone would show, and the "
+            "shares are of that."
         )
         figures = [Figure.of("information by order", orders.plot, _PANEL_INCHES)]
         found = [_as_summarised("information by order", orders)]

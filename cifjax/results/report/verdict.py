@@ -16,7 +16,7 @@ _LEVEL = 0.05
 
 
 class Verdict(NamedTuple):
-    """The `p_value` of the clearest miss, and the `evidence`, with Bonferroni's correction in all."""
+    """The `p_value` of the clearest miss, and the `evidence`, by Bonferroni's rule."""
 
     p_value: float
     evidence: "pd.DataFrame | None"
@@ -49,6 +49,12 @@ class Verdict(NamedTuple):
         miss = self.evidence.iloc[0]
         name = printable(str(miss.name))
         if math.isnan(miss["observed"]):
-            return f"The model does not fit fully ({test}), since it leaves out {name.removeprefix('all ')}."
+            return (
+                f"The model does not fit fully ({test}), since it leaves out "
+                f"{name.removeprefix('all ')}."
+            )
         shares = f"{100 * miss['observed']:.3g}% of the rows have {name}"
-        return f"The model does not fit fully ({test}): {shares}, where it predicts {100 * miss['predicted']:.3g}%."
+        return (
+            f"The model does not fit fully ({test}): {shares}, where it predicts "
+            f"{100 * miss['predicted']:.3g}%."
+        )

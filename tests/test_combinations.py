@@ -34,7 +34,7 @@ FEATURES = {
     "missing cells": {},
     "covariates": {"covariates": "dose"},
     "moderators": {"moderators": "dose"},
-    "varying": {"varying": "dose"},
+    "varying": {"varying": "w"},
     "cluster": {"cluster": "site"},
     "time": {"time": True},
     "lag": {"lag": 1},

@@ -150,7 +150,13 @@ def test_sum_terms_are_the_maximum_of_the_likelihood(gaps):
         )
         return sum(change[dose == z].sum(axis=0) @ designs[z] for z in (0, 1))
 
-    best = optimize.root(slope, np.zeros(designs.shape[2]), method="lm").x
+    def loss(parameters):
+        logits = (designs @ parameters)[dose]
+        return np.sum(special.logsumexp(logits, 1) - special.logsumexp(logits, 1, b=matching))
+
+    # With gaps the likelihood is not concave, and a root finder alone can stall far from its top.
+    near = optimize.minimize(loss, np.zeros(designs.shape[2]), jac=slope).x
+    best = optimize.root(slope, near, method="lm").x
     errors = np.sqrt(np.linalg.inv(optimize.approx_fprime(best, slope, 1e-6)).diagonal())
     assert_allclose(fit.estimate, best[:21], atol=1e-3)
     assert_allclose(fit.model.potential, basis @ best[27:], atol=1e-3)

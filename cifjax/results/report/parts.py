@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 # A browser sorts so many rows at once, and a sheet of paper holds so many columns beside the names.
 _MOST_ROWS = 3000
-_MOST_COLUMNS = 11
+_MOST_COLUMNS = 10
 _DOTS_AN_INCH = 300
 _SVG = "http://www.w3.org/2000/svg"
 _TITLES = {"p_value": "p", "adjusted_p_value": "Holm's p", "stderr": "standard error"}

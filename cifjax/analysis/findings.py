@@ -186,7 +186,7 @@ def _refits_quickly(result: Fitted, data: Dataset) -> bool:
     rows = data.observations()
     sums = len(distinct(rows.covariates)[0])
     size = len(rows.predictor(result.terms))
-    gaps = np.count_nonzero(rows.incomplete)
+    gaps = int(np.count_nonzero(rows.incomplete))
     states = sums << sum_width(result.terms)
     work = states * size**rows.conditional + gaps * size**2 + len(rows.rows) * size
     return result.engine == "exact" and size <= _QUICK_TERMS and work <= _QUICK_WORK

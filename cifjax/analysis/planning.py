@@ -83,6 +83,7 @@ def power(
     errors = [shares(size)[:, 0].std(ddof=1) / math.sqrt(runs) for size in sizes]
     columns = {"found": means[:, 0], "wrong": means[:, 1], "stderr": errors}
     needed = _needed(lambda size: float(shares(size)[:, 0].mean()), sizes, target, notes)
+    notes += [Note("power-searched")] * (shares.cache_info().currsize > len(set(sizes)))
     return Power(
         pd.DataFrame(columns, pd.Index(sizes, name="rows")), tuple(notes), target, needed, runs
     )

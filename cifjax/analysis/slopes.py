@@ -20,9 +20,6 @@ from cifjax.objectives import Likelihood, Observations
 from cifjax.objectives.design import Design
 from cifjax.objectives.observations import term_rates
 
-# A smooth curve shows in its slowest cosines, and each further one would cost the test power.
-_TESTED_WAVES = 3
-
 
 def slopes_p_value(terms: Terms, rows: Observations, engine: EngineName, seed: int) -> float:
     """Return the p-value of the slopes' scores where all are zero; NaN if there is no moderator."""
@@ -30,17 +27,17 @@ def slopes_p_value(terms: Terms, rows: Observations, engine: EngineName, seed: i
     if not moderation.columns:
         return math.nan
 
-    def with_slopes_in(columns: set[int]) -> Observations:
-        fewer = moderation._replace(columns=tuple(sorted(columns)))
+    def with_slopes_in(columns: list[int]) -> Observations:
+        fewer = moderation._replace(columns=tuple(columns))
         design = dataclasses.replace(cast(Design, rows.design), moderation=fewer)
         return dataclasses.replace(rows, design=design, completions=None)
 
-    tested = with_slopes_in({*moderation.columns} - {*moderation.waves[_TESTED_WAVES:]})
+    tested = with_slopes_in(moderation.tested)
     if engine == "exact":
         tested = with_completions(terms, tested)
         loss = Likelihood.of(terms, tested)
     else:
-        filled = higher.completed(terms, with_slopes_in(set()), seed).rows
+        filled = higher.completed(terms, with_slopes_in([]), seed).rows
         tested = dataclasses.replace(tested, rows=filled, observed=None)
         loss = higher.loss_of(terms, tested)
     predictor = loss.predictor

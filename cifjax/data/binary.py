@@ -17,7 +17,7 @@ from cifjax.data.kinds import Declared, scales_of
 from cifjax.data.labels import Key
 from cifjax.data.nonanswers import NonAnswers
 from cifjax.notes import Note
-from cifjax.notes.text import listed, quoted
+from cifjax.notes.text import quoted
 
 # The labels to code 1: one, several, or one for each of some columns.
 Positive: TypeAlias = str | float | Sequence[str | float] | Mapping[str, object] | None
@@ -79,7 +79,8 @@ def choose_coding(
     items = [c for c in uncut if c not in wrong and (c.name != group or c.name in declared.names)]
     scales, reasons = scales_of(items, declared, counted=counted)
     if reasons:
-        lines = [listed(reasons.values(), _MOST_REASONS, "\n")]
+        lines = list(reasons.values())[:_MOST_REASONS]
+        lines += [f"and {len(reasons) - len(lines):,} more"] * (len(reasons) > len(lines))
         raise ValueError(Note("lines", lines=[*lines, *_advice(list(reasons), len(columns))]))
     if wrong:
         notes.append(Note("not-binary", names=[column.name for column in wrong]))
@@ -118,6 +119,11 @@ def choose_coding(
     levels |= {column.name: scale.labels for column, scale in scales.items()}
     names = tuple(column.name for column in cuts)
     nominal = tuple(column.name for column, scale in scales.items() if scale.nominal)
+    alike = max(
+        ([n for n in nominal if levels[n] == levels[own]] for own in nominal), key=len, default=[]
+    )
+    if len(set(alike) - declared.nominal) > 1:
+        notes.append(Note("shared-labels", names=alike))
     return Coding(names, tuple(levels[name] for name in names), tuple(cuts.values()), nominal)
 
 

@@ -157,6 +157,7 @@ def read(source: Source, **options: Unpack[_Matching]) -> Dataset:
         designs.require_estimable(data.study, coding.score_names)
     plan = data.plan
     note = None
+    independent |= any(one.identifier for one in conventions.listed)
     if isinstance(source, Dataset):
         note = None if independent or like else source.autocorrelation
     elif not (independent or like or "counts" in given or plan.cluster or plan.ordered):

@@ -10,6 +10,7 @@ from cifjax import limits
 from cifjax._kernel import OptionError, TooLargeError
 from cifjax.data import labels
 from cifjax.data.columns import Column, matches, position, targets
+from cifjax.data.covariates import levels_of
 from cifjax.data.dataset import Listed
 from cifjax.data.reading.cells import require_cells
 from cifjax.notes import Note
@@ -152,7 +153,11 @@ def _merged(
     notes.append(Note("merged-events", events=len(known), rows=len(firsts), name=name))
     answers = list(map(labels.label, events.cells))
     order = np.argsort([answer.casefold() for answer in answers], kind="stable")
-    return table.iloc[firsts, fixed], [answers[place] for place in order], ticks[:, order]
+    # The order in which people first appear would follow their events.
+    places = {value: place for place, value in enumerate(who.values)}
+    rows = [places[label] for label in levels_of(who)]
+    merged = table.iloc[firsts[rows], fixed]
+    return merged, [answers[place] for place in order], ticks[np.ix_(rows, order)]
 
 
 def _with_variables(

@@ -133,6 +133,10 @@ def reported(
     if predictor.couplings and covariance is not None:
         covariance, correlations = _in_blocks(np.asarray(covariance), predictor)
         found = found._replace(confidence=confidence, correlations=correlations)
+    unshrunk = estimate.unshrunk
+    if predictor.couplings and unshrunk is not None and chart is not None:
+        unshrunk = np.array([chart @ np.nan_to_num(unshrunk[0]), unshrunk[1]])
+        found = found._replace(unshrunk=unshrunk.T[places] / design.scales[:, None])
     lost = bool(undetermined.any())
     potential = estimate.potential
     if potential is None and (basis := data.space_for(terms).basis) is not None:
@@ -149,7 +153,7 @@ def reported(
         findings=[*findings, Finding("lost-effects", lost, effects=undetermined.sum())],
         effects=found,
         covariance=covariance,
-        unshrunk=None if estimate.unshrunk is None else estimate.unshrunk[:, :size],
+        unshrunk=None if unshrunk is None else unshrunk[:, :size],
         potential=potential,
         freedom=np.inf if dependence is None or widened else dependence.freedom,
     )

@@ -41,7 +41,8 @@ class Effects(NamedTuple):
 
     `freedom` is that of the t distribution of each covariate's errors. With moderators, a row for
     each coupling follows, which has its slopes, and zeros for the other covariates. There may then
-    be each one's `confidence`, and the `correlations` of each coupling with its own slopes.
+    be each one's `confidence` and `unshrunk` pair, and the `correlations` of each coupling with its
+    own slopes.
     """
 
     values: Float[np.ndarray, "n k"]
@@ -50,12 +51,15 @@ class Effects(NamedTuple):
     freedom: Float[np.ndarray, " k"]
     confidence: Float[np.ndarray, "n k"] | None = None
     correlations: Float[np.ndarray, "couplings m m"] | None = None
+    unshrunk: Float[np.ndarray, "n k 2"] | None = None
 
     def rows(self, chosen: slice) -> "Effects":
         """Return those of the scores, or those of the couplings."""
-        values, stderr, undetermined = (part[chosen] for part in self[:3])
-        confidence = None if self.confidence is None else self.confidence[chosen]
-        return Effects(values, stderr, undetermined, self.freedom, confidence, self.correlations)
+        names = ("values", "stderr", "undetermined", "confidence", "unshrunk")
+        parts = {name: getattr(self, name) for name in names}
+        return self._replace(
+            **{name: own[chosen] for name, own in parts.items() if own is not None}
+        )
 
 
 class Estimate(eqx.Module):

@@ -14,6 +14,8 @@ from cifjax.lattice.levels import Levels
 from cifjax.lattice.states import energies, products
 from cifjax.lattice.terms import Terms
 
+_TESTED_WAVES = 3
+
 
 class Moderation(NamedTuple):
     """The `columns` of the covariates that couplings are linear in, and those that are `waves`.
@@ -23,6 +25,11 @@ class Moderation(NamedTuple):
 
     columns: tuple[int, ...] = ()
     waves: tuple[int, ...] = ()
+
+    @property
+    def tested(self) -> list[int]:
+        """The columns that a test looks at. Each faster cosine would cost it more than it adds."""
+        return [column for column in self.columns if column not in self.waves[_TESTED_WAVES:]]
 
 
 UNMODERATED = Moderation()

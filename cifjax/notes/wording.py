@@ -28,7 +28,7 @@ _READING = {
     "title-lines": "The table starts on line {line}; what is above was skipped.",
     "numbered-header": "The first line numbers the columns. If it is data, pass `header=False`.",
     "no-header": "No header was found, so the columns are named x0 to x{last}.",
-    "second-header": "Line {line} is a second header, and was skipped.",
+    "second-header": "Line {line} is a further header, and was skipped.",
     "set-aside": (
         "These columns are no items, and were left out: {names:names 30}. Any can still be a "
         "covariate or a group, or be named in `columns=`."
@@ -40,6 +40,10 @@ _READING = {
         "Whoever had no event cannot appear in such a table, which would make the pairs look "
         "negative. So the fit is of rows given that they have at least one event. If nobody is "
         "lacking, pass `sum_at_least=0`."
+    ),
+    "shared-labels": (
+        "The columns {names:names 4} have the same labels, and are read as nominal. If those are a "
+        "scale, list them from the lowest in `level_order=`, which gives each pair one coupling."
     ),
     "row-names": "The unnamed first column holds row names, and was set aside.",
     "index-columns": (
@@ -959,8 +963,8 @@ _FOLLOWING = {
     ),
     "lacking-communities": "`communities` must name every variable, but lacks {names:names 8}.",
     "needs-errors": (
-        "{user} needs what the data alone say of each coupling, which this fit does not hold. Fit "
-        'the rows again by "auto" or "ml".'
+        "{user} needs what the data alone say of each coupling, with its error. This fit has none, "
+        'because of its method or its boundary. Fit the rows again by "auto".'
     ),
     "nothing-to-find": "this fit selected no interaction, so a new study has none to find.",
     "power-truth": (
@@ -970,6 +974,7 @@ _FOLLOWING = {
     "power-design": (
         "A row counts as {efficiency:.0%} of a complete and independent one, as it did in the fit."
     ),
+    "power-searched": "The size for the target was found by simulating further sizes.",
     "power-unreached": "No size up to {rows:,} rows reaches the target.",
     "untested-replication": (
         "{lost:,} of the {pairs:,} couplings lack an estimate, and are not tested."

@@ -13,6 +13,7 @@ from cifjax._kernel import OptionError, check_seed, seed_key, switch, whole_numb
 from cifjax.data import Dataset, read
 from cifjax.data.columns import position
 from cifjax.data.dataset import require_binary
+from cifjax.data.designs import require_estimable
 from cifjax.data.reader import Reading, Rows, Source, read_rows
 from cifjax.estimators.estimator import solved
 from cifjax.estimators.refits import Refits
@@ -127,9 +128,8 @@ class Answers(Record):
         notes = [Note("conditional-answer"), *self.cautions]
         if self.plan.lag or len(adjusting) < len(self.plan.covariates):
             notes.append(Note("usual-covariates"))
-        return what_if(
-            Population.of(self, model, values, seed), queries.bits_of(self.coding, fixed), notes
-        )
+        population = Population.of(self, model, values, seed)
+        return what_if(population, queries.bits_of(self.coding, fixed), adjusting, notes)
 
     def replicate(self, data: Source, *, seed: int = 0, **reading: Unpack[Reading]) -> Replication:
         """Return whether the couplings hold on new rows, which are fitted in the same way."""
@@ -138,6 +138,8 @@ class Answers(Record):
             raise ValueError(Note("needs-errors", user="a replication"))
         more = self._data(data, self._with_amounts(data, reading))
         more = dataclasses.replace(more, edge=self._edge)
+        if more.study is not None and self.plan.moderation.columns:
+            require_estimable(more.study, self.coding.score_names)
         notes = [*more.notes, *self.cautions]
         if self.plan.cluster and not more.plan.cluster:
             notes.append(Note("dependent-checks", name=self.plan.cluster))

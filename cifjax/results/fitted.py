@@ -16,6 +16,7 @@ from cifjax.results import covariates, rendering, scales, storage, summary, tabl
 from cifjax.results.answers import Answers
 from cifjax.results.drawing import intervals, model
 from cifjax.results.drawing.network import network
+from cifjax.results.moderation import as_slopes
 from cifjax.results.result import Result
 from cifjax.results.scales import Scale
 from cifjax.results.selection import Selection
@@ -69,8 +70,7 @@ class Fitted(Answers, Result):
                 term=effects["variable"] + " ← " + effects["covariate"], order=1
             )
             if "moderators" in self.plan.options and scale == "bits":
-                slopes = self.moderation().table.drop(columns=["low", "high"]).reset_index()
-                slopes["term"] += " ← " + slopes["moderator"]
+                slopes = as_slopes(self.moderation().table).reset_index()
                 effects = pd.concat([effects, slopes.assign(order=slopes["variables"].map(len))])
             frame = pd.concat([frame, effects[effects.columns.intersection(frame.columns)]])
         write_table(Path(path), frame)

@@ -38,12 +38,8 @@ class Slopes(Tabular):
         return intervals.estimates(self, ax)
 
     def _intervals(self) -> tuple["pd.DataFrame", str]:
-        frame = self.table.assign(reported=self.table["selected"])
-        each = zip(rendering.spelled(frame), frame["moderator"], strict=True)
-        frame["variables"] = [(*names[:-1], f"{names[-1]} ← {by}") for names, by in each]
-        return frame.drop(
-            columns="levels", errors="ignore"
-        ), "slope for one unit, with 95% interval"
+        frame = as_slopes(self.table).assign(reported=self.table["selected"].to_numpy())
+        return frame, "slope for one unit, with 95% interval"
 
     @property
     def _finding(self) -> str:
@@ -109,6 +105,14 @@ class Curves(Tabular):
             columns[name] = rendering.cells(frame[name], ".3f")
         columns["varies"] = ["yes" * varies for varies in frame["varies"]]
         return [("curves", self._finding)], columns
+
+
+def as_slopes(frame: "pd.DataFrame") -> "pd.DataFrame":
+    """Return a table of terms with each one's `moderator` in its name, as in a:b ← age."""
+    each = zip(rendering.spelled(frame), frame["moderator"], strict=True)
+    names = [(*own[:-1], f"{own[-1]} ← {moderator}") for own, moderator in each]
+    frame = frame.assign(variables=names).set_axis(list(map(":".join, names))).rename_axis("term")
+    return frame.assign(levels=None) if "levels" in frame else frame
 
 
 def slopes_of(fit: Record) -> Slopes:

@@ -9,7 +9,9 @@ import numpy as np
 from cifjax.notes import Note
 from cifjax.notes.text import term_labels
 from cifjax.results import rendering
+from cifjax.results.absence import Evidence
 from cifjax.results.drawing import intervals
+from cifjax.results.moderation import as_slopes
 from cifjax.results.population import Population
 from cifjax.results.record import Record
 from cifjax.results.result import Tabular
@@ -30,7 +32,8 @@ class Replication(Tabular):
     """Each coupling in the `first` rows and in the new ones, unshrunk, with its test.
 
     One `holds` unless Holm's `adjusted_p_value` is below 5%. `p_value` is that of all being the
-    same, whatever the base rates, which have their own test.
+    same, whatever the base rates, which have their own test. Any slopes count as couplings, and so
+    do a curve's slowest cosines.
     """
 
     p_value: float
@@ -56,7 +59,7 @@ class Replication(Tabular):
         facts = [
             ("new rows", f"{self.rows:,}"),
             ("equal couplings", f"{rendering.p_is(self.p_value)}: {verdict}"),
-            ("pairs that differ", f"{(~frame['holds']).sum():,} of {len(frame):,}"),
+            ("pairs that differ", f"{(~frame['holds']).sum():,} of {frame['p_value'].count():,}"),
         ]
         if not math.isnan(self.base_rates_p_value):
             facts.append(("equal base rates", rendering.p_is(self.base_rates_p_value)))
@@ -77,10 +80,9 @@ def replication(population: Population, new: Record, notes: list[str]) -> Replic
     from scipy.special import chdtrc, ndtri, stdtr
 
     fit = population.fit
-    couplings = slice(fit.terms.mains, None)
-    first, second = fit._evidence, new._evidence
-    difference = (second.estimate - first.estimate)[couplings]
-    stderr = np.hypot(first.stderr, second.stderr)[couplings]
+    first, second = map(_evidence, (fit, new))
+    difference = second.estimate - first.estimate
+    stderr = np.hypot(first.stderr, second.stderr)
     freedom = min(first.freedom, second.freedom)
     p_values = 2 * stdtr(freedom, -abs(difference) / stderr)
     tested = np.isfinite(p_values)
@@ -90,28 +92,47 @@ def replication(population: Population, new: Record, notes: list[str]) -> Replic
         notes.append(Note("untested-replication", lost=lost, pairs=len(tested)))
     each = [by_benjamini_hochberg(p_values[tested]).min()]
     if population.has_fisher:
-        scale = np.square(population.correlations()[np.ix_(tested, tested)]).sum() / tested.sum()
+        correlations = population.correlations()
+        among = tested[: len(correlations)]
+        scale = max(1, np.square(correlations[np.ix_(among, among)]).sum() / max(1, among.sum()))
         squares = np.square(ndtri(p_values[tested].clip(_TINY) / 2)).sum()
         each.append(chdtrc(tested.sum() / scale, squares / scale))
     reach = interval_errors(freedom) * stderr
     adjusted = by_holm(p_values)
-    table = (
-        rendering.frame_of(fit.coding, fit.terms)
-        .iloc[couplings]
-        .assign(
-            first=first.estimate[couplings],
-            new=second.estimate[couplings],
-            difference=difference,
-            stderr=stderr,
-            low=difference - reach,
-            high=difference + reach,
-            p_value=p_values,
-            adjusted_p_value=adjusted,
-            holds=~(adjusted < _LEVEL),
-        )
+    table = _labels(fit).assign(
+        first=first.estimate,
+        new=second.estimate,
+        difference=difference,
+        stderr=stderr,
+        low=difference - reach,
+        high=difference + reach,
+        p_value=p_values,
+        adjusted_p_value=adjusted,
+        holds=~(adjusted < _LEVEL),
     )
     p_value = float(min(1, len(each) * min(each)))
     return Replication(table, tuple(notes), p_value, _of_base_rates(fit, new), new.rows)
+
+
+def _evidence(fit: Record) -> Evidence:
+    """Return what the data alone say of each coupling, and then of each moderator's slopes."""
+    estimate, stderr, freedom = fit._evidence
+    slopes = fit._slopes
+    numbers = np.dstack([np.where(slopes.undetermined, np.nan, slopes.values), slopes.stderr])
+    numbers = numbers if slopes.unshrunk is None else slopes.unshrunk
+    values, errors = numbers[:, fit.plan.moderation.tested].T.reshape(2, -1)
+    mains = fit.terms.mains
+    return Evidence(np.append(estimate[mains:], values), np.append(stderr[mains:], errors), freedom)
+
+
+def _labels(fit: Record) -> "pd.DataFrame":
+    """Return the names of those."""
+    import pandas as pd
+
+    couplings = rendering.frame_of(fit.coding, fit.terms).iloc[fit.terms.mains :]
+    names = fit.plan.effects(fit.coding.score_names)
+    slopes = (as_slopes(couplings.assign(moderator=names[k])) for k in fit.plan.moderation.tested)
+    return pd.concat([couplings, *(own.drop(columns="moderator") for own in slopes)])
 
 
 def _of_base_rates(first: Record, second: Record) -> float:

@@ -134,6 +134,7 @@ class Effect(msgspec.Struct, omit_defaults=True):
     determined: bool
     stderr: Annotated[float, msgspec.Meta(ge=0)] | None
     confidence: Annotated[float, msgspec.Meta(ge=0, le=1)] | None = None
+    unshrunk: tuple[float | None, float | None] | None = None
 
 
 class StoredCovariate(msgspec.Struct):

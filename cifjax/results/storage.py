@@ -270,8 +270,8 @@ def _stored_design(fit: Record) -> schema.Design | None:
     plan = fit.plan
     if plan == NO_PLAN:
         return None
-    values, stderr, undetermined, freedom, confidence, correlations = fit._all_effects
-    parts = (values, ~undetermined, stderr, confidence)
+    values, stderr, undetermined, freedom, confidence, correlations, unshrunk = fit._all_effects
+    parts = (values, ~undetermined, stderr, confidence, unshrunk)
     numbers = (part.tolist() for part in parts if part is not None)
     effects = [list(map(schema.Effect, *row)) for row in zip(*numbers, strict=True)]
     covariates = [schema.StoredCovariate(*covariate) for covariate in plan.covariates]
@@ -313,10 +313,13 @@ def _of_design(file: schema.Version7, coding: Coding) -> tuple[Plan, Effects | N
     complete = len(stored.effects) == n + couplings and mains == len(coding.scales.owners)
     if lengths != {k} or not complete or plan.sum_at_least >= n:
         raise ValueError(f"its design does not fit its {n} variables.")
-    numbers = np.array([list(map(astuple, row)) for row in stored.effects], float)
-    values, determined, stderr, confidence = numbers.reshape(n + couplings, k, 4).transpose(2, 0, 1)
+    every = [effect for row in stored.effects for effect in row]
+    numbers = np.array([(*astuple(one)[:4], *(one.unshrunk or [None] * 2)) for one in every], float)
+    numbers = numbers.reshape(n + couplings, k, 6)
+    unshrunk = numbers[:, :, 4:] if any(one.unshrunk for one in every) else None
+    values, determined, stderr, confidence = numbers.transpose(2, 0, 1)[:4]
     freedom = np.array([freedom or math.inf for freedom in stored.effect_freedom])
-    doubts = (confidence, correlations) if slopes else ()
+    doubts = (confidence, correlations, unshrunk) if slopes else ()
     effects = Effects(values, stderr, determined == 0, freedom, *doubts)
     return plan, effects, stored.freedom or math.inf
 

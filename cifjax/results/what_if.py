@@ -37,13 +37,14 @@ class WhatIf(Tabular):
 
     A binary variable's mean is its share of ones, and an ordinal one's is in its own numbers, or
     else in ranks from 0. A nominal one has each level's share, and no part in the last row, the
-    sum.
+    sum. Any `covariates` that were set hold both before and after.
 
     With no settings, a row is a target: the sum of the others, where it is at its lowest level. The
     best comes first, and `chance_best` is each one's chance of that.
     """
 
     settings: dict[str, str]
+    covariates: dict[str, str]
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw the changes, or the sums that the best targets leave, with their intervals."""
@@ -70,7 +71,8 @@ class WhatIf(Tabular):
         columns = {"variable": [short[name] for name in self.table.index]}
         for name in self.table.columns:
             columns[name.replace("_", " ")] = rendering.cells(self.table[name], ".3f")
-        return [fact], columns
+        at = listed(printable(f"{name} = {value}") for name, value in self.covariates.items())
+        return [fact, *[("before and after", at)] * bool(at)], columns
 
 
 class _Question(NamedTuple):
@@ -88,7 +90,12 @@ class _Answer(NamedTuple):
     gradients: np.ndarray
 
 
-def what_if(population: Population, fixed: Mapping[int, int], notes: list[str]) -> WhatIf:
+def what_if(
+    population: Population,
+    fixed: Mapping[int, int],
+    covariates: Mapping[str, object],
+    notes: list[str],
+) -> WhatIf:
     """Return the means with these levels fixed, or with none each variable as a target."""
     import pandas as pd
 
@@ -129,7 +136,9 @@ def what_if(population: Population, fixed: Mapping[int, int], notes: list[str]) 
         table["chance_best"] = _chances(after.means, of_after, population.seed)
         table = table.iloc[after.means.argsort(kind="stable")]
     settings = {coding.variables[i]: str(coding.levels[i][level]) for i, level in fixed.items()}
-    return WhatIf(table, tuple(notes), settings)
+    return WhatIf(
+        table, tuple(notes), settings, {name: str(own) for name, own in covariates.items()}
+    )
 
 
 def _lowest(coding: Coding, variable: int) -> float:

@@ -22,17 +22,17 @@ CENTRED = (AGE - AGE.mean())[:, None]
 WEIGHTS = RNG.choice([1, 2, 4], ROWS)
 
 
-def drawn(family, thetas, gaps=0.0):
+def drawn(family, thetas, gaps=0.0, seed=1):
     logits = thetas @ family.matrix.T
-    noise = np.random.default_rng(1).gumbel(size=logits.shape)
+    noise = np.random.default_rng(seed).gumbel(size=logits.shape)
     return family.frame(family.states[(logits + noise).argmax(axis=1)], gaps)
 
 
-def by_age(family, gaps=0.0):
+def by_age(family, gaps=0.0, seed=1):
     """Only the last coupling but two grows with age."""
     theta = family.random()
     slopes = 0.08 * (np.arange(len(theta)) == len(theta) - 3)
-    return drawn(family, theta + CENTRED * slopes, gaps).assign(age=AGE)
+    return drawn(family, theta + CENTRED * slopes, gaps, seed).assign(age=AGE)
 
 
 def numbers(fit):
@@ -176,3 +176,15 @@ def test_the_birds(published):
     assert_allclose(
         numbers(found), [theta, np.linalg.inv(information).diagonal() ** 0.5], atol=1e-6
     )
+
+
+@pytest.mark.parametrize("method", ["auto", "ml"])
+def test_replication_tests_the_slopes(method):
+    table = by_age(BITS)
+    found = cj.fit(table, method, moderators="age")
+    others = by_age(BITS, seed=2)
+    assert found.replicate(others[others["age"] > 35]).p_value > 0.05
+    reversed_ = found.replicate(others.assign(age=80 - AGE))
+    assert list(reversed_.pairs.query("not holds").index) == ["a:b ← age"]
+    with pytest.raises(ValueError, match="one value"):
+        found.replicate(table.assign(age=90))

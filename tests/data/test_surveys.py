@@ -117,7 +117,7 @@ def test_a_model_splits_later_tables_alike(tmp_path):
 def test_a_row_for_each_event(write, command):
     people, drinks = np.nonzero(BITS)
     events = pd.DataFrame({"patient": people, "gene": np.array(DRINKS)[drinks], "day": drinks})
-    events = pd.concat([events, events.head(9)]).sample(frac=1, random_state=0)
+    events = pd.concat([events, events.head(9)]).sort_values("gene")
     flags = ["--long", "patient,gene", "--method", "ml", "--json"]
     status, output, notes = command("fit", write(events.to_csv(index=False)), *flags)
     family = Family("b2 b2 b2")
@@ -127,6 +127,7 @@ def test_a_row_for_each_event(write, command):
     assert status == 0
     assert_allclose([term["estimate"] for term in json.loads(output)["terms"]], theta, atol=1e-6)
     assert "no event cannot appear" in notes
+    assert "time series" not in notes
     listed = pd.concat([events, pd.DataFrame({"patient": np.flatnonzero(~BITS.any(axis=1))})])
     everybody = cj.data.read(listed, long=("patient", "gene"))
     assert (everybody.has_rows_of(CLEAN), everybody.plan.sum_at_least) == (True, 0)
@@ -148,3 +149,8 @@ def test_what_cannot_be_reshaped_says_why(options, message):
     )
     with pytest.raises(ValueError, match=message):
         cj.data.read(table, **options)
+
+
+def test_items_that_share_their_labels_point_to_their_order():
+    cells = np.random.default_rng(0).choice(["agree", "neither", "disagree"], (90, 2))
+    assert "shared-labels" in [note.kind for note in cj.data.read(cells).notes]

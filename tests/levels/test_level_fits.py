@@ -312,3 +312,11 @@ def test_many_small_groups():
     assert cj.compare(diaries(60, 7, 0), "person").p_value > 0.01
     with pytest.raises(ValueError, match="takes no nominal variable"):
         cj.compare(diaries(60, 7, 0), "person", nominal="a")
+
+
+@pytest.mark.slow
+@pytest.mark.busy
+def test_a_level_of_two_rows_builds_no_mode_of_its_own(published):
+    fit = cj.fit(published / "users" / "steak-risk-survey.csv", drop="RespondentID")
+    assert fit.status == "converged"
+    assert fit.moment_gap < 2

@@ -201,3 +201,12 @@ def test_sixty_long_names_lie_apart_and_linked_ones_near(browser, tmp_path):
     distances = np.linalg.norm(labels[:, None] - labels, axis=2)
     linked = np.transpose([fit.terms[place] for place in np.flatnonzero(fit.selected)])
     assert distances[*linked].mean() < distances.mean() / 2
+
+
+@pytest.mark.slow
+@pytest.mark.busy
+def test_a_wide_table_says_that_its_ranks_are_not_measured():
+    x = (np.random.default_rng(0).random((600, 70)) < 0.3).cumsum(axis=1) % 2
+    found = cj.report(x, time=False)
+    assert (found.ranks, len(found.targets)) == (None, 70)
+    assert "ranks-unmeasured" in [note.kind for note in found.notes]

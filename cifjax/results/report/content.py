@@ -138,6 +138,11 @@ class Content:
     def _strongest(self) -> str:
         fit = self.fit
         weights = abs(roles.network_of(fit))
+        larger = np.flatnonzero(fit.selected & (fit.terms.sizes > 2))
+        if len(larger):
+            clearest = larger[self._terms["clarity"].to_numpy()[larger].argmax()]
+            names = listed(map(quoted, fit.term_names[clearest]))
+            return f"Pairs are not enough: among {names}, each link depends on the other values."
         if not weights.any():
             return "No pair stands out from chance."
         if fit._usual is not None:
@@ -145,6 +150,8 @@ class Content:
         place = int(weights.argmax())
         names = " and ".join(map(quoted, fit.term_names[place]))
         link = f"The strongest link is between {names} ({self._size_of(place)})"
+        if fit.plan.moderation.columns and fit._moderated[place - fit.terms.mains].any():
+            return f"{link} on average, but it changes with the moderating column."
         if tables.is_tabled(fit.terms)[place]:
             return f"{link}."
         first, second = (fit.coding.levels[variable] for variable in fit.terms[place])

@@ -131,9 +131,11 @@ def _groups(report: Content, comparison: Comparison, network: Network) -> Sectio
         "Each group has its own unshrunk fit, in log odds ratios. Its picture has the pairs that "
         f"are selected in all rows together, or that differ. A difference is {difference}."
     )
+    if comparison.change:
+        text += " Here the groups are arms, and each number and line is an arm's change."
     frame = frame.sort_values("p_value", kind="stable")
     titles = {name: name for name in frame.columns[:count]}
-    table = Table.of("pairs in each group", frame, sizes=abs(frame["difference"]), titles=titles)
+    table = Table.of(f"{what} in each group", frame, sizes=abs(frame["difference"]), titles=titles)
     said = set(map(kind_of, report.reading))
     notes = [note for note in comparison.notes if kind_of(note) not in said]
     facts = [fact for fact in comparison._view()[0] if fact[0] != "shown"]

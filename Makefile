@@ -12,7 +12,9 @@ PYTEST := $(BIN)/pytest -n 2 --dist worksteal
 .PHONY: demo test test-slow test-busy lint bench gpu-check notebooks docs pins
 
 demo: $(VENV)/.test
+	mkdir -p build
 	$(BIN)/cifjax fit --example rochdale
+	$(BIN)/cifjax report --example rochdale --out build/report.html
 	$(BIN)/cifjax reproduce --sample-sizes 100 --out build/demo
 
 test: $(VENV)/.test

@@ -40,7 +40,8 @@ class Units(NamedTuple):
         design = data.design
         rows = np.arange(len(data.rows))
         if design is None or not design.dependent:
-            return cls(rows, np.ceil(np.asarray(data.counts)).astype(int), "rows")
+            # A row that counts 0 times has no share, and so is a unit that does not move.
+            return cls(rows, np.ceil(np.asarray(data.counts)).astype(int).clip(1), "rows")
         if design.clusters is None:
             count = cosine_count(data)
             return cls(rows * count // len(rows), np.ones(count, int), "stretches of time")

@@ -157,7 +157,7 @@ def _merged(
     places = {value: place for place, value in enumerate(who.values)}
     rows = [places[label] for label in levels_of(who)]
     merged = table.iloc[firsts[rows], fixed]
-    return merged, [answers[place] for place in order], ticks[np.ix_(rows, order)]
+    return merged, [answers[place] for place in order], ticks[rows][:, order]
 
 
 def _with_variables(

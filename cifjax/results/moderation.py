@@ -111,7 +111,8 @@ def as_slopes(frame: "pd.DataFrame") -> "pd.DataFrame":
     """Return a table of terms with each one's `moderator` in its name, as in a:b ← age."""
     each = zip(rendering.spelled(frame), frame["moderator"], strict=True)
     names = [(*own[:-1], f"{own[-1]} ← {moderator}") for own, moderator in each]
-    frame = frame.assign(variables=names).set_axis(list(map(":".join, names))).rename_axis("term")
+    frame = frame.set_axis(list(map(":".join, names))).rename_axis("term")
+    frame["variables"] = names
     return frame.assign(levels=None) if "levels" in frame else frame
 
 

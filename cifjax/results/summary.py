@@ -148,6 +148,8 @@ def _effects(fit: Record, scale: Scale, every: bool) -> tuple[str, "pd.DataFrame
     if not (tested := len(scores) * (len(fit.plan.valued.effects(scores)) - len(waves))) and waves:
         return "", effects
     fact = f"{selected.sum():,} of the covariates' {tested:,} selected, by Benjamini–Hochberg"
+    if fit.plan.moderation.columns:
+        fact += ", where all other variables are at their first level"
     if every:
         return fact, effects
     with np.errstate(divide="ignore", invalid="ignore"):

@@ -188,3 +188,15 @@ def test_replication_tests_the_slopes(method):
     assert list(reversed_.pairs.query("not holds").index) == ["a:b ← age"]
     with pytest.raises(ValueError, match="one value"):
         found.replicate(table.assign(age=90))
+
+
+def test_the_overall_test_passes_over_the_rows_below_an_edge():
+    rng = np.random.default_rng(3)
+    age = rng.normal(size=3000)
+    bits = rng.random((3000, 8)) < 0.35
+    bits[:, 1] = rng.logistic(size=3000) < 2 * (bits[:, 0] - 0.5) * age - 0.6
+    kept = bits.sum(axis=1) >= 3
+    kept[np.flatnonzero(~kept)[:2]] = True
+    found = cj.fit(pd.DataFrame(bits).add_prefix("x").assign(age=age)[kept], moderators="age")
+    assert isinstance(found.model, cj.WithSumTerms)
+    assert found.moderation_p_value < 0.001

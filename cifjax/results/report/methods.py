@@ -33,13 +33,12 @@ _WORKS = {
     "blondel": (
         "Blondel et al. 2008",
         "Blondel, V. D., Guillaume, J.-L., Lambiotte, R. and Lefebvre, E. (2008). Fast "
-        "unfolding of "
-        "communities in large networks. Journal of Statistical Mechanics, P10008.",
+        "unfolding of communities in large networks. Journal of Statistical Mechanics, P10008.",
     ),
     "epskamp": (
         "Epskamp, Borsboom and Fried 2018",
         "Epskamp, S., Borsboom, D. and Fried, E. I. (2018). Estimating psychological networks and "
-        "their accuracy. Behavior Research Methods, 50, 195–212.",
+        "their accuracy: a tutorial paper. Behavior Research Methods, 50, 195–212.",
     ),
     "hinton": (
         "Hinton 2002",
@@ -53,8 +52,8 @@ _WORKS = {
     ),
     "jones": (
         "Jones, Ma and McNally 2021",
-        "Jones, P. J., Ma, R. and McNally, R. J. (2021). Bridge centrality. Multivariate "
-        "Behavioral Research, 56, 353–367.",
+        "Jones, P. J., Ma, R. and McNally, R. J. (2021). Bridge centrality: a network approach "
+        "to understanding comorbidity. Multivariate Behavioral Research, 56, 353–367.",
     ),
     "kamada": (
         "Kamada and Kawai 1989",

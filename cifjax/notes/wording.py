@@ -956,6 +956,11 @@ _FOLLOWING = {
         "common cause is left out. Holding a mere consequence would change nothing."
     ),
     "usual-covariates": "Covariates and lags that are not set are at their means.",
+    "included-answer": (
+        "The means are among rows whose sum is at least {least}, as the data's are. There, a low "
+        "variable makes the others high by inclusion alone. For the population that they "
+        "were taken from, fit with `sum_at_least={least}`."
+    ),
     "drawn-answer": "The means are estimated by draws, whose noise is part of the intervals.",
     "no-intervals": (
         "There are no intervals. They need a converged fit with standard errors, saved by this "

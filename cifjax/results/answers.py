@@ -128,6 +128,8 @@ class Answers(Record):
         notes = [Note("conditional-answer"), *self.cautions]
         if self.plan.lag or len(adjusting) < len(self.plan.covariates):
             notes.append(Note("usual-covariates"))
+        if self._edge:
+            notes.append(Note("included-answer", least=self._edge))
         population = Population.of(self, model, values, seed)
         return what_if(population, queries.bits_of(self.coding, fixed), adjusting, notes)
 

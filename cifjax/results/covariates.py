@@ -109,13 +109,15 @@ def values_in(
 
 
 def bit_of(name: str, levels: Labels, value: object) -> int:
-    """Return the level that a variable's label stands for. Of two, True and False mean 1 and 0."""
+    """Return the level that a variable's label stands for. Of two, True is 1 and False is 0."""
     key = labels.key(value)
     known = [None if level is None else labels.key(level) for level in levels]
     if key is not None and key in known:
         return known.index(key)
     if isinstance(value, bool | np.bool_) and len(levels) == 2:
         return int(value)
+    if known == ["false", "true"] and key in (0, 1):
+        return int(key == 1)
     shown = " and ".join(quoted(level) for level in levels if level is not None)
     raise ValueError(f"{quoted(name)} has the levels {shown}, but not {quoted(value)}.")
 

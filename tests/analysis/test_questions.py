@@ -202,3 +202,13 @@ def test_the_commands_give_the_same_from_a_saved_model(fit, tmp_path, capsys):
         assert_allclose(printed[numbers.columns], numbers, atol=1e-9)
     assert main(["nodes", model, rows, "--communities", "a=x,b=x,c=y,d=y", "--plot", picture]) == 0
     assert "bridge strength" in capsys.readouterr().out
+
+
+def test_what_if_says_when_it_is_of_rows_included_for_their_sum():
+    rows = np.random.default_rng(0).random((6000, 8)) < 0.3
+    table = pd.DataFrame(rows[rows.sum(axis=1) >= 3], columns=list("abcdefgh"))
+    among = table.query("not b")["a"].mean()
+    for options, share in [({}, among), ({"sum_at_least": 3}, 0.3)]:
+        answer = cj.fit(table, **options).what_if({"b": 0})
+        assert answer["after"]["a"] == pytest.approx(share, abs=0.04)
+        assert ("included-answer" in [note.kind for note in answer.notes]) == (not options)

@@ -109,7 +109,7 @@ def _slopes() -> Iterator[Row]:
     found = {method: [] for method in ("ml", "auto")}
     for number, (n, rows, share) in enumerate(settings):
         each = {method: [] for method in found}
-        for rng in _runs(number, _RUNS // (1 + (n > 6))):
+        for rng in _runs(number, 2 * _RUNS // (1 + (n > 6))):
             truth = Truth.random(rng, n, "sparse")
             count = len(truth.theta) - n
             slopes = (rng.random(count) < share) * rng.normal(0, 0.5, count)

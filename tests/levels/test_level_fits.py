@@ -277,7 +277,7 @@ def test_the_report(tmp_path):
     found = cj.report(groups([0, 0]), by="group", out=tmp_path / "page.html", bootstrap=5)
     assert list(found.variables["kind"]) == ["ordinal", "nominal", "binary", "ordinal"]
     assert not [note for note in found.notes if note.kind == "omitted"]
-    assert 'class="unsigned"' in (tmp_path / "page.html").read_text()
+    assert "no sign, as a variable is nominal" in (tmp_path / "page.html").read_text()
     assert "2 ordinal variables" in found.methods
     cj.plot.overview(found.fit, found.checks)
 

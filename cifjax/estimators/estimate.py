@@ -53,6 +53,11 @@ class Effects(NamedTuple):
     correlations: Float[np.ndarray, "couplings m m"] | None = None
     unshrunk: Float[np.ndarray, "n k 2"] | None = None
 
+    @property
+    def _estimates(self) -> np.ndarray:
+        """The values, with NaN for those that are undetermined."""
+        return np.where(self.undetermined, np.nan, self.values)
+
     def rows(self, chosen: slice) -> "Effects":
         """Return those of the scores, or those of the couplings."""
         names = ("values", "stderr", "undetermined", "confidence", "unshrunk")

@@ -27,6 +27,11 @@ class Moderation(NamedTuple):
     waves: tuple[int, ...] = ()
 
     @property
+    def linear(self) -> list[int]:
+        """The columns that are no waves."""
+        return [column for column in self.columns if column not in self.waves]
+
+    @property
     def tested(self) -> list[int]:
         """The columns that a test looks at. Each faster cosine would cost it more than it adds."""
         return [column for column in self.columns if column not in self.waves[_TESTED_WAVES:]]

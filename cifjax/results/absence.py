@@ -72,6 +72,11 @@ def verdicts(
     return np.where(terms.sizes > 1, np.array(VERDICTS, object)[found], np.array(None))
 
 
+def tally(terms: Terms, found: np.ndarray) -> list[int]:
+    """Return how many interactions have each of the `VERDICTS`. A table counts once."""
+    return [int(np.sum(found[tables.leads(terms)] == verdict)) for verdict in VERDICTS]
+
+
 def within(terms: Terms, selected: np.ndarray) -> np.ndarray:
     """Return which terms lie within a larger one that is `selected`."""
     larger = [set(terms[place]) for place in np.flatnonzero(selected & (terms.sizes > 2)).tolist()]

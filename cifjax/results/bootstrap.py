@@ -53,7 +53,7 @@ class Bootstrap(Result):
     def covariates(self) -> "pd.DataFrame":
         """Return a row for each variable and covariate: the effect, and its interval."""
         fit = self.fit
-        estimate = np.where(fit.effects.undetermined, np.nan, fit.effects.values)
+        estimate = fit.effects._estimates
         effects = fit.effects.values[None] if self.effects is None else self.effects
         low, high = self._percentiles(effects[:, : len(estimate)])
         return effect_frame(fit.coding.score_names, fit.plan, estimate=estimate, low=low, high=high)

@@ -123,12 +123,11 @@ def slopes_of(fit: Record) -> Slopes:
     if "moderators" not in fit.plan.options:
         raise ValueError(Note("fitted-without", option="moderators"))
     names = fit.plan.effects(fit.coding.score_names)
-    moderation = fit.plan.moderation
     slopes = fit._slopes
-    couplings = _couplings(fit)
+    couplings = couplings_of(fit)
     parts = []
-    for column in (column for column in moderation.columns if column not in moderation.waves):
-        estimate = np.where(slopes.undetermined, np.nan, slopes.values)[:, column]
+    for column in fit.plan.moderation.linear:
+        estimate = slopes._estimates[:, column]
         stderr = slopes.stderr[:, column]
         reach = interval_errors(slopes.freedom[column]) * stderr
         numbers = {"estimate": estimate, "stderr": stderr}
@@ -150,7 +149,7 @@ def curves_of(fit: Record) -> Curves:
     values[:, waves] = effects_at(covariate, at)
     estimate = fit.estimate[fit.terms.mains :, None] + slopes.values @ values.T
     reach = interval_errors(fit.stderr_df) * np.transpose([errors_at(fit, row) for row in values])
-    couplings = _couplings(fit)
+    couplings = couplings_of(fit)
     table = couplings.iloc[np.arange(len(couplings)).repeat(len(at))].assign(
         at=np.tile(at, len(couplings)),
         estimate=estimate.ravel(),
@@ -178,5 +177,6 @@ def errors_at(fit: Record, values: np.ndarray) -> Float[np.ndarray, " couplings"
     return np.sqrt(np.einsum("ci,cij,cj->c", parts, slopes.correlations, parts).clip(0))
 
 
-def _couplings(fit: Record) -> "pd.DataFrame":
+def couplings_of(fit: Record) -> "pd.DataFrame":
+    """Return a table with each coupling's names."""
     return rendering.frame_of(fit.coding, fit.terms).iloc[fit.terms.mains :]

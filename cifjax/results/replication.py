@@ -11,7 +11,7 @@ from cifjax.notes.text import term_labels
 from cifjax.results import rendering
 from cifjax.results.absence import Evidence
 from cifjax.results.drawing import intervals
-from cifjax.results.moderation import as_slopes
+from cifjax.results.moderation import as_slopes, couplings_of
 from cifjax.results.population import Population
 from cifjax.results.record import Record
 from cifjax.results.result import Tabular
@@ -118,7 +118,7 @@ def _evidence(fit: Record) -> Evidence:
     """Return what the data alone say of each coupling, and then of each moderator's slopes."""
     estimate, stderr, freedom = fit._evidence
     slopes = fit._slopes
-    numbers = np.dstack([np.where(slopes.undetermined, np.nan, slopes.values), slopes.stderr])
+    numbers = np.dstack([slopes._estimates, slopes.stderr])
     numbers = numbers if slopes.unshrunk is None else slopes.unshrunk
     values, errors = numbers[:, fit.plan.moderation.tested].T.reshape(2, -1)
     mains = fit.terms.mains
@@ -129,7 +129,7 @@ def _labels(fit: Record) -> "pd.DataFrame":
     """Return the names of those."""
     import pandas as pd
 
-    couplings = rendering.frame_of(fit.coding, fit.terms).iloc[fit.terms.mains :]
+    couplings = couplings_of(fit)
     names = fit.plan.effects(fit.coding.score_names)
     slopes = (as_slopes(couplings.assign(moderator=names[k])) for k in fit.plan.moderation.tested)
     return pd.concat([couplings, *(own.drop(columns="moderator") for own in slopes)])

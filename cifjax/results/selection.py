@@ -81,16 +81,15 @@ def selected_slopes(
     A curve is selected as a whole, by its chance of not being flat.
     """
     selected = np.zeros(slopes.values.shape, bool)
-    linear = [column for column in moderation.columns if column not in moderation.waves]
-    fdr /= len(linear) + bool(moderation.waves)
-    estimate = np.where(slopes.undetermined, np.nan, slopes.values)
+    fdr /= len(moderation.linear) + bool(moderation.waves)
+    estimate = slopes._estimates
     confidence = np.nan * estimate if slopes.confidence is None else slopes.confidence
     numbers = np.pad(
         [estimate, slopes.stderr, confidence],
         ((0, 0), (terms.mains, 0), (0, 0)),
         constant_values=np.nan,
     )
-    for column in linear:
+    for column in moderation.linear:
         chosen = select(terms, *numbers[:, :, column], fdr=fdr, freedom=slopes.freedom[column])
         selected[:, column] = chosen.selected[terms.mains :]
     for column in moderation.waves[:1]:

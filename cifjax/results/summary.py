@@ -12,7 +12,7 @@ from cifjax.models import RestrictedBoltzmannMachine
 from cifjax.notes import Note
 from cifjax.notes.text import counted, listed, printable, shortened, term_labels
 from cifjax.results import covariates, rendering, tables, units
-from cifjax.results.absence import VERDICTS
+from cifjax.results.absence import tally
 from cifjax.results.moderation import curves_of, slopes_of
 from cifjax.results.record import Record
 from cifjax.results.scales import Scale
@@ -87,9 +87,7 @@ def parts(
 
 def absent(fit: Record, verdicts: np.ndarray) -> str:
     """Return how many interactions are negligible, and how many undecided."""
-    _, negligible, undecided = (
-        np.sum(verdicts[tables.leads(fit.terms)] == one) for one in VERDICTS
-    )
+    _, negligible, undecided = tally(fit.terms, verdicts)
     bound = f"a log odds ratio within ±{fit.negligible:g}"
     return f"{negligible:,} negligible ({bound}), and {undecided:,} undecided"
 

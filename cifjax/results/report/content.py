@@ -12,7 +12,7 @@ import numpy as np
 from cifjax.notes.dialects import PYTHON, Dialect
 from cifjax.notes.text import counted, listed, printable, quoted, shortened
 from cifjax.results import rendering, roles, tables
-from cifjax.results.absence import VERDICTS, steps
+from cifjax.results.absence import steps, tally
 from cifjax.results.bootstrap import Bootstrap
 from cifjax.results.checks import Checks
 from cifjax.results.comparison import Comparison
@@ -125,11 +125,10 @@ class Content:
         size = f"In {counted(fit.rows, 'row')} of {counted(len(fit.variables), 'variable')}"
         if fit._selection.basis == "none" or fit.terms.order == 1:
             return f"{size}, this fit selects no interaction, since it tests none."
-        verdicts = self._terms["verdict"][tables.leads(fit.terms)]
-        present, negligible, undecided = (int((verdicts == one).sum()) for one in VERDICTS)
+        present, negligible, undecided = tally(fit.terms, self._terms["verdict"].to_numpy())
         kind = "pair" if fit.terms.order == 2 else "interaction"
         return (
-            f"{size}, {present:,} of {counted(verdicts.count(), kind)} "
+            f"{size}, {present:,} of {counted(present + negligible + undecided, kind)} "
             f"{'is' if present == 1 else 'are'} "
             f"linked given the other variables, with {negligible:,} too small to matter "
             f"and {undecided:,} undecided."

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import jax
 import platformdirs
+import zstandard
 
 MOST_BYTES = 500 * 10**6
 _ENTRIES = "*-cache"
@@ -30,7 +31,7 @@ def keep_compiled_programs() -> None:
     except OSError:
         return
     # Another process may be tidying too, and a cache is never worth an error.
-    with contextlib.suppress(OSError, ImportError):
+    with contextlib.suppress(OSError):
         tidy(folder, MOST_BYTES)
     jax.config.update("jax_compilation_cache_dir", str(folder))
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
@@ -66,10 +67,8 @@ def tidy(folder: Path, most_bytes: int) -> None:
 
 
 def _is_whole(entry: Path) -> bool:
-    from jax._src.compilation_cache import decompress_executable
-
+    # JAX writes each entry as one Zstandard frame wherever that library is installed.
     try:
-        return bool(decompress_executable(entry.read_bytes()))
-    # Each of the compressors that JAX may use has an error of its own.
-    except Exception:
+        return bool(zstandard.decompress(entry.read_bytes()))
+    except zstandard.ZstdError:
         return False

@@ -3,10 +3,10 @@
 import os
 import subprocess
 import sys
-import zlib
 
 import jax
 import pytest
+import zstandard
 
 from cifjax.cli.cache import keep_compiled_programs, make_private, tidy
 
@@ -74,7 +74,7 @@ def test_output_that_is_cut_short_is_an_error(command, tmp_path):
 
 
 def test_the_cache_loses_what_is_cut_off_or_too_much(write, tmp_path):
-    entry = zlib.compress(os.urandom(1000))
+    entry = zstandard.compress(os.urandom(1000))
     for age, name in enumerate(["new", "cut", "older", "oldest"]):
         path = write(entry[:10] if name == "cut" else entry, f"{name}-cache")
         os.utime(path, (10**9 - age,) * 2)
@@ -83,6 +83,21 @@ def test_the_cache_loses_what_is_cut_off_or_too_much(write, tmp_path):
     write(entry[:-1], "new-cache")
     tidy(tmp_path, 2500)
     assert [path.name for path in tmp_path.glob("*-cache")] == ["older-cache"]
+
+
+def test_the_cache_keeps_what_jax_has_written(tmp_path):
+    program = """
+import jax
+from cifjax.cli.cache import keep_compiled_programs
+jax.config.update("jax_compilation_cache_dir", None)
+keep_compiled_programs()
+jax.jit(jax.numpy.sin)(1.0)
+"""
+    run(program, folder=tmp_path, check=True)
+    written = set(tmp_path.rglob("*-cache"))
+    assert written
+    tidy(next(iter(written)).parent, 10**9)
+    assert set(tmp_path.rglob("*-cache")) == written
 
 
 def test_the_cache_is_private_and_drops_what_others_could_have_written(tmp_path):

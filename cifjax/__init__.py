@@ -50,7 +50,7 @@ if TYPE_CHECKING:
     from cifjax.propositions import verify
     from cifjax.sampling import gibbs
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "CDCIF",

@@ -28,10 +28,10 @@ nav:
   - index.md
   - Tutorials: [getting-started.md, research.md]
   - Guides for data:
-      [files.md, levels.md, selection.md, methods.md, designs.md, report.md, analysis.md, questions.md, landscape.md,
-       large.md, sparse.md, hidden.md, coming-from.md]
+      [files.md, levels.md, methods.md, selection.md, designs.md, analysis.md, questions.md, report.md, landscape.md,
+       large.md, hidden.md, coming-from.md]
   - Guides for research:
-      [models.md, families.md, estimators.md, geometry.md, dual.md, natural-gradient.md, coding.md, sweeps.md]
-  - Explanations: [ideas.md, mathematics.md, reproduction.md]
-  - Reference: [glossary.md, commands.md, combinations.md, limits.md, performance.md, api.md, upgrading.md]
+      [models.md, geometry.md, natural-gradient.md, coding.md, families.md, estimators.md, sweeps.md]
+  - The ideas: [ideas.md, mathematics.md, reproduction.md, algorithms.md]
+  - Reference: [glossary.md, commands.md, limits.md, formats.md, performance.md, api.md, upgrading.md]
   - The project: [contributing.md, architecture.md]

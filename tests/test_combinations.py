@@ -126,30 +126,48 @@ VERBS = {
 }
 
 
-def stated():
-    """Return the cells of the manual's table."""
-    text = (Path(__file__).parents[1] / "docs/combinations.md").read_text(encoding="utf-8")
-    lines = [line.strip("|").split("|") for line in re.findall(r"^\|.*", text, re.MULTILINE)]
-    header, _, *rows = ([cell.strip().replace("`", "") for cell in line] for line in lines)
+NO_SUCH_OPTION = {
+    "auto, approximate": ["hidden units"],
+    "hidden=": ["hidden units"],
+    "compare": ["hidden units"],
+    "compare, approximate": ["hidden units"],
+    "decompose": ["hidden units", "sparse terms"],
+    "codelength": ["hidden units", "order 3", "sparse terms"],
+}
+CELLS = [
+    (verb, feature)
+    for verb in VERBS
+    for feature in FEATURES
+    if feature not in NO_SUCH_OPTION.get(verb, [])
+]
+
+
+def refused():
+    """Return the combinations that the manual's table rules out."""
+    text = (Path(__file__).parents[1] / "docs/limits.md").read_text(encoding="utf-8")
+    rows = re.findall(r"^\| (`.*`) \| (.*) \|$", text, re.MULTILINE)
     return {
-        (row[0], name): cell for row in rows for name, cell in zip(header[1:], row[1:], strict=True)
+        (verb.strip("`"), feature)
+        for verbs, features in rows
+        for verb in verbs.split(", ")
+        for feature in features.split(", ")
     }
 
 
-STATED = stated()
+REFUSED = refused()
 
 
-def test_the_manual_has_every_cell():
-    assert set(STATED) == {(verb, feature) for verb in VERBS for feature in FEATURES}
+def test_the_manual_names_only_combinations_that_are_run():
+    assert REFUSED < set(CELLS)
     assert set(cj.analysis.METHODS) < set(VERBS)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("verb", "feature"), [cell for cell, mark in STATED.items() if mark])
+@pytest.mark.parametrize(("verb", "feature"), CELLS)
 def test_a_combination_runs_or_says_why_not(verb, feature):
     data = {"missing cells": GAPPED, "levels": RANKED}.get(feature, TABLE)
     arguments = (data, feature, FEATURES[feature] | {"columns": NAMES})
-    if STATED[verb, feature] == "yes":
+    if (verb.removesuffix(", approximate"), feature) not in REFUSED:
         VERBS[verb](*arguments)
     else:
         with pytest.raises(ValueError, match=r", since \w"):

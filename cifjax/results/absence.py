@@ -8,7 +8,6 @@ import numpy as np
 from cifjax._kernel import OptionError
 from cifjax.lattice import Terms
 from cifjax.results import tables
-from cifjax.results.selection import by_benjamini_hochberg
 
 # Between two fair coins, this log odds ratio is a correlation of 0.1: Cohen's (1988) small effect.
 NEGLIGIBLE = 0.4
@@ -65,9 +64,11 @@ def verdicts(
     errors = np.sqrt(np.bincount(terms.wholes, evidence.stderr**2) / np.bincount(terms.wholes))
     with np.errstate(divide="ignore", invalid="ignore"):
         z = (sizes - bounds)[tables.leads(terms)] / errors
-    tested = terms.whole.sizes > 1
-    small = np.zeros(len(z), bool)
-    small[tested] = by_benjamini_hochberg(stdtr(evidence.freedom, z[tested])) <= fdr
+    p = stdtr(evidence.freedom, z)
+    # Benjamini and Hochberg's bound. Every summary has verdicts, and must not wait for scipy.stats.
+    ranked = np.sort(p[terms.whole.sizes > 1])
+    passing = ranked * len(ranked) / np.arange(1, len(ranked) + 1) <= fdr
+    small = p <= ranked.max(where=passing, initial=-1)
     found = np.select([selected, small[terms.wholes] & ~moved], [0, 1], 2)
     return np.where(terms.sizes > 1, np.array(VERDICTS, object)[found], np.array(None))
 

@@ -60,17 +60,32 @@ def select(
     """
     firsts = leads(terms)
     chance = _not_zero(terms.whole, confidence[firsts])[terms.wholes]
-    sure = np.where(is_tabled(terms), chance, _sign_confidence(estimate, stderr, chance))
+    each = np.where(is_tabled(terms), chance, _sign_confidence(estimate, stderr, chance))
     with np.errstate(divide="ignore", invalid="ignore"):
         z = abs(estimate) / stderr
     if len(tabled := terms.tabled):
         z[tabled] = _z_of_tables(terms.wholes[tabled], z[tabled], joint, freedom)
-    numbers = estimate[firsts], sure[firsts], np.nan_to_num(z)[firsts]
-    tested = bool(np.isfinite(stderr).any())
-    rule = (fdr, sets, freedom, passed_over)
-    basis, *found = _select(terms.whole, *numbers, tested, *rule)
-    selected, of_terms, clarity = (np.asarray(values)[terms.wholes] for values in found)
-    return Selection(basis, selected, np.where(terms.sizes > 1, of_terms, sure), clarity)
+    sure = each[firsts]
+    z = np.nan_to_num(z)[firsts]
+    candidates = (terms.whole.sizes > 1) & ~within_sets(terms.whole, sets)
+    basis = "signs" if np.isfinite(sure).any() else "tests" if np.isfinite(stderr).any() else "none"
+    adjusted = np.zeros(len(z))
+    if passed_over or basis == "tests":
+        adjusted[candidates] = adjusted_p_values(z[candidates], freedom, passed_over)
+    if basis == "signs":
+        # After a search, the prior was learned from the winners alone, and so flatters them.
+        sure = np.minimum(sure, 1 - adjusted)
+        selected = by_chance(sure, candidates, fdr)
+        # Many signs are certain to every digit that is shown, and z tells those apart.
+        clarity = np.lexsort((z, np.nan_to_num(sure).round(3))).argsort()
+    elif basis == "tests":
+        selected = candidates & (adjusted <= fdr)
+        clarity = z
+    else:
+        selected = np.zeros(len(z), bool)
+        clarity = np.nan_to_num(abs(estimate[firsts]))
+    each = np.where(terms.sizes > 1, sure[terms.wholes], each)
+    return Selection(basis, selected[terms.wholes], each, clarity[terms.wholes])
 
 
 def selected_slopes(
@@ -115,32 +130,6 @@ def _z_of_tables(
     return np.where(df > 0, -special.stdtrit(freedom, p.clip(_LEAST_P) / 2), np.nan)
 
 
-def _select(
-    terms: Terms,
-    estimate: np.ndarray,
-    sure: np.ndarray,
-    z: np.ndarray,
-    tested: bool,
-    fdr: float,
-    sets: Sets,
-    freedom: float,
-    passed_over: int,
-) -> Selection:
-    candidates = (terms.sizes > 1) & ~within_sets(terms, sets)
-    adjusted = np.zeros(len(z))
-    if passed_over or not np.isfinite(sure).any():
-        adjusted[candidates] = adjusted_p_values(z[candidates], freedom, passed_over)
-    if np.isfinite(sure).any():
-        # After a search, the prior was learned from the winners alone, and so flatters them.
-        sure = np.minimum(sure, 1 - adjusted)
-        # Many signs are certain to every digit that is shown, and z tells those apart.
-        ranks = np.lexsort((z, np.nan_to_num(sure).round(3))).argsort()
-        return Selection("signs", by_chance(sure, candidates, fdr), sure, ranks)
-    if tested:
-        return Selection("tests", candidates & (adjusted <= fdr), sure, z)
-    return Selection("none", np.zeros(len(terms), bool), sure, np.nan_to_num(abs(estimate)))
-
-
 def _not_zero(terms: Terms, confidence: np.ndarray) -> np.ndarray:
     """Return the probability that each θ is not zero.
 
@@ -182,11 +171,15 @@ def by_chance(sure: np.ndarray, candidates: np.ndarray, fdr: float) -> np.ndarra
 def by_benjamini_hochberg(p: np.ndarray, others: int = 0) -> np.ndarray:
     """Return Benjamini and Hochberg's adjusted p-values, among so many `others` with p = 1.
 
-    SciPy has them only in its `stats`, which takes as long to import as a small fit does to run.
+    A NaN still counts among the tests. `scipy.stats` takes as long to import as a small fit does to
+    run, so a fit with nothing to test does without it.
     """
-    order = np.argsort(p)
-    rates = p[order] * (len(p) + others) / np.arange(1, len(p) + 1)
-    return np.fmin.accumulate(rates[::-1])[::-1].clip(max=1)[order.argsort()]
+    if not len(p):
+        return p
+    from scipy.stats import false_discovery_control
+
+    adjusted = false_discovery_control(np.fmin(p, 1)) * (1 + others / len(p))
+    return np.where(np.isnan(p), np.nan, adjusted.clip(max=1))
 
 
 def adjusted_p_values(z: np.ndarray, freedom: np.ndarray | float, others: int = 0) -> np.ndarray:

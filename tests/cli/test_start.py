@@ -40,6 +40,15 @@ def test_help_and_mistakes_import_nothing_heavy(arguments, status, shown):
     assert ended.stdout.endswith("imported: []\n")
 
 
+@pytest.mark.slow
+def test_a_default_fit_does_without_scipy_stats():
+    program = HEAVY.replace('"jax", "numpy"', '"scipy.stats"')
+    command = [sys.executable, "-c", program, "fit", "--example", "substance-use"]
+    ended = subprocess.run(command, capture_output=True, text=True, timeout=120)
+    assert "undecided" in ended.stdout
+    assert ended.stdout.endswith("imported: []\n")
+
+
 def test_an_option_has_a_type_that_a_flag_can_have():
     with pytest.raises(ValueError, match="bool, int, float or str"):
         option(default=None, type=complex, check=positive, help="")

@@ -48,14 +48,14 @@ class Bootstrap(Result):
     @property
     def interval(self) -> tuple[np.ndarray, np.ndarray]:
         """The percentile interval. An unknown entry counts against both ends."""
-        return self._percentiles(self.estimates)
+        return percentiles(self.estimates, self.level)
 
     def covariates(self) -> "pd.DataFrame":
         """Return a row for each variable and covariate: the effect, and its interval."""
         fit = self.fit
         estimate = fit.effects._estimates
         effects = fit.effects.values[None] if self.effects is None else self.effects
-        low, high = self._percentiles(effects[:, : len(estimate)])
+        low, high = percentiles(effects[:, : len(estimate)], self.level)
         return effect_frame(fit.coding.score_names, fit.plan, estimate=estimate, low=low, high=high)
 
     def nodes(self, communities: roles.Communities = None) -> "pd.DataFrame":
@@ -97,7 +97,7 @@ class Bootstrap(Result):
         drawn |= dict(zip(roles.CENTRALITIES, ties.swapaxes(0, 1), strict=True))
         for name, values in drawn.items():
             place = list(table).index(name)
-            low, high = self._percentiles(np.array(values))
+            low, high = percentiles(np.array(values), self.level)
             table.insert(place + 1, f"{name}_low", low)
             table.insert(place + 2, f"{name}_high", high)
         found = (network for network in self.networks if np.isfinite(network).all())
@@ -121,9 +121,6 @@ class Bootstrap(Result):
     def _whole_dict(self) -> Json:
         nodes = rendering.records(self.nodes().reset_index())
         return self.to_dict() | {"nodes": nodes, "stability": self.stability().to_dict()}
-
-    def _percentiles(self, estimates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return percentiles(estimates, self.level)
 
     def to_frame(self) -> "pd.DataFrame":
         """Return a row for each term: its estimate, interval and selection frequency."""
@@ -149,30 +146,21 @@ class Bootstrap(Result):
         return frame, f"estimate, with its {100 * self.level:g}% bootstrap interval"
 
     def _view(self) -> rendering.View:
+        rate = f"{100 * self.fit.fdr:g}%"
         facts = [
             ("method", self.fit.method),
             ("resamples", f"{len(self.estimates):,}, of which {self.degenerate:,} degenerate"),
             ("intervals", f"{100 * self.level:g}%, by percentiles"),
+            ("selected", f"how often a term is reported at an error rate of {rate}"),
         ]
         frame = self.to_frame()
-        numbers = frame.drop(columns=["variables", "levels"], errors="ignore")
-        rate = f"{100 * self.fit.fdr:g}%"
-        facts.append(("selected", f"how often a term is reported at an error rate of {rate}"))
-        columns = {name: rendering.cells(numbers[name], ".3f", "none") for name in numbers.columns}
-        main = self.fit.terms.sizes == 1
-        columns["selected"] = rendering.cells(np.where(main, np.nan, self.selected), ".3f")
-        columns = {"term": term_labels(rendering.spelled(frame))} | columns
         effects = self.covariates()
-        for name, cells in columns.items():
-            if name == "term":
-                cells += map(printable, effects["variable"] + " ← " + effects["covariate"])
-            else:
-                cells += (
-                    rendering.cells(effects[name], ".3f", "none")
-                    if name in effects
-                    else [""] * len(effects)
-                )
-        return facts, columns
+        arrows = map(printable, effects["variable"] + " ← " + effects["covariate"])
+        columns = {"term": [*term_labels(rendering.spelled(frame)), *arrows]}
+        for name in ("estimate", "low", "high"):
+            columns[name] = rendering.cells([*frame[name], *effects[name]], ".3f", "none")
+        shares = np.where(self.fit.terms.sizes > 1, self.selected, np.nan)
+        return facts, columns | {"selected": rendering.cells(shares, ".3f") + [""] * len(effects)}
 
 
 def percentiles(estimates: np.ndarray, level: float) -> tuple[np.ndarray, np.ndarray]:

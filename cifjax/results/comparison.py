@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from cifjax._kernel import Json
-from cifjax.notes.text import listed, printable, term_labels
+from cifjax.notes.text import listed, printable
 from cifjax.results import rendering
 from cifjax.results.drawing import intervals
 from cifjax.results.result import Result
@@ -74,7 +74,7 @@ class Comparison(Result):
         rendering.write_frame(path, self._labelled())
 
     def _labelled(self) -> "pd.DataFrame":
-        frame = self.to_frame().drop(columns=["variables", "levels"], errors="ignore")
+        frame = rendering.flat(self.pairs)
         if "estimates" in frame:
             estimates = np.transpose(frame.pop("estimates").tolist())
         else:
@@ -114,12 +114,8 @@ class Comparison(Result):
         if not math.isnan(self.score_statistic):
             facts.append(("likelihood ratio", test))
             test = f"score = {self.score_statistic:.3f}"
-        facts.append(
-            (
-                f"equal {'changes' if self.change else 'couplings'}",
-                f"{test}, {rendering.p_is(self.p_value)}",
-            )
-        )
+        what = "changes" if self.change else "couplings"
+        facts.append((f"equal {what}", f"{test}, {rendering.p_is(self.p_value)}"))
         if self.chi2_p_value != self.p_value and not math.isnan(self.chi2_p_value):
             facts.append(("by plain χ²", rendering.p_is(self.chi2_p_value)))
         if not math.isnan(self.permutation_p_value):
@@ -132,12 +128,8 @@ class Comparison(Result):
         if len(pairs) > _MOST_SHOWN:
             facts.append(("shown", f"the {rendering.SCREEN_ROWS} clearest of {len(pairs):,} pairs"))
             pairs = pairs.head(rendering.SCREEN_ROWS)
-        columns = {}
-        if not two:
-            for place, per_group in zip(places, zip(*pairs["estimates"], strict=True), strict=True):
-                columns[place] = rendering.cells(per_group, ".3f", "none")
-        for name in ("first", "second", "difference", "stderr", "low", "high") if two else ():
-            columns[name] = rendering.cells(pairs[name], ".3f", "none")
-        for title, name in {"p": "p_value", "Holm's p": "adjusted_p_value"}.items():
-            columns[title] = list(map(rendering.p_value, pairs[name]))
-        return facts, {"pair": term_labels(rendering.spelled(pairs))} | columns
+        if two:
+            numbers = ("first", "second", "difference", "stderr", "low", "high")
+            return facts, rendering.tested_pairs(pairs, numbers)
+        estimates = dict(zip(places, np.transpose(pairs["estimates"].tolist()), strict=True))
+        return facts, rendering.tested_pairs(pairs.assign(**estimates), places)

@@ -59,11 +59,7 @@ class Fitted(Answers, Result):
         """
         import pandas as pd
 
-        frame = (
-            self.to_frame(scale)
-            .drop(columns=["variables", "levels"], errors="ignore")
-            .reset_index()
-        )
+        frame = rendering.flat(self.to_frame(scale)).reset_index()
         if self.plan.adjusts:
             effects = self.covariates(scale)
             effects = effects.assign(

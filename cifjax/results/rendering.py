@@ -17,7 +17,7 @@ from cifjax._kernel import Json
 from cifjax.data import Coding
 from cifjax.data.files import write_table
 from cifjax.lattice import Terms
-from cifjax.notes.text import printable
+from cifjax.notes.text import printable, term_labels
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -39,9 +39,13 @@ _LATEX = str.maketrans(
 
 def write_frame(path: str | os.PathLike[str], frame: "pd.DataFrame") -> None:
     """Write a result's table with its index, if that has a name."""
-    if frame.index.name == "term":
-        frame = frame.drop(columns=["variables", "levels"], errors="ignore")
-    write_table(Path(path), frame.reset_index(drop=not any(frame.index.names)))
+    write_table(Path(path), flat(frame).reset_index(drop=not any(frame.index.names)))
+
+
+def flat(frame: "pd.DataFrame") -> "pd.DataFrame":
+    """Return a table without the columns of tuples that its index of terms spells out."""
+    tuples = ["variables", "levels"] if frame.index.name == "term" else []
+    return frame.drop(columns=tuples, errors="ignore")
 
 
 def text(
@@ -117,6 +121,16 @@ def p_is(value: float) -> str:
     return f"p {'' if value < _LEAST_P else '= '}{p_value(value)}"
 
 
+def tested_pairs(frame: "pd.DataFrame", numbers: Iterable[str]) -> dict[str, list[str]]:
+    """Return each pair's name, these columns of `numbers`, and its plain and adjusted p-value."""
+    return {
+        "pair": term_labels(spelled(frame)),
+        **{name: cells(frame[name], ".3f", "none") for name in numbers},
+        "p": list(map(p_value, frame["p_value"])),
+        "Holm's p": list(map(p_value, frame["adjusted_p_value"])),
+    }
+
+
 def plain(value: object) -> object:
     """Return a value for strict JSON, with `None` for a number that is not finite."""
     value = np.asarray(value).tolist() if hasattr(value, "__array__") else value
@@ -139,16 +153,18 @@ def frame_of(coding: Coding, terms: Terms, **columns: object) -> "pd.DataFrame":
 
     With more than two levels, it has the `levels` that each is for, or `None` if it serves all.
     """
-    names = [tuple(coding.variables[i] for i in term) for term in terms]
-    if terms.levels.is_binary:
-        return term_frame(names, **columns)
-    levels = [
-        tuple(coding.levels[i][k] if k else None for i, k in zip(term, own, strict=True))
-        if any(own)
-        else None
-        for term, own in zip(terms, terms.settings, strict=True)
-    ]
-    frame = term_frame(names, levels=np.fromiter(levels, object), **columns)
+    import pandas as pd
+
+    names: dict = {"variables": [tuple(coding.variables[i] for i in term) for term in terms]}
+    if not terms.levels.is_binary:
+        levels = (
+            tuple(coding.levels[i][k] if k else None for i, k in zip(term, own, strict=True))
+            if any(own)
+            else None
+            for term, own in zip(terms, terms.settings, strict=True)
+        )
+        names["levels"] = np.fromiter(levels, object)
+    frame = pd.DataFrame(names | columns)
     return frame.set_axis([":".join(term) for term in spelled(frame)]).rename_axis("term")
 
 
@@ -163,11 +179,3 @@ def spelled(frame: "pd.DataFrame") -> list[tuple[str, ...]]:
         )
         for names, levels in zip(frame["variables"], frame["levels"], strict=True)
     ]
-
-
-def term_frame(names: Sequence[tuple[str, ...]], **columns: object) -> "pd.DataFrame":
-    """Return a table with a row for each term."""
-    import pandas as pd
-
-    index = pd.Index([":".join(term) for term in names], name="term")
-    return pd.DataFrame({"variables": list(names), **columns}, index)

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from cifjax.notes import Note
-from cifjax.notes.text import term_labels
 from cifjax.results import rendering
 from cifjax.results.absence import Evidence
 from cifjax.results.drawing import intervals
@@ -63,12 +62,7 @@ class Replication(Tabular):
         ]
         if not math.isnan(self.base_rates_p_value):
             facts.append(("equal base rates", rendering.p_is(self.base_rates_p_value)))
-        columns = {"pair": term_labels(rendering.spelled(frame))}
-        for name in ("first", "new", "difference", "low", "high"):
-            columns[name] = rendering.cells(frame[name], ".3f", "none")
-        for title, name in {"p": "p_value", "Holm's p": "adjusted_p_value"}.items():
-            columns[title] = list(map(rendering.p_value, frame[name]))
-        return facts, columns
+        return facts, rendering.tested_pairs(frame, ("first", "new", "difference", "low", "high"))
 
 
 def replication(population: Population, new: Record, notes: list[str]) -> Replication:

@@ -62,11 +62,7 @@ class Table(NamedTuple):
     ) -> "Table":
         """Return a frame with its index, less the columns that are empty."""
         total = len(frame)
-        frame = (
-            frame.drop(columns=["variables", "levels"], errors="ignore")
-            if frame.index.name == "term"
-            else frame
-        )
+        frame = rendering.flat(frame)
         frame = frame.dropna(axis=1, how="all") if total else frame
         frame = frame.head(_MOST_ROWS).reset_index()
         known = {**_TITLES, **titles}

@@ -15,13 +15,12 @@ from cifjax.results.population import Population
 from cifjax.results.record import Record
 from cifjax.results.result import Tabular
 from cifjax.results.scales import interval_errors
-from cifjax.results.selection import by_benjamini_hochberg, by_holm
+from cifjax.results.selection import SIGNIFICANCE, by_benjamini_hochberg, by_holm
 
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.axes import Axes
 
-_LEVEL = 0.05
 # It keeps a constant column from dividing by zero, and a certain difference finite.
 _TINY = 1e-15
 
@@ -54,7 +53,9 @@ class Replication(Tabular):
 
     def _view(self) -> rendering.View:
         frame = self.table.sort_values("p_value", kind="stable")
-        verdict = "the fit does not hold" if self.p_value < _LEVEL else "no sign of a difference"
+        verdict = (
+            "the fit does not hold" if self.p_value < SIGNIFICANCE else "no sign of a difference"
+        )
         facts = [
             ("new rows", f"{self.rows:,}"),
             ("equal couplings", f"{rendering.p_is(self.p_value)}: {verdict}"),
@@ -102,7 +103,7 @@ def replication(population: Population, new: Record, notes: list[str]) -> Replic
         high=difference + reach,
         p_value=p_values,
         adjusted_p_value=adjusted,
-        holds=~(adjusted < _LEVEL),
+        holds=~(adjusted < SIGNIFICANCE),
     )
     p_value = float(min(1, len(each) * min(each)))
     return Replication(table, tuple(notes), p_value, _of_base_rates(fit, new), new.rows)

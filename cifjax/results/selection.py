@@ -15,6 +15,8 @@ from cifjax.lattice.space import Sets, within_sets
 from cifjax.results.tables import is_tabled, leads
 
 FDR = 0.05
+# A test is put in words as a finding if its p-value is below this.
+SIGNIFICANCE = 0.05
 # Without this floor, many certain terms would buy room for some that are more likely wrong.
 _LEAST_SIGN_CONFIDENCE = 0.75
 # SciPy's F distribution takes no infinite degrees of freedom, and its inverses no p-value of 0.

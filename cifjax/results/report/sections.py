@@ -15,10 +15,10 @@ from cifjax.results.report.content import UNITS, Content
 from cifjax.results.report.parts import Figure, Section, Table
 from cifjax.results.result import Result
 from cifjax.results.roles import Roles
+from cifjax.results.selection import SIGNIFICANCE
 
 # So many groups' networks are drawn.
 _DRAWN_GROUPS = 6
-_LEVEL = 0.05
 _PANEL_INCHES = (4.2, 3.5)
 # The page has whole tables, or its verdict, in place of these lines of a summary.
 SAID_ELSEWHERE = ("coding", "left out", "effects", "misses", "moderation", "curves", "varying")
@@ -97,10 +97,10 @@ def _terms(report: Content, every: bool) -> Section:
 
 def _groups(report: Content, comparison: Comparison, network: Network) -> Section:
     what = "changes" if comparison.change else "couplings"
-    differing = comparison.pairs["adjusted_p_value"] < _LEVEL
+    differing = comparison.pairs["adjusted_p_value"] < SIGNIFICANCE
     test = rendering.p_is(comparison.p_value)
     lead = f"There is no clear sign that the groups' {what} differ ({test})."
-    if comparison.p_value < _LEVEL:
+    if comparison.p_value < SIGNIFICANCE:
         lead = f"The groups' {what} differ ({test})."
     pairs = comparison.pairs["variables"][differing].nunique()
     lead += f" Pairs that differ on their own, after Holm's correction: {pairs:,}."

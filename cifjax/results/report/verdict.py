@@ -8,11 +8,10 @@ from cifjax.results import rendering
 from cifjax.results.checks import Checks
 from cifjax.results.decomposition import Decomposition
 from cifjax.results.record import Record
+from cifjax.results.selection import SIGNIFICANCE
 
 if TYPE_CHECKING:
     import pandas as pd
-
-_LEVEL = 0.05
 
 
 class Verdict(NamedTuple):
@@ -44,7 +43,7 @@ class Verdict(NamedTuple):
         if self.evidence is None:
             return "Whether the model fits could not be checked."
         test = rendering.p_is(self.p_value)
-        if self.p_value >= _LEVEL:
+        if self.p_value >= SIGNIFICANCE:
             return f"The checks find no sign that the model fails to fit ({test})."
         miss = self.evidence.iloc[0]
         name = printable(str(miss.name))

@@ -6,6 +6,7 @@ import gzip
 import hashlib
 import io
 import math
+import operator
 import os
 import zlib
 from pathlib import Path
@@ -13,7 +14,7 @@ from pathlib import Path
 import jax
 import msgspec
 import numpy as np
-from msgspec.structs import astuple
+from msgspec.structs import asdict, astuple
 
 from cifjax.data import Coding
 from cifjax.data.dataset import Conventions
@@ -270,24 +271,31 @@ def _stored_design(fit: Record) -> schema.Design | None:
     plan = fit.plan
     if plan == NO_PLAN:
         return None
-    values, stderr, undetermined, freedom, confidence, correlations, unshrunk = fit._all_effects
-    parts = (values, ~undetermined, stderr, confidence, unshrunk)
-    numbers = (part.tolist() for part in parts if part is not None)
-    effects = [list(map(schema.Effect, *row)) for row in zip(*numbers, strict=True)]
-    covariates = [schema.StoredCovariate(*covariate) for covariate in plan.covariates]
+    effects = fit._all_effects
+
+    def stored(*place: int) -> schema.Effect:
+        return schema.Effect(
+            value=effects.values[place].item(),
+            determined=not effects.undetermined[place],
+            stderr=effects.stderr[place].item(),
+            confidence=None if effects.confidence is None else effects.confidence[place].item(),
+            unshrunk=None if effects.unshrunk is None else effects.unshrunk[place].tolist(),
+        )
+
+    rows, columns = effects.values.shape
     return schema.Design(
-        covariates,
-        plan.cluster,
-        plan.time,
-        plan.lag,
-        plan.sum_at_least,
-        effects,
-        fit._freedom,
-        freedom.tolist(),
-        dict(plan.others),
-        plan.sum_terms,
-        None if correlations is None else correlations.tolist(),
-        fit.moderation_p_value,
+        covariates=[schema.StoredCovariate(**one._asdict()) for one in plan.covariates],
+        cluster=plan.cluster,
+        time=plan.time,
+        lag=plan.lag,
+        sum_at_least=plan.sum_at_least,
+        effects=[[stored(row, column) for column in range(columns)] for row in range(rows)],
+        freedom=fit._freedom,
+        effect_freedom=effects.freedom.tolist(),
+        others=dict(plan.others),
+        sum_terms=plan.sum_terms,
+        correlations=None if effects.correlations is None else effects.correlations.tolist(),
+        moderation_p_value=fit.moderation_p_value,
     )
 
 
@@ -296,7 +304,7 @@ def _of_design(file: schema.Version7, coding: Coding) -> tuple[Plan, Effects | N
     stored = file.design
     if stored is None:
         return NO_PLAN, None, math.inf
-    covariates = tuple(Covariate(*astuple(covariate)) for covariate in stored.covariates)
+    covariates = tuple(Covariate(**asdict(covariate)) for covariate in stored.covariates)
     plan = Plan(covariates, stored.cluster, stored.time, stored.lag, stored.sum_at_least)
     if unknown := stored.others.keys() - DESIGNS.keys():
         raise ValueError(f"its design has the unknown option {quoted(min(unknown))}.")
@@ -314,14 +322,25 @@ def _of_design(file: schema.Version7, coding: Coding) -> tuple[Plan, Effects | N
     if lengths != {k} or not complete or plan.sum_at_least >= n:
         raise ValueError(f"its design does not fit its {n} variables.")
     every = [effect for row in stored.effects for effect in row]
-    numbers = np.array([(*astuple(one)[:4], *(one.unshrunk or [None] * 2)) for one in every], float)
-    numbers = numbers.reshape(n + couplings, k, 6)
-    unshrunk = numbers[:, :, 4:] if any(one.unshrunk for one in every) else None
-    values, determined, stderr, confidence = numbers.transpose(2, 0, 1)[:4]
-    freedom = np.array([freedom or math.inf for freedom in stored.effect_freedom])
-    doubts = (confidence, correlations, unshrunk) if slopes else ()
-    effects = Effects(values, stderr, determined == 0, freedom, *doubts)
+    numbers = _numbers(every, "value", "determined", "stderr", "confidence")
+    values, determined, stderr, confidence, *unshrunk = numbers.reshape(6, n + couplings, k)
+    effects = Effects(
+        values=values,
+        stderr=stderr,
+        undetermined=determined == 0,
+        freedom=np.array([freedom or math.inf for freedom in stored.effect_freedom]),
+        confidence=confidence if slopes else None,
+        correlations=correlations if slopes else None,
+        unshrunk=np.dstack(unshrunk) if slopes and any(one.unshrunk for one in every) else None,
+    )
     return plan, effects, stored.freedom or math.inf
+
+
+def _numbers(stored: list[schema.Term] | list[schema.Effect], *names: str) -> np.ndarray:
+    """Return a row for each of these fields, and two for the unshrunk pair. Null is NaN."""
+    fields = operator.attrgetter(*names)
+    each = [(*fields(one), *(one.unshrunk or (None, None))) for one in stored]
+    return np.array(each, float).T.copy()
 
 
 def _of_usual(stored: schema.StoredUsual | None, coding: Coding, k: int) -> Lazy[Usual] | None:
@@ -343,18 +362,8 @@ def _of_terms(coding: Coding, stored: list[schema.Term]) -> tuple[Machine, np.nd
     ordered = sorted(stored, key=lambda term: (terms.index(term.columns), term.levels))
     if not binary and tuple(term.levels for term in ordered) != terms.settings:
         raise ValueError("its terms do not fit its variables' levels.")
-    numbers = [
-        (
-            one.theta,
-            one.determined,
-            one.stderr,
-            one.confidence,
-            one.joint,
-            *(one.unshrunk or [None] * 2),
-        )
-        for one in ordered
-    ]
-    theta, determined, *errors = np.array(numbers, float).T.copy()
+    numbers = _numbers(ordered, "theta", "determined", "stderr", "confidence", "joint")
+    theta, determined, *errors = numbers
     return model_of(terms, theta), np.array([np.where(determined, theta, np.nan), *errors])
 
 

@@ -322,7 +322,9 @@ def solve(
 ) -> Fit:
     """Return the result of solving a problem once."""
     data, observations, terms, method, estimator, passed_over = problem
-    _warn_of_a_short_limit(problem)
+    if estimator.allowed_seconds is not None and estimator.allowed_seconds < _COMPILING_SECONDS:
+        note = Note("short-time-limit", seconds=_COMPILING_SECONDS)
+        warnings.warn(note, RuntimeWarning, stacklevel=4)
     plain = data.weights is None and observations.design is None
     listable = plain and data.is_whole and not data.incomplete.any()
     if listable and estimator.wants_rows(data.size):
@@ -351,13 +353,6 @@ def solve(
         moderation_p_value=moderated,
         _options=stored_options(method, estimator),
     )
-
-
-def _warn_of_a_short_limit(problem: Problem) -> None:
-    allowed = problem.estimator.allowed_seconds
-    if allowed is not None and allowed < _COMPILING_SECONDS:
-        note = Note("short-time-limit", seconds=_COMPILING_SECONDS)
-        warnings.warn(note, RuntimeWarning, stacklevel=5)
 
 
 def of_training(data: Source, test: "Source | None", options: Keywords) -> Keywords:

@@ -45,8 +45,7 @@ def anova(
 
     check_seed(seed)
     shared = _shared(smaller, larger)
-    table = larger._data(data, larger._with_amounts(data, reading))
-    table = dataclasses.replace(table, edge=larger._edge)
+    table = dataclasses.replace(larger._data(data, reading), edge=larger._edge)
     table.require_long_series(_USER)
     table.require_no_sum_terms(_USER)
     _require_rows_of(smaller, table)

@@ -3,7 +3,7 @@
 import dataclasses
 import math
 import warnings
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, TypeAlias, Unpack, cast
 
 import jax
@@ -138,7 +138,7 @@ class Answers(Record):
         check_seed(seed)
         if np.isnan(self._evidence.stderr[self.terms.mains :]).all():
             raise ValueError(Note("needs-errors", user="a replication"))
-        more = self._data(data, self._with_amounts(data, reading))
+        more = self._data(data, reading)
         more = dataclasses.replace(more, edge=self._edge)
         if more.study is not None and self.plan.moderation.columns:
             require_estimable(more.study, self.coding.score_names)
@@ -187,7 +187,7 @@ class Answers(Record):
 
         With missing cells it is a mean over 64 drawn completions.
         """
-        if not self._units and not any(kind_of(note) == "no-hidden-units" for note in self.notes):
+        if not self._units and not self._of_kinds(["no-hidden-units"]):
             raise ValueError(Note("without-hidden"))
         return queries.hidden(self, self._rows(data, reading))
 
@@ -226,7 +226,7 @@ class Answers(Record):
         """
         if communities is not None:
             roles.named(self, communities)
-        dataset = self._data(data, self._with_amounts(data, reading))
+        dataset = self._data(data, reading)
         notes = [*self.cautions, *roles.remarks(self, dataset)]
         predictions = self._predictions(dataset, folds, notes)
         table = roles.table(self, dataset, predictions, self._seed, communities)
@@ -248,12 +248,8 @@ class Answers(Record):
         """
         require_binary(self.coding, "a landscape")
         model = self.model_at(given or {})
-        reading = self._with_amounts(data, reading)
-        dataset = (
-            None
-            if data is None and self._origin is None
-            else self._data(data, reading, dependent=False)
-        )
+        has_rows = data is not None or self._origin is not None
+        dataset = self._data(data, reading, dependent=False) if has_rows else None
         notes = [*(() if dataset is None else dataset.notes), *self.cautions]
         return landscape(model, self.variables, dataset, self._seed, notes)
 
@@ -269,7 +265,7 @@ class Answers(Record):
         self, data: "Source | None" = None, *, seed: int = 0, **reading: Unpack[Reading]
     ) -> checks.Checks:
         """Return observed against predicted moments, pattern frequencies and numbers of ones."""
-        dataset = self._data(data, self._with_amounts(data, reading))
+        dataset = self._data(data, reading)
         fitted_rows = math.inf if self._was_fitted_to(dataset) else self._effective_rows
         tables = checks.check(
             self._engine(dataset.observations()), self.psi, dataset, seed, fitted_rows
@@ -286,22 +282,16 @@ class Answers(Record):
         notes = self._of_kinds([*_ALARMS, *_DOUBTS, "population"])
         return notes if self.status == "converged" else (*notes, Note(self.status))
 
-    def _of_kinds(self, kinds: Collection[str]) -> tuple[Note, ...]:
-        return tuple(note for note in self.notes if isinstance(note, Note) and note.kind in kinds)
-
     def _require_probabilities(self, names: Iterable[str], *, warn: bool = True) -> None:
         """Raise `ValueError` if those of these variables are wrong or unknown. Warn of a doubt."""
         for alarm in self._of_kinds(_ALARMS):
             raise ValueError(Note("wrong-probabilities", reason=alarm))
         for doubt in self._of_kinds(_DOUBTS):
-            members = np.array(doubt.fields.get("members", ()))
-            if not len(members) and warn:
+            if members := cast(list[int], doubt.fields.get("members")):
+                if len({members[position(self.variables, name)] for name in names}) > 1:
+                    raise ValueError(Note("across-blocks", blocks=doubt.fields["blocks"]))
+            elif warn:
                 warnings.warn(doubt, RuntimeWarning, stacklevel=3)
-            elif (
-                len(members)
-                and len({members[position(self.variables, name)] for name in names}) > 1
-            ):
-                raise ValueError(Note("across-blocks", blocks=doubt.fields["blocks"]))
         if self.status == "not-converged" and warn:
             warnings.warn(Note(self.status), RuntimeWarning, stacklevel=3)
         if self.status == "boundary" and not self._at_limit and warn:
@@ -335,7 +325,7 @@ class Answers(Record):
                 like=self.coding,
                 conventions=self._conventions,
                 dependent=dependent,
-                **reading,
+                **self._with_amounts(data, reading),
             )
         if self._origin is None:
             raise ValueError("a saved fit does not hold its rows, so pass them as data.")
@@ -362,7 +352,7 @@ class Answers(Record):
         if origin is not None and data.has_rows_of(origin.data):
             raise ValueError("these are the rows that were fitted, so leave out folds=0.")
         usual = data if origin is None else origin.data
-        return roles.predicted_as_it_is(self, data, usual.observations())
+        return roles.predicted(self.model, self._all_effects.values, data, usual.observations())
 
     def _for_resamples(self) -> Refits:
         refits = refits_of(self, self._origin, self._data(None, {}), [])

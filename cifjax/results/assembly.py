@@ -20,13 +20,7 @@ from cifjax.objectives import Likelihood, Observations
 from cifjax.results import goodness_of_fit
 from cifjax.results.lazy import Lazy
 from cifjax.results.record import Likelihoods, Record, StatusName
-from cifjax.results.remarks import (
-    boundary_note,
-    design_notes,
-    exclusion_notes,
-    one_hot_notes,
-    unseen_notes,
-)
+from cifjax.results.remarks import boundary_note, exclusion_notes, one_hot_notes, unseen_notes
 from cifjax.results.units import units_of
 from cifjax.results.usual import Usual
 
@@ -90,7 +84,10 @@ def assemble(
     binary = terms.levels.is_binary
     sets = one_hot_sets(rows) if terms.order > 1 and binary else ()
     notes += one_hot_notes(data, sets)
-    notes += design_notes(data)
+    if data.autocorrelation is not None:
+        notes.append(data.autocorrelation)
+    if data.plan.sum_at_least:
+        notes.append(Note("population", least=data.plan.sum_at_least))
     notes += unseen_notes(data, terms.whole)
     notes += exclusion_notes(data, terms, sets, theta) if binary else ()
     if undetermined.any():

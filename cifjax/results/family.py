@@ -180,7 +180,7 @@ class FamilyFit(Result):
     def _intervals(self) -> tuple["pd.DataFrame", str]:
         frame = self.to_frame().assign(reported=True)
         frame["variables"] = [(name,) for name in self.names]
-        return intervals.by_errors(frame, self.stderr_df, "estimate")
+        return intervals.by_errors(frame, self.stderr_df)
 
     def _criterion(self, price: float) -> float:
         if self._free is None or self.status == "not-converged":

@@ -145,8 +145,7 @@ class Fitted(Answers, Result):
         return (model.units if self._units else network)(self, ax)
 
     def _intervals(self) -> tuple["pd.DataFrame", str]:
-        frame = self.to_frame().assign(reported=self._reported)
-        return intervals.by_errors(frame, self.stderr_df, "estimate")
+        return intervals.by_errors(self.to_frame().assign(reported=self._reported), self.stderr_df)
 
     def _on_scale(self, scale: Scale) -> tuple["pd.DataFrame", Selection]:
         """Return the terms and their selection. Above order 2, spins have other signs to test."""

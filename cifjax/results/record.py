@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import math
+from collections.abc import Collection
 from typing import Literal, NamedTuple, TypeAlias
 
 import jax
@@ -18,7 +19,7 @@ from cifjax.inference.listing import log_weights
 from cifjax.lattice import Terms, all_states
 from cifjax.lattice.space import Sets
 from cifjax.models.restricted import Machine
-from cifjax.notes import kind_of
+from cifjax.notes import Note
 from cifjax.objectives import Observations
 from cifjax.results import absence
 from cifjax.results.covariates import no_effects
@@ -177,6 +178,9 @@ class Record:
         rule = (self.fdr, self._sets, self._freedom, self._passed_over)
         return select(self.terms, estimate, stderr, confidence, *rule, joint)
 
+    def _of_kinds(self, kinds: Collection[str]) -> tuple[Note, ...]:
+        return tuple(note for note in self.notes if isinstance(note, Note) and note.kind in kinds)
+
     def _engine(self, data: Observations | None = None) -> Engine:
         """Return the model's engine, or raise `ValueError` if there is no estimate."""
         if np.isnan(self.estimate).all() and math.isnan(self.psi.value):
@@ -251,7 +255,7 @@ class Record:
     def _criterion(self, price: float) -> float:
         plan = self.plan
         dependent = plan.cluster or (plan.time and not plan.lag)
-        if dependent or "weights" in map(kind_of, self.notes) or not self._is_maximum:
+        if dependent or self._of_kinds(["weights"]) or not self._is_maximum:
             return math.nan
         parameters = self.terms.levels.states - 1 - self.df + self.effects.values.size
         parameters += len(self._slopes.values) * len(plan.moderation.columns)

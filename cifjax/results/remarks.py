@@ -1,4 +1,4 @@
-"""Notes on what the data leave open: terms with no estimate, one-hot sets, and the design."""
+"""Notes on what the data leave open: terms with no estimate, unseen pairs, and one-hot sets."""
 
 import itertools
 import math
@@ -81,14 +81,6 @@ def exclusion_notes(data: Dataset, terms: Terms, sets: Sets, theta: np.ndarray) 
     places = places[np.argsort(theta[places])][:_MOST_EXCLUSIONS]
     names = [":".join(data.variables[i] for i in terms[place]) for place in places]
     return [Note("exclusive-pairs", names=names)] * bool(names)
-
-
-def design_notes(data: Dataset) -> list[Note]:
-    """Return what to know of the study's design, and any signs of one that was not named."""
-    notes = [] if data.autocorrelation is None else [data.autocorrelation]
-    if data.plan.sum_at_least:
-        notes.append(Note("population", least=data.plan.sum_at_least))
-    return notes
 
 
 def _empty_cells(data: Dataset, margins: list[tuple[int, ...]]) -> list[str]:

@@ -147,11 +147,6 @@ def columns_of(table: "pd.DataFrame") -> dict[str, list[str]]:
     return columns | {"community": list(map(rendering.cell, table["community"]))}
 
 
-def predicted_as_it_is(fit: Record, data: Dataset, usual: Observations) -> Predictions:
-    """Return the predictions of the fit itself, for rows that it has not seen."""
-    return _predicted(fit.model, fit._all_effects.values, data, usual)
-
-
 def cross_validated(
     fit: Record, data: Dataset, refits: Refits, count: int, notes: list[str]
 ) -> Predictions:
@@ -177,7 +172,7 @@ def cross_validated(
             model = fitted_model(fit.terms, lane.theta, lane.potential)
         # Every part predicts the stray rows, to which none is fitted.
         held = np.where(fitted, 1 - part.counts / data.counts, 1 / len(parts))
-        total += np.array(_predicted(model, effects, data, training)) * held[:, None]
+        total += np.array(predicted(model, effects, data, training)) * held[:, None]
     if troubled:
         notes.append(Note("troubled-folds", hit=troubled, folds=len(parts)))
     # A part's commoner value tends to be the rarer one in the rest, which would flatter the gain.
@@ -231,7 +226,7 @@ def remarks(fit: Record, data: Dataset) -> list[Note]:
     return [Note(kind) for kind, held in holds.items() if held]
 
 
-def _predicted(
+def predicted(
     model: Machine, effects: np.ndarray, data: Dataset, usual: Observations
 ) -> Predictions:
     """Return the model's predictions, beside those by the base rates of the `usual` rows."""

@@ -101,9 +101,7 @@ def in_words(fit: Record, places: np.ndarray, selection: Selection) -> np.ndarra
     firsts = tables.leads(fit.terms)
     tabled = tables.is_tabled(fit.terms)
     short = shortened(list({level for pair in levels for level in pair}), _LABEL_LENGTH)
-    exclusive = [
-        note for note in fit.notes if isinstance(note, Note) and note.kind == "exclusive-pairs"
-    ]
+    exclusive = fit._of_kinds(["exclusive-pairs"])
     apart = {name for note in exclusive for name in cast(list[str], note.fields["names"])}
     words: list[str | None] = []
     for place in places:

@@ -59,6 +59,14 @@ def one_a_term(terms: Terms, values: np.ndarray) -> np.ndarray:
     return sizes
 
 
+def pair_matrix(terms: Terms, values: np.ndarray) -> np.ndarray:
+    """Return the symmetric matrix of the value in each pair's first place."""
+    matrix = np.zeros((terms.n, terms.n))
+    pairs = (terms.sizes == 2) & leads(terms)
+    matrix[terms.columns[pairs, 0], terms.columns[pairs, -1]] = values[pairs]
+    return matrix + matrix.T
+
+
 def couplings(coding: Coding, terms: Terms, values: np.ndarray, *names: str) -> "pd.DataFrame":
     """Return what a pair adds to the log-probability, for each level of both its variables."""
     import pandas as pd

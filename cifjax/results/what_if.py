@@ -11,7 +11,7 @@ from jaxtyping import Float
 
 from cifjax.data import Coding, labels
 from cifjax.inference.conditionals import exact_rates
-from cifjax.notes import Note, kind_of
+from cifjax.notes import Note
 from cifjax.notes.progress import progress
 from cifjax.notes.text import listed, printable, shortened
 from cifjax.objectives import Observations
@@ -193,7 +193,7 @@ def _covariance(
     """Return that of the means before and after, or NaN with a note on why there is none."""
     fit = population.fit
     unknown = np.full((2 * len(before.means),) * 2, math.nan)
-    unequal = fit.plan.options or {"weights", "missing-cells"} & set(map(kind_of, fit.notes))
+    unequal = fit.plan.options or fit._of_kinds(["weights", "missing-cells"])
     if fit.status != "converged" or np.isnan(fit.stderr).all() or (unequal and not fit._usual):
         notes.append(Note("no-intervals"))
         return unknown

@@ -22,12 +22,12 @@ class HasIntervals(Protocol):
         ...
 
 
-def by_errors(frame: "pd.DataFrame", freedom: float, what: str) -> tuple["pd.DataFrame", str]:
+def by_errors(frame: "pd.DataFrame", freedom: float) -> tuple["pd.DataFrame", str]:
     """Return the intervals of 95% that go with the terms' `stderr`."""
     errors = float(interval_errors(freedom))
     reach = errors * frame["stderr"]
     frame = frame.assign(low=frame["estimate"] - reach, high=frame["estimate"] + reach)
-    return frame, f"{what} ± {errors:.2f} errors"
+    return frame, f"estimate ± {errors:.2f} errors"
 
 
 def estimates(result: HasIntervals, ax: "Axes | None" = None, *, most: int = 30) -> "Axes":

@@ -27,11 +27,11 @@ def couplings(fit: Record, ax: "Axes | None" = None) -> "Axes":
 
     ax = axes(ax, 9, 8)
     names = list(shortened(fit.variables, NAME_LENGTH).values())
-    matrix = _matrix(fit, fit.estimate)
+    matrix = tables.pair_matrix(fit.terms, tables.one_a_term(fit.terms, fit.estimate))
     title = "Couplings, where all other variables are 0" if fit._units else "Couplings"
-    if _selects(fit):
+    if fit._selection.basis != "none":
         title = "Couplings: all above the diagonal, the selected below"
-        matrix = np.triu(matrix) + np.tril(matrix * _matrix(fit, fit.selected))
+        matrix = np.triu(matrix) + np.tril(matrix * tables.pair_matrix(fit.terms, fit.selected))
     reach = float(np.nanmax(abs(matrix))) or 1.0
     image = ax.imshow(matrix, colormaps["RdBu"].with_extremes(bad=GREY), vmin=-reach, vmax=reach)
     step = -(-len(names) // _TICKS)
@@ -59,17 +59,3 @@ def units(fit: Record, ax: "Axes | None" = None, *, most: int = 40) -> "Axes":
     ax.figure.colorbar(image, ax=ax, shrink=0.6, label="weight")
     ax.set_title(f"{len(weights)} of {len(every):,} hidden units, which are not unique")
     return ax
-
-
-def _selects(fit: Record) -> bool:
-    return bool(np.isfinite(fit.stderr).any())
-
-
-def _matrix(fit: Record, values: np.ndarray) -> np.ndarray:
-    terms = fit.terms
-    matrix = np.zeros((terms.n, terms.n))
-    pairs = terms.sizes == 2
-    pairs &= tables.leads(terms)
-    values = values if values.dtype == bool else tables.one_a_term(terms, values)
-    matrix[terms.columns[pairs, 0], terms.columns[pairs, -1]] = values[pairs]
-    return matrix + matrix.T

@@ -54,11 +54,8 @@ class Network(NamedTuple):
         weights = roles.network_of(fit)
         strongest = np.argsort(-roles.centralities(terms, weights)[0], kind="stable")
         shown = np.sort(strongest[:_NODES])
-        strengths = np.zeros((terms.n, terms.n))
-        places = np.flatnonzero(weights)
-        strengths[*terms.columns[places][:, [0, -1]].T] = abs(weights[places])
-        names = [fit.variables[i] for i in shown]
-        layout = laid_out(names, (strengths + strengths.T)[np.ix_(shown, shown)])
+        strengths = tables.pair_matrix(terms, abs(weights))[np.ix_(shown, shown)]
+        layout = laid_out([fit.variables[i] for i in shown], strengths)
         lost = np.isnan(fit.estimate) & (terms.sizes == 2) & tables.leads(terms)
         communities = roles.communities(terms, weights, seed)
         return cls(fit, shown, layout, communities, np.where(lost, np.nan, weights))

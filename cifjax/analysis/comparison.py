@@ -18,7 +18,7 @@ from cifjax.analysis.groups.splitting import (
     pointers,
     split,
 )
-from cifjax.analysis.score_test import Units
+from cifjax.analysis.score_test import Units, is_unequal
 from cifjax.analysis.terms import NamedTerms, named_terms
 from cifjax.data import read
 from cifjax.data.columns import matches
@@ -149,9 +149,7 @@ def _compared(
 
 def _can_be_dealt(rows: Observations) -> bool:
     """Return whether the rows are equal and independent, so that their labels can be exchanged."""
-    dependent = rows.design is not None and rows.design.dependent
-    unequal = rows.weights is not None or rows.covariates.size or (rows.frequencies % 1).any()
-    return not (dependent or unequal)
+    return not (is_unequal(rows) or rows.covariates.size or (rows.frequencies % 1).any())
 
 
 def _exactly(
@@ -193,13 +191,12 @@ def _exactly(
     freedom = math.inf
     if rows.design is not None and rows.design.dependent:
         covariances, freedom = dependent.covariances(terms, apart, groups)
-    unequal = covariances is not None or rows.weights is not None or parts.arms > 0
     if small:
         score = margins.swap_test(terms, groups, permutations, seed)
         test |= {"score_statistic": score.statistic, "p_value": score.p_value}
         test["permutation_p_value"] = score.p_value if permutations else math.nan
         notes.append(Note("small-groups", draws=score.flips))
-    elif not unequal and (not df or ratio.is_large(terms, groups)):
+    elif not (is_unequal(rows) or parts.arms) and (not df or ratio.is_large(terms, groups)):
         if df and (excess := ratio.excess(terms, null, groups)):
             test["p_value"] = float(special.chdtrc(df, statistic * df / (df + excess)))
             notes.append(Note("rare-cells", mean=df + excess))

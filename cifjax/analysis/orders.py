@@ -20,7 +20,7 @@ from cifjax.objectives.curvature import NULL_EIGENVALUE
 _USUAL_PARAMETERS = 400
 
 _value = jax.jit(Likelihood.__call__)
-_precision = jax.jit(Objective.precision)
+precision_at = jax.jit(Objective.precision)
 
 
 class Nested(NamedTuple):
@@ -64,11 +64,11 @@ def efficient_scores(
     loss: Objective, rows: Observations, parameters: np.ndarray, free: np.ndarray, added: np.ndarray
 ) -> Float[np.ndarray, "rows rank"]:
     """Return the rows' whitened scores for the `added` parameters, less what the `free` explain."""
-    precision = np.asarray(_precision(loss, parameters))
-    inverse = _root(precision[np.ix_(free, free)])
+    precision = np.asarray(precision_at(loss, parameters))
+    inverse = inverse_root(precision[np.ix_(free, free)])
     chart = np.eye(len(added))[:, added]
     chart[free] = -inverse @ (inverse.T @ precision[np.ix_(free, added)])
-    chart = chart @ _root(chart.T @ precision @ chart)
+    chart = chart @ inverse_root(chart.T @ precision @ chart)
     scores = loss.scores(to_jax(parameters), rows)
     return np.concatenate([np.asarray(block) @ chart for block in scores])
 
@@ -81,7 +81,7 @@ def usual_order(n: int, k: int) -> int:
     )
 
 
-def _root(matrix: np.ndarray) -> np.ndarray:
+def inverse_root(matrix: np.ndarray) -> np.ndarray:
     """Return R with R Rᵀ the pseudo-inverse."""
     values, vectors = np.linalg.eigh(matrix)
     return vectors[:, values > NULL_EIGENVALUE] / np.sqrt(values[values > NULL_EIGENVALUE])

@@ -2,11 +2,11 @@
 
 from typing import cast
 
-import jax
 import numpy as np
 from jaxtyping import Float
 
 from cifjax._kernel import to_jax
+from cifjax.analysis.orders import inverse_root, precision_at
 from cifjax.analysis.score_test import ScoreTest, Units, by_flips
 from cifjax.lattice import Terms
 from cifjax.objectives import Likelihood, Observations
@@ -19,9 +19,8 @@ def influences(
 ) -> Float[np.ndarray, "rows pairs"]:
     """Return how far a Newton step would move each coupling, if a row were all the data."""
     likelihood = Likelihood.of(terms, group)
-    values, vectors = np.linalg.eigh(np.asarray(_precision(likelihood, parameters)))
-    vectors = vectors[:, values > NULL_EIGENVALUE]
-    inverse = vectors / values[values > NULL_EIGENVALUE] @ vectors[terms.mains : len(terms)].T
+    root = inverse_root(np.asarray(precision_at(likelihood, parameters)))
+    inverse = root @ root[terms.mains : len(terms)].T
     scores = likelihood.scores(to_jax(parameters), group)
     return np.concatenate([-np.asarray(block) @ inverse for block in scores])
 
@@ -41,9 +40,7 @@ def covariances(
 
 def correlations(terms: Terms, parameters: np.ndarray, group: Observations) -> np.ndarray:
     """Return a root of the correlations between a group's estimates of the couplings."""
-    values, vectors = np.linalg.eigh(
-        np.asarray(_precision(Likelihood.of(terms, group), parameters))
-    )
+    values, vectors = np.linalg.eigh(precision_at(Likelihood.of(terms, group), parameters))
     root = vectors[terms.mains : len(terms)] / np.sqrt(values.clip(NULL_EIGENVALUE))
     root *= values > NULL_EIGENVALUE
     return root / np.linalg.norm(root, axis=1, keepdims=True).clip(NULL_EIGENVALUE)
@@ -69,9 +66,6 @@ def flip_test(
         shares = abs(changes) @ weights
     moves = np.hstack(list(moves - np.tensordot(shares, moves, 1)))
     return by_flips(rng, moves, units, _leverages(members, weights) / units.copies)
-
-
-_precision = jax.jit(Likelihood.precision)
 
 
 def _leverages(members: list, weights: np.ndarray) -> np.ndarray:

@@ -45,9 +45,7 @@ def suits(groups: list[Observations]) -> bool:
 def swap_test(terms: Terms, groups: list[Observations], least_draws: int, seed: int) -> ScoreTest:
     """Return the test that the groups have the same interactions."""
     counts = np.array([group.counts for group in groups], int)
-    members, patterns = (
-        index.repeat(counts.ravel()) for index in np.indices(counts.shape).reshape(2, -1)
-    )
+    members, patterns = np.indices(counts.shape).reshape(2, -1).repeat(counts.ravel(), axis=1)
     design = dataclasses.replace(Design.plain(len(members)), clusters=members)
     rows = dataclasses.replace(groups[0].only(patterns), counts=None, design=design)
     least = np.array([least_sum(group.space) for group in groups])

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import jax
@@ -43,12 +43,6 @@ class Ratio(NamedTuple):
     statistic: AnyArray
     null: Float[AnyArray, "groups parameters"]
     apart: Float[AnyArray, "groups parameters"]
-
-
-def with_counts(groups: list[Observations], counts: np.ndarray) -> list[Observations]:
-    """Return the groups, each of which is all the rows, with other counts of those."""
-    each = zip(groups, counts, strict=True)
-    return [dataclasses.replace(group, counts=own * 1.0) for group, own in each]
 
 
 def likelihood_ratio(
@@ -195,12 +189,9 @@ def dealt(
     chances = softmax(np.transpose(log_probs) + np.log(counts.sum(axis=1)), axis=1)
     while True:
         drawn = rng.multinomial(counts.sum(axis=0), chances).T
-        if drawn.any(axis=1).all():
-            yield drawn
-        else:
-            # A tiny group that drew no row keeps its own.
-            empty = ~drawn.any(axis=1)
-            yield np.where(counts[empty].any(axis=0), counts, drawn)
+        # A tiny group that drew no row keeps its own.
+        empty = ~drawn.any(axis=1)
+        yield np.where(counts[empty].any(axis=0), counts, drawn)
 
 
 def permuted(
@@ -223,13 +214,16 @@ def ratios(
     terms: Terms,
     groups: list[Observations],
     null: np.ndarray,
-    deals: Iterable[np.ndarray],
+    deals: Iterator[np.ndarray],
     times: int,
 ) -> np.ndarray:
     """Return G² of so many of the deals from the `null` model."""
-    steps = zip(progress("resampling", range(times), unit="resample"), deals, strict=False)
-    each = (likelihood_ratio(terms, with_counts(groups, deal), null) for _, deal in steps)
-    return np.array([found.statistic for found in each])
+    statistics = []
+    for _ in progress("resampling", range(times), unit="resample"):
+        each = zip(groups, next(deals), strict=True)
+        drawn = [dataclasses.replace(group, counts=counts * 1.0) for group, counts in each]
+        statistics.append(likelihood_ratio(terms, drawn, null).statistic)
+    return np.array(statistics)
 
 
 def _rank(fisher: np.ndarray) -> int:

@@ -183,9 +183,7 @@ def _completed(
 
     That model is the pairwise one of the variables and the groups' indicators together.
     """
-    groups, patterns = (
-        index.repeat(counts.ravel()) for index in np.indices(counts.shape).reshape(2, -1)
-    )
+    groups, patterns = np.indices(counts.shape).reshape(2, -1).repeat(counts.ravel(), axis=1)
     members = np.eye(len(counts), dtype=int)[groups]
     x = np.hstack([np.asarray(rows.rows)[patterns], members[:, 1:]]).astype(np.float32)
     observed = np.hstack([np.asarray(rows.observed)[patterns], members[:, 1:] >= 0])

@@ -48,6 +48,7 @@ def table(
     variables: tuple[str, ...], plan: Plan, effects: Effects, fdr: float, scale: Scale
 ) -> "pd.DataFrame":
     """Return the effects, their errors, and which of them Benjamini and Hochberg's rule selects."""
+    scales.check_scale(scale)
     estimate = effects._estimates
     freedom = np.broadcast_to(effects.freedom, estimate.shape)
     with np.errstate(divide="ignore", invalid="ignore"):

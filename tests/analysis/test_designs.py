@@ -81,6 +81,11 @@ def test_every_option_at_once_solves_the_listed_likelihood(tmp_path):
     assert_allclose(loaded.score(table).each, values)
 
 
+def test_effects_refuse_an_unknown_scale(adjusted_fit):
+    with pytest.raises(ValueError, match="scale must be"):
+        adjusted_fit.covariates("odd")
+
+
 def test_queries_take_the_covariates(adjusted_fit):
     estimate = flat(adjusted_fit)[0]
     given = {"age": 61, "site": "North"}

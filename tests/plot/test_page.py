@@ -24,6 +24,15 @@ def table():
     return pd.DataFrame(rows * 1, columns=NAMES).assign(arm=["<b>", "&amp;"] * 300, id=range(600))
 
 
+def to_rounding(value):
+    """A report runs small programs in NumPy, where the other verbs may compile them."""
+    if isinstance(value, dict):
+        return {key: to_rounding(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(to_rounding, value))
+    return pytest.approx(value, rel=1e-9) if isinstance(value, float) else value
+
+
 def test_every_figure_is_a_python_result_and_the_command_repeats_it(
     table, command, write, tmp_path
 ):
@@ -33,10 +42,12 @@ def test_every_figure_is_a_python_result_and_the_command_repeats_it(
     found, first = json.loads(output), page.read_bytes()
     design = {"columns": NAMES, "categorical": "arm"}
     fit = cj.fit(table, "ml", **design)
-    assert (status, found["fit"]["terms"]) == (0, fit.to_dict()["terms"])
-    assert [own["accuracy"] for own in found["nodes"]] == fit.nodes()["accuracy"].tolist()
-    assert found["comparison"]["statistic"] == cj.compare(table, "arm", drop="id").statistic
-    assert found["decomposition"] == cj.decompose(table, **design).to_dict()
+    assert (status, found["fit"]["terms"]) == (0, to_rounding(fit.to_dict()["terms"]))
+    accuracies = [own["accuracy"] for own in found["nodes"]]
+    assert accuracies == to_rounding(fit.nodes()["accuracy"].tolist())
+    statistic = cj.compare(table, "arm", drop="id").statistic
+    assert found["comparison"]["statistic"] == to_rounding(statistic)
+    assert found["decomposition"] == to_rounding(cj.decompose(table, **design).to_dict())
     assert 'left out on request: "id"' in found["notes"][0]
     page.unlink()
     command(*shlex.split(found["command"])[1:])

@@ -41,7 +41,8 @@ def test_help_and_mistakes_import_nothing_heavy(arguments, status, shown):
 
 
 @pytest.mark.slow
-def test_a_default_fit_does_without_scipy_stats():
+def test_a_default_fit_does_without_scipy_stats(monkeypatch, tmp_path):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     program = HEAVY.replace('"jax", "numpy"', '"scipy.stats"')
     command = [sys.executable, "-c", program, "fit", "--example", "substance-use"]
     ended = subprocess.run(command, capture_output=True, text=True, timeout=120)

@@ -144,78 +144,60 @@ class Trained(Estimator):
         size = observations.effective_size
         rows = size if exact else jnp.minimum(size, BATCH)
         gap = _largest_gap(training.residual, observations.moments(terms), rows)
-        unsettled = ~(gap <= (_EXACT_GAP if exact else _SAMPLED_GAP))
-        return Estimate(
-            training.model.theta,
-            jnp.where(unsettled, Status.NOT_CONVERGED, Status.CONVERGED),
-            kept=training.mask,
-            undetermined=_undetermined(terms, observations, training.mask),
-            may_miss_moments=not exact,
-            findings=[
-                Finding("no-errors"),
-                selected("masked", ~training.mask.all(), self.chooser, terms, training.mask),
-                Finding("unsettled", unsettled, steps=self.length, gap=gap),
-            ],
-            engine="exact" if exact else "approximate",
-        )
+        masked = selected("masked", ~training.mask.all(), self.chooser, terms, training.mask)
+        estimate = self._judged(training.model.theta, training.mask, gap, exact, masked)
+        undetermined = _undetermined(terms, observations, training.mask)
+        return dataclasses.replace(estimate, undetermined=undetermined, may_miss_moments=not exact)
 
     def of_family(self, key: PRNGKeyArray, model: Family, data: Observations) -> Estimate:
         """Return the estimate of a family's parameters, by steps from the model's own."""
-        counts = None if data.counts is None and data.weights is None else to_jax(data.frequencies)
-        batch = Observations(jnp.asarray(data.rows, float), counts)
+        batch = _as_batch(data)
         rule = self.rule_for(len(batch.rows))
         tangents = cast(Terms, tangent_terms(model))
-        rate = optax.cosine_decay_schedule(self._rate(tangents, rule), self.length)  # pyright: ignore[reportArgumentType]
-        momentum = 0.0 if isinstance(rule, PersistentContrastiveDivergence) else MOMENTUM
-        descent = self._descent(
-            rate, momentum, "exact" if tangents.n <= _CHEAP_VARIABLES else "sampled"
-        )
-        size = None if counts is None or isinstance(rule, MaximumLikelihood) else BATCH
-        given = {"counts": counts, "batch_size": size, "mask": self.mask(key, tangents, batch)}
+        descent = self._descent(tangents, rule, scheduled=True)
+        mask = self.mask(key, tangents, batch)
+        given = {"counts": batch.counts, "batch_size": _batch_size(rule, batch), "mask": mask}
         training = train(key, model, batch.rows, rule, self.length, descent, **given)
         exact = _is_exact(rule)
         rows = data.effective_size if exact else jnp.minimum(data.effective_size, BATCH)
         some = batch.resample(key, _SPREAD_ROWS).rows
         spread = features(cast(Terms, tangent_terms(training.model)), to_jax(some)).var(axis=0)
         gap = jnp.max(abs(training.residual) / jnp.sqrt((spread + 1 / rows) / rows))
-        unsettled = ~(gap <= (_EXACT_GAP if exact else _SAMPLED_GAP))
-        return Estimate(
-            training.model,
-            jnp.where(unsettled, Status.NOT_CONVERGED, Status.CONVERGED),
-            kept=training.mask,
-            findings=[
-                Finding("no-errors"),
-                Finding("unsettled", unsettled, steps=self.length, gap=gap),
-            ],
-            engine="exact" if exact else "approximate",
-        )
+        return self._judged(training.model, training.mask, gap, exact)
 
     def descend(
         self, key: PRNGKeyArray, terms: Terms, data: Observations, *, record: bool = False
     ) -> Training[LogLinear]:
         """Return the training. Rules that sample draw their batches from any counts."""
-        counts = None if data.counts is None and data.weights is None else to_jax(data.frequencies)
-        batch = Observations(jnp.asarray(data.rows, float), counts)
+        batch = _as_batch(data)
         rule = self.rule_for(len(batch.rows))
-        run = functools.partial(train, mask=self.mask(key, terms, batch), record=record)
-        steps = self.length
-        rate = self._rate(terms, rule)
+        mask = self.mask(key, terms, batch)
+        run = functools.partial(train, counts=batch.counts, mask=mask, record=record)
+        descent = self._descent(terms, rule, scheduled=not self.plain)
         if self.plain:
             start = LogLinear(terms, np.zeros(len(terms)))
-            return run(key, start, batch.rows, rule, steps, self._descent(rate), counts=counts)
+            return run(key, start, batch.rows, rule, self.length, descent)
         eta = batch.moments(terms)
         persistent = isinstance(rule, PersistentContrastiveDivergence)
-        descent = self._descent(
-            optax.cosine_decay_schedule(rate, steps),  # pyright: ignore[reportArgumentType]
-            momentum=0.0 if persistent else MOMENTUM,
-            metric="exact" if terms.n <= _CHEAP_VARIABLES else "sampled",
-        )
         if persistent and self.optimizer != "natural" and terms.order == 2:
             descent = centred(descent, Centring.on(terms, eta[: terms.n]))
-        whole = counts is None or isinstance(rule, MaximumLikelihood)
         start = LogLinear(terms, independent_theta(terms, eta))
-        size = None if whole else BATCH
-        return run(key, start, batch.rows, rule, steps, descent, counts=counts, batch_size=size)
+        size = _batch_size(rule, batch)
+        return run(key, start, batch.rows, rule, self.length, descent, batch_size=size)
+
+    def _judged(
+        self, fitted: AnyArray | Family, mask: Array, gap: Array, exact: bool, *more: Finding
+    ) -> Estimate:
+        """Return the estimate, which has converged if its moments' largest `gap` is small."""
+        unsettled = ~(gap <= (_EXACT_GAP if exact else _SAMPLED_GAP))
+        last = Finding("unsettled", unsettled, steps=self.length, gap=gap)
+        return Estimate(
+            fitted,
+            jnp.where(unsettled, Status.NOT_CONVERGED, Status.CONVERGED),
+            kept=mask,
+            findings=[Finding("no-errors"), *more, last],
+            engine="exact" if exact else "approximate",
+        )
 
     def _rate(self, terms: Terms, rule: Rule) -> Array | float:
         if self.learning_rate is not None:
@@ -229,10 +211,16 @@ class Trained(Estimator):
         return rate
 
     def _descent(
-        self, rate: optax.ScalarOrSchedule, momentum: float = MOMENTUM, metric: str = "exact"
+        self, terms: Terms, rule: Rule, *, scheduled: bool
     ) -> optax.GradientTransformation:
+        rate = self._rate(terms, rule)
+        if scheduled:
+            rate = optax.cosine_decay_schedule(rate, self.length)  # pyright: ignore[reportArgumentType]
         if callable(self.optimizer):
             return self.optimizer(rate)
+        lags = scheduled and isinstance(rule, PersistentContrastiveDivergence)
+        momentum = 0.0 if lags else MOMENTUM
+        metric = "sampled" if scheduled and terms.n > _CHEAP_VARIABLES else "exact"
         return named_optimizer(self.optimizer, rate, momentum=momentum, metric=metric)
 
 
@@ -243,6 +231,16 @@ class ByRule(Trained):
 
     def rule_for(self, rows: int) -> Rule:
         return self.rule
+
+
+def _as_batch(data: Observations) -> Observations:
+    """Return the rows as JAX's floats, with any weights folded into their counts."""
+    counts = None if data.counts is None and data.weights is None else to_jax(data.frequencies)
+    return Observations(jnp.asarray(data.rows, float), counts)
+
+
+def _batch_size(rule: Rule, batch: Observations) -> int | None:
+    return None if batch.counts is None or isinstance(rule, MaximumLikelihood) else BATCH
 
 
 def _is_exact(rule: Rule) -> bool:

@@ -1,5 +1,8 @@
 """Sums whose states are listed: every way to fill in some patterns. With m bits missing, 2^m."""
 
+import dataclasses
+from typing import Self
+
 import equinox as eqx
 import jax
 import jax.numpy as jnp
@@ -86,8 +89,8 @@ class Completions(Sums):
             chosen = np.searchsorted(probs.cumsum(), points).clip(first, last - 1)
         return np.asarray(self.states).reshape(len(owners), -1)[chosen]
 
-    def is_dear(self, predictor: Predictor) -> bool:
-        return False
+    def within(self, space: Space) -> Self:
+        return dataclasses.replace(self, space=space)
 
     def _covariates_of(self, owners: Array) -> Array:
         return jnp.take(to_jax(self.covariates), owners, axis=0, mode="clip")

@@ -44,18 +44,16 @@ class Multinomial(Objective):
     rows: Float[AnyArray, "rows n"]
     covariates: Float[AnyArray, "rows k"]
     shares: Float[AnyArray, " rows"]
-    k: int = eqx.field(static=True)
     moderation: Moderation = eqx.field(static=True, default=UNMODERATED)
 
     @classmethod
     def of(cls, terms: Terms, data: Observations) -> "Multinomial":
         """Return that of these observations."""
-        k = data.covariates.shape[1]
-        return cls(terms, data.rows * 1.0, data.covariates, data.shares, k, data.moderation)
+        return cls(terms, data.rows * 1.0, data.covariates, data.shares, data.moderation)
 
     @property
     def predictor(self) -> Predictor:
-        return Predictor(self.terms, self.k, 0, self.moderation)
+        return Predictor(self.terms, self.covariates.shape[1], 0, self.moderation)
 
     @property
     def convex(self) -> bool:

@@ -62,11 +62,11 @@ class Sums(eqx.Module):
 
     def within(self, space: Space) -> Self:
         """Return the same sums under another potential, if they are of a kind that takes one."""
-        return dataclasses.replace(self, space=space) if hasattr(self, "space") else self
+        return self
 
     def is_dear(self, predictor: Predictor) -> bool:
         """Return whether the Hessian costs many gradients."""
-        return len(self.covariates) << sum_width(predictor.terms) >= _DEAR_WORK
+        return False
 
 
 class Partition(Sums):
@@ -133,8 +133,9 @@ class Separate(Sums):
         return jnp.vstack([jnp.hstack([inner, totals[2].T[: len(inner)]]), totals[2]])
 
     def is_dear(self, predictor: Predictor) -> bool:
+        work = len(self.covariates) << sum_width(predictor.terms)
         # With slopes, every sum has a table of its own.
-        return super().is_dear(predictor) or predictor.couplings > 0
+        return work >= _DEAR_WORK or predictor.couplings > 0
 
     def draw(
         self, predictor: Predictor, parameters: Array, wanted: np.ndarray, seed: int | None
@@ -217,6 +218,9 @@ class Tilted(Sums):
         corners = moments[:, places[size:]].reshape(-1, n, n) - eta[:, :n, None] * eta[:, None, :n]
         corners *= weights[:, None, None]
         return predictor.hessian(with_terms(weights, size), crossed, corners, covariates)
+
+    def within(self, space: Space) -> Self:
+        return dataclasses.replace(self, space=space)
 
     def is_dear(self, predictor: Predictor) -> bool:
         return len(self.covariates) << predictor.terms.n >= _DEAR_WORK

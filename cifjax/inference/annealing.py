@@ -1,7 +1,6 @@
 """Sums that are too large to take, estimated by annealed importance sampling."""
 
 import dataclasses
-import functools
 import math
 import time
 from collections.abc import Callable
@@ -92,7 +91,7 @@ def estimate_psi(
     """
     key_bridge, key_forward, key_back = jax.random.split(seed_key(seed), 3)
     bridge = _bridge(key_bridge, model, guide, potential)
-    there, home = _walks(guide)
+    there = _walk(guide, back=False)
     unknown = np.full((CHAINS, model.n), np.nan)
     wanted = _wanted_error(model, data)
     result, steps = _slow_enough(
@@ -104,7 +103,8 @@ def estimate_psi(
     if data is None:
         return psi
     rows = some_rows(bridge, data, CHAINS, seed)
-    back = anneal_on_threads(home, key_back, bridge, rows, min(steps, _most_steps(model) // 2))
+    steps = min(steps, _most_steps(model) // 2)
+    back = anneal_on_threads(_walk(guide, back=True), key_back, bridge, rows, steps)
     gap = -float(back.psi) - psi.value
     if gap > _HARMLESS_GAP + _GAP_ERRORS * math.hypot(psi.stderr, float(back.stderr)):
         doubt = f"annealing back from the data gives a log Z that is {gap:.2g} higher"
@@ -129,9 +129,8 @@ def other_side(
     def agrees(back: Annealing) -> bool:
         return abs(figure(back) - mean) <= _AGREEMENT * abs(mean)
 
-    _, home = _walks(guide)
     rows = some_rows(bridge, data, CHAINS, seed)
-    back, _ = _slow_enough(home, key_back, bridge, rows, agrees)
+    back, _ = _slow_enough(_walk(guide, back=True), key_back, bridge, rows, agrees)
     kind = "sides-agree" if agrees(back) else "sides-differ"
     return Note(kind, forwards=mean, backwards=figure(back), rows=CHAINS, within=_AGREEMENT)
 
@@ -233,15 +232,11 @@ def _bridge(
     return bridge if guide is None else dataclasses.replace(bridge, length=_GUIDED_LENGTH)
 
 
-def _walks(guide: Guide | None) -> tuple[Callable[..., Annealing], Callable[..., Annealing]]:
-    """Return the annealing to the model, and the one back."""
+def _walk(guide: Guide | None, *, back: bool) -> Callable[..., Annealing]:
+    """Return the annealing to the model, or the one `back`."""
     if guide is None:
-        return forward, backward
-
-    def walk(back: bool, key: PRNGKeyArray, bridge: Bridge, x: np.ndarray, steps: int) -> Annealing:
-        return anneal_by_jumps(key, bridge, guide, x, steps, back)
-
-    return functools.partial(walk, False), functools.partial(walk, True)
+        return backward if back else forward
+    return lambda key, bridge, x, steps: anneal_by_jumps(key, bridge, guide, x, steps, back)
 
 
 def some_rows(bridge: Bridge, data: Observations, count: int, seed: int) -> np.ndarray:

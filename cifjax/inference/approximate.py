@@ -10,7 +10,6 @@ from cifjax import limits
 from cifjax._kernel import seed_key
 from cifjax.inference import annealing
 from cifjax.inference.engine import Draws, Engine
-from cifjax.inference.guide_training import Hints
 from cifjax.inference.markov import Sampler
 from cifjax.inference.quantity import Quantity
 from cifjax.notes import Note
@@ -58,7 +57,7 @@ class Approximate(Engine):
     @functools.cached_property
     def _sampler(self) -> Sampler:
         """Chains that have found how to mix, which is dear. All draws branch off from them."""
-        return Sampler(seed_key(0), self.model, Hints(self.data))
+        return Sampler(seed_key(0), self.model, data=self.data)
 
     @property
     def _guide(self) -> Guide | None:

@@ -1,7 +1,5 @@
 """Teaching a guide a model that is already fitted, so that its chains can jump between modes."""
 
-from typing import NamedTuple
-
 import jax
 import numpy as np
 from jaxtyping import PRNGKeyArray
@@ -23,30 +21,22 @@ _STRIDES = 6
 _STRIDE = 100
 
 
-class Hints(NamedTuple):
-    """What spares the search for a model's modes: its `data`, or a `guide` to a model near it."""
-
-    data: Observations | None = None
-    guide: Guide | None = None
-
-
-NO_HINTS = Hints()
-
-
 class GuideTrainer:
-    """A guide, and the chains that it learns from. Without hints, those cool from the base."""
+    """A guide, and the chains that it learns from. With neither hint, those cool from the base."""
 
-    def __init__(self, key: PRNGKeyArray, bridge: Bridge, hints: Hints) -> None:
+    def __init__(
+        self, key: PRNGKeyArray, bridge: Bridge, data: Observations | None, near: Guide | None
+    ) -> None:
         self._key, key_start = jax.random.split(key)
         self._bridge = bridge
         self._rounds = 0
         self._chains = np.array(dispersed(key_start, _CHAINS, bridge.levels))
-        self._guide = hints.guide or Guide.independent(jax.nn.sigmoid(bridge.base))
+        self._guide = near or Guide.independent(jax.nn.sigmoid(bridge.base))
         steps = 2 * _STRIDES * _STRIDE
-        if hints.guide is not None:
-            self._chains = np.array(_draw(key_start, hints.guide, self._chains.T).T)
-        elif hints.data is not None:
-            self._chains = some_rows(bridge, hints.data, _CHAINS, seed_of(key_start))
+        if near is not None:
+            self._chains = np.array(_draw(key_start, near, self._chains.T).T)
+        elif data is not None:
+            self._chains = some_rows(bridge, data, _CHAINS, seed_of(key_start))
             self._teach(np.ones(steps), np.ones(steps), 0)
         else:
             self._teach(np.linspace(0, 1, steps), np.ones(steps), 0)

@@ -10,12 +10,13 @@ import numpy as np
 from jaxtyping import PRNGKeyArray
 
 from cifjax.inference.exclusion import space_of
-from cifjax.inference.guide_training import NO_HINTS, GuideTrainer, Hints
+from cifjax.inference.guide_training import GuideTrainer
 from cifjax.inference.threads import on_two_threads
 from cifjax.lattice import energies
 from cifjax.models.restricted import Machine
 from cifjax.notes import Note, clock
 from cifjax.notes.progress import extend, progress
+from cifjax.objectives import Observations
 from cifjax.sampling.chains import updates_a_sweep
 from cifjax.sampling.guide import Guide, can_guide
 from cifjax.sampling.tempering import bridge_to, dispersed, temper
@@ -57,11 +58,18 @@ class Sampler:
 
     Plain Gibbs chains come first. If those stay apart, and the sampler is `patient`, they get a
     guide. If that fails too, each gets a ladder of temperatures. `r_hat` is the largest split R̂
-    (Gelman et al. 2013) of the variables, their sum and the energy.
+    (Gelman et al. 2013) of the variables, their sum and the energy. The model's `data`, or a guide
+    to a model `near` it, spares the search for its modes.
     """
 
     def __init__(
-        self, key: PRNGKeyArray, model: Machine, hints: Hints = NO_HINTS, *, patient: bool = True
+        self,
+        key: PRNGKeyArray,
+        model: Machine,
+        *,
+        data: Observations | None = None,
+        near: Guide | None = None,
+        patient: bool = True,
     ) -> None:
         self._key = key
         self.guide: Guide | None = None
@@ -72,7 +80,7 @@ class Sampler:
         if not patient:
             return
         if guidable and self._can_try_more():
-            self._find_guide(hints)
+            self._find_guide(GuideTrainer(self._next_key(), self.bridge, data, near))
         hopeless = self.guide is None or self.r_hat > _SEPARATE_R_HAT
         if hopeless and self._can_try_more():
             self._try_ladders()
@@ -155,8 +163,7 @@ class Sampler:
         late = _TIME_SHARE * clock.seconds_left() < 2 * self._seconds_a_batch
         return not (separate or dear or late)
 
-    def _find_guide(self, hints: Hints) -> None:
-        trainer = GuideTrainer(self._next_key(), self.bridge, hints)
+    def _find_guide(self, trainer: GuideTrainer) -> None:
         for _ in range(_MOST_TRAININGS):
             self.guide = trainer.extended(np.asarray(self._states[0]))
             self.spacing = 1

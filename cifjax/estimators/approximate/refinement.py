@@ -10,7 +10,6 @@ from cifjax._kernel import seed_key
 from cifjax.estimators.approximate.completed import Completed
 from cifjax.estimators.approximate.learner import Learner
 from cifjax.estimators.estimate import Finding
-from cifjax.inference.guide_training import Hints
 from cifjax.inference.markov import Sampler
 from cifjax.learning.restarts import RESTARTED_SHARE
 from cifjax.notes import clock
@@ -98,8 +97,7 @@ def refine(rows: Completed, prior: Prior, phi: np.ndarray, seed: int) -> Refined
     for k in range(_MOST_ROUNDS):
         with clock.limited_to_share(_LEARNING_SHARE):
             phi = learner.round(k)
-        hints = Hints(guide=learner.guide)
-        sampler = Sampler(jax.random.fold_in(key_judge, k), rows.model(phi), hints)
+        sampler = Sampler(jax.random.fold_in(key_judge, k), rows.model(phi), near=learner.guide)
         latest = _judged(rows, prior, phi, sampler, learner.restarts)
         if latest.mixed and latest.rest.closed and (k or latest.potential is None):
             return _concluded(rows, latest, learner.steps, learner.hurried)

@@ -50,6 +50,14 @@ class Auto(MaybeApproximate):
     def designs(self) -> tuple[str, ...]:
         return tuple(DESIGNS)
 
+    @property
+    def takes_short_series(self) -> bool:
+        return True
+
+    @property
+    def takes_levels(self) -> bool:
+        return True
+
     def suited_to(self, terms: Terms, observations: Observations) -> Estimator:
         exact = self.engine == "exact"
         if exact and self.time_limit is not None and not is_quick(terms, observations):

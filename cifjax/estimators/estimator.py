@@ -147,9 +147,7 @@ def lane(
     stderr = errors_of(estimate) if errors else None
     status = verdict(estimate)
     theta = estimate.theta if estimate.machine is None else estimate.machine.theta
-    effects = estimate.effects and np.where(
-        estimate.effects.undetermined, np.nan, estimate.effects.values
-    )
+    effects = None if estimate.effects is None else estimate.effects._estimates
     flags = (estimate.kept, estimate.confidence, estimate.undetermined)
     joint = joint_tests(estimate, terms) if errors else None
     return Lane(theta, status, *flags, stderr, effects, estimate.potential, joint, estimate.model)

@@ -6,6 +6,7 @@ import numpy as np
 from jaxtyping import PRNGKeyArray
 
 from cifjax._kernel import switch
+from cifjax.data.design_options import without_curves
 from cifjax.estimators.approximate import fits, higher, series
 from cifjax.estimators.approximate.base import MaybeApproximate
 from cifjax.estimators.estimate import Estimate, Finding
@@ -41,6 +42,14 @@ class Pseudo(MaybeApproximate):
     @property
     def missing_cells(self) -> MissingCells:
         return "refused" if self.plain else "masked"
+
+    @property
+    def designs(self) -> tuple[str, ...]:
+        return without_curves()
+
+    @property
+    def takes_short_series(self) -> bool:
+        return True
 
     @property
     def takes_levels(self) -> bool:

@@ -9,7 +9,6 @@ import numpy as np
 from jaxtyping import PRNGKeyArray
 
 from cifjax._kernel import seed_of
-from cifjax.data.design_options import without_curves
 from cifjax.estimators.estimator import Estimator
 from cifjax.estimators.options import option, positive
 from cifjax.notes import clock
@@ -31,18 +30,6 @@ class MaybeApproximate(Estimator):
     @property
     def allowed_seconds(self) -> float | None:
         return self.time_limit
-
-    @property
-    def designs(self) -> tuple[str, ...]:
-        return without_curves()
-
-    @property
-    def takes_short_series(self) -> bool:
-        return True
-
-    @property
-    def takes_levels(self) -> bool:
-        return True
 
     def on_the_clock(self) -> contextlib.AbstractContextManager[None]:
         """Return the limit within which to solve. It leaves time to judge the model."""

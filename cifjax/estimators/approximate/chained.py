@@ -12,12 +12,14 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from cifjax._kernel import AnyArray, matmul, seed_key
+from cifjax.estimators.conclusion import of_posterior
 from cifjax.estimators.estimate import Estimate, Finding, errors_of, with_findings
 from cifjax.exact import Status
 from cifjax.exact.newton import is_solved
 from cifjax.inference.approximate import Approximate
 from cifjax.lattice import Terms, features
 from cifjax.lattice.predictor import Predictor
+from cifjax.learning.penalized import Extras, Posterior
 from cifjax.models import LogLinear
 from cifjax.notes import clock
 from cifjax.notes.progress import waiting
@@ -87,10 +89,10 @@ def refined(
     pseudo: Objective,
     data: Observations,
     complete: Observations,
-    solve: Callable[[Expansion], Estimate],
+    solve: Callable[[Objective, Extras], Posterior],
     seed: int,
 ) -> Estimate:
-    """Return what `solve` makes of the likelihood, with errors that allow for the chains' noise.
+    """Return what `solve` makes of an `Expansion`, with errors that allow for the chains' noise.
 
     The parameters `start` at a fit by the `pseudo`-likelihood of the `complete` rows.
     """
@@ -121,7 +123,7 @@ def refined(
             hessian = np.asarray(_positive_part(expansion.hessian - floor)) + floor
             expansion = dataclasses.replace(expansion, hessian=hessian)
             noise = scale * error @ np.linalg.lstsq(hessian + guard / size, error)[0]
-            estimate = solve(expansion)
+            estimate = of_posterior(solve, expansion, data)
             if not is_solved(estimate.status):
                 return estimate
             step = _parameters(estimate, terms, data) - theta

@@ -54,21 +54,16 @@ def pseudo_likelihood(
     terms: Terms, data: Observations, penalty: float, refined: bool, seed: int
 ) -> Estimate:
     """Return the maximum of half the log pseudo-likelihood, less ½·`penalty`·Σθ² over the pairs."""
-    rows = Completed(terms, data, seed)
-    estimate = _maximum(rows, terms, data, penalty, refined, seed)
+    estimate = _maximum(terms, data, penalty, refined, seed)
     estimate = sum_terms.in_basis(reported(estimate, terms, data), terms, data)
     return allowing_for_unseen(estimate, terms, data)
 
 
 def _maximum(
-    rows: Completed,
-    model_terms: Terms,
-    data: Observations,
-    penalty: float,
-    refined: bool,
-    seed: int,
+    model_terms: Terms, data: Observations, penalty: float, refined: bool, seed: int
 ) -> Estimate:
     """Return that of the model's terms and the covariates' effects."""
+    rows = Completed(model_terms, data, seed)
     terms = rows.terms
     main = np.eye(terms.n, dtype=bool)
     precision = np.full(main.shape, _VANISHING_PENALTY)

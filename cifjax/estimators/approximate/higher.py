@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from typing import cast
 
 import jax
 import numpy as np
@@ -67,25 +68,19 @@ def auto(terms: Terms, data: Observations, refine: bool, seed: int) -> Estimate:
         return _marked(first, terms, data, complete)
     sample = (np.asarray(data.rates(terms.levels)), data.effective_size)
 
-    def solve(expansion: Expansion) -> Estimate:
-        near = expansion.anchor
-        return of_posterior(
-            lambda loss, rest: posterior(loss, *sample, near, rest), expansion, data
-        )
+    def solve(expansion: Objective, extras: Extras) -> Posterior:
+        return posterior(expansion, *sample, cast(Expansion, expansion).anchor, extras)
 
     return _approximate(chained.refined(_rough(loss, data), loss, data, complete, solve, seed))
 
 
 def posterior_of(loss: Objective, rows: Observations, widening: np.ndarray) -> Estimate:
     """Return that of any loss like it, with the errors grown by these factors."""
-    terms = loss.terms
-    every = np.ones(len(loss.predictor), bool)
-    means = np.asarray(rows.rates(terms.levels))
+    means = np.asarray(rows.rates(loss.terms.levels))
     size = rows.effective_size
 
     def weakened(objective: Objective, extras: Extras) -> Posterior:
-        start = (objective, term_rates(terms, rows), size, _FIRST_PENALTY, every)
-        first = penalized(*start, extras._replace(spread=None))
+        first = _ridged(objective, rows, _FIRST_PENALTY, extras._replace(spread=None))
         spread = extras.spread
         if spread is None:
             spread = score_covariance(loss.scores(first.theta, rows), rows, None)
@@ -109,11 +104,9 @@ def pseudo_likelihood(
     first = jax.device_get(dataclasses.replace(estimate, stderr=stderr, limits=None))
     if not refine:
         return _marked(first, terms, data, complete)
-    every = np.ones(len(loss.predictor), bool)
-    sample = (term_rates(terms, data), data.effective_size, penalty or WEAK_PENALTY, every)
 
-    def solve(expansion: Expansion) -> Estimate:
-        return of_posterior(lambda loss, rest: penalized(loss, *sample, rest), expansion, data)
+    def solve(expansion: Objective, extras: Extras) -> Posterior:
+        return _ridged(expansion, data, penalty or WEAK_PENALTY, extras)
 
     last = chained.refined(_rough(loss, data), loss, data, complete, solve, seed)
     return _approximate(dataclasses.replace(last, undetermined=first.undetermined))
@@ -152,9 +145,13 @@ def completed(terms: Terms, data: Observations, seed: int) -> Observations:
 
 def _rough(loss: Objective, data: Observations) -> Array:
     """Return the parameters that minimise the loss under a ridge."""
+    return _ridged(loss, data, _ROUGH_PENALTY, extras_of(loss.terms, data)).theta
+
+
+def _ridged(loss: Objective, data: Observations, penalty: float, extras: Extras) -> Posterior:
     every = np.ones(len(loss.predictor), bool)
-    settings = (term_rates(loss.terms, data), data.effective_size, _ROUGH_PENALTY, every)
-    return penalized(loss, *settings, extras_of(loss.terms, data)).theta
+    means = term_rates(loss.terms, data)
+    return penalized(loss, means, data.effective_size, penalty, every, extras)
 
 
 def _completed_by_em(terms: Terms, data: Observations, seed: int) -> Observations:

@@ -57,7 +57,7 @@ def propagate(rows: Completed) -> tuple[Sites, Local, np.ndarray]:
     phi = rows.start
     first = independent_curvature(rows.objective, rows.groups)
     latest = _Latest(first, first, 1.0)
-    local = _local(rows, *latest, sites)
+    local = _local(rows, latest, sites)
     dampings = (_DAMPING[0],) * max(0, rows.rounds - _FIRST_ROUNDS) + _DAMPING
     memory = _MEMORY if rows.has_gaps else 0.0
     noise = rows.noise * (1 - memory) / (1 + memory)
@@ -68,7 +68,7 @@ def propagate(rows: Completed) -> tuple[Sites, Local, np.ndarray]:
             phi = np.asarray(descend(local.complete, prior, phi, 1 if k else _FIRST_STEPS).theta)
             if k == 0 or k % _RENEWAL == _RENEWAL // 2:
                 latest = _curvatures(rows, phi)
-                local = _local(rows, *latest, sites)
+                local = _local(rows, latest, sites)
             fresh = jax.device_get(large.cavities(local.known, prior, rows.drawn_at, phi))
             cavities = jax.tree.map(
                 lambda old, new: memory * old + (1 - memory) * new, cavities or fresh, fresh
@@ -85,7 +85,7 @@ def propagate(rows: Completed) -> tuple[Sites, Local, np.ndarray]:
                 rows.columns.roles,
             )
             rows.redraw_ahead(phi)
-            local = _local(rows, *latest, sites)
+            local = _local(rows, latest, sites)
             change = abs(by_term(rows.terms, sites.confidence - before)).max()
             past_the_start = k >= _FIRST_ROUNDS and k > rows.rounds
             if (past_the_start and change < _SETTLED) or clock.out_of_time():
@@ -99,13 +99,8 @@ def _curvatures(rows: Completed, phi: np.ndarray) -> _Latest:
     return _Latest(complete, observed, rows.inflation(phi))
 
 
-def _local(
-    rows: Completed,
-    complete: Curvature,
-    observed: Curvature,
-    inflation: np.ndarray | float,
-    sites: Sites,
-) -> Local:
+def _local(rows: Completed, latest: _Latest, sites: Sites) -> Local:
+    complete, observed, inflation = latest
     precision = sites.precision
     if rows.dependence is not None:
         precision = precision * inflation

@@ -84,14 +84,6 @@ class Hidden(MaybeApproximate):
         return "masked"
 
     @property
-    def takes_short_series(self) -> bool:
-        return False
-
-    @property
-    def takes_levels(self) -> bool:
-        return False
-
-    @property
     def designs(self) -> tuple[str, ...]:
         by_chains = isinstance(self.rule, ContrastiveDivergence | PersistentContrastiveDivergence)
         return acting_on("errors", "predictor") if by_chains else acting_on("errors")

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
-from cifjax._kernel import switch
+from cifjax._kernel import OptionError, switch
 from cifjax.data.design_options import without_curves
 from cifjax.estimators.approximate import fits, higher, series
 from cifjax.estimators.approximate.base import MaybeApproximate
@@ -70,6 +70,9 @@ class Pseudo(MaybeApproximate):
 
     def solve(self, key: PRNGKeyArray, terms: Terms, observations: Observations) -> Estimate:
         if observations.in_short_series:
+            if self.refine:
+                reason = "a fit to short series conditions their base rates away"
+                raise OptionError("refine", f"cannot match the moments, since {reason}.")
             return series.maximum(terms, observations, self.penalty, np.ones(len(terms), bool))
         if not self.plain:
             seed = self.seed_for(key)

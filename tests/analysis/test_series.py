@@ -82,6 +82,14 @@ def test_other_methods_take_short_diaries_with_gaps(method):
     assert fit.rows > 0.99 * 3000 * 7
 
 
+@pytest.mark.parametrize(
+    ("method", "option"), [("pseudo", {"refine": True}), ("auto", {"engine": "exact"})]
+)
+def test_options_that_short_series_cannot_heed_are_refused(method, option):
+    with pytest.raises(ValueError, match="conditions their base rates away"):
+        cj.fit(MANY[:400], method, **DIARY, **option)
+
+
 def test_pairs_of_rows_give_the_conditional_logit_and_its_sandwich():
     table = diaries(400, 2, pair=1.0, together=1).drop(columns="c")
     fit = cj.fit(table, "ml", cluster="person", covariates="person")

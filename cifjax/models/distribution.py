@@ -27,7 +27,7 @@ from cifjax.exact.partition import logits as logits_of
 from cifjax.exact.tilting import mixed_logits
 from cifjax.lattice.cuts import Order, low_places, low_terms, takes_all
 from cifjax.lattice.level_terms import require_binary
-from cifjax.models.family import Family
+from cifjax.models.family import Family, is_over_bits
 from cifjax.models.scalar import Bernoulli
 from cifjax.models.summed import WithSumTerms
 
@@ -134,7 +134,7 @@ class Distribution(eqx.Module):
             return cls.from_theta(model.theta)
         if isinstance(model, WithSumTerms):
             return cls.from_logits(model.logits())
-        if not isinstance(model, Family) or not hasattr(model, "n"):
+        if not isinstance(model, Family) or not is_over_bits(model):
             raise ValueError(
                 f"expected a Distribution or a model of bits, but got {type(model).__name__}. "
                 "For probabilities, use Distribution.from_probs."

@@ -141,10 +141,11 @@ class ExponentialFamily(Natural):
 
     @property
     def structure(self) -> Structure:
-        if (n := getattr(self, "n", None)) is None:
+        if not is_over_bits(self):
             raise ValueError(f"{type(self).__name__} is no family over bits, since it has no n.")
         # Its statistics must not hold on to a θ that is being traced.
         blank = eqx.tree_at(lambda model: model.theta, self, np.zeros(np.shape(self.theta)[-1:]))
+        n = self.n  # pyright: ignore[reportAttributeAccessIssue]
         return OwnTerms.of(n, blank.statistics, getattr(blank, "base", None), type(self))
 
     def log_partition(self, theta: Array) -> Float[Array, ""]:
@@ -165,21 +166,23 @@ class ExponentialFamily(Natural):
 
     def entropy(self) -> Float[Array, ""]:
         """Return the entropy, in nats: with no base, ψ − θ·η (Zhao et al. 2014, Equation 4)."""
-        if hasattr(self, "n") and getattr(self.structure, "base", None) is not None:
+        if is_over_bits(self) and getattr(self.structure, "base", None) is not None:
             logs = jax.nn.log_softmax(logits(self.structure, to_jax(self.theta)))
             return -(jnp.exp(logs) * jnp.where(logs == -np.inf, 0, logs)).sum()
         theta = to_jax(self.theta)
         psi, eta = jax.value_and_grad(self.log_partition)(theta)
-        return (
-            not_negative(psi - matmul(theta, eta))
-            if hasattr(self, "n")
-            else psi - matmul(theta, eta)
-        )
+        entropy = psi - matmul(theta, eta)
+        return not_negative(entropy) if is_over_bits(self) else entropy
 
     def energy(self, x: ArrayLike, *, relaxed: bool = False) -> Float[Array, "*batch"]:
-        if hasattr(self, "n"):
+        if is_over_bits(self):
             return super().energy(x, relaxed=relaxed)
         return -matmul(self.statistics(x), to_jax(self.theta))
+
+
+def is_over_bits(model: Family) -> bool:
+    """Return whether it has a `structure`. Only an `ExponentialFamily` with no `n` has none."""
+    return not isinstance(model, ExponentialFamily) or hasattr(model, "n")
 
 
 def parameters_of(model: Family) -> PyTree:

@@ -15,7 +15,7 @@ from cifjax._kernel import ArrayLike, finite, to_jax
 from cifjax.lattice import Terms
 from cifjax.lattice.own_terms import OfState, OwnTerms
 from cifjax.models.boltzmann import model_of
-from cifjax.models.family import Family, terms_of
+from cifjax.models.family import Family, is_over_bits, terms_of
 from cifjax.models.loglinear import LogLinear
 from cifjax.models.restricted import Machine
 
@@ -102,9 +102,18 @@ class Curved(Family):
 
 def flattened(model: Any) -> Any:  # noqa: ANN401
     """Return any family over bits as the model of its terms and θ, and all else as it is."""
-    if isinstance(model, Family) and not isinstance(model, Machine) and hasattr(model, "n"):
+    if isinstance(model, Family) and not isinstance(model, Machine) and is_over_bits(model):
         return model_of(terms_of(model), model.theta)
     return model
+
+
+def as_machine(model: Machine | Family) -> Machine:
+    """Return it `flattened`, or raise `ValueError` if no chain can run on it."""
+    if not isinstance(machine := flattened(model), Machine):
+        raise ValueError(
+            f"chains need a model of bits, but got {type(model).__name__}. Of a fit, pass .model."
+        )
+    return machine
 
 
 def _theta(to_theta: Callable[[PyTree], ArrayLike], parameters: PyTree) -> Array:

@@ -18,7 +18,7 @@ from cifjax.lattice.own_terms import OwnTerms
 from cifjax.lattice.predictor import Predictor
 from cifjax.lattice.space import EVERY_STATE, Space
 from cifjax.models import Family
-from cifjax.models.forms import flattened
+from cifjax.models.forms import as_machine
 from cifjax.models.restricted import Machine
 from cifjax.models.summed import potential_of
 from cifjax.sampling.exchange import exchanger
@@ -48,7 +48,7 @@ def gibbs(
     dtype's maximum.
     """
     sweeps = whole_number("sweeps", sweeps, least=0)
-    machine = flattened(model)
+    machine = as_machine(model)
     states = as_states(x, machine.terms.levels)
     if states.ndim != 2:
         raise ValueError(f"x must have shape (chains, {machine.n}), but has {states.shape}.")

@@ -29,7 +29,7 @@ from cifjax.lattice.own_terms import OwnTerms
 from cifjax.lattice.predictor import moves_couplings
 from cifjax.lattice.space import EVERY_STATE, Space
 from cifjax.models import Family
-from cifjax.models.forms import flattened
+from cifjax.models.forms import as_machine
 from cifjax.models.restricted import Machine
 from cifjax.models.summed import potential_of
 from cifjax.sampling.chains import Sweep, drawn_level, run_chains, sweeper
@@ -166,7 +166,7 @@ def anneal(
     chains = whole_number("chains", chains, least=2)
     steps = whole_number("steps", steps, least=1)
     key_bridge, key_walk = jax.random.split(key)
-    machine = flattened(model)
+    machine = as_machine(model)
     fixed = jax.lax.stop_gradient(to_jax(machine.theta))
     bridge = bridge_to(
         key_bridge, machine.with_theta(fixed), Space(potential=potential_of(machine))
@@ -185,7 +185,7 @@ def anneal_back(
     """
     chains = whole_number("chains", chains, least=1)
     steps = whole_number("steps", steps, least=1)
-    machine = flattened(model)
+    machine = as_machine(model)
     theta = without_derivative(to_jax(machine.theta), "annealing back has no derivative.")
     x = jnp.asarray(as_states(x, machine.terms.levels), theta.dtype)
     key_bridge, key_walk = jax.random.split(key)

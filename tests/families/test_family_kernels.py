@@ -83,6 +83,34 @@ def test_draws_and_chains_follow_the_table(name):
         assert oracle.fit_p_value(np.asarray(draws), examples.probs(name)) > 1e-3
 
 
+def test_a_class_of_ones_own_needs_only_its_four_members():
+    class Ring(cj.Family):
+        parameters: jnp.ndarray
+        structure = property(lambda self: RING)
+        theta = property(lambda self: examples.tied(self.parameters))
+
+        def with_parameters(self, parameters):
+            return Ring(parameters)
+
+    model, probs = Ring(jnp.asarray(POINT)), examples.probs("ring")
+    assert_allclose(cj.Distribution.from_model(model).probs(), probs)
+    expected = special.rel_entr(probs, examples.probs("bent")).sum()
+    assert_allclose(cj.kl(model, MODELS["bent"](POINT)), expected)
+    chains = cj.gibbs(KEY, model, jnp.zeros((3000, N)), 20)
+    assert oracle.fit_p_value(np.asarray(chains), probs) > 1e-3
+    x = examples.draw("ring", 500)
+    best = examples.most_likely("ring", oracle.state_counts(x))
+    assert_allclose(cj.fit(x, model=model).estimate, best, 1e-5)
+
+
+@pytest.mark.parametrize("model", [cj.Bernoulli(0.5), cj.Gaussian(0, 1), "ring"])
+def test_chains_refuse_what_is_no_model_of_bits(model):
+    with pytest.raises(ValueError, match="model of bits"):
+        cj.gibbs(KEY, model, np.zeros((2, 1)))
+    with pytest.raises(ValueError, match="model of bits"):
+        cj.sampling.anneal(KEY, model)
+
+
 RULES = {
     "ml": (cj.MaximumLikelihood(), optax.sgd(0.2), 1e-3),
     "natural": (cj.MaximumLikelihood(), cj.natural_gradient(0.5), 1e-6),

@@ -6,6 +6,10 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
+from cifjax._kernel import whole_number
+from cifjax.exact.memory import require_memory
+from cifjax.lattice import states_from_indices
+
 # How many of some draws are wanted, which may be traced. Those are the same as if no more had been
 # drawn, and the rest is padding.
 Used: TypeAlias = Array | int | None
@@ -49,3 +53,14 @@ def draw_indices(
     roots = jnp.ones(count, jnp.int32)
     nodes = jax.lax.scan(lambda *step: (child(sums, *step), None), roots, noise[:-1])[0]
     return child(weights, nodes - len(weights) // 2, noise[-1])
+
+
+def draw_states(
+    key: PRNGKeyArray, probs: Float[Array, " states"], count: int
+) -> Float[Array, "count n"]:
+    """Return `count` independent states of the table's bits; NaN if the table is."""
+    n = probs.size.bit_length() - 1
+    count = whole_number("count", count, least=0)
+    require_memory(24 * count * n, f"drawing {count:,} states", "Draw fewer.")
+    states = states_from_indices(draw_indices(key, probs, count), n)
+    return jnp.where(jnp.isnan(probs[0]), jnp.nan, states.astype(probs.dtype))

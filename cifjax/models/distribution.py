@@ -17,11 +17,9 @@ from cifjax._kernel import (
     owned,
     require,
     to_jax,
-    whole_number,
     without_derivative,
 )
 from cifjax.exact import tables
-from cifjax.exact.memory import require_memory
 from cifjax.exact.newton import is_solved
 from cifjax.exact.partition import logits as logits_of
 from cifjax.exact.tilting import mixed_logits
@@ -207,11 +205,7 @@ class Distribution(eqx.Module):
 
     def sample(self, key: PRNGKeyArray, count: int) -> Float[Array, "count n"]:
         """Return `count` exact, independent draws."""
-        probs = self.probs()
-        count = whole_number("count", count, least=0)
-        require_memory(24 * count * self.n, f"drawing {count:,} states", "Draw fewer.")
-        states = lattice.states_from_indices(tables.draw_indices(key, probs, count), self.n)
-        return jnp.where(jnp.isnan(probs[0]), jnp.nan, states.astype(probs.dtype))
+        return tables.draw_states(key, self.probs(), count)
 
     def marginal(self, columns: Sequence[int]) -> "Distribution":
         """Return the distribution of these variables, in the order given."""

@@ -10,9 +10,8 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from cifjax._kernel import AnyArray, ArrayLike, finite, to_jax
 from cifjax.exact import tables
-from cifjax.exact.memory import require_memory
 from cifjax.exact.partition import choose_route
-from cifjax.lattice import Terms, as_states, pair_matrix, state_energies, states_from_indices
+from cifjax.lattice import Terms, as_states, pair_matrix, state_energies
 from cifjax.lattice.level_terms import require_binary
 from cifjax.lattice.space import Space
 from cifjax.models.loglinear import LogLinear, checked_given
@@ -34,6 +33,8 @@ class WithSumTerms(eqx.Module):
     potential: Float[AnyArray, " sums"]
 
     def __init__(self, base: LogLinear, potential: ArrayLike) -> None:
+        if not isinstance(base, LogLinear):
+            raise ValueError(f"base must be a LogLinear, but is a {type(base).__name__}.")
         require_binary(base.terms)
         self.base = base
         self.potential = finite("potential", potential)
@@ -58,6 +59,8 @@ class WithSumTerms(eqx.Module):
     @property
     def weights(self) -> Float[AnyArray, "n n"]:
         """The symmetric matrix of a pairwise base's couplings."""
+        if self.terms.order > 2:
+            raise ValueError("only a pairwise base has a matrix of weights. Use terms and theta.")
         return pair_matrix(self.terms, self.theta)[0]
 
     @property
@@ -97,10 +100,7 @@ class WithSumTerms(eqx.Module):
 
     def sample(self, key: PRNGKeyArray, count: int) -> Float[Array, "count n"]:
         """Return `count` exact, independent draws."""
-        require_memory(24 * count * self.n, f"drawing {count:,} states", "Draw fewer.")
-        probs = jax.nn.softmax(self.logits())
-        indices = tables.draw_indices(key, probs, count)
-        return states_from_indices(indices, self.n).astype(probs.dtype)
+        return tables.draw_states(key, jax.nn.softmax(self.logits()), count)
 
     def conditional(self, given: Mapping[int, ArrayLike]) -> "WithSumTerms":
         """Return the model of the other columns, once some are `given` as 0 or 1."""

@@ -90,7 +90,7 @@ def sweeper(terms: Structure, theta: Array, space: Space = EVERY_STATE) -> Sweep
 
         def difference(site: Array, x: Array) -> Array:
             off, on = (walled.energies(theta, x.at[site].set(bit).T) for bit in (0, 1))
-            return on - off
+            return space.added(on - off, x, site)
 
         return _site_by_site(difference)
     if isinstance(terms, LevelTerms):

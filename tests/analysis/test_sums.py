@@ -203,3 +203,17 @@ def test_small_groups_keep_to_their_edge():
     result = cj.compare(ENROLLED[:240].assign(g=np.arange(240) // 80), "g", sum_at_least=2)
     assert "small-groups" in kinds(result)
     assert result.p_value > 0.01
+
+
+@pytest.mark.parametrize(
+    ("use", "message"),
+    [
+        (lambda model: model.sample(jax.random.key(0), -1), "count must be a whole number"),
+        (lambda model: model.weights, "pairwise"),
+        (lambda model: cj.WithSumTerms(model, np.zeros(4)), "must be a LogLinear"),
+    ],
+)
+def test_a_model_with_a_potential_refuses_what_it_cannot_answer(use, message):
+    model = cj.WithSumTerms(cj.LogLinear(cj.Terms.up_to(3, 3), np.arange(7.0)), np.zeros(4))
+    with pytest.raises(ValueError, match=message):
+        use(model)

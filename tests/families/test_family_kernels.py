@@ -153,6 +153,14 @@ def test_a_base_rules_states_out():
     assert_allclose(pairs.entropy(), special.entr(probs).sum())
 
 
+def test_chains_heed_a_potential_beside_own_statistics():
+    potential = np.array([2.0, -1, 0, 1, -1, 2])
+    model = cj.WithSumTerms(MODELS["flat"](POINT), potential)
+    probs = special.softmax(examples.log_probs("flat") + potential[STATES.sum(1).astype(int)])
+    for draws in (model.sample(KEY, 3000), cj.gibbs(KEY, model, jnp.zeros((3000, N)), 100)):
+        assert oracle.fit_p_value(np.asarray(draws), probs) > 1e-3
+
+
 def test_own_statistics_go_by_chunks_and_past_the_limit_by_chains():
     def magnet(n):
         return cj.Flat(n, lambda x: jnp.stack([x.sum(), x.sum() ** 2 / n]), [-1.0, 0.7])

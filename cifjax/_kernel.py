@@ -33,6 +33,7 @@ _SERIES_TERMS = {4: 8, 8: 17}
 
 # Recent GPUs round float32 products to 10 bits unless told not to.
 matmul = functools.partial(jnp.matmul, precision="highest")
+einsum = functools.partial(jnp.einsum, precision="highest")
 
 
 class TooLargeError(ValueError):

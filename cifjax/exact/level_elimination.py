@@ -15,6 +15,7 @@ from cifjax.exact.memory import at_once
 from cifjax.exact.route import Route
 from cifjax.exact.tables import Used
 from cifjax.lattice import Terms, all_states
+from cifjax.lattice.graph import graph_of, scopes
 from cifjax.lattice.level_terms import with_levels
 from cifjax.lattice.states import products
 from cifjax.lattice.terms import elimination_order
@@ -125,16 +126,11 @@ class LevelElimination(Route):
 @functools.lru_cache(maxsize=16)
 def _scopes(terms: Terms) -> dict[int, tuple[int, ...]]:
     """Return the variables in the order of their elimination, each with those of its table."""
-    near = [{i} for i in range(terms.n)]
-    for term in terms.whole:
-        for i in term:
-            near[i].update(term)
-    scopes = {}
-    for variable in elimination_order(terms.whole).variables:
-        scopes[variable] = scope = tuple(sorted(near[variable]))
-        for i in scope:
-            near[i] = near[i].union(scope) - {variable}
-    return scopes
+    order = elimination_order(terms.whole).variables
+    return {
+        variable: tuple(sorted([variable, *(order[place] for place in later)]))
+        for variable, later in zip(order, scopes(graph_of(terms.n, terms), order), strict=True)
+    }
 
 
 @functools.lru_cache(maxsize=16)

@@ -152,12 +152,13 @@ def minimize(
     return Solution(differentiable_if(single, theta), status, steps, last)
 
 
-def _by_inverse(linear: Function, vector: Array) -> Array:
+def by_inverse(linear: Function, vector: Array) -> Array:
+    """Return the x with `linear(x) = vector`, for `jax.lax.custom_root`."""
     return matmul(inverse(jax.jacfwd(linear)(jnp.zeros(vector.shape, vector.dtype))), vector)
 
 
 def _root(
-    objective: Function, search: _Search, start: Array, tangent_solve: _TangentSolve = _by_inverse
+    objective: Function, search: _Search, start: Array, tangent_solve: _TangentSolve = by_inverse
 ) -> _Found:
     slope = jax.grad(objective)
     return jax.lax.custom_root(slope, start, lambda _, x: search(x), tangent_solve, has_aux=True)

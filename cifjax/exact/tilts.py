@@ -39,7 +39,7 @@ class Tilts(NamedTuple):
     ) -> "Tilts":
         """Return the sums under a `potential` on Σx, with some variables `held` off and on."""
         half = terms.n // 2
-        first, second = (_states(size) for size in (half, terms.n - half))
+        first, second = (all_states(size) for size in (half, terms.n - half))
         energies = state_energies(terms, theta).reshape(len(first), len(second))
         if potential is not None:
             ones = to_jax(first.sum(axis=1))[:, None] + to_jax(second.sum(axis=1))[None, :]
@@ -91,10 +91,6 @@ class Tilts(NamedTuple):
 
         crossed = jax.lax.map(with_part, (to_jax(halves), to_jax(parts_a)))
         return moments.at[:, both].set(crossed[part_a, :, part_b].T)
-
-
-def _states(size: int) -> np.ndarray:
-    return all_states(size) if size else np.zeros((1, 0), np.int8)
 
 
 def _holds(states: int, subsets: np.ndarray, dtype: np.dtype) -> Float[Array, "states subsets"]:

@@ -10,11 +10,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from cifjax._kernel import ArrayLike, number, require
+from cifjax._kernel import ArrayLike, einsum, number, require
 from cifjax._linalg import inverse
 from cifjax.geometry.manifolds import SINGULAR, Chart, Manifold, Place, Slices, as_vector
 
-_einsum = functools.partial(jnp.einsum, precision="highest")
 # A curvature is refused if rounding may have left it less than this share of its digits.
 _DIGITS_KEPT = 1 / 3
 
@@ -139,24 +138,24 @@ def _curvature(manifold: Manifold, alpha: Array, scalar: bool) -> tuple[Array, A
     origin = framed.origin
     raised = inverse(framed.metric(origin))
     tensors = framed.tensors(origin)
-    symbols = _einsum("ijm,mn->ijn", tensors.connection(alpha), raised)
+    symbols = einsum("ijm,mn->ijn", tensors.connection(alpha), raised)
     dual = tensors.connection(-alpha)
     if scalar and framed.is_affine:
-        turned = _einsum("ia,kb,abm->ikm", raised, raised, dual)
-        traces = (_einsum("ijm,ij->m", part, raised) for part in (symbols, dual))
-        result = (symbols * turned).sum() - _einsum("m,m->", *traces)
+        turned = einsum("ia,kb,abm->ikm", raised, raised, dual)
+        traces = (einsum("ijm,ij->m", part, raised) for part in (symbols, dual))
+        result = (symbols * turned).sum() - einsum("m,m->", *traces)
     else:
-        half = _einsum("ikm,jlm->ijkl", symbols, dual)
+        half = einsum("ikm,jlm->ijkl", symbols, dual)
         # In θ the connection's derivative is ∂⁴ψ, which is symmetric and so cancels below.
         if not framed.is_affine:
             half += _connection_slopes(framed, alpha)
         result = half - half.swapaxes(0, 1)
         if scalar:
-            result = _einsum("ijkl,il,jk->", result, raised, raised)
+            result = einsum("ijkl,il,jk->", result, raised, raised)
     trusted = regular & _survives_rounding(tensors, result)
     if not scalar:
         back = inverse(jnp.asarray(framed.frame))
-        result = _einsum("abcd,ai,bj,ck,dl->ijkl", result, back, back, back, back)
+        result = einsum("abcd,ai,bj,ck,dl->ijkl", result, back, back, back, back)
     return trusted, result
 
 

@@ -94,7 +94,7 @@ def root(square: Array) -> Array:
 
 
 @root.defjvp
-def root_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+def _root_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
     (square,) = primals
     apart = square != 0
     slope = 0.5 * apart / jnp.sqrt(square + ~apart)

@@ -1,6 +1,5 @@
 """How a family bends within the flat one around it (Amari 1985, chapter 4; Efron 1975)."""
 
-import functools
 from typing import NamedTuple
 
 import equinox as eqx
@@ -8,12 +7,10 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from cifjax._kernel import not_negative, require
+from cifjax._kernel import einsum, not_negative, require
 from cifjax._linalg import inverse
 from cifjax.geometry.divergences import root
 from cifjax.geometry.manifolds import SINGULAR, Chart, Manifold, Place
-
-_einsum = functools.partial(jnp.einsum, precision="highest")
 
 
 class Embedding(NamedTuple):
@@ -67,18 +64,18 @@ def _embedding(manifold: Manifold) -> tuple[Array, Embedding, Array]:
     theta, eta = both(origin)
     tangents, cotangents = jax.jacfwd(both)(origin)
     bend, dual_bend = jax.jacfwd(jax.jacfwd(both))(origin)
-    metric = _einsum("ai,aj->ij", tangents, cotangents)
+    metric = einsum("ai,aj->ij", tangents, cotangents)
     raised = inverse(metric)
 
     def normal(bend: Array, along: Array, against: Array) -> Array:
-        within = _einsum("ak,kl,bl,bij->aij", along, raised, against, bend)
+        within = einsum("ak,kl,bl,bij->aij", along, raised, against, bend)
         return jnp.moveaxis(bend - within, 0, -1)
 
     exponential = normal(bend, tangents, cotangents)
     if manifold.outer is None:
         # A constant added to log p changes no distribution.
-        exponential -= _einsum("ija,a->ij", exponential, eta)[:, :, None]
+        exponential -= einsum("ija,a->ij", exponential, eta)[:, :, None]
     lowered = jax.vmap(jax.vmap(jax.linearize(dual, theta)[1]))(exponential)
-    square = not_negative(_einsum("ija,kla,ik,jl->", exponential, lowered, raised, raised))
+    square = not_negative(einsum("ija,kla,ik,jl->", exponential, lowered, raised, raised))
     found = Embedding(metric, exponential, normal(dual_bend, cotangents, tangents))
     return manifold.framed()[1], found, square

@@ -10,7 +10,7 @@ from jaxtyping import Array, Float
 
 from cifjax._kernel import ArrayLike, matmul, number, require
 from cifjax._linalg import inverse
-from cifjax.exact.newton import minimize
+from cifjax.exact.newton import by_inverse, minimize
 from cifjax.geometry.connections import as_alpha
 from cifjax.geometry.flows import flow
 from cifjax.geometry.manifolds import SINGULAR, Chart, Manifold, Member, Place, as_vector
@@ -148,10 +148,7 @@ def _shoot(manifold: Manifold, target: Array, alpha: Array) -> tuple[Array, Arra
 
         return minimize(squared, start, direction=newton, max_steps=_MOST_SHOTS).theta
 
-    def solve_linear(linear: Callable[[Array], Array], vector: Array) -> Array:
-        return matmul(inverse(jax.jacfwd(linear)(framed.origin)), vector)
-
-    velocity = jax.lax.custom_root(miss, framed.origin, solve, solve_linear)
+    velocity = jax.lax.custom_root(miss, framed.origin, solve, by_inverse)
     allowed = float(np.finfo(goal.dtype).eps) ** _MISS_POWER * (1 + abs(goal).max())
     arrived = abs(reached(velocity) - goal).max() <= allowed
     return regular, matmul(frame, velocity) * jnp.where(arrived, 1, jnp.nan).astype(goal.dtype)

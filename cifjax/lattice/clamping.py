@@ -11,7 +11,7 @@ from jaxtyping import Array, Bool, Float, Int
 from cifjax import limits
 from cifjax._kernel import AnyArray, TooLargeError, namespace, to_jax
 from cifjax.lattice.level_terms import LevelTerms, with_levels
-from cifjax.lattice.terms import Terms
+from cifjax.lattice.terms import Terms, absent_subsets
 
 
 class Closure(NamedTuple):
@@ -50,8 +50,7 @@ def closure(terms: Terms) -> Closure:
 @functools.lru_cache(maxsize=16)
 def holds_subsets(terms: Terms) -> bool:
     """Return whether every subset of a term is a term."""
-    known = {*terms, ()}
-    return all(known.issuperset(_parts(term)) for term in terms)
+    return not any(absent_subsets(terms))
 
 
 def clamped(

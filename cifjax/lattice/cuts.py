@@ -1,7 +1,6 @@
 """Where mixed coordinates change from η to θ: at an order, or around any closed set of terms."""
 
 import functools
-import itertools
 from typing import TypeAlias
 
 import numpy as np
@@ -10,7 +9,7 @@ from jaxtyping import Int
 from cifjax._kernel import whole_number
 from cifjax.lattice.clamping import holds_subsets
 from cifjax.lattice.ordering import all_subsets, term_count
-from cifjax.lattice.terms import Terms
+from cifjax.lattice.terms import Terms, absent_subsets
 
 # All terms up to a size, or a set of terms that holds the subsets of each.
 Order: TypeAlias = int | Terms
@@ -25,9 +24,7 @@ def low_count(n: int, order: Order) -> int:
     if order.n != n:
         raise ValueError(f"the terms must be on {n} variables, but are on {order.n}.")
     if not holds_subsets(order):
-        known = {*order, ()}
-        pairs = ((t, part) for t in order for part in itertools.combinations(t, len(t) - 1))
-        term, part = next(pair for pair in pairs if pair[1] not in known)
+        term, part = next(absent_subsets(order))
         raise ValueError(f"the terms must hold their subsets, but have {term} without {part}.")
     return len(order)
 

@@ -11,7 +11,7 @@ from jaxtyping import Float, Int
 from cifjax import limits
 from cifjax._kernel import AnyArray, ArrayLike, TooLargeError, namespace
 from cifjax.lattice.levels import Levels
-from cifjax.lattice.terms import Terms
+from cifjax.lattice.terms import Terms, absent_subsets
 
 
 class LevelTerms(Terms):
@@ -22,9 +22,7 @@ class LevelTerms(Terms):
     """
 
     def __init__(self, whole: Terms, levels: Levels) -> None:
-        known = {*whole, ()}
-        subsets = (part for term in whole for part in itertools.combinations(term, len(term) - 1))
-        if whole.n != levels.n or whole.mains < whole.n or not known.issuperset(subsets):
+        if whole.n != levels.n or whole.mains < whole.n or any(absent_subsets(whole)):
             raise ValueError("terms with levels need every main effect, and their own subsets.")
         own = [np.flatnonzero(levels.score_owners == i).tolist() for i in range(levels.n)]
         choices = [[own[i] for i in term] for term in whole if len(term) > 1]

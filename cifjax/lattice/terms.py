@@ -205,6 +205,15 @@ def has_every_pair(terms: Terms) -> bool:
     return pairs - singles == math.comb(terms.n, 2)
 
 
+def absent_subsets(terms: Terms) -> Iterator[tuple[tuple[int, ...], tuple[int, ...]]]:
+    """Yield a term with each of its subsets of one variable fewer that is no term."""
+    known = {*terms, ()}
+    for term in terms:
+        for part in itertools.combinations(term, len(term) - 1):
+            if part not in known:
+                yield term, part
+
+
 @functools.lru_cache(maxsize=8)
 def subset_positions(terms: Terms, size: int) -> np.ndarray:
     """Return where the subsets of each term of this `size` are: `[terms of that size, 2^size]`.

@@ -29,7 +29,7 @@ from cifjax.lattice import Terms
 from cifjax.lattice.centring import level_chart
 from cifjax.lattice.level_terms import LevelTerms
 from cifjax.lattice.predictor import Predictor
-from cifjax.lattice.terms import subset_positions
+from cifjax.lattice.terms import absent_subsets, subset_positions
 from cifjax.learning.penalized import Extras, Posterior, as_sample
 from cifjax.learning.spike_and_slab import WIDE_VARIANCE, Sites, keeping_wide, likeness, match_sites
 from cifjax.objectives import Centring, Likelihood, Objective, Penalized, Prior, Reparametrized
@@ -85,9 +85,8 @@ def auto(terms: Terms, eta: ArrayLike, sample_size: ArrayLike) -> Posterior:
     their own subsets. Main effects are always kept, with confidence 1. The cost is 100 inversions
     of the Fisher matrix's size, and some 25 such matrices; from 26 variables, about three.
     """
-    smaller = {term[:i] + term[i + 1 :] for term in terms for i in range(len(term))} - {()}
     eta, size = as_sample(terms, eta, sample_size)
-    if missing := smaller - set(terms):
+    if missing := [part for _, part in absent_subsets(terms)]:
         raise ValueError(f"auto needs every subset of each term, but {min(missing)} is absent.")
     return posterior(Likelihood(terms, eta), eta[terms.sizes == 1], size)
 

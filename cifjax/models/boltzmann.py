@@ -70,24 +70,22 @@ class SparseBoltzmannMachine(BoltzmannMachine):
     """A Boltzmann machine whose θ has every bias but only some pairs. The other weights are 0."""
 
     def __init__(self, terms: Terms, theta: ArrayLike) -> None:
-        if terms.order > 2 or not _has_biases(terms):
+        if not _are_biases_and_pairs(terms):
             raise ValueError("these terms must be all the single variables, and some pairs.")
         LogLinear.__init__(self, terms, theta)
 
 
-def _has_biases(terms: Terms) -> bool:
-    return terms.of_bits and terms.mains == terms.n
+def _are_biases_and_pairs(terms: Terms) -> bool:
+    return terms.of_bits and terms.order <= 2 and terms.mains == terms.n
 
 
 def model_of(terms: Terms, theta: AnyArray) -> LogLinear:
     """Return the model, as a `BoltzmannMachine` if it is one."""
-    if not terms.of_bits:
+    if not _are_biases_and_pairs(terms):
         return LogLinear(terms, theta)
-    if terms.order <= 2 and len(terms) == terms.n * (terms.n + 1) // 2:
+    if len(terms) == terms.n * (terms.n + 1) // 2:
         return BoltzmannMachine.zeros(terms.n, dtype=float).with_theta(theta)
-    if terms.order <= 2 and _has_biases(terms):
-        return SparseBoltzmannMachine(terms, theta)
-    return LogLinear(terms, theta)
+    return SparseBoltzmannMachine(terms, theta)
 
 
 def fitted_model(

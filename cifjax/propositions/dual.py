@@ -1,12 +1,14 @@
 """Checks of the dual structure: the α-connections, their curvature, and any closed set of terms."""
 
+from collections.abc import Callable
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
 from cifjax import geometry
-from cifjax._kernel import matmul
+from cifjax._kernel import einsum, matmul
 from cifjax._linalg import whitener
 from cifjax.lattice import Terms
 from cifjax.models import Curved, Distribution, LogLinear
@@ -34,10 +36,12 @@ def _log_probs(directions: Array, point: Array) -> Array:
     return jax.nn.log_softmax(straight + _BEND * bent**2)
 
 
-def _connections(directions: Array, point: Array, alpha: Array) -> tuple[Array, Array]:
-    def chart(point: Array) -> Distribution:
-        return Distribution.from_logits(_log_probs(directions, point))
+def _chart(directions: Array) -> Callable[[Array], Distribution]:
+    return lambda point: Distribution.from_logits(_log_probs(directions, point))
 
+
+def _connections(directions: Array, point: Array, alpha: Array) -> tuple[Array, Array]:
+    chart = _chart(directions)
     primal, dual = (geometry.connection(point, sign * alpha, chart=chart) for sign in (1, -1))
     return primal, dual
 
@@ -52,11 +56,10 @@ def _duality(pair: tuple[Array, Array], directions: Array, point: Array, _: Arra
 
 
 def _induced(directions: Array, point: Array, alpha: Array) -> tuple[Array, Array]:
-    def divergence(x: Array, y: Array) -> Array:
-        p, q = (Distribution.from_logits(_log_probs(directions, point)) for point in (x, y))
-        return geometry.alpha_divergence(p, q, alpha)
-
-    result = geometry.induced(divergence, point)
+    chart = _chart(directions)
+    result = geometry.induced(
+        lambda x, y: geometry.alpha_divergence(chart(x), chart(y), alpha), point
+    )
     return result.connection, result.dual
 
 
@@ -69,7 +72,7 @@ def _curvature(probs: Array, alpha: Array) -> Array:
     roots = jnp.sqrt(probs[1:] / probs[0])
     frame = whitener(geometry.fisher_in_chart(chart, roots))
     tensor = geometry.curvature(roots, alpha, chart=chart)
-    return jnp.einsum("abcd,ia,jb,kc,ld->ijkl", tensor, *[frame] * 4, precision="highest")
+    return einsum("abcd,ia,jb,kc,ld->ijkl", tensor, *[frame] * 4)
 
 
 def _sphere(probs: Array, alpha: Array) -> Array:
@@ -100,15 +103,13 @@ def _straight(directions: Array, point: Array, _: Array) -> Array:
 
 def _by_gauss(directions: Array, point: Array, _: Array) -> Array:
     _, exponential, mixture = geometry.embedding(_curved(directions, point))
-    products = jnp.einsum("jka,ila->ijkl", exponential, mixture, precision="highest")
+    products = einsum("jka,ila->ijkl", exponential, mixture)
     dual = products.transpose(1, 0, 3, 2)
     return jnp.stack([own - own.swapaxes(0, 1) for own in (dual, products)])
 
 
 def _intrinsic(directions: Array, point: Array, _: Array) -> Array:
-    def chart(point: Array) -> Distribution:
-        return Distribution.from_logits(_log_probs(directions, point))
-
+    chart = _chart(directions)
     ends = jnp.array([-1.0, 1.0])
     return jax.lax.map(lambda alpha: geometry.curvature(point, alpha, chart=chart), ends)
 
@@ -142,7 +143,7 @@ def _skewness(probs: Array, _: Array) -> Array:
 
 def _third_moments(probs: Array, _: Array) -> Array:
     scores = define.features(define.variables(probs)) - define.eta(probs)[None, :]
-    return jnp.einsum("x,xi,xj,xk->ijk", probs, scores, scores, scores, precision="highest")
+    return einsum("x,xi,xj,xk->ijk", probs, scores, scores, scores)
 
 
 CHECKS = (

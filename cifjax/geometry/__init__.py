@@ -13,7 +13,8 @@ from cifjax.geometry.connections import (
 )
 from cifjax.geometry.divergences import fisher_rao_distance, kl, local_distance
 from cifjax.geometry.dual_divergences import alpha_divergence, bregman
-from cifjax.geometry.embedding import Embedding, embedding, statistical_curvature
+from cifjax.geometry.embedding import Embedding as Embedding
+from cifjax.geometry.embedding import embedding, statistical_curvature
 from cifjax.geometry.geodesics import geodesic
 from cifjax.geometry.information import (
     cramer_rao_bound,
@@ -40,7 +41,6 @@ from cifjax.geometry.transport import (
 __all__ = [
     "Budget",
     "Confidence",
-    "Embedding",
     "Induced",
     "KeptDistance",
     "alpha_divergence",

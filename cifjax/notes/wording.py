@@ -17,13 +17,24 @@ stands for the flag in Python.
 Model files keep a note's kind and fields, so a kind keeps its meaning.
 """
 
-_ANY = {
+_VALUES = (
+    "column {name:quoted} has {count:,} different values ({values}), so it is not binary. "
+    "Nor is it read as a scale, since "
+)
+_KEPT = "{chooser} kept {kept:,} of {interactions:,} interactions, and holds the others at zero."
+_BOUNDARY = (
+    "The data lie on the model's boundary: no finite estimate exists for {lost:,} of {terms:,} "
+    "terms, which involve {names:names 12}."
+)
+_SHARES = "{observed:.{digits}%} of rows have "
+_GIVEN = ", and the model gives {predicted:.{digits}%}"
+_PREDICTED = " at 1" + _GIVEN
+
+WORDING = {
     "text": "{text}",
     "lines": "{lines:join \n}",
     "bad-option": "`{option}` {complaint}",
-}
-
-_READING = {
+    # Reading a table.
     "source": "The data are from {source}.",
     "title-lines": "The table starts on line {line}; what is above was skipped.",
     "numbered-header": "The first line numbers the columns. If it is data, pass `header=False`.",
@@ -92,14 +103,7 @@ _READING = {
         "Used {rows:count incomplete row}, lacking {cells:count cell} in all, which are taken to "
         "be missing at random."
     ),
-}
-
-_VALUES = (
-    "column {name:quoted} has {count:,} different values ({values}), so it is not binary. "
-    "Nor is it read as a scale, since "
-)
-
-_READING_ERRORS = {
+    # Errors in reading it.
     "unreadable": "cannot read {name}: {reason}.",
     "wrong-encoding": (
         "{name} is not {encoding} text. Save it as CSV in UTF-8, or pass its encoding, such as "
@@ -200,9 +204,7 @@ _READING_ERRORS = {
         '`missing="drop"` to leave them out. For a network of terms, the methods auto, ml, ridge, '
         "wald, cif and pseudo do use them."
     ),
-}
-
-_DESIGNS = {
+    # The design of a study.
     "foreign-design": (
         "{user} takes no {options:options}, since {reason}. A fit by the method auto takes every "
         "design."
@@ -379,9 +381,7 @@ _DESIGNS = {
         "The clusters or blocks give only {freedom:.3g} degrees of freedom, so intervals by "
         "percentiles are too narrow. The fit's own errors allow for that."
     ),
-}
-
-_LIMITS = {
+    # Limits of size, trees and hidden units.
     "too-many-variables": (
         "an exact fit takes at most {most} variables, but there are {variables:,}. Choose some "
         "with `columns=`. Only fit takes more, by a method such as auto or pseudo."
@@ -458,11 +458,7 @@ _LIMITS = {
         "one run of {rows:,} rows of {variables} variables needs about {needed:.3g} GB of memory, "
         "and the budget is {budget:.3g} GB. Lower variables or sample_sizes, or raise `memory_gb`."
     ),
-}
-
-_KEPT = "{chooser} kept {kept:,} of {interactions:,} interactions, and holds the others at zero."
-
-_ESTIMATING = {
+    # The methods.
     "foreign-options": "the method {method} takes no option {options:options}.",
     "newton-options": "ml takes no option `{option}`, unless `optimizer` is sgd or adam.",
     "cif-options": "CIF takes only one of `alpha`, `ratio` and `cutoff`.",
@@ -531,14 +527,7 @@ _ESTIMATING = {
     "refinement-stopped": (
         "Refinement stopped at its limit of work. `refine=False` gives the unrefined estimate."
     ),
-}
-
-_BOUNDARY = (
-    "The data lie on the model's boundary: no finite estimate exists for {lost:,} of {terms:,} "
-    "terms, which involve {names:names 12}."
-)
-
-_FITS = {
+    # What a fit leaves undetermined.
     "empty-cells": _BOUNDARY + " For example, no row has {causes:join ; or }.",
     "full-margins": (
         _BOUNDARY + " No margin has an empty cell, but some patterns are absent together."
@@ -590,13 +579,7 @@ _FITS = {
     "of-test-data": "Test data: {note}",
     "test-undetermined": "The test likelihood depends on terms that have no estimate.",
     "test-impossible": "Some test rows are impossible under this fit, so their likelihood is 0.",
-}
-
-_SHARES = "{observed:.{digits}%} of rows have "
-_GIVEN = ", and the model gives {predicted:.{digits}%}"
-_PREDICTED = " at 1" + _GIVEN
-
-_ADEQUACY = {
+    # How well the model fits.
     "unmatched-moments": (
         "The model's moments are {gap:.1f} standard errors from the data's (root mean square), so "
         "its probabilities and samples are off. `plot|The result's check(data)` shows where."
@@ -622,9 +605,7 @@ _ADEQUACY = {
     "no-selection": (
         "No term has a standard error, so the fit selects nothing. to_frame() has every pair."
     ),
-}
-
-_ANSWERS = {
+    # Scores, draws and probabilities.
     "boundary": "Some terms have no estimate. What rests on those terms is arbitrary.",
     "not-converged": "This model's fit did not converge.",
     "edited": (
@@ -689,9 +670,7 @@ _ANSWERS = {
     ),
     "no-checks": "The picture has no fit checks: {reason}",
     "drawn-moments": "Predicted moments and numbers of ones come from {draws:,} draws.",
-}
-
-_OTHER_VERBS = {
+    # Resampling, comparing, decomposing and coding.
     "constant-resamples": "In {hit:,} of {resamples:,} resamples a column was constant.",
     "boundary-resamples": "In {hit:,} of {resamples:,} resamples some term had no finite estimate.",
     "unsettled-resamples": "In {hit:,} of {resamples:,} resamples training had not converged.",
@@ -779,9 +758,7 @@ _OTHER_VERBS = {
     "sampled-volumes": (
         "∫√det J is sampled, and may be too low by up to this many bits: {errors:join , }."
     ),
-}
-
-_MANY_VARIABLES = {
+    # Many variables, and the families of users.
     "grown": (
         "Of the {triples:,} triples, {found:,} hold at least two selected pairs, and the model has "
         "the clearest {tried:,} of those. A triple that leaves no trace in the pairs is not found."
@@ -871,9 +848,7 @@ _MANY_VARIABLES = {
         "missed. A basin's size and probability count only those rows, and a barrier is an upper "
         "bound."
     ),
-}
-
-_ROLES = {
+    # The roles of variables, and the report.
     "unplaced-rows": "The basins leave out {rows:count incomplete row}.",
     "usual-options": (
         "This saved fit holds no options, so predictability is that of {method} by default."
@@ -918,9 +893,7 @@ _ROLES = {
         "The network is of all groups together, so a difference in their base rates can show as "
         "pairs. To adjust for that, add `categorical={name}`."
     ),
-}
-
-_FOLLOWING = {
+    # The questions that follow a network.
     "moderated-series": (
         "`moderators` and `varying` take no series whose own base rates must be conditioned away, "
         "or that each have one value of the column. Pass `cluster={name}` without `time`: its "
@@ -992,19 +965,3 @@ _FOLLOWING = {
     "changed-arm": "some values of {name:quoted} are in more than one arm.",
     "partial-strength": "Global strength leaves out the pairs that some group has no estimate of.",
 }
-
-WORDING = (
-    _ANY
-    | _READING
-    | _READING_ERRORS
-    | _DESIGNS
-    | _LIMITS
-    | _ESTIMATING
-    | _FITS
-    | _ADEQUACY
-    | _ANSWERS
-    | _OTHER_VERBS
-    | _MANY_VARIABLES
-    | _ROLES
-    | _FOLLOWING
-)

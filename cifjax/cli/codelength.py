@@ -6,7 +6,7 @@ import math
 import jax
 
 from cifjax import analysis, coding
-from cifjax.cli.output import prepare_outputs, print_json, save_axes, show
+from cifjax.cli.output import prepare_outputs, print_json, show_drawn
 from cifjax.cli.parser import TEXT_DEPTH
 from cifjax.cli.tables import table_options, table_source
 from cifjax.notes.progress import waiting
@@ -24,9 +24,7 @@ def run(arguments: argparse.Namespace) -> int:
     prepare_outputs(arguments)
     options = table_options(arguments)
     result = analysis.codelength(table_source(arguments), seed=arguments.seed, **options)
-    if arguments.plot:
-        save_axes(arguments.plot, result.plot, 7, 4)
-    show(arguments, result)
+    show_drawn(arguments, result, 7, 4)
     return 0
 
 

@@ -11,6 +11,9 @@ from collections.abc import Callable, Sequence
 from cifjax._interrupts import INTERRUPTED
 from cifjax.cli.parser import build_parser
 
+# The other commands are functions in `verbs`.
+_OWN_MODULES = ("fit", "report", "landscape", "codelength", "verify", "reproduce", "sweep")
+
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit status."""
@@ -27,7 +30,9 @@ def parse(argv: Sequence[str] | None = None) -> argparse.Namespace:
 
 def load(arguments: argparse.Namespace) -> Callable[[argparse.Namespace], int]:
     """Import the command that the arguments name."""
-    return importlib.import_module(f"cifjax.cli.{arguments.command.replace('-', '_')}").run
+    if arguments.command in _OWN_MODULES:
+        return importlib.import_module(f"cifjax.cli.{arguments.command}").run
+    return getattr(importlib.import_module("cifjax.cli.verbs"), arguments.command.replace("-", "_"))
 
 
 def run(arguments: argparse.Namespace) -> int:

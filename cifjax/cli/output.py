@@ -88,10 +88,12 @@ def show(arguments: argparse.Namespace, result: Result) -> None:
     note(*result._shown_notes())
 
 
-def show_drawn(arguments: argparse.Namespace, result: Result) -> None:
-    """Do the same, after writing its `--plot`."""
+def show_drawn(
+    arguments: argparse.Namespace, result: Result, width: float = 8, height: float = 7
+) -> None:
+    """Do the same, after writing its `--plot`, of so many inches."""
     if arguments.plot:
-        save_axes(arguments.plot, result.plot, 8, 7)
+        save_axes(arguments.plot, result.plot, width, height)
     show(arguments, result)
 
 

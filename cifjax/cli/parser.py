@@ -31,7 +31,7 @@ class _Command(NamedTuple):
 
 
 def build_parser() -> argparse.ArgumentParser:
-    """Return the parser of every command. Its `command` names the module that runs it."""
+    """Return the parser of every command. Its `command` is the name of the one to run."""
     parser = argparse.ArgumentParser(
         prog="cifjax",
         description=f"example: cifjax {_COMMANDS['report'].example}\n\n{_PURPOSE}",

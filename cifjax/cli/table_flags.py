@@ -39,19 +39,17 @@ class _LevelOrder(argparse.Action):
 
 
 _SWITCH = {"action": "store_const", "const": True}
+_NAMES = {"metavar": "A,B", "type": name_list}
 READING: dict[str, tuple[str, dict[str, Any]]] = {
     "counts": ("the column of frequencies", {"metavar": "COL"}),
     "weights": ("the column of sampling weights", {"metavar": "COL"}),
-    "columns": ("use only these columns", {"metavar": "A,B", "type": name_list}),
-    "drop": ("leave these columns out", {"metavar": "A,B", "type": name_list}),
+    "columns": ("use only these columns", _NAMES),
+    "drop": ("leave these columns out", _NAMES),
     "binary_only": ("leave out the columns that are not binary", _SWITCH),
     "threshold": ("code numbers above T as 1; or median, or mean", {"metavar": "T"}),
-    "positive": (
-        "labels to code 1, each LABEL or COL=LABEL",
-        {"metavar": "A,B", "type": name_list},
-    ),
-    "ordinal": ("these columns hold ranks", {"metavar": "A,B", "type": name_list}),
-    "nominal": ("these columns hold labels with no order", {"metavar": "A,B", "type": name_list}),
+    "positive": ("labels to code 1, each LABEL or COL=LABEL", _NAMES),
+    "ordinal": ("these columns hold ranks", _NAMES),
+    "nominal": ("these columns hold labels with no order", _NAMES),
     "level_order": (
         "ordinal labels from the lowest; or COL=A,B,C, once for each column",
         {"metavar": "A,B,C", "type": name_list, "action": _LevelOrder},
@@ -61,10 +59,7 @@ READING: dict[str, tuple[str, dict[str, Any]]] = {
         {"metavar": "VALUES", "type": name_list, "action": "extend"},
     ),
     "blank_is_no": ("an empty cell is no, and not only beside ticks", _SWITCH),
-    "split": (
-        "these columns list several answers in a cell",
-        {"metavar": "A,B", "type": name_list},
-    ),
+    "split": ("these columns list several answers in a cell", _NAMES),
     "long": (
         "a row is an event: whose it is, and which",
         {"metavar": "ID,EVENT", "type": name_list},

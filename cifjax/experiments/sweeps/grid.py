@@ -37,7 +37,7 @@ AXES = (
 
 
 class Group(NamedTuple):
-    """Runs that share a program. A setting that their method does not use is `None`.
+    """Runs that share a program.
 
     The runs are numbered from `first`, through the product of `axes`, which are vmapped.
     """
@@ -45,9 +45,6 @@ class Group(NamedTuple):
     family: str
     variables: int
     method: str
-    optimizer: str | None
-    steps: int | None
-    sweeps: int | None
     sample_size: int
     estimator: Estimator
     axes: Mapping[str, Sequence[float]]
@@ -96,9 +93,6 @@ def groups_of(
                     family=family,
                     variables=n,
                     method=method,
-                    optimizer=variant.optimizer,
-                    steps=variant.steps,
-                    sweeps=variant.sweeps,
                     sample_size=size,
                     estimator=variant.estimator.suited_to(terms, blank),
                     axes=values | variant.axes | samples,
@@ -145,7 +139,7 @@ def table_of(spec: Spec, groups: list[Group]) -> "pd.DataFrame":
 
     tables = []
     for group in groups:
-        fixed = {name: value for name, value in group._asdict().items() if name in AXES and value}
+        fixed = {name: value for name, value in group._asdict().items() if name in AXES}
         fixed |= {"hidden": group.hidden, **group.settings}
         tables.append(pd.DataFrame(fixed | group.places(group.first + np.arange(group.runs))))
     columns = [*axes_of(spec), "distribution", "repeat"]

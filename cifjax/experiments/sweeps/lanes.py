@@ -1,6 +1,7 @@
 """One batch of a sweep's runs: drawing their samples, estimating from them, and scoring."""
 
 import dataclasses
+import functools
 import math
 from collections.abc import Callable, Hashable, Mapping
 from typing import TypeAlias
@@ -13,7 +14,7 @@ from jaxtyping import Array, PRNGKeyArray, PyTree
 
 from cifjax._kernel import AnyArray, matmul, to_jax
 from cifjax.estimators import Estimator
-from cifjax.estimators.estimator import Lane, lane
+from cifjax.estimators.estimator import lane
 from cifjax.estimators.trained import Trained
 from cifjax.exact import Status
 from cifjax.exact.partition import logits
@@ -43,35 +44,23 @@ DIVERGED = -1
 
 
 def outcome(
-    estimator: Estimator, key: PRNGKeyArray, terms: Terms, data: Observations
-) -> tuple[PyTree, AnyArray, AnyArray]:
-    """Return a run's θ or else its model, its status, and which terms it kept."""
-    fitted = lane(estimator, key, terms, data)
-    return _estimate(fitted), _status(estimator, fitted.status), fitted.kept
-
-
-def outcome_with_errors(
-    estimator: Estimator, key: PRNGKeyArray, terms: Terms, data: Observations
+    estimator: Estimator, key: PRNGKeyArray, terms: Terms, data: Observations, errors: bool = False
 ) -> tuple[PyTree, ...]:
-    """Return the same, and then each term's error and confidence."""
-    fitted = lane(estimator, key, terms, data, errors=True)
-    return (
-        _estimate(fitted),
-        _status(estimator, fitted.status),
-        fitted.kept,
-        fitted.stderr,
-        fitted.confidence,
-    )
+    """Return a run's θ or else its model, its status, and which terms it kept.
 
-
-def _estimate(fitted: Lane) -> PyTree:
-    return fitted.theta if fitted.model is None else families.portable(fitted.model)
-
-
-def _status(estimator: Estimator, status: AnyArray) -> AnyArray:
+    With `errors`, each term's error and confidence follow.
+    """
+    fitted = lane(estimator, key, terms, data, errors)
+    estimate = fitted.theta if fitted.model is None else families.portable(fitted.model)
     # The paper scores a training where it stops, whether or not that is a maximum.
     stopped = isinstance(estimator, Trained) and estimator.plain
-    return np.array(Status.CONVERGED, np.int32) if stopped else status
+    status = np.array(Status.CONVERGED, np.int32) if stopped else fitted.status
+    found = (estimate, status, fitted.kept)
+    return (*found, fitted.stderr, fitted.confidence) if errors else found
+
+
+# Made once, since it keys a program.
+outcome_with_errors = functools.partial(outcome, errors=True)
 
 
 def start(spec: Spec, group: Group, runs: np.ndarray, work: Work) -> tuple[Draw, PyTree]:

@@ -34,18 +34,15 @@ _PAPER: dict[str, dict[str, object]] = {
 
 
 class Variant(NamedTuple):
-    """An estimator at one value of each axis that shapes its program; `None` if it has no use.
+    """An estimator at one value of each axis that shapes its program.
 
-    `axes` are those that it takes lane by lane, and `settings` the fields that other axes have set.
+    `axes` are those that it takes lane by lane, and `settings` the values of the others it uses.
     """
 
     estimator: Estimator
     axes: dict[str, tuple[float, ...]]
-    optimizer: str | None = None
-    steps: int | None = None
-    sweeps: int | None = None
-    hidden: int = 0
     settings: Mapping[str, Value] = types.MappingProxyType({})
+    hidden: int = 0
 
 
 def variants(
@@ -66,7 +63,9 @@ def variants(
                 found = (
                     [Variant(method, {})] if name in custom else _pairwise(method, spec, optimizers)
                 )
-            yield from (variant._replace(settings=settings) for variant in found)
+            yield from (
+                variant._replace(settings={**variant.settings, **settings}) for variant in found
+            )
 
 
 def _settled(
@@ -89,7 +88,7 @@ def _settled(
 def _with_units(rule: Rule, hidden: int, spec: Spec) -> Iterator[Variant]:
     for steps in spec.steps or [None]:
         estimator = Hidden(rule=rule, hidden=hidden, steps=steps)
-        yield Variant(estimator, {}, steps=steps, hidden=hidden)
+        yield Variant(estimator, {}, {"steps": steps} if steps else {}, hidden)
 
 
 def _pairwise(
@@ -112,7 +111,7 @@ def _pairwise(
         descent = optimizers.get(optimizer, optimizer)
         trained = dataclasses.replace(estimator, optimizer=descent, plain=paper)
         if not trained.takes_steps:
-            yield Variant(trained, share, optimizer)
+            yield Variant(trained, share, {"optimizer": optimizer})
             continue
         rate, length = SCHEDULES.get(optimizer, SCHEDULES["sgd"])
         rates = spec.learning_rate or ((rate,) if paper else ())
@@ -120,7 +119,8 @@ def _pairwise(
         lengths = spec.steps or [length if paper else trained.length]
         for steps, sweeps in itertools.product(lengths, _sweeps(trained, spec)):
             settings = {"steps": steps} | ({"sweeps": sweeps} if sweeps else {})
-            yield Variant(dataclasses.replace(trained, **settings), axes, optimizer, steps, sweeps)
+            settled = dataclasses.replace(trained, **settings)
+            yield Variant(settled, axes, {"optimizer": optimizer, **settings})
 
 
 def _sweeps(estimator: Estimator, spec: Spec) -> tuple[int | None, ...]:

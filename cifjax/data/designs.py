@@ -135,8 +135,6 @@ def require_levels_suit(plan: Plan, coding: Coding) -> None:
 
 
 def _names(option: str, given: object) -> list[str]:
-    if given is None:
-        return []
     names = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
     # A table, or a column's own values, would list too.
     if hasattr(given, "loc") or not all(isinstance(name, str | int) for name in names):
@@ -213,16 +211,13 @@ def without_unused_levels(study: Study, used: np.ndarray) -> Study:
     """Return the study whose categorical covariates have only the levels of the `used` rows."""
     covariates = []
     kept = np.ones(study.values.shape[1], bool)
-    start = 0
-    for covariate in study.plan.covariates:
-        stop = start + len(covariate.effects) * (not covariate.short)
+    for covariate, own in study.plan.spans:
         if covariate.levels is not None and not covariate.short:
-            cells = study.values[used, start:stop]
+            cells = study.values[used, own]
             seen = np.append((cells == 0).all(axis=1).any(), cells.any(axis=0))
-            kept[start:stop] = seen[1:] & (np.cumsum(seen)[1:] > 1)
+            kept[own] = seen[1:] & (np.cumsum(seen)[1:] > 1)
             covariate = covariate._replace(levels=tuple(np.array(covariate.levels)[seen].tolist()))
         covariates.append(covariate)
-        start = stop
     plan = study.plan._replace(covariates=tuple(covariates))
     return dataclasses.replace(study, plan=plan, values=study.values[:, kept])
 
@@ -232,9 +227,7 @@ def centred(study: Study, weights: np.ndarray) -> Study:
     moderating = columns_of(study.plan.settings, *_MODERATING)
     covariates = list(study.plan.covariates)
     values = study.values.copy() if moderating else study.values
-    start = 0
-    for place, covariate in enumerate(covariates):
-        own = slice(start, start := start + len(covariate.effects))
+    for place, (covariate, own) in enumerate(study.plan.spans):
         if covariate.name in moderating:
             centres = np.average(values[weights > 0, own], 0, weights[weights > 0])
             values[:, own] -= centres

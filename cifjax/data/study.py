@@ -1,6 +1,7 @@
 """A study's design: the columns that are no variables, and how its rows came to be there."""
 
 import dataclasses
+import itertools
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -84,13 +85,19 @@ class Plan(NamedTuple):
         return any(name in self.settings for name in acting_on("predictor"))
 
     @property
+    def spans(self) -> list[tuple[Covariate, slice]]:
+        """Each covariate, with its columns among a study's values. Short series have none."""
+        widths = (0 if one.short else len(one.effects) for one in self.covariates)
+        bounds = itertools.pairwise(itertools.accumulate(widths, initial=0))
+        return list(zip(self.covariates, itertools.starmap(slice, bounds), strict=True))
+
+    @property
     def moderation(self) -> Moderation:
         """Which of the effects' columns the couplings depend on."""
         columns: list[int] = []
         waves = range(0)
-        start = 0
-        for covariate in self.covariates:
-            own = range(start, start := start + len(covariate.effects))
+        for covariate, span in self.spans:
+            own = range(span.start, span.stop)
             if covariate.curve is not None:
                 waves = own
                 columns += own[: covariate.curve.coupling_waves]

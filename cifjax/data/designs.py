@@ -13,7 +13,7 @@ from cifjax._kernel import OptionError, TooLargeError, switch, whole_number
 from cifjax.data.columns import Column, matches, position
 from cifjax.data.covariates import covariate_of, levels_of, places_in, values_of
 from cifjax.data.curves import Curve
-from cifjax.data.dataset import MISSING, Coding, require_binary
+from cifjax.data.dataset import MISSING, Coding, halves_of, require_binary
 from cifjax.data.design_options import DESIGNS, Setting, Table
 from cifjax.data.series import Rates, numbered, times_in, with_own_rates
 from cifjax.data.study import Covariate, Plan, Study, series_of
@@ -89,10 +89,10 @@ def plan_of(
     settings: Settings,
     columns: Mapping[str, Column],
     earlier: Plan | None,
-    bits: np.ndarray,
+    coding: Coding,
+    cells: np.ndarray,
     counts: np.ndarray,
     rates: Rates,
-    scores: int,
     notes: list[str],
 ) -> Plan:
     """Return the plan for these columns. Its covariates are coded as any `earlier` ones."""
@@ -107,6 +107,7 @@ def plan_of(
         return Plan.of(list(spelled), settings)
     if empty := [name for name in columns_of(settings) if not columns[name].values]:
         raise ValueError(Note("empty-design-column", name=empty[0]))
+    bits = halves_of(coding.scales, cells)
     settings, series = with_own_rates(
         settings, columns, (counts.sum(), bits.shape[1]), rates, notes
     )
@@ -121,7 +122,8 @@ def plan_of(
         if coded[names.index(name)].levels or name in columns_of(settings, "moderators"):
             raise ValueError(Note("no-curve", name=name))
         values = columns[name].coded().measurements()
-        curve = Curve.along(values[np.isfinite(values) & (counts > 0)], counts.sum(), scores)
+        values = values[np.isfinite(values) & (counts > 0)]
+        curve = Curve.along(values, counts.sum(), coding.scales.width)
         coded[names.index(name)] = Covariate(name, curve=curve)
     return Plan.of([series, *coded] if series else coded, settings)
 

@@ -34,12 +34,10 @@ class Reshaped(NamedTuple):
     aside: tuple[str, ...] = ()
     truncated: bool = False
 
-    def variables_among(
-        self, names: list[str], records: Collection[str], group: str | None, notes: list[str]
-    ) -> list[str]:
-        """Return the names that are not set aside here, nor a survey tool's own `records`."""
+    def variables_among(self, names: list[str], group: str | None, notes: list[str]) -> list[str]:
+        """Return the names that are not set aside."""
         used = {name for one in self.listed for name in (one.column, one.identifier)}
-        aside = {*self.aside, *records} - {group}
+        aside = set(self.aside) - {group}
         if left := [name for name in names if name in aside - used]:
             notes.append(Note("set-aside", names=left))
         return [name for name in names if name not in aside]

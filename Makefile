@@ -7,7 +7,8 @@ TESTS ?=
 BIN := $(VENV)/bin
 PEERS := build/peers
 GPU := build/gpu
-PYTEST := $(BIN)/pytest -n 2 --dist worksteal
+# Two workers on two cores would have OpenBLAS's threads spin in wait for each other.
+PYTEST := OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist worksteal
 
 .PHONY: demo test test-slow test-busy lint bench gpu-check notebooks docs pins
 

@@ -21,9 +21,12 @@ def start() -> int:
     if isinstance(raw := getattr(sys.stdout, "buffer", None), io.RawIOBase):
         buffer = io.BufferedWriter(raw)
         sys.stdout = io.TextIOWrapper(buffer, sys.stdout.encoding, line_buffering=True)
-    arguments = parse()
     # JAX would take three quarters of a GPU's memory at once, whatever the work.
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    # On our small matrices, OpenBLAS's threads gain little. Where other work shares the cores, they
+    # spin in wait for each other, and a report takes ten times as long. XLA has threads of its own.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    arguments = parse()
     gc.disable()
     from cifjax.cli.cache import keep_compiled_programs
 

@@ -32,7 +32,7 @@ def _sweep(n: int) -> Row:
 
     def sweep(family: str, method: str) -> None:
         spec = {"variables": n, "distributions": 100, "repeats": 1, "sample_sizes": [500]}
-        spec |= {"family": family, "methods": [method]}
+        spec |= {"family": family, "methods": [method], "preset": "fit"}
         cj.sweep(spec, families={"ring": truth}, estimators={"tied": ring})
 
     calls = [functools.partial(sweep, *own) for own in [("ring", "tied"), ("sparse-ising", "ml")]]

@@ -158,7 +158,7 @@ REFUSED = refused()
 
 
 def test_the_manual_names_only_combinations_that_are_run():
-    assert REFUSED < set(CELLS)
+    assert set(CELLS) > REFUSED
     assert set(cj.analysis.METHODS) < set(VERBS)
 
 

@@ -11,7 +11,7 @@ from cifjax._kernel import Keywords
 from cifjax.analysis.fitting import fit
 from cifjax.data.amounts import Amounts
 from cifjax.data.reading.frames import Table, as_frame
-from cifjax.estimators.registry import Method
+from cifjax.estimators.methods import Method
 from cifjax.results.queries import as_value
 from cifjax.results.score import Score
 

@@ -28,8 +28,9 @@ from cifjax.estimators.auto import Auto
 from cifjax.estimators.estimate import Finding, with_findings
 from cifjax.estimators.estimator import solved
 from cifjax.estimators.families import OfFamily
+from cifjax.estimators.methods import Method
 from cifjax.estimators.refits import Refits
-from cifjax.estimators.registry import Method, estimator_for, name_of, prepared, suited
+from cifjax.estimators.registry import estimator_for, name_of, prepared, suited
 from cifjax.exact import TooLargeError
 from cifjax.exact.newton import is_solved
 from cifjax.lattice import Terms

@@ -18,7 +18,8 @@ from cifjax.analysis.findings import (
 from cifjax.analysis.fitting import fit
 from cifjax.data.columns import matches
 from cifjax.data.reader import Source
-from cifjax.estimators.registry import Method, estimator_for
+from cifjax.estimators.methods import Method
+from cifjax.estimators.registry import estimator_for
 from cifjax.notes import Note
 from cifjax.notes.progress import waiting
 from cifjax.results.comparison import Comparison

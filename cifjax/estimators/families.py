@@ -13,6 +13,7 @@ from cifjax.data.design_options import acting_on
 from cifjax.estimators.auto import Auto
 from cifjax.estimators.estimate import Effects, Estimate, Finding
 from cifjax.estimators.estimator import Estimator, MissingCells
+from cifjax.estimators.methods import as_estimator
 from cifjax.estimators.minimize import Minimize
 from cifjax.estimators.ml import ML
 from cifjax.estimators.pseudo import Pseudo
@@ -34,12 +35,12 @@ from cifjax.objectives.sandwich import score_covariance
 class OfFamily(Estimator):
     """A `method` that fits the parameters of a `model`, starting from those that it has.
 
-    The method is `ML`, one that trains by a rule, `Pseudo` or `Minimize`. `Auto` stands for the
-    first where exact sums are in reach, and otherwise for the pseudo-likelihood.
+    The method is "ml", "pseudo", "cd", "pcd", "cd-cif", a `Rule` or a `Minimize`. "auto" stands
+    for "ml" where exact sums are in reach, and otherwise for "pseudo".
     """
 
     model: Family
-    method: Estimator = eqx.field(default_factory=ML)
+    method: Estimator = eqx.field(default="ml", converter=as_estimator)
 
     def __check_init__(self) -> None:
         if not isinstance(self.model, Family) or not isinstance(self.model.structure, Terms):

@@ -1,43 +1,23 @@
-"""The one registry. A name means the same class in `fit`, `bootstrap` and `sweep`."""
+"""From a method and its options to the estimator that suits some data."""
 
 import dataclasses
 from collections.abc import Mapping
-from typing import TypeAlias, cast
+from typing import cast
 
 from cifjax.data import Dataset
 from cifjax.estimators.approximate.series import require_in_reach
-from cifjax.estimators.auto import Auto
-from cifjax.estimators.cif import CIF
-from cifjax.estimators.contrastive import CD, ConfidentCD, PersistentCD
 from cifjax.estimators.estimator import Estimator
 from cifjax.estimators.families import OfFamily
 from cifjax.estimators.hidden.estimator import RULES, Hidden
-from cifjax.estimators.ml import ML
+from cifjax.estimators.methods import METHODS, Method, as_estimator
 from cifjax.estimators.options import options_of
-from cifjax.estimators.pseudo import Pseudo
-from cifjax.estimators.ridge import Ridge
 from cifjax.estimators.trained import ByRule
-from cifjax.estimators.wald import Wald
 from cifjax.inference.choice import with_completions
 from cifjax.lattice import Terms
 from cifjax.learning import Rule
 from cifjax.models import Family
 from cifjax.notes import Note
 from cifjax.objectives import Observations
-
-METHODS: dict[str, type[Estimator]] = {
-    "auto": Auto,
-    "ml": ML,
-    "ridge": Ridge,
-    "cif": CIF,
-    "wald": Wald,
-    "pseudo": Pseudo,
-    "cd": CD,
-    "pcd": PersistentCD,
-    "cd-cif": ConfidentCD,
-}
-
-Method: TypeAlias = str | Estimator | Rule
 
 
 def estimator_for(method: Method, options: Mapping[str, object]) -> Estimator:
@@ -51,17 +31,8 @@ def estimator_for(method: Method, options: Mapping[str, object]) -> Estimator:
             facts = {"method": name_of(method), "methods": list(RULES)}
             raise ValueError(Note("method-without-hidden", **facts))
         estimator = Hidden(rule=rule)
-    elif isinstance(method, Rule):
-        estimator = ByRule(rule=method)
-    elif isinstance(method, Estimator):
-        estimator = method
-    elif isinstance(method, str) and method in METHODS:
-        estimator = METHODS[method]()
     else:
-        raise ValueError(
-            f"method must be one of {', '.join(METHODS)}, or an instance of Estimator or Rule such "
-            f"as Minimize(loss), but is {method!r}."
-        )
+        estimator = as_estimator(method)
     if foreign := sorted(options.keys() - options_of(type(estimator))):
         name = name_of(method) + " with hidden units" * isinstance(estimator, Hidden)
         raise ValueError(Note("foreign-options", method=name, options=foreign))
@@ -100,5 +71,7 @@ def name_of(method: Method) -> str:
         return method
     if isinstance(method, OfFamily):
         return name_of(method.method)
+    if isinstance(method, ByRule):
+        return name_of(method.rule)
     registered = (name for name, kind in METHODS.items() if kind is type(method))
     return next(registered, type(method).__name__)

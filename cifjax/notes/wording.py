@@ -770,7 +770,8 @@ WORDING = {
     "no-family": "`model` must be a Flat, a Curved or another family of terms, but is a {kind}.",
     "method-without-family": (
         "a family is fitted by ml, cd, pcd, cd-cif, a Rule or Minimize, or by auto or pseudo with "
-        "no option. The others shrink or select terms, and its parameters are none."
+        "no option. The others shrink or select terms, and a family's parameters are not terms. An "
+        "Estimator of your own needs no model: its solve may return Estimate(fitted_model)."
     ),
     "other-family": (
         "the model has {model:count variable}, and the data have {data:,}. They must be as many, "

@@ -59,6 +59,8 @@ def sweep(
     positions = summary[along].dropna()
     if along in numeric and 0 < _WIDE_RANGE * positions.min() <= positions.max():
         ax.set_xscale("log")
+    if 0 < _WIDE_RANGE * summary[value].min() <= summary[value].max():
+        ax.set_yscale("log")
     plain = verbatim([*labels, printable(value)])
     ax.set_xlabel(along.replace("_", " "), **plain)
     ax.set_ylabel(_TITLES.get(value, printable(value)), **plain)

@@ -26,6 +26,9 @@ SMALL = {"variables": 3, "sample_sizes": 40, "distributions": 2, "repeats": 1}
 OWN_RULE = Path(__file__).with_name("sweep-version-1-own-rule")
 VERSION_5 = Path(__file__).with_name("sweep-version-5")
 
+# Release 0.2 wrote this, with `Constant` beside `ml` and no preset.
+OWN_ESTIMATOR = Path(__file__).with_name("sweep-version-5-own-estimator")
+
 
 class Constant(cj.Estimator):
     alpha: float = 0.0
@@ -66,6 +69,63 @@ def test_a_users_cdcif_follows_the_ratio_but_an_old_folder_keeps_its_grid(tmp_pa
     old = cj.sweep(out / "spec.toml", out, estimators=own)
     assert old["ratio"].isna().tolist() == [True] * 2 + [False] * 4
     assert old["kl"][2:].tolist() == kept["kl"]
+
+
+def test_beside_a_users_estimator_ml_reaches_its_maximum():
+    def strong(key, n):
+        return cj.LogLinear(cj.Terms.up_to(n), jnp.array([-4.0, -4, -4, 4, 4, 4]))
+
+    spec = SMALL | {"family": "strong", "sample_sizes": 5000, "methods": ["ml", "surprise"]}
+    own = {"surprise": cj.Minimize(lambda model, x: -model.log_prob(x))}
+    kl = cj.sweep(spec, families={"strong": strong}, estimators=own).groupby("method")["kl"].mean()
+    assert kl["ml"] == pytest.approx(kl["surprise"], rel=1e-4)
+
+
+def test_an_old_folder_keeps_the_papers_preset_beside_a_users_estimator(tmp_path):
+    folder = shutil.copytree(OWN_ESTIMATOR, tmp_path / "old")
+    stored = pd.read_csv(folder / "results.csv")
+    (folder / "parts" / "0-2.json").unlink()
+    runs = cj.sweep(folder / "spec.toml", folder, estimators={"constant": Constant()})
+    assert runs["steps"].iloc[0] == 5
+    assert_allclose(runs["kl"], stored["kl"], rtol=1e-9)
+
+
+def test_a_folder_notices_an_edited_solve(tmp_path):
+    def edition(value):
+        class Mine(cj.Estimator):
+            def solve(self, key, terms, observations):
+                return cj.Estimate(jnp.full(len(terms), value))
+
+        return {"mine": Mine()}
+
+    spec = SMALL | {"methods": "mine"}
+    first = cj.sweep(spec, tmp_path, estimators=edition(0.0))
+    assert cj.sweep(spec, tmp_path, estimators=edition(0.0)).equals(first)
+    with pytest.raises(ValueError, match='other results than "mine" gives now'):
+        cj.sweep(spec, tmp_path, estimators=edition(0.01))
+    assert_allclose(pd.read_csv(tmp_path / "results.csv")["kl"], first["kl"])
+
+
+def test_a_family_that_draws_without_its_key_is_refused():
+    rng = np.random.default_rng(0)
+    families = {"own": lambda key, n: rng.dirichlet(np.ones(2**n))}
+    with pytest.raises(ValueError, match="from its key"):
+        cj.sweep(SMALL | {"family": "own", "methods": "uniform"}, families=families)
+
+
+@pytest.mark.parametrize("method", ["ml", "pseudo"])
+def test_a_familys_method_goes_by_its_name(method):
+    coins = cj.Flat(3, lambda x: x.sum(keepdims=True), [0.0])
+    rows = np.random.default_rng(0).random((200, 3)) < 0.3
+    result = cj.fit(rows, cj.estimators.OfFamily(coins, method))
+    assert result.method == method
+    assert_allclose(result.estimate, special.logit(rows.mean()), rtol=1e-6)
+
+
+def test_only_runs_are_summarized():
+    for wrong in ("runs", pd.DataFrame({"method": ["ml"], "sample_size": 10, "kl": 0.1})):
+        with pytest.raises(ValueError, match="table of runs"):
+            experiments.summarize(wrong)
 
 
 def test_a_field_that_the_constructor_does_not_take():

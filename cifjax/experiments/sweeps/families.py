@@ -140,22 +140,29 @@ def keywords_of(make: Maker) -> dict[str, bool]:
 def custom_family(name: str, make: Maker, n: int, keywords: Mapping[str, Hashable]) -> Family:
     """Return a user's family, or raise `ValueError` if it gives no truth on n variables."""
     bound = _Bound(make, tuple(keywords.items()))
+    impure = f"the family {name!r} must work under jax.jit: draw with jax.random, from its key."
     try:
         with jax.enable_x64(True):
             key = jax.random.key(0)
             jax.eval_shape(lambda key: _as_truth(bound(key, n, key)), key)
             truth = _as_truth(bound(key, n, key))
-            numbers = np.asarray(truth.probs() if isinstance(truth, Distribution) else truth.theta)
+            numbers = _numbers(truth)
+            again = _numbers(_as_truth(bound(key, n, key)))
     except jax.errors.JAXTypeError:
-        raise ValueError(
-            f"the family {name!r} must work under jax.jit: draw with jax.random, from its key."
-        ) from None
+        raise ValueError(impure) from None
     except ValueError as error:
         raise ValueError(f"the family {name!r} gives no distribution: {error}") from None
+    # Under `jit`, another generator would draw once, and give every run the same truth.
+    if not np.allclose(numbers, again, equal_nan=True):
+        raise ValueError(impure)
     if truth.n != n:
         raise ValueError(f"the family {name!r} was asked for {n} variables, but gave {truth.n}.")
     mark = f"{numbers @ np.sqrt(1 + np.arange(len(numbers))):.6g}"
     return Family(bound, table=isinstance(truth, Distribution), mark=mark)
+
+
+def _numbers(truth: Distribution | LogLinear | Curved) -> np.ndarray:
+    return np.asarray(truth.probs() if isinstance(truth, Distribution) else truth.theta)
 
 
 def _as_truth(value: AnyTruth) -> Distribution | LogLinear | Curved:

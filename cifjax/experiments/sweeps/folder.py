@@ -26,10 +26,13 @@ if TYPE_CHECKING:
 # Version 3 adds a precision, and version 4 hidden units. Each is left out at its old value, so an
 # older folder reads as it is. Version 5 adds an order, a saved model, recovery and own axes; and
 # from it on, a user's methods follow the usual axes, which changes the grid. From version 6 on, the
-# truth of a saved fit has only the interactions that the fit selected.
+# truth of a saved fit has only the interactions that the fit selected; a user's estimator makes
+# "fit" the default preset; and finished runs can be repeated, since chains draw as they do now.
 VERSION = 6
 FOLLOWING_FROM = 5
 SELECTED_FROM = 6
+FIT_BESIDE_OWN_FROM = 6
+REPEATABLE_FROM = 6
 _FORMAT = "cifjax-sweep"
 _RECORD = "sweep.json"
 _LOCK = ".lock"

@@ -2,6 +2,8 @@
 
 import contextlib
 import dataclasses
+import functools
+import math
 import os
 import re
 from collections.abc import Collection, Iterator, Mapping
@@ -36,6 +38,7 @@ from cifjax.models import Family
 from cifjax.models.boltzmann import model_of
 from cifjax.notes import Note
 from cifjax.notes.progress import progress as progress_bar
+from cifjax.notes.text import quoted
 from cifjax.objectives.loss import fingerprint
 from cifjax.results.selection import FDR
 
@@ -51,6 +54,9 @@ _MOST_A_DEVICE = 4096
 _LEAST_A_DEVICE = 8
 # Batches differ much in their time, so the bar's pace is averaged over some twenty of them.
 _SMOOTHING = 0.05
+
+# How far another device or batch size may move a run's log-likelihood, as a share of it.
+_ROUNDING = {"float64": 1e-6, "float32": 1e-3}
 
 _Own = TypeVar("_Own")
 # So many states tell one family of a user's from another.
@@ -97,7 +103,10 @@ class Sweep:
         }
         self._descents = _custom("optimizers", optimizers, OPTIMIZERS)
         self._families = _custom("families", families, FAMILIES)
-        checked = read_spec(spec, self._estimators, self._families, [*OPTIMIZERS, *self._descents])
+        self._read = functools.partial(
+            read_spec, spec, self._estimators, self._families, [*OPTIMIZERS, *self._descents]
+        )
+        checked = self._read()
         self._outcomes = (*_OUTCOMES, *(recovery.COLUMNS if checked.recovery else ()))
         columns = [*grid.axes_of(checked), *_LEADING, *self._outcomes, "distribution", "repeat"]
         self._metrics = _custom("metrics", metrics, columns)
@@ -149,6 +158,8 @@ class Sweep:
             for part in devices.on_first(lambda: folder.read_parts(path, names)) if path else ():
                 keep(*part)
             done = outcomes["status"] != ""
+            if path is not None:
+                self._require_same_code(path, plan, outcomes["log_likelihood"])
             # Without the keyword, the environment decides.
             silent = {"disable": True} if not progress or jax.process_index() else {}
             bar = progress_bar(
@@ -192,14 +203,38 @@ class Sweep:
         return _Plan(spec, groups, sizes, Size(sum(runs), batches, len(runs), count, peak))
 
     def _plan_for(self, path: Path) -> _Plan:
-        """Return the plan. An older folder goes on with the grid and the truth that it had."""
+        """Return the plan. An older folder goes on with the methods, grid and truth that it had."""
         spec = self._plan.spec
         version = devices.on_first(lambda: folder.version_of(path))
+        if version < folder.FIT_BESIDE_OWN_FROM and self._estimators:
+            spec = self._read(beside_own="paper")
         if version < folder.FOLLOWING_FROM:
             spec = dataclasses.replace(spec, followed=())
         if version < folder.SELECTED_FROM and spec.model is not None:
             spec = dataclasses.replace(spec, model=spec.model._replace(absent=frozenset()))
         return self._plan if spec is self._plan.spec else self._planned(spec)
+
+    def _require_same_code(self, path: Path, plan: _Plan, stored: np.ndarray) -> None:
+        """Repeat a finished run of each of a user's estimators; raise `ValueError` if it differs.
+
+        Nothing else tells whether its `solve`, or anything that this calls, has been edited.
+        """
+        if devices.on_first(lambda: folder.version_of(path)) < folder.REPEATABLE_FROM:
+            return
+        methods = grid.table_of(plan.spec, plan.groups)["method"].to_numpy()
+        for name, own in self._estimators.items():
+            scored = np.flatnonzero((methods == name) & np.isfinite(stored))
+            if isinstance(own, Rule | Minimize | OfFamily) or not len(scored):
+                continue
+            with jax.enable_x64(True):
+                ((run, values),) = self._parts(plan, np.arange(len(stored)) != scored[0])
+            again = np.array(values["log_likelihood"], float).item()
+            if not math.isclose(again, stored[run], rel_tol=_ROUNDING[plan.spec.precision]):
+                raise ValueError(
+                    f"{quoted(path)} holds other results than {quoted(name)} gives now: its code "
+                    "has changed, or does not draw from its key. Choose another folder, or delete "
+                    "that one."
+                )
 
     def _collect(self, work: lanes.Work) -> np.ndarray:
         """Return what `work` makes of every run."""
@@ -273,7 +308,7 @@ class Sweep:
 
 
 def _batches(plan: _Plan, done: np.ndarray) -> Iterator[tuple[grid.Group, np.ndarray, int]]:
-    """Yield consecutive runs that are not `done`. A stored result is never computed again."""
+    """Yield consecutive runs that are not `done`."""
     for group, size in zip(plan.groups, plan.batch_sizes, strict=True):
         for start in range(0, group.runs, size):
             runs = group.first + np.arange(start, min(start + size, group.runs))
@@ -298,7 +333,8 @@ def sweep(
 
     `spec` is a TOML file, or a dict of the same keys. With the folder `out`, finished batches are
     kept, a second call goes on from them, and `results.csv` holds the table. `estimators` adds
-    methods by name, each an `Estimator`, a `Rule`, or a model whose family `ml` is to fit.
+    methods by name, each an `Estimator`, a `Rule`, or a model whose family `ml` is to fit. Beside
+    any but a `Rule`, the built-in methods are `fit`'s, and otherwise by default the paper's.
     `optimizers` adds functions from a step size to an optax transformation. `families` adds truths,
     each a JAX function of a key and n that returns a model, a `Distribution` or probabilities. Its
     further keywords, and every field of a method, are keys of the spec. `metrics` adds columns,
@@ -330,7 +366,7 @@ def _custom(
     """Return a user's additions by name, which are of the `wanted` type or else functions."""
     if given is None:
         return {}
-    what = "an Estimator or a Rule, such as Minimize(loss)" if wanted else "a function"
+    what = "a model, an Estimator or a Rule, such as Minimize(loss)" if wanted else "a function"
     if not isinstance(given, Mapping):
         raise ValueError(f"{kind} must map each name to {what}.")
     for name, value in given.items():

@@ -20,7 +20,7 @@ from cifjax import limits
 from cifjax._kernel import Keywords, switch
 from cifjax.data import Dataset, read
 from cifjax.data.reader import Source, reading_options
-from cifjax.estimators import METHODS
+from cifjax.estimators import METHODS, Estimator
 from cifjax.experiments.sweeps import fields, recovery
 from cifjax.experiments.sweeps.controls import CONTROLS
 from cifjax.experiments.sweeps.families import FAMILIES, Maker, keywords_of
@@ -150,9 +150,18 @@ class Spec:
 
 
 def read_spec(
-    source: SpecSource, custom: Custom, families: Mapping[str, Maker], optimizers: Collection[str]
+    source: SpecSource,
+    custom: Custom,
+    families: Mapping[str, Maker],
+    optimizers: Collection[str],
+    *,
+    beside_own: str = "fit",
 ) -> Spec:
-    """Return the settings in a TOML file or a mapping, or raise `ValueError` naming the key."""
+    """Return the settings in a TOML file or a mapping, or raise `ValueError` naming the key.
+
+    `beside_own` is the default preset where a user's estimator is among the methods. That runs to
+    its optimum, and would beat the paper's `ml` only because that stops short.
+    """
     given = dict(source) if isinstance(source, Mapping) else _from_file(source)
     names = {
         "methods": [*METHODS, *CONTROLS, *custom],
@@ -184,6 +193,8 @@ def read_spec(
         if key in given and key not in of_families and family not in settings.get("family", ()):
             raise ValueError(f"{key} belongs to the family {family}, which is not swept.")
     settings = _from_files(given) | settings
+    if any(isinstance(custom.get(name), Estimator) for name in methods):
+        settings.setdefault("preset", beside_own)
     if settings.get("preset") != "fit":
         settings.setdefault("optimizer", ("sgd",))
     theirs = {

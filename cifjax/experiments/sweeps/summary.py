@@ -68,7 +68,11 @@ def _differences(truths: "pd.DataFrame", cell: list[str], versus: str) -> np.nda
 
 
 def usual_value(results: "pd.DataFrame") -> str:
-    """Return the column by which runs are compared."""
+    """Return the column by which runs are compared, or raise `ValueError` if these are no runs."""
+    if "distribution" not in getattr(results, "columns", ()):
+        raise ValueError(
+            "pass the table of runs that sweep returns, or results.csv as a DataFrame."
+        )
     return "log_likelihood" if "family" in results and (results["family"] == "data").any() else "kl"
 
 

@@ -55,6 +55,7 @@ class Moments(NamedTuple):
     worth: float = math.inf
     trusted: bool = True
     notes: tuple[Note, ...] = ()
+    draws: int | None = None
 
 
 class LogSums(NamedTuple):
@@ -277,7 +278,7 @@ class Engine(abc.ABC):
         ones = np.bincount(levels.sums(rows), minlength=most + 1) / len(rows)
         notes += (Note("drawn-moments", draws=len(rows)),)
         etas = [np.asarray(Observations(rows).moments(terms)) for terms in sets]
-        return Moments(etas, ones, worth, trusted, notes)
+        return Moments(etas, ones, worth, trusted, notes, len(rows))
 
     def at_mean(self, given: Observations) -> Self:
         """Return the engine of the model at these rows' mean covariates."""

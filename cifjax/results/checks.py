@@ -66,6 +66,7 @@ class Checks(Result):
     notes: tuple[str, ...]
     misses: "pd.DataFrame | None" = None
     _ranked: bool = False
+    _draws: int | None = None
 
     _shown = ("rows",)
 
@@ -170,6 +171,7 @@ def check(engine: Engine, psi: Quantity, data: Dataset, seed: int, fitted_rows: 
         notes,
         pd.concat(misses) if prediction.moments.trusted else None,
         _ranked=not levels.is_binary,
+        _draws=prediction.moments.draws,
     )
 
 

@@ -58,17 +58,17 @@ class Prediction(NamedTuple):
     def surprises(self, shares: Shares, fitted_rows: float = math.inf) -> np.ndarray:
         """Return each share's binomial likelihood-ratio χ², which also holds for rare events.
 
-        The prediction may have the error of a fit to so many other rows.
+        The prediction may have the error of a fit to so many other rows. If it comes from draws,
+        those are a second sample, and both are set against their pooled share.
         """
-        from scipy.special import rel_entr
-
         draws = self.moments.worth
-        least = max(_LEAST_SHARE, 1 / (draws + 1))
+        rows = 1 / (shares.inflation * (1 / self.worth + 1 / fitted_rows))
         observed = shares.observed.clip(0, 1)
-        predicted = shares.predicted.clip(least, 1 - least)
-        divergences = rel_entr(observed, predicted) + rel_entr(1 - observed, 1 - predicted)
-        variances = shares.inflation * (1 / self.worth + 1 / fitted_rows) + 1 / draws
-        return 2 * divergences.clip(0) / variances
+        predicted = shares.predicted.clip(_LEAST_SHARE, 1 - _LEAST_SHARE)
+        if math.isinf(draws):
+            return 2 * rows * _kl(observed, predicted)
+        pooled = (rows * observed + draws * predicted) / (rows + draws)
+        return 2 * (rows * _kl(observed, pooled) + draws * _kl(predicted, pooled))
 
     def of_terms(self, terms: Terms, place: int) -> Shares:
         """Return the shares of the rows with all of each term on, for the set in this `place`."""
@@ -102,6 +102,13 @@ class Prediction(NamedTuple):
             # A rare event shows too little of its own dependence.
             inflation = np.maximum(inflation, np.median(inflation[some]))
         return Shares(observed, predicted, inflation)
+
+
+def _kl(p: np.ndarray, q: np.ndarray) -> np.ndarray:
+    """Return the divergence between coins with these chances."""
+    from scipy.special import rel_entr
+
+    return (rel_entr(p, q) + rel_entr(1 - p, 1 - q)).clip(0)
 
 
 def completed(engine: Engine, data: Observations, seed: int) -> tuple[Observations, float]:

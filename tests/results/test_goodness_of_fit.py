@@ -3,10 +3,13 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy import stats
 
 import cifjax as cj
 from cifjax.inference import exact
-from cifjax.inference.engine import Draws
+from cifjax.inference.engine import Draws, Engine, Moments
+from cifjax.results.prediction import Prediction, Shares
+from cifjax.results.report.verdict import Verdict
 from tests import oracle
 
 TERMS = oracle.subsets(6, 2)
@@ -77,6 +80,22 @@ def test_rows_with_nothing_on_are_named(tmp_path):
     assert result.misses[0] == words
     result.save(tmp_path / "model.json")
     assert words in cj.load(tmp_path / "model.json").summary(notes=False)
+
+
+@pytest.mark.parametrize(("seen", "drawn"), [(34, 2), (5, 0), (0, 9), (700, 600)])
+def test_a_share_among_draws_is_tested_as_a_second_sample(seen, drawn):
+    rows, draws = 2800, 2048
+    prediction = Prediction(None, rows, Moments([], np.ones(1), draws))
+    shares = Shares(np.array([seen / rows]), np.array([drawn / draws]), np.ones(1))
+    table = [[seen, rows - seen], [drawn, draws - drawn]]
+    expected = stats.chi2_contingency(table, correction=False, lambda_="log-likelihood").statistic
+    assert_allclose(prediction.surprises(shares), expected, rtol=1e-6)
+
+
+def test_a_verdict_from_draws_says_so(monkeypatch):
+    monkeypatch.setattr(exact.Exact, "moments", Engine.moments)
+    fit = cj.fit(coins(2000), biased(1.0))
+    assert Verdict.of(fit, fit.check(), None).sentence.endswith("% of 200,000 draws from it.")
 
 
 def test_a_missed_triple_is_named():

@@ -15,10 +15,14 @@ if TYPE_CHECKING:
 
 
 class Verdict(NamedTuple):
-    """The `p_value` of the clearest miss, and the `evidence`, by Bonferroni's rule."""
+    """The `p_value` of the clearest miss, and the `evidence`, by Bonferroni's rule.
+
+    The predicted shares are among so many `draws`, unless they are exact.
+    """
 
     p_value: float
     evidence: "pd.DataFrame | None"
+    draws: int | None = None
 
     @classmethod
     def of(cls, fit: Record, checks: Checks | None, orders: Decomposition | None) -> "Verdict":
@@ -35,7 +39,7 @@ class Verdict(NamedTuple):
                 evidence.loc[name] = ["order", math.nan, math.nan, row.p_value]
         evidence["p_value"] = (evidence["p_value"] * evidence.pop("kind").nunique()).clip(upper=1)
         evidence = evidence.sort_values("p_value", kind="stable").rename_axis("check")
-        return cls(float(evidence["p_value"].iloc[0]), evidence)
+        return cls(float(evidence["p_value"].iloc[0]), evidence, checks._draws)
 
     @property
     def sentence(self) -> str:
@@ -53,7 +57,7 @@ class Verdict(NamedTuple):
                 f"{name.removeprefix('all ')}."
             )
         shares = f"{100 * miss['observed']:.3g}% of the rows have {name}"
-        return (
-            f"The model does not fit fully ({test}): {shares}, where it predicts "
-            f"{100 * miss['predicted']:.3g}%."
-        )
+        predicted = f"where it predicts {100 * miss['predicted']:.3g}%"
+        if self.draws is not None:
+            predicted = f"against {100 * miss['predicted']:.2g}% of {self.draws:,} draws from it"
+        return f"The model does not fit fully ({test}): {shares}, {predicted}."

@@ -18,6 +18,8 @@ VERSION_4 = Path(__file__).with_name("model-version-4.json")
 VERSION_5 = Path(__file__).with_name("model-version-5.json")
 VERSION_6 = Path(__file__).with_name("model-version-6.json")
 VERSION_7 = Path(__file__).with_name("model-version-7.json")
+# Ordinal items with a moderator: what version 7 has beyond the plain file.
+MODERATED = Path(__file__).with_name("model-version-7-moderated.json")
 FRAME = pd.DataFrame({"=1+1": [1, 1, 0, 0, 0], "größe\x1b": [1.5, 2, 7, 9, 3]})
 
 
@@ -35,6 +37,28 @@ def test_a_model_reloads_bit_for_bit(options, tmp_path):
     assert [note.fields for note in loaded.notes] == [note.fields for note in result.notes]
     assert loaded.to_dict() == result.to_dict()
     json.loads((tmp_path / "model.json").read_bytes(), parse_constant=pytest.fail)
+
+
+@pytest.mark.parametrize(
+    "path", sorted(Path(__file__).parent.glob("model-*.json")), ids=lambda p: p.stem
+)
+def test_a_file_of_any_version_opens_with_all_its_terms(path, tmp_path):
+    stored = json.loads(path.read_bytes())
+    result = cj.load(path)
+    result.save(tmp_path / "again.json")
+    again = json.loads((tmp_path / "again.json").read_bytes())
+    for key in ("variables", "terms"):
+        for old, new in zip(stored[key], again[key], strict=True):
+            assert old.items() <= new.items()
+    assert cj.load(tmp_path / "again.json").to_dict() == result.to_dict()
+
+
+def test_version_7_keeps_levels_and_slopes(tmp_path):
+    result = cj.load(MODERATED)
+    assert result.kinds == {"a": "binary", "b": "ordinal", "c": "nominal"}
+    assert result.moderation().to_frame().query("selected").index.tolist() == ["a:b"]
+    result.save(tmp_path / "again.json")
+    assert json.loads((tmp_path / "again.json").read_bytes()) == json.loads(MODERATED.read_bytes())
 
 
 def test_a_version_1_file_keeps_its_notes_and_cautions(write, tmp_path):

@@ -59,7 +59,7 @@ def run() -> Iterator[Row]:
         groups = {name: _on("compare", name, by) for name, by in _GROUPED.items()}
         yield _over_tables("`compare`", groups, 3)
         whole = [*_on("report", "bfi (10, gaps)", "gender"), "--bootstrap", "200", *page]
-        yield _alone("`report --by gender --bootstrap 200` of bfi", whole, 20)
+        yield _alone("`report --by gender --bootstrap 200` of ten bfi items, cut in two", whole, 20)
         yield _alone("`verify`", [*_OWN, "verify"], 8)
 
 

@@ -11,7 +11,10 @@ from cifjax.cli.catalogue import Catalogue, catalogue
 from cifjax.cli.table_flags import add_table_arguments, name_list, yes_or_no
 
 TEXT_DEPTH = 8
-_PURPOSE = "Find what interacts with what in binary data. `cifjax COMMAND --help` lists the flags."
+_PURPOSE = (
+    "Find what interacts with what in binary, ordinal and nominal data. "
+    "`cifjax COMMAND --help` lists the flags."
+)
 _HOLD = "hold these variables fixed; every covariate needs a value"
 _TYPES = {"bool": yes_or_no, "int": int, "float": float, "str": str}
 _DESIGN_FLAGS: dict[str, dict[str, Any]] = {
@@ -60,7 +63,7 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def _fit(parser: argparse.ArgumentParser, known: Catalogue) -> None:
-    """Fit a log-linear model to a table of binary data."""
+    """Fit a log-linear model to a table."""
     add_table_arguments(parser, known["examples"])
     _add_model(parser, known)
     add = _add_results(parser, known)
@@ -190,6 +193,8 @@ def _nodes(parser: argparse.ArgumentParser, known: Catalogue) -> None:
     _add_saved_model(parser)
     add_table_arguments(parser, known["examples"], coded=True)
     _add_communities(parser.add_argument)
+    folds = "parts of the cross-validation (default 5); 0 for rows that the model has not seen"
+    parser.add_argument("--folds", type=int, default=5, help=folds)
     _add_files(parser)
 
 

@@ -85,8 +85,8 @@ def what_if(arguments: argparse.Namespace) -> int:
 def nodes(arguments: argparse.Namespace) -> int:
     prepare_outputs(arguments)
     model = analysis.load(arguments.model)
-    given = communities(arguments)
-    table = model.nodes(table_source(arguments), communities=given, **table_options(arguments))
+    options = {"communities": communities(arguments), "folds": arguments.folds}
+    table = model.nodes(table_source(arguments), **options, **table_options(arguments))
     show_drawn(arguments, Roles(table, table.attrs["notes"]))
     return 0
 

@@ -31,6 +31,8 @@ _ROUNDING = 0.011
 _IDENTIFIED_ROWS = 20
 _DISTINCT_SHARE = 0.9
 _IDENTIFIER = re.compile(r"(?i:(^|[_ .])id$)|[a-z]I[Dd]$")
+# More columns of numbers than this are unlikely to be covariates.
+_MOST_COVARIATES = 3
 # A column with at most so many values may be two answers and some ways to give none.
 _FEW_VALUES = 5
 _STATISTICS = {
@@ -249,14 +251,17 @@ def _advice(wrong: list[Column], columns: int) -> Iterator[str]:
     """Yield the ways out for columns that cannot be read, the likeliest first."""
     numeric = [c for c in wrong if c.is_numeric and not _is_binary_but_for_codes(c)]
     yield from (offered := _na_advice([c for c in wrong if len(c.values) < _IDENTIFIED_ROWS]))
+    names = [column.name for column in wrong]
+    them = "it" if len(wrong) == 1 else "them"
+    # Where most columns are numbers, they are the variables, and want a cut.
+    if len(numeric) == len(wrong) <= min(_MOST_COVARIATES, columns // 2):
+        yield Note("advise-covariates", them=them, names=names)
     if len(wrong) == 1 and wrong[0].is_numeric and min(map(float, wrong[0].values)) >= 0:
         yield Note("advise-amounts", name=wrong[0].name)
     if any(len(c.values) == 3 and c.tally().min() == 1 for c in wrong):
         yield "If that cell is a slip, or its line is a footer or a total, mend the file."
     if not offered and any(len(column.values) <= _FEW_VALUES for column in wrong):
         yield Note("advise-some-na")
-    names = [column.name for column in wrong]
-    them = "it" if len(wrong) == 1 else "them"
     if len(",".join(names)) <= _MOST_NAME_CHARACTERS:
         yield Note("advise-drop", them=them, names=names)
     else:

@@ -180,6 +180,7 @@ WORDING = {
         "levels. Cut numbers in two with `threshold=`, or leave them out with `binary_only=True`."
     ),
     "advise-some-na": "If a value means no answer, pass it to `na=`.",
+    "advise-covariates": "To adjust for {them}, pass `covariates={names}`.",
     "advise-amounts": (
         "If it counts how often each row occurred, pass `counts={name}`. If it holds sampling "
         "weights, pass `weights={name}`. Counts add rows and so narrow the errors, and weights do "
@@ -193,7 +194,7 @@ WORDING = {
         "this looks like a cross table of frequencies. Write a row for each combination of the "
         "variables, with its frequency in a column for `counts=`."
     ),
-    "advise-drop": "To leave {them} out, pass `drop={names}` or `binary_only=True`.",
+    "advise-drop": "To leave {them} out, pass `drop={names}`.",
     "advise-binary-only": "To leave {them} out, pass `binary_only=True`.",
     "advise-threshold": (
         'To cut numbers in two, pass `threshold=` with a number, or `threshold="median"`.'

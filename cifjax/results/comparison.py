@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from cifjax._kernel import Json
+from cifjax.notes import kind_of
 from cifjax.notes.text import listed, printable
 from cifjax.results import rendering
 from cifjax.results.drawing import intervals
@@ -114,6 +115,8 @@ class Comparison(Result):
         if not math.isnan(self.score_statistic):
             facts.append(("likelihood ratio", test))
             test = f"score = {self.score_statistic:.3f}"
+        if "clearest-pair" in map(kind_of, self.notes):
+            test = "by the clearest pair's Wald test with Holm's correction"
         what = "changes" if self.change else "couplings"
         facts.append((f"equal {what}", f"{test}, {rendering.p_is(self.p_value)}"))
         if self.chi2_p_value != self.p_value and not math.isnan(self.chi2_p_value):

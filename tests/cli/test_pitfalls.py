@@ -94,3 +94,23 @@ def test_no_probability_is_given_across_blocks(fit, command, tmp_path):
     fit(pd.concat([TABLE, TABLE.set_axis(["c", "d"], axis=1)]), "--out", model)
     status, _, error = command("probability", model, "a=1", "--given", "c=1")
     assert (status, "cannot tell" in error) == (2, True)
+
+
+def test_a_column_of_ages_is_offered_as_a_covariate(command, write):
+    ages = np.random.default_rng(0).integers(18, 60, len(TABLE))
+    status, _, error = command("fit", write(TABLE.assign(age=ages).to_csv(index=False)))
+    assert status == 2
+    assert error.splitlines()[1] == "To adjust for it, pass --covariates age."
+
+
+def test_a_test_of_the_clearest_pair_is_not_called_a_score(command, write):
+    path = write(TABLE.assign(group=TURNS % 2, w=1 + TURNS % 3).to_csv(index=False))
+    out = command("compare", path, "--by", "group", "--weights", "w", "--engine", "approximate")[1]
+    assert "clearest pair's Wald test with Holm's correction, p = " in out
+
+
+def test_new_rows_need_no_folds(command, write, tmp_path):
+    path, model = write(TABLE.to_csv(index=False)), tmp_path / "model.json"
+    command("fit", path, "--method", "ml", "--out", model)
+    command("nodes", model, path, "--folds", 0, "--csv", tmp_path / "nodes.csv")
+    assert pd.read_csv(tmp_path / "nodes.csv")["accuracy"].tolist() == pytest.approx([0.7, 0.7])

@@ -97,7 +97,7 @@ def test_more_data_is_matched_by_name_and_coded_alike(write):
         (
             "a,b\n0,x\n1,y\n2,z\n",
             {},
-            r'(?s)column "a".*column "b".*drop=\["a", "b"\] or binary_only=True',
+            r'(?s)column "a".*column "b".*drop=\["a", "b"\]\.',
         ),
         ("a,0,1,1,0\nb,1,0,0,0\nc,1,1,0,1\n", {}, "transpose=True"),
         ("a,n\n0,2\n1,\n", {"counts": "n"}, "no value on line 3"),

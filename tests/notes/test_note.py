@@ -50,7 +50,7 @@ def test_every_kind_is_used_and_every_note_has_its_fields():
     ("options", "flags", "in_python", "as_flags"),
     [
         ({}, "", 'counts="n o"', "--counts 'n o'"),
-        ({}, "", 'drop=["n o"] or binary_only=True', "--drop 'n o' or --binary-only"),
+        ({}, "", 'drop=["n o"]', "--drop 'n o'"),
         ({"most_missing": -1}, "--most-missing=-1", "most_missing must", "--most-missing must"),
         (
             {"method": "cd", "learning_rate": 0},

@@ -2,6 +2,7 @@
 
 import collections
 import itertools
+import math
 import string
 from collections.abc import Iterator
 
@@ -147,8 +148,8 @@ _READING = {
     "rows-without-past": "We excluded {rows:count row} at the start of a series, for lack of lags.",
     "low-rows": "We excluded {rows:count row} whose sum was below the least one.",
     "ungrouped-rows": "The comparison excluded {rows:count row} with no group or no value.",
-    "dropped-columns": "We left out the columns {names:names 30}.",
-    "chosen-columns": "We used only the columns {names:names 30}.",
+    "dropped-columns": "We left out {names:names 30}.",
+    "chosen-columns": "We used only {names:names 30}.",
     "set-aside": "We left out {names:names 30}, which are no items.",
     "empty-columns": "We left out the empty columns {names:names 30}.",
     "not-binary": "We left out {names:names 30}, which are not binary.",
@@ -221,7 +222,7 @@ class Methods:
         yield from [_STATUSES[fit.status]] if fit.status in _STATUSES else []
         yield from (self._citing(_KINDS[kind]) for kind in kinds if kind in _KINDS)
         if design := fit.plan.phrases():
-            yield f"The fit allowed for the study's design ({'; '.join(design)})."
+            yield f"The fit allowed for the study's design: {'; '.join(design)}."
         if order > 1:
             errors = f"{float(interval_errors(fit.stderr_df)):.2f}"
             basis = fit._selection.basis
@@ -229,10 +230,10 @@ class Methods:
             if basis != "none":
                 sentence = (
                     "Another was called negligible if equivalence tests at that rate put "
-                    "its log odds "
-                    "ratio within ±{bound} ({schuirmann})."
+                    "its log odds ratio{step} within ±{bound} ({schuirmann})."
                 )
-                yield self._citing(sentence, bound=f"{fit.negligible:g}")
+                step = ", for steps of two standard deviations in ranks," * ("ordinal" in kinds)
+                yield self._citing(sentence, step=step, bound=f"{fit.negligible:g}")
         if fit.plan.moderation.columns:
             curves = "Curves were sums of cosines whose sizes were learned from the data. "
             yield curves * bool(fit.plan.moderation.waves) + (
@@ -242,9 +243,11 @@ class Methods:
 
     def _of_the_rest(self, report: Content) -> Iterator[str]:
         if report.checks is not None:
+            some = "some-triples" in map(kind_of, report.checks.notes)
             yield (
                 "The model's fit was judged by the clearest miss among the rows' sums, pairs and "
-                "triples, and any test of the next order, with Bonferroni's correction."
+                f"{'a random sample of the ' * some}triples, and any test of the next order, with "
+                "Bonferroni's correction."
             )
         if report.nodes is not None:
             found = "were found by Louvain's method ({blondel})"
@@ -282,6 +285,8 @@ class Methods:
                 what="changes in the couplings" if comparison.change else "couplings",
                 test=next((test for kind, test in _TESTS.items() if kind in kinds), _PLAIN_TEST),
             )
+            if not math.isnan(comparison.strength_p_value):
+                yield "A group's global strength sums the sizes of all its unshrunk couplings."
         if report.power is not None:
             yield f"Power was found from {report.power.runs:,} simulated studies of each size."
         if report.replication is not None:

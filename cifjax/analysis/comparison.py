@@ -24,7 +24,7 @@ from cifjax.data import read
 from cifjax.data.columns import matches
 from cifjax.data.design_options import without_curves
 from cifjax.data.designs import checked, columns_of
-from cifjax.data.reader import Source
+from cifjax.data.options import Source
 from cifjax.estimators.newton import maximum_likelihood
 from cifjax.estimators.options import one_of
 from cifjax.exact import Status, TooLargeError

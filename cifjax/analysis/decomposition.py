@@ -18,7 +18,7 @@ from cifjax.analysis.orders import Orders, usual_order
 from cifjax.analysis.score_test import Units, by_flips, is_unequal
 from cifjax.data import Dataset, read
 from cifjax.data.design_options import acting_on
-from cifjax.data.reader import Designed, Source
+from cifjax.data.options import Designed, Source
 from cifjax.estimators.estimate import verdict
 from cifjax.estimators.margins import behind_empty_pair_cells
 from cifjax.estimators.ml import ML

@@ -19,7 +19,7 @@ from cifjax.data.columns import matches, position
 from cifjax.data.design_options import DESIGNS
 from cifjax.data.designs import columns_of
 from cifjax.data.files import is_same_file, is_stream, require_writable
-from cifjax.data.reader import Reading, Source
+from cifjax.data.options import Reading, Source
 from cifjax.notes import Note, kind_of, message_of
 from cifjax.notes.progress import waiting
 from cifjax.notes.text import quoted

@@ -21,7 +21,8 @@ from cifjax.analysis.terms import NamedTerms, best_tree, named_terms
 from cifjax.data import Dataset, read
 from cifjax.data.amounts import Amounts
 from cifjax.data.design_options import acting_on
-from cifjax.data.reader import Names, Source, reading_options
+from cifjax.data.options import Names, Source
+from cifjax.data.reader import reading_options
 from cifjax.data.reading.sources import has_sheets
 from cifjax.estimators import Estimator
 from cifjax.estimators.auto import Auto

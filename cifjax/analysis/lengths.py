@@ -13,7 +13,7 @@ from cifjax.analysis.orders import Orders
 from cifjax.coding.lengths import Code, Family
 from cifjax.data import Dataset, read
 from cifjax.data.design_options import acting_on
-from cifjax.data.reader import Designed, Source
+from cifjax.data.options import Designed, Source
 from cifjax.estimators.cif import CIFOptions
 from cifjax.exact import TooLargeError
 from cifjax.lattice import Terms

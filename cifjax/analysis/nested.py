@@ -13,7 +13,7 @@ from cifjax.analysis.result import Fit
 from cifjax.analysis.score_test import Units, by_flips, is_unequal
 from cifjax.data import Dataset
 from cifjax.data.dataset import number_patterns
-from cifjax.data.reader import Reading, Source
+from cifjax.data.options import Reading, Source
 from cifjax.notes import Note
 from cifjax.notes.progress import waiting
 from cifjax.results.anova import Anova

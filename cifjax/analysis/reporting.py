@@ -17,7 +17,7 @@ from cifjax.analysis.findings import (
 )
 from cifjax.analysis.fitting import fit
 from cifjax.data.columns import matches
-from cifjax.data.reader import Source
+from cifjax.data.options import Source
 from cifjax.estimators.methods import Method
 from cifjax.estimators.registry import estimator_for
 from cifjax.notes import Note

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Unpack
 
 from cifjax._kernel import Json
 from cifjax.analysis.findings import of_fit
-from cifjax.data.reader import Reading, Source
+from cifjax.data.options import Reading, Source
 from cifjax.results import storage
 from cifjax.results.bootstrap import Bootstrap
 from cifjax.results.fitted import Fitted

@@ -17,9 +17,7 @@ from cifjax.data.matching import unused_counts
 from cifjax.data.neighbours import autocorrelation
 from cifjax.data.options import (
     RECODING,
-    Designed,
     Matching,
-    Names,
     Reading,
     Source,
     checked,
@@ -33,8 +31,6 @@ from cifjax.notes.progress import waiting
 
 if TYPE_CHECKING:
     import pandas as pd
-
-__all__ = ["Designed", "Names", "Reading", "Rows", "Source", "read", "read_rows", "reading_options"]
 
 
 class Rows(NamedTuple):

@@ -14,7 +14,8 @@ from cifjax.data import Dataset, read
 from cifjax.data.columns import position
 from cifjax.data.dataset import require_binary
 from cifjax.data.designs import require_estimable
-from cifjax.data.reader import Reading, Rows, Source, read_rows
+from cifjax.data.options import Reading, Source
+from cifjax.data.reader import Rows, read_rows
 from cifjax.estimators.estimator import solved
 from cifjax.estimators.refits import Refits
 from cifjax.lattice.predictor import on_theta, shifted

@@ -13,7 +13,7 @@ import numpy as np
 from cifjax._kernel import ArrayLike, Json
 from cifjax.data import Coding, Dataset, read
 from cifjax.data.dataset import Conventions
-from cifjax.data.reader import Reading, Source
+from cifjax.data.options import Reading, Source
 from cifjax.estimators.estimate import Estimate, errors_of, notes_of, verdict
 from cifjax.exact import Status
 from cifjax.inference import Quantity, engine_for

@@ -96,9 +96,8 @@ def crossed(parts: Groups, between: str) -> Groups:
     places = matches([one.name for one in covariates], between)
     if not places or study.plan.short_series:
         raise ValueError(Note("between-in-series"))
-    arm = covariates[places[0]]
-    start = sum(len(one.effects) for one in covariates[: places[0]])
-    own = np.arange(start, start + len(arm.effects))
+    arm, span = study.plan.spans[places[0]]
+    own = np.arange(span.start, span.stop)
     members = study.values[:, own] @ np.arange(1, len(own) + 1) == np.arange(len(own) + 1)[:, None]
     # Sorting would put "after" and "post" first.
     order = np.argsort([not _EARLIER.search(label) for label in parts.labels], kind="stable")

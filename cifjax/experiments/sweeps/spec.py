@@ -19,7 +19,8 @@ import numpy as np
 from cifjax import limits
 from cifjax._kernel import Keywords, switch
 from cifjax.data import Dataset, read
-from cifjax.data.reader import Source, reading_options
+from cifjax.data.options import Source
+from cifjax.data.reader import reading_options
 from cifjax.estimators import METHODS, Estimator
 from cifjax.experiments.sweeps import fields, recovery
 from cifjax.experiments.sweeps.controls import CONTROLS

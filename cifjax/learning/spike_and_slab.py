@@ -24,6 +24,9 @@ _OUTLIERS = 0.01
 WIDE_VARIANCE = 10
 # A site's precision is at least this share of its prior's.
 _LEAST_PRECISION = 0.1
+# It is at most so many times what the data and the slab say, which holds a term to 3% of its error.
+# A narrow slab far from the data would make it 1e20, and the next cavity all rounding.
+_MOST_PRECISION = 1000
 # One imagined interaction of this size keeps the slab apart from the spike. A larger one would give
 # the slab of many weak pairs a tail that the data lack, and so make noise look sure.
 _IMAGINED_SIZE = 0.5
@@ -126,7 +129,8 @@ def match_sites(
     variance = chance * slab.variance + (1 - chance) * (other.variance + apart)
     # A site must stay proper. Where matching the variance would not, it matches the mean alone.
     least = _LEAST_PRECISION / (sites.slab_variance + (1 - chance) * other_variance)
-    site = jnp.maximum(1 / variance - precision, least)
+    most = _MOST_PRECISION * (precision + 1 / sites.slab_variance)
+    site = jnp.clip(1 / variance - precision, least, most)
     site_shift = mean * (precision + site) - shift
 
     def total(values: Array) -> Array:

@@ -284,3 +284,20 @@ def test_the_commands(command, write, tmp_path):
     assert not score["log_likelihood_accuracy"]["exact"]
     status, _, error = command("fit", data, "--method", "ml")
     assert (status, "36" in error, "pseudo" in error) == (2, True, True)
+
+
+@pytest.mark.slow
+def test_a_large_sample_of_equal_pairs_gives_its_tree():
+    # The slab becomes narrow and far from zero, so an absent pair is ruled out beyond rounding.
+    rng = np.random.default_rng(0)
+    rows, n, flip = 10_000, 80, 0.3
+    x = rng.random((rows, n)) < 0.5
+    tree = set()
+    for child in range(1, n):
+        parent = int(rng.integers(max(0, child - 4), child))
+        x[:, child] = x[:, parent] ^ (rng.random(rows) < flip)
+        tree.add((parent, child))
+    result = cj.fit(x, refine=False)
+    assert result.status == "converged"
+    assert {term for term, on in zip(result.terms, result.selected, strict=True) if on} == tree
+    assert_allclose(result.estimate[result.selected], 2 * np.log((1 - flip) / flip), atol=0.2)

@@ -13,7 +13,6 @@ from cifjax.geometry.connections import (
 )
 from cifjax.geometry.divergences import fisher_rao_distance, kl, local_distance
 from cifjax.geometry.dual_divergences import alpha_divergence, bregman
-from cifjax.geometry.embedding import Embedding as Embedding
 from cifjax.geometry.embedding import embedding, statistical_curvature
 from cifjax.geometry.geodesics import geodesic
 from cifjax.geometry.information import (

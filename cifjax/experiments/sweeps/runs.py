@@ -219,12 +219,17 @@ class Sweep:
 
         Nothing else tells whether its `solve`, or anything that this calls, has been edited.
         """
-        if devices.on_first(lambda: folder.version_of(path)) < folder.REPEATABLE_FROM:
+        names = [
+            name
+            for name, own in self._estimators.items()
+            if not isinstance(own, Rule | Minimize | OfFamily)
+        ]
+        if not names or devices.on_first(lambda: folder.version_of(path)) < folder.REPEATABLE_FROM:
             return
         methods = grid.table_of(plan.spec, plan.groups)["method"].to_numpy()
-        for name, own in self._estimators.items():
+        for name in names:
             scored = np.flatnonzero((methods == name) & np.isfinite(stored))
-            if isinstance(own, Rule | Minimize | OfFamily) or not len(scored):
+            if not len(scored):
                 continue
             with jax.enable_x64(True):
                 ((run, values),) = self._parts(plan, np.arange(len(stored)) != scored[0])
